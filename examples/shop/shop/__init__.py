@@ -1,0 +1,1 @@
+"""A small shop with one slip in it, for Proofmend to find."""

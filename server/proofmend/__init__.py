@@ -1,0 +1,1 @@
+"""Proofmend fixes failing Python tests, and proves the fix in a sandbox before it offers it."""

@@ -1,0 +1,3 @@
+from proofmend.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The agent's loop. It knows nothing of files or tests."""

@@ -1,0 +1,24 @@
+"""Which files import which, judged by their text. It only orders tests, so it may be approximate."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from proofmend.workspace.draft import Read
+
+_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|.*)", re.MULTILINE)
+
+
+def module_parts(path: str) -> tuple[str, ...]:
+    """Such as ("src", "shop", "cart"): the module's name is some tail of them."""
+    parts = PurePosixPath(path).with_suffix("").parts
+    return parts[:-1] if parts[-1] == "__init__" else parts
+
+
+def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:
+    """Those of `files` that import a changed module, and then those that import its package."""
+    modules = [parts for path in changed if path.endswith(".py") and (parts := module_parts(path))]
+    names = {parts[-1].encode(errors="replace") for parts in modules}
+    packages = {part.encode(errors="replace") for parts in modules for part in parts}
+    imported = {file: set(re.findall(rb"\w+", b" ".join(_IMPORT.findall(read(file) or b"")))) for file in files}
+    return sorted((file for file in imported if imported[file] & packages), key=lambda f: not imported[f] & names)

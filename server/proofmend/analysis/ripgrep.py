@@ -1,0 +1,62 @@
+"""Text search in a folder, by ripgrep."""
+
+import asyncio
+import json
+import shutil
+import sysconfig
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmend.core.cancel import to_the_end
+from proofmend.core.errors import SetupError
+
+_LONGEST_RECORD = 2**26
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+async def search(
+    folder: Path, pattern: str, *, among: Container[str], most: int, options: Sequence[str] = ()
+) -> list[Match]:
+    """Up to `most` matching lines in the files `among`. Links are not followed."""
+    program = shutil.which("rg", path=sysconfig.get_path("scripts")) or shutil.which("rg")
+    if not program:
+        raise SetupError("no-ripgrep", "ripgrep is missing.", "Install Proofmend again, with its dependencies.")
+    process = await asyncio.create_subprocess_exec(
+        *(program, "--json", "--no-config", "--no-ignore", "--no-messages", "--hidden", "--sort=path"),
+        *("--max-filesize=4M", *options, "--regexp", pattern, "."),
+        cwd=folder,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        limit=_LONGEST_RECORD,
+    )
+    assert process.stdout
+    matches: list[Match] = []
+    try:
+        while len(matches) < most and (record := await process.stdout.readline()):
+            if (match := _match(record)) and match.path in among:
+                matches.append(match)
+    finally:
+        if not process.stdout.at_eof():
+            with suppress(ProcessLookupError):
+                process.kill()
+        _, complaint = await to_the_end(process.communicate())
+    if complaint and not matches:
+        raise SetupError("bad-search", complaint.decode(errors="replace").strip())
+    return matches
+
+
+def _match(record: bytes) -> Match | None:
+    found = json.loads(record)
+    if found["type"] != "match" or "text" not in (data := found["data"])["path"]:
+        return None
+    text = data["lines"].get("text", "(a line that is not UTF-8)")
+    return Match(Path(data["path"]["text"]).as_posix(), data["line_number"], text.rstrip("\r\n"))

@@ -1,0 +1,116 @@
+"""A Python file as text and as a tree, with its definitions by line."""
+
+import ast
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from proofmend.workspace.text import NotTextError, Text, split_lines
+
+MODULE = "<module>"
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A class, or a function with all that is nested in it."""
+
+    classes: tuple[str, ...]
+    node: FunctionNode | ast.ClassDef
+
+    @property
+    def name(self) -> str:
+        return ".".join((*self.classes, self.node.name))
+
+    @property
+    def is_function(self) -> bool:
+        return not isinstance(self.node, ast.ClassDef)
+
+    @cached_property
+    def lines(self) -> range:
+        return lines_of(self.node)
+
+
+def lines_of(node: ast.stmt) -> range:
+    """Decorators included."""
+    first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
+    return range(first, (node.end_lineno or node.lineno) + 1)
+
+
+class Source:
+    def __init__(self, content: str) -> None:
+        self.content = content
+        self.lines = split_lines(content)
+
+    @cached_property
+    def _parsed(self) -> ast.Module | SyntaxError:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(self.content)
+        except SyntaxError as error:
+            return error
+        except (ValueError, RecursionError, MemoryError) as error:
+            return SyntaxError(str(error))
+
+    @property
+    def tree(self) -> ast.Module:
+        """Empty when the file does not parse."""
+        return ast.Module([], []) if isinstance(self._parsed, SyntaxError) else self._parsed
+
+    @property
+    def syntax_error(self) -> SyntaxError | None:
+        return self._parsed if isinstance(self._parsed, SyntaxError) else None
+
+    def compile_error(self) -> SyntaxError | None:
+        """Also what only the compiler sees, such as an `await` outside an async function."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(self.tree, "<source>", "exec", dont_inherit=True)
+        except SyntaxError as error:
+            return error
+        return self.syntax_error
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        return list(_definitions(self.tree, ()))
+
+    @cached_property
+    def _functions_by_line(self) -> dict[int, Definition]:
+        return {line: found for found in self.definitions if found.is_function for line in found.lines}
+
+    def function_at(self, line: int) -> Definition | None:
+        return self._functions_by_line.get(line)
+
+    def statement_at(self, line: int) -> ast.stmt | None:
+        """The statement of the module, or of a class in it, that `line` is part of."""
+        found, body = None, self.tree.body
+        while inner := next((node for node in body if line in lines_of(node)), None):
+            found, body = inner, inner.body if isinstance(inner, ast.ClassDef) else []
+        return found
+
+    def text(self, lines: range) -> str:
+        return "".join(self.lines[lines.start - 1 : lines.stop - 1])
+
+
+def _definitions(node: ast.AST, classes: tuple[str, ...]) -> Iterator[Definition]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, FunctionNode | ast.ClassDef):
+            yield Definition(classes, child)
+        if isinstance(child, ast.ClassDef):
+            yield from _definitions(child, (*classes, child.name))
+        elif not isinstance(child, FunctionNode | ast.expr):
+            yield from _definitions(child, classes)
+
+
+@lru_cache(maxsize=64)
+def source_of(data: bytes | None) -> Source:
+    """Empty for a file that is missing or is not text."""
+    try:
+        return Source(Text.decode(data or b"", "").content)
+    except NotTextError:
+        return Source("")
+
+
+Sources = Callable[[str], Source]
+"""Gives the source at a path in the project."""

@@ -1,0 +1,63 @@
+"""Recognising tests by how they look, which is all that can be done without running anything."""
+
+import ast
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from proofmend.analysis.source import Definition, Source
+
+_TEST_FILE = re.compile(r"(test_.*|.*_tests?|tests?)\.py")
+_TEST_FOLDERS = frozenset({"test", "tests"})
+
+
+@dataclass(frozen=True)
+class FoundTest:
+    """A test function, or a class of tests."""
+
+    name: str
+    """What follows the file in its id."""
+    line: int
+    lines: range
+    is_class: bool = False
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.fullmatch(PurePosixPath(path).name))
+
+
+def is_test_code(path: str) -> bool:
+    """Tests, and the fixtures and helpers around them."""
+    *folders, name = PurePosixPath(path).parts or [""]
+    return is_test_file(path) or name == "conftest.py" or not _TEST_FOLDERS.isdisjoint(folders)
+
+
+def find_tests(source: Source) -> list[FoundTest]:
+    """By pytest's default names. Any class with a base may be a `TestCase`, or inherit its tests."""
+    classes = {found.name: found for found in source.definitions if not found.is_function}
+
+    def holds_tests(found: Definition) -> bool:
+        assert isinstance(found.node, ast.ClassDef)
+        return found.node.name.startswith("Test") or any("Test" in ast.unparse(base) for base in found.node.bases)
+
+    def is_test(found: Definition) -> bool:
+        if not found.is_function:
+            return holds_tests(found)
+        owner = classes.get(".".join(found.classes))
+        is_fixture = any("fixture" in ast.unparse(decorator) for decorator in found.node.decorator_list)
+        may_hold = owner is None or holds_tests(owner) or bool(getattr(owner.node, "bases", ()))
+        return found.node.name.startswith("test") and may_hold and not is_fixture
+
+    return [
+        FoundTest("::".join((*found.classes, found.node.name)), found.node.lineno, found.lines, not found.is_function)
+        for found in source.definitions
+        if is_test(found)
+    ]
+
+
+def locate_test(source: Source, test: str) -> Definition | None:
+    """Where the test with this id is written: for an inherited test its class, for a doctest its owner."""
+    names = test.partition("::")[2].partition("[")[0].replace("::", ".").split(".")
+    by_name = {found.name: found for found in source.definitions}
+    within = (".".join(names[start:stop]) for stop in range(len(names), 0, -1) for start in range(stop))
+    return next((by_name[name] for name in within if name in by_name), None)

@@ -1,0 +1,1 @@
+"""Running pytest, and what follows from a run: evidence and verdicts."""

@@ -1,0 +1,159 @@
+"""The verdict on a draft. Only per-test reports from fresh processes count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from proofmend.analysis.imports import importers
+from proofmend.analysis.tests import is_test_file
+from proofmend.checks.flakiness import is_flaky
+from proofmend.checks.reach import changed_code_ran, imported_elsewhere, lines_to_watch
+from proofmend.checks.regressions import Comparison, Suite, compare, successors
+from proofmend.checks.review import review
+from proofmend.checks.run import Run
+from proofmend.checks.runner import Runner, request_for
+from proofmend.core.cancel import off_loop
+from proofmend.core.events import Emit, Judged, Step
+from proofmend.core.verdict import Status, Tally, Verdict
+from proofmend.core.words import count, listed
+from proofmend.probe.records import EVERYTHING, Request, covers, file_of
+from proofmend.workspace.draft import Draft
+
+_MOST_REASONS = 8
+_MOST_REPEATED = 20
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    run: Run
+    """With the draft."""
+
+
+@dataclass
+class _Targets:
+    passing: list[str] = field(default_factory=list)
+    failing: dict[str, str] = field(default_factory=dict)
+    """With how, such as "still fails"."""
+
+
+class Judge:
+    """`targets` must pass, and the tests `also` must run. `changes` are the user's uncommitted ones."""
+
+    def __init__(
+        self, runner: Runner, targets: Sequence[str], changes: Draft, emit: Emit, also: Sequence[str] = ()
+    ) -> None:
+        self._files = list(dict.fromkeys(map(file_of, (*targets, *also))))
+        self._runner = runner
+        self._targets = list(targets)
+        self._changes = changes
+        self._emit = emit
+
+    async def judge(self, draft: Draft) -> Judgement:
+        judgement = await self._judge(draft)
+        self._emit(Judged(judgement.verdict))
+        return judgement
+
+    async def _judge(self, draft: Draft) -> Judgement:
+        runner, targets = self._runner, self._targets
+        self._emit(Step("Testing the draft"))
+        repeats = await runner.repeat(draft, targets[:_MOST_REPEATED]) if targets else {}
+        may_be_renamed = any(file_of(target) in draft for target in targets)
+        if targets and not may_be_renamed and not any("passed" in outcomes for outcomes in repeats.values()):
+            alone = await runner.run(draft, request_for(targets))
+            if not (outcome := _sort_targets(targets, alone, {})).passing:
+                return Judgement(_nothing_fixed(outcome, draft, alone), alone)
+
+        self._emit(Step("Running the other tests"))
+        await runner.shadow.set(draft)
+        suite = Suite(runner, await off_loop(self._suite_request, draft))
+        after = await suite.run(draft)
+        own = {result.id for target in targets for result in after.under(target)}
+        doubtful = [result for result in after.results.values() if result.outcome != "passed" and result.id not in own]
+        before = await suite.run(Draft(), [result.id for result in doubtful])
+        gone = successors(before, after, draft)
+        outcome = _sort_targets(targets, after, gone)
+        comparison = await compare(suite, draft, before, after, doubtful)
+        for test, successor in gone.items():
+            if successor is None and test not in outcome.failing and not after.under(test):
+                comparison.broken[test] = "is gone"
+            elif successor is None and test not in outcome.failing and after.under(test)[0].outcome == "skipped":
+                comparison.broken[test] = "is now skipped"
+
+        flaky = [test for test in outcome.passing if is_flaky(["passed", *repeats.get(test, ())])]
+        doubts = [f"{test} does not pass every time, or not on its own" for test in flaky]
+        doubts += [f"{test} failed with the draft, but not every time" for test in comparison.unsteady]
+        doubts += _doubts(draft, after, outcome.passing, suite.request.essential)
+        findings = await off_loop(review, draft, before, after, outcome.passing, self._changes, runner.shadow)
+        return Judgement(_verdict(outcome, comparison, doubts, findings, after), after)
+
+    def _suite_request(self, draft: Draft) -> Request:
+        """Nearest first: the targets' files and changed tests, then importers of what changed, then the rest."""
+        shadow, settings = self._runner.shadow, self._runner.settings
+        changed_tests = [path for path, change in draft.items() if is_test_file(path) and change.new is not None]
+        own = [file for file in self._files if not (shadow.path / file).is_dir()]
+        near = importers(draft, filter(is_test_file, shadow.paths), shadow.read)
+        return Request(
+            first=[*own, *changed_tests, *near],
+            essential=list(dict.fromkeys([*own, *changed_tests])),
+            budget=None if settings.full or EVERYTHING in self._targets else settings.regression_budget,
+            trace=self._targets,
+            watch=lines_to_watch(draft),
+        )
+
+
+def _sort_targets(targets: Sequence[str], run: Run, successors: dict[str, str | None]) -> _Targets:
+    outcome = _Targets()
+    for target in targets:
+        results = run.under(successors.get(target) or target)
+        if not results:
+            outcome.failing[target] = "did not run" if target in run.collected else "is gone"
+        for result in results:
+            test = target if covers(result.id, target) else result.id
+            if result.outcome == "passed":
+                outcome.passing.append(test)
+            elif result.failure:
+                outcome.failing[test] = f"still fails ({result.failure.headline[:200]})"
+            elif all(other.outcome == "skipped" for other in results):
+                outcome.failing[test] = "is now skipped"
+    return outcome
+
+
+def _nothing_fixed(outcome: _Targets, draft: Draft, run: Run) -> Verdict:
+    tally = Tally(failing=tuple(outcome.failing), ran=run.ran, collected=len(run.collected))
+    return Verdict(Status.FAILED, (*_told(outcome.failing), *imported_elsewhere(draft, run.modules)), tally)
+
+
+def _doubts(draft: Draft, after: Run, fixed: list[str], essential: Sequence[str]) -> list[str]:
+    unfinished = {file_of(test) for test in after.collected if test not in after.results}.intersection(essential)
+    doubts = [f"the tests in {file} did not finish" for file in sorted(unfinished)]
+    doubts += imported_elsewhere(draft, after.modules)
+    if not doubts and not changed_code_ran(draft, after, fixed):
+        doubts.append(f"no passing test ran the changed code in {listed(draft)}")
+    return doubts
+
+
+def _verdict(outcome: _Targets, comparison: Comparison, doubts: list[str], findings: list[str], after: Run) -> Verdict:
+    """The first status that applies, with the reasons for it and then those for any later one."""
+    failures = _told(outcome.failing) + _told(comparison.broken)
+    applying = {Status.FAILED: failures, Status.INCONCLUSIVE: doubts, Status.NEEDS_REVIEW: findings}
+    status = next((status for status, reasons in applying.items() if reasons), Status.VERIFIED)
+    tally = Tally(
+        tuple(outcome.passing),
+        tuple(outcome.failing),
+        tuple(comparison.broken),
+        (*comparison.failed_before, *comparison.flaky_before),
+        after.ran,
+        len(after.collected),
+    )
+    notes = [f"{test} is flaky without the draft too" for test in comparison.flaky_before]
+    if left := tally.collected - tally.ran:
+        notes.append(
+            f"{count(left, 'test')} did not run within the time budget; --full (the full setting) runs them all"
+        )
+    return Verdict(status, (*failures, *doubts, *findings), tally, tuple(notes))
+
+
+def _told(tests: dict[str, str]) -> list[str]:
+    reasons = [f"{test} {how}" for test, how in tests.items()]
+    left = len(reasons) - _MOST_REASONS
+    return reasons[:_MOST_REASONS] + [f"and {left} more"] * (left > 0)

@@ -1,0 +1,67 @@
+"""Whether the tests really ran the draft, and not the original or nothing at all."""
+
+from proofmend.analysis.imports import module_parts
+from proofmend.analysis.source import source_of
+from proofmend.checks.changes import changed_lines
+from proofmend.checks.run import Run
+from proofmend.workspace.draft import Change, Draft
+
+
+def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
+    """By file: the lines whose running means that changed code ran."""
+    return {path: _watched(change) for path, change in draft.items() if path.endswith(".py") and change.new}
+
+
+def _watched(change: Change) -> list[int]:
+    """A change in a function counts when the function is called, and any other when the module is imported."""
+    source = source_of(change.new)
+    bodies = {
+        line: range(found.node.body[0].lineno, found.lines.stop)
+        for found in source.definitions
+        if found.is_function
+        for line in found.lines
+    }
+    watched: set[int] = set()
+    for line in changed_lines(change):
+        if line in bodies:
+            watched.update(bodies[line])
+        elif source.statement_at(line):  # not a comment, or the gap around a new function
+            watched.update(set(range(1, len(source.lines) + 1)) - bodies.keys())
+    return sorted(watched)
+
+
+def changed_code_ran(draft: Draft, after: Run, fixed: list[str]) -> bool:
+    """In a passing test, or at import before one."""
+    watched = lines_to_watch(draft)
+    passing = [result for result in after.results.values() if result.outcome == "passed"]
+    traces = [*(result.trace for result in passing), *after.import_traces]
+    if passing and any(trace and trace.reaches(watched) for trace in traces):
+        return True
+    # Deleted code, data and child processes cannot be traced. There, a target that now passes is the proof.
+    untraceable = any(not watched.get(path) for path in draft)
+    return any(untraceable or ((trace := after.results[test].trace) and trace.spawned) for test in fixed)
+
+
+def imported_elsewhere(draft: Draft, modules: set[str]) -> list[str]:
+    """Reasons, for each changed module that was imported from another place in its stead."""
+    return [
+        f"{path} is not the file that the tests import; they import {other}"
+        for path, change in draft.items()
+        if path.endswith(".py") and change.base is not None and (other := other_copy(path, modules))
+    ]
+
+
+def other_copy(path: str, modules: set[str] | frozenset[str]) -> str | None:
+    """The imported file that has the same module name as `path`, if `path` itself was not imported."""
+    if path in modules:
+        return None
+    parts = module_parts(path)
+    for module in sorted(modules):
+        if module.endswith(".py") and module.startswith("/"):
+            name = module_parts(module.rpartition("-packages/")[2] if "-packages/" in module else module)
+            above = parts[: -len(name)]
+            if parts[-len(name) :] == name and (not above or above[-1] in ("src", "lib") or len(name) > 1):
+                return module
+            if "-packages/" not in module and name[-len(parts) :] == parts:
+                return module
+    return None

@@ -1,0 +1,119 @@
+"""Comparing the tests that ran on a draft with the snapshot, rerunning no more than it takes to be sure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from proofmend.checks.run import Run
+from proofmend.checks.runner import Runner
+from proofmend.probe.records import Request, Result, covers, file_of
+from proofmend.workspace.draft import Draft
+
+_MOST_REPEATED = 10
+
+
+@dataclass
+class Comparison:
+    """Of the tests that are not targets."""
+
+    broken: dict[str, str] = field(default_factory=dict)
+    """With how, such as "is now skipped"."""
+    failed_before: list[str] = field(default_factory=list)
+    flaky_before: list[str] = field(default_factory=list)
+    unsteady: list[str] = field(default_factory=list)
+    """They failed with the draft, but not every time, and never without it."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The tests that judge a draft: all that the user's own `pytest` collects, and the `essential` files."""
+
+    runner: Runner
+    request: Request
+
+    async def run(self, draft: Draft, select: Sequence[str] | None = None) -> Run:
+        request = self.request
+        if select is not None:
+            request = replace(request, select=list(select), budget=None, watch=None, trace=[])
+        run = await self.runner.run(draft, request)
+        reached = {file_of(test) for test in (*run.collected, *run.results)}
+        if outside := [file for file in request.essential if not any(covers(file, other) for other in reached)]:
+            await self.runner.run(draft, replace(request, collect=outside), run)
+        return run
+
+
+def successors(before: Run, after: Run, draft: Draft) -> dict[str, str | None]:
+    """Each test that is gone, and the new test that has taken its place, if one has.
+
+    Parameters' ids can differ from run to run. Any other new name needs the draft to have changed the file.
+    """
+    new = [test for test in after.collected if test not in before.collected]
+    found: dict[str, str | None] = dict.fromkeys(test for test in before.collected if test not in after.collected)
+    for likeness in (_function, lambda test: _function(test).partition("::")[2], file_of):
+        waiting: dict[str, list[str]] = {}
+        for test in new:
+            waiting.setdefault(likeness(test), []).append(test)
+        for test, successor in found.items():
+            may_change = likeness is _function or file_of(test) in draft
+            if successor is None and may_change and waiting.get(likeness(test)):
+                found[test] = waiting[likeness(test)].pop(0)
+        taken = set(found.values())
+        new = [test for test in new if test not in taken]
+    return found
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
+
+
+async def compare(suite: Suite, draft: Draft, before: Run, after: Run, doubtful: Sequence[Result]) -> Comparison:
+    """`doubtful` are the results that did not pass with the draft, which `before` has run on the snapshot."""
+    comparison, worse = Comparison(), []
+    if any(_fails_differently(result, before) for result in doubtful):
+        before = await suite.run(Draft(), list(after.results))  # it may only fail for running without the others
+    for result in doubtful:
+        earlier = next(iter(before.under(result.id)), None)
+        if result.outcome == "skipped":
+            if earlier and earlier.outcome != "skipped" and result.id in before.results:
+                comparison.broken[result.id] = "is now skipped"
+        elif earlier and earlier.outcome == "failed" and (result.id in after.collected or earlier.id == result.id):
+            comparison.failed_before.append(result.id)
+        elif before.passed(result.id):
+            worse.append(result.id)
+        else:
+            comparison.broken[result.id] = _now_fails(result)
+    for test in await _confirmed(suite, draft, after, worse, comparison):
+        comparison.broken[test] = _now_fails(after.results[test])
+    return comparison
+
+
+def _now_fails(result: Result) -> str:
+    return f"now fails ({result.failure.headline[:200]})" if result.failure else "now fails"
+
+
+def _fails_differently(result: Result, before: Run) -> bool:
+    earlier = before.results.get(result.id)
+    if not (earlier and earlier.failure and result.failure):
+        return False
+    old, new = ((f.kind, [frame.function for frame in f.frames]) for f in (earlier.failure, result.failure))
+    return old != new
+
+
+async def _confirmed(suite: Suite, draft: Draft, after: Run, worse: list[str], comparison: Comparison) -> list[str]:
+    """Those of the tests, which passed alone on the snapshot and failed with the draft, that the draft broke."""
+    slow = [test for test in worse if (f := after.results[test].failure) and (f.kind == "Hang" or f.phase == "crash")]
+    if not worse or slow:
+        return worse
+    sample = worse[:_MOST_REPEATED]
+    without, with_draft = await suite.runner.repeat(Draft(), sample), await suite.runner.repeat(draft, sample)
+    comparison.flaky_before += [test for test in sample if {"passed", "failed"} <= set(without.get(test, ()))]
+    worse = [test for test in worse if test not in comparison.flaky_before]
+    if not worse or any("passed" not in with_draft.get(test, ()) for test in sample if test in worse):
+        return worse
+    # They pass alone, so it is the other tests' doing, or chance. Run the same tests again on both sides.
+    before = await suite.run(Draft(), list(after.results))
+    comparison.failed_before += [test for test in worse if not before.passed(test)]
+    if not (worse := [test for test in worse if before.passed(test)]):
+        return []
+    again = await suite.run(draft, list(after.results))
+    comparison.unsteady += [test for test in worse if again.passed(test) or "failed" in with_draft.get(test, ())]
+    return [test for test in worse if test not in comparison.unsteady]

@@ -1,0 +1,101 @@
+"""The first step of a fix: see the failure, make sure that it is steady, and gather the evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from proofmend.checks.blockers import blocker
+from proofmend.checks.changes import uncommitted_changes
+from proofmend.checks.evidence import Evidence, collect_evidence, original_sources
+from proofmend.checks.flakiness import is_flaky
+from proofmend.checks.run import Run
+from proofmend.checks.runner import Runner, request_for
+from proofmend.checks.selectors import check_exists, check_found
+from proofmend.core.cancel import off_loop
+from proofmend.core.events import Emit, Notice, Step
+from proofmend.core.words import count, listed
+from proofmend.probe.records import EVERYTHING, Request, Result, covers
+from proofmend.workspace.draft import Draft
+
+_MOST_TRACED = 200
+_MOST_REPEATED = 20
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    run: Run
+    evidence: Evidence
+    """Of the steady failures. It has no causes if there are none."""
+    unsteady: tuple[str, ...] = ()
+    """Tests that both failed and passed."""
+
+
+async def run_selected(runner: Runner, selectors: Sequence[str], emit: Emit, trace: bool = False) -> Run:
+    """The named tests on the snapshot, or with none named, all of them."""
+    for selector in selectors:
+        await off_loop(check_exists, runner.shadow, selector)
+    emit(Step(f"Running {listed(selectors, 2) if selectors else 'the tests'}"))
+    request = request_for(selectors) if selectors and EVERYTHING not in selectors else Request()
+    run = await runner.run(Draft(), replace(request, trace=request.select if trace else []))
+    for selector in selectors or [EVERYTHING]:
+        check_found(run, selector)
+    return run
+
+
+async def reproduce(runner: Runner, selectors: Sequence[str], emit: Emit) -> Reproduction:
+    # Tracing slows a run, so a file or a suite first runs without, to find which tests need it.
+    named = bool(selectors) and all("::" in selector for selector in selectors)
+    run = await run_selected(runner, selectors, emit, trace=named)
+    failed, unsteady = _failures(run, selectors), []
+    if not named and (again := [result.id for result in failed if _can_rerun(result)][:_MOST_TRACED]):
+        emit(Step(f"Tracing {count(len(again), 'failing test')}"))
+        traced = await runner.run(Draft(), replace(request_for(again), trace=again))
+        unsteady = [test for test in again if traced.passed(test)]
+        failed = [traced.results.get(result.id, result) for result in failed]
+        failed = [result for result in failed if result.failure]
+    changes = await off_loop(uncommitted_changes, runner.shadow)
+    evidence = await off_loop(collect_evidence, failed, run.modules, changes, original_sources(runner.shadow))
+    return Reproduction(run, evidence, tuple(unsteady))
+
+
+async def without_blocked(reproduction: Reproduction, runner: Runner, emit: Emit) -> Reproduction:
+    """Leave out the failures that no edit can mend. If that is all of them, raise the first's error."""
+    evidence = reproduction.evidence
+    errors = [await blocker(cause, evidence, runner) for cause in evidence.causes]
+    if errors and errors[0] and all(errors):
+        raise errors[0]
+    for error in filter(None, errors):
+        emit(Notice(f"Left out: {error}"))
+    causes = tuple(cause for cause, error in zip(evidence.causes, errors, strict=True) if not error)
+    return replace(reproduction, evidence=replace(evidence, causes=causes))
+
+
+async def without_flaky(reproduction: Reproduction, runner: Runner, emit: Emit) -> Reproduction:
+    """Run each cause's test, or a few passing ones, again and again."""
+    evidence, run = reproduction.evidence, reproduction.run
+    tests = [cause.test for cause in evidence.causes if _can_rerun(cause.results[0])][:_MOST_REPEATED]
+    if not run.failed and len(run.selected) <= _MOST_REPEATED:
+        tests = [test for test in run.selected if run.passed(test)]
+    if not tests:
+        return reproduction
+    emit(Step("Checking for flakiness"))
+    outcomes = await runner.repeat(Draft(), tests)
+    flaky = [test for test in tests if is_flaky([run.results[test].outcome, *outcomes.get(test, ())])]
+    causes = [replace(cause, results=tuple(r for r in cause.results if r.id not in flaky)) for cause in evidence.causes]
+    evidence = replace(evidence, causes=tuple(cause for cause in causes if cause.results))
+    return Reproduction(run, evidence, (*reproduction.unsteady, *flaky))
+
+
+def _failures(run: Run, selectors: Sequence[str]) -> list[Result]:
+    """Where a file could not be collected, the tests that were asked for in it are what fails."""
+    failed = []
+    for result in run.failed:
+        inside = [selector for selector in selectors if covers(result.id, selector)]
+        if inside or any(covers(selector, result.id) for selector in selectors or [EVERYTHING]):
+            failed += [replace(result, id=test) for test in inside or [result.id]]
+    return failed
+
+
+def _can_rerun(result: Result) -> bool:
+    """Not worth it for an error at collection, nor for a hang, which would take as long again."""
+    failure = result.failure
+    return failure is not None and failure.phase not in ("collect", "crash") and failure.kind != "Hang"

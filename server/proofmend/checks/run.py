@@ -1,0 +1,58 @@
+"""What one request to pytest showed, over however many processes it took."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from proofmend.probe.records import Collected, Ended, Result, Trace, Tried, covers
+
+
+@dataclass
+class Run:
+    results: dict[str, Result] = field(default_factory=dict)
+    collected: dict[str, None] = field(default_factory=dict)
+    """The ids of all tests that were collected, in order."""
+    selected: dict[str, None] = field(default_factory=dict)
+    deselected: set[str] = field(default_factory=set)
+    tried: list[Tried] = field(default_factory=list)
+    modules: set[str] = field(default_factory=set)
+    import_traces: list[Trace] = field(default_factory=list)
+
+    def add(self, record: Collected | Result | Tried | Ended) -> None:
+        match record:
+            case Collected():
+                self.collected |= dict.fromkeys(record.tests)
+                self.selected |= dict.fromkeys(record.selected)
+                self.deselected.update(record.deselected)
+                self.import_traces += [record.trace] if record.trace else []
+            case Result():
+                self.results[record.id] = record
+            case Tried():
+                self.tried.append(record)
+            case Ended():
+                self.modules.update(record.modules)
+
+    def under(self, selector: str) -> list[Result]:
+        """The results of the selected tests, or of whatever kept them from being collected."""
+        if selector in self.collected:
+            return [self.results[selector]] if selector in self.results else []
+        return [
+            result
+            for test, result in self.results.items()
+            if covers(selector, test) or (test not in self.collected and covers(test, selector))
+        ]
+
+    def passed(self, test: str) -> bool:
+        return test in self.results and self.results[test].outcome == "passed"
+
+    @property
+    def failed(self) -> list[Result]:
+        return [result for result in self.results.values() if result.outcome == "failed"]
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(result.outcome for result in self.results.values())
+        return ", ".join(f"{number} {outcome}" for outcome, number in sorted(counts.items())) or "none ran"
+
+    @property
+    def ran(self) -> int:
+        return sum(test in self.collected for test in self.results)

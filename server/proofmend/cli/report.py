@@ -1,0 +1,81 @@
+"""How a task ended, for people and for programs."""
+
+import json
+import re
+import sys
+
+from proofmend.cli.screen import Screen
+from proofmend.core.errors import ProofmendError
+from proofmend.core.usage import Usage
+from proofmend.core.verdict import Status, Verdict
+from proofmend.tasks.outcome import Outcome, as_json
+from proofmend.tasks.turn import Turn
+
+_STATUS_STYLES = {
+    Status.PASSING: "bold green",
+    Status.VERIFIED: "bold green",
+    Status.NEEDS_REVIEW: "bold yellow",
+    Status.INCONCLUSIVE: "bold yellow",
+    Status.FAILED: "bold red",
+}
+_DIFF_STYLES = {"+++ ": "bold", "--- ": "bold", "+": "green", "-": "red", "@@": "cyan"}
+
+
+def print_json(turn: Turn | None, outcome: Outcome, applied: bool = False, error: ProofmendError | None = None) -> None:
+    print(json.dumps(as_json(turn, outcome, applied, error)))
+
+
+def report_error(error: ProofmendError, as_json: bool, turn: Turn | None = None, outcome: Outcome | None = None) -> int:
+    if as_json:
+        print_json(turn, outcome or Outcome(), error=error)
+    screen = Screen(sys.stderr)
+    screen.line(("" if error.code == "cancelled" else "error: ", "bold red"), error.message)
+    if error.next_step:
+        screen.line(error.next_step)
+    if turn and turn.usage.calls:
+        screen.line((str(turn.usage), "dim"))
+    return error.exit_status
+
+
+def report_outcome(screen: Screen, outcome: Outcome, usage: Usage) -> None:
+    if outcome.proposal:
+        screen.line()
+        show_diff(screen, outcome.proposal.diff)
+        if outcome.proposal.summary:
+            screen.line("\n", outcome.proposal.summary)
+    elif outcome.brief and not usage.calls:
+        screen.line()
+        _show_brief(screen, outcome.brief if outcome.verdict is None else outcome.brief.partition("\n\n# Source")[0])
+    if outcome.verdict:
+        screen.line()
+        _show_verdict(screen, outcome.verdict)
+    if usage.calls:
+        screen.line((str(usage), "dim"))
+    if outcome.advice:
+        screen.line(outcome.advice)
+
+
+def show_diff(screen: Screen, diff: str) -> None:
+    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        screen.line((line, next((style for mark, style in _DIFF_STYLES.items() if line.startswith(mark)), "")))
+
+
+def _show_brief(screen: Screen, brief: str) -> None:
+    for section in re.split(r"\n\n(?=# )", brief):
+        title, _, body = section.partition("\n")
+        screen.line((title.removeprefix("# "), "bold red" if title.startswith("# Failing") else "bold"))
+        if title.startswith("# Uncommitted"):
+            show_diff(screen, body)
+        else:
+            for line in body.split("\n"):
+                style = "cyan" if line.startswith("## ") else "dim" if re.match(r"\d+\||\.\.\.$|    \w+=", line) else ""
+                screen.line((line.removeprefix("## "), style))
+        screen.line()
+
+
+def _show_verdict(screen: Screen, verdict: Verdict) -> None:
+    screen.line((verdict.status.value, _STATUS_STYLES[verdict.status]), f": {verdict.tests}")
+    for reason in verdict.reasons:
+        screen.line(f"  - {reason}")
+    for note in verdict.notes:
+        screen.line((f"  - {note}", "dim"))

@@ -1,0 +1,36 @@
+"""What a task has spent on its model."""
+
+from dataclasses import dataclass
+
+from proofmend.core.words import count
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    """All of them, the cached ones included."""
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float = 0.0
+    estimated: bool = False
+    """The model has no published price here, so `dollars` is only good for enforcing the cap."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.output_tokens + other.output_tokens,
+            self.dollars + other.dollars,
+            self.estimated or other.estimated,
+        )
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "no model calls"
+        cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
+        cost = f"about ${self.dollars:.3f} (estimated)" if self.estimated else f"${self.dollars:.3f}"
+        return (
+            f"{count(self.calls, 'call')}, {self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out, {cost}"
+        )

@@ -1,0 +1,1 @@
+"""The editor front end: the only importer of pygls and lsprotocol."""

@@ -1,0 +1,90 @@
+"""Keeping what the editor shows in step with the text and with test results."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from lsprotocol import types
+
+from proofmend.lsp.editor import Editor
+from proofmend.lsp.marks import layout
+from proofmend.lsp.offers import Offers
+from proofmend.lsp.positions import Positions
+from proofmend.lsp.results import Results
+from proofmend.probe.records import Result
+
+_POLL_SECONDS = 1  # Neovim does not watch files on Linux, so pytest's cache is polled
+_TYPING_SECONDS = 0.15
+_MOST_CLOSED_FILES = 100
+
+
+class Board:
+    def __init__(self, editor: Editor) -> None:
+        self.results = Results()
+        self._editor = editor
+        self._published: dict[str, list[types.Diagnostic]] = {}
+        self._outdated = asyncio.Event()
+        self._publishing = asyncio.Lock()
+
+    async def offers(self, path: Path) -> Offers:
+        documents = self._editor.documents
+        text, failing = documents.text(path), self.results.failing
+        found, positions = await asyncio.to_thread(
+            lambda: (layout(path, text, failing), Positions(text, documents.encoding))
+        )
+        return Offers(self._editor.root_of(path), path, documents.uri(path), found, positions, self.results)
+
+    async def record(self, root: Path, results: Iterable[Result], asked: Iterable[str]) -> None:
+        self.results.record(root, results, list(asked), self._editor.documents.text)
+        await self._publish()
+        self._refresh_lenses()
+
+    def opened(self) -> None:
+        self._read_caches()
+        self._outdated.set()
+
+    def edited(self) -> None:
+        self.results.forget_passes()
+        self._outdated.set()
+
+    async def keep_current(self) -> None:
+        while True:
+            if self._read_caches():
+                self._refresh_lenses()
+            if self._outdated.is_set():
+                self._outdated.clear()
+                await self._publish()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._outdated.wait(), _POLL_SECONDS)
+                await asyncio.sleep(_TYPING_SECONDS)
+
+    def _read_caches(self) -> bool:
+        """pytest's root may be any folder from the project's down to a test file's own."""
+        editor = self._editor
+        folders = set(editor.folders)
+        for path in editor.documents.paths:
+            root = editor.root_of(path)
+            folders.update(folder for folder in path.parents if folder.is_relative_to(root))
+        if changed := self.results.read_caches(folders):
+            self._outdated.set()
+        return changed
+
+    async def _publish(self) -> None:
+        async with self._publishing:
+            documents, failing = self._editor.documents, self.results.failing
+            paths = dict.fromkeys(path for f in failing for path in (f.path, *(spot.path for spot in f.spots)))
+            closed = [path for path in paths if not documents.get(path) and path.is_file()][:_MOST_CLOSED_FILES]
+            current = {}
+            for path in (*filter(documents.get, paths), *closed):
+                offers = await self.offers(path)
+                current[offers.uri] = offers.diagnostics()
+            for uri in {**self._published, **current}:
+                if current.get(uri, []) != self._published.get(uri, []):
+                    params = types.PublishDiagnosticsParams(uri, current.get(uri, []))
+                    self._editor.server.text_document_publish_diagnostics(params)
+            self._published = current
+
+    def _refresh_lenses(self) -> None:
+        if self._editor.can("workspace.code_lens.refresh_support"):
+            self._editor.server.workspace_code_lens_refresh(None)

@@ -1,0 +1,101 @@
+"""The editor at the other end: its folders, its settings, what it can do, and how to tell it things."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from proofmend.core.errors import SetupError
+from proofmend.core.folders import cache_folder
+from proofmend.core.settings import Settings
+from proofmend.core.words import inert
+from proofmend.lsp.documents import Documents, path_of
+from proofmend.workspace.paths import find_root
+
+SECTION = "proofmend"
+_HIDES_THE_DIFF = ("Neovim",)  # it asks yes or no for each file, and shows only the label
+_ANSWER_SECONDS = 5
+
+
+class Editor:
+    def __init__(self, server: LanguageServer) -> None:
+        self.server = server
+        self.documents = Documents()
+        self._name = ""
+        self._options: Mapping[str, object] = {}
+
+    def initialize(self, params: types.InitializeParams) -> None:
+        self._name = params.client_info.name if params.client_info else ""
+        self.documents.encoding = types.PositionEncodingKind(self.server.workspace.position_encoding).value
+        self.configure(params.initialization_options)
+
+    def configure(self, options: object) -> None:
+        """Takes the section itself, or an object that holds it."""
+        self._options = {**self._options, **_section(options)}
+
+    def can(self, capability: str) -> bool:
+        found: object = self.server.client_capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return bool(found)
+
+    @property
+    def previews_edits(self) -> bool:
+        return self.can("workspace.workspace_edit.change_annotation_support") and self._name not in _HIDES_THE_DIFF
+
+    async def settings(self, root: Path) -> Settings:
+        """Asked for afresh, since each workspace folder can have its own."""
+        asked: Mapping[str, object] = {}
+        if self.can("workspace.configuration"):
+            item = types.ConfigurationItem(scope_uri=root.as_uri(), section=SECTION)
+            with suppress(JsonRpcException, TimeoutError):
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    answers = await self.server.workspace_configuration_async(types.ConfigurationParams([item]))
+                asked = _section(answers[0] if answers else None)
+        return Settings.parse({**self._options, **{key: value for key, value in asked.items() if value is not None}})
+
+    @property
+    def folders(self) -> list[Path]:
+        workspace = self.server.workspace
+        uris = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri or ""]
+        return list(filter(None, map(path_of, uris)))
+
+    def root_of(self, path: Path | None) -> Path:
+        """The project that a file is in: its workspace folder, or a repository inside that."""
+        if path is None:
+            if not self.folders:
+                raise SetupError("bad-project", "No folder is open.", "Open the project's folder, or one of its files.")
+            return self.folders[0]
+        holders = [
+            folder for folder in self.folders if path.is_relative_to(folder) and not Path.home().is_relative_to(folder)
+        ]
+        if not holders:
+            return find_root(path if path.is_dir() else path.parent)
+        top = max(holders, key=lambda folder: len(folder.parts))
+        return next(folder for folder in (path, *path.parents) if folder == top or (folder / ".git").is_dir())
+
+    def tell(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        # VS Code makes a link of `[label](command:...)` in a message, and text from a test could hold one.
+        self.server.window_show_message(types.ShowMessageParams(kind, inert(text).replace("](", "] (")))
+
+    def log(self, text: str) -> None:
+        self.server.window_log_message(types.LogMessageParams(types.MessageType.Log, inert(text)))
+
+    async def show(self, name: str, text: str) -> Path:
+        """Open a text of ours as a document. Returns its file."""
+        path = cache_folder("documents") / name
+        path.write_text(inert(text), "utf-8")
+        with suppress(JsonRpcException, TimeoutError):  # some editors can without saying so
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self.server.window_show_document_async(types.ShowDocumentParams(path.as_uri(), take_focus=True))
+        return path
+
+
+def _section(options: object) -> Mapping[str, object]:
+    if isinstance(options, dict) and SECTION in options:
+        options = options[SECTION]
+    return options if isinstance(options, dict) else {}

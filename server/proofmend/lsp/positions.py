@@ -1,0 +1,44 @@
+"""Between LSP positions and offsets in a text, in whichever encoding was negotiated."""
+
+import bisect
+import itertools
+
+from lsprotocol import types
+
+from proofmend.workspace.text import split_lines
+
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+
+
+class Positions:
+    def __init__(self, text: str, encoding: str) -> None:
+        self._codec, self._width = _CODECS[encoding]
+        self._length = len(text)
+        self.lines = split_lines(text)
+        if not text or text.endswith(("\n", "\r")):
+            self.lines.append("")
+        self._starts = [0, *itertools.accumulate(map(len, self.lines[:-1]))]
+
+    def offset(self, position: types.Position) -> int:
+        """A position beyond its line, or beyond the text, stands for the end of it."""
+        if position.line >= len(self.lines):
+            return self._length
+        line = self.lines[position.line].rstrip("\r\n")
+        if line.isascii():
+            return self._starts[position.line] + min(position.character, len(line))
+        ends = list(itertools.accumulate(map(self._units, line)))
+        return self._starts[position.line] + bisect.bisect_right(ends, position.character)
+
+    def position(self, offset: int) -> types.Position:
+        line = bisect.bisect_right(self._starts, offset) - 1
+        return types.Position(line, self._units(self.lines[line][: offset - self._starts[line]]))
+
+    def of_line(self, number: int) -> types.Range:
+        """The code on a line, counted from 1, without its indentation."""
+        index = min(max(number, 1), len(self.lines)) - 1
+        line = self.lines[index].rstrip()
+        start = self._starts[index]
+        return types.Range(self.position(start + len(line) - len(line.lstrip())), self.position(start + len(line)))
+
+    def _units(self, text: str) -> int:
+        return len(text.encode(self._codec, "surrogatepass")) // self._width

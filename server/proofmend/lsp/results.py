@@ -1,0 +1,108 @@
+"""What is known of each test: from our own runs, and from pytest's cache of the user's."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmend.probe.records import Result, covers, file_of
+from proofmend.workspace.text import split_lines
+
+_LAST_FAILED = ".pytest_cache/v/cache/lastfailed"
+_FROM_CACHE = "failed in your last pytest run"
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A line, which is found again by its text after the lines above it have changed."""
+
+    path: Path
+    line: int
+    code: str
+
+    def now_in(self, lines: list[str]) -> int | None:
+        same = (number for number, line in enumerate(lines, start=1) if line.strip() == self.code)
+        return min(same, key=lambda number: abs(number - self.line), default=None)
+
+
+@dataclass(frozen=True)
+class Failing:
+    path: Path
+    name: str
+    """What follows the file in the test's id. Empty when the file could not be collected."""
+    message: str
+    spots: tuple[Spot, ...] = ()
+    """Where it failed in its own file, and where the error arose."""
+
+
+class Results:
+    def __init__(self) -> None:
+        self._failing: dict[tuple[Path, str], Failing] = {}
+        self._passed: dict[Path, set[str]] = {}
+        self._caches: dict[Path, tuple[int, set[tuple[Path, str]]]] = {}
+
+    @property
+    def failing(self) -> list[Failing]:
+        return list(self._failing.values())
+
+    def passes(self, path: Path, name: str) -> bool:
+        return name in self._passed.get(path, ())
+
+    def forget_passes(self) -> None:
+        """Any edit may have broken any test."""
+        self._passed = {}
+
+    def record(
+        self, root: Path, results: Iterable[Result], asked: Sequence[str], text_of: Callable[[Path], str]
+    ) -> None:
+        """`asked` are the selectors that were run: what was known of the tests under them is replaced."""
+        for selector in asked:
+            self._failing = {key: f for key, f in self._failing.items() if not _is_under(root, selector, f)}
+        for result in results:
+            path, name = root / file_of(result.id), result.id.partition("::")[2]
+            self._failing.pop((path, name), None)
+            if name:
+                self._failing.pop((path, ""), None)
+            if result.failure:
+                self._failing[path, name] = Failing(path, name, result.failure.headline, _spots(root, result, text_of))
+            elif result.outcome == "passed" and any(covers(s, result.id.partition("[")[0]) for s in asked):
+                self._passed.setdefault(path, set()).add(name.partition("[")[0])
+
+    def read_caches(self, folders: Iterable[Path]) -> bool:
+        """Take in what the user's own runs have changed. Returns whether they have changed anything."""
+        return sum(map(self._read_cache, folders)) > 0
+
+    def _read_cache(self, folder: Path) -> bool:
+        read_at, earlier = self._caches.get(folder, (0, set()))
+        written_at, tests = 0, []
+        with suppress(OSError, ValueError, TypeError):
+            if (written_at := (folder / _LAST_FAILED).stat().st_mtime_ns) != read_at:
+                tests = [test for test in json.loads((folder / _LAST_FAILED).read_bytes()) if isinstance(test, str)]
+        if written_at == read_at:
+            return False
+        keys = {(folder / file_of(test), test.partition("::")[2]) for test in tests if "\0" not in test}
+        keys = {(path, name) for path, name in keys if ".." not in path.parts and path.is_relative_to(folder)}
+        self._caches[folder] = (written_at, keys)
+        for key in earlier - keys:
+            self._failing.pop(key, None)
+        for path, name in sorted(keys):
+            self._failing.setdefault((path, name), Failing(path, name, _FROM_CACHE))
+        self._passed = {}
+        return True
+
+
+def _is_under(root: Path, selector: str, failing: Failing) -> bool:
+    if not failing.path.is_relative_to(root):
+        return False
+    return covers(selector, f"{failing.path.relative_to(root).as_posix()}::{failing.name}".removesuffix("::"))
+
+
+def _spots(root: Path, result: Result, text_of: Callable[[Path], str]) -> tuple[Spot, ...]:
+    frames = [frame for frame in result.failure.frames if frame.in_project] if result.failure else []
+    own = [frame for frame in frames if frame.file == file_of(result.id)]
+    spots = []
+    for frame in (*own[:1], *frames[-1:]):
+        for code in split_lines(text_of(root / frame.file))[frame.line - 1 : frame.line]:
+            spots.append(Spot(root / frame.file, frame.line, code.strip()))
+    return tuple(dict.fromkeys(spots))

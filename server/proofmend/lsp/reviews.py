@@ -1,0 +1,169 @@
+"""Getting a proposal before the user's eyes, and into their buffers only once they have accepted it."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Answered
+from proofmend.core.verdict import Status
+from proofmend.core.words import inert, listed
+from proofmend.lsp.board import Board
+from proofmend.lsp.documents import same_text
+from proofmend.lsp.editor import Editor
+from proofmend.lsp.edits import workspace_edit
+from proofmend.lsp.offers import ACCEPT, REJECT, action
+from proofmend.lsp.turns import EditorTurn
+from proofmend.probe.records import Result, file_of
+from proofmend.tasks.proposal import Proposal, is_current, reject, up_to_date
+from proofmend.tasks.testing import run_tests
+from proofmend.workspace.text import Text
+
+_SETTLE_SECONDS = 1.5
+_SETTLE_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Review:
+    work: EditorTurn
+    proposal: Proposal
+    document: Path | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.work.turn.root
+
+    @property
+    def headline(self) -> str:
+        verdict, usage = self.proposal.verdict, self.work.turn.usage
+        return "; ".join([str(verdict), *verdict.reasons[:2], *([str(usage)] if usage.calls else [])])
+
+
+class Reviews:
+    def __init__(self, editor: Editor, board: Board) -> None:
+        self._editor = editor
+        self._board = board
+        self._waiting: dict[Path, Review] = {}
+        """By project: a new proposal voids the last."""
+
+    def actions(self, path: Path) -> list[types.CodeAction]:
+        """On the diff, on the files that it changes, and on the tests that it is for."""
+        actions = []
+        for review in self._waiting.values():
+            proposal = review.proposal
+            if path == review.document or path in (
+                review.root / f for f in (*proposal.draft, *map(file_of, proposal.targets))
+            ):
+                actions.append(action(f"Accept proposal ({proposal.verdict})", ACCEPT, {"id": proposal.id}))
+                actions.append(action("Reject proposal", REJECT, {"id": proposal.id}))
+        return actions
+
+    async def offer(self, review: Review) -> tuple[Proposal, bool]:
+        """Returns the proposal as it was in the end, and whether it is now in the editor's text."""
+        self._waiting.pop(review.root, None)
+        review = await self._fresh(review)
+        is_verified = review.proposal.verdict.status == Status.VERIFIED
+        kind = types.MessageType.Info if is_verified else types.MessageType.Warning
+        if self._editor.previews_edits:
+            self._editor.tell(f"Proposal {review.headline}. {review.proposal.summary}", kind)
+            label, description = inert(str(review.proposal.verdict)), inert(review.proposal.summary)
+            return review.proposal, await self._send(review, types.ChangeAnnotation(label, True, description))
+        self._waiting[review.root] = review
+        document = await self._editor.show(f"{review.proposal.id}.diff", _as_document(review))
+        if self._waiting.get(review.root) is review:
+            self._waiting[review.root] = replace(review, document=document)
+        self._editor.tell(
+            f"Proposal {review.headline}. Choose the code action Accept proposal or Reject proposal.", kind
+        )
+        return review.proposal, False
+
+    def take(self, proposal_id: str | None) -> Review:
+        """The proposal with this id, or with none the latest, which from now on is no longer waiting."""
+        for root, review in reversed(self._waiting.items()):
+            if proposal_id in (None, review.proposal.id):
+                return self._waiting.pop(root)
+        raise SetupError("no-proposal", "That proposal has been answered, or a newer one has replaced it.")
+
+    async def accept(self, review: Review) -> tuple[Proposal, bool]:
+        review = await self._fresh(review)
+        return review.proposal, await self._send(review, None)
+
+    async def _fresh(self, review: Review) -> Review:
+        """Nothing may be awaited between this and sending the edit: Neovim would apply a stale one."""
+        turn = review.work.turn
+        while not is_current(turn, review.proposal):
+            review = replace(
+                review, proposal=await review.work.run("Testing the merge", up_to_date(turn, review.proposal))
+            )
+        return review
+
+    async def _send(self, review: Review, annotation: types.ChangeAnnotation | None) -> bool:
+        editor, proposal, turn = self._editor, review.proposal, review.work.turn
+        edit = workspace_edit(review.root, proposal.draft, editor.documents, annotation)
+        params = types.ApplyWorkspaceEditParams(edit, inert(f"Proofmend, {proposal.verdict}"))
+        try:
+            said_applied = (await editor.server.workspace_apply_edit_async(params)).applied
+        except JsonRpcException as error:
+            self._waiting[review.root] = review
+            raise SetupError("not-applied", f"The editor could not apply the edit: {error.message}") from None
+        # Editors say `applied` of edits that they have dropped, so it is the text that is believed.
+        if said_applied and await self._arrives(review):
+            turn.emit(Answered(proposal.id, "accepted"))
+            fixed = proposal.verdict.tests.fixed
+            await self._board.record(review.root, [Result(test, "passed") for test in fixed], fixed)
+            if unsaved := editor.documents.unsaved(review.root).keys() & proposal.draft.keys():
+                editor.tell(f"Applied. Save {listed(sorted(unsaved))} for pytest in a terminal to see it.")
+            return True
+        if is_current(turn, proposal):
+            self._nothing_seen(review, said_applied)
+        elif said_applied:
+            await self._test_what_was_accepted(review)
+        else:
+            self._waiting[review.root] = review
+            editor.tell(
+                "The files changed during the preview. The code action Accept proposal merges it and tests it again."
+            )
+        return False
+
+    def _nothing_seen(self, review: Review, said_applied: bool) -> None:
+        unopened = [path for path in review.proposal.draft if not self._editor.documents.get(review.root / path)]
+        if said_applied and unopened:  # an editor may change a buffer that it never tells us of
+            review.work.turn.emit(Answered(review.proposal.id, "sent"))
+            self._editor.tell(f"Save {listed(unopened)} for the tests to see the change.")
+        else:
+            reject(review.work.turn, review.proposal)
+
+    async def _arrives(self, review: Review) -> bool:
+        for _ in range(_SETTLE_STEPS):
+            if all(self._holds(review.root / path, change.new) for path, change in review.proposal.draft.items()):
+                return True
+            await asyncio.sleep(_SETTLE_SECONDS / _SETTLE_STEPS)
+        return False
+
+    def _holds(self, path: Path, data: bytes | None) -> bool:
+        if data is None:
+            return not path.exists()
+        return same_text(self._editor.documents.text(path), Text.decode(data, path.name).content)
+
+    async def _test_what_was_accepted(self, review: Review) -> None:
+        turn = review.work.turn
+        turn.emit(Answered(review.proposal.id, "partly accepted"))
+        files = list(dict.fromkeys(map(file_of, review.proposal.targets)))
+        run = await review.work.run("Testing what was accepted", run_tests(turn, files))
+        await self._board.record(review.root, run.results.values(), files)
+        text = (
+            f"The text is not what was tested, so the verdict does not hold for it. In {listed(files)}: {run.summary}."
+        )
+        self._editor.tell(text, types.MessageType.Warning)
+
+
+def _as_document(review: Review) -> str:
+    proposal = review.proposal
+    lines = [str(proposal.verdict), *(f"- {said}" for said in (*proposal.verdict.reasons, *proposal.verdict.notes))]
+    lines += ["", proposal.summary, str(review.work.turn.usage), ""]
+    lines.append(f"Nothing has changed yet. In {listed(proposal.draft)} or the test's file, choose the code action")
+    lines.append("Accept proposal or Reject proposal.")
+    return "".join(f"# {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n")) + "\n" + proposal.diff

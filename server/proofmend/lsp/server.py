@@ -1,0 +1,89 @@
+"""The language server: which message goes where."""
+
+import asyncio
+from importlib.metadata import version
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, lsp_method
+
+from proofmend.lsp.board import Board
+from proofmend.lsp.commands import Commands
+from proofmend.lsp.documents import path_of
+from proofmend.lsp.editor import SECTION, Editor
+
+
+class _Protocol(LanguageServerProtocol):
+    """pygls's own handling of these is replaced, and not added to."""
+
+    _server: "Server"
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
+    def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+        self._server.editor.documents.opened(params.text_document)
+        self._server.board.opened()
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        self._server.editor.documents.changed(params)
+        self._server.board.edited()
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
+    def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._server.editor.documents.closed(params.text_document.uri)
+
+    @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
+    async def lsp_workspace__execute_command(self, params: types.ExecuteCommandParams) -> object:  # type: ignore[override]
+        """As the request's own task, so that `$/cancelRequest` stops the work and not just the answer."""
+        if params.command not in self._server.commands.handlers:
+            raise JsonRpcInvalidParams(f"There is no command {params.command}.")
+        return await self._server.commands.execute(params)
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("proofmend", version("proofmend"), protocol_cls=_Protocol)
+        self.editor = Editor(self)
+        self.board = Board(self.editor)
+        self.commands = Commands(self.editor, self.board)
+        self.background: asyncio.Task[None] | None = None
+
+
+def _initialize(ls: Server, params: types.InitializeParams) -> None:
+    ls.editor.initialize(params)
+
+
+def _initialized(ls: Server, params: types.InitializedParams) -> None:
+    ls.background = asyncio.ensure_future(ls.board.keep_current())
+
+
+def _configured(ls: Server, params: types.DidChangeConfigurationParams) -> None:
+    if isinstance(params.settings, dict) and SECTION in params.settings:
+        ls.editor.configure(params.settings)
+
+
+async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    only = params.context.only
+    if not (path := path_of(params.text_document.uri)) or (only and types.CodeActionKind.QuickFix not in only):
+        return []
+    return ls.commands.actions(path) + (await ls.board.offers(path)).actions(params.range)
+
+
+async def _code_lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
+    path = path_of(params.text_document.uri)
+    return (await ls.board.offers(path)).lenses() if path else []
+
+
+def serve() -> int:
+    server = Server()
+    server.feature(types.INITIALIZE)(_initialize)
+    server.feature(types.INITIALIZED)(_initialized)
+    server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)(_configured)
+    kinds = types.CodeActionOptions(code_action_kinds=[types.CodeActionKind.QuickFix])
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
+    server.feature(types.TEXT_DOCUMENT_CODE_LENS)(_code_lenses)
+    for name in server.commands.handlers:
+        server.command(name)(lambda: None)  # only so that it is announced
+    server.start_io()
+    return 0

@@ -1,0 +1,78 @@
+"""Running a turn for the editor: its progress, its notices, and cancelling it."""
+
+import asyncio
+import secrets
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from proofmend.core import events
+from proofmend.core.settings import Settings
+from proofmend.core.words import inert
+from proofmend.lsp.editor import Editor
+from proofmend.tasks.turn import Turn
+
+T = TypeVar("T")
+_ANSWER_SECONDS = 5
+
+
+class EditorTurn:
+    def __init__(self, editor: Editor, root: Path, settings: Settings, conversation: str | None = None) -> None:
+        self.turn = Turn(root, settings, self._show, partial(editor.documents.unsaved, root), conversation)
+        self.title = ""
+        """Of what is running, if anything is."""
+        self._editor = editor
+        self._token: types.ProgressToken | None = None
+        self._step = ""
+
+    async def run(self, title: str, work: Coroutine[Any, Any, T], token: types.ProgressToken | None = None) -> T:
+        """`token` is the editor's own, if its request came with one."""
+        self.title, progress = title, self._editor.server.work_done_progress
+        try:
+            self._token = token if token is not None else await self._new_token()
+            if self._token is not None:
+                progress.begin(self._token, types.WorkDoneProgressBegin(inert(title), cancellable=True))
+                progress.tokens[self._token].add_done_callback(lambda _: self.turn.scope.cancel())
+            return await self.turn.run(work)
+        finally:
+            work.close()  # if it never started
+            if self._token is not None:
+                progress.end(self._token, types.WorkDoneProgressEnd())
+            self.title, self._token = "", None
+
+    async def _new_token(self) -> str | None:
+        if self._editor.can("window.work_done_progress"):
+            with suppress(JsonRpcException, TimeoutError):
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    await self._editor.server.work_done_progress.create_async(
+                        token := f"proofmend-{secrets.token_hex(4)}"
+                    )
+                return token
+        return None
+
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case events.Step():
+                self._step = event.text
+                self._report(event.text)
+            case events.Progress():
+                self._report(f"{self._step}: {event.done:,} of {event.total:,}")
+            case events.ToolCalled():
+                self._report(event.title)
+                self._editor.log(event.title)
+            case events.Notice():
+                self._editor.tell(event.text, types.MessageType.Warning)
+            case events.PytestStarted():
+                self._editor.log(f"$ {event.command}")
+            case events.Replied() if event.text:
+                self._editor.log(event.text)
+
+    def _report(self, message: str) -> None:
+        if self._token is not None:
+            report = types.WorkDoneProgressReport(cancellable=True, message=inert(message))
+            self._editor.server.work_done_progress.report(self._token, report)

@@ -1,0 +1,34 @@
+"""Interrupting a test that hangs, so that its failure shows where."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from signal import getsignal
+from signal import signal as set_handler  # bound now, since tests patch the module
+
+
+class Hang(BaseException):
+    """Not an `Exception`, which the hanging code may well be catching in a loop."""
+
+
+@contextmanager
+def alarm(seconds: float) -> Iterator[None]:
+    """Does nothing where there is no such signal, or someone else uses it: Proofmend then ends the process."""
+    if not hasattr(signal, "setitimer") or getsignal(signal.SIGALRM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(number: int, frame: object) -> None:
+        raise Hang(f"still running after {seconds:g} s (the testTimeout setting)")
+
+    set_timer = signal.setitimer
+    set_handler(signal.SIGALRM, interrupt)
+    set_timer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        if getsignal(signal.SIGALRM) is interrupt:
+            set_timer(signal.ITIMER_REAL, 0)
+            set_handler(signal.SIGALRM, signal.SIG_DFL)

@@ -1,0 +1,118 @@
+"""An exception as a record: where it was raised, and the values on the way there."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from .project import Project
+from .records import Failure, Frame, Phase
+from .values import attribute_names, is_definition, show
+
+_MOST_FRAMES = 12
+_MOST_VALUES = 12
+_MOST_TEXT = 4000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_WRAPPERS = ("CollectError", "ConftestImportFailure")
+
+
+def failure_of(error: BaseException, phase: Phase, project: Project) -> Failure:
+    error = _unwrapped(error)
+    chain = list(_chain(error))
+    # An exception that was caught and replaced still knows where things first went wrong.
+    steps = [step for link in chain for step in traceback.walk_tb(link.__traceback__)]
+    frames = _frames(steps, project)
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append(Frame(project.name(error.filename), error.lineno or 1, "<module>"))
+    missing = next((link.name for link in chain if isinstance(link, ModuleNotFoundError)), None)
+    causes = [f"{type(link).__name__}: {_message(link)[:300]}" for link in chain[1:]]
+    return Failure(
+        phase,
+        type(error).__name__,
+        _message(error),
+        frames,
+        causes,
+        missing_module=missing,
+        attributes=_attributes(error),
+    )
+
+
+def shortened(text: str) -> str:
+    if len(text) > _MOST_TEXT:
+        text = f"{text[: _MOST_TEXT // 2]}\n[...]\n{text[-_MOST_TEXT // 2 :]}"
+    return _COLOUR.sub("", text).encode("utf-8", "backslashreplace").decode()
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """The exception of the project's code, without what pytest and doctest put around it."""
+    kind = type(error).__name__
+    inner = None
+    if kind in _WRAPPERS:
+        inner = error.__cause__
+    elif kind == "MultipleDoctestFailures":
+        inner = vars(error)["failures"][0]
+    elif kind == "UnexpectedException" and "exc_info" in vars(error):
+        inner = vars(error)["exc_info"][1]
+    return _unwrapped(inner) if inner else error
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(5):
+        if error is None:
+            return
+        yield error
+        if type(error).__name__.endswith("ExceptionGroup"):
+            error = getattr(error, "exceptions", [None])[0]
+        else:
+            error = error.__cause__ or error.__context__
+
+
+def _message(error: BaseException) -> str:
+    if type(error).__name__ == "DocTestFailure":
+        example, got = vars(error)["example"], vars(error)["got"]
+        return shortened(f"{example.source.strip()} gave {got.strip() or 'nothing'}, not {example.want.strip()}")
+    if type(error).__name__ == "FixtureLookupError":
+        return f"fixture {vars(error)['argname']!r} not found"
+    try:
+        return shortened(str(error))
+    except Exception:
+        return "(its message could not be shown)"
+
+
+def _attributes(error: BaseException) -> list[str]:
+    if isinstance(error, ImportError):
+        return attribute_names(sys.modules.get(error.name or ""))
+    return attribute_names(getattr(error, "obj", None)) if isinstance(error, AttributeError) else []
+
+
+def _frames(steps: list[tuple[FrameType, int]], project: Project) -> list[Frame]:
+    """The project's frames, and the innermost one wherever it is. A recursion keeps its two ends."""
+    kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
+    if steps and steps[-1] not in kept and not _is_machinery(steps[-1][0]):
+        kept.append(steps[-1])
+    if len(kept) > _MOST_FRAMES:
+        kept = kept[: _MOST_FRAMES // 2] + kept[-_MOST_FRAMES // 2 :]
+    return [
+        Frame(project.name(frame.f_code.co_filename), line or 1, frame.f_code.co_name, _values(frame, project))
+        for frame, line in kept
+    ]
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in ("_pytest", "pluggy", "unittest", "importlib", "ast", __name__.partition(".")[0])
+
+
+def _values(frame: FrameType, project: Project) -> dict[str, str]:
+    if frame.f_code.co_name == "<module>" or not project.relative(frame.f_code.co_filename):
+        return {}
+    own = [(name, value) for name, value in frame.f_locals.items() if name.isidentifier() and _is_data(value)]
+    return {name: shortened(show(value)) for name, value in own[:_MOST_VALUES]}
+
+
+def _is_data(value: object) -> bool:
+    owners = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
+    return not is_definition(value) and owners.isdisjoint(("_pytest", "unittest"))

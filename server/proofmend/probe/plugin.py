@@ -1,0 +1,215 @@
+"""The pytest plugin: runs the tests that the request selects, and reports each as it ends."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+import time
+from collections.abc import Generator
+from dataclasses import asdict, replace
+from json import dumps, load
+from os import write  # bound now, since tests patch these modules
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import options, trials
+from .alarm import alarm
+from .failures import failure_of, shortened
+from .project import Project
+from .records import (
+    REQUEST_VARIABLE,
+    Began,
+    Collected,
+    Ended,
+    Failure,
+    Outcome,
+    Request,
+    Result,
+    Swap,
+    Trace,
+    Trials,
+    Tried,
+    covers,
+    file_of,
+)
+from .selection import selected
+from .tracer import Tracer
+from .values import show
+
+Wrapper = Generator[None, Any, None]
+
+
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    # Taken out of the environment, so that a pytest started by a test does not report as this one.
+    if path := os.environ.pop(REQUEST_VARIABLE, None):
+        pluginmanager.register(Probe(_read_request(path)), "proofmend")
+
+
+def _read_request(path: str) -> Request:
+    with open(path, encoding="utf-8") as file:
+        fields = load(file)
+    if wanted := fields["trials"]:
+        fields["trials"] = Trials(**{**wanted, "swaps": [swap and Swap(**swap) for swap in wanted["swaps"]]})
+    return Request(**fields)
+
+
+class Probe:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._project = Project(request.root)
+        self._report = os.open(request.report, os.O_WRONLY | os.O_APPEND)
+        self._pid = os.getpid()
+        self._clock = time.monotonic  # an attribute, where libraries that freeze time do not look
+        self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch else None
+        self._watching = bool(request.watch)
+        self._deselected: list[str] = []
+        self._reports: list[pytest.TestReport] = []
+        self._failure: Failure | None = None
+        self._compared: list[object] = []
+
+    def _emit(self, record: Began | Collected | Result | Tried | Ended) -> None:
+        if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
+            write(self._report, f"{type(record).__name__} {dumps(asdict(record))}\n".encode())
+
+    def _id(self, node: pytest.Item | pytest.Collector) -> str:
+        _, separator, rest = node.nodeid.partition("::")
+        return self._project.name(str(node.path)) + separator + rest
+
+    # Start-up and collection
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
+        options.override(early_config.known_args_namespace)
+        folder = self._project.name(os.getcwd())
+        if self._tracer and self._watching:
+            self._tracer.start()
+        with alarm(self._request.timeout):
+            outcome = yield
+        if outcome.excinfo:
+            self._emit(Result(folder, "failed", failure=failure_of(outcome.excinfo[1], "collect", self._project)))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        options.override(config.option)
+        if self._request.collect:  # in place of any paths among the user's own arguments
+            config.args = [os.path.join(self._project.root, path) for path in self._request.collect]
+        yield
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return self._project.name(str(collection_path)) in self._request.skip or None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        name = self._id(collector)
+        if name in self._request.skip and isinstance(collector, pytest.File):  # named, so not to be ignored
+            collector.collect = list  # type: ignore[method-assign]
+        if not isinstance(collector, pytest.File):
+            yield
+            return
+        self._emit(Began(name, collecting=True))
+        with alarm(self._request.timeout):
+            outcome = yield
+        if not outcome.excinfo and outcome.get_result().skipped:
+            self._emit(Result(name, "skipped"))
+
+    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
+        if isinstance(node, pytest.Collector) and call.excinfo:
+            failure = failure_of(call.excinfo.value, "collect", self._project)
+            self._emit(Result(self._id(node), "failed", failure=failure))
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._deselected += map(self._id, items)
+
+    # Running
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        request = self._request
+        trace = self._tracer.stop() if self._tracer and self._watching else None
+        items = {self._id(item): item for item in session.items}
+        tests = selected(list(items), request)
+        self._emit(Collected(list(items), tests, self._deselected, trace))
+        order = [*(items[test] for test in tests), None]
+
+        def run(index: int) -> Outcome:
+            return self._run(tests[index], items[tests[index]], order[index + 1])
+
+        if request.trials is None:
+            started = self._clock()
+            for index, test in enumerate(tests):
+                late = request.budget is not None and self._clock() - started > request.budget
+                if late and file_of(test) not in request.essential:
+                    break
+                run(index)
+        elif trials.can_fork(request.trials):
+            for tried in trials.run_trials(request.trials, tests, run, self._project):
+                self._emit(tried)
+        return True
+
+    def _run(self, test: str, item: pytest.Item, following: pytest.Item | None) -> Outcome:
+        self._emit(Began(test))
+        self._reports, self._failure, self._compared = [], None, []
+        wanted = self._watching or any(covers(selector, test) for selector in self._request.trace)
+        tracer = self._tracer if wanted else None
+        if tracer:
+            tracer.start(file_of(test))
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        finally:
+            trace = tracer.stop() if tracer else None
+        result = self._result(test, item, trace)
+        if trace and result.outcome == "passed" and trace.reaches(self._request.watch or {}):
+            self._watching = False
+        self._emit(result)
+        return result.outcome
+
+    def _result(self, test: str, item: pytest.Item, trace: Trace | None) -> Result:
+        seconds = min(sum(report.duration for report in self._reports), self._request.timeout)
+        line = None if item.location[1] is None else item.location[1] + 1
+        if failed := next((report for report in self._reports if report.failed), None):
+            failure = self._failure or Failure("call", "Failed", shortened(failed.longreprtext))
+            output = shortened("\n".join(text for _, text in failed.sections))
+            return Result(test, "failed", seconds, line, replace(failure, output=output), trace)
+        calls = [report for report in self._reports if report.when == "call"]
+        return Result(test, "passed" if any(call.passed for call in calls) else "skipped", seconds, line, None, trace)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        with alarm(self._request.timeout):
+            yield
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        outcome = yield
+        if self._failure or self._request.trials or outcome.excinfo:
+            return
+        if call.excinfo and outcome.get_result().failed:
+            self._failure = failure_of(call.excinfo.value, call.when, self._project)
+            if call.excinfo.errisinstance(AssertionError) and "..." in self._failure.message:
+                self._failure = replace(self._failure, compared=[shortened(show(side, 600)) for side in self._compared])
+
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        self._compared = [left, right]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        files = {_file_of_module(module) for module in list(sys.modules.values())}
+        standard = sysconfig.get_path("stdlib")
+        kept = [file for file in files if file and ("site-packages" in file or not file.startswith(standard))]
+        self._emit(Ended(sorted(map(self._project.name, kept))))
+
+
+def _file_of_module(module: object) -> str | None:
+    try:
+        file = object.__getattribute__(module, "__dict__").get("__file__")  # asking would load a lazy module
+    except AttributeError:
+        return None
+    return file if isinstance(file, str) else None

@@ -1,0 +1,165 @@
+"""What passes between Proofmend and the probe: one request in, and a line of JSON for each record out.
+
+Paths and test ids are relative to the project. Files outside it have absolute paths.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+REQUEST_VARIABLE = "PROOFMEND_PROBE"
+EVERYTHING = "."
+
+Outcome = Literal["passed", "failed", "skipped"]
+Phase = Literal["collect", "setup", "call", "teardown", "crash"]
+
+
+def covers(selector: str, test: str) -> bool:
+    """Whether `test` is `selector`, or a test in that folder, file, class or parametrised function."""
+    if selector in (EVERYTHING, test):
+        return True
+    return test.startswith(selector) and test[len(selector) :].startswith(("::", "[", "/"))
+
+
+def file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+@dataclass(frozen=True)
+class Swap:
+    """New source for the function whose code starts at `line`, decorators included."""
+
+    file: str
+    line: int
+    classes: list[str]
+    source: str
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Run the selected tests once for each entry of `swaps`, each time in a fork. None changes nothing."""
+
+    swaps: list[Swap | None]
+    each_seconds: float
+    total_seconds: float
+    stop_at_failure: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    collect: list[str] = field(default_factory=list)
+    """Files and folders. Empty means whatever the user's own `pytest` would collect."""
+    select: list[str] = field(default_factory=lambda: [EVERYTHING])
+    skip: list[str] = field(default_factory=list)
+    first: list[str] = field(default_factory=list)
+    """Files whose tests run before the others, in this order."""
+    essential: list[str] = field(default_factory=list)
+    """Files whose tests run whatever the budget."""
+    budget: float | None = None
+    trace: list[str] = field(default_factory=list)
+    """The tests whose executed lines are reported."""
+    watch: dict[str, list[int]] | None = None
+    """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
+    trials: Trials | None = None
+    timeout: float = math.inf
+    """For one test. The runner lowers it to the user's setting."""
+    root: str = ""
+    report: str = ""
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    values: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def in_project(self) -> bool:
+        return not (os.path.isabs(self.file) or self.file.startswith("<"))
+
+
+@dataclass(frozen=True)
+class Failure:
+    phase: Phase
+    kind: str
+    message: str
+    frames: list[Frame] = field(default_factory=list)
+    """Outermost first."""
+    causes: list[str] = field(default_factory=list)
+    """The exceptions that led to this one, as `Kind: message`."""
+    compared: list[str] = field(default_factory=list)
+    """The two sides of a failed comparison, which pytest's message may have shortened."""
+    missing_module: str | None = None
+    attributes: list[str] = field(default_factory=list)
+    """Those of the object or module that lacked the one asked for."""
+    output: str = ""
+
+    @property
+    def headline(self) -> str:
+        first = self.message.strip().partition("\n")[0]
+        return f"{self.kind}: {first}" if first else self.kind
+
+
+@dataclass(frozen=True)
+class Trace:
+    lines: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By file: each line that ran, with its place in time when it last did."""
+    entries: dict[str, list[int]] = field(default_factory=dict)
+    """By file: the first lines of the functions that the test's own file called."""
+    spawned: bool = False
+    """It started a process, in which nothing is traced."""
+
+    def reaches(self, wanted: dict[str, list[int]]) -> bool:
+        return any(not set(lines).isdisjoint(dict(self.lines.get(file, ()))) for file, lines in wanted.items())
+
+
+@dataclass(frozen=True)
+class Began:
+    """A file is being collected, or a test run. If no result follows, this is what ended the process."""
+
+    id: str
+    collecting: bool = False
+
+
+@dataclass(frozen=True)
+class Collected:
+    tests: list[str]
+    selected: list[str]
+    deselected: list[str]
+    """By the user's own options, such as `-m`."""
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of a test, or of a file or folder that could not be collected."""
+
+    id: str
+    outcome: Outcome
+    seconds: float = 0
+    line: int | None = None
+    failure: Failure | None = None
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True)
+class Tried:
+    index: int
+    passed: list[str]
+    failed: list[str]
+    """Also a test that hung or crashed. Tests in neither list were skipped or not reached."""
+    swapped: bool = True
+    """False when the function could not be replaced in the running process, so nothing ran."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    modules: list[str]
+    """The files of everything that was imported, but for the standard library."""
+
+
+RECORDS = (Began, Collected, Result, Tried, Ended)

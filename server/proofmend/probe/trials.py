@@ -1,0 +1,84 @@
+"""Running tests many times over, each time in a fork of the process that has collected them."""
+
+from __future__ import annotations
+
+import gc
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Callable, NoReturn
+
+from .project import Project
+from .records import Outcome, Swap, Trials, Tried
+from .swap import Functions
+
+RunTest = Callable[[int], Outcome]
+"""Runs the test with this index."""
+
+_MARKS = {"passed": b"p", "failed": b"f", "skipped": b"s"}
+_NOT_SWAPPED = b"n"
+_DONE = b"."
+
+
+def can_fork(trials: Trials) -> bool:
+    """On macOS, and beside other threads, a fork may hang or crash for reasons that are not the test's.
+
+    That would make a steady test look flaky, whereas a search for a swap that passes only loses a candidate.
+    """
+    is_safe = sys.platform == "linux" and threading.active_count() == 1
+    return hasattr(os, "fork") and (is_safe or any(trials.swaps))
+
+
+def run_trials(trials: Trials, tests: Sequence[str], run_test: RunTest, project: Project) -> Iterator[Tried]:
+    functions = Functions(project) if any(trials.swaps) else None
+    gc.freeze()  # or each fork's collector would touch, and so copy, every page
+    deadline = time.monotonic() + trials.total_seconds
+    for index, swap in enumerate(trials.swaps):
+        if index and time.monotonic() > deadline:
+            return
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            _be_the_fork(writing, functions, swap, len(tests), run_test, trials.stop_at_failure)
+        os.close(writing)
+        marks = _listen(reading, trials.each_seconds)
+        for kill in (os.kill, os.killpg):
+            with suppress(OSError):
+                kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        os.close(reading)
+        if not marks.endswith(_DONE):
+            marks += _MARKS["failed"]
+        passed, failed = ([test for test, mark in zip(tests, marks) if mark == ord(wanted)] for wanted in "pf")
+        yield Tried(index, passed, failed, swapped=not marks.startswith(_NOT_SWAPPED))
+
+
+def _be_the_fork(
+    pipe: int, functions: Functions | None, swap: Swap | None, size: int, run_test: RunTest, stop_at_failure: bool
+) -> NoReturn:
+    write, leave = os.write, os._exit
+    try:
+        os.setpgid(0, 0)
+        if swap and functions and not functions.swap(swap):
+            write(pipe, _NOT_SWAPPED)
+        else:
+            for index in range(size):
+                outcome = run_test(index)
+                write(pipe, _MARKS[outcome])
+                if stop_at_failure and outcome != "passed":
+                    break
+        write(pipe, _DONE)
+    finally:
+        leave(0)
+
+
+def _listen(pipe: int, seconds: float) -> bytes:
+    """What the fork says, until it is done, dies, or takes longer than `seconds` over one test."""
+    marks = b""
+    while not marks.endswith(_DONE) and select.select([pipe], [], [], seconds)[0] and (more := os.read(pipe, 4096)):
+        marks += more
+    return marks

@@ -1,0 +1,105 @@
+"""Showing a value without running any of the project's code: no `__repr__`, no property, no iteration."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import enum
+import itertools
+import types
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_ITEMS = 8
+_DEPTH = 3
+_PLAIN_MODULES = {
+    "datetime",
+    "decimal",
+    "fractions",
+    "ipaddress",
+    "pathlib",
+    "pathlib._local",
+    "re",
+    "uuid",
+    "zoneinfo",
+}
+_BRACKETS = {list: "[{}]", tuple: "({})", set: "{{{}}}", frozenset: "{{{}}}", collections.deque: "[{}]"}
+_NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+
+
+def show(value: object, limit: int = 160) -> str:
+    try:
+        text = _show(value, _DEPTH, limit)
+    except Exception:  # a huge int, or a container that another thread is changing
+        text = f"<{type(value).__name__}>"
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def is_definition(value: object) -> bool:
+    return issubclass(type(value), _NAMED)
+
+
+def attribute_names(value: Any) -> list[str]:
+    owners = [*type(value).__mro__, *(value.__mro__ if issubclass(type(value), type) else ())]
+    names = {name for owner in owners for name in vars(owner)} | set(_fields(value))
+    return sorted(name for name in names if isinstance(name, str) and not name.startswith("__"))[:2000]
+
+
+def _show(value: Any, depth: int, limit: int) -> str:
+    kind = type(value)  # not isinstance, which a lazy proxy answers by evaluating itself
+    if value is None or kind in (bool, range, slice) or kind.__module__ in _PLAIN_MODULES:
+        return repr(value)
+    if issubclass(kind, enum.Enum):
+        return f"{kind.__name__}.{value._name_}"
+    for text in (str, bytes, bytearray):
+        if issubclass(kind, text):
+            return repr(text.__getitem__(value, slice(limit)))
+    for number in (int, float, complex):
+        if issubclass(kind, number):
+            return number.__repr__(value)
+    if is_definition(value):
+        return f"<{value.__name__}>"
+    if depth == 0:
+        return f"<{kind.__name__}>"
+    return _show_parts(value, depth - 1, limit)
+
+
+def _show_parts(value: Any, depth: int, limit: int) -> str:
+    kind = type(value)
+    if issubclass(kind, dict):
+        pairs = (f"{_show(key, depth, limit)}: {_show(item, depth, limit)}" for key, item in dict.items(value))
+        return _named(kind, dict, "{" + _some(pairs, dict.__len__(value)) + "}")
+    container: Any
+    for container, brackets in _BRACKETS.items():
+        if issubclass(kind, container):
+            size = container.__len__(value)
+            items = _some((_show(item, depth, limit) for item in container.__iter__(value)), size)
+            comma = "," if container is tuple and size == 1 else ""
+            return _named(kind, container, brackets.format(items + comma)) if size or container is not set else "set()"
+    if issubclass(kind, BaseException):
+        return kind.__name__ + _show(BaseException.args.__get__(value), depth + 1, limit)  # type: ignore[attr-defined]
+    if not (fields := _fields(value)):
+        return f"<{kind.__name__}>"
+    shown = (f"{name}={_show(item, depth, limit)}" for name, item in fields.items())
+    return f"{kind.__name__}({_some(shown, len(fields))})"
+
+
+def _fields(value: object) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for kind in type(value).__mro__:
+        for name, member in vars(kind).items():
+            if name == "__dict__" and type(member) in (types.GetSetDescriptorType, types.MemberDescriptorType):
+                fields.update(member.__get__(value))
+            elif type(member) is types.MemberDescriptorType and "__slots__" in vars(kind):
+                with contextlib.suppress(AttributeError):
+                    fields[name] = member.__get__(value)
+    return {name: item for name, item in fields.items() if isinstance(name, str) and not name.startswith("__")}
+
+
+def _some(items: Iterable[str], size: int) -> str:
+    more = f", ... {size - _MOST_ITEMS} more" if size > _MOST_ITEMS else ""
+    return ", ".join(itertools.islice(items, _MOST_ITEMS)) + more
+
+
+def _named(kind: type, base: type, shown: str) -> str:
+    return shown if kind is base and base in (list, tuple, set, dict) else f"{kind.__name__}({shown})"

@@ -1,0 +1,1 @@
+"""The model-free search for everyday slips."""

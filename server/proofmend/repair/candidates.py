@@ -1,0 +1,106 @@
+"""The slips at a cause's suspects, as changes that can be tried."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from proofmend.analysis.source import Source, Sources, source_of
+from proofmend.analysis.tests import is_test_code
+from proofmend.checks.evidence import Cause
+from proofmend.probe.records import Swap
+from proofmend.repair.meaning import normal_form
+from proofmend.repair.patterns import PATTERNS
+from proofmend.repair.site import Edit, Oddness, Site, Slip
+from proofmend.repair.vocabulary import Vocabulary
+from proofmend.workspace.text import split_lines
+
+MOST_SUSPECTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    site: Site
+    slip: Slip
+
+    @property
+    def file(self) -> str:
+        return self.site.suspect.file
+
+    @cached_property
+    def swap(self) -> Swap | None:
+        """None when the change is not within one function's body, and needs the module to be imported again."""
+        site = self.site
+        function = site.source.function_at(site.suspect.line)
+        if function is None:
+            return None
+        start, stop = site.offset(function.lines.start), site.offset(function.lines.stop)
+        if not all(start < edit.start and edit.stop <= stop for edit in self.slip.edits):
+            return None
+        shifted = [Edit(edit.start - start, edit.stop - start, edit.text) for edit in self.slip.edits]
+        source = edited(site.source.content[start:stop], shifted)
+        return Swap(self.file, function.lines.start, list(function.classes), source)
+
+    @property
+    def meaning(self) -> Hashable:
+        """Equal for candidates that are known to behave alike."""
+        if self.slip.meaning:
+            return self.slip.meaning
+        return self.file, normal_form(Source(edited(self.site.source.content, self.slip.edits)).tree)
+
+    @property
+    def new_lines(self) -> list[str]:
+        """The line of each edit, as it would be."""
+        content, lines = self.site.source.content, []
+        for edit in self.slip.edits:
+            start = max(content.rfind("\n", 0, edit.start), content.rfind("\r", 0, edit.start)) + 1
+            own = [Edit(e.start - start, e.stop - start, e.text) for e in self.slip.edits if e.start >= start]
+            mended = split_lines(edited(content[start : self.slip.edits[-1].stop + 500], own))
+            fresh = [line for line in mended[: edit.text.count("\n") + 1] if line.strip()]
+            lines += [line.strip() for line in (fresh[-1:] if edit.text[:1] in "\r\n" and edit.text else fresh[:1])]
+        return list(dict.fromkeys(lines))
+
+    def controls(self) -> list["Candidate"]:
+        """The same branch, made always and never to be taken.
+
+        If one of them passes too, the tests cannot tell this candidate from disabling the branch.
+        """
+        condition = self.site.condition_of(self.slip.node)
+        if condition is None or self.slip.inverts or self.slip.oddness <= Oddness.TELLING:
+            return []
+        return [
+            Candidate(self.site, replace(self.slip, edits=self.site.replace(condition, b))) for b in ("True", "False")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.slip.kind} at {self.file}:{self.slip.node.lineno} (`{'`, `'.join(self.new_lines[:2])}`)"
+
+
+def edited(content: str, edits: Iterable[Edit]) -> str:
+    for edit in sorted(edits, reverse=True):
+        content = content[: edit.start] + edit.text + content[edit.stop :]
+    return content
+
+
+def candidates_for(cause: Cause, sources: Sources, vocabulary: Vocabulary) -> list[Candidate]:
+    """The least odd first, and among equals those at the likelier suspect. Tests are never changed."""
+    found: dict[tuple[str, tuple[Edit, ...]], Candidate] = {}
+    for suspect in [suspect for suspect in cause.suspects if not is_test_code(suspect.file)][:MOST_SUSPECTS]:
+        for candidate in _at(Site(suspect, sources(suspect.file), cause.failure, vocabulary)):
+            key = (candidate.file, candidate.slip.edits)
+            if key not in found or candidate.slip.oddness < found[key].slip.oddness:
+                found[key] = candidate
+    return sorted(found.values(), key=lambda candidate: candidate.slip.oddness)
+
+
+def _at(site: Site) -> Iterator[Candidate]:
+    change = site.vocabulary.changes.get(site.suspect.file)
+    committed = {line.strip() for line in source_of(change.base).lines} if change else set()
+    lost = committed - {line.strip() for line in site.source.lines}
+    for node in site.nodes:
+        for slip in (slip for pattern in PATTERNS for slip in pattern(site, node)):
+            candidate = Candidate(site, slip)
+            if all(site.source.content[edit.start : edit.stop] == edit.text for edit in slip.edits):
+                continue
+            if lost and node.lineno in site.suspect.changed and lost.issuperset(candidate.new_lines):
+                candidate = Candidate(site, replace(slip, oddness=Oddness.RESTORED))
+            yield candidate

@@ -1,0 +1,109 @@
+"""One existing name, or one argument, in another's place."""
+
+import ast
+import itertools
+import re
+from collections.abc import Iterator
+from typing import TypeGuard
+
+from proofmend.repair.patterns.misspellings import likeness, local_names, missing_name
+from proofmend.repair.site import Edit, Node, Oddness, Site, Slip
+
+_KIND = "a wrong name"
+_OPPOSITES = (
+    "min max|any all|floor ceil|upper lower|isupper islower|lstrip rstrip strip|startswith endswith|ljust rjust"
+    "|split rsplit|find rfind|index rindex|partition rpartition|append extend|keys values items|popleft pop"
+    "|bisect_left bisect_right|union intersection|removeprefix removesuffix|encode decode|int float"
+)
+_PAIRED_WORDS = (
+    "min max|start end stop|first last|left right|low high|lo hi|width height|row col column|x y z|i j k|a b"
+    "|key value|src dst|source target|old new|before after|prev next|top bottom|lower upper|numerator denominator"
+)
+
+
+def _partners(word: str, groups: str) -> list[str]:
+    return [other for group in groups.split("|") if word in group.split() for other in group.split() if other != word]
+
+
+def _are_kin(a: str, b: str) -> bool:
+    """Spelt nearly alike, or differing only in a word such as `start` for `end`."""
+    differing = [
+        (x, y) for x, y in itertools.zip_longest(a.lower().split("_"), b.lower().split("_"), fillvalue="") if x != y
+    ]
+    return likeness(a, b) >= 0.75 or (
+        len(differing) == 1 and differing[0][1] in _partners(differing[0][0], _PAIRED_WORDS)
+    )
+
+
+def wrong_variable(site: Site, node: Node) -> Iterator[Slip]:
+    if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
+        return
+    names = [name for name in local_names(site, node) if name not in ("self", "cls", "_")]
+    is_missing = node.id == missing_name(site)
+    if node.id.isupper():
+        names = list(dict.fromkeys(re.findall(r"(?m)^([A-Z][A-Z0-9_]*)\s*[:=]", site.source.content)))
+    if node.id not in names and not is_missing:
+        return
+    reads = [
+        other.id for other in ast.walk(site.source.tree if node.id.isupper() else site.root or node) if _is_read(other)
+    ]
+    for name in names:
+        if name != node.id:
+            is_unused = name not in reads
+            # Putting a variable to use is telling, unless it leaves another with nothing to do.
+            is_telling = is_unused and (reads.count(node.id) > 1 or is_missing)
+            is_usual = is_unused or is_missing or _are_kin(node.id, name)
+            oddness = Oddness.TELLING if is_telling and not is_missing else Oddness.USUAL if is_usual else Oddness.RARE
+            if reads.count(node.id) > 1 or is_usual:
+                yield Slip(site.replace(node, name), oddness, _KIND, node)
+
+
+def _is_read(node: ast.AST) -> TypeGuard[ast.Name]:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+
+
+def wrong_attribute(site: Site, node: Node) -> Iterator[Slip]:
+    if not isinstance(node, ast.Attribute) or not isinstance(node.value, ast.Name):
+        return
+    content = site.source.content
+    siblings = re.findall(rf"\b(?:{node.value.id}|self)\.(\w+)", content) + re.findall(r"(?m)^    (\w+): ", content)
+    is_missing = node.attr == missing_name(site)
+    if is_missing and len(site.failure.attributes) <= 30:
+        siblings = site.failure.attributes
+    own_calls = f"{node.value.id}.{node.attr}(" in content
+    for name in dict.fromkeys(siblings):
+        is_kin = _are_kin(node.attr, name)
+        if name != node.attr and (is_kin or is_missing or (f".{name}(" in content) == own_calls):
+            edit = Edit(site.stop(node) - len(node.attr), site.stop(node), name)
+            yield Slip((edit,), Oddness.USUAL if is_kin or is_missing else Oddness.RARE, _KIND, node)
+
+
+def opposite_function(site: Site, node: Node) -> Iterator[Slip]:
+    if isinstance(node, ast.Call) and (name := getattr(node.func, "id", None) or getattr(node.func, "attr", None)):
+        for other in _partners(name, _OPPOSITES):
+            yield Slip(
+                (Edit(site.stop(node.func) - len(name), site.stop(node.func), other),), Oddness.USUAL, _KIND, node
+            )
+
+
+def swapped_arguments(site: Site, node: Node) -> Iterator[Slip]:
+    if isinstance(node, ast.Call):
+        values = [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg)]
+        for first, second in itertools.combinations([v for v in values[:6] if not isinstance(v, ast.Starred)], 2):
+            edits = site.replace(first, site.text(second)) + site.replace(second, site.text(first))
+            is_telling = _is_named_for(site, node, first, second) or _is_named_for(site, node, second, first)
+            yield Slip(edits, Oddness.TELLING if is_telling else Oddness.USUAL, "swapped arguments", node)
+    elif isinstance(node, ast.BinOp) and not any(isinstance(side, ast.BinOp) for side in (node.left, node.right)):
+        edits = site.replace(node.left, site.text(node.right)) + site.replace(node.right, site.text(node.left))
+        if isinstance(node.op, ast.Sub | ast.Div | ast.FloorDiv | ast.Mod):
+            yield Slip(edits, Oddness.RARE, "swapped operands", node)
+
+
+def _is_named_for(site: Site, call: ast.Call, value: ast.expr, place: ast.expr) -> bool:
+    """`value` has the name of the parameter that `place` is passed as."""
+    parameters = [keyword.arg for keyword in call.keywords if keyword.value is place]
+    for found in site.vocabulary.callees(call) if place in call.args else ():
+        assert not isinstance(found.node, ast.ClassDef)
+        names = [a.arg for a in (*found.node.args.posonlyargs, *found.node.args.args) if a.arg not in ("self", "cls")]
+        parameters += names[call.args.index(place) :][:1]
+    return (getattr(value, "id", None) or getattr(value, "attr", "")).lstrip("_") in parameters

@@ -1,0 +1,150 @@
+"""The search: for each cause, the one most natural slip whose undoing passes the tests, or nothing.
+
+Most blind edits that pass a failing test are wrong, so passing is not enough. A candidate must also
+mend every target that ran its function, break no other test, do better than a disabled branch,
+and have no rival that is as natural but behaves differently.
+"""
+
+import itertools
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from proofmend.analysis.imports import importers
+from proofmend.analysis.tests import is_test_file
+from proofmend.checks.evidence import Cause, Evidence, original_sources
+from proofmend.checks.judge import Judge
+from proofmend.checks.runner import Runner, request_for
+from proofmend.core.cancel import off_loop
+from proofmend.core.events import Emit, Step
+from proofmend.core.verdict import Status, Verdict
+from proofmend.core.words import count
+from proofmend.probe.records import file_of
+from proofmend.repair.candidates import Candidate, candidates_for
+from proofmend.repair.trials import draft_of, sift
+from proofmend.repair.vocabulary import Vocabulary
+from proofmend.workspace.draft import Draft
+
+SECONDS = 10
+"""For trying one cause's candidates."""
+_MOST_CAUSES = 3
+_MOST_JUDGED = 6
+_NEIGHBOUR_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Repair:
+    draft: Draft = field(default_factory=Draft)
+    verdict: Verdict | None = None
+    summary: str = ""
+    why_not: tuple[str, ...] = ()
+
+
+class _AbstainError(Exception):
+    """Says why nothing is offered for a cause."""
+
+
+async def search(runner: Runner, evidence: Evidence, emit: Emit) -> Repair:
+    searcher = _Searcher(runner, evidence, emit)
+    found: list[Candidate] = []
+    why_not = []
+    for cause in evidence.causes[:_MOST_CAUSES]:
+        if not any(cause.test in searcher.targets_of(candidate) for candidate in found):
+            try:
+                found.append(await searcher.best_for(cause))
+            except _AbstainError as reason:
+                why_not.append(str(reason))
+    if not found:
+        return Repair(why_not=tuple(dict.fromkeys(why_not)))
+    verdict = await searcher.verdict(found, evidence.targets)
+    if verdict.tests.broken or not verdict.tests.fixed:
+        return Repair(why_not=("changes that each mend one failure do not work together",))
+    summary = f"Mends {', and '.join(map(str, found))}. Found by a search for everyday slips; no model has read it."
+    return Repair(draft_of(found, runner.shadow), verdict, summary)
+
+
+class _Searcher:
+    def __init__(self, runner: Runner, evidence: Evidence, emit: Emit) -> None:
+        self._runner = runner
+        self._evidence = evidence
+        self._emit = emit
+        self._sources = original_sources(runner.shadow)
+        files = sorted((p for p in runner.shadow.paths if p.endswith(".py")), key=lambda p: p not in evidence.modules)
+        self._vocabulary = Vocabulary(files, self._sources, evidence.changes)
+        self._verdicts: dict[Hashable, Verdict] = {}
+
+    async def best_for(self, cause: Cause) -> Candidate:
+        await self._runner.shadow.set(Draft())
+        candidates = await off_loop(candidates_for, cause, self._sources, self._vocabulary)
+        self._emit(Step(f"Trying {count(len(candidates), 'small change')}"))
+        each = 0.25 + 5 * cause.results[0].seconds if cause.failure.kind != "Hang" else 1
+        sifted = await sift(self._runner, candidates, [cause.test], each=each, total=SECONDS)
+        survivors = await self._sift_by_neighbours(sifted.passed, cause)
+        for oddness, level in itertools.groupby(survivors, key=lambda candidate: candidate.slip.oddness):
+            if any(candidate.slip.oddness <= oddness and _is_near(candidate, cause) for candidate in sifted.untried):
+                raise _AbstainError("the search ran out of time before it could rule out other changes")
+            if best := await self._only_sound_one(list(level), cause):
+                return best
+        tried = len(candidates) - len(sifted.untried)
+        raise _AbstainError(f"no fix was found: none of {count(tried, 'small change')} mends {cause.test} soundly")
+
+    async def _only_sound_one(self, level: list[Candidate], cause: Cause) -> Candidate | None:
+        sound: dict[Hashable, Candidate] = {}
+        for judged, candidate in enumerate(level):
+            meaning = await off_loop(getattr, candidate, "meaning")
+            if meaning in sound:
+                continue
+            if judged == _MOST_JUDGED:
+                raise _AbstainError(
+                    f"{len(level)} different changes pass the nearest tests, so the tests do not say enough"
+                )
+            if await self._holds(candidate, cause) and not await self._is_like_disabling(candidate, cause):
+                sound[meaning] = candidate
+            if len(sound) > 1:
+                first, second = sound.values()
+                raise _AbstainError(f"the tests cannot tell {first} from {second}; a test that can would settle it")
+        return next(iter(sound.values()), None)
+
+    async def _holds(self, candidate: Candidate, cause: Cause) -> bool:
+        verdict = await self.verdict([candidate], list(dict.fromkeys([*cause.tests, *self.targets_of(candidate)])))
+        return verdict.status in (Status.VERIFIED, Status.NEEDS_REVIEW)
+
+    async def _is_like_disabling(self, candidate: Candidate, cause: Cause) -> bool:
+        controls = await sift(self._runner, candidate.controls(), [cause.test], each=2, total=SECONDS)
+        return any([await self._holds(control, cause) for control in controls.passed])
+
+    def targets_of(self, candidate: Candidate) -> list[str]:
+        """The failing tests that ran the candidate's code, or that failed in it."""
+        file, lines = candidate.file, candidate.site.suspect.lines
+        return [
+            result.id
+            for cause in self._evidence.causes
+            for result in cause.results
+            if (result.trace and result.trace.reaches({file: list(lines)}))
+            or (result.failure and any(frame.file == file and frame.line in lines for frame in result.failure.frames))
+        ]
+
+    async def verdict(self, candidates: list[Candidate], targets: list[str]) -> Verdict:
+        key = (tuple(candidates), frozenset(targets))
+        if key not in self._verdicts:
+            judge = Judge(self._runner, targets, self._evidence.changes, self._emit)
+            self._verdicts[key] = (await judge.judge(draft_of(candidates, self._runner.shadow))).verdict
+        return self._verdicts[key]
+
+    async def _sift_by_neighbours(self, survivors: list[Candidate], cause: Cause) -> list[Candidate]:
+        """A verdict takes the whole suite, so with several survivors the nearest tests have a go at them first."""
+        if len(survivors) < 2:
+            return survivors
+        if survivors[0].slip.oddness < survivors[1].slip.oddness and await self._holds(survivors[0], cause):
+            return survivors
+        shadow = self._runner.shadow
+        near = await off_loop(importers, {c.file for c in survivors}, filter(is_test_file, shadow.paths), shadow.read)
+        files = list(dict.fromkeys([file_of(cause.test), *near[:20]]))
+        run = await self._runner.run(Draft(), replace(request_for(files), first=files, budget=_NEIGHBOUR_SECONDS))
+        tests = [*cause.tests, *filter(run.passed, run.results)]
+        each = 1 + 5 * max((result.seconds for result in run.results.values()), default=0)
+        sifted = await sift(self._runner, survivors, tests, each=each, total=SECONDS)
+        return [candidate for candidate in survivors if candidate in sifted.passed or candidate in sifted.untried]
+
+
+def _is_near(candidate: Candidate, cause: Cause) -> bool:
+    return candidate.site.suspect in cause.suspects[:3]

@@ -1,0 +1,144 @@
+"""A suspect's code as the patterns see it, and the slips that they propose."""
+
+import ast
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+from proofmend.analysis.source import FunctionNode, Source
+from proofmend.checks.suspects import Suspect
+from proofmend.probe.records import Failure
+from proofmend.repair.vocabulary import Vocabulary
+
+Node = ast.expr | ast.stmt | ast.keyword | ast.alias
+
+
+class Oddness(IntEnum):
+    """How unlikely it is that a person made this slip. Of two that pass, the less odd one wins."""
+
+    RESTORED = 0
+    """The mended line is the committed one."""
+    TELLING = 1
+    """The classic slips, and those that the error or the code itself points at."""
+    USUAL = 2
+    RARE = 3
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    start: int
+    stop: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Slip:
+    """The edits that would undo it."""
+
+    edits: tuple[Edit, ...]
+    oddness: Oddness
+    kind: str
+    """Such as "a wrong comparison"."""
+    node: Node
+    inverts: bool = False
+    """It exchanges a condition's two branches, and so cannot disable one."""
+    meaning: object = None
+    """Slips that share one are known to behave alike, and the first of them is preferred."""
+
+
+@dataclass(frozen=True)
+class Site:
+    suspect: Suspect
+    source: Source
+    failure: Failure
+    vocabulary: Vocabulary
+
+    @cached_property
+    def root(self) -> ast.stmt | None:
+        function = self.source.function_at(self.suspect.line)
+        return function.node if function else self.source.statement_at(self.suspect.line)
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        nodes = ast.walk(self.root) if self.root else ()
+        return {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """What the test ran, in order, without signatures and annotations."""
+        body = self.root.body if isinstance(self.root, FunctionNode) else [self.root] if self.root else []
+        found = [node for statement in body for node in self._ran(statement) if self._has_true_position(node)]
+        return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+
+    def _ran(self, node: ast.AST) -> Iterator[Node]:
+        executed = self.suspect.executed
+        if isinstance(node, ast.stmt) and executed and executed.isdisjoint(range(node.lineno, _last_line(node) + 1)):
+            return
+        if isinstance(node, Node):
+            yield node
+        for child in ast.iter_child_nodes(node):
+            if child not in (getattr(node, "annotation", None), getattr(node, "returns", None)):
+                yield from () if isinstance(child, ast.arguments) else self._ran(child)
+
+    def _has_true_position(self, node: Node) -> bool:
+        """Before Python 3.12, what is inside an f-string may not."""
+        if not any(isinstance(above, ast.JoinedStr) for above in self.ancestors(node)):
+            return True
+        return re.sub(r"[\s'\"()]", "", self.text(node)) == re.sub(r"[\s'\"()]", "", ast.unparse(node))
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            yield (node := self.parents[node])
+
+    def function_of(self, node: ast.AST) -> FunctionNode | None:
+        return next((above for above in self.ancestors(node) if isinstance(above, FunctionNode)), None)
+
+    def condition_of(self, node: ast.AST) -> ast.expr | None:
+        """The condition of the branch that `node` helps to decide, if any."""
+        for inner, outer in itertools.pairwise([node, *self.ancestors(node)]):
+            if inner is getattr(outer, "test", None) or inner in getattr(outer, "ifs", ()):
+                return inner if isinstance(inner, ast.expr) else None
+        return None
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *itertools.accumulate(map(len, self.source.lines))]
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """`column` counts UTF-8 bytes, as the parser does."""
+        before = self.source.text(range(line, line + 1)).encode()[:column]
+        return self._line_starts[min(line - 1, len(self.source.lines))] + len(before.decode(errors="ignore"))
+
+    def start(self, node: Node) -> int:
+        return self.offset(node.lineno, node.col_offset)
+
+    def stop(self, node: Node) -> int:
+        return self.offset(_last_line(node), node.end_col_offset or 0)
+
+    def text(self, node: Node) -> str:
+        return self.source.content[self.start(node) : self.stop(node)]
+
+    def replace(self, node: Node, text: str) -> tuple[Edit, ...]:
+        return (Edit(self.start(node), self.stop(node), text),)
+
+    def replace_between(self, left: Node, right: Node, text: str) -> tuple[Edit, ...]:
+        """Replace the operator between two operands, whatever brackets and comments surround it."""
+        start = self.stop(left)
+        gap = re.sub(r"#.*|[()\\]", lambda match: " " * len(match[0]), self.source.content[start : self.start(right)])
+        return (Edit(start + len(gap) - len(gap.lstrip()), start + len(gap.rstrip()), text),)
+
+    def operand(self, node: ast.expr) -> str:
+        """Its text, in brackets if it binds more loosely than arithmetic."""
+        is_loose = isinstance(node, ast.BoolOp | ast.Compare | ast.IfExp | ast.Lambda | ast.NamedExpr)
+        return f"({self.text(node)})" if is_loose else self.text(node)
+
+
+def _last_line(node: Node) -> int:
+    return node.end_lineno or node.lineno
+
+
+Pattern = Callable[[Site, Node], Iterator[Slip]]
+"""Gives the slips of one kind that may have made this node what it is."""

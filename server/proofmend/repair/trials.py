@@ -1,0 +1,62 @@
+"""Trying candidates quickly. Nothing here is a verdict: it only thins out what will be judged."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from proofmend.checks.runner import Runner, request_for
+from proofmend.probe.records import Trials
+from proofmend.repair.candidates import Candidate, edited
+from proofmend.repair.site import Edit
+from proofmend.sandbox.shadow import Shadow
+from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.text import Text
+
+_FEWEST_COLD = 3
+
+
+@dataclass
+class Sifted:
+    passed: list[Candidate] = field(default_factory=list)
+    untried: list[Candidate] = field(default_factory=list)
+
+
+def draft_of(candidates: Iterable[Candidate], shadow: Shadow) -> Draft:
+    edits: dict[str, set[Edit]] = {}
+    for candidate in candidates:
+        edits.setdefault(candidate.file, set()).update(candidate.slip.edits)
+    changes = {}
+    for file, own in edits.items():
+        text = Text.decode(base := shadow.original(file) or b"", file)
+        changes[file] = Change(base, text.encode(edited(text.content, own), file))
+    return Draft(changes)
+
+
+async def sift(
+    runner: Runner, candidates: Sequence[Candidate], tests: Sequence[str], *, each: float, total: float
+) -> Sifted:
+    """Which candidates pass all of `tests`, given `each` seconds a test and about `total` in all.
+
+    A function is swapped in a fork of a process that has collected the tests. Anything else, and
+    everything where there is no fork, takes a process of its own.
+    """
+    request, outcomes = request_for(tests), {}
+    hot = [candidate for candidate in candidates if candidate.swap]
+    cold = [candidate for candidate in candidates if not candidate.swap]
+    if hot:
+        trials = Trials([candidate.swap for candidate in hot], each, total, stop_at_failure=True)
+        run = await runner.run(Draft(), replace(request, trials=trials))
+        for tried in run.tried:
+            if tried.swapped:
+                outcomes[hot[tried.index]] = len(tried.passed) == len(run.selected) > 0
+            else:
+                cold.append(hot[tried.index])
+        if not run.tried or not run.selected:
+            outcomes, cold = {}, list(candidates)
+    deadline = time.monotonic() + total / 2
+    for done, candidate in enumerate(sorted(cold, key=candidates.index)):
+        if done >= _FEWEST_COLD and time.monotonic() > deadline:
+            break
+        run = await runner.run(draft_of([candidate], runner.shadow), replace(request, timeout=max(each, 5)))
+        outcomes[candidate] = run.ran > 0 and not any(r.failure for test in tests for r in run.under(test))
+    return Sifted([c for c in candidates if outcomes.get(c)], [c for c in candidates if c not in outcomes])

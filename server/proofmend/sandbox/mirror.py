@@ -1,0 +1,133 @@
+"""Making a folder hold exactly what is wanted, by stat.
+
+Commands may have left anything in the folder, so no link in it is ever followed.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from proofmend.workspace.snapshot import signature
+
+BYTECODE = "__pycache__"
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    source: str
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    data: bytes
+    mode: int
+
+    @property
+    def version(self) -> str:
+        return f"{hashlib.sha256(self.data).hexdigest()}:{self.mode}"
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+    @property
+    def version(self) -> str:
+        return f"link:{self.target}"
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    pass
+
+
+Entry = Copy | Content | Link | Folder
+
+
+class Mirror:
+    def __init__(self, folder: Path, manifest: Path) -> None:
+        self._folder = folder
+        self._manifest = manifest
+        self._written: dict[str, tuple[str, str]] = {}
+        """By path: the version that was written, and the signature that the file had afterwards."""
+        with suppress(OSError, ValueError, TypeError, AttributeError):  # without it, everything is copied again
+            self._written = {path: (a, b) for path, (a, b) in json.loads(manifest.read_bytes()).items()}
+
+    def save(self) -> None:
+        self._manifest.write_text(json.dumps(self._written))
+
+    def make(self, wanted: Mapping[str, Entry]) -> list[str]:
+        """Returns the files that had to be written. `wanted` must hold the folders of its files."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        right = set()
+        for path, status in self.walk(enter=lambda path: isinstance(wanted.get(path), Folder)):
+            if self._is_right(path, status, wanted.get(path)):
+                right.add(path)
+            else:
+                remove(self._folder / path)
+        self._written = {path: record for path, record in self._written.items() if path in right}
+        missing = sorted(wanted.keys() - right)
+        for path in missing:
+            self._write(path, wanted[path])
+        return missing
+
+    def is_untouched(self, path: str, status: os.stat_result) -> bool:
+        return path in self._written and self._written[path][1] == signature(status)
+
+    def walk(self, enter: Callable[[str], bool], prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+        """Everything but bytecode, parents first. The caller may remove what it does not `enter`."""
+        folder = self._folder / prefix
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            folder.chmod(0o755)
+        for entry in list(os.scandir(folder)):
+            path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if is_folder and entry.name == BYTECODE:
+                continue
+            yield path, status
+            if is_folder and enter(path):
+                yield from self.walk(enter, f"{path}/")
+
+    def _is_right(self, path: str, status: os.stat_result, entry: Entry | None) -> bool:
+        if entry is None or isinstance(entry, Folder):
+            return entry is not None and stat.S_ISDIR(status.st_mode)
+        return self._written.get(path) == (entry.version, signature(status))
+
+    def _write(self, path: str, entry: Entry) -> None:
+        target = self._folder / path
+        match entry:
+            case Folder():
+                target.mkdir(exist_ok=True)
+                return
+            case Link():
+                target.symlink_to(entry.target)
+            case Content():
+                target.write_bytes(entry.data)
+                target.chmod(entry.mode)
+            case Copy():
+                if not os.access(entry.source, os.R_OK):
+                    return  # deleted since the snapshot, or not the user's to read
+                shutil.copy2(entry.source, target)
+        self._written[path] = (entry.version, signature(target.lstat()))
+
+
+def parents(path: str) -> list[str]:
+    return [str(parent) for parent in PurePosixPath(path).parents[:-1]]
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is there, even a folder that a test has locked."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(0o700)
+    for child in path.iterdir():
+        remove(child)
+    path.rmdir()

@@ -1,0 +1,172 @@
+"""Running one command within limits, so that nothing of it is left afterwards."""
+
+import asyncio
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from proofmend.core.cancel import off_loop, to_the_end
+
+KEPT_OUTPUT = 256 * 2**10
+"""Bytes kept from each end of a command's output."""
+_TICK = 0.2
+_MARK = "PROOFMEND_RUN"
+
+Watch = Callable[[], str | None]
+"""Called now and then while a command runs. Returns why it must be stopped, or None."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float | None
+    memory_mb: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    output: str
+    stopped: str | None = None
+    """Why we ended it, worded to follow "it"."""
+
+    @property
+    def ending(self) -> str:
+        """How it ended, worded to follow "it"."""
+        if self.stopped:
+            return self.stopped
+        with suppress(ValueError):  # shells and bubblewrap report a signal as 128 plus its number
+            return f"was killed by {signal.Signals(-self.status if self.status < 0 else self.status - 128).name}"
+        return f"exited with status {self.status}"
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+        self.closed = asyncio.Event()
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - 2 * KEPT_OUTPUT) > 0:
+            del self._kept[KEPT_OUTPUT : KEPT_OUTPUT + excess]
+            self._dropped += excess
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self.closed.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    @property
+    def text(self) -> str:
+        gap = f"\n[... {self._dropped:,} bytes cut ...]\n".encode() if self._dropped else b""
+        return (self._kept[:KEPT_OUTPUT] + gap + self._kept[KEPT_OUTPUT:]).decode("utf-8", "replace")
+
+
+async def run_process(
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    limits: Limits,
+    watch: Watch = lambda: None,
+    contained: bool = False,
+) -> Finished:
+    """`contained` says that the command's descendants cannot outlive it, as in a PID namespace.
+
+    It must be called on the loop's thread: bubblewrap dies with the thread that started it.
+    """
+    mark = secrets.token_hex(8)
+    transport, output = await asyncio.get_running_loop().subprocess_exec(
+        _Output,
+        *_limited(argv, limits),
+        cwd=cwd,
+        env={**env, _MARK: mark},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+
+    async def end() -> None:
+        await off_loop(_kill_all, transport.get_pid(), not output.exited.is_set(), None if contained else mark)
+        await output.exited.wait()
+        await _within(1, output.closed)
+        transport.close()
+
+    try:
+        stopped = await _supervise(transport.get_pid(), output.exited, limits, watch)
+    finally:
+        await to_the_end(end())
+    return Finished(transport.get_returncode() or 0, output.text, stopped)
+
+
+def _limited(argv: Sequence[str], limits: Limits) -> Sequence[str]:
+    if sys.platform != "linux":
+        return argv
+    # The data limit stops one runaway allocation at once. Unlike an address-space limit, it leaves
+    # room for threads; what it misses (shared maps, many processes) `_supervise` catches.
+    script = f'ulimit -c 0; ulimit -d {limits.memory_mb * 1024} 2>/dev/null; exec "$@"'
+    return ["/bin/sh", "-c", script, "sh", *argv]
+
+
+async def _supervise(pid: int, exited: asyncio.Event, limits: Limits, watch: Watch) -> str | None:
+    clock = asyncio.get_running_loop().time
+    started = clock()
+    while not await _within(_TICK, exited):
+        if limits.seconds is not None and clock() - started > limits.seconds:
+            return f"was stopped after {limits.seconds:g} s"
+        if reason := watch() or await off_loop(_excess, pid, limits):
+            return reason
+    return None
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    try:
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def _excess(pid: int, limits: Limits) -> str | None:
+    family, most = _family(pid), limits.memory_mb * 2**20
+    # Resident sizes are quick to read but count shared pages many times, so they only raise the question.
+    if sum(_memory(process, False) for process in family) > most < sum(_memory(process, True) for process in family):
+        return f"was stopped for using more than {limits.memory_mb:,} MB of memory (the maxMemory setting)"
+    return None
+
+
+def _memory(process: psutil.Process, exact: bool) -> int:
+    with suppress(psutil.Error):
+        info = process.memory_full_info() if exact else process.memory_info()
+        return int(getattr(info, "pss", info.rss))
+    return 0
+
+
+def _kill_all(pid: int, running: bool, mark: str | None) -> None:
+    doomed = _family(pid) if running else []
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    if mark:  # a daemon has left both the family and the group, but it keeps its environment
+        marked = psutil.process_iter(["environ"], ad_value=None)
+        doomed += [process for process in marked if (process.info["environ"] or {}).get(_MARK) == mark]
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()

@@ -1,0 +1,212 @@
+"""A disposable copy of the project. Between commands it holds exactly the snapshot plus the draft."""
+
+import os
+import secrets
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from proofmend.core.cancel import off_loop
+from proofmend.core.errors import SetupError
+from proofmend.sandbox.mirror import BYTECODE, Content, Copy, Entry, Folder, Link, Mirror, parents, remove
+from proofmend.workspace.apply import with_execute_bit
+from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.ignores import CACHES
+from proofmend.workspace.paths import PathError, inside, read_if_there
+from proofmend.workspace.snapshot import Snapshot, is_environment, signature
+from proofmend.workspace.text import NotTextError, Text
+
+MAX_HARVESTED_FILES = 200
+MAX_HARVESTED_SIZE = 2 * 2**20
+
+
+@dataclass(frozen=True)
+class Harvest:
+    """What became of the files that a command changed."""
+
+    kept: tuple[str, ...]
+    dropped: tuple[str, ...]
+
+
+class Shadow:
+    def __init__(self, home: Path, snapshot: Snapshot, mounted: bool) -> None:
+        self.home = home
+        """Holds the copy, and beside it whatever else belongs to this shadow alone."""
+        self.snapshot = snapshot
+        self.path = home / "tree" / snapshot.root.name
+        self.seen_at = snapshot.root if mounted else self.path
+        """Where commands find the project."""
+        self.bytecode = home / "bytecode"
+        self.draft = Draft()
+        self._mounted = mounted
+        self._mirror = Mirror(self.path, home / "manifest.json")
+        self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
+        """Of every file that a draft has touched, so that saving in an editor cannot change a turn's ground."""
+        self._entries = self._snapshot_entries()
+
+    async def set(self, draft: Draft) -> None:
+        if draft != self.draft:
+            self.draft = draft
+            self._originals = {path: change.base for path, change in draft.items()} | self._originals
+            await self.restore()
+
+    async def restore(self) -> None:
+        """Discard whatever commands have written."""
+        try:
+            await off_loop(self._restore)
+        except OSError as error:
+            message = f"Cannot copy the project to {self.home}: {error.strerror}."
+            raise SetupError("no-storage", message, "Make room there, or set XDG_CACHE_HOME.") from None
+
+    async def harvest(self, since_ns: int) -> Harvest:
+        """Let what a command has written join the draft, unless it is ignored."""
+        draft, harvest = await off_loop(self._harvest, since_ns)
+        self.draft = draft
+        self._originals = {path: change.base for path, change in draft.items()} | self._originals
+        await self.restore()
+        return harvest
+
+    def save(self) -> None:
+        self._mirror.save()
+
+    def resolve(self, name: str) -> str:
+        """The path in the project that `name` means, which may be absolute or lead through links."""
+        given = Path(name)
+        for root in (self.path, self.snapshot.root):
+            if given.is_relative_to(root):
+                given = given.relative_to(root)
+        if given.is_absolute():
+            raise PathError(f"{name} is outside the project.")
+        if not self.snapshot.is_borrowed(path := Path(os.path.normpath(given)).as_posix()):
+            path = inside(self.path, str(given))
+        if (
+            self.snapshot.is_borrowed(path)
+            or CACHES.intersection(PurePosixPath(path).parts)
+            or ".git" in path.split("/")
+        ):
+            raise PathError(f"{name} is not one of the project's own files.", "It cannot be read or changed this way.")
+        return path
+
+    def counterpart(self, path: Path) -> Path:
+        """Where the shadow has what the project has at `path`. Anything else is where it is."""
+        root = self.snapshot.root
+        if path.is_relative_to(root) and not self.snapshot.is_borrowed(path.relative_to(root).as_posix()):
+            return self.path / path.relative_to(root)
+        return path
+
+    def read(self, path: str) -> bytes | None:
+        """The file as the draft has it."""
+        try:
+            return read_if_there(self.path / self.resolve(path))
+        except PathError:
+            return None
+
+    def original(self, path: str) -> bytes | None:
+        """The file as the snapshot has it."""
+        return self._originals[path] if path in self._originals else self.read(path)
+
+    @property
+    def paths(self) -> list[str]:
+        """The user's own files, as the draft has them."""
+        deleted = {path for path, change in self.draft.items() if change.new is None}
+        return sorted({*self.snapshot.paths, *self.draft} - deleted)
+
+    def _snapshot_entries(self) -> dict[str, Entry]:
+        root, tree = self.snapshot.root, self.snapshot.tree
+        entries: dict[str, Entry] = dict.fromkeys(tree.folders, Folder())
+        once = secrets.token_hex(4)
+        for path, file in tree.files.items():
+            entries[path] = Copy(f"{root}/{path}", file.signature if file.settled else once)
+        for path, target in tree.links.items():
+            entries[path] = Link(_relocated(root, path, target))
+        for path in tree.borrowed:
+            mount_point = Folder() if (root / path).is_dir() else Content(b"", 0o644)
+            entries[path] = mount_point if self._mounted else Link(str(root / path))
+        return entries
+
+    def _wanted(self) -> dict[str, Entry]:
+        wanted = dict(self._entries)
+        for path, original in self._originals.items():
+            change = self.draft.get(path, Change(original, original))
+            if change.new is None:
+                wanted.pop(path, None)
+                continue
+            wanted[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
+            wanted |= dict.fromkeys(parents(path), Folder())
+        return wanted
+
+    def _mode(self, path: str) -> int:
+        file = self.snapshot.tree.files.get(path)
+        return file.mode if file else 0o644
+
+    def _restore(self) -> None:
+        # Python trusts bytecode whose source has the same size and second, as quick edits often do.
+        for path in map(PurePosixPath, self._mirror.make(self._wanted())):
+            if path.suffix == ".py":
+                for file in self._bytecode_in([str(path.parent)]):
+                    if file.name.startswith(f"{path.stem}."):
+                        remove(file)
+
+    def _bytecode_in(self, folders: Iterable[str]) -> list[Path]:
+        prefixed = self.bytecode.joinpath(*self.seen_at.parts[1:])
+        caches = [cache for folder in folders for cache in (self.path / folder / BYTECODE, prefixed / folder)]
+        real = [cache for cache in caches if cache.is_dir() and cache.resolve() == cache]
+        return [file for cache in real for file in cache.iterdir() if file.suffix == ".pyc"]
+
+    def _harvest(self, since_ns: int) -> tuple[Draft, Harvest]:
+        found = dict(self._mirror.walk(enter=self._may_hold_work))
+        folders = [path for path, status in found.items() if stat.S_ISDIR(status.st_mode)]
+        for file in self._bytecode_in([".", *folders]):
+            if file.lstat().st_ctime_ns >= since_ns:
+                remove(file)  # it would outlive the command, and need not match its source
+        files = {path: status for path, status in found.items() if stat.S_ISREG(status.st_mode)}
+        touched = {path for path, status in files.items() if not self._mirror.is_untouched(path, status)}
+        touched |= set(self.paths) - found.keys()
+        touched -= self.snapshot.ignores.among(touched - self.draft.keys())
+        changes = {path: self._change(path, files.get(path)) for path in sorted(touched)}
+        dropped = [path for path, change in changes.items() if change is None]
+        kept = Draft({path: change for path, change in changes.items() if change})
+        if len(kept) > MAX_HARVESTED_FILES:
+            return self.draft, Harvest((), (*kept, *dropped))
+        draft = self.draft
+        for path, change in kept.items():
+            draft = draft.then(path, change)
+        return draft, Harvest(tuple(kept), tuple(dropped))
+
+    def _may_hold_work(self, folder: str) -> bool:
+        name = PurePosixPath(folder).name
+        return name not in CACHES and name != ".git" and not is_environment(self.path / folder)
+
+    def _change(self, path: str, status: os.stat_result | None) -> Change | None:
+        """None for what cannot be offered as a diff."""
+        if self.snapshot.is_borrowed(path) or (status and status.st_size > MAX_HARVESTED_SIZE):
+            return None
+        try:
+            before, after = self._before_command(path), (self.path / path).read_bytes() if status else None
+            for data in (before, after) if before != after else ():
+                Text.decode(data or b"", path)
+        except (OSError, NotTextError):
+            return None
+        was_executable = self.draft[path].executable if path in self.draft else None
+        if was_executable is None:
+            was_executable = bool(self._mode(path) & stat.S_IXUSR)
+        executable = bool(status.st_mode & stat.S_IXUSR) if status else was_executable
+        return Change(before, after, None if executable == was_executable else executable)
+
+    def _before_command(self, path: str) -> bytes | None:
+        if path in self.draft:
+            return self.draft[path].new
+        if path in self._originals or path not in self.snapshot.tree.files:
+            return self._originals.get(path)
+        on_disk = self.snapshot.root / path
+        if signature(on_disk.stat()) != self.snapshot.tree.files[path].signature:
+            raise OSError("saved since the snapshot, so a diff against it would take back the user's typing")
+        return on_disk.read_bytes()
+
+
+def _relocated(root: Path, path: str, target: str) -> str:
+    """The target for a link's copy: in the shadow if it was in the project, and otherwise the same place."""
+    folder = (root / path).parent
+    absolute = Path(os.path.normpath(folder / target))
+    return os.path.relpath(absolute, folder) if absolute.is_relative_to(root) else str(absolute)

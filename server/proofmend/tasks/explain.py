@@ -1,0 +1,28 @@
+"""The evidence alone."""
+
+from collections.abc import Sequence
+
+from proofmend.checks.blockers import blocker
+from proofmend.checks.brief import write_brief
+from proofmend.checks.evidence import original_sources
+from proofmend.checks.reproduce import reproduce
+from proofmend.checks.runner import USAGE_ERROR
+from proofmend.core.cancel import off_loop
+from proofmend.core.events import Started
+from proofmend.core.words import listed
+from proofmend.tasks.outcome import Outcome
+from proofmend.tasks.turn import Turn
+
+
+async def explain(turn: Turn, selectors: Sequence[str]) -> Outcome:
+    turn.emit(Started("explain", str(turn.root), tuple(selectors)))
+    async with turn.runner(selectors) as runner:
+        found = await reproduce(runner, selectors, turn.emit)
+        if not (evidence := found.evidence).causes:
+            advice = f"{listed(found.unsteady)} failed once and then passed." if found.unsteady else "Nothing fails."
+            return Outcome(baseline=found.run, advice=advice)
+        blocked = await blocker(evidence.causes[0], evidence, runner)
+        if blocked and evidence.causes[0].failure.kind == USAGE_ERROR:
+            raise blocked
+        brief = await off_loop(write_brief, evidence, original_sources(runner.shadow))
+        return Outcome(baseline=found.run, evidence=evidence, brief=brief.text, advice=str(blocked or ""))

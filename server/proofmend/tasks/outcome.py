@@ -1,0 +1,66 @@
+"""How a task ended, for front ends to show."""
+
+from dataclasses import dataclass
+
+from proofmend.checks.evidence import Evidence
+from proofmend.checks.run import Run
+from proofmend.core.errors import ProofmendError
+from proofmend.core.usage import Usage
+from proofmend.core.verdict import Tally, Verdict
+from proofmend.tasks.proposal import Proposal
+from proofmend.tasks.turn import Turn
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict | None = None
+    proposal: Proposal | None = None
+    """Also one that is not worth offering, so that the user can see what was tried."""
+    baseline: Run | None = None
+    """The tests as they ran without any draft."""
+    evidence: Evidence | None = None
+    brief: str = ""
+    advice: str = ""
+    """The next step, when there is nothing to offer."""
+
+
+def as_json(
+    turn: Turn | None, outcome: Outcome, applied: bool = False, error: ProofmendError | None = None
+) -> dict[str, object]:
+    """The public form of an outcome. It has the same fields whatever the task, and however it ended."""
+    verdict, proposal = outcome.verdict, outcome.proposal
+    tally, usage = verdict.tests if verdict else Tally(), turn.usage if turn else Usage()
+    if not verdict and (run := outcome.baseline):
+        tally = Tally(failing=tuple(result.id for result in run.failed), ran=run.ran, collected=len(run.selected))
+    suspects = outcome.evidence.suspects if outcome.evidence else []
+    record: dict[str, object] = {
+        "id": turn.conversation if turn else None,
+        "verdict": verdict.status.value if verdict else None,
+        "reasons": list(verdict.reasons) if verdict else [],
+        "notes": list(verdict.notes) if verdict else [],
+        "notices": [notice.text for notice in turn.notices] if turn else [],
+        "summary": proposal.summary if proposal else "",
+        "advice": outcome.advice,
+        "diff": proposal.diff if proposal else "",
+        "applied": applied,
+        "tests": {
+            "fixed": list(tally.fixed),
+            "failing": list(tally.failing),
+            "broken": list(tally.broken),
+            "failed_before": list(tally.failed_before),
+            "ran": tally.ran,
+            "collected": tally.collected,
+        },
+        "usage": {
+            "calls": usage.calls,
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+            "cost": None if usage.estimated else round(usage.dollars, 6),
+            "estimated_cost": round(usage.dollars, 6),
+        },
+        "suspects": [{"file": s.file, "function": s.function, "line": s.line, "why": list(s.why)} for s in suspects],
+        "brief": outcome.brief,
+    }
+    if error:
+        record["error"] = {"code": error.code, "message": str(error), "next_step": error.next_step}
+    return record

@@ -1,0 +1,93 @@
+"""A proposal's life: offered, brought up to date with what the user has typed since, and answered."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from proofmend.checks.changes import uncommitted_changes
+from proofmend.checks.judge import Judge
+from proofmend.core.cancel import off_loop
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Answered, Notice, Proposed
+from proofmend.core.verdict import Status, Verdict
+from proofmend.core.words import listed
+from proofmend.tasks.turn import Turn
+from proofmend.workspace.apply import apply_draft
+from proofmend.workspace.diff import unified_diff
+from proofmend.workspace.draft import Draft
+
+_MOST_MERGES = 3
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: str
+    draft: Draft
+    verdict: Verdict
+    """It holds for this exact draft."""
+    summary: str
+    targets: tuple[str, ...]
+
+    @cached_property
+    def diff(self) -> str:
+        return unified_diff(self.draft)
+
+    @property
+    def is_worth_offering(self) -> bool:
+        """A failed draft is, when it mends some tests and breaks none."""
+        tests = self.verdict.tests
+        return self.verdict.status != Status.FAILED or bool(tests.fixed and not tests.broken)
+
+
+def propose(turn: Turn, draft: Draft, verdict: Verdict, summary: str, targets: Iterable[str]) -> Proposal:
+    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, tuple(targets))
+    turn.emit(Proposed(proposal.id, summary, proposal.diff, verdict))
+    return proposal
+
+
+def is_current(turn: Turn, proposal: Proposal) -> bool:
+    return all(turn.current(path) == change.base for path, change in proposal.draft.items())
+
+
+async def up_to_date(turn: Turn, proposal: Proposal) -> Proposal:
+    """The proposal itself if its files are unchanged. Otherwise it is merged and tested again, or refused."""
+    for _ in range(_MOST_MERGES):
+        if is_current(turn, proposal):
+            return proposal
+        proposal = await _merged(turn, proposal)
+        turn.emit(Notice(f"The proposal was merged with your latest changes, and tested again ({proposal.verdict})."))
+    raise SetupError("stale", "The files keep changing, so nothing was applied.", "Ask again when they have settled.")
+
+
+async def _merged(turn: Turn, proposal: Proposal) -> Proposal:
+    async with turn.runner(proposal.targets) as runner:
+        if not (draft := await off_loop(proposal.draft.rebased, runner.shadow.original)):
+            raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
+        changes = await off_loop(uncommitted_changes, runner.shadow)
+        verdict = (await Judge(runner, proposal.targets, changes, turn.emit).judge(draft)).verdict
+    if _is_worse(verdict, proposal.verdict):
+        message = f"With your latest changes the proposal is {verdict.status} ({listed(verdict.reasons, 1)})."
+        raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
+    return propose(turn, draft, verdict, proposal.summary, proposal.targets)
+
+
+def _is_worse(new: Verdict, old: Verdict) -> bool:
+    order = list(Status)
+    return (
+        order.index(new.status) < order.index(old.status)
+        or len(new.tests.fixed) < len(old.tests.fixed)
+        or bool(new.tests.broken)
+    )
+
+
+async def apply_on_disk(turn: Turn, proposal: Proposal) -> Proposal:
+    """Returns what was applied, which after a merge is a new proposal."""
+    proposal = await up_to_date(turn, proposal)
+    apply_draft(turn.root, proposal.draft)  # on the loop, so that a cancel comes before all of it or after
+    turn.emit(Answered(proposal.id, "accepted"))
+    return proposal
+
+
+def reject(turn: Turn, proposal: Proposal) -> None:
+    turn.emit(Answered(proposal.id, "rejected"))

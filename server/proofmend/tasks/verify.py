@@ -1,0 +1,66 @@
+"""The verdict on a patch, whoever wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from proofmend.checks.changes import uncommitted_changes
+from proofmend.checks.judge import Judge
+from proofmend.checks.reproduce import reproduce, without_blocked, without_flaky
+from proofmend.checks.runner import Runner, request_for
+from proofmend.core.cancel import off_loop
+from proofmend.core.events import Started
+from proofmend.core.verdict import Status, Verdict
+from proofmend.probe.records import covers, file_of
+from proofmend.tasks.fix import nothing_to_fix
+from proofmend.tasks.outcome import Outcome
+from proofmend.tasks.proposal import propose
+from proofmend.tasks.turn import Turn
+from proofmend.workspace.draft import Draft
+from proofmend.workspace.patch import draft_from_patch
+
+
+async def verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> Outcome:
+    """The targets are those of the named tests that fail without the patch; with none named, all that do."""
+    turn.emit(Started("verify", str(turn.root), tuple(selectors)))
+    async with turn.runner(selectors) as runner:
+        draft = await off_loop(draft_from_patch, patch, runner.shadow.resolve, runner.shadow.original)
+        targets, doubts = await _added_by(draft, selectors, runner), None
+        if (existing := [selector for selector in selectors if selector not in targets]) or not selectors:
+            found = await reproduce(runner, existing, turn.emit)
+            found = await without_flaky(await without_blocked(found, runner, turn.emit), runner, turn.emit)
+            targets += found.evidence.targets
+            # A flaky test that was not named is just one of the suite's, unless nothing else failed.
+            if any(covers(name, test) for name in existing for test in found.unsteady) or (
+                found.unsteady and not targets
+            ):
+                doubts = nothing_to_fix(found)
+        changes = await off_loop(uncommitted_changes, runner.shadow)
+        verdict = (await Judge(runner, targets, changes, turn.emit, also=selectors).judge(draft)).verdict
+        verdict = _qualified(verdict, doubts, bool(targets))
+        return Outcome(verdict, propose(turn, draft, verdict, "", targets))
+
+
+async def _added_by(draft: Draft, selectors: Sequence[str], runner: Runner) -> list[str]:
+    """The named tests that exist only with the patch."""
+    if not (doubtful := [selector for selector in selectors if file_of(selector) in draft]):
+        return []
+    request = replace(request_for(doubtful), select=[])
+    before, after = await runner.run(Draft(), request), await runner.run(draft, request)
+    return [
+        selector
+        for selector in doubtful
+        if not any(covers(selector, test) for test in before.collected)
+        and not before.under(selector)
+        and any(covers(selector, test) for test in after.collected)
+    ]
+
+
+def _qualified(verdict: Verdict, doubts: Verdict | None, had_targets: bool) -> Verdict:
+    if doubts:
+        status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
+        return replace(verdict, status=status, reasons=(*doubts.reasons, *verdict.reasons))
+    if had_targets:
+        return verdict
+    return replace(
+        verdict, notes=(*verdict.notes, "nothing failed without the patch, so it is only shown to do no harm")
+    )

@@ -1,0 +1,84 @@
+"""Tools that find code by its names."""
+
+import ast
+import re
+
+from pydantic import PositiveInt
+
+from proofmend.agent.tool import ToolError
+from proofmend.analysis import ripgrep
+from proofmend.analysis.navigator import Navigator, Place
+from proofmend.analysis.source import Definition, Source
+from proofmend.core.cancel import off_loop
+from proofmend.core.words import cut
+from proofmend.tools.desk import Desk
+from proofmend.tools.reading import show_matches
+
+_MOST_SYMBOLS = 40
+_MOST_REFERENCES = 100
+_MOST_CANDIDATES = 5000
+
+
+async def file_symbols(desk: Desk, path: str) -> str:
+    """List a Python file's classes and functions, with their lines."""
+    path, text = desk.open(path)
+    source = Source(text.content)
+    if error := await off_loop(lambda: source.syntax_error):
+        raise ToolError(f"{path} has a syntax error at line {error.lineno}: {error.msg}")
+    return "\n".join(map(_outline, source.definitions)) or f"{path} defines no class or function."
+
+
+async def find_symbol(desk: Desk, name: str) -> str:
+    """Find the classes, functions and module-level variables whose names contain this."""
+    word = rf"\w*{re.escape(name.rpartition('.')[2])}\w*"
+    pattern = rf"^\s*((async\s+)?def|class)\s+{word}|^{word}\s*(:|=[^=])"
+    matches = await ripgrep.search(desk.shadow.path, pattern, among=_python_files(desk), most=2000, options=["-i"])
+    matches.sort(key=lambda match: name.rpartition(".")[2] not in re.findall(r"\w+", match.text)[:3])
+    more = f"\n(and {len(matches) - _MOST_SYMBOLS} more)" if len(matches) > _MOST_SYMBOLS else ""
+    return show_matches(matches[:_MOST_SYMBOLS]) + more if matches else f"Nothing is named like {name}."
+
+
+async def go_to_definition(desk: Desk, path: str, line: PositiveInt, name: str) -> str:
+    """Find where a name in this line is defined."""
+    _, places = await _definitions(desk, path, line, name)
+    return "\n".join(f"{place.file.as_posix()}:{place.line}: {cut(place.text, 200)}" for place in places)
+
+
+async def find_references(desk: Desk, path: str, line: PositiveInt, name: str) -> str:
+    """Find every use of a name in this line."""
+    navigator, places = await _definitions(desk, path, line, name)
+    word = name.rpartition(".")[2]
+    candidates = await ripgrep.search(
+        desk.shadow.path, word, among=_python_files(desk), most=_MOST_CANDIDATES, options=["-wF"]
+    )
+    found = await off_loop(navigator.references, places, word, candidates)
+    parts = [show_matches(found.sure[:_MOST_REFERENCES])]
+    if found.unsure:
+        parts.append(f"May be the same name:\n{show_matches(found.unsure[:_MOST_REFERENCES])}")
+    if max(len(found.sure), len(found.unsure)) > _MOST_REFERENCES or len(candidates) == _MOST_CANDIDATES:
+        parts.append(f"(partial: at least {len(found.sure)} uses and {len(found.unsure)} possible ones)")
+    return "\n".join(filter(None, parts)) or f"{name} is not used in the project."
+
+
+async def _definitions(desk: Desk, path: str, line: int, name: str) -> tuple[Navigator, list[Place]]:
+    path, text = desk.open(path)
+    word = name.rpartition(".")[2]
+    if word not in re.findall(r"\w+", Source(text.content).text(range(line, line + 1))):
+        raise ToolError(f"{word} is not in line {line} of {path}.")
+    python, shadow = await desk.runner.python(desk.runner.member_for(path)), desk.shadow
+    # An editable install names the project's own folders, and Jedi must find the draft there.
+    sys_path = [shadow.counterpart(folder) for folder in (*python.sys_path, shadow.snapshot.root / "src")]
+    navigator = Navigator(shadow.path, [shadow.path / desk.runner.member_for(path), *sys_path])
+    if not (places := await off_loop(navigator.definitions, path, line, word)):
+        raise ToolError(f"What {word} means here cannot be told without running the code. Try find_symbol or search.")
+    return navigator, places
+
+
+def _python_files(desk: Desk) -> set[str]:
+    return {path for path in desk.shadow.paths if path.endswith((".py", ".pyi"))}
+
+
+def _outline(found: Definition) -> str:
+    node = found.node
+    head = f"class {found.name}" if isinstance(node, ast.ClassDef) else f"def {found.name}({ast.unparse(node.args)})"
+    return f"{found.lines.start}-{found.lines[-1]} {cut(head, 160)}"

@@ -1,0 +1,1 @@
+"""The user's files as values: text, snapshots, drafts and hunks."""

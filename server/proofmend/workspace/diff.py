@@ -1,0 +1,93 @@
+"""A draft as a unified diff that `git apply` takes."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.hunks import Hunk, hunks
+
+CONTEXT = 3
+NO_NEWLINE = b"\\ No newline at end of file\n"
+
+
+def diff_lines(data: bytes) -> list[bytes]:
+    """In a diff only LF ends a line; a CR is part of it."""
+    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+
+
+def unified_diff(draft: Draft) -> str:
+    """Bytes that are not UTF-8 come out as surrogate escapes, so the diff can be encoded back exactly."""
+    # After one file with git's header, git reads a file without it as part of the same patch.
+    git_headers = any(map(_needs_git_header, draft.values()))
+    lines = (line for path, change in draft.items() for line in _file_diff(path, change, git_headers))
+    return b"".join(lines).decode("utf-8", "surrogateescape")
+
+
+def _needs_git_header(change: Change) -> bool:
+    return change.executable is not None or not (change.base or change.new)
+
+
+def _file_diff(path: str, change: Change, git_header: bool) -> Iterator[bytes]:
+    old_name, new_name = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    if git_header:
+        yield b"diff --git %s %s\n" % (old_name, new_name)
+        yield _mode_lines(change)
+    if (change.base or b"") == (change.new or b""):
+        return
+    tab = b"\t" if " " in path else b""
+    yield b"--- %s\n" % (b"/dev/null" if change.base is None else old_name + tab)
+    yield b"+++ %s\n" % (b"/dev/null" if change.new is None else new_name + tab)
+    old = diff_lines(change.base or b"")
+    for group in _groups(hunks(old, diff_lines(change.new or b""))):
+        yield from _group_diff(old, group)
+
+
+def _mode_lines(change: Change) -> bytes:
+    mode, other = (b"100755", b"100644") if change.executable else (b"100644", b"100755")
+    if change.base is None:
+        return b"new file mode %s\n" % mode
+    if change.new is None:
+        return b"deleted file mode %s\n" % mode
+    return b"" if change.executable is None else b"old mode %s\nnew mode %s\n" % (other, mode)
+
+
+def _quoted(name: str) -> bytes:
+    plain = os.fsencode(name)
+    escaped = re.sub(rb'[\x00-\x1f"\\]', lambda match: b"\\%03o" % match[0][0], plain)
+    return plain if escaped == plain else b'"%s"' % escaped
+
+
+def _groups(changes: list[Hunk[bytes]]) -> list[list[Hunk[bytes]]]:
+    groups: list[list[Hunk[bytes]]] = []
+    for hunk in changes:
+        if groups and hunk.start - groups[-1][-1].stop <= 2 * CONTEXT:
+            groups[-1].append(hunk)
+        else:
+            groups.append([hunk])
+    return groups
+
+
+def _group_diff(old: list[bytes], group: list[Hunk[bytes]]) -> Iterator[bytes]:
+    first, last = group[0], group[-1]
+    above, below = min(CONTEXT, first.start), min(CONTEXT, len(old) - last.stop)
+    yield b"@@ -%s +%s @@\n" % (
+        _range(first.start - above, last.stop + below),
+        _range(first.new_start - above, last.new_stop + below),
+    )
+    position = first.start - above
+    for hunk in group:
+        yield from _marked(b" ", old[position : hunk.start])
+        yield from _marked(b"-", old[hunk.start : hunk.stop])
+        yield from _marked(b"+", list(hunk.lines))
+        position = hunk.stop
+    yield from _marked(b" ", old[position : position + below])
+
+
+def _range(start: int, stop: int) -> bytes:
+    return b"%d,%d" % (start + 1 if stop > start else start, stop - start)
+
+
+def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield mark + line if line.endswith(b"\n") else mark + line + b"\n" + NO_NEWLINE

@@ -1,0 +1,67 @@
+"""Asking git about a project, without letting the repository's configuration run a program."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+_TIMEOUT = 30
+
+
+def ignored_now(root: Path) -> frozenset[str] | None:
+    """The ignored files and folders that exist, or None where git has no say over `root`."""
+    found = _paths(_git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    return None if found is None or "." in found else frozenset(found)
+
+
+def would_ignore(root: Path, paths: Iterable[str]) -> set[str]:
+    names = b"\0".join(map(os.fsencode, paths))
+    return set(_paths(_git(root, "check-ignore", "-z", "--stdin", given=names)) or ())
+
+
+def maybe_changed(root: Path) -> list[str] | None:
+    """The files that may differ from the last commit, new ones too, or None where there is no commit."""
+    # To settle a doubtful timestamp git reads the file, through any filter that is configured.
+    filters = _paths(_git(root, "config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"))
+    unset = dict.fromkeys(filters or (), "") | {f"{key.rpartition('.')[0]}.required": "false" for key in filters or ()}
+    command = ("diff-index", "-z", "--name-only", "--relative", "--ignore-submodules", "HEAD", "--")
+    if (changed := _paths(_git(root, *command, config=unset))) is None:
+        return None
+    return changed + (_paths(_git(root, "ls-files", "-z", "--others", "--exclude-standard")) or [])
+
+
+def committed(root: Path, paths: list[str]) -> dict[str, bytes]:
+    """The last commit's version of those of `paths` that it has."""
+    paths = [path for path in paths if "\n" not in path]
+    requests = b"".join(b"HEAD:./%s\n" % os.fsencode(path) for path in paths)
+    output = _git(root, "cat-file", "--batch=%(objecttype) %(objectsize)", given=requests)
+    if not output:
+        return {}
+    contents, position = {}, 0
+    for path in paths:
+        body = output.index(b"\n", position) + 1
+        kind, _, size = output[position : body - 1].rpartition(b" ")
+        position = body + int(size) + 1 if size.isdigit() else body
+        if kind == b"blob":
+            contents[path] = output[body : position - 1]
+    return contents
+
+
+def _paths(output: bytes | None) -> list[str] | None:
+    return None if output is None else [os.fsdecode(name).rstrip("/") for name in output.split(b"\0") if name]
+
+
+def _git(root: Path, *arguments: str, given: bytes = b"", config: dict[str, str] | None = None) -> bytes | None:
+    # Set inside a git hook, GIT_DIR and its kin would point us at another repository.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    settings = {"core.fsmonitor": "false", **(config or {})}
+    env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    try:
+        done = subprocess.run(
+            ["git", "-C", root, *arguments], env=env, input=given, capture_output=True, timeout=_TIMEOUT, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout

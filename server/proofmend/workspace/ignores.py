@@ -1,0 +1,45 @@
+"""Which files are not the user's own work: git's answer, or common sense where there is no git."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from proofmend.workspace import git
+
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
+"""Folders that are never copied and never join a draft, whatever git says."""
+
+_DEFAULTS = ("/build/", "/dist/", "htmlcov/", "*.egg-info/", "*.py[co]", "*.so", "*.log", ".coverage", ".coverage.*")
+
+
+class Ignores:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._from_git = git.ignored_now(root)
+
+    @property
+    def uses_git(self) -> bool:
+        return self._from_git is not None
+
+    def covers(self, path: str, is_folder: bool) -> bool:
+        """For a path that exists, in a folder that is not itself ignored."""
+        if self._from_git is not None:
+            return path in self._from_git
+        return self._spec.match_file(f"{path}/" if is_folder else path)
+
+    def among(self, paths: Collection[str]) -> set[str]:
+        """For any files, also those that do not exist in the project."""
+        cached = {path for path in paths if CACHES.intersection(PurePosixPath(path).parts)}
+        if paths and self.uses_git:
+            return cached | git.would_ignore(self._root, paths)
+        return cached | {path for path in paths if self._spec.match_file(path)}
+
+    @cached_property
+    def _spec(self) -> GitIgnoreSpec:
+        with suppress(OSError, ValueError):
+            own = (self._root / ".gitignore").read_text("utf-8").splitlines()
+            return GitIgnoreSpec.from_lines([*_DEFAULTS, *own])
+        return GitIgnoreSpec.from_lines(_DEFAULTS)

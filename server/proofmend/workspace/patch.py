@@ -1,0 +1,102 @@
+"""Turning someone's unified diff into a draft."""
+
+import os
+from collections.abc import Callable
+
+from proofmend.workspace.diff import diff_lines
+from proofmend.workspace.draft import Change, Draft, Read
+from proofmend.workspace.patch_syntax import FilePatch, PatchError, PatchHunk, parse_patch
+
+
+def draft_from_patch(data: bytes, resolve: Callable[[str], str], read: Read) -> Draft:
+    """`resolve` turns a name from the patch into a path in the project, or refuses it."""
+    draft = Draft()
+
+    def current(path: str) -> bytes | None:
+        return draft[path].new if path in draft else read(path)
+
+    for file in parse_patch(data):
+        source, target = _paths(file, resolve, current)
+        old = current(source) if source else b""
+        if old is None:
+            raise PatchError(f"The patch changes {source}, which is not in the project.", _WRONG_FOLDER)
+        if target and target != source and current(target) is not None:
+            raise PatchError(f"The patch creates {target}, which exists already.", _ALREADY_APPLIED)
+        new = _patched(source or target or "", old, file.hunks)
+        if source and source != target and not file.copies:
+            if target is None and new:
+                raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")
+            draft = draft.then(source, Change(old, None))
+        if target:
+            draft = draft.then(target, Change(current(target), new, file.executable))
+    if not draft:
+        raise PatchError("The patch changes nothing.")
+    return draft
+
+
+_WRONG_FOLDER = "Its paths must be relative to the project's folder (`git diff --relative`)."
+_ALREADY_APPLIED = "If the patch is already applied, take it back first (`git apply -R`)."
+
+
+def _paths(file: FilePatch, resolve: Callable[[str], str], read: Read) -> tuple[str | None, str | None]:
+    """The file that is read and the one that is written."""
+    old, new = file.old, file.new
+    if _has_prefixes(old, new):
+        old, new = (name and name.partition("/")[2] for name in (old, new))
+    if old and new and not (file.renames or file.copies):
+        # `diff -u cart.py.orig cart.py` names two files, but means one.
+        old = new = new if read(resolve(new)) is not None else old
+    return old and resolve(old), new and resolve(new)
+
+
+def _has_prefixes(old: str | None, new: str | None) -> bool:
+    if (old or "a/").startswith("a/") and (new or "b/").startswith("b/"):
+        return True
+    (old_top, _, old_rest), (new_top, _, new_rest) = (old or "").partition("/"), (new or "").partition("/")
+    return bool(old_rest) and old_rest == new_rest and old_top != new_top
+
+
+def _patched(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
+    old = diff_lines(data)
+    bare = [_bare(line) for line in old]
+    new: list[bytes] = []
+    position = drift = 0
+    for hunk in changes:
+        at = _locate(bare, hunk.side(b"-"), hunk.start + drift, position)
+        if at is None:
+            first = os.fsdecode(_bare(next(iter(hunk.side(b"-")), b""))).strip()
+            message = (
+                f"The patch does not apply: {path} does not have the lines expected at {hunk.start + 1} ({first})."
+            )
+            applied = _locate(bare, hunk.side(b"+"), hunk.start, 0) is not None
+            raise PatchError(message, _ALREADY_APPLIED if applied else "Make it again from the files as they are now.")
+        new += old[position:at] + _new_lines(old, at, hunk)
+        position, drift = at + len(hunk.side(b"-")), at - hunk.start
+    return b"".join(new + old[position:])
+
+
+def _bare(line: bytes) -> bytes:
+    return line.rstrip(b"\r\n")
+
+
+def _locate(bare: list[bytes], wanted: list[bytes], near: int, earliest: int) -> int | None:
+    wanted = [_bare(line) for line in wanted]
+    places = sorted(range(earliest, len(bare) - len(wanted) + 1), key=lambda at: abs(at - near))
+    return next((at for at in places if bare[at : at + len(wanted)] == wanted), None)
+
+
+def _new_lines(old: list[bytes], at: int, hunk: PatchHunk) -> list[bytes]:
+    """A patch whose line ends were changed in transit takes those of the file."""
+    expected = hunk.side(b"-")
+    if old[at : at + len(expected)] == expected:
+        return hunk.side(b"+")
+    end = b"\r\n" if old[max(0, min(at, len(old) - 2))].endswith(b"\r\n") else b"\n"
+    lines = []
+    for mark, line in hunk.lines:
+        if mark == b"+":
+            lines.append(_bare(line) + end if line.endswith(b"\n") else line)
+            continue
+        if mark == b" ":
+            lines.append(old[at])
+        at += 1
+    return [line if line.endswith(b"\n") else line + end for line in lines[:-1]] + lines[-1:]

@@ -1,0 +1,138 @@
+"""The project as the user sees it when a turn starts: the disk, plus unsaved buffers."""
+
+import os
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from proofmend.core.errors import SetupError
+from proofmend.core.folders import cache_folder, state_folder
+from proofmend.workspace.ignores import CACHES, Ignores
+
+MAX_FILES = 200_000
+MAX_COPIED_FILE = 16 * 2**20
+MAX_COPIED_DATA_FOLDER = 64 * 2**20
+MAX_COPIED_IGNORED_FILES = 500
+_ALWAYS_BORROWED = frozenset({".git", ".hg", ".jj", ".tox", ".nox", ".pixi", "node_modules"})
+_CLOCK_GRAIN_NS = 2 * 10**9
+
+
+def signature(status: os.stat_result) -> str:
+    """Differs whenever the file may."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_mode}"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    signature: str
+    size: int
+    mode: int
+    ignored: bool
+    settled: bool
+    """False when it was written so lately that a further write could leave the signature as it is."""
+
+
+@dataclass
+class Tree:
+    files: dict[str, File] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+    borrowed: set[str] = field(default_factory=set)
+    """Too large to copy, and not code to mend: environments, history, data. Commands see them read-only."""
+
+    def absorb(self, other: "Tree") -> None:
+        self.files |= other.files
+        self.links |= other.links
+        self.folders |= other.folders
+        self.borrowed |= other.borrowed
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    root: Path
+    tree: Tree
+    buffers: Mapping[str, bytes]
+    ignores: Ignores
+
+    @property
+    def paths(self) -> list[str]:
+        """The user's own files: those that are neither ignored nor borrowed."""
+        return sorted({path for path, file in self.tree.files.items() if not file.ignored} | set(self.buffers))
+
+    def is_borrowed(self, path: str) -> bool:
+        return any(path == top or path.startswith(f"{top}/") for top in self.tree.borrowed)
+
+
+def take_snapshot(root: Path, buffers: Mapping[str, bytes] | None = None) -> Snapshot:
+    """`root` must be resolved. `buffers` holds unsaved files, by their paths in the project."""
+    if Path.home().resolve().is_relative_to(root):
+        message = f"{root} holds your whole home folder, so it cannot be the project."
+        raise SetupError("bad-project", message, "Run this in the project's folder, or name it with --repo.")
+    ignores = Ignores(root)
+    snapshot = Snapshot(root, _Scan(root, ignores).folder(""), {}, ignores)
+    kept = {path: data for path, data in (buffers or {}).items() if not snapshot.is_borrowed(path)}
+    return Snapshot(root, snapshot.tree, kept, ignores)
+
+
+class _TooLargeToCopyError(Exception):
+    """Stops the scan of an ignored folder as soon as it is known that it will be borrowed."""
+
+
+class _Scan:
+    def __init__(self, root: Path, ignores: Ignores) -> None:
+        self._root = root
+        self._ignores = ignores
+        self._ours = {str(cache_folder()), str(state_folder())}
+        self._now = time.time_ns()
+
+    def folder(self, prefix: str, ignored: bool = False) -> Tree:
+        tree = Tree()
+        with os.scandir(self._root / prefix) as entries:
+            for entry in entries:
+                path = prefix + entry.name
+                try:
+                    if entry.is_symlink():
+                        tree.links[path] = os.readlink(entry)
+                    elif entry.is_dir() and entry.name not in CACHES and entry.path not in self._ours:
+                        tree.absorb(self._subfolder(entry, path, ignored))
+                    elif entry.is_file():
+                        self._add_file(tree, entry.stat(), path, ignored)
+                except (FileNotFoundError, PermissionError):
+                    continue  # the user's own test run would not see it either
+                if ignored and len(tree.files) > MAX_COPIED_IGNORED_FILES:
+                    raise _TooLargeToCopyError
+                if len(tree.files) > MAX_FILES:
+                    message = f"{self._root} has more than {MAX_FILES:,} files that are not ignored."
+                    raise SetupError("too-many-files", message, "Add data and build folders to .gitignore.")
+        return tree
+
+    def _subfolder(self, entry: os.DirEntry[str], path: str, in_ignored: bool) -> Tree:
+        borrowed = Tree(borrowed={path})
+        if entry.name in _ALWAYS_BORROWED or is_environment(Path(entry.path)):
+            return borrowed
+        try:
+            tree = self.folder(f"{path}/", in_ignored or self._ignores.covers(path, is_folder=True))
+        except _TooLargeToCopyError:
+            if in_ignored:
+                raise
+            return borrowed
+        has_code = any(name.endswith(".py") and not file.ignored for name, file in tree.files.items())
+        is_large = sum(file.size for file in tree.files.values()) > MAX_COPIED_DATA_FOLDER or len(tree.borrowed) > 16
+        if is_large and not has_code:
+            return borrowed
+        tree.folders.add(path)
+        return tree
+
+    def _add_file(self, tree: Tree, status: os.stat_result, path: str, in_ignored: bool) -> None:
+        if status.st_size > MAX_COPIED_FILE:
+            tree.borrowed.add(path)
+            return
+        ignored = in_ignored or self._ignores.covers(path, is_folder=False)
+        settled = self._now - status.st_ctime_ns > _CLOCK_GRAIN_NS
+        tree.files[path] = File(signature(status), status.st_size, stat.S_IMODE(status.st_mode), ignored, settled)
+
+
+def is_environment(folder: Path) -> bool:
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")

@@ -1,0 +1,77 @@
+"""Text that goes back to exactly the bytes it came from."""
+
+import codecs
+import io
+import re
+import tokenize
+from dataclasses import dataclass
+from typing import Self
+
+from proofmend.core.errors import SetupError
+
+# Python and LSP agree on these three. `str.splitlines` also breaks at form feeds and U+2028.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class NotTextError(SetupError):
+    def __init__(self, message: str, next_step: str = "") -> None:
+        super().__init__("not-text", message, next_step)
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines of `text`, each with its own line end."""
+    return _LINE.findall(text)
+
+
+def with_line_ends(text: str, end: str = "\n") -> str:
+    return _LINE_END.sub(end, text)
+
+
+def line_end_at(text: str, offset: int) -> str:
+    """The line end that new lines at `offset` should have: that line's own, or else the last one before it."""
+    if following := _LINE_END.search(text, offset):
+        return following[0]
+    ends: list[str] = _LINE_END.findall(text)
+    return ends[-1] if ends else "\n"
+
+
+@dataclass(frozen=True)
+class Text:
+    """A file's characters, with their line ends as they are, and the way back to its bytes."""
+
+    content: str
+    encoding: str = "utf-8"
+    bom: bytes = b""
+
+    @classmethod
+    def decode(cls, data: bytes, path: str) -> Self:
+        bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
+        encoding = _BOMS.get(bom) or _declared_encoding(data)
+        try:
+            text = cls(data[len(bom) :].decode(encoding), encoding, bom)
+        except (UnicodeError, LookupError):
+            text = None
+        if "\0" in text.content if text else b"\0" in data:
+            raise NotTextError(f"{path} is a binary file.")
+        if text is None or bom + text.content.encode(encoding) != data:
+            raise NotTextError(f"{path} is not valid {encoding} text.", "Declare its encoding in a coding comment.")
+        return text
+
+    def encode(self, content: str, path: str) -> bytes:
+        """The bytes of this file with `content` in place of its own."""
+        try:
+            return self.bom + content.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            message = f"{path} is encoded as {self.encoding}, which cannot hold {content[error.start]!r}."
+            raise NotTextError(message, "Write that character as an escape.") from None
+
+
+def _declared_encoding(data: bytes) -> str:
+    # Only the comment matters here, and `detect_encoding` would refuse other bytes on its lines.
+    head = b"".join(data[:1024].splitlines(keepends=True)[:2]).decode("ascii", "ignore").encode()
+    try:
+        return tokenize.detect_encoding(io.BytesIO(head).readline)[0]
+    except SyntaxError:
+        return "utf-8"
