@@ -1,25 +1,45 @@
 """The verdict on a draft. Only per-test reports from fresh processes count."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from proofmend.analysis.imports import importers
 from proofmend.analysis.tests import is_test_file
+from proofmend.checks.evidence import Evidence, original_sources
 from proofmend.checks.flakiness import is_flaky
 from proofmend.checks.reach import changed_code_ran, imported_elsewhere, lines_to_watch
 from proofmend.checks.regressions import Comparison, Suite, compare, successors
-from proofmend.checks.review import review
+from proofmend.checks.review import Case, review
 from proofmend.checks.run import Run
 from proofmend.checks.runner import Runner, request_for
 from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Judged, Step
 from proofmend.core.verdict import Status, Tally, Verdict
 from proofmend.core.words import count, listed
-from proofmend.probe.records import EVERYTHING, Request, covers, file_of
+from proofmend.probe.records import EVERYTHING, Failure, Request, covers, file_of
 from proofmend.workspace.draft import Draft
 
 _MOST_REASONS = 8
 _MOST_REPEATED = 20
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a draft is judged against."""
+
+    targets: tuple[str, ...]
+    """They must pass."""
+    changes: Draft
+    """The user's uncommitted ones."""
+    failures: Mapping[str, Failure] = field(default_factory=dict)
+    named: tuple[str, ...] = ()
+    """Further tests that must run, whatever the time budget."""
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self:
+        failures = {r.id: r.failure for cause in evidence.causes for r in cause.results if r.failure}
+        return cls(tuple(evidence.targets), evidence.changes, failures)
 
 
 @dataclass(frozen=True)
@@ -37,15 +57,9 @@ class _Targets:
 
 
 class Judge:
-    """`targets` must pass, and the tests `also` must run. `changes` are the user's uncommitted ones."""
-
-    def __init__(
-        self, runner: Runner, targets: Sequence[str], changes: Draft, emit: Emit, also: Sequence[str] = ()
-    ) -> None:
-        self._files = list(dict.fromkeys(map(file_of, (*targets, *also))))
+    def __init__(self, runner: Runner, goal: Goal, emit: Emit) -> None:
         self._runner = runner
-        self._targets = list(targets)
-        self._changes = changes
+        self._goal = goal
         self._emit = emit
 
     async def judge(self, draft: Draft) -> Judgement:
@@ -54,7 +68,7 @@ class Judge:
         return judgement
 
     async def _judge(self, draft: Draft) -> Judgement:
-        runner, targets = self._runner, self._targets
+        runner, targets = self._runner, self._goal.targets
         self._emit(Step("Testing the draft"))
         repeats = await runner.repeat(draft, targets[:_MOST_REPEATED]) if targets else {}
         may_be_renamed = any(file_of(target) in draft for target in targets)
@@ -82,22 +96,28 @@ class Judge:
         flaky = [test for test in outcome.passing if is_flaky(["passed", *repeats.get(test, ())])]
         doubts = [f"{test} does not pass every time, or not on its own" for test in flaky]
         doubts += [f"{test} failed with the draft, but not every time" for test in comparison.unsteady]
-        doubts += _doubts(draft, after, outcome.passing, suite.request.essential)
-        findings = await off_loop(review, draft, before, after, outcome.passing, self._changes, runner.shadow)
+        doubts += _unfinished(after, suite.request.essential) + imported_elsewhere(draft, after.modules)
+        if not doubts and not await changed_code_ran(runner, draft, after, outcome.passing):
+            doubts.append(f"no passing test ran the changed code in {listed(draft)}")
+        originals = original_sources(runner.shadow)
+        case = Case(draft, before, after, outcome.passing, self._goal.failures, self._goal.changes, originals)
+        findings = await off_loop(review, case)
         return Judgement(_verdict(outcome, comparison, doubts, findings, after), after)
 
     def _suite_request(self, draft: Draft) -> Request:
         """Nearest first: the targets' files and changed tests, then importers of what changed, then the rest."""
         shadow, settings = self._runner.shadow, self._runner.settings
         changed_tests = [path for path, change in draft.items() if is_test_file(path) and change.new is not None]
-        own = [file for file in self._files if not (shadow.path / file).is_dir()]
+        files = dict.fromkeys(map(file_of, (*self._goal.targets, *self._goal.named)))
+        own = [file for file in files if not (shadow.path / file).is_dir()]
         near = importers(draft, filter(is_test_file, shadow.paths), shadow.read)
         return Request(
             first=[*own, *changed_tests, *near],
             essential=list(dict.fromkeys([*own, *changed_tests])),
-            budget=None if settings.full or EVERYTHING in self._targets else settings.regression_budget,
-            trace=self._targets,
+            budget=None if settings.full or EVERYTHING in self._goal.targets else settings.regression_budget,
+            trace=list(self._goal.targets),
             watch=lines_to_watch(draft),
+            trace_imports=not all(path.endswith(".py") for path in draft),  # to see who reads the data
         )
 
 
@@ -108,7 +128,7 @@ def _sort_targets(targets: Sequence[str], run: Run, successors: dict[str, str | 
         if not results:
             outcome.failing[target] = "did not run" if target in run.collected else "is gone"
         for result in results:
-            test = target if covers(result.id, target) else result.id
+            test = target if result.id not in run.collected and covers(result.id, target) else result.id
             if result.outcome == "passed":
                 outcome.passing.append(test)
             elif result.failure:
@@ -123,13 +143,9 @@ def _nothing_fixed(outcome: _Targets, draft: Draft, run: Run) -> Verdict:
     return Verdict(Status.FAILED, (*_told(outcome.failing), *imported_elsewhere(draft, run.modules)), tally)
 
 
-def _doubts(draft: Draft, after: Run, fixed: list[str], essential: Sequence[str]) -> list[str]:
-    unfinished = {file_of(test) for test in after.collected if test not in after.results}.intersection(essential)
-    doubts = [f"the tests in {file} did not finish" for file in sorted(unfinished)]
-    doubts += imported_elsewhere(draft, after.modules)
-    if not doubts and not changed_code_ran(draft, after, fixed):
-        doubts.append(f"no passing test ran the changed code in {listed(draft)}")
-    return doubts
+def _unfinished(after: Run, essential: Sequence[str]) -> list[str]:
+    files = {file_of(test) for test in after.collected if test not in after.results}.intersection(essential)
+    return [f"the tests in {file} did not finish" for file in sorted(files)]
 
 
 def _verdict(outcome: _Targets, comparison: Comparison, doubts: list[str], findings: list[str], after: Run) -> Verdict:

@@ -4,12 +4,14 @@ from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import source_of
 from proofmend.checks.changes import changed_lines
 from proofmend.checks.run import Run
+from proofmend.checks.runner import Runner, request_for
+from proofmend.probe.records import Request
 from proofmend.workspace.draft import Change, Draft
 
 
 def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
     """By file: the lines whose running means that changed code ran."""
-    return {path: _watched(change) for path, change in draft.items() if path.endswith(".py") and change.new}
+    return {path: _watched(change) if path.endswith(".py") else [] for path, change in draft.items()}
 
 
 def _watched(change: Change) -> list[int]:
@@ -30,15 +32,21 @@ def _watched(change: Change) -> list[int]:
     return sorted(watched)
 
 
-def changed_code_ran(draft: Draft, after: Run, fixed: list[str]) -> bool:
+async def changed_code_ran(runner: Runner, draft: Draft, after: Run, fixed: list[str]) -> bool:
     """In a passing test, or at import before one."""
     watched = lines_to_watch(draft)
     passing = [result for result in after.results.values() if result.outcome == "passed"]
-    traces = [*(result.trace for result in passing), *after.import_traces]
-    if passing and any(trace and trace.reaches(watched) for trace in traces):
+    if any(result.trace and result.trace.reaches(watched) for result in passing):
+        return True
+    if passing and not after.import_traces:
+        files = request_for(fixed).collect
+        imports = await runner.run(draft, Request(collect=files, select=[], watch=watched, trace_imports=True))
+        after.import_traces += imports.import_traces
+    traces = [*after.import_traces, *(result.trace for result in passing if result.trace)]
+    if passing and any(trace.reaches(watched) or trace.opened.keys() & draft.keys() for trace in traces):
         return True
     # Deleted code, data and child processes cannot be traced. There, a target that now passes is the proof.
-    untraceable = any(not watched.get(path) for path in draft)
+    untraceable = not all(watched.values())
     return any(untraceable or ((trace := after.results[test].trace) and trace.spawned) for test in fixed)
 
 

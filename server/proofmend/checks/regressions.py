@@ -33,7 +33,7 @@ class Suite:
     async def run(self, draft: Draft, select: Sequence[str] | None = None) -> Run:
         request = self.request
         if select is not None:
-            request = replace(request, select=list(select), budget=None, watch=None, trace=[])
+            request = replace(request, select=list(select), budget=None, watch=None, trace=[], trace_imports=False)
         run = await self.runner.run(draft, request)
         reached = {file_of(test) for test in (*run.collected, *run.results)}
         if outside := [file for file in request.essential if not any(covers(file, other) for other in reached)]:

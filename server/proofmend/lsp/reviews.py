@@ -55,7 +55,7 @@ class Reviews:
         for review in self._waiting.values():
             proposal = review.proposal
             if path == review.document or path in (
-                review.root / f for f in (*proposal.draft, *map(file_of, proposal.targets))
+                review.root / f for f in (*proposal.draft, *map(file_of, proposal.goal.targets))
             ):
                 actions.append(action(f"Accept proposal ({proposal.verdict})", ACCEPT, {"id": proposal.id}))
                 actions.append(action("Reject proposal", REJECT, {"id": proposal.id}))
@@ -151,7 +151,7 @@ class Reviews:
     async def _test_what_was_accepted(self, review: Review) -> None:
         turn = review.work.turn
         turn.emit(Answered(review.proposal.id, "partly accepted"))
-        files = list(dict.fromkeys(map(file_of, review.proposal.targets)))
+        files = list(dict.fromkeys(map(file_of, review.proposal.goal.targets)))
         run = await review.work.run("Testing what was accepted", run_tests(turn, files))
         await self._board.record(review.root, run.results.values(), files)
         text = (

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import time
 from collections.abc import Generator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from json import dumps, load
 from os import write  # bound now, since tests patch these modules
 from pathlib import Path
@@ -63,8 +63,8 @@ class Probe:
         self._report = os.open(request.report, os.O_WRONLY | os.O_APPEND)
         self._pid = os.getpid()
         self._clock = time.monotonic  # an attribute, where libraries that freeze time do not look
-        self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch else None
-        self._watching = bool(request.watch)
+        self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch is not None else None
+        self._watching = request.watch is not None
         self._deselected: list[str] = []
         self._reports: list[pytest.TestReport] = []
         self._failure: Failure | None = None
@@ -72,7 +72,7 @@ class Probe:
 
     def _emit(self, record: Began | Collected | Result | Tried | Ended) -> None:
         if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
-            write(self._report, f"{type(record).__name__} {dumps(asdict(record))}\n".encode())
+            write(self._report, f"{type(record).__name__} {dumps(record, default=vars)}\n".encode())
 
     def _id(self, node: pytest.Item | pytest.Collector) -> str:
         _, separator, rest = node.nodeid.partition("::")
@@ -84,7 +84,7 @@ class Probe:
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
         options.override(early_config.known_args_namespace)
         folder = self._project.name(os.getcwd())
-        if self._tracer and self._watching:
+        if self._tracer and self._request.trace_imports:
             self._tracer.start()
         with alarm(self._request.timeout):
             outcome = yield
@@ -128,7 +128,7 @@ class Probe:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         request = self._request
-        trace = self._tracer.stop() if self._tracer and self._watching else None
+        trace = self._tracer.stop() if self._tracer and request.trace_imports else None
         items = {self._id(item): item for item in session.items}
         tests = selected(list(items), request)
         self._emit(Collected(list(items), tests, self._deselected, trace))
@@ -160,8 +160,8 @@ class Probe:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         finally:
             trace = tracer.stop() if tracer else None
-        result = self._result(test, item, trace)
-        if trace and result.outcome == "passed" and trace.reaches(self._request.watch or {}):
+        result, watch = self._result(test, item, trace), self._request.watch or {}
+        if trace and result.outcome == "passed" and (trace.reaches(watch) or not any(watch.values())):
             self._watching = False
         self._emit(result)
         return result.outcome

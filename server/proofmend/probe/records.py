@@ -63,6 +63,8 @@ class Request:
     """The tests whose executed lines are reported."""
     watch: dict[str, list[int]] | None = None
     """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
+    trace_imports: bool = False
+    """Trace start-up and collection too, which is slow on a large suite."""
     trials: Trials | None = None
     timeout: float = math.inf
     """For one test. The runner lowers it to the user's setting."""
@@ -110,6 +112,8 @@ class Trace:
     """By file: each line that ran, with its place in time when it last did."""
     entries: dict[str, list[int]] = field(default_factory=dict)
     """By file: the first lines of the functions that the test's own file called."""
+    opened: dict[str, list[str]] = field(default_factory=dict)
+    """By data file: the project's files whose code opened it. An empty name stands for a pytest plugin."""
     spawned: bool = False
     """It started a process, in which nothing is traced."""
 

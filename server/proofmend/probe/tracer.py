@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 import threading
 from collections.abc import Collection
+from contextlib import suppress
+from os import fsdecode
+from os.path import abspath
+from traceback import walk_stack
 from types import FrameType
 from typing import Any, Callable
 
@@ -13,7 +19,7 @@ from .records import Trace
 
 _MOST_EVENTS = 2_000_000
 """After this many lines, each call records only its first, so that a heavy test still ends in time."""
-_SPAWNS = frozenset({"subprocess.Popen", "os.fork", "os.posix_spawn", "os.spawn", "os.system"})
+_SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
 
 
 class Tracer:
@@ -22,17 +28,21 @@ class Tracer:
         self._only = only
         self._lines: dict[str, dict[int, int]] = {}
         self._entries: dict[str, set[int]] = {}
+        self._opened: dict[str, set[str]] | None = None
         self._recorders: dict[str, Callable[..., Any] | None] = {}
         self._test_file = ""
         self._time = 0
         self._spawned = False
         self._previous: Any = None
-        sys.addaudithook(self._audit)
+        self._children_time = 0.0
+        if only and not all(path.endswith(".py") for path in only):
+            sys.addaudithook(self._audit)  # it slows everything and cannot be removed, so only when data has changed
 
     def start(self, test_file: str = "") -> None:
         for lines in self._lines.values():
             lines.clear()
         self._entries, self._test_file, self._time, self._spawned = {}, test_file, 0, False
+        self._opened, self._children_time = {}, sum(os.times()[2:4])
         self._previous = sys.gettrace()
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
@@ -40,14 +50,21 @@ class Tracer:
     def stop(self) -> Trace:
         sys.settrace(self._previous)
         threading.settrace(self._previous)
-        # multiprocessing starts its workers without an audit event.
-        spawned = self._spawned or any(name.startswith("multiprocessing.popen_") for name in list(sys.modules))
+        spawned = self._spawned or sum(os.times()[2:4]) > self._children_time
         lines = {file: sorted(lines.copy().items()) for file, lines in self._lines.copy().items() if lines}
-        return Trace(lines, {file: sorted(starts) for file, starts in self._entries.copy().items()}, spawned)
+        entries = {file: sorted(starts) for file, starts in self._entries.copy().items()}
+        opened, self._opened = self._opened or {}, None
+        return Trace(lines, entries, {file: sorted(readers) for file, readers in opened.items()}, spawned)
 
-    def _audit(self, event: str, arguments: object) -> None:
-        if event in _SPAWNS:
-            self._spawned = True
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and self._opened is not None and type(arguments[0]) is not int:
+            with suppress(Exception):  # an error here would be raised by the test's own `open`
+                self._note_opened(self._opened, abspath(fsdecode(arguments[0])))
+
+    def _note_opened(self, opened: dict[str, set[str]], filename: str) -> None:
+        if not filename.endswith((".py", ".pyc")) and (path := self._project.relative(filename)):
+            callers = (self._project.relative(frame.f_code.co_filename) for frame, _ in walk_stack(sys._getframe()))
+            opened.setdefault(path, set()).add(next(filter(None, callers), ""))
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         filename = frame.f_code.co_filename
@@ -55,13 +72,24 @@ class Tracer:
             recorder = self._recorders[filename]
         except KeyError:
             recorder = self._recorders[filename] = self._recorder(filename)
+        if recorder is None:
+            return None
         caller = frame.f_back
-        if recorder and caller and self._project.relative(caller.f_code.co_filename) == self._test_file:
+        if (
+            caller
+            and self._project.relative(filename)
+            and self._project.relative(caller.f_code.co_filename) == self._test_file
+        ):
             self._entries.setdefault(self._project.name(filename), set()).add(frame.f_code.co_firstlineno)
         return recorder
 
+    def _on_spawner_line(self, frame: FrameType, event: str, argument: object) -> None:
+        self._spawned |= frame.f_code.co_name in ("_execute_child", "start", "submit")
+
     def _recorder(self, filename: str) -> Callable[..., Any] | None:
         path = self._project.relative(filename)
+        if path is None and _SPAWNERS.search(filename):
+            return self._on_spawner_line
         if path is None or (self._only is not None and path not in self._only):
             return None
         lines = self._lines.setdefault(path, {})

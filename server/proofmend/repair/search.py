@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from proofmend.analysis.imports import importers
 from proofmend.analysis.tests import is_test_file
 from proofmend.checks.evidence import Cause, Evidence, original_sources
-from proofmend.checks.judge import Judge
+from proofmend.checks.judge import Goal, Judge
 from proofmend.checks.runner import Runner, request_for
 from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Step
@@ -126,7 +126,7 @@ class _Searcher:
     async def verdict(self, candidates: list[Candidate], targets: list[str]) -> Verdict:
         key = (tuple(candidates), frozenset(targets))
         if key not in self._verdicts:
-            judge = Judge(self._runner, targets, self._evidence.changes, self._emit)
+            judge = Judge(self._runner, replace(Goal.of(self._evidence), targets=tuple(targets)), self._emit)
             self._verdicts[key] = (await judge.judge(draft_of(candidates, self._runner.shadow))).verdict
         return self._verdicts[key]
 

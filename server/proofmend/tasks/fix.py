@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from proofmend.checks.brief import write_brief
 from proofmend.checks.evidence import original_sources
-from proofmend.checks.judge import Judge
+from proofmend.checks.judge import Goal, Judge
 from proofmend.checks.reproduce import Reproduction, reproduce, without_blocked, without_flaky
 from proofmend.checks.runner import Runner
 from proofmend.core.cancel import off_loop
@@ -53,11 +53,11 @@ def nothing_to_fix(found: Reproduction) -> Verdict:
 
 
 async def _mend(turn: Turn, runner: Runner, found: Reproduction, model: Model | None) -> Outcome:
-    evidence = found.evidence
+    evidence, goal = found.evidence, Goal.of(found.evidence)
     brief = await off_loop(write_brief, evidence, original_sources(runner.shadow))
     outcome = Outcome(baseline=found.run, evidence=evidence, brief=brief.text)
     if model:
-        judge = Judge(runner, evidence.targets, evidence.changes, turn.emit)
+        judge = Judge(runner, goal, turn.emit)
         attempt = await mend_with_model(turn, model, runner, judge, evidence, brief)
     else:
         repair = await search(runner, evidence, turn.emit)
@@ -67,6 +67,4 @@ async def _mend(turn: Turn, runner: Runner, found: Reproduction, model: Model | 
         tally = Tally(failing=tuple(evidence.targets), ran=found.run.ran, collected=len(found.run.selected))
         return replace(outcome, verdict=Verdict(Status.FAILED, attempt.remarks, tally))
     verdict = replace(attempt.verdict, notes=(*attempt.verdict.notes, *attempt.remarks))
-    return replace(
-        outcome, verdict=verdict, proposal=propose(turn, attempt.draft, verdict, attempt.summary, evidence.targets)
-    )
+    return replace(outcome, verdict=verdict, proposal=propose(turn, attempt.draft, verdict, attempt.summary, goal))

@@ -1,12 +1,11 @@
 """A proposal's life: offered, brought up to date with what the user has typed since, and answered."""
 
 import secrets
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from proofmend.checks.changes import uncommitted_changes
-from proofmend.checks.judge import Judge
+from proofmend.checks.judge import Goal, Judge
 from proofmend.core.cancel import off_loop
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Answered, Notice, Proposed
@@ -27,7 +26,7 @@ class Proposal:
     verdict: Verdict
     """It holds for this exact draft."""
     summary: str
-    targets: tuple[str, ...]
+    goal: Goal
 
     @cached_property
     def diff(self) -> str:
@@ -40,8 +39,8 @@ class Proposal:
         return self.verdict.status != Status.FAILED or bool(tests.fixed and not tests.broken)
 
 
-def propose(turn: Turn, draft: Draft, verdict: Verdict, summary: str, targets: Iterable[str]) -> Proposal:
-    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, tuple(targets))
+def propose(turn: Turn, draft: Draft, verdict: Verdict, summary: str, goal: Goal) -> Proposal:
+    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, goal)
     turn.emit(Proposed(proposal.id, summary, proposal.diff, verdict))
     return proposal
 
@@ -61,15 +60,15 @@ async def up_to_date(turn: Turn, proposal: Proposal) -> Proposal:
 
 
 async def _merged(turn: Turn, proposal: Proposal) -> Proposal:
-    async with turn.runner(proposal.targets) as runner:
+    async with turn.runner(proposal.goal.targets) as runner:
         if not (draft := await off_loop(proposal.draft.rebased, runner.shadow.original)):
             raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
-        changes = await off_loop(uncommitted_changes, runner.shadow)
-        verdict = (await Judge(runner, proposal.targets, changes, turn.emit).judge(draft)).verdict
+        goal = replace(proposal.goal, changes=await off_loop(uncommitted_changes, runner.shadow))
+        verdict = (await Judge(runner, goal, turn.emit).judge(draft)).verdict
     if _is_worse(verdict, proposal.verdict):
         message = f"With your latest changes the proposal is {verdict.status} ({listed(verdict.reasons, 1)})."
         raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
-    return propose(turn, draft, verdict, proposal.summary, proposal.targets)
+    return propose(turn, draft, verdict, proposal.summary, goal)
 
 
 def _is_worse(new: Verdict, old: Verdict) -> bool:

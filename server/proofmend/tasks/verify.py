@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from proofmend.checks.changes import uncommitted_changes
-from proofmend.checks.judge import Judge
+from proofmend.checks.judge import Goal, Judge
 from proofmend.checks.reproduce import reproduce, without_blocked, without_flaky
 from proofmend.checks.runner import Runner, request_for
 from proofmend.core.cancel import off_loop
@@ -24,20 +24,21 @@ async def verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> Outcome:
     turn.emit(Started("verify", str(turn.root), tuple(selectors)))
     async with turn.runner(selectors) as runner:
         draft = await off_loop(draft_from_patch, patch, runner.shadow.resolve, runner.shadow.original)
-        targets, doubts = await _added_by(draft, selectors, runner), None
-        if (existing := [selector for selector in selectors if selector not in targets]) or not selectors:
+        added, doubts = await _added_by(draft, selectors, runner), None
+        existing = [selector for selector in selectors if selector not in added]
+        if selectors and not existing:
+            goal = Goal((), await off_loop(uncommitted_changes, runner.shadow))
+        else:
             found = await reproduce(runner, existing, turn.emit)
             found = await without_flaky(await without_blocked(found, runner, turn.emit), runner, turn.emit)
-            targets += found.evidence.targets
+            goal = Goal.of(found.evidence)
             # A flaky test that was not named is just one of the suite's, unless nothing else failed.
-            if any(covers(name, test) for name in existing for test in found.unsteady) or (
-                found.unsteady and not targets
-            ):
+            if found.unsteady and (not goal.targets or set(found.unsteady) & set(selectors)):
                 doubts = nothing_to_fix(found)
-        changes = await off_loop(uncommitted_changes, runner.shadow)
-        verdict = (await Judge(runner, targets, changes, turn.emit, also=selectors).judge(draft)).verdict
-        verdict = _qualified(verdict, doubts, bool(targets))
-        return Outcome(verdict, propose(turn, draft, verdict, "", targets))
+        goal = replace(goal, targets=(*goal.targets, *added), named=tuple(selectors))
+        verdict = (await Judge(runner, goal, turn.emit).judge(draft)).verdict
+        verdict = _qualified(verdict, doubts, bool(goal.targets))
+        return Outcome(verdict, propose(turn, draft, verdict, "", goal))
 
 
 async def _added_by(draft: Draft, selectors: Sequence[str], runner: Runner) -> list[str]:

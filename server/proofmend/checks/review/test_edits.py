@@ -1,0 +1,120 @@
+"""Telling new tests beside the old ones from changes to the old ones."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from proofmend.analysis.source import FunctionNode, Source
+
+Finding = tuple[str, int]
+
+# Names that act on every test around them, though no test mentions them.
+_AMBIENT = ("pytest", "setup", "teardown", "load_tests", "collect_ignore", "__", "assert", "fail", "run", "maxdiff")
+_PLAIN_VALUES = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.JoinedStr, ast.BinOp, ast.Name, ast.Call)
+
+
+def first_change_to_tests(old: Source, new: Source) -> Finding | None:
+    taken = {word for node in ast.walk(old.tree) for word in _words(node)}
+    return next(_changes(_split_imports(old.tree.body), _split_imports(new.tree.body), taken), None)
+
+
+def _changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt], taken: set[str]) -> Iterator[Finding]:
+    waiting = [statement for statement in old if not _is_docstring(statement)]
+    for statement in (statement for statement in new if not _is_docstring(statement)):
+        earlier = next((other for other in waiting if _identity(other) == _identity(statement)), None)
+        if earlier is None:
+            own = {word for other in old if (word := getattr(other, "name", None))}
+            if not _is_harmless(statement, taken, own):
+                yield "code that existing tests depend on", statement.lineno
+            continue
+        waiting.remove(earlier)
+        if (
+            isinstance(earlier, ast.ClassDef)
+            and isinstance(statement, ast.ClassDef)
+            and _head(earlier) == _head(statement)
+        ):
+            yield from _changes(earlier.body, statement.body, taken)
+        elif not _is_same_or_has_more_cases(earlier, statement):
+            yield f"the existing {_called(statement)}", _first_difference(earlier, statement)
+    for statement in waiting:
+        yield f"the existing {_called(statement)}, which is gone or renamed", statement.lineno
+
+
+def _identity(statement: ast.stmt) -> str:
+    if isinstance(statement, ast.Assign):
+        return ast.dump(statement.targets[0])
+    return getattr(statement, "name", None) or ast.dump(statement)
+
+
+def _called(statement: ast.stmt) -> str:
+    name = getattr(statement, "name", None)
+    return f"`{ast.unparse(statement)[:60]}`" if name is None else f"test {name}" if name.startswith("test") else name
+
+
+def _head(node: ast.ClassDef) -> list[str]:
+    return [ast.dump(part) for part in (*node.bases, *node.keywords, *node.decorator_list)]
+
+
+def _first_difference(old: ast.stmt, new: ast.stmt) -> int:
+    known = {ast.dump(statement) for statement in getattr(old, "body", ())}
+    return next((s.lineno for s in getattr(new, "body", ()) if ast.dump(s) not in known), new.lineno)
+
+
+def _is_same_or_has_more_cases(old: ast.AST, new: ast.AST) -> bool:
+    """Further rows at the end of a `parametrize` table are new tests."""
+    if isinstance(old, FunctionNode) and isinstance(new, FunctionNode):
+        parts = [[ast.dump(part) for part in (f.args, *f.body) if not _is_docstring(part)] for f in (old, new)]
+        decorators = zip(old.decorator_list, new.decorator_list, strict=False)
+        same = type(old) is type(new) and parts[0] == parts[1] and len(old.decorator_list) == len(new.decorator_list)
+        return same and all(_is_same_or_has_more_cases(a, b) for a, b in decorators)
+    match old, new:
+        case (
+            ast.Call(ast.Attribute(attr="parametrize"), [names, ast.List(rows) | ast.Tuple(rows)], []),
+            ast.Call(ast.Attribute(attr="parametrize"), [same_names, ast.List(more) | ast.Tuple(more)], []),
+        ):
+            remaining = map(ast.dump, more)
+            return ast.dump(names) == ast.dump(same_names) and all(ast.dump(row) in remaining for row in rows)
+    return ast.dump(old) == ast.dump(new)
+
+
+def _is_harmless(statement: ast.stmt, taken: set[str], siblings: set[str]) -> bool:
+    """It gives a new name a meaning, and does nothing else."""
+    match statement:
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+            decorators = " ".join(map(ast.unparse, statement.decorator_list))
+            if "autouse" in decorators or "name=" in decorators:
+                return False
+            if name.lower().startswith("test"):
+                return name not in siblings
+        case ast.Import([alias]) | ast.ImportFrom(names=[alias]):
+            name = alias.asname or alias.name.partition(".")[0]
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), value=value):
+            if not isinstance(value, _PLAIN_VALUES) or any(
+                word in ast.unparse(statement) for word in ("setattr", "patch")
+            ):
+                return False
+        case _:
+            return False
+    is_ambient = name.lower().startswith(_AMBIENT) and not isinstance(statement, ast.Import | ast.ImportFrom)
+    return name not in taken and name != "*" and not is_ambient
+
+
+def _words(node: ast.AST) -> list[str]:
+    return [word for key in ("id", "arg", "attr") if isinstance(word := getattr(node, key, None), str)]
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and ">>>" not in str(node.value.value)
+
+
+def _split_imports(body: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """One name to a statement, so that a further name is an addition."""
+    split: list[ast.stmt] = []
+    for statement in body:
+        if isinstance(statement, ast.Import):
+            split += [ast.copy_location(ast.Import([name]), statement) for name in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            singles = (ast.ImportFrom(statement.module, [name], statement.level) for name in statement.names)
+            split += [ast.copy_location(single, statement) for single in singles]
+        else:
+            split.append(statement)
+    return split
