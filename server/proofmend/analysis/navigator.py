@@ -14,6 +14,7 @@ from typing import Any
 
 from proofmend.analysis.ripgrep import Match
 from proofmend.analysis.source import source_of
+from proofmend.core.folders import cache_folder
 
 _REFERENCE_SECONDS = 20
 _JEDI = threading.Lock()  # it is not thread-safe
@@ -64,7 +65,7 @@ class Navigator:
     def _uses(self, path: str, name: str) -> list[Any]:
         import jedi  # slow to import, and most fixes never need it
 
-        jedi.settings.fast_parser = False  # it patches cached trees in place, and drafts come and go quickly
+        jedi.settings.cache_directory = cache_folder("jedi")
         project = jedi.Project(self._folder, sys_path=list(map(str, self._sys_path)))
         code = source_of((self._folder / path).read_bytes()).content
         script = jedi.Script(code, path=self._folder / path, project=project, environment=jedi.InterpreterEnvironment())

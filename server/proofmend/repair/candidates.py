@@ -1,5 +1,6 @@
 """The slips at a cause's suspects, as changes that can be tried."""
 
+import ast
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from proofmend.repair.vocabulary import Vocabulary
 from proofmend.workspace.text import split_lines
 
 MOST_SUSPECTS = 12
+TOP_SUSPECTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +61,21 @@ class Candidate:
             lines += [line.strip() for line in (fresh[-1:] if edit.text[:1] in "\r\n" and edit.text else fresh[:1])]
         return list(dict.fromkeys(lines))
 
-    def controls(self) -> list["Candidate"]:
-        """The same branch, made always and never to be taken.
+    def controls(self, strict: bool) -> list["Candidate"]:
+        """Changes that plainly disable something in the same place.
 
-        If one of them passes too, the tests cannot tell this candidate from disabling the branch.
+        If one of them passes too, the tests cannot tell this candidate from it. The `strict` ones
+        are for code that many passing tests already run, and so deserves more doubt.
         """
-        condition = self.site.condition_of(self.slip.node)
-        if condition is None or self.slip.inverts or self.slip.oddness <= Oddness.TELLING:
+        site, node = self.site, self.slip.node
+        if self.slip.oddness <= Oddness.TELLING:
             return []
-        return [
-            Candidate(self.site, replace(self.slip, edits=self.site.replace(condition, b))) for b in ("True", "False")
-        ]
+        edits = []
+        if (condition := site.condition_of(node)) and strict == self.slip.inverts:
+            edits += [site.replace(condition, constant) for constant in ("True", "False")]
+        if strict and isinstance(node, ast.BoolOp):
+            edits += [site.replace(node, f"({site.text(value)})") for value in node.values]
+        return [Candidate(site, replace(self.slip, edits=own)) for own in edits]
 
     def __str__(self) -> str:
         return f"{self.slip.kind} at {self.file}:{self.slip.node.lineno} (`{'`, `'.join(self.new_lines[:2])}`)"
@@ -84,8 +90,11 @@ def edited(content: str, edits: Iterable[Edit]) -> str:
 def candidates_for(cause: Cause, sources: Sources, vocabulary: Vocabulary) -> list[Candidate]:
     """The least odd first, and among equals those at the likelier suspect. Tests are never changed."""
     found: dict[tuple[str, tuple[Edit, ...]], Candidate] = {}
-    for suspect in [suspect for suspect in cause.suspects if not is_test_code(suspect.file)][:MOST_SUSPECTS]:
+    suspects = [suspect for suspect in cause.suspects if not is_test_code(suspect.file)]
+    for rank, suspect in enumerate(suspects[:MOST_SUSPECTS]):
         for candidate in _at(Site(suspect, sources(suspect.file), cause.failure, vocabulary)):
+            if candidate.slip.oddness == Oddness.RARE and rank >= TOP_SUSPECTS:
+                continue
             key = (candidate.file, candidate.slip.edits)
             if key not in found or candidate.slip.oddness < found[key].slip.oddness:
                 found[key] = candidate

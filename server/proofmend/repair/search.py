@@ -18,17 +18,19 @@ from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Step
 from proofmend.core.verdict import Status, Verdict
 from proofmend.core.words import count
-from proofmend.probe.records import file_of
-from proofmend.repair.candidates import Candidate, candidates_for
+from proofmend.probe.records import EVERYTHING, Request, file_of
+from proofmend.repair.candidates import TOP_SUSPECTS, Candidate, candidates_for
+from proofmend.repair.site import Oddness
 from proofmend.repair.trials import draft_of, sift
 from proofmend.repair.vocabulary import Vocabulary
 from proofmend.workspace.draft import Draft
 
-SECONDS = 10
+SECONDS = 6
 """For trying one cause's candidates."""
 _MOST_CAUSES = 3
 _MOST_JUDGED = 6
 _NEIGHBOUR_SECONDS = 2
+_MANY_TESTS = 10
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,18 @@ class _AbstainError(Exception):
 async def search(runner: Runner, evidence: Evidence, emit: Emit) -> Repair:
     searcher = _Searcher(runner, evidence, emit)
     found: list[Candidate] = []
-    why_not = []
+    why_not: list[str] = []
     for cause in evidence.causes[:_MOST_CAUSES]:
         if not any(cause.test in searcher.targets_of(candidate) for candidate in found):
             try:
-                found.append(await searcher.best_for(cause))
+                found.append(await searcher.best_for(cause, Oddness.TELLING if why_not else Oddness.RARE))
             except _AbstainError as reason:
                 why_not.append(str(reason))
+    if why_not:
+        # The failures may share a deeper cause, of which an odd change mends a part by luck.
+        found = [candidate for candidate in found if candidate.slip.oddness <= Oddness.TELLING]
     if not found:
-        return Repair(why_not=tuple(dict.fromkeys(why_not)))
+        return Repair(why_not=tuple(why_not[:1]))
     verdict = await searcher.verdict(found, evidence.targets)
     if verdict.tests.broken or not verdict.tests.fixed:
         return Repair(why_not=("changes that each mend one failure do not work together",))
@@ -70,11 +75,12 @@ class _Searcher:
         self._sources = original_sources(runner.shadow)
         files = sorted((p for p in runner.shadow.paths if p.endswith(".py")), key=lambda p: p not in evidence.modules)
         self._vocabulary = Vocabulary(files, self._sources, evidence.changes)
-        self._verdicts: dict[Hashable, Verdict] = {}
+        self._verdicts: dict[tuple[tuple[Candidate, ...], frozenset[str]], Verdict] = {}
 
-    async def best_for(self, cause: Cause) -> Candidate:
+    async def best_for(self, cause: Cause, oddest: Oddness) -> Candidate:
         await self._runner.shadow.set(Draft())
         candidates = await off_loop(candidates_for, cause, self._sources, self._vocabulary)
+        candidates = [candidate for candidate in candidates if candidate.slip.oddness <= oddest]
         self._emit(Step(f"Trying {count(len(candidates), 'small change')}"))
         each = 0.25 + 5 * cause.results[0].seconds if cause.failure.kind != "Hang" else 1
         sifted = await sift(self._runner, candidates, [cause.test], each=each, total=SECONDS)
@@ -105,12 +111,28 @@ class _Searcher:
         return next(iter(sound.values()), None)
 
     async def _holds(self, candidate: Candidate, cause: Cause) -> bool:
-        verdict = await self.verdict([candidate], list(dict.fromkeys([*cause.tests, *self.targets_of(candidate)])))
-        return verdict.status in (Status.VERIFIED, Status.NEEDS_REVIEW)
+        targets = list(dict.fromkeys([*cause.tests, *self.targets_of(candidate)]))
+        if len(targets) > 1 and (candidate,) not in (key for key, _ in self._verdicts):
+            quick = await sift(self._runner, [candidate], targets, each=self._runner.settings.test_timeout, total=0)
+            if not quick.passed:
+                return False
+        return (await self.verdict([candidate], targets)).status in (Status.VERIFIED, Status.NEEDS_REVIEW)
 
     async def _is_like_disabling(self, candidate: Candidate, cause: Cause) -> bool:
-        controls = await sift(self._runner, candidate.controls(), [cause.test], each=2, total=SECONDS)
-        return any([await self._holds(control, cause) for control in controls.passed])
+        for strict in (False, True):
+            controls = await sift(self._runner, candidate.controls(strict), [cause.test], each=2, total=SECONDS)
+            if strict and controls.passed and not await self._is_well_trodden(candidate):
+                return False
+            for control in controls.passed:
+                if await self._holds(control, cause):
+                    return True
+        return False
+
+    async def _is_well_trodden(self, candidate: Candidate) -> bool:
+        line = {candidate.file: [candidate.slip.node.lineno]}
+        run = await self._runner.run(Draft(), Request(watch=line, trace=[EVERYTHING], budget=5 * SECONDS))
+        traces = [result.trace for result in run.results.values() if result.outcome == "passed"]
+        return sum(trace.reaches(line) for trace in traces if trace) >= _MANY_TESTS
 
     def targets_of(self, candidate: Candidate) -> list[str]:
         """The failing tests that ran the candidate's code, or that failed in it."""
@@ -147,4 +169,4 @@ class _Searcher:
 
 
 def _is_near(candidate: Candidate, cause: Cause) -> bool:
-    return candidate.site.suspect in cause.suspects[:3]
+    return candidate.site.suspect in cause.suspects[:TOP_SUSPECTS]

@@ -72,10 +72,11 @@ class Mirror:
                 right.add(path)
             else:
                 remove(self._folder / path)
+        earlier = self._written
         self._written = {path: record for path, record in self._written.items() if path in right}
         missing = sorted(wanted.keys() - right)
         for path in missing:
-            self._write(path, wanted[path])
+            self._write(path, wanted[path], is_first=path not in earlier)
         return missing
 
     def is_untouched(self, path: str, status: os.stat_result) -> bool:
@@ -100,7 +101,7 @@ class Mirror:
             return entry is not None and stat.S_ISDIR(status.st_mode)
         return self._written.get(path) == (entry.version, signature(status))
 
-    def _write(self, path: str, entry: Entry) -> None:
+    def _write(self, path: str, entry: Entry, is_first: bool) -> None:
         target = self._folder / path
         match entry:
             case Folder():
@@ -114,7 +115,8 @@ class Mirror:
             case Copy():
                 if not os.access(entry.source, os.R_OK):
                     return  # deleted since the snapshot, or not the user's to read
-                shutil.copy2(entry.source, target)
+                # Build tools compare times, so those are kept; but caches such as Jedi's miss a time that goes back.
+                (shutil.copy2 if is_first else shutil.copy)(entry.source, target)
         self._written[path] = (entry.version, signature(target.lstat()))
 
 

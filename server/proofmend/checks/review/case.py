@@ -26,9 +26,8 @@ class Edited:
 
     def added(self, *kinds: type[ast.AST], key: Callable[[Any], str] = ast.unparse) -> Iterator[Any]:
         """The nodes of these kinds, in changed lines, that were not merely moved or indented."""
-        old: list[Any]
-        new: list[Any]
-        old, new = ([node for node in ast.walk(side.tree) if isinstance(node, kinds)] for side in (self.old, self.new))
+        old: list[Any] = [node for node in ast.walk(self.old.tree) if isinstance(node, kinds)]
+        new: list[Any] = [node for node in ast.walk(self.new.tree) if isinstance(node, kinds)]
         touched = [n for n in new if not self.lines.isdisjoint(range(n.lineno, (n.end_lineno or n.lineno) + 1))]
         if touched:
             surplus = Counter(map(key, new)) - Counter(map(key, old))

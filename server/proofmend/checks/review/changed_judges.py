@@ -71,11 +71,7 @@ def _in_python(case: Case, path: str, change: Change, line: int) -> tuple[str, i
         return ("code that existing tests use", line) if is_used_by_old_tests else None
     if is_test_code(path):
         return first_change_to_tests(old, new) if not old.syntax_error else ("existing tests", line)
-    if (
-        _EXPECTED.search(path)
-        and change.base is not None
-        and PurePosixPath(path).stem.lower() in ("expected", "golden")
-    ):
+    if change.base is not None and re.search(r"(?i)\b(expected|golden)", path):
         return "data that the tests read or compare against", line
     if path in case.test_files and _examples(old) != _examples(new)[: len(_examples(old))]:
         return "an existing doctest", line

@@ -1,0 +1,64 @@
+"""Each wrong call gets a message that names the cause, status 2, and no changed file."""
+
+import pytest
+
+from tests.support.stand_in import propose
+
+ELSEWHERE = "--- a/shop/shipping.py\n+++ b/shop/shipping.py\n@@ -1,1 +1,1 @@\n-import money\n+import cash\n"
+OUTSIDE = "--- /dev/null\n+++ b/../outside.py\n@@ -0,0 +1 @@\n+x = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "given", "code", "said"),
+    [
+        (["fix", "tests/test_cart.py::test_free_shiping"], "", "unknown-test", "test_free_shipping_starts_at_fifty"),
+        (["fix", "tests/test_crat.py"], "", "unknown-test", "Did you mean tests/test_cart.py?"),
+        (["explain", "test_an_empty_cart"], "", "unknown-test", "tests/test_cart.py::test_an_empty_cart_costs_nothing"),
+        (["fix", "shop"], "", "no-tests", "no tests in shop"),
+        (["fix", "../test_other.py"], "", "bad-path", "outside the project"),
+        (["fix", "--python", "no/python"], "", "no-interpreter", "no/python"),
+        (["fix", "--python", "/bin/false"], "", "bad-interpreter", "exited with status 1"),
+        (["fix", "--repo", "nowhere"], "", "bad-project", "nowhere is not a folder"),
+        (["fix", "--pytest-arg=--no-such-flag"], "", "pytest-usage", "--no-such-flag"),
+        (["fix", "--pytest-arg", "-x"], "", "bad-arguments", "--pytest-arg=ARG"),
+        (["fix", "--pytest-arg=-k unheard_of", "tests/test_cart.py"], "", "deselected", "--pytest-arg"),
+        (["fix", "--max-steps", "0"], "", "bad-setting", "maxSteps"),
+        (["fix", "--sandbox", "box"], "", "bad-setting", "bubblewrap"),
+        (["fix", "--model", "acme:large"], "", "bad-model", "anthropic"),
+        (["fix", "--model", "claude-haiku-5-5"], "", "no-key", "ANTHROPIC_API_KEY"),
+        (["fix", "--apply", "--dry-run"], "", "bad-arguments", "--apply"),
+        (["fix", "--frobnicate"], "", "bad-arguments", "--frobnicate"),
+        (["verify"], "", "bad-arguments", "--patch"),
+        (["verify", "--patch", "missing.diff"], "", "bad-patch", "missing.diff"),
+        (["verify", "--patch", "-"], "Looks good to me!", "bad-patch", "no unified diff"),
+        (["verify", "--patch", "-"], ELSEWHERE, "bad-patch", "shop/shipping.py does not have the lines"),
+        (["verify", "--patch", "-"], OUTSIDE, "bad-path", "outside the project"),
+    ],
+)
+def test_a_wrong_call(project, arguments, given, code, said):
+    before = project.copy_example().contents()
+    result = project.json(*arguments, given=given)
+    assert (result["status"], result["error"]["code"], result["verdict"]) == (2, code, None)
+    assert said in result["error"]["message"]
+    assert said in result["stderr"]
+    assert project.contents() == before
+
+
+def test_an_environment_without_pytest(project):
+    project.copy_example().make_venv(pytest=False)
+    result = project.json("fix")
+    assert (result["status"], result["error"]["code"]) == (2, "no-pytest")
+    assert "pip install --python .venv/bin/python pytest" in result["error"]["message"]
+
+
+def test_a_rejected_key(project, model, monkeypatch):
+    model.will([propose()])
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-wrong")
+    result = project.copy_example().json("fix")
+    assert (result["status"], result["error"]["code"], len(model.requests)) == (2, "rejected-key", 1)
+    assert "ANTHROPIC_API_KEY" in result["error"]["message"]
+
+
+def test_the_home_folder_is_not_a_project(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.root))
+    assert project.json("fix")["error"]["code"] == "bad-project"

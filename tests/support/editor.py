@@ -1,0 +1,163 @@
+"""An editor, on pytest-lsp's client, with its own idea of positions so that it can catch ours out."""
+
+import asyncio
+import re
+import sys
+from contextlib import asynccontextmanager
+
+from lsprotocol import types
+from pygls.protocol import default_converter
+from pytest_lsp import LanguageClient
+from pytest_lsp.client import register_lsp_features
+
+WIDTHS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+
+
+def apply_edits(text, edits, encoding):
+    codec, width = WIDTHS[encoding]
+    starts = [0, *(match.end() for match in re.finditer(r"\r\n|\r|\n", text))]
+
+    def offset(position):
+        line = re.match(r"[^\r\n]*", text[starts[position.line] :])[0].encode(codec)
+        assert position.character * width <= len(line)
+        return starts[position.line] + len(line[: position.character * width].decode(codec))
+
+    result = text
+    for edit in reversed(edits):
+        result = result[: offset(edit.range.start)] + edit.new_text + result[offset(edit.range.end) :]
+    return result
+
+
+def _converter():
+    converter = default_converter()
+    # lsprotocol takes any code action that has a command for a bare command.
+    converter.register_structure_hook(
+        types.Command | types.CodeAction, lambda value, _: converter.structure(value, types.CodeAction)
+    )
+    return converter
+
+
+class Editor:
+    def __init__(self, root):
+        self.root = root
+        self.client = LanguageClient(converter_factory=_converter)
+        self.buffers = {}
+        self.versions = {}
+        self.edits = []
+        """Each `workspace/applyEdit` that has come."""
+        self.on_edit = self.apply
+        self.encoding = "utf-16"
+        register_lsp_features(self.client)
+
+        @self.client.feature(types.WORKSPACE_APPLY_EDIT)
+        def apply_edit(params):
+            self.edits.append(params)
+            return types.ApplyWorkspaceEditResult(applied=self.on_edit(params.edit))
+
+    @asynccontextmanager
+    async def running(self, previews=True, name="Test", encoding="utf-16", options=None):
+        self.encoding = encoding
+        annotations = types.ChangeAnnotationsSupportOptions() if previews else None
+        edits = types.WorkspaceEditClientCapabilities(document_changes=True, change_annotation_support=annotations)
+        capabilities = types.ClientCapabilities(
+            general=types.GeneralClientCapabilities(position_encodings=[encoding]),
+            window=types.WindowClientCapabilities(work_done_progress=True),
+            workspace=types.WorkspaceClientCapabilities(apply_edit=True, workspace_edit=edits, configuration=True),
+        )
+        folders = [types.WorkspaceFolder(self.root.as_uri(), "project")]
+        await self.client.start_io(sys.executable, "-m", "proofmend", "serve")
+        try:
+            await self.client.initialize_session(
+                types.InitializeParams(
+                    capabilities,
+                    client_info=types.ClientInfo(name),
+                    workspace_folders=folders,
+                    initialization_options=options,
+                )
+            )
+            yield self
+        finally:
+            await self.client.shutdown_session()
+            await self.client.stop()
+
+    def uri(self, path):
+        return (self.root / path).as_uri()
+
+    def open(self, path, text=None):
+        uri = self.uri(path)
+        self.buffers[uri], self.versions[uri] = (self.root / path).read_bytes().decode() if text is None else text, 1
+        self.client.text_document_did_open(
+            types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "python", 1, self.buffers[uri]))
+        )
+
+    def text(self, path):
+        return self.buffers[self.uri(path)]
+
+    def type(self, path, old, new):
+        """As an incremental change."""
+        text = self.text(path)
+        start = text.index(old)
+        span = types.Range(self._position(text[:start]), self._position(text[: start + len(old)]))
+        self._change(self.uri(path), [types.TextEdit(span, new)])
+
+    def _position(self, before):
+        *above, line = re.split(r"\r\n|\r|\n", before)
+        codec, width = WIDTHS[self.encoding]
+        return types.Position(len(above), len(line.encode(codec)) // width)
+
+    def _change(self, uri, edits):
+        self.buffers[uri] = apply_edits(self.buffers[uri], edits, self.encoding)
+        self.versions[uri] += 1
+        changes = [types.TextDocumentContentChangePartial(edit.range, edit.new_text) for edit in reversed(edits)]
+        document = types.VersionedTextDocumentIdentifier(self.versions[uri], uri)
+        self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, changes))
+
+    def apply(self, edit, files=slice(None)):
+        for change in edit.document_changes[files]:
+            if isinstance(change, types.CreateFile):
+                self.open(change.uri.removeprefix(self.root.as_uri() + "/"), "")
+                continue
+            uri = change.text_document.uri
+            assert change.text_document.version in (None, self.versions.get(uri))
+            if uri not in self.buffers:
+                self.open(uri.removeprefix(self.root.as_uri() + "/"))
+            self._change(uri, change.edits)
+        return True
+
+    async def actions(self, path, line):
+        """By title. `line` counts from 1."""
+        span = types.Range(types.Position(line - 1, 0), types.Position(line - 1, 0))
+        params = types.CodeActionParams(types.TextDocumentIdentifier(self.uri(path)), span, types.CodeActionContext([]))
+        return {action.title: action for action in await self.client.text_document_code_action_async(params)}
+
+    async def lenses(self, path):
+        params = types.CodeLensParams(types.TextDocumentIdentifier(self.uri(path)))
+        return [
+            (lens.range.start.line + 1, lens.command.title)
+            for lens in await self.client.text_document_code_lens_async(params)
+        ]
+
+    async def choose(self, title, path, line):
+        (command,) = [
+            action.command for name, action in (await self.actions(path, line)).items() if name.startswith(title)
+        ]
+        return await self.execute(command.command, *command.arguments)
+
+    async def execute(self, command, *arguments):
+        return await self.client.workspace_execute_command_async(types.ExecuteCommandParams(command, list(arguments)))
+
+    def diagnostics(self, path):
+        return [
+            (found.range.start.line + 1, found.message) for found in self.client.diagnostics.get(self.uri(path), ())
+        ]
+
+    @property
+    def messages(self):
+        return "\n".join(message.message for message in self.client.messages)
+
+
+async def eventually(condition):
+    async with asyncio.timeout(60):
+        while not (value := condition()):  # noqa: ASYNC110 (there is no event for it)
+            await asyncio.sleep(0.05)
+    return value

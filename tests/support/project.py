@@ -1,0 +1,114 @@
+"""A user's project, written as one string, and the `proofmend` command on it."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import venv
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from proofmend.core.settings import Settings
+from proofmend.tasks.turn import Turn
+from proofmend.workspace.diff import unified_diff
+from proofmend.workspace.draft import Change, Draft
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def parse_files(text):
+    """Each file starts with a line `--- path`."""
+    _, *parts = re.split(r"(?m)^--- (.+)\n", textwrap.dedent(text))
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+
+    def __truediv__(self, path):
+        return self.root / path
+
+    def write(self, text):
+        for path, content in parse_files(text).items():
+            (self / path).parent.mkdir(parents=True, exist_ok=True)
+            (self / path).write_text(content, "utf-8")
+        return self
+
+    def copy_example(self, name="shop"):
+        ignored = shutil.ignore_patterns("__pycache__", ".pytest_cache")
+        shutil.copytree(EXAMPLES / name, self.root, dirs_exist_ok=True, ignore=ignored)
+        return self
+
+    def edit(self, path, old, new):
+        content = (self / path).read_bytes()
+        assert old.encode() in content
+        (self / path).write_bytes(content.replace(old.encode(), new.encode()))
+        return self
+
+    def git(self, *arguments, given=None):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        return subprocess.run(
+            ["git", *identity, *arguments], cwd=self.root, input=given, capture_output=True, check=True
+        ).stdout
+
+    def commit(self):
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "Work")
+        return self
+
+    def make_venv(self, path=".venv", pytest=True):
+        """Returns its site-packages. It borrows pytest from the environment that these tests run in."""
+        venv.create(self / path, symlinks=True)
+        site = next((self / path).glob("lib/python*/site-packages"))
+        if pytest:
+            (site / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
+        return site
+
+    def contents(self):
+        files = (path for path in self.root.rglob("*") if path.is_file() and ".git" not in path.parts)
+        return {path: (path.read_bytes(), path.stat().st_mode) for path in files}
+
+    def patch(self, *edits, files="", delete=()):
+        """A diff that makes each `(path, old, new)` edit, writes `files` and deletes `delete`."""
+        new = {path: content.encode() for path, content in parse_files(files).items()} | dict.fromkeys(delete)
+        for path, old, replacement in edits:
+            content = new.get(path) or (self / path).read_bytes()
+            assert old.encode() in content, old
+            new[path] = content.replace(old.encode(), replacement.encode(), 1)
+        bases = {path: (self / path).read_bytes() if (self / path).exists() else None for path in new}
+        return unified_diff(Draft({path: Change(bases[path], new[path]) for path in new}))
+
+    def command(self, *arguments):
+        return [sys.executable, "-P", "-m", "proofmend", *map(str, arguments)]
+
+    def run(self, *arguments, given="", cwd="."):
+        done = subprocess.run(
+            self.command(*arguments), cwd=self / cwd, input=given, capture_output=True, text=True, timeout=300
+        )
+        assert "Traceback (most recent call last)" not in done.stderr or "pytest" in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        done = self.run(*arguments, "--json", **options)
+        result = {**json.loads(done.stdout), "status": done.returncode, "stderr": done.stderr}
+        assert result.get("error", {}).get("code") != "internal", result["error"]
+        return result
+
+    def verify(self, patch, *arguments):
+        return self.json("verify", "--patch", "-", *arguments, given=patch)
+
+    @asynccontextmanager
+    async def runner(self, buffers=None, **settings):
+        turn = Turn(self.root, Settings(**settings), lambda event: None, lambda: buffers or {})
+        async with turn.runner([]) as runner:
+            yield runner
+
+
+def changed_lines(diff):
+    return [line for line in diff.split("\n") if line[:1] in ("+", "-") and not line.startswith(("+++ ", "--- "))]
