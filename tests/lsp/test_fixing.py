@@ -161,7 +161,9 @@ async def test_a_cancel_stops_everything_and_no_edit_arrives(editor, project, mo
     model.will(Reply([RIGHT, propose()], fault="stall"))
     async with editor.running():
         params = types.ExecuteCommandParams("proofmend.fixTest", [{"uri": editor.uri(TESTS)}])
-        fixing = editor.client.protocol.send_request_async(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="the-fix")
+        fixing = asyncio.wrap_future(
+            editor.client.protocol.send_request(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id="the-fix")
+        )
         await eventually(lambda: running_with(mark) or model.stalled.is_set())
         assert await editor.lenses(TESTS), "the editor must not wait for the agent"
         await cancel(editor, how)

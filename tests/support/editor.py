@@ -77,8 +77,9 @@ class Editor:
             )
             yield self
         finally:
-            await self.client.shutdown_session()
-            await self.client.stop()
+            async with asyncio.timeout(20):
+                await self.client.shutdown_session()
+                await self.client.stop()
 
     def uri(self, path):
         return (self.root / path).as_uri()

@@ -11,8 +11,13 @@ import venv
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
+from proofmend.tasks.explain import explain
+from proofmend.tasks.fix import fix
+from proofmend.tasks.outcome import Outcome, as_json
 from proofmend.tasks.turn import Turn
+from proofmend.tasks.verify import verify
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 
@@ -91,7 +96,7 @@ class Project:
         done = subprocess.run(
             self.command(*arguments), cwd=self / cwd, input=given, capture_output=True, text=True, timeout=300
         )
-        assert "Traceback (most recent call last)" not in done.stderr or "pytest" in done.stderr, done.stderr
+        assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         return done
 
     def json(self, *arguments, **options):
@@ -100,8 +105,22 @@ class Project:
         assert result.get("error", {}).get("code") != "internal", result["error"]
         return result
 
-    def verify(self, patch, *arguments):
-        return self.json("verify", "--patch", "-", *arguments, given=patch)
+    async def task(self, task, *arguments, **settings):
+        """As `json`, but in this process, which saves starting one."""
+        turn = Turn(self.root, Settings(**settings), lambda event: None)
+        try:
+            return as_json(turn, await turn.run(task(turn, *arguments)))
+        except SetupError as error:
+            return as_json(turn, Outcome(), error=error)
+
+    async def fix(self, *tests, **settings):
+        return await self.task(fix, tests, **settings)
+
+    async def explain(self, *tests, **settings):
+        return await self.task(explain, tests, **settings)
+
+    async def verify(self, patch, *tests, **settings):
+        return await self.task(verify, patch.encode(), tests, **settings)
 
     @asynccontextmanager
     async def runner(self, buffers=None, **settings):

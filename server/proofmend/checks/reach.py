@@ -17,16 +17,18 @@ def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
 def _watched(change: Change) -> list[int]:
     """A change in a function counts when the function is called, and any other when the module is imported."""
     source = source_of(change.new)
-    bodies = {
-        line: range(found.node.body[0].lineno, found.lines.stop)
-        for found in source.definitions
-        if found.is_function
-        for line in found.lines
-    }
+    if source_of(change.base).compile_error():
+        return list(range(1, len(source.lines) + 1))  # that it can be imported at all is the change
+    functions = [range(d.node.body[0].lineno, d.lines.stop) for d in source.definitions if d.is_function]
+    bodies = {line: body for body in functions for line in body}
     watched: set[int] = set()
     for line in changed_lines(change):
         if line in bodies:
             watched.update(bodies[line])
+        elif (function := source.function_at(line)) and function.node.name not in (change.base or b"").decode(
+            "latin-1"
+        ):
+            watched.update(bodies[function.lines[-1]])  # defining a new function is not running it
         elif source.statement_at(line):  # not a comment, or the gap around a new function
             watched.update(set(range(1, len(source.lines) + 1)) - bodies.keys())
     return sorted(watched)

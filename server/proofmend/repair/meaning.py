@@ -13,7 +13,7 @@ _NEGATIONS |= {negation: operator for operator, negation in _NEGATIONS.items()}
 
 
 def normal_form(tree: ast.Module) -> str:
-    """It takes the tree for its own. Comparisons are read as between integers, where these forms meet."""
+    """It takes the tree for its own. Operands are read as integers, where these forms meet."""
     return ast.dump(_Normaliser().visit(tree))
 
 
@@ -34,6 +34,12 @@ class _Normaliser(ast.NodeTransformer):
         (left, below), (right, above) = _without_offset(left), _without_offset(right)
         slack = above - below + isinstance(operator, ast.LtE | ast.GtE)
         return ast.Compare(left, [ast.Lt()], [ast.BinOp(right, ast.Add(), ast.Constant(slack))])
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Mult) and not isinstance(node.right, ast.Constant):
+            node.left, node.right = sorted((node.left, node.right), key=ast.dump)
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)

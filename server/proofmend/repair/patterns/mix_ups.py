@@ -54,7 +54,7 @@ def wrong_variable(site: Site, node: Node) -> Iterator[Slip]:
             is_telling = is_unused and (reads.count(node.id) > 1 or is_missing)
             is_usual = is_unused or is_missing or _are_kin(node.id, name)
             oddness = Oddness.TELLING if is_telling and not is_missing else Oddness.USUAL if is_usual else Oddness.RARE
-            if reads.count(node.id) > 1 or is_usual:
+            if reads.count(node.id) > 1 or is_unused or is_missing:
                 yield Slip(site.replace(node, name), oddness, _KIND, node)
 
 

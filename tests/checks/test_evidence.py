@@ -1,0 +1,78 @@
+import pytest
+
+from proofmend.checks.brief import BUDGET
+
+
+async def test_the_brief_has_the_failure_its_values_and_the_lines_that_ran(project):
+    project.write("""
+        --- bank.py
+        FEE = 2
+
+        class Account:
+            def __init__(self, owner):
+                self.owner, self.history = owner, []
+
+            def average(self, days):
+                if days < 0:
+                    return None
+                return sum(self.history) / len(self.history) - FEE
+
+        def never_called():
+            pass
+        --- test_bank.py
+        from bank import Account
+
+        def test_average():
+            assert Account("Ada").average(30) == 0
+    """)
+    result = await project.explain("test_bank.py::test_average")
+    assert [(s["file"], s["function"], s["line"]) for s in result["suspects"]] == [
+        ("bank.py", "Account.average", 10),
+        ("bank.py", "Account.__init__", 4),
+    ]
+    for expected in (
+        "ZeroDivisionError",
+        "self=Account(owner='Ada', history=[]), days=30",
+        "8>  ",
+        "9|  ",
+        "1|FEE = 2",
+    ):
+        assert expected in result["brief"]
+
+
+@pytest.mark.parametrize("changed", ["one", "two", "three"])
+async def test_what_the_user_has_just_changed_is_the_first_suspect(project, changed):
+    functions = "".join(f"def {name}(x):\n    return x + 1  # {name}\n" for name in ("one", "two", "three"))
+    project.write(f"--- lib.py\n{functions}def run():\n    return one(two(three(0)))\n")
+    project.write("--- test_it.py\nimport lib\ndef test_run():\n    assert lib.run() == 3\n").commit()
+    result = await project.edit("lib.py", f"1  # {changed}", f"5  # {changed}").explain()
+    assert result["suspects"][0]["function"] == changed
+    assert f"+    return x + 5  # {changed}" in result["brief"]
+
+
+async def test_reading_the_changes_runs_nothing_that_the_repository_configures(project, tmp_path):
+    project.copy_example().write("--- .gitattributes\n* filter=x diff=x\n").commit()
+    for key in ("core.fsmonitor", "filter.x.clean", "diff.x.textconv", "diff.external"):
+        project.git("config", key, f"touch {tmp_path}/ran; cat")
+    assert "+class Row:" in (await project.edit("shop/cart.py", "class Line:", "class Row:").explain())["brief"]
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_the_brief_keeps_to_its_budget(project):
+    body = "".join(f"    v{n} = x + {n}  # {'long ' * 12}\n" for n in range(60))
+    functions = "".join(f"def f{n}(x):\n{body}    return x\n" for n in range(40))
+    calls = " + ".join(f"lib.f{n}(1)" for n in range(40))
+    project.write(f"--- lib.py\n{functions}--- test_it.py\nimport lib\ndef test_it():\n    assert {calls} == 0\n")
+    result = await project.explain()
+    assert BUDGET * 0.7 < len(result["brief"]) <= BUDGET
+    assert f"def {result['suspects'][0]['function']}(x):" in result["brief"]
+
+
+async def test_forty_failures_are_two_causes(project):
+    tests = "".join(
+        f"def test_a{n}():\n    assert lib.total({n}) == {n}\ndef test_b{n}():\n    assert lib.old_name({n})\n"
+        for n in range(20)
+    )
+    project.write(f"--- lib.py\ndef total(x):\n    return str(x)\n--- test_it.py\nimport lib\n{tests}")
+    brief = (await project.explain())["brief"]
+    assert (brief.count("# Failing:"), brief.count("19 more tests appear to share the cause")) == (2, 2)

@@ -1,0 +1,52 @@
+import collections
+import dataclasses
+import enum
+from decimal import Decimal
+
+import pytest
+
+from proofmend.probe.values import show
+
+
+@dataclasses.dataclass(slots=True)
+class Point:
+    x: int
+    y: object
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ({"a": [1, (2,)], 3: {4}}, "{'a': [1, (2,)], 3: {4}}"),
+        (list(range(100)), "[0, 1, 2, 3, 4, 5, 6, 7, ... 92 more]"),
+        (Point(1, Decimal("2.50")), "Point(x=1, y=Decimal('2.50'))"),
+        (collections.Counter("aa"), "Counter({'a': 2})"),
+        ([Colour.RED, KeyError("k"), set(), None], "[Colour.RED, KeyError('k',), set(), None]"),
+        ("x" * 1000, "'" + "x" * 156 + "..."),
+    ],
+    ids=range(6),
+)
+def test_values_read_as_they_would_be_written(value, shown):
+    assert show(value) == shown
+
+
+def test_a_cycle_ends():
+    loop = []
+    loop.append(loop)
+    assert show(loop) == "[[[<list>]]]"
+
+
+def test_none_of_the_values_own_code_runs():
+    ran = []
+
+    class Lazy(list):
+        __class__ = property(lambda self: ran.append("class"))
+        __repr__ = __iter__ = __len__ = __getattr__ = lambda self, *_: ran.append("method")
+
+    numbers = iter([1, 2])
+    assert show([Lazy([7]), numbers]) == "[Lazy([7]), <list_iterator>]"
+    assert (ran, list(numbers)) == ([], [1, 2])

@@ -1,0 +1,186 @@
+"""What the model-free search mends, and what it leaves alone."""
+
+import textwrap
+
+import pytest
+
+from tests.support.project import changed_lines
+
+
+def write(project, code, *checks):
+    """One test for each check, so that some can pass while others fail."""
+    tests = "".join(f"def test_{number}():\n    assert {check}\n" for number, check in enumerate(checks))
+    (project / "lib.py").write_text(textwrap.dedent(code).lstrip())
+    (project / "test_lib.py").write_text(f"import asyncio\nfrom lib import *\n{tests}")
+    return project
+
+
+SLIPS = {
+    "boundary, with odd formatting": (
+        "def adult(age):\n    return (age  # years\n            >18)",
+        ["adult(18)", "not adult(17)"],
+        "            >=18)",
+    ),
+    "reversed comparison": (
+        "def over(a, limit):\n    return a < limit",
+        ["over(3, 2)", "not over(1, 2)", "not over(2, 2)"],
+        "    return a > limit",
+    ),
+    "arithmetic": ("def area(w, h):\n    return w + h", ["area(3, 4) == 12"], "    return w * h"),
+    "floor division": (
+        "def mean(xs):\n    return sum(xs) // len(xs)",
+        ["mean([1, 2]) == 1.5"],
+        "    return sum(xs) / len(xs)",
+    ),
+    "= for +=": (
+        "def total(xs):\n    t = 0\n    for x in xs:\n        t = x\n    return t",
+        ["total([1, 2, 4]) == 7"],
+        "        t += x",
+    ),
+    "boolean operator": (
+        "def may_edit(admin, owner):\n    return admin and owner",
+        ["may_edit(True, False)", "may_edit(False, True)", "not may_edit(False, False)"],
+        "    return admin or owner",
+    ),
+    "index": ("def last(xs):\n    return xs[len(xs)]", ["last([5, 7, 9]) == 9"], "    return xs[len(xs) - 1]"),
+    "range": (
+        "def upto(n):\n    return list(range(1, n))",
+        ["upto(3) == [1, 2, 3]"],
+        "    return list(range(1, n + 1))",
+    ),
+    "slice": ("def head(xs, n):\n    return xs[: n - 1]", ["head('abc', 2) == 'ab'"], "    return xs[: n]"),
+    "misspelt variable": ("def f(x):\n    total = x + 1\n    return totl", ["f(1) == 2"], "    return total"),
+    "misspelt method": ("def f(s):\n    return s.strpi()", ["f(' a ') == 'a'"], "    return s.strip()"),
+    "misspelt keyword": (
+        "def g(x, reverse=False):\n    return sorted(x, reverse=reverse)\ndef f(x):\n    return g(x, revrse=True)",
+        ["f([1, 2]) == [2, 1]"],
+        "    return g(x, reverse=True)",
+    ),
+    "misspelt where it is assigned": (
+        "class A:\n    def __init__(self):\n        self.cuont = 3\n    def up(self):\n        return self.count + 1\n"
+        "    def down(self):\n        return self.count - 1",
+        ["A().up() == 4"],
+        "        self.count = 3",
+    ),
+    "misspelt module": ("import jsno\ndef f():\n    return json.dumps(1)", ["f() == '1'"], "import json"),
+    "wrong variable": ("def area(width, height):\n    return width * width", ["area(2, 5) == 10"], None),
+    "wrong attribute": (
+        "class Span:\n    def __init__(self, start, end):\n        self.start = start\n        self.end = end\n"
+        "    def has(self, x):\n        return self.start <= x < self.start",
+        ["Span(1, 5).has(3)", "Span(1, 5).has(1)", "not Span(1, 5).has(5)", "not Span(1, 5).has(0)"],
+        "        return self.start <= x < self.end",
+    ),
+    "min for max": ("def best(xs):\n    return min(xs)", ["best([1, 3, 2]) == 3"], "    return max(xs)"),
+    "swapped arguments": (
+        "def cut(price, rate):\n    return price - rate\ndef f(price, rate):\n    return cut(rate, price)",
+        ["f(10, 3) == 7"],
+        "    return cut(price, rate)",
+    ),
+    "missing return": ("def f(s):\n    s.upper()", ["f('a') == 'A'"], "    return s.upper()"),
+    "missing last line": (
+        "def f(xs):\n    out = []\n    for x in xs:\n        out.append(-x)",
+        ["f([1, 2]) == [-1, -2]"],
+        "    return out",
+    ),
+    "missing await": (
+        "async def get():\n    return {'a': 1}\nasync def f():\n    return get()['a']",
+        ["asyncio.run(f()) == 1"],
+        "    return (await get())['a']",
+    ),
+    "missing import": (
+        "import os\nimport sys\n\n\ndef f():\n    return re.escape('.')",
+        ["f() == '\\\\.'"],
+        "import re",
+    ),
+    "missing import at module level": (
+        "import os\n\n\n@dataclass\nclass A:\n    x: int",
+        ["A(1).x == 1"],
+        "from dataclasses import dataclass",
+    ),
+    "truthiness": (
+        "def f(n=None):\n    if not n:\n        return 'all'\n    return n",
+        ["f(0) == 0", "f() == 'all'"],
+        "    if n is None:",
+    ),
+    "or for is None": (
+        "def f(n=None):\n    return n or 10",
+        ["f(0) == 0", "f() == 10"],
+        "    return 10 if n is None else n",
+    ),
+    "in a decorated method's closure": (
+        "import functools\nclass B:\n    def f(self, x):\n        return x\n"
+        "class A(B):\n    __k = 3\n    @functools.cache\n"
+        "    def f(self, x):\n        return [y - self.__k for y in [super().f(x)]]",
+        ["A().f(5) == [8]"],
+        "        return [y + self.__k for y in [super().f(x)]]",
+    ),
+}
+
+
+@pytest.mark.parametrize(("code", "checks", "mended"), SLIPS.values(), ids=SLIPS)
+async def test_a_slip_is_mended(project, code, checks, mended):
+    result = await write(project, code + "\n", *checks).fix()
+    assert result["verdict"] == "verified", result["reasons"]
+    added = [line[1:] for line in changed_lines(result["diff"]) if line.startswith("+")]
+    assert added in ([[mended]] if mended else [["    return height * width"], ["    return width * height"]])
+
+
+LEFT_ALONE = {
+    "a magic number": ("def fee(x):\n    return x + 5", ["fee(10) == 16"]),
+    "a limit": ("def short(s):\n    return s[:10]", ["short('x' * 20) == 'x' * 11"]),
+    "the expected value": ("def name():\n    return 'a'", ["name() == 'b'"]),
+    "a branch that could only be disabled": (
+        "def f(xs):\n    if len(xs) > 0:\n        return 'some'\n    return 'none'",
+        ["f([]) == 'some'", "f([1]) == 'some'"],
+    ),
+    "a truth test that is not about None": (
+        "def f(text):\n    if not text:\n        return 'empty'\n    return text",
+        ["f('') == ''", "f('a') == 'a'"],
+    ),
+    "a change that breaks another test": ("def f(a, b):\n    return a + b", ["f(3, 1) == 2", "f(1, 1) == 2"]),
+    "a slip in the test": ("def f():\n    return 1", ["ff() == 1"]),
+}
+
+
+@pytest.mark.parametrize(("code", "checks"), LEFT_ALONE.values(), ids=LEFT_ALONE)
+async def test_nothing_is_offered_for(project, code, checks):
+    result = await write(project, code + "\n", *checks).fix()
+    assert (result["verdict"], result["diff"]) == ("failed", "")
+    assert "ANTHROPIC_API_KEY" in result["advice"]
+
+
+async def test_it_abstains_between_equally_natural_changes_and_names_them(project):
+    result = await write(project, "def f(a, b):\n    return a - b\n", "f(2, 2) == 4").fix()
+    assert (result["verdict"], result["diff"]) == ("failed", "")
+    assert "return a + b" in result["reasons"][0]
+    assert "return a * b" in result["reasons"][0]
+
+
+async def test_the_committed_line_settles_a_tie(project):
+    write(project, "def f(a, b):\n    return a * b\n", "f(2, 2) == 4").commit().edit("lib.py", "*", "-")
+    result = await project.fix()
+    assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    return a * b")
+
+
+async def test_two_ways_of_writing_the_same_fix_are_no_tie(project):
+    code = "def fits(i, n):\n    return i < n + 1\n"
+    result = await write(project, code, "fits(2, 3)", "not fits(3, 3)", "not fits(4, 3)").fix()
+    assert changed_lines(result["diff"])[1] == "+    return i < n"
+
+
+async def test_two_slips_in_two_places_are_both_mended(project):
+    code = "def a(x):\n    return x > 3\ndef b(xs):\n    return xs[1]\n"
+    result = await write(project, code, "a(3)", "not a(2)", "b('xyz') == 'x'").fix()
+    assert (result["verdict"], len(changed_lines(result["diff"]))) == ("verified", 4)
+
+
+async def test_a_rename_that_is_half_done_is_completed(project):
+    write(project, "def tax(x):\n    return x / 5\ndef f(x):\n    return x + tax(x)\n", "f(10) == 12").commit()
+    result = await project.edit("lib.py", "def tax", "def value_added").fix()
+    assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    return x + value_added(x)")
+
+
+async def test_a_slip_that_makes_a_loop_endless(project):
+    code = "def count(n):\n    i = 0\n    while i < n:\n        i -= 1\n    return i\n"
+    result = await write(project, code, "count(3) == 3").fix(test_timeout=1)
+    assert changed_lines(result["diff"])[1] == "+        i += 1"

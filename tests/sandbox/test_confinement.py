@@ -1,0 +1,67 @@
+"""What a command in the sandbox can and cannot do. Every target here is the test's own."""
+
+import os
+import socket
+
+import pytest
+
+from proofmend.probe.records import Request
+from proofmend.workspace.draft import Draft
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+async def shell(project, command, **settings):
+    async with project.runner(**settings) as runner:
+        finished, _ = await runner.sandbox.shell(command, await runner.python(), ".", 60)
+        return finished
+
+
+async def test_the_shadow_is_at_the_projects_own_path(project):
+    assert (await shell(project, f"pwd; touch {project / 'new'} && ls")).output == f"{project.root}\nnew\n"
+    assert not (project / "new").exists()
+
+
+async def test_a_server_outside_cannot_be_reached(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"python -c 'import socket; socket.create_connection({server.getsockname()!r})'".replace(
+            "'127.0.0.1'", '"127.0.0.1"'
+        )
+        assert "ConnectionRefusedError" in (await shell(project, connect)).output
+        assert (await shell(project, connect, sandbox="none")).status == 0
+
+
+@pytest.mark.parametrize("path", [".venv/planted.py", ".git/hooks/pre-commit", "../beside"])
+async def test_the_environment_and_the_repository_cannot_be_changed(project, path):
+    project.write("--- .gitignore\n.venv\n").commit().make_venv()
+    await shell(project, f"echo x > {path}")
+    assert not (project / path).exists()
+
+
+async def test_loopback_and_multiprocessing_work_inside(project):
+    project.write("""
+        --- test_it.py
+        import multiprocessing, socket, pytest
+
+        def test_server():
+            with socket.create_server(("localhost", 0)) as server:
+                socket.create_connection(server.getsockname()).close()
+
+        @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+        def test_pool(method):
+            with multiprocessing.get_context(method).Pool(2) as pool:
+                assert pool.map(abs, [-1]) == [1]
+    """)
+    async with project.runner() as runner:
+        assert (await runner.run(Draft(), Request())).summary == "4 passed"
+
+
+async def test_a_bubblewrap_that_cannot_start_is_explained_and_not_blamed_on_the_tests(project, tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    result = await project.copy_example().fix()
+    assert result["verdict"] == "verified"
+    assert "uid map" in result["notices"][0]
+    assert "user namespaces" in result["notices"][0]
+    assert (await project.fix(sandbox="bubblewrap"))["error"]["code"] == "no-sandbox"
