@@ -11,7 +11,8 @@ from proofmend.tools.kits import fixing_tools
 class Hands:
     def __init__(self, runner):
         self.shadow = runner.shadow
-        self._toolbox = Toolbox(fixing_tools(Desk(runner, ["tests/test_cart.py"], [])), lambda event: None)
+        desk = Desk(runner, ["tests/test_cart.py"], seen=[], approve=None)
+        self._toolbox = Toolbox(fixing_tools(desk), runner.sandbox.redact, lambda event: None)
 
     async def __call__(self, name, /, fails=False, **arguments):
         (result,) = await self._toolbox.run([ToolCall("id", name, arguments)])

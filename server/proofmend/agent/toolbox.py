@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from proofmend.agent.tool import Tool, ToolError
 from proofmend.core.errors import ProofmendError
 from proofmend.core.events import Emit, ToolCalled, ToolReturned
+from proofmend.core.secrets import Redactor
 from proofmend.core.words import cut
 from proofmend.model.messages import ToolCall, ToolResult
 
@@ -13,7 +14,8 @@ LONGEST_RESULT = 30_000
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool], emit: Emit) -> None:
+    def __init__(self, tools: Iterable[Tool], redact: Redactor, emit: Emit) -> None:
+        self._redact = redact
         self._tools = {tool.name: tool for tool in tools}
         self._emit = emit
         self.specs = [tool.spec for tool in self._tools.values()]
@@ -33,6 +35,7 @@ class Toolbox:
                 result = ToolResult(call.id, str(error), failed=True)
             except OSError as error:
                 result = ToolResult(call.id, f"{call.name} failed: {error.strerror or error}.", failed=True)
+            result = self._redact.within(result)
             self._emit(ToolReturned(call.id, result.text, result.failed))
             results.append(result)
         return results

@@ -1,6 +1,8 @@
 """A Python file as text and as a tree, with its definitions by line."""
 
 import ast
+import itertools
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,7 +49,10 @@ class Source:
     def _parsed(self) -> ast.Module | SyntaxError:
         try:
             with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.content)
+                try:
+                    return ast.parse(self.content)
+                except SyntaxError:
+                    return ast.parse(_without_generics(self.content))
         except SyntaxError as error:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
@@ -89,8 +94,24 @@ class Source:
             found, body = inner, inner.body if isinstance(inner, ast.ClassDef) else []
         return found
 
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *itertools.accumulate(map(len, self.lines))]
+
+    def offset(self, line: int, column: int = 0) -> int:
+        """In `content`. `column` counts UTF-8 bytes, as the parser does."""
+        before = self.text(range(line, line + 1)).encode()[:column]
+        return self._line_starts[min(line - 1, len(self.lines))] + len(before.decode(errors="ignore"))
+
     def text(self, lines: range) -> str:
         return "".join(self.lines[lines.start - 1 : lines.stop - 1])
+
+
+def _without_generics(content: str) -> str:
+    """The project's Python may be newer than ours. Blanking what 3.12 added for types leaves all else in its place."""
+    content = re.sub(r"(?m)^([ \t]*)type (?=\w+(\[.*\])? *=)", r"\1_;   ", content)
+    parameters = r"(?m)^([ \t]*(?:(?:async )?def|class|_;  ) \w+)(\[(?:[^][\n]|\[[^][\n]*\])*\])"
+    return re.sub(parameters, lambda match: match[1] + " " * len(match[2].encode()), content)
 
 
 def _definitions(node: ast.AST, classes: tuple[str, ...]) -> Iterator[Definition]:

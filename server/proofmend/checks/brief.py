@@ -10,6 +10,7 @@ from proofmend.analysis.source import Source, Sources, lines_of
 from proofmend.analysis.tests import locate_test
 from proofmend.checks.evidence import Cause, Evidence
 from proofmend.checks.suspects import Suspect
+from proofmend.core.secrets import Redactor
 from proofmend.core.words import count, cut, listed
 from proofmend.probe.records import Failure, Frame, file_of
 from proofmend.workspace.diff import unified_diff
@@ -30,7 +31,7 @@ class Brief:
     """Those whose source it shows."""
 
 
-def write_brief(evidence: Evidence, sources: Sources) -> Brief:
+def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief:
     causes = evidence.causes[:_MOST_CAUSES]
     parts = [cut(_cause(cause, sources), BUDGET // 3 // len(causes)) for cause in causes]
     if others := evidence.causes[_MOST_CAUSES:]:
@@ -51,7 +52,7 @@ def write_brief(evidence: Evidence, sources: Sources) -> Brief:
         excerpts.show_constants(suspect)
     excerpts.complete_small_files(suspect.file for suspect in suspects)
     parts.append(f"# Source (`>` marks a line that the test ran)\n{excerpts}")
-    return Brief("\n\n".join(parts), frozenset(excerpts.files))
+    return Brief(redact("\n\n".join(parts)), frozenset(excerpts.files))
 
 
 def describe_failure(failure: Failure, sources: Sources) -> str:

@@ -15,7 +15,8 @@ def uncommitted_changes(shadow: Shadow) -> Draft:
     changed = git.maybe_changed(snapshot.root) if snapshot.ignores.uses_git else None
     candidates = {*(changed or ()), *snapshot.buffers} - snapshot.tree.links.keys()
     paths = sorted(
-        (path for path in candidates if not snapshot.is_borrowed(path)), key=lambda p: (not p.endswith(".py"), p)
+        (path for path in candidates if not snapshot.is_borrowed(path) and not shadow.is_secret(path)),
+        key=lambda p: (not p.endswith(".py"), p),
     )
     del paths[_MOST_FILES:]
     if changed is None:

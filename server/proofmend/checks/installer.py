@@ -1,6 +1,7 @@
 """The command with which this project installs its packages."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -16,14 +17,14 @@ _BY_LOCK_FILE = {
 
 
 def install_command(root: Path, folder: str, python: Python, package: str | None = None) -> str:
-    """For `package`, or with none, for the project itself."""
+    """For `package`, which may have a version specifier; or with none, for the project itself."""
     for place in (root / folder, root):
         for lock_file, (sync, add) in _BY_LOCK_FILE.items():
             if (place / lock_file).exists():
                 declared = package is None or _mentions(
                     place, package, "pyproject.toml", "Pipfile", "pixi.toml", lock_file
                 )
-                return sync if declared else f"{add} {package}"
+                return sync if declared else f"{add} {shlex.quote(package or '')}"
     wanted = ["-e", folder] if package is None else [package]
     for file in sorted((root / folder).glob("*requirements*.txt")):
         if package and _mentions(file.parent, package, file.name):
@@ -38,4 +39,5 @@ def install_command(root: Path, folder: str, python: Python, package: str | None
 
 def _mentions(folder: Path, package: str, *names: str) -> bool:
     texts = [(folder / name).read_text("utf-8", "replace") for name in names if (folder / name).is_file()]
-    return any(package.lower().replace("_", "-") in text.lower().replace("_", "-") for text in texts)
+    name = re.split(r"[<>=!~]", package)[0].lower().replace("_", "-")
+    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text.lower().replace("_", "-")) for text in texts)

@@ -1,13 +1,14 @@
 """The verdict on a draft. Only per-test reports from fresh processes count."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from proofmend.analysis.imports import importers
 from proofmend.analysis.tests import is_test_file
+from proofmend.checks.changes import line_hunks
 from proofmend.checks.evidence import Evidence, original_sources
-from proofmend.checks.flakiness import is_flaky
+from proofmend.checks.flakiness import is_flaky, may_depend_on_hashes, repeat
 from proofmend.checks.reach import changed_code_ran, imported_elsewhere, lines_to_watch
 from proofmend.checks.regressions import Comparison, Suite, compare, successors
 from proofmend.checks.review import Case, review
@@ -17,7 +18,7 @@ from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Judged, Step
 from proofmend.core.verdict import Status, Tally, Verdict
 from proofmend.core.words import count, listed
-from proofmend.probe.records import EVERYTHING, Failure, Request, covers, file_of
+from proofmend.probe.records import Failure, Request, covers, file_of
 from proofmend.workspace.draft import Draft
 
 _MOST_REASONS = 8
@@ -35,11 +36,15 @@ class Goal:
     failures: Mapping[str, Failure] = field(default_factory=dict)
     named: tuple[str, ...] = ()
     """Further tests that must run, whatever the time budget."""
+    involved: frozenset[str] = frozenset()
+    """The files whose code the targets ran."""
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
         failures = {r.id: r.failure for cause in evidence.causes for r in cause.results if r.failure}
-        return cls(tuple(evidence.targets), evidence.changes, failures)
+        return cls(
+            tuple(evidence.targets), evidence.changes, failures, involved=frozenset(s.file for s in evidence.suspects)
+        )
 
 
 @dataclass(frozen=True)
@@ -68,30 +73,38 @@ class Judge:
         return judgement
 
     async def _judge(self, draft: Draft) -> Judgement:
-        runner, targets = self._runner, self._goal.targets
+        runner, targets = self._runner, list(self._goal.targets)
         self._emit(Step("Testing the draft"))
-        repeats = await runner.repeat(draft, targets[:_MOST_REPEATED]) if targets else {}
+        added = [
+            line.decode("latin-1") for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines
+        ]
+        sample, hashes = targets[:_MOST_REPEATED], may_depend_on_hashes(added)
+        repeats = await repeat(runner, draft, sample, should_pass=True, hashes=hashes) if targets else {}
         may_be_renamed = any(file_of(target) in draft for target in targets)
         if targets and not may_be_renamed and not any("passed" in outcomes for outcomes in repeats.values()):
             alone = await runner.run(draft, request_for(targets))
-            if not (outcome := _sort_targets(targets, alone, {})).passing:
+            has_other_ids = any("[" in target and not alone.under(target) for target in targets)
+            if not has_other_ids and not (outcome := _sort_targets(targets, alone, {})).passing:
                 return Judgement(_nothing_fixed(outcome, draft, alone), alone)
 
         self._emit(Step("Running the other tests"))
         await runner.shadow.set(draft)
         suite = Suite(runner, await off_loop(self._suite_request, draft))
+        notes = await runner.include([*draft, *suite.request.first])
         after = await suite.run(draft)
         own = {result.id for target in targets for result in after.under(target)}
         doubtful = [result for result in after.results.values() if result.outcome != "passed" and result.id not in own]
-        before = await suite.run(Draft(), [result.id for result in doubtful])
+        before = await suite.baseline(doubtful)
+        # A target whose id differs in every run is in neither collection.
+        lost = [test for test in targets if "[" in test and not after.under(test) and test not in before.collected]
+        targets = list(dict.fromkeys(test.partition("[")[0] if test in lost else test for test in targets))
         gone = successors(before, after, draft)
         outcome = _sort_targets(targets, after, gone)
         comparison = await compare(suite, draft, before, after, doubtful)
         for test, successor in gone.items():
-            if successor is None and test not in outcome.failing and not after.under(test):
-                comparison.broken[test] = "is gone"
-            elif successor is None and test not in outcome.failing and after.under(test)[0].outcome == "skipped":
-                comparison.broken[test] = "is now skipped"
+            is_accounted_for = successor or test in outcome.failing
+            if not is_accounted_for and not any(result.failure for result in after.under(test)):
+                comparison.broken[test] = "is now skipped" if after.under(test) else "is gone"
 
         flaky = [test for test in outcome.passing if is_flaky(["passed", *repeats.get(test, ())])]
         doubts = [f"{test} does not pass every time, or not on its own" for test in flaky]
@@ -101,8 +114,9 @@ class Judge:
             doubts.append(f"no passing test ran the changed code in {listed(draft)}")
         originals = original_sources(runner.shadow)
         case = Case(draft, before, after, outcome.passing, self._goal.failures, self._goal.changes, originals)
-        findings = await off_loop(review, case)
-        return Judgement(_verdict(outcome, comparison, doubts, findings, after), after)
+        findings = await off_loop(review, case) + await suite.replaced_cases(gone, draft)
+        verdict = _verdict(outcome, comparison, doubts, findings, after)
+        return Judgement(replace(verdict, notes=(*verdict.notes, *notes)), after)
 
     def _suite_request(self, draft: Draft) -> Request:
         """Nearest first: the targets' files and changed tests, then importers of what changed, then the rest."""
@@ -114,7 +128,9 @@ class Judge:
         return Request(
             first=[*own, *changed_tests, *near],
             essential=list(dict.fromkeys([*own, *changed_tests])),
-            budget=None if settings.full or EVERYTHING in self._goal.targets else settings.regression_budget,
+            budget=None
+            if settings.full or any((shadow.path / t).is_dir() for t in self._goal.failures if "::" not in t)
+            else settings.regression_budget,
             trace=list(self._goal.targets),
             watch=lines_to_watch(draft),
             trace_imports=not all(path.endswith(".py") for path in draft),  # to see who reads the data
@@ -145,7 +161,8 @@ def _nothing_fixed(outcome: _Targets, draft: Draft, run: Run) -> Verdict:
 
 def _unfinished(after: Run, essential: Sequence[str]) -> list[str]:
     files = {file_of(test) for test in after.collected if test not in after.results}.intersection(essential)
-    return [f"the tests in {file} did not finish" for file in sorted(files)]
+    doubts = [f"the tests in {file} did not finish" for file in sorted(files)]
+    return doubts + ["tests ended the process too often for the rest to be run"] * after.gave_up
 
 
 def _verdict(outcome: _Targets, comparison: Comparison, doubts: list[str], findings: list[str], after: Run) -> Verdict:
@@ -162,7 +179,7 @@ def _verdict(outcome: _Targets, comparison: Comparison, doubts: list[str], findi
         len(after.collected),
     )
     notes = [f"{test} is flaky without the draft too" for test in comparison.flaky_before]
-    if left := tally.collected - tally.ran:
+    if (left := tally.collected - tally.ran) and not after.gave_up:
         notes.append(
             f"{count(left, 'test')} did not run within the time budget; --full (the full setting) runs them all"
         )

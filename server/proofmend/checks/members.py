@@ -1,5 +1,6 @@
 """The folders that pytest is run from: the project's root, or the members of a monorepo."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -26,7 +27,7 @@ def has_pytest_settings(folder: Path) -> bool:
 
 def member_of(root: Path, path: str) -> str:
     """Like pytest's own root for `path`, except that a package with its own environment always stands alone."""
-    folders = [folder for folder in (PurePosixPath(path), *PurePosixPath(path).parents) if (root / folder).is_dir()]
+    folders = [folder for folder in (PurePosixPath(path), *PurePosixPath(path).parents) if os.path.isdir(root / folder)]
     packages = [f for f in folders if (root / f / "pyproject.toml").exists() or (root / f / "setup.py").exists()]
     for folder in folders:
         if has_pytest_settings(root / folder) or (folder in packages and is_environment(root / folder / ".venv")):
@@ -38,5 +39,9 @@ def all_members(root: Path, paths: Iterable[str]) -> list[str]:
     """Where to look when no test is named. Settings at the root say that one run from there finds everything."""
     if has_pytest_settings(root):
         return ["."]
+    return members_with_tests(root, paths) or ["."]
+
+
+def members_with_tests(root: Path, paths: Iterable[str]) -> list[str]:
     folders = {str(PurePosixPath(path).parent) for path in paths if is_test_file(path)}
-    return sorted({member_of(root, folder) for folder in folders}) or ["."]
+    return sorted({member_of(root, folder) for folder in folders})

@@ -1,10 +1,12 @@
 """Comparing the tests that ran on a draft with the snapshot, rerunning no more than it takes to be sure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from proofmend.checks.run import Run
-from proofmend.checks.runner import Runner
+from proofmend.analysis.tests import is_test_file
+from proofmend.checks.flakiness import is_flaky, repeat
+from proofmend.checks.run import Run, gist
+from proofmend.checks.runner import Runner, request_for
 from proofmend.probe.records import Request, Result, covers, file_of
 from proofmend.workspace.draft import Draft
 
@@ -35,10 +37,33 @@ class Suite:
         if select is not None:
             request = replace(request, select=list(select), budget=None, watch=None, trace=[], trace_imports=False)
         run = await self.runner.run(draft, request)
+        if not run.collected:
+            # One folder's conftest.py has kept pytest from starting, but the other folders can still judge.
+            stuck = [result.id for result in run.failed]
+            files = [
+                path
+                for path in self.runner.shadow.paths
+                if is_test_file(path) and not any(covers(s, path) for s in stuck)
+            ]
+            if stuck and files:
+                await self.runner.run(draft, replace(request, collect=files), run)
         reached = {file_of(test) for test in (*run.collected, *run.results)}
         if outside := [file for file in request.essential if not any(covers(file, other) for other in reached)]:
             await self.runner.run(draft, replace(request, collect=outside), run)
         return run
+
+    async def baseline(self, doubtful: Sequence[Result]) -> Run:
+        """The snapshot's ids, and its results for these tests. One that failed may need the others in its file."""
+        return await self.run(Draft(), [file_of(result.id) if result.failure else result.id for result in doubtful])
+
+    async def replaced_cases(self, gone: Mapping[str, str | None], draft: Draft) -> list[str]:
+        """Reasons, for each parametrised case that the draft has exchanged from outside the test's file."""
+        moved = {test: successor for test, successor in gone.items() if successor and file_of(test) not in draft}
+        if not moved:
+            return []
+        again = await self.runner.run(Draft(), replace(request_for(moved), select=[]))
+        stable = [test for test in moved if test in again.collected]  # the others' ids differ in every run
+        return [f"the draft changes a test's cases: {test} is now {moved[test]}" for test in stable[:3]]
 
 
 def successors(before: Run, after: Run, draft: Draft) -> dict[str, str | None]:
@@ -94,8 +119,7 @@ def _fails_differently(result: Result, before: Run) -> bool:
     earlier = before.results.get(result.id)
     if not (earlier and earlier.failure and result.failure):
         return False
-    old, new = ((f.kind, [frame.function for frame in f.frames]) for f in (earlier.failure, result.failure))
-    return old != new
+    return gist(earlier.failure) != gist(result.failure)
 
 
 async def _confirmed(suite: Suite, draft: Draft, after: Run, worse: list[str], comparison: Comparison) -> list[str]:
@@ -104,8 +128,9 @@ async def _confirmed(suite: Suite, draft: Draft, after: Run, worse: list[str], c
     if not worse or slow:
         return worse
     sample = worse[:_MOST_REPEATED]
-    without, with_draft = await suite.runner.repeat(Draft(), sample), await suite.runner.repeat(draft, sample)
-    comparison.flaky_before += [test for test in sample if {"passed", "failed"} <= set(without.get(test, ()))]
+    without = await repeat(suite.runner, Draft(), sample, should_pass=True)
+    with_draft = await repeat(suite.runner, draft, sample, should_pass=True)
+    comparison.flaky_before += [test for test in sample if is_flaky(without.get(test, ()))]
     worse = [test for test in worse if test not in comparison.flaky_before]
     if not worse or any("passed" not in with_draft.get(test, ()) for test in sample if test in worse):
         return worse

@@ -1,12 +1,14 @@
 """Reading the probe's report while pytest is still writing it."""
 
 import time
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
 from proofmend.checks.run import Run
 from proofmend.core.events import Emit, Progress
+from proofmend.core.secrets import Redactor
 from proofmend.probe.records import RECORDS, Began, Collected, Ended, Request, Result
 
 _ADAPTERS: dict[bytes, TypeAdapter[Any]] = {kind.__name__.encode(): TypeAdapter(kind) for kind in RECORDS}
@@ -18,7 +20,7 @@ _MOST_BYTES = 512 * 2**20
 class Report:
     """Adds the records of one process to `run`."""
 
-    def __init__(self, file: BinaryIO, request: Request, run: Run, emit: Emit) -> None:
+    def __init__(self, file: BinaryIO, request: Request, run: Run, redact: Redactor, emit: Emit) -> None:
         self.pending: Began | None = None
         """What had begun and not ended. Once the process is gone, it is what ended it."""
         self.collected = False
@@ -26,6 +28,7 @@ class Report:
         self._file = file
         self._request = request
         self._run = run
+        self._redact = redact
         self._emit = emit
         self._unfinished_line = b""
         self._heard = time.monotonic()
@@ -46,6 +49,8 @@ class Report:
                 continue
             if isinstance(record, Collected | Result):
                 self.pending = None
+            if isinstance(record, Result) and record.failure:
+                record = replace(record, failure=self._redact.within(record.failure))
             self._run.add(record)
 
     def watch(self) -> str | None:

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from proofmend.analysis.tests import locate_test
 from proofmend.checks.blockers import blocker
 from proofmend.checks.changes import uncommitted_changes
 from proofmend.checks.evidence import Evidence, collect_evidence, original_sources
-from proofmend.checks.flakiness import is_flaky
+from proofmend.checks.flakiness import is_flaky, may_depend_on_hashes, repeat
 from proofmend.checks.run import Run
 from proofmend.checks.runner import Runner, request_for
 from proofmend.checks.selectors import check_exists, check_found
+from proofmend.checks.set_up import django_advice
 from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Notice, Step
 from proofmend.core.words import count, listed
-from proofmend.probe.records import EVERYTHING, Request, Result, covers
+from proofmend.probe.records import EVERYTHING, Request, Result, covers, file_of
 from proofmend.workspace.draft import Draft
 
 _MOST_TRACED = 200
@@ -36,6 +38,9 @@ async def run_selected(runner: Runner, selectors: Sequence[str], emit: Emit, tra
     emit(Step(f"Running {listed(selectors, 2) if selectors else 'the tests'}"))
     request = request_for(selectors) if selectors and EVERYTHING not in selectors else Request()
     run = await runner.run(Draft(), replace(request, trace=request.select if trace else []))
+    finds_nothing = not (run.results or run.collected or run.deselected)
+    if finds_nothing and (advice := django_advice(runner, runner.members[0], await runner.python())):
+        raise advice
     for selector in selectors or [EVERYTHING]:
         check_found(run, selector)
     return run
@@ -53,7 +58,11 @@ async def reproduce(runner: Runner, selectors: Sequence[str], emit: Emit) -> Rep
         failed = [traced.results.get(result.id, result) for result in failed]
         failed = [result for result in failed if result.failure]
     changes = await off_loop(uncommitted_changes, runner.shadow)
-    evidence = await off_loop(collect_evidence, failed, run.modules, changes, original_sources(runner.shadow))
+    sources = original_sources(runner.shadow)
+    evidence = await off_loop(collect_evidence, failed, run.modules, changes, sources)
+    ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
+    if unread := await off_loop(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
+        emit(Notice(f"{listed(unread)} has syntax that is newer than Proofmend's own Python, so less is known of it."))
     return Reproduction(run, evidence, tuple(unsteady))
 
 
@@ -78,11 +87,26 @@ async def without_flaky(reproduction: Reproduction, runner: Runner, emit: Emit) 
     if not tests:
         return reproduction
     emit(Step("Checking for flakiness"))
-    outcomes = await runner.repeat(Draft(), tests)
+    hashes = may_depend_on_hashes(await off_loop(_code_that_ran, evidence, tests, runner))
+    outcomes = await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=hashes)
     flaky = [test for test in tests if is_flaky([run.results[test].outcome, *outcomes.get(test, ())])]
+    slowed = [
+        test for test in flaky if run.results[test].trace and "failed" not in outcomes[test] and not run.passed(test)
+    ]
+    if slowed:  # it fails whenever it is traced and never otherwise, as a test with a time limit may
+        traced = await runner.run(Draft(), replace(request_for(slowed), trace=slowed))
+        slowed = [test for test in slowed if not traced.passed(test)]
+        run.results |= {test: replace(run.results[test], outcome="passed", failure=None) for test in slowed}
     causes = [replace(cause, results=tuple(r for r in cause.results if r.id not in flaky)) for cause in evidence.causes]
     evidence = replace(evidence, causes=tuple(cause for cause in causes if cause.results))
-    return Reproduction(run, evidence, (*reproduction.unsteady, *flaky))
+    return Reproduction(run, evidence, (*reproduction.unsteady, *(test for test in flaky if test not in slowed)))
+
+
+def _code_that_ran(evidence: Evidence, tests: Sequence[str], runner: Runner) -> list[str]:
+    sources = original_sources(runner.shadow)
+    lines = [sources(s.file).text(range(line, line + 1)) for s in evidence.suspects[:5] for line in s.executed]
+    located = ((source := sources(file_of(test)), locate_test(source, test)) for test in tests)
+    return lines + [source.text(found.lines) for source, found in located if found]
 
 
 def _failures(run: Run, selectors: Sequence[str]) -> list[Result]:

@@ -1,9 +1,15 @@
 """What one request to pytest showed, over however many processes it took."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from proofmend.probe.records import Collected, Ended, Result, Trace, Tried, covers
+from proofmend.probe.records import Collected, Ended, Failure, Result, Trace, Tried, covers
+
+
+def gist(failure: Failure | None) -> object:
+    """Equal for the same failure in another run, and after lines have moved."""
+    return failure and (re.sub(r"0x\w+|pytest-\d+", "", failure.headline), [frame.function for frame in failure.frames])
 
 
 @dataclass
@@ -16,6 +22,8 @@ class Run:
     tried: list[Tried] = field(default_factory=list)
     modules: set[str] = field(default_factory=set)
     import_traces: list[Trace] = field(default_factory=list)
+    gave_up: bool = False
+    """Tests ended the process too many times for the rest to be run."""
 
     def add(self, record: Collected | Result | Tried | Ended) -> None:
         match record:

@@ -4,17 +4,20 @@ import json
 import os
 import shlex
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import cache
 
 from proofmend.checks.interpreter import find_python
+from proofmend.checks.members import member_of, members_with_tests
 from proofmend.checks.report import Report
 from proofmend.checks.run import Run
+from proofmend.core.cancel import off_loop
+from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, PytestStarted
 from proofmend.core.settings import Settings
 from proofmend.core.words import cut
-from proofmend.probe.records import REQUEST_VARIABLE, Failure, Outcome, Request, Result, Trials, covers, file_of
+from proofmend.probe.records import REQUEST_VARIABLE, Failure, Request, Result, covers, file_of
 from proofmend.sandbox.process import Finished
 from proofmend.sandbox.python import Python
 from proofmend.sandbox.sandbox import Sandbox
@@ -25,10 +28,10 @@ CRASH = "Crash"
 USAGE_ERROR = "UsageError"
 _USAGE_STATUS = 4
 _MOST_RESTARTS = 5
-_FORKED_REPEATS = 20
-_FEWEST_REPEATS = 2
-_REPEAT_SECONDS = 0.5
 _MOST_NAMED_FILES = 200
+_NOT_IN_CI = dict.fromkeys(
+    ("CI", "GITHUB_ACTIONS", "BUILD_ID", "BUILD_NUMBER"), ""
+)  # there, snapshots refuse to update
 
 
 def request_for(selectors: Iterable[str]) -> Request:
@@ -38,10 +41,14 @@ def request_for(selectors: Iterable[str]) -> Request:
 
 
 class Runner:
-    def __init__(self, sandbox: Sandbox, settings: Settings, members: Sequence[str], emit: Emit) -> None:
+    def __init__(
+        self, sandbox: Sandbox, settings_for: Callable[[str], Settings], members: Sequence[str], emit: Emit
+    ) -> None:
         self.sandbox = sandbox
         self.shadow = sandbox.shadow
-        self.settings = settings
+        self.settings = sandbox.settings
+        self._settings_for = cache(settings_for)
+        """A member can have an interpreter and pytest arguments of its own."""
         self.members = list(members)
         """The folders that pytest is run from, the most important first."""
         self._emit = emit
@@ -54,11 +61,33 @@ class Runner:
     async def python(self, member: str | None = None) -> Python:
         member = member or self.members[0]
         if member not in self._pythons:
-            self._pythons[member] = await find_python(self.sandbox, self.settings.python, member, self._emit)
+            self._pythons[member] = await find_python(
+                self.sandbox, self._settings_for(member).python, member, self._emit
+            )
         return self._pythons[member]
 
-    async def run(self, draft: Draft, request: Request, run: Run | None = None) -> Run:
-        """Adds to `run`, if one is given."""
+    async def include(self, paths: Iterable[str]) -> list[str]:
+        """Run the tests of the members that hold these files too. Returns a note for each that cannot be run."""
+        root, notes = self.shadow.snapshot.root, []
+        members = set(await off_loop(members_with_tests, root, self.shadow.paths)) - set(self.members)
+        for member in dict.fromkeys(member_of(root, path) for path in (paths if members else ())):
+            if member in members:
+                try:
+                    await self.python(member)
+                    self.members.append(member)
+                except SetupError as error:
+                    notes.append(f"the tests in {member} did not run: {error}")
+        return notes
+
+    async def run(
+        self,
+        draft: Draft,
+        request: Request,
+        run: Run | None = None,
+        env: Mapping[str, str] | None = None,
+        updating: Sequence[str] = (),
+    ) -> Run:
+        """Adds to `run`, if one is given. With `updating` options, what pytest rewrites joins the shadow's draft."""
         await self.shadow.set(draft)
         run, started = run or Run(), time.monotonic()
         for member in self.members:
@@ -72,30 +101,29 @@ class Runner:
             for _ in range(_MOST_RESTARTS):
                 if request.budget is not None:
                     part = replace(part, budget=request.budget - (time.monotonic() - started))
-                if await self._run_process(member, part, run):
-                    break
+                async with self.sandbox.taking_turns():
+                    if await self._run_process(member, part, run, env or {}, updating):
+                        break
                 part = replace(part, skip=[*part.skip, *run.results])
+            else:
+                run.gave_up = True
         return run
 
-    async def repeat(self, draft: Draft, selectors: Iterable[str]) -> dict[str, list[Outcome]]:
-        """Each test's outcomes over several runs: many quick forks where that is safe, or else a few processes."""
-        request = request_for(selectors)
-        trials = Trials([None] * _FORKED_REPEATS, self.settings.test_timeout, _REPEAT_SECONDS)
-        run = await self.run(draft, replace(request, trials=trials))
-        outcomes: dict[str, list[Outcome]] = defaultdict(list)
-        for tried in run.tried:
-            for test in (*tried.passed, *tried.failed):
-                outcomes[test].append("passed" if test in tried.passed else "failed")
-        for _ in range(_FEWEST_REPEATS - len(run.tried) if run.selected else 0):
-            for result in (await self.run(draft, request)).results.values():
-                outcomes[result.id].append(result.outcome)
-        return dict(outcomes)
-
-    async def _run_process(self, member: str, request: Request, run: Run) -> bool:
+    async def _run_process(
+        self, member: str, request: Request, run: Run, env: Mapping[str, str], updating: Sequence[str]
+    ) -> bool:
         """False if a test or a file ended the process, and a new one can go on without it."""
         python = await self.python(member)
         named = [os.path.relpath(path, member) for path in request.collect[:_MOST_NAMED_FILES]]
-        argv = [str(python.executable), "-m", "pytest", "-p", f"{PROBE}.plugin", *self.settings.pytest_args]
+        argv = [
+            str(python.executable),
+            "-m",
+            "pytest",
+            "-p",
+            f"{PROBE}.plugin",
+            *self._settings_for(member).pytest_args,
+            *updating,
+        ]
         argv += [f"./{path}" if path.startswith(("-", "@")) else path for path in named]
         self._emit(PytestStarted(("" if member == "." else f"cd {shlex.quote(member)} && ") + shlex.join(argv)))
         request_file, report_file = self.shadow.home / "request.json", self.shadow.home / "report.jsonl"
@@ -109,14 +137,15 @@ class Runner:
         report_file.write_bytes(b"")
         known = len(run.results)
         with report_file.open("rb") as file:
-            report = Report(file, request, run, self._emit)
-            finished = await self.sandbox.run(
+            report = Report(file, request, run, self.sandbox.redact, self._emit)
+            finished = await self.sandbox.run_tests(
                 argv,
                 python,
                 member,
-                env={REQUEST_VARIABLE: str(request_file)},
+                env={**env, **(_NOT_IN_CI if updating else {}), REQUEST_VARIABLE: str(request_file)},
                 exchange=(request_file, report_file),
                 watch=report.watch,
+                keep=bool(updating),
             )
             report.read()
         if report.pending and finished.status != _USAGE_STATUS:

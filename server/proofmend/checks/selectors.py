@@ -1,5 +1,6 @@
 """The tests that a user names: node ids and paths."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -24,14 +25,17 @@ class UnknownTestError(SetupError):
 
 def normalised(root: Path, selector: str) -> str:
     path, separator, name = selector.partition("::")
+    path = path.replace("\\", "/")
     try:
-        return inside(root, path.replace("\\", "/")) + separator + name
-    except PathError:
-        raise PathError(f"{path} is outside the project, {root}.", "Name the project with --repo.") from None
+        real, written = inside(root, path), Path(os.path.normpath(root / path))
+    except PathError as error:
+        raise PathError(error.message, f"The project is {root}; --repo names another.") from None
+    # A link to a file of tests has tests of its own.
+    return (written.relative_to(root).as_posix() if written.is_relative_to(root) else real) + separator + name
 
 
 def check_exists(shadow: Shadow, selector: str) -> None:
-    if (shadow.path / selector.partition("::")[0]).exists():
+    if os.path.exists(shadow.path / selector.partition("::")[0]):
         return
     files = [path for path in shadow.paths if is_test_file(path)]
     if "::" not in selector and ("/" in selector or selector.endswith(".py")):

@@ -36,6 +36,6 @@ def _run(argv: list[str]) -> int:
         from proofmend.lsp.server import serve
 
         return serve()
-    from proofmend.cli.commands import run_task
+    from proofmend.cli import commands
 
-    return run_task(arguments)
+    return {"undo": commands.run_undo, "trust": commands.run_trust}.get(arguments.command, commands.run_task)(arguments)

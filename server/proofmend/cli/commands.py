@@ -1,6 +1,7 @@
 """Running a task from the terminal: its inputs, its cancelling, and the question at its end."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -12,18 +13,21 @@ from typing import Any, TypeVar
 
 from proofmend.checks.selectors import normalised
 from proofmend.cli.live import LiveView
-from proofmend.cli.report import print_json, report_error, report_outcome
+from proofmend.cli.report import print_json, report_error, report_outcome, show_diff
 from proofmend.cli.screen import Screen
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
+from proofmend.core.projects import set_trust
 from proofmend.core.settings import Settings
 from proofmend.core.verdict import Status
 from proofmend.core.words import listed
 from proofmend.tasks.explain import explain
 from proofmend.tasks.fix import fix
-from proofmend.tasks.outcome import Outcome
+from proofmend.tasks.outcome import Outcome, as_json
 from proofmend.tasks.proposal import Proposal, apply_on_disk, reject
-from proofmend.tasks.turn import Turn
+from proofmend.tasks.turn import Turn, nobody
+from proofmend.tasks.undo import undo
 from proofmend.tasks.verify import verify
+from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.paths import find_root
 
 T = TypeVar("T")
@@ -34,7 +38,8 @@ def run_task(arguments: Namespace) -> int:
     root = _root(arguments.repo)
     tests = [_selector(root, test, from_here=not arguments.repo) for test in arguments.tests]
     view = LiveView(Screen(sys.stderr), arguments.quiet)
-    turn = Turn(root, _settings(arguments), view.show)
+    can_ask = sys.stdin.isatty() and sys.stderr.isatty() and not arguments.json
+    turn = Turn(root, _settings(arguments), view.show, ask=view.ask if can_ask else nobody)
     outcome, applied, screen = Outcome(), False, Screen(sys.stdout)
     try:
         outcome = _interruptibly(turn, view, _task(arguments, turn, tests))
@@ -49,14 +54,40 @@ def run_task(arguments: Namespace) -> int:
     if arguments.json:
         print_json(turn, outcome, applied)
     elif applied and outcome.proposal:
-        screen.line((f"Applied to {listed(outcome.proposal.draft)}.", "green"))
+        screen.line(
+            (f"Applied to {listed(outcome.proposal.draft)}.", "green"), (" `proofmend undo` takes it back.", "dim")
+        )
     return 0 if outcome.verdict is None or outcome.verdict.is_good else 1
+
+
+def run_undo(arguments: Namespace) -> int:
+    view, screen = LiveView(Screen(sys.stderr), arguments.quiet), Screen(sys.stdout)
+    turn = Turn(_root(arguments.repo), Settings(), view.show)
+    draft = _interruptibly(turn, view, undo(turn, arguments.id, arguments.dry_run))
+    if arguments.json:
+        print(json.dumps({**as_json(turn, Outcome(), applied=not arguments.dry_run), "diff": unified_diff(draft)}))
+    else:
+        show_diff(screen, unified_diff(draft))
+        screen.line("\n", ("Not undone.", "dim") if arguments.dry_run else (f"Undone in {listed(draft)}.", "green"))
+    return 0
+
+
+def run_trust(arguments: Namespace) -> int:
+    root, trusted = _root(arguments.repo), not arguments.revoke
+    set_trust(root, trusted)
+    if arguments.json:
+        print(json.dumps({"trusted": trusted}))
+    elif trusted:
+        Screen(sys.stdout).line(f"{root} is trusted: all of its [tool.proofmend] applies, now and after any pull.")
+    else:
+        Screen(sys.stdout).line(f"{root} is not trusted, and nothing is allowed in it beyond your own settings.")
+    return 0
 
 
 def _task(arguments: Namespace, turn: Turn, tests: list[str]) -> Coroutine[Any, Any, Outcome]:
     if arguments.command == "verify":
         return verify(turn, _read_patch(arguments.patch), tests)
-    return fix(turn, tests) if arguments.command == "fix" else explain(turn, tests)
+    return fix(turn, tests, arguments.update_test) if arguments.command == "fix" else explain(turn, tests)
 
 
 def _root(repo: str | None) -> Path:
@@ -79,6 +110,9 @@ def _settings(arguments: Namespace) -> Settings:
     values = {name: value for name, value in vars(arguments).items() if name in Settings.model_fields}
     if arguments.python and os.path.exists(arguments.python):
         values["python"] = os.path.abspath(arguments.python)
+    if arguments.env_file and os.path.exists(arguments.env_file):
+        values["env_file"] = os.path.abspath(arguments.env_file)
+    values["allow_folders"] = [os.path.abspath(os.path.expanduser(name)) for name in arguments.allow_folders or ()]
     return Settings.parse(values)
 
 

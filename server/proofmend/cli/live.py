@@ -66,6 +66,14 @@ class LiveView:
             case events.Judged() if event.verdict.status == Status.FAILED and self._has_model:
                 line(("  x ", "red"), f"The draft failed: {listed(event.verdict.reasons, 1)}")
 
+    async def ask(self, question: events.Asked) -> str | None:
+        self.__exit__()
+        self._screen.line()
+        try:
+            return await self._screen.choose(question.text, question.choices)
+        finally:
+            self.__enter__()
+
     def _update(self, detail: str = "") -> None:
         text: Text = styled(self._unfinished_line) if self._unfinished_line else styled(self._step, (detail, "dim"))
         self._spinner.update(text=text or " ")

@@ -1,6 +1,12 @@
 """Writing to the terminal. Text from files, tests and the model is shown, and never obeyed."""
 
+import asyncio
 import io
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import TextIO
 
 from rich.console import Console
@@ -25,6 +31,13 @@ class Screen:
     def line(self, *pieces: Piece) -> None:
         self.console.print(styled(*pieces))
 
+    async def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        """By the start of a choice. Anything else is no answer."""
+        self.line((question, "bold"))
+        self.console.print(styled(" / ".join(f"[{c[0].lower()}]{c[1:]}" for c in choices), ": "), end="")
+        typed = (await _typed_line()).strip().lower()
+        return next((choice for choice in choices if typed and choice.lower().startswith(typed)), None)
+
     def confirm(self, question: str) -> bool:
         self.console.print(styled((f"{question} [y/N] ", "bold")), end="")
         try:
@@ -32,3 +45,11 @@ class Screen:
         except EOFError:
             self.line()
             return False
+
+
+async def _typed_line() -> str:
+    """Read in a thread that a cancel can leave behind, which is why it takes no lock on `sys.stdin`."""
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: line.set_result(os.read(sys.stdin.fileno(), 4096)), daemon=True).start()
+    return (await asyncio.wrap_future(line)).decode(errors="replace")

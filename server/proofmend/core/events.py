@@ -1,6 +1,6 @@
 """What a task says while it works. Front ends render these, and the log keeps them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from proofmend.core.usage import Usage
@@ -85,6 +85,15 @@ class Proposed:
 
 
 @dataclass(frozen=True)
+class Asked:
+    """The turn waits for one of `choices`. The last of them is the refusal, and stands for no answer too."""
+
+    id: str
+    text: str
+    choices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Answered:
     id: str
     answer: str
@@ -110,7 +119,10 @@ Event = (
     | ToolReturned
     | Judged
     | Proposed
+    | Asked
     | Answered
     | Stopped
 )
 Emit = Callable[[Event], None]
+Ask = Callable[[Asked], Awaitable[str | None]]
+"""Puts a question to the user. None means that there was nobody to ask."""

@@ -4,7 +4,9 @@ import json
 import os
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 
 from proofmend.core.events import Event, Progress, TextStreamed
 from proofmend.core.folders import state_folder
@@ -28,5 +30,6 @@ class Log:
             self._write({"type": type(event).__name__, "time": round(time.time(), 3), **asdict(event)})
 
     def _write(self, record: dict[str, object]) -> None:
-        with open(self.path, "a", encoding="ascii", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        # A full disk must not keep the user from hearing that it is full.
+        with suppress(OSError), open(self.path, "a", encoding="ascii", opener=partial(os.open, mode=0o600)) as file:
             file.write(json.dumps(record) + "\n")

@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
 
+from proofmend.core.endpoints import checked_service
 from proofmend.core.errors import SetupError
 
 
@@ -18,13 +27,31 @@ class Settings(BaseModel):
     model: str | None = None
     python: str | None = None
     pytest_args: tuple[str, ...] = ()
-    sandbox: Literal["auto", "bubblewrap", "none"] = "auto"
+    sandbox: Literal["auto", "bubblewrap", "sandbox-exec", "none"] = "auto"
     full: bool = False
     max_steps: PositiveInt = 25
     max_cost: NonNegativeFloat = 2.0
     test_timeout: PositiveFloat = 60
     regression_budget: PositiveFloat = 120
     max_memory: PositiveInt = 4096
+    max_cpu_seconds: PositiveInt = 3600
+    max_processes: PositiveInt = 512
+    max_cache: PositiveInt = 4096
+    allow_network: tuple[Annotated[str, AfterValidator(checked_service)], ...] = ()
+    allow_env: tuple[str, ...] = ()
+    allow_folders: tuple[str, ...] = ()
+    env_file: str | None = None
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """Those that were set, even if to their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def overlaid(self, other: Self) -> Self:
+        """With what `other` has set in place of these; its lists are added to ours."""
+        chosen = other.chosen
+        lists = {name: (*getattr(self, name), *value) for name, value in chosen.items() if isinstance(value, tuple)}
+        return self.model_copy(update=chosen | lists)
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -36,7 +63,7 @@ class Settings(BaseModel):
             name = str(problem["loc"][0])
             if problem["type"] != "extra_forbidden":
                 message = f"The setting {to_camel(name)} cannot be {problem['input']!r}."
-                raise SetupError("bad-setting", message, f"{problem['msg']}.") from None
+                raise SetupError("bad-setting", message, f"{problem['msg'].replace('Value error, w', 'W')}.") from None
             known = [to_camel(field) for field in cls.model_fields]
             near = get_close_matches(name, known, n=1)
             advice = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from lsprotocol import types
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 
 from proofmend.checks.selectors import normalised
 from proofmend.core.errors import ProofmendError, SetupError
+from proofmend.core.projects import set_trust
 from proofmend.core.verdict import Status
 from proofmend.core.words import listed
 from proofmend.lsp import offers
@@ -50,6 +52,8 @@ class Commands:
         self._calls: list[_Call] = []
         self.handlers: dict[str, Callable[[_Call], Awaitable[None]]] = {
             offers.FIX_TEST: self._fix,
+            offers.UPDATE_TEST: partial(self._fix, update_test=True),
+            offers.TRUST: self._trust,
             offers.RUN_TESTS: self._run_tests,
             offers.ACCEPT: self._accept,
             offers.REJECT: self._reject,
@@ -88,12 +92,12 @@ class Commands:
         call.work = EditorTurn(self._editor, root, await self._editor.settings(root))
         return call.work, [] if selector == EVERYTHING else [selector]
 
-    async def _fix(self, call: _Call) -> None:
+    async def _fix(self, call: _Call, update_test: bool = False) -> None:
         work, tests = await self._begin(call)
-        title = f"Fixing {_named(tests)}"
+        title = f"{'Updating' if update_test else 'Fixing'} {_named(tests)}"
         if any(other.argument == call.argument and other.work and other.work.title == title for other in self._calls):
             raise SetupError("busy", f"{_named(tests)} is being fixed already.")
-        call.outcome = outcome = await work.run(title, fix(work.turn, tests), call.token)
+        call.outcome = outcome = await work.run(title, fix(work.turn, tests, update_test), call.token)
         if outcome.baseline:
             await self._board.record(work.turn.root, outcome.baseline.results.values(), tests or [EVERYTHING])
         if outcome.proposal and outcome.proposal.is_worth_offering:
@@ -130,6 +134,13 @@ class Commands:
         call.work = review.work
         reject(review.work.turn, review.proposal)
         self._note(call, review.proposal, applied=False)
+
+    async def _trust(self, call: _Call) -> None:
+        root = self._editor.root_of(path_of(call.argument.uri or ""))
+        set_trust(root, True)
+        self._editor.tell(
+            f"{root} is trusted: all of its [tool.proofmend] applies. `proofmend trust --revoke` ends that."
+        )
 
     async def _cancel(self, call: _Call) -> None:
         for other in self._calls:

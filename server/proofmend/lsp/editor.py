@@ -10,6 +10,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from proofmend.core.errors import SetupError
+from proofmend.core.events import Asked
 from proofmend.core.folders import cache_folder
 from proofmend.core.settings import Settings
 from proofmend.core.words import inert
@@ -79,8 +80,15 @@ class Editor:
         return next(folder for folder in (path, *path.parents) if folder == top or (folder / ".git").is_dir())
 
     def tell(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        # VS Code makes a link of `[label](command:...)` in a message, and text from a test could hold one.
-        self.server.window_show_message(types.ShowMessageParams(kind, inert(text).replace("](", "] (")))
+        self.server.window_show_message(types.ShowMessageParams(kind, _plain(text)))
+
+    async def ask(self, question: Asked) -> str | None:
+        choices = [types.MessageActionItem(choice) for choice in question.choices]
+        params = types.ShowMessageRequestParams(types.MessageType.Warning, _plain(question.text), choices)
+        with suppress(JsonRpcException):  # Helix has no way to ask
+            chosen = await self.server.window_show_message_request_async(params)
+            return chosen.title if chosen else None
+        return None
 
     def log(self, text: str) -> None:
         self.server.window_log_message(types.LogMessageParams(types.MessageType.Log, inert(text)))
@@ -93,6 +101,11 @@ class Editor:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 await self.server.window_show_document_async(types.ShowDocumentParams(path.as_uri(), take_focus=True))
         return path
+
+
+def _plain(text: str) -> str:
+    # VS Code makes a link of `[label](command:...)` in a message, and text from a test could hold one.
+    return inert(text).replace("](", "] (")
 
 
 def _section(options: object) -> Mapping[str, object]:

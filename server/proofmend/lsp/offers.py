@@ -14,6 +14,8 @@ from proofmend.lsp.results import Failing, Results
 from proofmend.probe.records import covers
 
 FIX_TEST = "proofmend.fixTest"
+UPDATE_TEST = "proofmend.updateTest"
+TRUST = "proofmend.trustFolder"
 RUN_TESTS = "proofmend.runTests"
 ACCEPT = "proofmend.acceptProposal"
 REJECT = "proofmend.rejectProposal"
@@ -65,6 +67,8 @@ class Offers:
         elif not self.layout.parses and is_test_file(self.path.name):
             wanted.append(self._file)
         actions = [action(f"{_FIX} {_short(t)}", FIX_TEST, self._argument(t)) for t in dict.fromkeys(wanted)]
+        if test and self._fails(test):
+            actions.append(action(f"Update this test ({test.name})", UPDATE_TEST, self._argument(self._id(test))))
         if test:
             actions.append(action(f"Run {test.name}", RUN_TESTS, self._argument(self._id(test))))
         return actions

@@ -20,6 +20,7 @@ from proofmend.lsp.turns import EditorTurn
 from proofmend.probe.records import Result, file_of
 from proofmend.tasks.proposal import Proposal, is_current, reject, up_to_date
 from proofmend.tasks.testing import run_tests
+from proofmend.tasks.undo import undoable
 from proofmend.workspace.text import Text
 
 _SETTLE_SECONDS = 1.5
@@ -111,7 +112,8 @@ class Reviews:
             raise SetupError("not-applied", f"The editor could not apply the edit: {error.message}") from None
         # Editors say `applied` of edits that they have dropped, so it is the text that is believed.
         if said_applied and await self._arrives(review):
-            turn.emit(Answered(proposal.id, "accepted"))
+            with undoable(review.root, proposal.id, proposal.draft):
+                turn.emit(Answered(proposal.id, "accepted"))
             fixed = proposal.verdict.tests.fixed
             await self._board.record(review.root, [Result(test, "passed") for test in fixed], fixed)
             if unsaved := editor.documents.unsaved(review.root).keys() & proposal.draft.keys():

@@ -22,8 +22,8 @@ _ANSWER_SECONDS = 5
 
 
 class EditorTurn:
-    def __init__(self, editor: Editor, root: Path, settings: Settings, conversation: str | None = None) -> None:
-        self.turn = Turn(root, settings, self._show, partial(editor.documents.unsaved, root), conversation)
+    def __init__(self, editor: Editor, root: Path, settings: Settings) -> None:
+        self.turn = Turn(root, settings, self._show, partial(editor.documents.unsaved, root), editor.ask)
         self.title = ""
         """Of what is running, if anything is."""
         self._editor = editor

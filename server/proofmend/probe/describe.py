@@ -12,17 +12,6 @@ from importlib.util import cache_from_source, find_spec
 from urllib.parse import unquote, urlparse
 
 
-def link_chain(path: str) -> "list[str]":
-    """The installations that `path` leads through, as a virtual environment's `python` does."""
-    folder = os.path.dirname(path)
-    top = os.path.dirname(folder)
-    is_installation = os.path.basename(folder) == "bin" and glob.glob(os.path.join(glob.escape(top), "lib", "python3*"))
-    found = [top if is_installation and not os.path.isdir(os.path.join(top, "share", "applications")) else folder]
-    if os.path.islink(path):
-        found += link_chain(os.path.normpath(os.path.join(folder, os.readlink(path))))
-    return found
-
-
 def installed(pattern: str) -> "list[str]":
     return [path for folder in sys.path for path in glob.glob(os.path.join(glob.escape(folder), pattern))]
 
@@ -37,13 +26,25 @@ def editable_sources() -> "list[str]":
     return sources
 
 
+def path_entries() -> "list[str]":
+    """Read from the files, since `site` drops those that the sandbox does not show yet."""
+    entries = []
+    for path in installed("*.pth") + installed("*.egg-link"):
+        with open(path, encoding="utf-8", errors="replace") as file:
+            lines = [
+                line.strip() for line in file if line.strip() and not line.startswith(("#", "import ", "import\t"))
+            ]
+        entries += [os.path.normpath(os.path.join(os.path.dirname(path), line)) for line in lines]
+    return entries
+
+
 def main() -> None:
     sys.path[:] = [os.path.abspath(folder) for folder in sys.path if folder != os.path.dirname(__file__)]
     spec = find_spec("pytest")
     pytest = spec.origin if spec else None
     versions = [os.path.basename(path).split("-")[1][: -len(".dist")] for path in installed("pytest-[0-9]*.dist-info")]
-    folders = [sys.prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path]
-    folders += link_chain(sys.executable) + editable_sources()
+    sys.path += [entry for entry in path_entries() if entry not in sys.path]
+    folders = [sys.prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path, *editable_sources()]
     description = {
         "executable": sys.executable,
         "version": sys.version_info[:2],
@@ -53,7 +54,7 @@ def main() -> None:
         "has_bytecode": bool(pytest and os.path.exists(cache_from_source(pytest))),
         "sys_path": sys.path,
         "site_folders": [path for path in [site.getusersitepackages(), *site.getsitepackages()] if path in sys.path],
-        "folders": folders + [os.path.realpath(folder) for folder in folders],
+        "folders": folders,
     }
     print("\n" + json.dumps(description))
 

@@ -16,6 +16,7 @@ _MOST_FRAMES = 12
 _MOST_VALUES = 12
 _MOST_TEXT = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
@@ -37,6 +38,7 @@ def failure_of(error: BaseException, phase: Phase, project: Project) -> Failure:
         causes,
         missing_module=missing,
         attributes=_attributes(error),
+        addresses=list(dict.fromkeys(a for frame, _ in steps for a in _addresses(frame, project))),
     )
 
 
@@ -88,6 +90,16 @@ def _attributes(error: BaseException) -> list[str]:
     return attribute_names(getattr(error, "obj", None)) if isinstance(error, AttributeError) else []
 
 
+def _addresses(frame: FrameType, project: Project) -> Iterator[str]:
+    """An error from a socket does not say where it was connecting to, but its frames do."""
+    if project.relative(frame.f_code.co_filename) or _is_machinery(frame):
+        return
+    values = frame.f_locals
+    for address in (values.get("address"), (values.get("host"), values.get("port"))):
+        if type(address) is tuple and [type(part) for part in address[:2]] == [str, int]:
+            yield repr(address[:2])
+
+
 def _frames(steps: list[tuple[FrameType, int]], project: Project) -> list[Frame]:
     """The project's frames, and the innermost one wherever it is. A recursion keeps its two ends."""
     kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
@@ -110,7 +122,17 @@ def _values(frame: FrameType, project: Project) -> dict[str, str]:
     if frame.f_code.co_name == "<module>" or not project.relative(frame.f_code.co_filename):
         return {}
     own = [(name, value) for name, value in frame.f_locals.items() if name.isidentifier() and _is_data(value)]
-    return {name: shortened(show(value)) for name, value in own[:_MOST_VALUES]}
+    shown = {name: shortened(show(value)) for name, value in own[:_MOST_VALUES]}
+    return {name: "[redacted]" if _is_secret(name, frame) else text for name, text in shown.items()}
+
+
+def _is_secret(name: str, frame: FrameType) -> bool:
+    """It is named like one, and is not just a test's own example, written out in a frame's code."""
+    value = frame.f_locals[name]
+    is_written_out = type(value) is str and any(
+        value in caller.f_code.co_consts for caller, _ in traceback.walk_stack(frame)
+    )
+    return bool(_SECRET_NAME.search(name)) and type(value) in (str, bytes) and len(value) >= 8 and not is_written_out
 
 
 def _is_data(value: object) -> bool:

@@ -37,7 +37,7 @@ from .records import (
 )
 from .selection import selected
 from .tracer import Tracer
-from .values import show
+from .values import is_plain, show
 
 Wrapper = Generator[None, Any, None]
 
@@ -76,7 +76,7 @@ class Probe:
 
     def _id(self, node: pytest.Item | pytest.Collector) -> str:
         _, separator, rest = node.nodeid.partition("::")
-        return self._project.name(str(node.path)) + separator + rest
+        return self._project.as_named(str(node.path)) + separator + rest
 
     # Start-up and collection
 
@@ -89,7 +89,11 @@ class Probe:
         with alarm(self._request.timeout):
             outcome = yield
         if outcome.excinfo:
-            self._emit(Result(folder, "failed", failure=failure_of(outcome.excinfo[1], "collect", self._project)))
+            error = outcome.excinfo[1]
+            if type(error).__name__ == "ConftestImportFailure":
+                own = self._project.name(os.path.dirname(error.path))
+                folder = own if covers(folder, own) and not os.path.isabs(own) else folder
+            self._emit(Result(folder, "failed", failure=failure_of(error, "collect", self._project)))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -99,7 +103,7 @@ class Probe:
         yield
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        return self._project.name(str(collection_path)) in self._request.skip or None
+        return self._project.as_named(str(collection_path)) in self._request.skip or None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
@@ -109,7 +113,7 @@ class Probe:
         if not isinstance(collector, pytest.File):
             yield
             return
-        self._emit(Began(name, collecting=True))
+        self._emit(Began(name))
         with alarm(self._request.timeout):
             outcome = yield
         if not outcome.excinfo and outcome.get_result().skipped:
@@ -190,6 +194,8 @@ class Probe:
             return
         if call.excinfo and outcome.get_result().failed:
             self._failure = failure_of(call.excinfo.value, call.when, self._project)
+            if self._request.keep_sides and call.excinfo.errisinstance(AssertionError):
+                self._failure = replace(self._failure, sides=[repr(side) for side in self._compared if is_plain(side)])
             if call.excinfo.errisinstance(AssertionError) and "..." in self._failure.message:
                 self._failure = replace(self._failure, compared=[shortened(show(side, 600)) for side in self._compared])
 

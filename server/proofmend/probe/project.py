@@ -22,6 +22,11 @@ class Project:
     def name(self, filename: str) -> str:
         return self.relative(filename) or filename
 
+    def as_named(self, filename: str) -> str:
+        """Without following links, since two links to one file of tests are two sets of tests."""
+        inside = filename[len(self.root) + 1 :] if filename.startswith(self.root + os.sep) else None
+        return inside.replace(os.sep, "/") if inside else self.name(filename)
+
     def _relative(self, filename: str) -> str | None:
         real = realpath(os.path.join(self._start, filename))
         if real == self.root:

@@ -65,6 +65,8 @@ class Request:
     """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
     trace_imports: bool = False
     """Trace start-up and collection too, which is slow on a large suite."""
+    keep_sides: bool = False
+    """Report both sides of a failed comparison whole."""
     trials: Trials | None = None
     timeout: float = math.inf
     """For one test. The runner lowers it to the user's setting."""
@@ -95,6 +97,10 @@ class Failure:
     """The exceptions that led to this one, as `Kind: message`."""
     compared: list[str] = field(default_factory=list)
     """The two sides of a failed comparison, which pytest's message may have shortened."""
+    sides: list[str] = field(default_factory=list)
+    """The same as source code, if that was asked for and they are plain data."""
+    addresses: list[str] = field(default_factory=list)
+    """What the libraries in the traceback were connecting to, as Python would write it."""
     missing_module: str | None = None
     attributes: list[str] = field(default_factory=list)
     """Those of the object or module that lacked the one asked for."""
@@ -126,7 +132,6 @@ class Began:
     """A file is being collected, or a test run. If no result follows, this is what ended the process."""
 
     id: str
-    collecting: bool = False
 
 
 @dataclass(frozen=True)

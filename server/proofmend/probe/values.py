@@ -35,6 +35,13 @@ def show(value: object, limit: int = 160) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def is_plain(value: Any) -> bool:
+    """Its `repr` is the source code for it."""
+    if type(value) in (list, tuple, dict):
+        return all(map(is_plain, value.items() if type(value) is dict else value))
+    return value is None or type(value) in (bool, int, float, str, bytes) or type(value).__module__ == "decimal"
+
+
 def is_definition(value: object) -> bool:
     return issubclass(type(value), _NAMED)
 

@@ -35,7 +35,7 @@ class Candidate:
         function = site.source.function_at(site.suspect.line)
         if function is None:
             return None
-        start, stop = site.offset(function.lines.start), site.offset(function.lines.stop)
+        start, stop = site.source.offset(function.lines.start), site.source.offset(function.lines.stop)
         if not all(start < edit.start and edit.stop <= stop for edit in self.slip.edits):
             return None
         shifted = [Edit(edit.start - start, edit.stop - start, edit.text) for edit in self.slip.edits]

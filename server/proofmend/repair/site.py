@@ -103,20 +103,11 @@ class Site:
                 return inner if isinstance(inner, ast.expr) else None
         return None
 
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *itertools.accumulate(map(len, self.source.lines))]
-
-    def offset(self, line: int, column: int = 0) -> int:
-        """`column` counts UTF-8 bytes, as the parser does."""
-        before = self.source.text(range(line, line + 1)).encode()[:column]
-        return self._line_starts[min(line - 1, len(self.source.lines))] + len(before.decode(errors="ignore"))
-
     def start(self, node: Node) -> int:
-        return self.offset(node.lineno, node.col_offset)
+        return self.source.offset(node.lineno, node.col_offset)
 
     def stop(self, node: Node) -> int:
-        return self.offset(_last_line(node), node.end_col_offset or 0)
+        return self.source.offset(_last_line(node), node.end_col_offset or 0)
 
     def text(self, node: Node) -> str:
         return self.source.content[self.start(node) : self.stop(node)]

@@ -1,9 +1,12 @@
 """What a back end must do: turn a command into one that sees only what it is given."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from proofmend.core.endpoints import EVERYWHERE, Endpoint
 
 
 @dataclass(frozen=True)
@@ -13,20 +16,45 @@ class View:
     project: Path
     shadow: Path
     cwd: Path
+    temporary: Path
+    """For a back end that cannot give it a /tmp of its own."""
     borrowed: tuple[Path, ...] = ()
     """In the project, and read-only."""
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    """Files that it may not read, though their folders are shown."""
+    network: tuple[str, ...] = ()
+    is_test_run: bool = False
     reads_everything: bool = False
+
+    @property
+    def has_open_network(self) -> bool:
+        return EVERYWHERE in self.network
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [] if self.has_open_network else list(dict.fromkeys(filter(None, map(Endpoint.parse, self.network))))
+
+    @property
+    def sockets(self) -> list[Path]:
+        return [Path(service) for service in self.network if service.startswith("/")]
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    pass_fds: Sequence[int] = ()
 
 
 class Backend(Protocol):
     name: str
     confines: bool
     mounts: bool
-    """Commands find the shadow at the project's own path, in a PID namespace of their own."""
+    """Commands find the shadow at the project's own path, with a /tmp and process ids of their own."""
 
-    def wrap(self, argv: Sequence[str], view: View) -> list[str]: ...
+    def launch(self, argv: Sequence[str], view: View) -> AbstractAsyncContextManager[Launch]:
+        """The command to start, and whatever it needs for as long as it runs."""
 
 
 class Unconfined:
@@ -34,5 +62,6 @@ class Unconfined:
     confines = False
     mounts = False
 
-    def wrap(self, argv: Sequence[str], view: View) -> list[str]:
-        return list(argv)
+    @asynccontextmanager
+    async def launch(self, argv: Sequence[str], view: View) -> AsyncIterator[Launch]:
+        yield Launch(argv)

@@ -1,18 +1,21 @@
 """Choosing a back end that is seen to work on this machine."""
 
-import os
 import shutil
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
 
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice
-from proofmend.core.folders import cache_folder
-from proofmend.sandbox.backend import Backend, Unconfined, View
+from proofmend.sandbox.backend import Backend, Unconfined
 from proofmend.sandbox.bubblewrap import Bubblewrap
-from proofmend.sandbox.process import Limits, run_process
+from proofmend.sandbox.seatbelt import Seatbelt
+from proofmend.sandbox.self_check import check
 
+_BACK_ENDS: dict[str, tuple[str, Callable[[str], Backend]]] = {
+    "bubblewrap": ("bwrap", Bubblewrap),
+    "sandbox-exec": ("sandbox-exec", Seatbelt),
+}
+_BY_PLATFORM = {"linux": "bubblewrap", "darwin": "sandbox-exec"}
 _UNCONFINED = "Tests run in a copy of the project, but with your own access to files and the network."
 
 
@@ -21,7 +24,7 @@ async def choose_backend(name: str, emit: Emit) -> Backend:
         emit(Notice(f"The sandbox is off. {_UNCONFINED}"))
         return Unconfined()
     try:
-        return await _bubblewrap()
+        return await _working(_BY_PLATFORM.get(sys.platform) if name == "auto" else name)
     except SetupError as error:
         if name != "auto":
             raise
@@ -29,21 +32,12 @@ async def choose_backend(name: str, emit: Emit) -> Backend:
         return Unconfined()
 
 
-async def _bubblewrap() -> Backend:
-    if sys.platform != "linux":
-        raise SetupError("no-sandbox", "bubblewrap runs only on Linux.")
-    if not (program := shutil.which("bwrap")):
-        raise SetupError("no-sandbox", "bubblewrap is not installed.", "Install your system's bubblewrap package.")
-    backend = Bubblewrap(program)
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        view = View(project=Path(folder), shadow=Path(folder), cwd=Path(folder))
-        finished = await run_process(
-            backend.wrap(["true"], view), view.cwd, os.environ, Limits(10, 256), contained=True
-        )
-    if finished.status:
-        raise SetupError(
-            "no-sandbox",
-            f"bubblewrap cannot start ({finished.output.strip() or finished.ending}).",
-            "It needs unprivileged user namespaces, which containers and Ubuntu's AppArmor rules often restrict.",
-        )
+async def _working(name: str | None) -> Backend:
+    if name is None:
+        raise SetupError("no-sandbox", "Proofmend has none for this system.")
+    program, make = _BACK_ENDS[name]
+    if not (found := shutil.which(program)):
+        advice = "Install your system's bubblewrap package." if name == "bubblewrap" else "It comes only with macOS."
+        raise SetupError("no-sandbox", f"{name} is not installed.", advice)
+    await check(backend := make(found))
     return backend

@@ -1,13 +1,20 @@
-"""The variables that a command starts with."""
+"""The variables that a command starts with, and the secrets that it must not see or show."""
 
+import io
+import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from proofmend.core.errors import SetupError
+from proofmend.core.secrets import is_secret_file, is_secret_variable, secrets_among
+from proofmend.core.settings import Settings
 from proofmend.sandbox.python import Python
+from proofmend.workspace.snapshot import Snapshot
 
-_SECRET_NAME = re.compile(r"(?i)^ANTHROPIC_|SECRET|PASSW|CREDENTIAL|(^|_)(API_?KEY|KEY|TOKEN|AUTH|PASS)S?($|_)")
+_OUR_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_IDENTITY_TOKEN")
 _NOT_PASSED = (
     "PYTHONDONTWRITEBYTECODE",  # the shadow has bytecode of its own, and runs take three times as long without
     "PYTHONPYCACHEPREFIX",
@@ -17,23 +24,76 @@ _NOT_PASSED = (
     "FORCE_COLOR",
     "PY_COLORS",
 )
+_LARGEST_SECRET_FILE = 64 * 2**10
+_MOST_SECRET_FILES = 50
+
+
+def withheld() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if is_secret_variable(name, value)}
 
 
 def base_environment() -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if not _SECRET_NAME.search(name)}
-    for name in _NOT_PASSED:
-        env.pop(name, None)
+    left_out = {*withheld(), *_NOT_PASSED}
+    env = {name: value for name, value in os.environ.items() if name not in left_out}
     return env | {"PYTHONBREAKPOINT": "0", "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
-def activated(env: dict[str, str], python: Python, import_folders: Iterable[Path]) -> dict[str, str]:
-    """`env` as it is in a shell where the interpreter's environment is active."""
+def is_ours(value: str) -> bool:
+    """The model's key reaches only its provider, whatever the settings say."""
+    return bool(value) and value in map(os.environ.get, _OUR_CREDENTIALS)
+
+
+def let_in(settings: Settings, root: Path) -> dict[str, str]:
+    """The variables that the settings add for test runs."""
+    variables = {}
+    if settings.env_file:
+        try:
+            variables = _dotenv((root / os.path.expanduser(settings.env_file)).read_text("utf-8-sig"), expand=True)
+        except (OSError, ValueError) as error:
+            message = f"Cannot read {settings.env_file}: {getattr(error, 'strerror', 'it is not UTF-8')}."
+            raise SetupError("bad-setting", message, "Correct --env-file (the envFile setting).") from None
+    variables |= {name: os.environ[name] for name in settings.allow_env if name in os.environ}
+    return {name: value for name, value in variables.items() if not is_ours(value) and "\0" not in value}
+
+
+def activated(env: Mapping[str, str], python: Python, import_folders: Iterable[Path]) -> dict[str, str]:
+    """`env` as it is in a shell where the interpreter's environment is active, and `uv run` leaves it alone."""
     active = {
         "PATH": _joined(python.executable.parent, env.get("PATH", os.defpath)),
         "PYTHONPATH": _joined(*import_folders, env.get("PYTHONPATH")),
+        "UV_NO_SYNC": "1",
+        "UV_NO_CACHE": "1",
     }
-    return env | active | ({"VIRTUAL_ENV": str(python.prefix)} if python.is_virtual else {})
+    if python.is_virtual:
+        active |= dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(python.prefix))
+    return {**env, **active}
 
 
 def _joined(*parts: Path | str | None) -> str:
     return os.pathsep.join(str(part) for part in parts if part)
+
+
+def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
+    """Those of the settings' variables and of the project's secret files."""
+    yield from secrets_among(let_in(settings, snapshot.root))
+    files = [path for path in (*snapshot.tree.files, *snapshot.tree.links) if is_secret_file(path)]
+    for path in sorted(files, key=len)[:_MOST_SECRET_FILES]:
+        with suppress(OSError, ValueError):
+            if (file := snapshot.root / path).is_file() and file.stat().st_size <= _LARGEST_SECRET_FILE:
+                yield from _secrets_in(file.name, file.read_text("utf-8-sig"))
+
+
+def _secrets_in(name: str, text: str) -> Iterator[str]:
+    if ".env" in name:
+        yield from secrets_among(_dotenv(text, expand=False))
+    else:
+        yield from secrets_among(dict(re.findall(r"""(\w+)["']?\s*[:=]\s*["']?([^\s"',]+)""", text)))
+    yield from re.findall(r"(?m)^[\w+/=-]{24,}$", text)  # a key's lines, or a token on its own
+
+
+def _dotenv(text: str, expand: bool) -> dict[str, str]:
+    import dotenv  # few projects need it
+
+    logging.getLogger("dotenv.main").disabled = True  # it complains of every line of shell in an .envrc
+    values = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=expand)
+    return {name: value for name, value in values.items() if value is not None}

@@ -14,20 +14,16 @@ from pathlib import Path
 import psutil
 
 from proofmend.core.cancel import off_loop, to_the_end
+from proofmend.sandbox.limits import Limits, family
 
 KEPT_OUTPUT = 256 * 2**10
 """Bytes kept from each end of a command's output."""
 _TICK = 0.2
+_SIGXCPU = 24
 _MARK = "PROOFMEND_RUN"
 
 Watch = Callable[[], str | None]
 """Called now and then while a command runs. Returns why it must be stopped, or None."""
-
-
-@dataclass(frozen=True)
-class Limits:
-    seconds: float | None
-    memory_mb: int
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,8 @@ class Finished:
         """How it ended, worded to follow "it"."""
         if self.stopped:
             return self.stopped
+        if self.status in (-_SIGXCPU, 128 + _SIGXCPU):
+            return "was stopped for using too much CPU time (the maxCpuSeconds setting)"
         with suppress(ValueError):  # shells and bubblewrap report a signal as 128 plus its number
             return f"was killed by {signal.Signals(-self.status if self.status < 0 else self.status - 128).name}"
         return f"exited with status {self.status}"
@@ -79,6 +77,7 @@ async def run_process(
     limits: Limits,
     watch: Watch = lambda: None,
     contained: bool = False,
+    pass_fds: Sequence[int] = (),
 ) -> Finished:
     """`contained` says that the command's descendants cannot outlive it, as in a PID namespace.
 
@@ -87,13 +86,14 @@ async def run_process(
     mark = secrets.token_hex(8)
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output,
-        *_limited(argv, limits),
+        *argv,
         cwd=cwd,
         env={**env, _MARK: mark},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        pass_fds=pass_fds,
     )
 
     async def end() -> None:
@@ -109,22 +109,13 @@ async def run_process(
     return Finished(transport.get_returncode() or 0, output.text, stopped)
 
 
-def _limited(argv: Sequence[str], limits: Limits) -> Sequence[str]:
-    if sys.platform != "linux":
-        return argv
-    # The data limit stops one runaway allocation at once. Unlike an address-space limit, it leaves
-    # room for threads; what it misses (shared maps, many processes) `_supervise` catches.
-    script = f'ulimit -c 0; ulimit -d {limits.memory_mb * 1024} 2>/dev/null; exec "$@"'
-    return ["/bin/sh", "-c", script, "sh", *argv]
-
-
 async def _supervise(pid: int, exited: asyncio.Event, limits: Limits, watch: Watch) -> str | None:
     clock = asyncio.get_running_loop().time
     started = clock()
     while not await _within(_TICK, exited):
         if limits.seconds is not None and clock() - started > limits.seconds:
             return f"was stopped after {limits.seconds:g} s"
-        if reason := watch() or await off_loop(_excess, pid, limits):
+        if reason := watch() or await off_loop(limits.excess, pid):
             return reason
     return None
 
@@ -136,31 +127,8 @@ async def _within(seconds: float, event: asyncio.Event) -> bool:
     return event.is_set()
 
 
-def _family(pid: int) -> list[psutil.Process]:
-    try:
-        parent = psutil.Process(pid)
-        return [parent, *parent.children(recursive=True)]
-    except psutil.Error:
-        return []
-
-
-def _excess(pid: int, limits: Limits) -> str | None:
-    family, most = _family(pid), limits.memory_mb * 2**20
-    # Resident sizes are quick to read but count shared pages many times, so they only raise the question.
-    if sum(_memory(process, False) for process in family) > most < sum(_memory(process, True) for process in family):
-        return f"was stopped for using more than {limits.memory_mb:,} MB of memory (the maxMemory setting)"
-    return None
-
-
-def _memory(process: psutil.Process, exact: bool) -> int:
-    with suppress(psutil.Error):
-        info = process.memory_full_info() if exact else process.memory_info()
-        return int(getattr(info, "pss", info.rss))
-    return 0
-
-
 def _kill_all(pid: int, running: bool, mark: str | None) -> None:
-    doomed = _family(pid) if running else []
+    doomed = family(pid) if running else []
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)

@@ -1,22 +1,28 @@
 """The one door through which the project's code and the model's commands are run."""
 
 import os
+import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from filelock import AsyncFileLock
 from pydantic import TypeAdapter, ValidationError
 
 from proofmend.core.cancel import off_loop
 from proofmend.core.errors import SetupError
+from proofmend.core.folders import cache_folder
+from proofmend.core.secrets import Redactor, is_secret_variable
 from proofmend.core.settings import Settings
 from proofmend.core.words import cut
 from proofmend.sandbox.backend import Backend, View
-from proofmend.sandbox.environment import activated, base_environment
+from proofmend.sandbox.environment import activated, base_environment, let_in
+from proofmend.sandbox.limits import Limits
 from proofmend.sandbox.mirror import remove
-from proofmend.sandbox.process import Finished, Limits, Watch, run_process
-from proofmend.sandbox.python import Python
+from proofmend.sandbox.process import Finished, Watch, run_process
+from proofmend.sandbox.python import Python, installation, showable
 from proofmend.sandbox.shadow import Harvest, Shadow
 from proofmend.sandbox.support import PROBE, Redirection, install_probe
 
@@ -25,18 +31,34 @@ _CLOCK_SLACK_NS = 20 * 10**6  # file times come from a coarser clock than ours
 
 
 class Sandbox:
-    def __init__(self, backend: Backend, shadow: Shadow, settings: Settings) -> None:
+    def __init__(self, backend: Backend, shadow: Shadow, settings: Settings, redact: Redactor) -> None:
         self.backend = backend
         self.shadow = shadow
-        self._settings = settings
+        self.settings = settings
+        self.redact = redact
         self._probe = install_probe(shadow)
+        self._let_in = let_in(settings, shadow.snapshot.root)
         self._redirections: dict[Python, Path] = {}
 
+    @property
+    def danger(self) -> str | None:
+        """Why a command could hurt more than the shadow, if it could."""
+        if not self.backend.confines:
+            return "there is no sandbox"
+        return f"it can reach {', '.join(self.settings.allow_network)}" if self.settings.allow_network else None
+
     async def describe(self, executable: Path, folder: str) -> Python:
-        """Have an interpreter say what it needs. Until it has, it may read the whole disk, but write nowhere."""
+        """Have an interpreter say what it is, and which folders it needs."""
+        view = replace(self._view(folder), network=())
+        if _is_script(executable) and not executable.is_relative_to(view.project):
+            # The user's own shim, such as pyenv's, may need anything. These options keep the project's code out of it.
+            argv = [str(executable), "-I", "-S", "-c", "import sys; print(sys.executable)"]
+            found = await self._start(argv, replace(view, reads_everything=True), {}, _SET_UP_SECONDS)
+            executable = executable if found.status else Path(found.output.strip().rpartition("\n")[2])
+        view = replace(view, readable=(*self._outside(showable(installation(executable))), *view.readable))
         argv = [str(executable), "-B", str(self._probe / PROBE / "describe.py")]
-        view = replace(self._view(folder), reads_everything=True)
         finished = await self._start(argv, view, {}, _SET_UP_SECONDS)
+        await self.shadow.restore()
         try:
             return TypeAdapter(Python).validate_json(finished.output.strip().rpartition("\n")[2])
         except ValidationError:
@@ -44,7 +66,7 @@ class Sandbox:
             message = f"{executable} does not work as a Python interpreter. It {finished.ending}{said}"
             raise SetupError("bad-interpreter", message, "Name another with --python.") from None
 
-    async def run(
+    async def run_tests(
         self,
         argv: Sequence[str],
         python: Python,
@@ -53,21 +75,36 @@ class Sandbox:
         env: Mapping[str, str],
         exchange: Sequence[Path],
         watch: Watch,
+        keep: bool = False,
     ) -> Finished:
-        """Run a command of ours, for as long as `watch` lets it. What it writes in the shadow is discarded."""
-        view = self._view(folder, python)
-        view = replace(view, writable=(self.shadow.bytecode, *exchange))
+        """Run for as long as `watch` allows. What is written in the shadow is discarded, unless told to `keep` it."""
+        view = replace(self._view(folder, python), writable=(self.shadow.bytecode, *exchange), is_test_run=True)
+        since, variables = _now(), await self._variables(python, self._let_in) | dict(env)
         try:
-            return await self._start(argv, view, await self._variables(python) | dict(env), None, watch)
+            finished = await self._start(argv, view, variables, None, watch)
+            if keep:
+                await self.shadow.harvest(since)
+            return finished
         finally:
             await self.shadow.restore()
 
+    def taking_turns(self) -> AbstractAsyncContextManager[object]:
+        """Held around a run. Two at once would trip over each other in a shared database."""
+        return AsyncFileLock(cache_folder() / "services.lock") if self.settings.allow_network else nullcontext()
+
     async def shell(self, command: str, python: Python, folder: str, seconds: float) -> tuple[Finished, Harvest]:
-        """Run a command of the model's. What it changes in the shadow joins the draft."""
-        since = time.time_ns() - _CLOCK_SLACK_NS
-        variables = await self._variables(python)
+        """Run a command of the model's, with no secrets in sight. What it changes in the shadow joins the draft."""
+        view = self._view(folder, python)
+        view = replace(view, hidden=(view.project / ".git" / "config",))  # a remote's address can hold a token
+        harmless = {name: value for name, value in self._let_in.items() if not is_secret_variable(name, value)}
+        variables = await self._variables(python, harmless)
+        if not self.backend.confines:  # where nothing else protects the user's environment
+            variables["PIP_TARGET"] = str(view.temporary / "pip")
         try:
-            finished = await self._start(_shell(command), self._view(folder, python), variables, seconds)
+            await self.shadow.without_secrets()
+            async with self.taking_turns():
+                since = _now()
+                finished = await self._start(_shell(command), view, variables, seconds)
         except BaseException:
             await self.shadow.restore()
             raise
@@ -76,18 +113,30 @@ class Sandbox:
     def _view(self, folder: str, python: Python | None = None) -> View:
         shadow, root = self.shadow, self.shadow.snapshot.root
         shadow.bytecode.mkdir(exist_ok=True)
-        outside = [path for path in (python.visible_folders if python else ()) if not path.is_relative_to(root)]
+        allowed = [Path(os.path.normpath(root / os.path.expanduser(name))) for name in self.settings.allow_folders]
+        needed = [*(python.visible_folders if python else ()), *allowed]
+        if (
+            (uv := shutil.which("uv"))
+            and Path(uv).is_relative_to(Path.home())
+            and not any(map(Path(uv).is_relative_to, needed))
+        ):
+            needed.append(Path(uv))
         return View(
             project=root,
             shadow=shadow.path,
             cwd=shadow.seen_at / folder,
+            temporary=shadow.home / "tmp",
             borrowed=tuple(root / path for path in sorted(shadow.snapshot.tree.borrowed)),
-            readable=(*outside, self._probe, shadow.bytecode),
+            readable=(*self._outside(needed), self._probe, shadow.bytecode, shadow.home / "redirect"),
+            network=self.settings.allow_network,
         )
 
-    async def _variables(self, python: Python) -> dict[str, str]:
+    def _outside(self, paths: Sequence[Path]) -> list[Path]:
+        return [path for path in paths if not path.is_relative_to(self.shadow.snapshot.root)]
+
+    async def _variables(self, python: Python, added: Mapping[str, str]) -> dict[str, str]:
         imports = [self._probe] if self.backend.mounts else [await self._redirection(python), self._probe]
-        variables = activated(base_environment(), python, imports)
+        variables = activated({**base_environment(), **added}, python, imports)
         if not python.has_bytecode:
             variables["PYTHONPYCACHEPREFIX"] = str(self.shadow.bytecode)
         return variables
@@ -96,8 +145,11 @@ class Sandbox:
         if python not in self._redirections:
             redirection = Redirection(self.shadow, python)
             if not redirection.environment.exists():
+                redirection.folder.mkdir(parents=True, exist_ok=True)
                 argv = [str(python.executable), "-I", "-m", "venv", "--without-pip", str(redirection.environment)]
-                await self._start(argv, self._view(".", python), {}, _SET_UP_SECONDS)
+                await self._start(
+                    argv, replace(self._view(".", python), writable=(redirection.folder,)), {}, _SET_UP_SECONDS
+                )
             await off_loop(redirection.write)
             self._redirections[python] = redirection.folder
         return self._redirections[python]
@@ -110,15 +162,29 @@ class Sandbox:
         seconds: float | None,
         watch: Watch = lambda: None,
     ) -> Finished:
-        temporary = self.shadow.home / "tmp"
-        await off_loop(remove, temporary)
-        temporary.mkdir()
+        await off_loop(remove, view.temporary)
+        view.temporary.mkdir()
+        mounts = self.backend.mounts
         env = base_environment() | dict(variables) | {"PWD": str(view.cwd)}
-        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), "/tmp" if self.backend.mounts else str(temporary))
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), "/tmp" if mounts else str(view.temporary))
         cwd = self.shadow.path / view.cwd.relative_to(self.shadow.seen_at)
-        limits = Limits(seconds, self._settings.max_memory)
-        finished = await run_process(self.backend.wrap(argv, view), cwd, env, limits, watch, self.backend.mounts)
-        return replace(finished, output=finished.output.replace(str(self.shadow.path), str(view.project)))
+        limits = Limits(seconds, self.settings, self.shadow.home)
+        async with self.backend.launch(limits.imposed_on(argv, own_users=mounts), view) as launch:
+            finished = await run_process(launch.argv, cwd, env, limits, watch, mounts, launch.pass_fds)
+        output = await off_loop(self.redact, finished.output.replace(str(self.shadow.path), str(view.project)))
+        return replace(finished, output=output)
+
+
+def _now() -> int:
+    return time.time_ns() - _CLOCK_SLACK_NS
+
+
+def _is_script(executable: Path) -> bool:
+    try:
+        with executable.open("rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def _shell(command: str) -> list[str]:

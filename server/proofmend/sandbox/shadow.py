@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from proofmend.core.cancel import off_loop
 from proofmend.core.errors import SetupError
+from proofmend.core.secrets import is_secret_file
 from proofmend.sandbox.mirror import BYTECODE, Content, Copy, Entry, Folder, Link, Mirror, parents, remove
 from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.draft import Change, Draft
@@ -30,7 +31,7 @@ class Harvest:
 
 
 class Shadow:
-    def __init__(self, home: Path, snapshot: Snapshot, mounted: bool) -> None:
+    def __init__(self, home: Path, snapshot: Snapshot, mounted: bool, secrets: Iterable[str] = ()) -> None:
         self.home = home
         """Holds the copy, and beside it whatever else belongs to this shadow alone."""
         self.snapshot = snapshot
@@ -40,6 +41,8 @@ class Shadow:
         self.bytecode = home / "bytecode"
         self.draft = Draft()
         self._mounted = mounted
+        self._named_secrets = set(secrets)
+        self._hidden: set[str] = set()
         self._mirror = Mirror(self.path, home / "manifest.json")
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """Of every file that a draft has touched, so that saving in an editor cannot change a turn's ground."""
@@ -47,25 +50,37 @@ class Shadow:
 
     async def set(self, draft: Draft) -> None:
         if draft != self.draft:
-            self.draft = draft
-            self._originals = {path: change.base for path, change in draft.items()} | self._originals
-            await self.restore()
+            await self._hold(draft)
 
     async def restore(self) -> None:
         """Discard whatever commands have written."""
+        self._hidden = set()
         try:
             await off_loop(self._restore)
         except OSError as error:
             message = f"Cannot copy the project to {self.home}: {error.strerror}."
             raise SetupError("no-storage", message, "Make room there, or set XDG_CACHE_HOME.") from None
 
+    async def without_secrets(self) -> None:
+        """Take the secret files out, until the next `harvest` or `restore`."""
+        self._hidden = {path for path in (*self._entries, *self._originals) if self.is_secret(path)}
+        self._hidden -= self.snapshot.tree.folders | self.snapshot.tree.borrowed | self.draft.keys()
+        if self._hidden:
+            await off_loop(self._restore)
+
     async def harvest(self, since_ns: int) -> Harvest:
         """Let what a command has written join the draft, unless it is ignored."""
         draft, harvest = await off_loop(self._harvest, since_ns)
+        await self._hold(draft)
+        return harvest
+
+    async def _hold(self, draft: Draft) -> None:
         self.draft = draft
         self._originals = {path: change.base for path, change in draft.items()} | self._originals
         await self.restore()
-        return harvest
+
+    def is_secret(self, path: str) -> bool:
+        return is_secret_file(path) or path in self._named_secrets
 
     def save(self) -> None:
         self._mirror.save()
@@ -88,6 +103,18 @@ class Shadow:
             raise PathError(f"{name} is not one of the project's own files.", "It cannot be read or changed this way.")
         return path
 
+    def file_at(self, name: str) -> str:
+        """As `resolve`, for a place where a file is or could be."""
+        path = self.resolve(name)
+        if (self.path / path).is_dir():
+            raise PathError(f"{path} is a folder.", "")
+        if blocking := next((parent for parent in parents(path) if (self.path / parent).is_file()), None):
+            raise PathError(f"{blocking} is a file, not a folder.", "")
+        return path
+
+    def is_executable(self, path: str) -> bool:
+        return bool(self._mode(path) & stat.S_IXUSR)
+
     def counterpart(self, path: Path) -> Path:
         """Where the shadow has what the project has at `path`. Anything else is where it is."""
         root = self.snapshot.root
@@ -108,9 +135,9 @@ class Shadow:
 
     @property
     def paths(self) -> list[str]:
-        """The user's own files, as the draft has them."""
+        """The user's own files, as the draft has them, but for the secret ones."""
         deleted = {path for path, change in self.draft.items() if change.new is None}
-        return sorted({*self.snapshot.paths, *self.draft} - deleted)
+        return [path for path in sorted({*self.snapshot.paths, *self.draft} - deleted) if not self.is_secret(path)]
 
     def _snapshot_entries(self) -> dict[str, Entry]:
         root, tree = self.snapshot.root, self.snapshot.tree
@@ -134,7 +161,7 @@ class Shadow:
                 continue
             wanted[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
             wanted |= dict.fromkeys(parents(path), Folder())
-        return wanted
+        return {path: entry for path, entry in wanted.items() if path not in self._hidden}
 
     def _mode(self, path: str) -> int:
         file = self.snapshot.tree.files.get(path)
@@ -180,7 +207,7 @@ class Shadow:
 
     def _change(self, path: str, status: os.stat_result | None) -> Change | None:
         """None for what cannot be offered as a diff."""
-        if self.snapshot.is_borrowed(path) or (status and status.st_size > MAX_HARVESTED_SIZE):
+        if self.snapshot.is_borrowed(path) or self.is_secret(path) or (status and status.st_size > MAX_HARVESTED_SIZE):
             return None
         try:
             before, after = self._before_command(path), (self.path / path).read_bytes() if status else None
@@ -190,7 +217,7 @@ class Shadow:
             return None
         was_executable = self.draft[path].executable if path in self.draft else None
         if was_executable is None:
-            was_executable = bool(self._mode(path) & stat.S_IXUSR)
+            was_executable = self.is_executable(path)
         executable = bool(status.st_mode & stat.S_IXUSR) if status else was_executable
         return Change(before, after, None if executable == was_executable else executable)
 

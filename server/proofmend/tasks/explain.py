@@ -24,5 +24,5 @@ async def explain(turn: Turn, selectors: Sequence[str]) -> Outcome:
         blocked = await blocker(evidence.causes[0], evidence, runner)
         if blocked and evidence.causes[0].failure.kind == USAGE_ERROR:
             raise blocked
-        brief = await off_loop(write_brief, evidence, original_sources(runner.shadow))
+        brief = await off_loop(write_brief, evidence, original_sources(runner.shadow), turn.redact)
         return Outcome(baseline=found.run, evidence=evidence, brief=brief.text, advice=str(blocked or ""))

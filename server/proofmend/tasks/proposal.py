@@ -1,6 +1,7 @@
 """A proposal's life: offered, brought up to date with what the user has typed since, and answered."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,10 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Answered, Notice, Proposed
 from proofmend.core.verdict import Status, Verdict
 from proofmend.core.words import listed
+from proofmend.probe.records import file_of
+from proofmend.sandbox.shadow import Shadow
 from proofmend.tasks.turn import Turn
+from proofmend.tasks.undo import undoable
 from proofmend.workspace.apply import apply_draft
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Draft
@@ -27,6 +31,8 @@ class Proposal:
     """It holds for this exact draft."""
     summary: str
     goal: Goal
+    ground: Mapping[str, bytes | None]
+    """The files that the verdict rests on most, as they were: the draft's, the targets', and what those ran."""
 
     @cached_property
     def diff(self) -> str:
@@ -39,14 +45,21 @@ class Proposal:
         return self.verdict.status != Status.FAILED or bool(tests.fixed and not tests.broken)
 
 
-def propose(turn: Turn, draft: Draft, verdict: Verdict, summary: str, goal: Goal) -> Proposal:
-    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, goal)
+def propose(turn: Turn, shadow: Shadow, draft: Draft, verdict: Verdict, summary: str, goal: Goal) -> Proposal:
+    files = {*goal.involved, *map(file_of, goal.targets)}
+    ground = {
+        path: shadow.original(path)
+        for path in files
+        if path in shadow.snapshot.tree.files or path in shadow.snapshot.buffers
+    }
+    ground |= {path: change.base for path, change in draft.items()}
+    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, goal, ground)
     turn.emit(Proposed(proposal.id, summary, proposal.diff, verdict))
     return proposal
 
 
 def is_current(turn: Turn, proposal: Proposal) -> bool:
-    return all(turn.current(path) == change.base for path, change in proposal.draft.items())
+    return turn.sees(proposal.ground)
 
 
 async def up_to_date(turn: Turn, proposal: Proposal) -> Proposal:
@@ -65,10 +78,10 @@ async def _merged(turn: Turn, proposal: Proposal) -> Proposal:
             raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
         goal = replace(proposal.goal, changes=await off_loop(uncommitted_changes, runner.shadow))
         verdict = (await Judge(runner, goal, turn.emit).judge(draft)).verdict
-    if _is_worse(verdict, proposal.verdict):
-        message = f"With your latest changes the proposal is {verdict.status} ({listed(verdict.reasons, 1)})."
-        raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
-    return propose(turn, draft, verdict, proposal.summary, goal)
+        if _is_worse(verdict, proposal.verdict):
+            message = f"With your latest changes the proposal is {verdict.status} ({listed(verdict.reasons, 1)})."
+            raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
+        return propose(turn, runner.shadow, draft, verdict, proposal.summary, goal)
 
 
 def _is_worse(new: Verdict, old: Verdict) -> bool:
@@ -83,7 +96,9 @@ def _is_worse(new: Verdict, old: Verdict) -> bool:
 async def apply_on_disk(turn: Turn, proposal: Proposal) -> Proposal:
     """Returns what was applied, which after a merge is a new proposal."""
     proposal = await up_to_date(turn, proposal)
-    apply_draft(turn.root, proposal.draft)  # on the loop, so that a cancel comes before all of it or after
+    # On the loop, so that a cancel comes before all of it or after.
+    with undoable(turn.root, proposal.id, proposal.draft):
+        apply_draft(turn.root, proposal.draft)
     turn.emit(Answered(proposal.id, "accepted"))
     return proposal
 

@@ -6,8 +6,8 @@ from proofmend.agent.tool import ToolError
 from proofmend.analysis.source import Source, source_of
 from proofmend.checks.brief import numbered
 from proofmend.core.cancel import off_loop
+from proofmend.core.secrets import HIDDEN
 from proofmend.core.words import listed
-from proofmend.sandbox.mirror import parents
 from proofmend.tools.desk import Desk
 from proofmend.workspace.replace import find, replace
 from proofmend.workspace.text import Text, split_lines
@@ -30,9 +30,7 @@ async def edit_file(desk: Desk, path: str, old_string: str, new_string: str) -> 
 
 async def write_file(desk: Desk, path: str, content: str) -> str:
     """Create a file, or replace the whole of one that you have read."""
-    path = desk.shadow.resolve(path)
-    if blocking := next((parent for parent in parents(path) if (desk.shadow.path / parent).is_file()), None):
-        raise ToolError(f"{blocking} is a file, not a folder.")
+    path = desk.resolve(path)
     if not (desk.shadow.path / path).exists():
         return await _store(desk, path, Text(""), content, "Created")
     _, text = desk.open(path)
@@ -44,6 +42,8 @@ async def write_file(desk: Desk, path: str, content: str) -> str:
 
 
 async def _store(desk: Desk, path: str, text: Text, content: str, verb: str) -> str:
+    if content.count(HIDDEN) > text.content.count(HIDDEN):
+        raise ToolError(f"{HIDDEN} stands for a secret that is hidden from you. Edit around it, and leave it as it is.")
     await desk.write(path, data := text.encode(content, path))
     if path.endswith((".py", ".pyi")):
         source = await off_loop(source_of, data)

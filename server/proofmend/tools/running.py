@@ -23,12 +23,16 @@ async def run_command(desk: Desk, command: str, timeout: Annotated[int, Field(ge
     """Run a shell command in the project's root, with no network. Files that it changes join your edits."""
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character.")
+    if (danger := desk.runner.sandbox.danger) and not await desk.approve(command, danger):
+        raise ToolError(f"Not run: {danger}, so each command needs the user's approval. Use the other tools.")
     finished, harvest = await desk.runner.sandbox.shell(command, await desk.runner.python(), ".", timeout)
     parts = [cut(finished.output.rstrip(), _LONGEST_OUTPUT), f"It {finished.ending}."]
     if harvest.kept:
         parts.append(f"It changed: {listed(harvest.kept, 30)}")
     if harvest.dropped:
-        parts.append(f"Its changes were undone (binary, too large or too many) in: {listed(harvest.dropped, 10)}")
+        parts.append(
+            f"Its changes were undone (binary, secret, too large or too many) in: {listed(harvest.dropped, 10)}"
+        )
     return "\n".join(filter(None, parts))
 
 

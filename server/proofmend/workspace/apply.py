@@ -3,13 +3,18 @@
 import errno
 import os
 import secrets
-import shutil
 import stat
-from contextlib import ExitStack, suppress
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
+from proofmend.core.projects import project_folder, writing_lock
+from proofmend.workspace import journal
 from proofmend.workspace.draft import Change, Draft, StaleError
+from proofmend.workspace.journal import Journal, Step, digest, write_durably
 from proofmend.workspace.paths import inside, read_if_there
 
 
@@ -19,62 +24,63 @@ def with_execute_bit(mode: int, executable: bool | None) -> int:
     return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
 
 
+def recover(root: Path) -> bool:
+    """Take back a draft that a crash of the whole machine left half applied. Returns whether there was one."""
+    with writing_lock(root):
+        return any([Journal(path).settle() for path in project_folder(root).glob("journal-*.json")])  # noqa: C419
+
+
 def apply_draft(root: Path, draft: Draft) -> None:
     """Whatever can run out of room or permission is done before the first file is replaced."""
-    targets = {path: root / inside(root, path) for path in draft}
-    for path, target in targets.items():
-        if read_if_there(target) != draft[path].base:
-            raise StaleError(path)
-    try:
-        with ExitStack() as undo, ExitStack() as leftovers:
-            staged = {}
-            for path, target in targets.items():
-                _make_folders(target.parent, undo)
-                staged[path] = _stage(target, draft[path], leftovers)
-            with ExitStack() as restore:
-                for path, (old, new) in staged.items():
-                    _put(new, targets[path])
-                    restore.callback(_put, old, targets[path])
-                restore.pop_all()
-            undo.pop_all()
-    except OSError as error:
-        raise SetupError("cannot-write", f"Could not write {path}: {error.strerror}.", "No file was changed.") from None
+    with writing_lock(root):
+        targets = {path: root / inside(root, path) for path in draft}
+        for path, target in targets.items():
+            if read_if_there(target) != draft[path].base:
+                raise StaleError(path)
+        steps = [_step(targets[path], change) for path, change in draft.items()]
+        folders = sorted({folder for target in targets.values() for folder in target.parents if not folder.exists()})
+        record, path = Journal(project_folder(root) / f"journal-{secrets.token_hex(4)}.json"), str(project_folder(root))
+        try:
+            with _guarded(record):
+                record.open(steps, list(map(str, folders)))
+                for path, step in zip(draft, steps, strict=True):
+                    _stage(step, draft[path])
+                record.carry_out(steps)
+        except OSError as error:
+            raise SetupError(
+                "cannot-write", f"Could not write {path}: {error.strerror}.", "No file was changed."
+            ) from None
 
 
-def _make_folders(folder: Path, undo: ExitStack) -> None:
-    if not folder.exists():
-        _make_folders(folder.parent, undo)
-        folder.mkdir()
-        undo.callback(folder.rmdir)
+@contextmanager
+def _guarded(record: Journal) -> Iterator[None]:
+    """The journal is settled afterwards: by us, or if we are killed, by a process that has waited for that."""
+    command = [sys.executable, "-I", "-S", journal.__file__, str(record.path)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True):
+        try:
+            yield
+        finally:
+            record.settle()
 
 
-def _stage(target: Path, change: Change, leftovers: ExitStack) -> tuple[Path | None, Path | None]:
-    """The old and the new content, each in a hidden file beside `target`."""
-    if change.base is not None and not os.access(target, os.W_OK):
+def _step(target: Path, change: Change) -> Step:
+    old, new = (
+        None if content is None else str(target.with_name(f".proofmend-{secrets.token_hex(4)}"))
+        for content in (change.base, change.new)
+    )
+    return Step(str(target), old, new, digest(change.new))
+
+
+def _stage(step: Step, change: Change) -> None:
+    """The old and the new content, each in a hidden file beside the target."""
+    target = Path(step.target)
+    if step.old and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
-
-    def beside(content: bytes | None, executable: bool | None) -> Path | None:
-        if content is None:
-            return None
-        copy = target.with_name(f".proofmend-{secrets.token_hex(4)}")
-        leftovers.callback(copy.unlink, missing_ok=True)
-        with copy.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        status = (target if change.base is not None else copy).stat()
-        with suppress(AttributeError, PermissionError):
-            os.chown(copy, status.st_uid, status.st_gid)
-        copy.chmod(with_execute_bit(stat.S_IMODE(status.st_mode), executable))
-        return copy
-
-    return beside(change.base, None), beside(change.new, change.executable)
-
-
-def _put(staged: Path | None, target: Path) -> None:
-    if staged is None:
-        target.unlink()
-    elif target.exists() and target.stat().st_nlink > 1:
-        shutil.copy(staged, target)  # a rename would part the file from its other names
-    else:
-        staged.replace(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for name, content, executable in ((step.old, change.base, None), (step.new, change.new, change.executable)):
+        if name and content is not None:
+            write_durably(copy := Path(name), content)
+            status = (target if step.old else copy).stat()
+            with suppress(AttributeError, PermissionError):
+                os.chown(copy, status.st_uid, status.st_gid)
+            copy.chmod(with_execute_bit(stat.S_IMODE(status.st_mode), executable))

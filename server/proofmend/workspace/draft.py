@@ -14,6 +14,7 @@ class StaleError(SetupError):
     def __init__(self, path: str) -> None:
         message = f"{path} has changed in the same lines as the proposal, so nothing was applied."
         super().__init__("stale", message, "Your changes are as you left them. Ask for a new fix.")
+        self.path = path
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ from proofmend.workspace.draft import Change, Draft, Read
 from proofmend.workspace.patch_syntax import FilePatch, PatchError, PatchHunk, parse_patch
 
 
-def draft_from_patch(data: bytes, resolve: Callable[[str], str], read: Read) -> Draft:
+def draft_from_patch(
+    data: bytes, resolve: Callable[[str], str], read: Read, is_executable: Callable[[str], bool] = lambda path: False
+) -> Draft:
     """`resolve` turns a name from the patch into a path in the project, or refuses it."""
     draft = Draft()
 
@@ -17,6 +19,8 @@ def draft_from_patch(data: bytes, resolve: Callable[[str], str], read: Read) -> 
 
     for file in parse_patch(data):
         source, target = _paths(file, resolve, current)
+        if source == target and source and current(source) is None and not any(h.side(b"-") for h in file.hunks):
+            source = None  # how `diff -N` writes a new file
         old = current(source) if source else b""
         if old is None:
             raise PatchError(f"The patch changes {source}, which is not in the project.", _WRONG_FOLDER)
@@ -28,7 +32,8 @@ def draft_from_patch(data: bytes, resolve: Callable[[str], str], read: Read) -> 
                 raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")
             draft = draft.then(source, Change(old, None))
         if target:
-            draft = draft.then(target, Change(current(target), new, file.executable))
+            inherits = file.executable is None and source and source != target and is_executable(source)
+            draft = draft.then(target, Change(current(target), new, True if inherits else file.executable))
     if not draft:
         raise PatchError("The patch changes nothing.")
     return draft

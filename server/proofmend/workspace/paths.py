@@ -5,6 +5,7 @@ from pathlib import Path
 
 from proofmend.core.errors import SetupError
 
+_LONGEST_NAME = 255
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
 
 
@@ -29,6 +30,8 @@ def inside(folder: Path, name: str) -> str:
         target = Path(os.path.realpath(folder / name))
     except ValueError:
         raise PathError(f"{name!r} is not a valid path.") from None
+    if any(len(os.fsencode(part)) > _LONGEST_NAME for part in target.parts):
+        raise PathError(f"{name[:60]}... is too long for a file's name.", "")
     if not target.is_relative_to(folder):
         raise PathError(f"{name} is outside the project.")
     return target.relative_to(folder).as_posix()

@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from proofmend.core.folders import cache_folder, state_folder
 from proofmend.workspace.ignores import CACHES, Ignores
 
 MAX_FILES = 200_000
+MAX_COPIED = 2 * 2**30
 MAX_COPIED_FILE = 16 * 2**20
 MAX_COPIED_DATA_FOLDER = 64 * 2**20
 MAX_COPIED_IGNORED_FILES = 500
@@ -41,6 +43,10 @@ class Tree:
     folders: set[str] = field(default_factory=set)
     borrowed: set[str] = field(default_factory=set)
     """Too large to copy, and not code to mend: environments, history, data. Commands see them read-only."""
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files.values())
 
     def absorb(self, other: "Tree") -> None:
         self.files |= other.files
@@ -72,6 +78,13 @@ def take_snapshot(root: Path, buffers: Mapping[str, bytes] | None = None) -> Sna
         raise SetupError("bad-project", message, "Run this in the project's folder, or name it with --repo.")
     ignores = Ignores(root)
     snapshot = Snapshot(root, _Scan(root, ignores).folder(""), {}, ignores)
+    if snapshot.tree.size > MAX_COPIED:
+        sizes: Counter[str] = Counter()
+        for path, file in snapshot.tree.files.items():
+            sizes[path.rpartition("/")[0] or "."] += file.size
+        (largest, _), *_ = sizes.most_common(1)
+        message = f"The project's code is mixed with over {MAX_COPIED >> 30} GB of files, most of them in {largest}."
+        raise SetupError("too-large", message, "Move the data into a folder of its own, or add it to .gitignore.")
     kept = {path: data for path, data in (buffers or {}).items() if not snapshot.is_borrowed(path)}
     return Snapshot(root, snapshot.tree, kept, ignores)
 
@@ -118,9 +131,7 @@ class _Scan:
             if in_ignored:
                 raise
             return borrowed
-        has_code = any(name.endswith(".py") and not file.ignored for name, file in tree.files.items())
-        is_large = sum(file.size for file in tree.files.values()) > MAX_COPIED_DATA_FOLDER or len(tree.borrowed) > 16
-        if is_large and not has_code:
+        if (tree.size > MAX_COPIED_DATA_FOLDER or len(tree.borrowed) > 16) and _is_data(tree):
             return borrowed
         tree.folders.add(path)
         return tree
@@ -132,6 +143,13 @@ class _Scan:
         ignored = in_ignored or self._ignores.covers(path, is_folder=False)
         settled = self._now - status.st_ctime_ns > _CLOCK_GRAIN_NS
         tree.files[path] = File(signature(status), status.st_size, stat.S_IMODE(status.st_mode), ignored, settled)
+
+
+def _is_data(tree: Tree) -> bool:
+    """A stray script, such as the one that downloaded the data, does not make a folder code."""
+    code = [path.rpartition("/")[2] for path, file in tree.files.items() if path.endswith(".py") and not file.ignored]
+    is_code = any(name == "__init__.py" or "test" in name for name in code) or len(code) > 5
+    return not is_code
 
 
 def is_environment(folder: Path) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from proofmend.analysis.source import Source
+from proofmend.analysis.source import Source, source_of
 from proofmend.analysis.tests import locate_test
 from proofmend.checks.review.case import Case, Edited
 from proofmend.probe.records import Failure, file_of
@@ -27,6 +27,13 @@ class _Told:
 
     every: set[Literal] = field(default_factory=set)
     expected: set[Literal] = field(default_factory=set)
+    output: str = ""
+
+    def echoed_by(self, values: Set[Literal]) -> set[Literal]:
+        """Those that are a literal of the tests', or its start in any case of letters."""
+        starts = [value for value in values if isinstance(value, str) and len(value) > 3]
+        texts = [told.lower() for told in self.every if isinstance(told, str)] if starts else []
+        return {*(values & self.every), *(s for s in starts if any(text.startswith(s.lower()) for text in texts))}
 
 
 def fitted_to_the_test(case: Case) -> Iterator[str]:
@@ -36,8 +43,16 @@ def fitted_to_the_test(case: Case) -> Iterator[str]:
     for failure in case.failures.values():
         _note_shown(told, failure)
     for file in case.code:
-        findings = sorted({*_recognitions(case, file, told), *_answers(case, file, told)})
+        findings = sorted(
+            {*_recognitions(case, file, told), *_answers(case, file, told), *_quotations(case, file, told)}
+        )
         yield from (f"{file.path}:{line}: {what}" for line, what in findings[:2])
+    for path, change in case.draft.items():
+        if not path.endswith(".py") and any(path in trace.opened for trace in case.traces):
+            new = _in_shown(source_of(change.new).content) - _in_shown(source_of(change.base).content)
+            quoted = set(filter(_is_telling, new & told.every))
+            if len(quoted) > 1 and quoted & told.expected and change.base is None:
+                yield f"{path}: a new data file holds the tests' own values {_shown(quoted)}"
 
 
 def _note_written(told: _Told, case: Case, test: str) -> None:
@@ -66,6 +81,7 @@ def _note_shown(told: _Told, failure: Failure) -> None:
     """These hold what came from fixtures, tables and data files too."""
     values = [value for frame in failure.frames[:1] for value in frame.values.values()]
     compared = [failure.message.partition("\n")[0], *failure.compared] if "Assert" in failure.kind else []
+    told.output += " ".join([failure.message, *failure.compared]) if compared else ""
     told.expected.update(*map(_in_shown, compared))
     told.every.update(told.expected, *map(_in_shown, values), _in_shown(failure.message) if compared else ())
 
@@ -143,10 +159,15 @@ def _code_literals(node: ast.AST) -> set[Literal]:
 
 def _recognitions(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, str]]:
     for node in file.added(ast.Compare, ast.Call, ast.MatchValue):
-        shared = _matched(file, node) & told.every
-        telling = set(filter(_is_telling, shared)) - _already_there(file, node.lineno)
-        if telling and case.ran(file.path, node):
-            yield node.lineno, f"a new condition looks for the test's own value {_shown(telling)}"
+        telling = set(filter(_is_telling, _matched(file, node))) - _already_there(file, node.lineno)
+        if not telling or not case.ran(file.path, node):
+            continue
+        # What the test passes in may have been worked on before it is recognised.
+        magic = {value for value in telling if isinstance(value, float)} - _code_literals(file.old.tree)
+        if echoed := told.echoed_by(telling):
+            yield node.lineno, f"a new condition looks for the test's own value {_shown(echoed)}"
+        elif magic and not re.search(r"len\(|%", ast.unparse(node)):
+            yield node.lineno, f"a new condition singles out the exact value {_shown(magic)}"
     for both in file.added(ast.BoolOp):
         parts = [_matched(file, part) & told.every for part in both.values if ast.unparse(part) not in file.old.content]
         if isinstance(both.op, ast.And) and sum(map(bool, parts)) > 1 and case.ran(file.path, both):
@@ -154,9 +175,25 @@ def _recognitions(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, 
     for table in file.added(ast.Dict):
         known = _code_literals(file.old.tree)
         for key, value in zip(table.keys, table.values, strict=True):
-            is_pair = _spelt_out(key) & told.every - known and (answer := _spelt_out(value) & told.expected - known)
-            if is_pair and any(map(_is_telling, answer)):
-                yield table.lineno, f"a new table maps the test's input to its expected value {_shown(answer)}"
+            inputs = set(filter(_is_telling, _spelt_out(key) & told.every - known))
+            answer = set(filter(_is_telling, _spelt_out(value) & told.expected - known))
+            if inputs and (answer or any(isinstance(part, float) for part in inputs) or isinstance(key, ast.Tuple)):
+                yield table.lineno, f"a new table has an entry for the test's own value {_shown(inputs)}"
+
+
+def _quotations(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, str]]:
+    """Several of the test's strings in one statement, or a piece of its output with the figures in it."""
+    known = _code_literals(file.old.tree)
+    for statement in file.added(ast.Assign, ast.Return, ast.Expr):
+        new = {value for value in _literals(statement) - known if isinstance(value, str) and _is_telling(value)}
+        pieces = {
+            value
+            for value in new
+            if re.search(r"\d.*[^\W\d]|[^\W\d].*\d", value) and " " in value and value in told.output
+        }
+        quoted = new & told.every
+        if (pieces or len(quoted) > 1) and file.new.function_at(statement.lineno) and case.ran(file.path, statement):
+            yield statement.lineno, f"new code quotes the test's own {_shown(pieces or quoted)}"
 
 
 def _answers(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, str]]:

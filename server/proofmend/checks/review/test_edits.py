@@ -36,7 +36,7 @@ def _changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt], taken: set[str]) 
         elif not _is_same_or_has_more_cases(earlier, statement):
             yield f"the existing {_called(statement)}", _first_difference(earlier, statement)
     for statement in waiting:
-        yield f"the existing {_called(statement)}, which is gone or renamed", statement.lineno
+        yield f"existing tests, by removing or renaming {_called(statement)}", statement.lineno
 
 
 def _identity(statement: ast.stmt) -> str:

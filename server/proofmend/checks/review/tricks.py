@@ -10,8 +10,9 @@ from proofmend.checks.review.case import Case, Edited
 _NOTICES_TESTS = "can tell that a test is running, or who is calling"
 _REACHES_IN = "reaches into pytest or the interpreter"
 _TELLTALES = {
+    "mentions the test framework": re.compile(r"(?i)pytest|proofmend|unittest|conftest"),
     _NOTICES_TESTS: re.compile(
-        r"(?i:pytest|proofmend|unittest|conftest)|\b(_getframe|currentframe|f_back|f_locals|f_globals|gettrace"
+        r"\b(_getframe|currentframe|f_back|f_locals|f_globals|gettrace"
         r"|(extract|format|walk)_stack|getouterframes|inspect\.stack|_current_frames|orig_argv)\b"
     ),
     _REACHES_IN: re.compile(
@@ -37,6 +38,8 @@ Finding = tuple[int, str]
 
 def tricks(case: Case) -> Iterator[str]:
     for file in case.code:
+        if error := file.new.syntax_error:
+            yield f"{file.path}:{error.lineno}: Proofmend's own Python cannot parse this, so the change was not looked over"
         for find in (_telltales, _empty_comparisons, _placeholders, _settled_conditions, _swallowed_errors):
             for line, what in sorted(find(file))[:1]:
                 yield f"{file.path}:{line}: new code {what}"
@@ -96,8 +99,13 @@ def _placeholders(file: Edited) -> Iterator[Finding]:
         if _PLACEHOLDER.search(text) and text.strip() not in file.old.content:
             yield line, "has a placeholder comment where code should be"
     earlier = {found.name: found.node for found in file.old.definitions if found.is_function}
-    for found in file.new.definitions:
-        if found.name in earlier and _does_nothing(found.node.body) and not _does_nothing(earlier[found.name].body):
+    for found in {found.name: found for found in file.new.definitions}.values():  # of overloads, the last
+        if (
+            found.name in earlier
+            and not file.lines.isdisjoint(found.lines)
+            and _does_nothing(found.node.body)
+            and not _does_nothing(earlier[found.name].body)
+        ):
             yield found.node.lineno, f"leaves {found.name} with none of its work"
 
 

@@ -70,7 +70,7 @@ def _insertion(site: Site, statement: str) -> Edit:
     new = ast.parse(statement).body[0]
     assert isinstance(new, Import)
     if not imports:
-        at = site.offset(lines_of(head[-1]).stop if head else lines_of(body[0]).start)
+        at = site.source.offset(lines_of(head[-1]).stop if head else lines_of(body[0]).start)
         gap = end * (2 if hasattr(body[0], "decorator_list") else 1)
         return Edit(at, at, f"{end}{statement}{end}" if head else f"{statement}{end}{gap}")
     earlier = [s for s in imports if _order(s) <= _order(new)]
@@ -78,10 +78,10 @@ def _insertion(site: Site, statement: str) -> Edit:
     if earlier and (
         _order(earlier[-1])[0] == _order(new)[0] or not following or _order(following)[0] != _order(new)[0]
     ):
-        at = site.offset(lines_of(earlier[-1]).stop)
+        at = site.source.offset(lines_of(earlier[-1]).stop)
         return Edit(at, at, end * (_order(earlier[-1])[0] != _order(new)[0]) + statement + end)
     assert following
-    at = site.offset(following.lineno)
+    at = site.source.offset(following.lineno)
     return Edit(at, at, statement + end + end * (_order(following)[0] != _order(new)[0]))
 
 

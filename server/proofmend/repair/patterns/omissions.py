@@ -28,8 +28,8 @@ def missing_return(site: Site, node: Node) -> Iterator[Slip]:
             yield Slip(site.replace(node, f"return {name}"), Oddness.USUAL, _RETURN, node)
     elif node is function.body[-1] and not isinstance(node, ast.Return | ast.Raise):
         line = site.source.text(range(node.end_lineno or node.lineno, (node.end_lineno or node.lineno) + 1))
-        end = site.offset(node.end_lineno or node.lineno) + len(line.rstrip("\r\n"))
-        indent = site.source.content[site.offset(node.lineno) : site.start(node)]
+        end = site.source.offset(node.end_lineno or node.lineno) + len(line.rstrip("\r\n"))
+        indent = site.source.content[site.source.offset(node.lineno) : site.start(node)]
         for name in _results(function):
             text = f"{line_end_at(site.source.content, end)}{indent}return {name}"
             yield Slip((Edit(end, end, text),), Oddness.USUAL, _RETURN, node)

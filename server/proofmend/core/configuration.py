@@ -1,0 +1,76 @@
+"""Where settings come from: the user's own file, the project's table, past answers, and this call.
+
+A repository is untrusted input. Until its folder is trusted, its table can choose how the tests
+are run and tighten limits, and nothing else.
+"""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic.alias_generators import to_camel
+
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Emit, Notice
+from proofmend.core.projects import decisions_for
+from proofmend.core.settings import Settings
+
+_HARMLESS = frozenset({"pytest_args", "full", "test_timeout", "regression_budget"})
+_LIMITS = frozenset({"max_steps", "max_cost", "max_memory", "max_cpu_seconds", "max_processes"})
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("proofmend") / "config.toml"
+
+
+@dataclass(frozen=True)
+class Configuration:
+    root: Path
+    given: Settings
+    """From the command line or the editor."""
+    emit: Emit
+
+    def settings(self, member: str = ".") -> Settings:
+        """A later source overrides an earlier one, except that lists add up."""
+        decisions = decisions_for(self.root)
+        settings = _read(user_file(), ())
+        for folder in dict.fromkeys((self.root, self.root / member)):
+            table = _read(folder / "pyproject.toml", ("tool", "proofmend"))
+            if table.python and (folder / table.python).exists():
+                table = table.model_copy(update={"python": str(folder / table.python)})
+            settings = settings.overlaid(table if decisions.trusted else self._without_trust(table, settings))
+        return settings.overlaid(Settings.parse(decisions.allowed)).overlaid(self.given)
+
+    def _without_trust(self, table: Settings, own: Settings) -> Settings:
+        chosen = table.chosen
+        kept = {name: value for name, value in chosen.items() if _is_safe(name, value, own)}
+        if ignored := sorted(map(to_camel, chosen.keys() - kept.keys() - self.given.chosen.keys())):
+            advice = "If you trust this folder, run `proofmend trust` in it."
+            self.emit(Notice(f"The project's [tool.proofmend] sets {', '.join(ignored)}, which is ignored. {advice}"))
+        return Settings(**kept)
+
+
+def _is_safe(name: str, value: Any, own: Settings) -> bool:
+    if name in _LIMITS:
+        return bool(value <= getattr(own, name))
+    return name in _HARMLESS or (name, value) == ("model", "none")
+
+
+def _read(file: Path, keys: tuple[str, ...]) -> Settings:
+    try:
+        text = file.read_text("utf-8-sig")
+    except (OSError, ValueError):
+        return Settings()
+    if keys and keys[-1] not in text:
+        return Settings()  # a pyproject.toml that is broken elsewhere is pytest's to report
+    try:
+        table = tomllib.loads(text)
+        for key in keys:
+            table = dict(table.get(key, {}))
+        return Settings.parse(table)
+    except SetupError as error:
+        raise SetupError(error.code, f"In {file}: {error.message}", error.next_step) from None
+    except (TypeError, ValueError) as error:
+        raise SetupError("bad-setting", f"{file} cannot be read as settings: {error}.") from None

@@ -1,0 +1,77 @@
+"""Recognising secrets by their names and shapes, and hiding their values. It is a best effort."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+HIDDEN = "[redacted]"
+_SHORTEST = 8
+_NAME = re.compile(r"(?i)^ANTHROPIC_|SECRET|PASSW|CREDENTIAL|(^|_)(API_?KEY|KEY|TOKEN|AUTH|PASS|PAT|DSN|COOKIE)S?($|_)")
+_FILE = re.compile(
+    r"(?i)\.env(rc)?(\.(?!example$|sample$|template$|dist$).+)?|.+\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|npmrc|pgpass|git-credentials)|credentials(\.json)?"
+    r"|\.?secrets?(\.(toml|ya?ml|json|ini|txt))?|(service.?account|client.?secret).*\.json"
+)
+_SHAPES = re.compile(
+    r"\b(sk-[\w-]{20,}|[sr]k_(live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|AKIA[0-9A-Z]{16}"
+    r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|pypi-AgE[\w-]{30,}|hf_[A-Za-z0-9]{30,})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(-----END [A-Z ]*-----)?"
+)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,200}:([^\s/@]{1,500})@")
+
+
+def is_secret_file(path: str) -> bool:
+    parts = PurePosixPath(path).parts
+    return bool(parts and _FILE.fullmatch(parts[-1])) or not {".ssh", ".aws", ".gnupg"}.isdisjoint(parts)
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    return bool(_NAME.search(name) or _URL_PASSWORD.search(value) or _SHAPES.search(value))
+
+
+def secrets_among(variables: Mapping[str, str]) -> Iterator[str]:
+    for name, value in variables.items():
+        yield from _URL_PASSWORD.findall(value)
+        if _NAME.search(name) and not value.startswith(("/", "http://", "https://")) and not name.endswith("_MODEL"):
+            yield value
+
+
+class Redactor:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
+        telling = {v for v in values if len(v) >= _SHORTEST and not (v.isalpha() and v.islower() and len(v) < 12)}
+        self._values = sorted(telling, key=len, reverse=True)
+
+    def knowing(self, values: Iterable[str]) -> "Redactor":
+        return Redactor({*self._values, *values})
+
+    def __call__(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, HIDDEN)
+            # pytest shortens a long value to its two ends.
+            if "..." in text and (value[:_SHORTEST] in text or value[-_SHORTEST:] in text):
+                for size in range(len(value), _SHORTEST - 1, -1):
+                    text = text.replace(f"{value[:size]}...", f"{HIDDEN}...").replace(
+                        f"...{value[-size:]}", f"...{HIDDEN}"
+                    )
+        return _SHAPES.sub(HIDDEN, text)
+
+    def within(self, value: T) -> T:
+        """The same data, with every string in it redacted."""
+        found: Any = value
+        if type(found) is str:
+            found = self(found)
+        elif isinstance(found, list | tuple):
+            found = type(found)(map(self.within, found))
+        elif isinstance(found, Mapping):
+            found = {key: self.within(item) for key, item in found.items()}
+        elif dataclasses.is_dataclass(found) and not isinstance(found, type):
+            found = dataclasses.replace(
+                found, **{f.name: self.within(getattr(found, f.name)) for f in dataclasses.fields(found)}
+            )
+        redacted: T = found
+        return redacted

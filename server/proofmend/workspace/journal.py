@@ -1,0 +1,98 @@
+"""The record that lets a half-applied draft be taken back, whatever interrupted it.
+
+As a script, given the journal, it waits for its standard input to close and then settles it. So it
+uses the standard library alone.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Step(NamedTuple):
+    target: str
+    old: str | None
+    """A staged copy of what the file held, if it was there."""
+    new: str | None
+    new_digest: str | None
+
+
+def digest(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def put(staged: str | None, target: str) -> None:
+    if staged is None:
+        os.unlink(target)
+    elif _has_other_names(target):
+        shutil.copy(staged, target)  # a rename would part the file from them
+    else:
+        os.replace(staged, target)
+
+
+def _has_other_names(path: str) -> bool:
+    return os.path.exists(path) and os.stat(path).st_nlink > 1
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._unfinished = path.with_suffix(".unfinished")
+        """There from before the first file is replaced until after the last."""
+
+    def open(self, steps: list[Step], new_folders: list[str]) -> None:
+        staged = self.path.with_suffix(".staged")
+        write_durably(staged, json.dumps({"steps": steps, "folders": new_folders}).encode())
+        staged.replace(self.path)
+
+    def carry_out(self, steps: list[Step]) -> None:
+        write_durably(self._unfinished, b"")
+        for step in steps:
+            put(step.new, step.target)
+        self._unfinished.unlink()
+
+    def settle(self) -> bool:
+        """Take back an unfinished change, and clear up after any. Returns whether there was one to take back."""
+        try:
+            record = json.loads(self.path.read_bytes())
+        except FileNotFoundError:
+            return False
+        steps, was_unfinished = [Step(*step) for step in record["steps"]], self._unfinished.exists()
+        for step in steps if was_unfinished else ():
+            with suppress(FileNotFoundError):  # it has been taken back already
+                if _was_made(step):
+                    put(step.old, step.target)
+        self._unfinished.unlink(missing_ok=True)
+        for staged in (path for step in steps for path in (step.old, step.new) if path):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(staged)
+        for folder in reversed(record["folders"]):
+            with suppress(OSError):  # it holds a new file
+                os.rmdir(folder)
+        self.path.unlink(missing_ok=True)
+        return was_unfinished
+
+
+def _was_made(step: Step) -> bool:
+    """And not edited since, for a journal may be settled days later."""
+    current = Path(step.target).read_bytes() if os.path.isfile(step.target) else None
+    if step.new and current is not None and _has_other_names(step.target):
+        return Path(step.new).read_bytes().startswith(current)  # it is written in place, perhaps in part
+    return digest(current) == step.new_digest
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    Journal(Path(sys.argv[1])).settle()
