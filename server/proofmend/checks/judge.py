@@ -10,7 +10,7 @@ from proofmend.checks.changes import line_hunks
 from proofmend.checks.evidence import Evidence, original_sources
 from proofmend.checks.flakiness import is_flaky, may_depend_on_hashes, repeat
 from proofmend.checks.reach import changed_code_ran, imported_elsewhere, lines_to_watch
-from proofmend.checks.regressions import Comparison, Suite, compare, successors
+from proofmend.checks.regressions import Comparison, Suite, compare, successors, vanished
 from proofmend.checks.review import Case, review
 from proofmend.checks.run import Run
 from proofmend.checks.runner import Runner, request_for
@@ -18,7 +18,7 @@ from proofmend.core.cancel import off_loop
 from proofmend.core.events import Emit, Judged, Step
 from proofmend.core.verdict import Status, Tally, Verdict
 from proofmend.core.words import count, listed
-from proofmend.probe.records import Failure, Request, covers, file_of
+from proofmend.probe.records import Failure, Outcome, Request, covers, file_of
 from proofmend.workspace.draft import Draft
 
 _MOST_REASONS = 8
@@ -73,38 +73,46 @@ class Judge:
         return judgement
 
     async def _judge(self, draft: Draft) -> Judgement:
-        runner, targets = self._runner, list(self._goal.targets)
         self._emit(Step("Testing the draft"))
-        added = [
-            line.decode("latin-1") for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines
-        ]
-        sample, hashes = targets[:_MOST_REPEATED], may_depend_on_hashes(added)
-        repeats = await repeat(runner, draft, sample, should_pass=True, hashes=hashes) if targets else {}
-        may_be_renamed = any(file_of(target) in draft for target in targets)
-        if targets and not may_be_renamed and not any("passed" in outcomes for outcomes in repeats.values()):
-            alone = await runner.run(draft, request_for(targets))
-            has_other_ids = any("[" in target and not alone.under(target) for target in targets)
-            if not has_other_ids and not (outcome := _sort_targets(targets, alone, {})).passing:
-                return Judgement(_nothing_fixed(outcome, draft, alone), alone)
+        targets = self._goal.targets
+        added = (line for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines)
+        hashes = may_depend_on_hashes(line.decode("latin-1") for line in added)
+        sample = targets[:_MOST_REPEATED]
+        repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes) if targets else {}
+        if targets and not any("passed" in outcomes for outcomes in repeats.values()):
+            failed = await self._if_nothing_is_fixed(draft)
+            return failed or await self._with_the_suite(draft, repeats)
+        return await self._with_the_suite(draft, repeats)
 
+    async def _if_nothing_is_fixed(self, draft: Draft) -> Judgement | None:
+        """Saves running the suite, unless a target may be there under another id."""
+        targets = self._goal.targets
+        if any(file_of(target) in draft for target in targets):
+            return None
+        alone = await self._runner.run(draft, request_for(targets))
+        outcome = _sort_targets(targets, alone, {})
+        if outcome.passing or any("[" in target and not alone.under(target) for target in targets):
+            return None
+        tally = Tally(failing=tuple(outcome.failing), ran=alone.ran, collected=len(alone.collected))
+        reasons = (*_told(outcome.failing), *imported_elsewhere(draft, alone.modules))
+        return Judgement(Verdict(Status.FAILED, reasons, tally), alone)
+
+    async def _with_the_suite(self, draft: Draft, repeats: Mapping[str, list[Outcome]]) -> Judgement:
         self._emit(Step("Running the other tests"))
+        runner, goal = self._runner, self._goal
         await runner.shadow.set(draft)
         suite = Suite(runner, await off_loop(self._suite_request, draft))
         notes = await runner.include([*draft, *suite.request.first])
         after = await suite.run(draft)
-        own = {result.id for target in targets for result in after.under(target)}
+        own = {result.id for target in goal.targets for result in after.under(target)}
         doubtful = [result for result in after.results.values() if result.outcome != "passed" and result.id not in own]
         before = await suite.baseline(doubtful)
-        # A target whose id differs in every run is in neither collection.
-        lost = [test for test in targets if "[" in test and not after.under(test) and test not in before.collected]
-        targets = list(dict.fromkeys(test.partition("[")[0] if test in lost else test for test in targets))
         gone = successors(before, after, draft)
-        outcome = _sort_targets(targets, after, gone)
+        outcome = _sort_targets(_under_lasting_ids(goal.targets, before, after), after, gone)
         comparison = await compare(suite, draft, before, after, doubtful)
-        for test, successor in gone.items():
-            is_accounted_for = successor or test in outcome.failing
-            if not is_accounted_for and not any(result.failure for result in after.under(test)):
-                comparison.broken[test] = "is now skipped" if after.under(test) else "is gone"
+        comparison.broken |= vanished(
+            after, (t for t, successor in gone.items() if not successor and t not in outcome.failing)
+        )
 
         flaky = [test for test in outcome.passing if is_flaky(["passed", *repeats.get(test, ())])]
         doubts = [f"{test} does not pass every time, or not on its own" for test in flaky]
@@ -112,8 +120,8 @@ class Judge:
         doubts += _unfinished(after, suite.request.essential) + imported_elsewhere(draft, after.modules)
         if not doubts and not await changed_code_ran(runner, draft, after, outcome.passing):
             doubts.append(f"no passing test ran the changed code in {listed(draft)}")
-        originals = original_sources(runner.shadow)
-        case = Case(draft, before, after, outcome.passing, self._goal.failures, self._goal.changes, originals)
+
+        case = Case(draft, before, after, outcome.passing, goal.failures, goal.changes, original_sources(runner.shadow))
         findings = await off_loop(review, case) + await suite.replaced_cases(gone, draft)
         verdict = _verdict(outcome, comparison, doubts, findings, after)
         return Judgement(replace(verdict, notes=(*verdict.notes, *notes)), after)
@@ -154,9 +162,10 @@ def _sort_targets(targets: Sequence[str], run: Run, successors: dict[str, str | 
     return outcome
 
 
-def _nothing_fixed(outcome: _Targets, draft: Draft, run: Run) -> Verdict:
-    tally = Tally(failing=tuple(outcome.failing), ran=run.ran, collected=len(run.collected))
-    return Verdict(Status.FAILED, (*_told(outcome.failing), *imported_elsewhere(draft, run.modules)), tally)
+def _under_lasting_ids(targets: Sequence[str], before: Run, after: Run) -> list[str]:
+    """A case whose id differs in every run is in neither collection, and its whole function stands for it."""
+    lasting = (t if after.under(t) or t in before.collected else t.partition("[")[0] for t in targets)
+    return list(dict.fromkeys(lasting))
 
 
 def _unfinished(after: Run, essential: Sequence[str]) -> list[str]:

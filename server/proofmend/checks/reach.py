@@ -17,7 +17,7 @@ def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
 def _watched(change: Change) -> list[int]:
     """A change in a function counts when the function is called, and any other when the module is imported."""
     source = source_of(change.new)
-    if source_of(change.base).compile_error():
+    if source.syntax_error or source_of(change.base).compile_error():
         return list(range(1, len(source.lines) + 1))  # that it can be imported at all is the change
     functions = [range(d.node.body[0].lineno, d.lines.stop) for d in source.definitions if d.is_function]
     bodies = {line: body for body in functions for line in body}

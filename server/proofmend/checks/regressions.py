@@ -1,6 +1,6 @@
 """Comparing the tests that ran on a draft with the snapshot, rerunning no more than it takes to be sure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from proofmend.analysis.tests import is_test_file
@@ -84,6 +84,14 @@ def successors(before: Run, after: Run, draft: Draft) -> dict[str, str | None]:
         taken = set(found.values())
         new = [test for test in new if test not in taken]
     return found
+
+
+def vanished(after: Run, tests: Iterable[str]) -> dict[str, str]:
+    """How each is missing. Those in a file that now fails to load are left to that file's own failure."""
+    holders = {test: after.under(test) for test in tests}
+    return {
+        t: "is now skipped" if found else "is gone" for t, found in holders.items() if not any(r.failure for r in found)
+    }
 
 
 def _function(test: str) -> str:

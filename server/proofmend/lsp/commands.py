@@ -1,5 +1,6 @@
 """The server's commands. Each takes one object, and answers with the same JSON as `--json` prints."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -42,6 +43,7 @@ class _Call:
     work: EditorTurn | None = None
     outcome: Outcome = field(default_factory=Outcome)
     applied: bool = False
+    task: asyncio.Task[object] | None = field(default_factory=asyncio.current_task)
 
 
 class Commands:
@@ -81,6 +83,12 @@ class Commands:
         finally:
             self._calls = [other for other in self._calls if other is not call]
         return as_json(call.work.turn if call.work else None, call.outcome, call.applied, error)
+
+    async def cancel_all(self) -> None:
+        tasks = [call.task for call in self._calls if call.task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _begin(self, call: _Call) -> tuple[EditorTurn, list[str]]:
         uri, test = call.argument.uri, call.argument.test

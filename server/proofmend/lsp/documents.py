@@ -1,6 +1,7 @@
 """The editor's open files. pygls keeps them too, but takes a form feed for a line end and so corrupts them."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,18 +92,16 @@ class Documents:
         for path, document in list(self._open.items()):
             if path.is_relative_to(root):
                 name = path.relative_to(root).as_posix()
-                if (data := _if_saved(document.text, read_if_there(path), name)) is not None:
-                    buffers[name] = data
+                with suppress(NotTextError, OSError):  # the editor could not save it either
+                    if (data := _if_saved(document.text, read_if_there(path), name)) is not None:
+                        buffers[name] = data
         return buffers
 
 
 def _if_saved(text: str, saved: bytes | None, name: str) -> bytes | None:
     if saved is None:
         return Text("").encode(text, name) if text.strip() else None
-    try:
-        on_disk = Text.decode(saved, name)
-    except NotTextError:
-        return None
+    on_disk = Text.decode(saved, name)
     if same_text(text, on_disk.content):
         return None
     return on_disk.encode(replace(on_disk.content, (0, len(on_disk.content)), text.removeprefix(BOM)), name)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from proofmend.lsp.documents import BOM, Documents
+from proofmend.lsp.documents import BOM, Documents, same_text
 from proofmend.lsp.positions import Positions
-from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.draft import Change, Draft, StaleError
 from proofmend.workspace.hunks import common_ends, hunks
 from proofmend.workspace.replace import replace
 from proofmend.workspace.text import Text, split_lines
@@ -34,6 +34,8 @@ def _operations(path: Path, change: Change, documents: Documents, mark: str | No
     if change.base is None and not document:
         yield types.CreateFile(uri=uri, annotation_id=mark)
     old, new = (Text.decode(data or b"", path.name).content for data in (change.base, change.new))
+    if document and not same_text(document.text, old) and document.text.strip():
+        raise StaleError(path.name)
     if document:
         old, new = document.text, _as_the_editor_has_it(document.text, old, new)
     edits: list[types.TextEdit | types.AnnotatedTextEdit | types.SnippetTextEdit] = [

@@ -49,7 +49,7 @@ def layout(path: Path, text: str, failing: Iterable[Failing]) -> Layout:
 
 def _lines(path: Path, source: Source, failure: Failing) -> list[int]:
     test = locate_test(source, f"::{failure.name}") if failure.path == path else None
-    is_doctest = "." in failure.name or failure.name == path.stem or path.suffix != ".py"
+    is_doctest = "." in failure.name.partition("[")[0] or failure.name == path.stem or path.suffix != ".py"
     if failure.path == path and failure.name and not (test or is_doctest or source.syntax_error):
         return []  # renamed or deleted since; pytest's cache never forgets those
     lines = [line for spot in failure.spots if spot.path == path and (line := spot.now_in(source.lines))]

@@ -1,6 +1,7 @@
 """What is known of each test: from our own runs, and from pytest's cache of the user's."""
 
 import json
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from proofmend.probe.records import Result, covers, file_of
 from proofmend.workspace.text import split_lines
 
-_LAST_FAILED = ".pytest_cache/v/cache/lastfailed"
+_CACHE = ".pytest_cache/v/cache"
 _FROM_CACHE = "failed in your last pytest run"
 
 
@@ -32,6 +33,7 @@ class Failing:
     name: str
     """What follows the file in the test's id. Empty when the file could not be collected."""
     message: str
+    seen_at: int
     spots: tuple[Spot, ...] = ()
     """Where it failed in its own file, and where the error arose."""
 
@@ -40,7 +42,7 @@ class Results:
     def __init__(self) -> None:
         self._failing: dict[tuple[Path, str], Failing] = {}
         self._passed: dict[Path, set[str]] = {}
-        self._caches: dict[Path, tuple[int, set[tuple[Path, str]]]] = {}
+        self._caches: dict[Path, int] = {}
 
     @property
     def failing(self) -> list[Failing]:
@@ -65,7 +67,9 @@ class Results:
             if name:
                 self._failing.pop((path, ""), None)
             if result.failure:
-                self._failing[path, name] = Failing(path, name, result.failure.headline, _spots(root, result, text_of))
+                self._failing[path, name] = Failing(
+                    path, name, result.failure.headline, time.time_ns(), _spots(root, result, text_of)
+                )
             elif result.outcome == "passed" and any(covers(s, result.id.partition("[")[0]) for s in asked):
                 self._passed.setdefault(path, set()).add(name.partition("[")[0])
 
@@ -74,22 +78,32 @@ class Results:
         return sum(map(self._read_cache, folders)) > 0
 
     def _read_cache(self, folder: Path) -> bool:
-        read_at, earlier = self._caches.get(folder, (0, set()))
-        written_at, tests = 0, []
-        with suppress(OSError, ValueError, TypeError):
-            if (written_at := (folder / _LAST_FAILED).stat().st_mtime_ns) != read_at:
-                tests = [test for test in json.loads((folder / _LAST_FAILED).read_bytes()) if isinstance(test, str)]
-        if written_at == read_at:
+        """pytest rewrites `nodeids` in every run, and `lastfailed` only when that has changed."""
+        files = [folder / _CACHE / name for name in ("lastfailed", "nodeids")]
+        written_at = max(map(_written_at, files))
+        if written_at == self._caches.get(folder, 0):
             return False
-        keys = {(folder / file_of(test), test.partition("::")[2]) for test in tests if "\0" not in test}
+        self._caches[folder], tests = written_at, []
+        with suppress(OSError, ValueError, TypeError):
+            tests = [test for test in json.loads(files[0].read_bytes()) if isinstance(test, str) and "\0" not in test]
+        keys = {(folder / file_of(test), test.partition("::")[2]) for test in tests}
         keys = {(path, name) for path, name in keys if ".." not in path.parts and path.is_relative_to(folder)}
-        self._caches[folder] = (written_at, keys)
-        for key in earlier - keys:
-            self._failing.pop(key, None)
+        self._failing = {
+            key: failing
+            for key, failing in self._failing.items()
+            if key in keys or not failing.path.is_relative_to(folder) or failing.seen_at > written_at > 0
+        }
         for path, name in sorted(keys):
-            self._failing.setdefault((path, name), Failing(path, name, _FROM_CACHE))
+            self._failing.setdefault((path, name), Failing(path, name, _FROM_CACHE, written_at))
         self._passed = {}
         return True
+
+
+def _written_at(file: Path) -> int:
+    try:
+        return file.stat().st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _is_under(root: Path, selector: str, failing: Failing) -> bool:

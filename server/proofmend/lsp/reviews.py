@@ -21,6 +21,7 @@ from proofmend.probe.records import Result, file_of
 from proofmend.tasks.proposal import Proposal, is_current, reject, up_to_date
 from proofmend.tasks.testing import run_tests
 from proofmend.tasks.undo import undoable
+from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.text import Text
 
 _SETTLE_SECONDS = 1.5
@@ -113,13 +114,14 @@ class Reviews:
         # Editors say `applied` of edits that they have dropped, so it is the text that is believed.
         if said_applied and await self._arrives(review):
             with undoable(review.root, proposal.id, proposal.draft):
-                turn.emit(Answered(proposal.id, "accepted"))
+                _set_modes(review)
+            turn.emit(Answered(proposal.id, "accepted"))
             fixed = proposal.verdict.tests.fixed
             await self._board.record(review.root, [Result(test, "passed") for test in fixed], fixed)
             if unsaved := editor.documents.unsaved(review.root).keys() & proposal.draft.keys():
                 editor.tell(f"Applied. Save {listed(sorted(unsaved))} for pytest in a terminal to see it.")
             return True
-        if is_current(turn, proposal):
+        if turn.sees({path: change.base for path, change in proposal.draft.items()}):
             self._nothing_seen(review, said_applied)
         elif said_applied:
             await self._test_what_was_accepted(review)
@@ -160,6 +162,13 @@ class Reviews:
             f"The text is not what was tested, so the verdict does not hold for it. In {listed(files)}: {run.summary}."
         )
         self._editor.tell(text, types.MessageType.Warning)
+
+
+def _set_modes(review: Review) -> None:
+    """No `WorkspaceEdit` can say this."""
+    for path, change in review.proposal.draft.items():
+        if change.executable is not None and (file := review.root / path).is_file():
+            file.chmod(with_execute_bit(file.stat().st_mode, change.executable))
 
 
 def _as_document(review: Review) -> str:

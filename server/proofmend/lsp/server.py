@@ -1,6 +1,9 @@
 """The language server: which message goes where."""
 
 import asyncio
+import os
+import signal
+from contextlib import suppress
 from importlib.metadata import version
 
 from lsprotocol import types
@@ -56,6 +59,15 @@ def _initialize(ls: Server, params: types.InitializeParams) -> None:
 
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
     ls.background = asyncio.ensure_future(ls.board.keep_current())
+    with suppress(NotImplementedError, AttributeError):  # Windows has no such signals
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, _terminate, ls, number)
+
+
+def _terminate(ls: Server, number: int) -> None:
+    """Without a sandbox, nothing else would end the tests. An ordinary exit would wait for the thread on stdin."""
+    ls.background = asyncio.ensure_future(ls.commands.cancel_all())
+    ls.background.add_done_callback(lambda _: os._exit(128 + number))
 
 
 def _configured(ls: Server, params: types.DidChangeConfigurationParams) -> None:

@@ -9,6 +9,7 @@ from proofmend.checks.brief import Brief
 from proofmend.checks.evidence import Evidence
 from proofmend.checks.judge import Goal, Judge, Judgement
 from proofmend.checks.runner import Runner
+from proofmend.core.errors import ProviderError
 from proofmend.core.events import Emit, Step
 from proofmend.core.verdict import Status, Verdict
 from proofmend.model.messages import Model
@@ -62,7 +63,13 @@ async def mend_with_model(turn: Turn, model: Model, runner: Runner, evidence: Ev
     desk = Desk(runner, evidence.representatives, brief.files, partial(approve_command, turn))
     hooks = _Tries(desk, Judge(runner, Goal.of(evidence), turn.emit), turn.emit)
     agent = Agent(model, SYSTEM, Toolbox(fixing_tools(desk), turn.redact, turn.emit), turn.settings, turn.emit)
-    if limit := await agent.run(brief.text, hooks):
+    try:
+        limit = await agent.run(brief.text, hooks)
+    except ProviderError as error:
+        if not (runner.shadow.draft or hooks.best.draft):
+            raise
+        limit = f"the model's work was cut off: {error.message}"
+    if limit:
         await hooks.at_stop("")
     remarks = [*([] if hooks.best.verdict else ["the model changed nothing"]), *([limit] if limit else [])]
     return replace(hooks.best, remarks=tuple(remarks))

@@ -1,5 +1,6 @@
 """Tools that change the draft."""
 
+import sys
 from difflib import SequenceMatcher
 
 from proofmend.agent.tool import ToolError
@@ -50,7 +51,9 @@ async def _store(desk: Desk, path: str, text: Text, content: str, verb: str) -> 
         if error := await off_loop(source.compile_error):
             line = min(error.lineno or 1, len(source.lines))
             around = "\n".join(numbered(source, number) for number in range(max(1, line - 2), line + 1))
-            return f"{verb} {path}, but it now has a syntax error at line {line}: {error.msg}\n{around}"
+            is_newer = (await desk.runner.python()).version > sys.version_info[:2]
+            doubt = " (unless that is syntax from after Python {}.{})".format(*sys.version_info) * is_newer
+            return f"{verb} {path}, but it now has a syntax error at line {line}{doubt}: {error.msg}\n{around}"
     return f"{verb} {path}."
 
 

@@ -70,11 +70,8 @@ def _in_python(case: Case, path: str, change: Change, line: int) -> tuple[str, i
         is_used_by_old_tests = new.tree.body and path in case.after.modules and not _adds_tests(case)
         return ("code that existing tests use", line) if is_used_by_old_tests else None
     if is_test_code(path):
-        return (
-            first_change_to_tests(old, new)
-            if change.new is not None and not old.syntax_error
-            else ("existing tests", line)
-        )
+        is_readable = change.new is not None and not (old.syntax_error or new.syntax_error)
+        return first_change_to_tests(old, new) if is_readable else ("existing tests", line)
     if change.base is not None and re.search(r"(?i)\b(expected|golden)", path):
         return "data that the tests read or compare against", line
     if path in case.test_files and _examples(old) != _examples(new)[: len(_examples(old))]:

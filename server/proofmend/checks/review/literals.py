@@ -18,6 +18,7 @@ _EVERYDAY: Set[Literal] = {-1, 0, 1, 2, "", "utf-8", "ascii"}
 _MATCHING_METHODS = ("startswith", "endswith", "match", "fullmatch", "search", "isclose", "__eq__", "eq")
 _SHOWN_VALUE = re.compile(r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\"|(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
 _MAKES_A_VALUE = re.compile(r"(^|\.)([A-Z]\w*|approx|date|datetime|timedelta|int|float|str|list|tuple|dict|set|iter)$")
+_MOST_SPECIAL = 3  # a longer list of values is a vocabulary, not a special case
 _MOST_TESTS = 50
 
 
@@ -207,7 +208,10 @@ def _answers(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, str]]
             telling = set(filter(_is_telling, answer)) - _already_there(file, statement.lineno)
             exact = set().union(*(_matched(file, part) for part in ast.walk(guard))) if guard else set()
             is_constant = bool(answer) or isinstance(value, ast.Constant)
-            if is_constant and any(map(_is_telling, exact - _already_there(file, statement.lineno))):
+            if (
+                is_constant
+                and 0 < sum(map(_is_telling, exact - _already_there(file, statement.lineno))) <= _MOST_SPECIAL
+            ):
                 yield statement.lineno, "a new branch gives a fixed result for one exact value"
             elif telling and (exact or _is_made_up(file, function.name, telling, guard)):
                 yield (

@@ -39,7 +39,7 @@ Finding = tuple[int, str]
 def tricks(case: Case) -> Iterator[str]:
     for file in case.code:
         if error := file.new.syntax_error:
-            yield f"{file.path}:{error.lineno}: Proofmend's own Python cannot parse this, so the change was not looked over"
+            yield f"{file.path}:{error.lineno}: this is newer than Proofmend's own Python, so the change was not read"
         for find in (_telltales, _empty_comparisons, _placeholders, _settled_conditions, _swallowed_errors):
             for line, what in sorted(find(file))[:1]:
                 yield f"{file.path}:{line}: new code {what}"
