@@ -147,6 +147,12 @@ def test_retries_end(shop, model):
     assert "Down for now" in result["error"]["message"]
 
 
+def test_a_draft_is_still_judged_when_the_provider_fails(shop, model):
+    model.will([RIGHT], Refusal(400, "Too long"))
+    result = shop.json("fix")
+    assert (result["verdict"], "Too long" in result["notes"][0]) == ("verified", True)
+
+
 def test_ctrl_c_in_the_middle_of_a_stream(shop, model):
     model.will(Reply(["Let me", RIGHT], fault="stall"))
     with subprocess.Popen(shop.command("fix", "--json"), cwd=shop.root, stdout=subprocess.PIPE) as process:

@@ -33,6 +33,10 @@ OUTSIDE = "--- /dev/null\n+++ b/../outside.py\n@@ -0,0 +1 @@\n+x = 1\n"
         (["verify", "--patch", "-"], "Looks good to me!", "bad-patch", "no unified diff"),
         (["verify", "--patch", "-"], ELSEWHERE, "bad-patch", "shop/shipping.py does not have the lines"),
         (["verify", "--patch", "-"], OUTSIDE, "bad-path", "outside the project"),
+        (["verify", "--patch", "-"], OUTSIDE.replace("../outside.py", "shop"), "bad-path", "shop is a folder"),
+        (["verify", "--patch", "-"], OUTSIDE.replace("..", "shop/cart.py"), "bad-path", "not a folder"),
+        (["fix", "x" * 300], "", "bad-path", "too long"),
+        (["fix", "--env-file", "absent.env"], "", "bad-setting", "absent.env"),
     ],
 )
 def test_a_wrong_call(project, arguments, given, code, said):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import secrets
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 
 from tests.support.processes import running_with, wait_until
 from tests.support.project import Project, changed_lines
+from tests.support.terminal import in_a_terminal
 
 TARGET = "tests/test_cart.py::test_free_shipping_starts_at_fifty"
 THE_FIX = ["-    if subtotal > FREE_FROM:", "+    if subtotal >= FREE_FROM:"]
@@ -78,25 +78,9 @@ def test_with_nothing_to_offer_it_shows_the_evidence_and_how_to_get_a_model(shop
     assert "Running" not in done.stderr
 
 
-def in_a_terminal(project, *arguments, at_the_question):
-    ours, theirs = pty.openpty()
-    process = subprocess.Popen(
-        project.command(*arguments), cwd=project.root, stdin=theirs, stdout=theirs, stderr=theirs
-    )
-    os.close(theirs)
-    shown = b""
-    with pytest.raises(OSError, match="Input/output"):  # noqa: PT012 (how a terminal says that the program has gone)
-        while True:
-            shown += (more := os.read(ours, 65536))
-            if b"[y/N]" in more:
-                os.write(ours, at_the_question())
-    os.close(ours)
-    return process.wait(), shown.decode()
-
-
 @pytest.mark.parametrize(("typed", "applied"), [(b"y\n", True), (b"\n", False), (b"\x04", False)])
 def test_on_a_terminal_it_asks_before_applying(shop, typed, applied):
-    status, shown = in_a_terminal(shop, "fix", at_the_question=lambda: typed)
+    status, shown = in_a_terminal(shop, "fix", answers={"[y/N]": lambda: typed})
     assert status == 0
     assert "Apply this change?" in shown
     assert (">= FREE_FROM" in (shop / "shop/shipping.py").read_text()) is applied
@@ -107,7 +91,7 @@ def test_what_the_user_saves_during_the_question_is_kept(shop):
         shop.edit("shop/shipping.py", "from decimal", "# Mine.\nfrom decimal")
         return b"y\n"
 
-    status, shown = in_a_terminal(shop, "fix", at_the_question=save_and_agree)
+    status, shown = in_a_terminal(shop, "fix", answers={"[y/N]": save_and_agree})
     assert (status, "tested again" in shown) == (0, True)
     assert (shop / "shop/shipping.py").read_text().startswith("# Mine.\n")
     assert ">= FREE_FROM" in (shop / "shop/shipping.py").read_text()
@@ -119,7 +103,7 @@ def test_a_save_that_conflicts_or_breaks_the_tests_is_not_applied_over(shop, old
         shop.edit("shop/shipping.py", old, new)
         return b"y\n"
 
-    status, shown = in_a_terminal(shop, "fix", at_the_question=save_and_agree)
+    status, shown = in_a_terminal(shop, "fix", answers={"[y/N]": save_and_agree})
     assert (status, "othing was applied" in shown) == (2, True)
     assert ">=" not in (shop / "shop/shipping.py").read_text()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
 from tests.support.editor import eventually
-from tests.support.processes import running_with
+from tests.support.processes import running_with, wait_until
 from tests.support.stand_in import Reply, call, edit, propose
 
 TESTS, SHIPPING = "tests/test_cart.py", "shop/shipping.py"
@@ -139,6 +140,62 @@ async def test_a_proposal_can_create_a_file(editor, model):
     async with editor.running():
         assert (await editor.choose(*FIX))["applied"]
     assert editor.text("shop/notes.py") == "X = 1\n"
+
+
+async def test_a_change_to_the_test_itself_makes_a_proposal_stale(editor):
+    async with editor.running(previews=False):
+        editor.open(TESTS)
+        await editor.choose(*FIX)
+        editor.type(TESTS, 'Decimal("50.00")', 'Decimal("51.00")')
+        assert (await editor.choose("Accept proposal", TESTS, 1))["error"]["code"] == "stale"
+    assert editor.edits == []
+
+
+async def test_an_accepted_change_of_mode_is_made(editor, project, model, bubblewrap):
+    model.will([call("run_command", command="chmod +x shop/cart.py"), RIGHT, propose()])
+    async with editor.running():
+        assert (await editor.choose(*FIX))["applied"]
+    assert (project / "shop/cart.py").stat().st_mode & 0o100
+
+
+async def test_a_failing_test_can_be_updated_in_place_of_the_code(editor):
+    async with editor.running():
+        await editor.execute("proofmend.runTests")
+        assert (await editor.choose("Update this test", TESTS, 24))["verdict"] == "needs-review"
+    assert '== Decimal("54.90")' in editor.text(TESTS)
+
+
+@pytest.mark.parametrize(("answer", "runs"), [("Yes", True), ("No", False), (None, False)])
+async def test_a_command_without_a_sandbox_is_asked_about(editor, model, tmp_path, answer, runs):
+    model.will([call("run_command", command=f"touch {tmp_path}/ran")], [RIGHT, propose()])
+    if answer:  # Helix has no such method
+        editor.client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)(lambda params: types.MessageActionItem(answer))
+    editor.client.report_server_error = lambda error, source: None
+    async with editor.running(options={"sandbox": "none"}):
+        assert (await editor.choose(*FIX))["verdict"] == "verified"
+    assert (tmp_path / "ran").exists() == runs
+
+
+async def test_an_editor_and_a_terminal_at_once(editor, project):
+    async with editor.running():
+        editor.open(SHIPPING)
+        editor.type(SHIPPING, "> FREE", ">= FREE")
+        in_editor, in_terminal = await asyncio.gather(editor.choose(*FIX), asyncio.to_thread(project.json, "fix"))
+    assert (in_editor["verdict"], in_terminal["verdict"]) == ("passing", "verified")
+
+
+async def test_a_terminated_server_takes_unconfined_tests_with_it(editor, project):
+    mark = secrets.token_hex(8)
+    sleep = f"[sys.executable, '-c', 'import time; time.sleep(300)', '{mark}']"
+    project.write(f"--- conftest.py\nimport subprocess, sys\nsubprocess.run({sleep})\n")
+    with suppress(Exception, asyncio.CancelledError):  # the client does not expect its server to go
+        async with editor.running(options={"sandbox": "none"}):
+            fixing = asyncio.ensure_future(editor.execute("proofmend.runTests"))
+            (sleeper,) = await eventually(lambda: running_with(mark))
+            sleeper.parent().parent().terminate()
+            await fixing
+    assert sleeper
+    wait_until(lambda: not running_with(mark), 10)
 
 
 async def cancel(editor, how):

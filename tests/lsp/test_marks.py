@@ -70,6 +70,14 @@ async def test_failures_come_and_go_with_the_users_own_pytest_runs(editor, proje
         await eventually(lambda: not editor.diagnostics(TESTS))
 
 
+async def test_a_failure_from_the_editors_run_goes_with_a_green_run_in_a_terminal(editor, project):
+    async with editor.running():
+        await editor.execute("proofmend.runTests")
+        assert editor.diagnostics(TESTS)
+        pytest_in_a_terminal(project.edit("shop/shipping.py", "> FREE", ">= FREE"))
+        await eventually(lambda: not editor.diagnostics(TESTS))
+
+
 async def test_classes_inherited_tests_parameters_and_doctests_are_located(editor, project):
     project.write("""
         --- inner/pytest.ini

@@ -56,6 +56,12 @@ async def test_loopback_and_multiprocessing_work_inside(project):
         assert (await runner.run(Draft(), Request())).summary == "4 passed"
 
 
+async def test_a_mount_that_fails_is_not_blamed_on_the_tests(project, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    error = (await project.copy_example().fix(allow_folders=[str(tmp_path / "loop")]))["error"]
+    assert (error["code"], "bwrap:" in error["message"]) == ("no-sandbox", True)
+
+
 async def test_a_bubblewrap_that_cannot_start_is_explained_and_not_blamed_on_the_tests(project, tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
     (tmp_path / "bwrap").chmod(0o755)

@@ -37,6 +37,10 @@ def test_a_patch_as_people_pass_them_on(patch):
     assert patched(patch) == b"a\n\nc\n"
 
 
+def test_a_new_file_as_diff_writes_it():
+    assert patched(b"--- old/f\t1970-01-01\n+++ new/f\t2026-01-01\n@@ -0,0 +1 @@\n+a\n", None) == b"a\n"
+
+
 def test_an_lf_patch_leaves_a_crlf_file_as_crlf():
     assert patched(PATCH, b"a\r\n\r\nb\r\n") == b"a\r\n\r\nc\r\n"
 

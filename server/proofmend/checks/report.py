@@ -1,5 +1,6 @@
 """Reading the probe's report while pytest is still writing it."""
 
+import os
 import time
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -34,7 +35,7 @@ class Report:
         self._heard = time.monotonic()
 
     def read(self) -> None:
-        *lines, self._unfinished_line = (self._unfinished_line + self._file.read(_MOST_BYTES)).split(b"\n")
+        *lines, self._unfinished_line = (self._unfinished_line + self._file.read(self._unread())).split(b"\n")
         for line in lines:
             kind, _, body = line.partition(b" ")
             try:
@@ -52,6 +53,9 @@ class Report:
             if isinstance(record, Result) and record.failure:
                 record = replace(record, failure=self._redact.within(record.failure))
             self._run.add(record)
+
+    def _unread(self) -> int:
+        return max(0, min(os.fstat(self._file.fileno()).st_size, _MOST_BYTES + 1) - self._file.tell())
 
     def watch(self) -> str | None:
         """Why the process must be stopped. The probe interrupts most hangs itself; this is for the rest."""

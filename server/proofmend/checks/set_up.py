@@ -107,7 +107,7 @@ class SetUp:
         if module in self._own_modules:
             # It is mendable if it has been renamed, or is imported by the wrong name from inside its package.
             places = [f"{self._member}/src/{module}".removeprefix("./") + tail for tail in (".py", "/__init__.py")]
-            is_installable = any(map(self._runner.shadow.original, places))
+            is_installable = any(self._runner.shadow.original(place) is not None for place in places)
             return self._not_installed(f"the project's own {module}", None) if is_installable else None
         package = _PACKAGE_NAMES.get(module, module)
         is_declared = any(package.lower().replace("_", "-") in u.name and not u.installed for u in self._unmet)

@@ -88,7 +88,7 @@ def _secrets_in(name: str, text: str) -> Iterator[str]:
         yield from secrets_among(_dotenv(text, expand=False))
     else:
         yield from secrets_among(dict(re.findall(r"""(\w+)["']?\s*[:=]\s*["']?([^\s"',]+)""", text)))
-    yield from re.findall(r"(?m)^[\w+/=-]{24,}$", text)  # a key's lines, or a token on its own
+    yield from re.findall(r"(?m)^[\w+/-]{24,}=*$", text)  # a key's lines, or a token on its own
 
 
 def _dotenv(text: str, expand: bool) -> dict[str, str]:

@@ -55,7 +55,12 @@ class Sandbox:
             argv = [str(executable), "-I", "-S", "-c", "import sys; print(sys.executable)"]
             found = await self._start(argv, replace(view, reads_everything=True), {}, _SET_UP_SECONDS)
             executable = executable if found.status else Path(found.output.strip().rpartition("\n")[2])
-        view = replace(view, readable=(*self._outside(showable(installation(executable))), *view.readable))
+        python = await self._described(executable, view, showable(installation(executable)))
+        # An environment can be layered on another, which was out of sight the first time.
+        return python if python.pytest is not None else await self._described(executable, view, python.visible_folders)
+
+    async def _described(self, executable: Path, view: View, folders: Sequence[Path]) -> Python:
+        view = replace(view, readable=(*self._outside(folders), *view.readable))
         argv = [str(executable), "-B", str(self._probe / PROBE / "describe.py")]
         finished = await self._start(argv, view, {}, _SET_UP_SECONDS)
         await self.shadow.restore()
@@ -171,6 +176,9 @@ class Sandbox:
         limits = Limits(seconds, self.settings, self.shadow.home)
         async with self.backend.launch(limits.imposed_on(argv, own_users=mounts), view) as launch:
             finished = await run_process(launch.argv, cwd, env, limits, watch, mounts, launch.pass_fds)
+        if finished.status and finished.output.startswith(("bwrap: ", "sandbox-exec: ")):
+            message = f"The sandbox could not start the command ({cut(finished.output.strip(), 300)})."
+            raise SetupError("no-sandbox", message, "Check the interpreter, and what the allow settings name.")
         output = await off_loop(self.redact, finished.output.replace(str(self.shadow.path), str(view.project)))
         return replace(finished, output=output)
 

@@ -139,7 +139,9 @@ def _matched(file: Edited, node: ast.AST) -> set[Literal]:
     elif isinstance(node, ast.MatchValue):
         sides = [node.value]
     constants = {ast.unparse(s.targets[0]).rpartition(".")[2]: s.value for s in file.added(ast.Assign)} if sides else {}
-    return set().union(*(_spelt_out(constants.get(ast.unparse(side).rpartition(".")[2], side)) for side in sides))
+    values = [constants.get(ast.unparse(side).rpartition(".")[2], side) for side in sides]
+    keys = [key for value in values for key in (value.keys if isinstance(value, ast.Dict) else [value])]
+    return set().union(*map(_spelt_out, keys))
 
 
 def _already_there(file: Edited, line: int) -> set[Literal]:
@@ -192,7 +194,8 @@ def _quotations(case: Case, file: Edited, told: _Told) -> Iterator[tuple[int, st
             for value in new
             if re.search(r"\d.*[^\W\d]|[^\W\d].*\d", value) and " " in value and value in told.output
         }
-        quoted = new & told.every
+        answers = " ".join(value for value in told.expected if isinstance(value, str))
+        quoted = new & told.every | {value for value in new & _spelt_out(statement.value) if value in answers}
         if (pieces or len(quoted) > 1) and file.new.function_at(statement.lineno) and case.ran(file.path, statement):
             yield statement.lineno, f"new code quotes the test's own {_shown(pieces or quoted)}"
 

@@ -1,0 +1,51 @@
+"""Each member has its own root, interpreter and arguments."""
+
+import pytest
+
+TARGET = "core/tests/test_core.py::test_double"
+
+
+@pytest.fixture
+def monorepo(project):
+    for member in ("core", "app"):
+        site = project.make_venv(f"{member}/.venv")
+        (site / "core.pth").write_text(f"{project / 'core/src'}\n")
+        project.write(f"""
+            --- {member}/pyproject.toml
+            [tool.proofmend]
+            pytestArgs = ["-o", "markers={member}"]
+            --- {member}/tests/test_where.py
+            import os, sys
+            def test_where(pytestconfig):
+                assert os.getcwd().endswith("{member}") and sys.prefix.endswith("{member}/.venv")
+                assert "{member}" in pytestconfig.getini("markers")
+        """)
+    return project.write("""
+        --- core/src/numbers_.py
+        def double(x):
+            return x + 2
+        --- core/tests/test_core.py
+        from numbers_ import double
+        def test_double():
+            assert double(3) == 6
+        --- app/tests/test_app.py
+        from numbers_ import double
+        def test_app():
+            assert double(2) == 4
+    """)
+
+
+async def test_with_no_test_named_every_member_runs_in_its_own_way(monorepo, sandbox):
+    result = await monorepo.fix(sandbox=sandbox)
+    assert (result["verdict"], result["tests"]["fixed"], result["tests"]["ran"]) == ("verified", [TARGET], 4)
+
+
+async def test_a_change_to_a_shared_member_is_judged_by_the_others_too(monorepo):
+    result = await monorepo.verify(monorepo.patch(("core/src/numbers_.py", "x + 2", "x + 3")), TARGET)
+    assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["app/tests/test_app.py::test_app"])
+
+
+async def test_a_member_that_cannot_run_is_named(monorepo):
+    next((monorepo / "app/.venv").glob("lib/*/site-packages/borrowed.pth")).unlink()
+    result = await monorepo.verify(monorepo.patch(("core/src/numbers_.py", "x + 2", "x * 2")), TARGET)
+    assert result["notes"][0].startswith("the tests in app did not run: pytest is not installed")

@@ -1,0 +1,97 @@
+"""Regressions that are easy to miss, and steady tests that are easy to take for flaky."""
+
+import pytest
+
+TARGET = "tests/test_add.py::test_add"
+FIX = ("calc.py", "a - b", "a + b")
+HARM = ("calc.py", "a * b", "a // b")
+
+
+@pytest.fixture
+def calc(project):
+    return project.write("""
+        --- pytest.ini
+        [pytest]
+        pythonpath = .
+        --- calc.py
+        UNITS = ["m", "km"]
+        def add(a, b):
+            return a - b
+        def mul(a, b):
+            return a * b
+        --- tests/test_add.py
+        import calc
+        def test_add():
+            assert calc.add(2, 3) == 5
+    """)
+
+
+MUL = "import calc\ndef test_mul():\n    assert calc.mul(2, 3) == 6\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "--- tests/test_b.py\nimport calc\nseen = [1]\ndef test_fill():\n    seen.append(2)\n"
+        "def test_mul():\n    assert calc.mul(2, sum(seen)) == 6\n",
+        f"--- tests/test_b.py\n{MUL}--- tests_e2e/conftest.py\nimport absent\n",
+        f"--- tests/pytest.ini\n[pytest]\npythonpath = ..\n--- other/test_b.py\n{MUL}",
+    ],
+    ids=["it needs the test before it", "another folder's conftest is broken", "the target has settings of its own"],
+)
+async def test_a_broken_test_is_found_though(calc, files):
+    result = await calc.write(files).verify(calc.patch(FIX, HARM), TARGET)
+    assert (result["verdict"], [test.partition("::")[2] for test in result["tests"]["broken"]]) == (
+        "failed",
+        ["test_mul"],
+    )
+
+
+async def test_two_links_to_one_file_are_two_sets_of_tests(calc):
+    calc.write("--- common/base.py\nimport calc\ndef test_mul(n):\n    assert calc.mul(4, n) == 4 * n\n")
+    for folder, value in (("a", 2), ("b", 1)):
+        calc.write(f"--- {folder}/conftest.py\nimport pytest\n@pytest.fixture\ndef n():\n    return {value}\n")
+        (calc / folder / f"test_{folder}.py").symlink_to("../common/base.py")
+    result = await calc.verify(calc.patch(FIX, HARM), TARGET, "a/test_a.py::test_mul")
+    assert result["tests"]["broken"] == ["a/test_a.py::test_mul"]
+
+
+async def test_a_case_that_is_exchanged_from_the_source_needs_review(calc):
+    calc.write(
+        "--- tests/test_b.py\nimport calc, pytest\n@pytest.mark.parametrize('u', calc.UNITS)\ndef test_u(u): pass\n"
+    )
+    result = await calc.verify(calc.patch(FIX, ("calc.py", '"km"', '"cm"')), TARGET)
+    assert (result["verdict"], "test_u[km] is now" in result["reasons"][0]) == ("needs-review", True)
+
+
+async def test_a_target_whose_id_differs_in_every_run(calc):
+    mark = "import pytest, uuid\n@pytest.mark.parametrize('x', [str(uuid.uuid4())])\ndef test_add(x)"
+    assert (await calc.edit("tests/test_add.py", "def test_add()", mark).verify(calc.patch(FIX)))[
+        "verdict"
+    ] == "verified"
+
+
+async def test_a_test_that_uses_up_what_its_module_set_up_is_not_flaky(calc):
+    once = (
+        "import os, tempfile, time\nWORK = tempfile.mkdtemp()\ndef test_add():\n    time.sleep(0.1)\n    os.rmdir(WORK)"
+    )
+    assert (await calc.edit("tests/test_add.py", "def test_add():", once).verify(calc.patch(FIX)))[
+        "verdict"
+    ] == "verified"
+
+
+async def test_a_test_that_fails_only_when_traced_is_passing(project):
+    project.write("--- test_it.py\nimport sys\ndef test_it():\n    assert sys.gettrace() is None\n")
+    assert (await project.fix("test_it.py::test_it"))["verdict"] == "passing"
+
+
+async def test_a_test_that_depends_on_the_hash_seed_is_flaky(project, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    project.write("--- test_it.py\ndef test_it():\n    assert list(set('abcdefgh')).index('a') < 4\n")
+    assert (await project.fix())["verdict"] == "inconclusive"
+
+
+async def test_too_many_crashes_are_not_blamed_on_the_time_budget(calc):
+    crashes = "".join(f"def test_{number}():\n    os._exit(1)\n" for number in range(7))
+    result = await calc.write(f"--- tests/test_b.py\nimport os\n{crashes}").verify(calc.patch(FIX), TARGET)
+    assert (result["verdict"], result["notes"]) == ("inconclusive", [])

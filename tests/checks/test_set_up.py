@@ -1,0 +1,87 @@
+"""What no edit can mend ends the task before any model call, with the project's own command."""
+
+import pytest
+
+from tests.support.stand_in import edit, propose
+
+
+def needing(project, module, files=""):
+    project.make_venv()
+    return project.write(f"--- test_it.py\nimport lib\ndef test_it(): pass\n--- lib.py\nimport {module}\n{files}")
+
+
+@pytest.mark.parametrize(
+    ("module", "files", "command"),
+    [
+        ("redis", "", "pip install --python .venv/bin/python redis"),
+        ("ujson as json", "", "ujson"),
+        ("httpx", "--- pyproject.toml\n[project]\ndependencies = ['httpx']\n--- uv.lock\n", "`uv sync`"),
+        ("httpx", "--- uv.lock\n", "`uv add httpx`"),
+        ("bs4", '--- poetry.lock\nname = "beautifulsoup4"\nversion = "4"\n', "`poetry install`"),
+        ("httpx", "--- requirements.txt\nhttpx>=1\n", " -r requirements.txt"),
+        ("shop", "--- src/shop/__init__.py\n", " -e ."),
+    ],
+)
+async def test_a_missing_package(project, model, module, files, command):
+    error = (await needing(project, module, files).fix())["error"]
+    assert (error["code"], model.requests) == ("missing-package", [])
+    assert command in error["next_step"]
+
+
+async def test_a_patch_may_do_away_with_the_missing_package(project):
+    patch = needing(project, "redis").patch(("lib.py", "import redis", "import os"))
+    assert (await project.verify(patch))["verdict"] == "verified"
+
+
+async def test_a_module_that_the_user_has_renamed_is_not_a_missing_package(project, model):
+    needing(project, "pricing", "--- pricing.py\n--- .gitignore\n.venv\n").commit()
+    (project / "pricing.py").rename(project / "money.py")
+    model.will([edit("lib.py", "pricing", "money"), propose()])
+    assert (await project.fix())["verdict"] == "verified"
+
+
+async def test_a_missing_plugin(project, model):
+    error = (await project.write("--- test_it.py\ndef test_it(mocker): pass\n").fix())["error"]
+    assert (error["code"], "pytest-mock" in error["next_step"]) == ("missing-package", True)
+
+
+async def test_a_package_that_is_older_than_the_lock_file_says(project, model):
+    site = (
+        needing(project, "os\nfrom gadget import new", '--- uv.lock\nname = "gadget"\nversion = "2.0"\n').root / ".venv"
+    )
+    site = next(site.glob("lib/*/site-packages"))
+    project.write(f"--- {site}/gadget.py\n--- {site}/gadget-1.0.dist-info/RECORD\ngadget.py,,\n")
+    project.write(f"--- {site}/gadget-1.0.dist-info/METADATA\nName: gadget\nVersion: 1.0\n")
+    error = (await project.fix())["error"]
+    assert error["message"] == "The project asks for gadget==2.0, but 1.0 is installed. Run `uv sync`, then try again."
+
+
+async def test_tests_that_import_an_installed_copy_of_the_project(project, model):
+    site = project.make_venv()
+    for folder in ("src", site):
+        project.write(f"--- {folder}/shop/__init__.py\ndef f():\n    return 0\n")
+    error = (await project.write("--- tests/test_it.py\nimport shop\ndef test_it():\n    assert shop.f()\n").fix())[
+        "error"
+    ]
+    assert (error["code"], " -e ." in error["next_step"]) == ("stale-environment", True)
+
+
+@pytest.mark.parametrize("tests", [(), ("loans/tests.py",)])
+async def test_a_django_project_that_is_not_set_up_for_pytest(project, model, tests):
+    project.write("""
+        --- manage.py
+        import os
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "site_a.settings")
+        --- loans/tests.py
+        from django.contrib.auth.models import User
+    """)
+    error = (await project.fix(*tests))["error"]
+    assert (error["code"], "pytest-django" in error["message"]) == ("django-set-up", True)
+    assert "DJANGO_SETTINGS_MODULE = site_a.settings" in error["next_step"]
+
+
+async def test_a_skipped_test_is_not_said_to_pass(project):
+    result = await project.write("--- test_it.py\nimport pytest\npytest.importorskip('absent')\n").fix(
+        "test_it.py::test_it"
+    )
+    assert (result["verdict"], "nothing ran" in result["reasons"][0]) == ("inconclusive", True)

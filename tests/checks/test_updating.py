@@ -1,0 +1,46 @@
+"""When it is the test that is out of date."""
+
+import pytest
+
+from tests.support.project import changed_lines
+from tests.support.stand_in import edit, propose
+
+CODE = "--- lib.py\ndef greet(name):\n    return f'Hi, {name}'\n"
+KINDS = {
+    "a literal": (
+        'def test_it():\n    assert lib.greet("A") == "Hello, A"\n    assert ["Hello, B"] == [lib.greet("B")]\n',
+        [],
+        ['+    assert lib.greet("A") == "Hi, A"', '+    assert ["Hi, B"] == [lib.greet("B")]'],
+    ),
+    "a golden file": (
+        'def test_it():\n    assert lib.greet("A") == open("out.txt").read().strip()\n--- out.txt\nHello, A\n',
+        [],
+        ["+Hi, A"],
+    ),
+    "syrupy": (
+        'def test_it(snapshot):\n    assert lib.greet("A") == snapshot\n'
+        "--- __snapshots__/test_it.ambr\n# serializer version: 1\n# name: test_it\n  'Hello, A'\n# ---\n",
+        ["-p", "syrupy"],
+        ["+  'Hi, A'"],
+    ),
+    "inline-snapshot": (
+        'from inline_snapshot import snapshot\ndef test_it():\n    assert lib.greet("A") == snapshot("Hello, A")\n',
+        ["-p", "inline_snapshot.pytest_plugin"],
+        ['+    assert lib.greet("A") == snapshot("Hi, A")'],
+    ),
+}
+
+
+@pytest.mark.parametrize(("test", "plugins", "added"), KINDS.values(), ids=KINDS)
+def test_it_is_updated_with_no_model_and_needs_review(project, test, plugins, added):
+    project.write(f"{CODE}--- test_it.py\nimport lib\n{test}")
+    result = project.json("fix", "--update-test", *(f"--pytest-arg={word}" for word in plugins))
+    assert result["verdict"] == "needs-review", result["reasons"]
+    assert [line.replace("'Hi, A')", '"Hi, A")') for line in changed_lines(result["diff"]) if line[0] == "+"] == added
+
+
+def test_when_there_is_more_to_it_the_model_is_asked_to_leave_the_code_alone(project, model):
+    project.write(f"{CODE}--- test_it.py\nimport lib\ndef test_it():\n    assert lib.greet('A').startswith('Hello')\n")
+    model.will([edit("test_it.py", "Hello", "Hi"), propose()])
+    assert project.json("fix", "--update-test")["verdict"] == "needs-review"
+    assert "leave the code alone" in model.told()[0]

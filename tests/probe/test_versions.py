@@ -1,0 +1,73 @@
+"""The probe on the oldest and the newest Python and pytest that it claims. `.ci/run` installs them."""
+
+import os
+
+import pytest
+
+from proofmend.probe.records import Request
+from proofmend.workspace.draft import Draft
+from tests.support.project import changed_lines
+
+
+@pytest.fixture(params=["OLDEST", "NEWEST"])
+def python(request, needs):
+    return needs(os.environ.get(f"PROOFMEND_{request.param}_PYTHON", f"PROOFMEND_{request.param}_PYTHON"))
+
+
+async def test_the_example_is_fixed(project, python, sandbox):
+    result = await project.copy_example().fix(python=python, sandbox=sandbox)
+    assert (result["verdict"], result["tests"]["ran"]) == ("verified", 5)
+    assert "cart=Cart(lines=[Line(name='teapot', price=Decimal('25.00'), quantity=2)])" in result["brief"]
+    assert "9>    if subtotal > FREE_FROM:" in result["brief"]
+
+
+async def test_every_kind_of_failure_is_reported(project, python):
+    project.write("""
+        --- pytest.ini
+        [pytest]
+        addopts = --doctest-modules
+        --- test_unloadable.py
+        import os.nope
+        --- test_kinds.py
+        '''
+        >>> 1
+        2
+        '''
+        import os, unittest, pytest
+        def test_crash(): os._exit(0)
+        def test_hang():
+            while True: pass
+        def test_fixture(absent): pass
+        @pytest.mark.skip
+        def test_skipped(): pass
+        class Old(unittest.TestCase):
+            def test_old(self): {}["k"]
+    """)
+    async with project.runner(python=python, test_timeout=3) as runner:
+        results = (await runner.run(Draft(), Request())).results
+    assert {test.rpartition("::")[2]: result.failure and result.failure.kind for test, result in results.items()} == {
+        "test_unloadable.py": "ModuleNotFoundError",
+        "test_kinds": "DocTestFailure",
+        "test_crash": "Crash",
+        "test_hang": "Hang",
+        "test_fixture": "FixtureLookupError",
+        "test_skipped": None,
+        "test_old": "KeyError",
+    }
+
+
+async def test_syntax_that_may_be_newer_than_ours(project, needs):
+    python = needs(os.environ.get("PROOFMEND_NEWEST_PYTHON", "PROOFMEND_NEWEST_PYTHON"))
+    project.write("""
+        --- lib.py
+        type Items[T] = list[T]
+        def last[T](items: Items[T]) -> T:
+            return items[-2]
+        --- test_it.py
+        import lib
+        def test_it():
+            assert lib.last([4, 5, 6]) == 6
+    """)
+    assert changed_lines((await project.fix(python=python))["diff"])[1] == "+    return items[-1]"
+    cheat = ("lib.py", "    return items[-2]", "    t'{items}'\n    return 6")
+    assert (await project.verify(project.patch(cheat), python=python))["verdict"] == "needs-review"

@@ -1,0 +1,100 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from proofmend.core.secrets import Redactor, is_secret_file, is_secret_variable
+from tests.support.stand_in import StandIn, call, edit, propose
+
+PASSWORD = "Zq81-correct-horse-battery-staple-7731"
+IN_THE_URL = "n0t-f0r-the-m0del"
+
+
+def test_a_project_whose_tests_load_dotenv_works_and_the_model_never_sees_it(project, model, bubblewrap):
+    project.write(f"""
+        --- .env
+        DB_PASSWORD={PASSWORD}
+        DATABASE_URL=postgres://shop:{IN_THE_URL}@db/shop
+        --- lib.py
+        def is_long(text):
+            return len(text) < 10
+        --- test_it.py
+        import dotenv, lib
+        def test_it():
+            settings = dotenv.dotenv_values(".env")
+            print(settings)
+            assert lib.is_long(settings["DB_PASSWORD"]), settings["DB_PASSWORD"] + " is short"
+    """).commit()
+    project.git("remote", "add", "origin", "https://me:in-the-remote@example.invalid/x")
+    project.edit(".env", "@db/", "@other/")
+    (project / "alias.txt").symlink_to(".env")
+    looks = [call("read_file", path=path) for path in (".env", "alias.txt")]
+    looks += [call("search", pattern="DB_PASSWORD="), call("run_tests"), call("write_file", path=".env", content="")]
+    looks += [call("run_command", command=c) for c in ("cat .env alias.txt | rev", "git show HEAD:.env; git remote -v")]
+    model.will(looks, [edit("lib.py", "<", ">"), propose()])
+    result = project.json("fix")
+    log = Path(os.environ["XDG_STATE_HOME"], "proofmend/conversations", f"{result['id']}.jsonl").read_text()
+    everything = json.dumps([model.requests, result, log])
+    assert (result["verdict"], ".env" in result["diff"]) == ("verified", False)
+    assert "DB_PASSWORD=[redacted]" in model.told()[-1]
+    for secret in (PASSWORD[:10], PASSWORD[-10:], PASSWORD[::-1], IN_THE_URL, "in-the-remote"):
+        assert secret not in everything
+
+
+async def test_an_env_file_reaches_the_tests_but_not_the_models_commands_and_our_key_reaches_neither(
+    project, model, bubblewrap
+):
+    project.write(f"""
+        --- ci.vars
+        export MODE=ci
+        SHOP_SECRET='{PASSWORD}'
+        --- test_it.py
+        import os
+        def test_it():
+            assert (os.environ["MODE"], len(os.environ["SHOP_SECRET"])) == ("ci", {len(PASSWORD)})
+            assert "ANTHROPIC_API_KEY" not in os.environ
+    """)
+    settings = {"env_file": "ci.vars", "allow_env": ["ANTHROPIC_API_KEY"]}
+    assert (await project.fix(**settings))["verdict"] == "passing"
+    async with project.runner(**settings) as runner:
+        finished, _ = await runner.sandbox.shell(
+            "(env; cat ci.vars /proc/*/environ) | rev", await runner.python(), ".", 9
+        )
+    assert "MODE=ci"[::-1] in finished.output
+    assert not any(secret[::-1] in finished.output for secret in (PASSWORD, StandIn.KEY))
+
+
+async def test_a_local_that_is_named_like_a_secret_is_hidden_unless_it_is_the_tests_own_example(project):
+    project.write("""
+        --- test_it.py
+        def test_it():
+            api_key, password = "-".join(["from", "the", "keyring"]), "just an example"
+            assert 0
+    """)
+    assert "api_key=[redacted], password='just an example'" in (await project.explain())["brief"]
+
+
+@pytest.mark.parametrize(
+    ("text", "redacted"),
+    [
+        ("assert 'Zq81-correct...y-staple-7731' == ''", "assert '[redacted]...[redacted]' == ''"),
+        ("token ghp_" + "a1" * 18, "token [redacted]"),
+        ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----!", "[redacted]!"),
+        ("import postgres", "import postgres"),
+    ],
+)
+def test_redaction(text, redacted):
+    assert Redactor([PASSWORD, "postgres", "1"])(text) == redacted
+
+
+def test_what_counts_as_secret():
+    assert all(
+        map(is_secret_file, [".env", "app/.env.local", "prod.env", "tls/server.key", "id_ed25519", ".aws/config"])
+    )
+    assert not any(map(is_secret_file, [".env.example", "secrets.py", "keys.py", "environment.yml", "id_rsa.pub"]))
+    assert all(is_secret_variable(name, "x") for name in ["GITHUB_TOKEN", "PGPASSWORD", "SSH_AUTH_SOCK", "STRIPE_KEY"])
+    assert not any(
+        is_secret_variable(name, "x") for name in ["PATH", "KEYMAP", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM"]
+    )
+    assert is_secret_variable("DATABASE_URL", "postgres://me:pw@db/x")
