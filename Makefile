@@ -1,5 +1,8 @@
 PYTHON ?= python3
 
+# Without bytecode, each of the tests' many processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check
 
 # The demo has an environment without the development tools, as a user would.

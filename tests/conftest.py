@@ -1,9 +1,10 @@
 import os
-import shutil
 
 import pytest
 from hypothesis import settings
 
+from proofmend.core.configuration import user_file
+from tests.support.programs import has_bubblewrap, needs_bubblewrap
 from tests.support.project import Project
 from tests.support.stand_in import StandIn
 
@@ -11,8 +12,17 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-sandbox", action="store_true", help="run as on a system that cannot mount the shadow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("no_sandbox"):  # these choose their own back end, and so have nothing to add
+        items[:] = [item for item in items if not {"bubblewrap", "sandbox"} & set(item.fixturenames)]
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path_factory, monkeypatch):
+def isolated(request, tmp_path_factory, monkeypatch):
     """No test sees the developer's key, environment or settings, or leaves anything in their folders."""
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "CONDA_", "PYTEST_", "GIT_")) or name == "VIRTUAL_ENV":
@@ -22,6 +32,9 @@ def isolated(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
     # The projects under test run in this environment, whose plugins take seconds to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    if request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap()):
+        user_file().parent.mkdir(parents=True)
+        user_file().write_text('sandbox = "none"\n')
 
 
 @pytest.fixture
@@ -39,25 +52,13 @@ def model(monkeypatch):
 
 
 @pytest.fixture
-def needs():
-    """Finds a program. Without it the test is skipped, or in CI fails."""
-
-    def find(program, path=None):
-        if found := shutil.which(program, path=path):
-            return found
-        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-
-    return find
-
-
-@pytest.fixture
-def bubblewrap(needs):
-    needs("bwrap")
+def bubblewrap():
+    needs_bubblewrap()
 
 
 @pytest.fixture(params=["bubblewrap", "none"])
-def sandbox(request, needs):
+def sandbox(request):
     """The name of each back end in turn: with the shadow mounted at the project's path, and without."""
     if request.param == "bubblewrap":
-        needs("bwrap")
+        needs_bubblewrap()
     return request.param

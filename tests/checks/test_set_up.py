@@ -53,7 +53,7 @@ async def test_a_package_that_is_older_than_the_lock_file_says(project, model):
     project.write(f"--- {site}/gadget.py\n--- {site}/gadget-1.0.dist-info/RECORD\ngadget.py,,\n")
     project.write(f"--- {site}/gadget-1.0.dist-info/METADATA\nName: gadget\nVersion: 1.0\n")
     error = (await project.fix())["error"]
-    assert error["message"] == "The project asks for gadget==2.0, but 1.0 is installed. Run `uv sync`, then try again."
+    assert error["message"].startswith("The project asks for gadget==2.0, but 1.0 is installed. Run `uv sync`")
 
 
 async def test_tests_that_import_an_installed_copy_of_the_project(project, model):
@@ -85,3 +85,27 @@ async def test_a_skipped_test_is_not_said_to_pass(project):
         "test_it.py::test_it"
     )
     assert (result["verdict"], "nothing ran" in result["reasons"][0]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("files", "settings"),
+    [
+        ("--- tools.py\ndef f(): pass\n--- test_it.py\nfrom helpers import f\n", {}),
+        ("--- test_it.py\nimport not_written_yet\n", {"try_anyway": True}),
+        (
+            "--- requirements.txt\npackaging==1\n"
+            "--- test_it.py\nfrom packaging.specifiers import SpecifierSet\nSpecifierSet(1.0)\n",
+            {},
+        ),
+        ("--- test_it.py\nimport socket\nsocket.create_connection(('127.0.0.1', 9))\n", {"sandbox": "bubblewrap"}),
+        (
+            "--- pytest.ini\n[pytest]\nDJANGO_SETTINGS_MODULE = conf\n--- conf.py\nINSTALLED_APPS = ['shop']\n"
+            "--- shop/__init__.py\nfrom django.contrib.auth.models import User\n--- test_it.py\nimport shop\n",
+            {"pytest_args": ["-p", "pytest_django.plugin"]},
+        ),
+    ],
+    ids=["a committed rename", "overridden", "a bug beside a drifted version", "a port meant to be closed", "Django"],
+)
+async def test_what_an_edit_can_mend_is_not_blamed_on_the_set_up(project, bubblewrap, files, settings):
+    result = await project.write(files).fix(**settings)
+    assert (result["verdict"], result.get("error")) == ("failed", None)

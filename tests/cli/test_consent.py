@@ -2,11 +2,10 @@
 
 import os
 import socket
-from pathlib import Path
 
 import pytest
 
-from proofmend.core.configuration import Configuration
+from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
 from tests.sandbox.test_access import greet, needing
@@ -51,7 +50,7 @@ def test_trust_is_given_and_taken_back(project):
 
 
 def test_the_call_overrides_the_table_which_overrides_the_users_file(project):
-    own = Path(os.environ["XDG_CONFIG_HOME"], "proofmend/config.toml")
+    own = user_file()
     own.parent.mkdir(parents=True)
     own.write_text('maxSteps = 9\nmaxCost = 1\ntestTimeout = 7\npytestArgs = ["-v"]\n')
     settings, _ = settings_of(project.write(TABLE), test_timeout=8, pytest_args=["-x"])
@@ -87,6 +86,7 @@ def test_the_setting_that_would_allow_a_service_is_offered_and_remembered(projec
 
 @pytest.fixture
 def no_bubblewrap(monkeypatch, tmp_path):
+    user_file().unlink(missing_ok=True)
     (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

@@ -78,6 +78,15 @@ async def test_a_failure_from_the_editors_run_goes_with_a_green_run_in_a_termina
         await eventually(lambda: not editor.diagnostics(TESTS))
 
 
+async def test_accepting_clears_every_failure_that_the_fix_mends_and_no_other(editor, project):
+    project.edit("shop/cart.py", "self.subtotal()", "self.subtotl()")
+    async with editor.running():
+        await editor.execute("proofmend.runTests")
+        assert len(editor.diagnostics(TESTS)) == 3
+        await editor.choose("Fix failing test", TESTS, 18)
+        assert [line for line, _ in editor.diagnostics(TESTS)] == [26]
+
+
 async def test_classes_inherited_tests_parameters_and_doctests_are_located(editor, project):
     project.write("""
         --- inner/pytest.ini

@@ -6,11 +6,12 @@ import pytest
 
 from proofmend.probe.records import Request
 from proofmend.workspace.draft import Draft
+from tests.support.programs import needs
 from tests.support.project import changed_lines
 
 
 @pytest.fixture(params=["OLDEST", "NEWEST"])
-def python(request, needs):
+def python(request):
     return needs(os.environ.get(f"PROOFMEND_{request.param}_PYTHON", f"PROOFMEND_{request.param}_PYTHON"))
 
 
@@ -56,7 +57,7 @@ async def test_every_kind_of_failure_is_reported(project, python):
     }
 
 
-async def test_syntax_that_may_be_newer_than_ours(project, needs):
+async def test_syntax_that_may_be_newer_than_ours(project):
     python = needs(os.environ.get("PROOFMEND_NEWEST_PYTHON", "PROOFMEND_NEWEST_PYTHON"))
     project.write("""
         --- lib.py

@@ -21,6 +21,8 @@ from proofmend.sandbox.seatbelt import profile
 from proofmend.sandbox.self_check import check
 from proofmend.workspace.draft import Draft
 from tests.sandbox.test_confinement import shell
+from tests.support.programs import needs
+from tests.support.project import Project
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -218,7 +220,7 @@ async def test_endless_output_takes_bounded_memory(project):
     assert (output[:5], output[-5:], len(output) < 2**20) == ("first", "last\n", True)
 
 
-async def test_uv_run_uses_the_environment_as_it_is(project, needs, monkeypatch):
+async def test_uv_run_uses_the_environment_as_it_is(project, monkeypatch):
     uv = needs("uv", path=os.path.dirname(sys.executable))
     (project / "../home/.local/bin").mkdir(parents=True)
     shutil.copy(uv, project / "../home/.local/bin")
@@ -257,3 +259,41 @@ def test_the_macos_profile_denies_first_and_quotes_its_paths():
     assert rules.index("(deny file-write*)") < rules.index(allowed)
     assert [rule for rule in rules if "remote" in rule] == ['(allow network-outbound (remote ip "localhost:5432"))']
     assert rules.index("(deny network*)") < len(rules) - 1
+
+
+@pytest.mark.parametrize(
+    ("test", "hidden"),
+    [
+        ("def test_it():\n    open('data/x.txt').close()", "shared/x.txt"),
+        ("import util\ndef test_it(): pass", "shared"),
+    ],
+    ids=["through a link", "on pythonpath"],
+)
+async def test_what_is_used_from_beside_the_project_is_named(project, tmp_path, test, hidden):
+    project.write(f"--- ../shared/x.txt\n--- ../shared/util.py\n--- test_it.py\n{test}\n")
+    project.write("--- pytest.ini\n[pytest]\npythonpath = ../shared\n")
+    (project / "data").symlink_to(tmp_path / "shared")
+    assert f"--allow-folder {tmp_path / hidden}," in (await project.fix())["error"]["message"]
+    assert (await project.fix(allow_folders=[str(tmp_path / hidden)]))["verdict"] == "passing"
+
+
+async def test_git_works_in_a_worktree_whatever_the_variables_configure(project, tmp_path, monkeypatch):
+    project.write("--- a.txt\n").commit().git("worktree", "add", "../tree")
+    for name, value in {"COUNT": "1", "KEY_0": "http.extraHeader", "VALUE_0": "Authorization: x"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    assert (
+        await shell(Project(tmp_path / "tree"), "git log --format=%s; env | grep -c Authorization")
+    ).output == "Work\n0\n"
+
+
+async def test_a_write_to_a_borrowed_folder_is_named_as_the_sandboxs_doing(project):
+    project.copy_example().write(
+        "--- node_modules/x\n--- tests/test_w.py\ndef test_w():\n    open('node_modules/y', 'w')\n"
+    )
+    assert (await project.fix("tests/test_w.py"))["error"]["code"] == "sandbox-blocked"
+    assert "the sandbox or a missing service may be why" in (await project.fix("tests/test_cart.py"))["notes"][0]
+
+
+async def test_a_project_that_reads_the_models_own_key_is_told_why_it_cannot(project, model):
+    error = (await project.write("--- test_it.py\nimport os\nos.environ['ANTHROPIC_API_KEY']\n").fix())["error"]
+    assert ("never let in" in error["message"], model.requests) == (True, [])

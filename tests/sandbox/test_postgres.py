@@ -9,6 +9,7 @@ import tempfile
 
 import pytest
 
+from tests.support.programs import needs
 from tests.support.project import changed_lines
 from tests.support.stand_in import call, edit, propose
 
@@ -16,7 +17,7 @@ PLUGIN = ["-p", "pytest_django.plugin"]
 
 
 @pytest.fixture
-def postgres(needs, bubblewrap):
+def postgres(bubblewrap):
     """Its port, and the folder of its Unix socket."""
     programs = os.path.dirname(
         needs("initdb", path=os.pathsep.join([*glob.glob("/usr/lib/postgresql/*/bin"), *os.get_exec_path()]))

@@ -61,8 +61,34 @@ async def test_an_env_file_reaches_the_tests_but_not_the_models_commands_and_our
         finished, _ = await runner.sandbox.shell(
             "(env; cat ci.vars /proc/*/environ) | rev", await runner.python(), ".", 9
         )
-    assert "MODE=ci"[::-1] in finished.output
+    assert "PATH="[::-1] in finished.output
     assert not any(secret[::-1] in finished.output for secret in (PASSWORD, StandIn.KEY))
+
+
+async def test_secret_files_of_other_kinds_are_redacted_and_plain_words_in_them_are_not(project):
+    secrets = [
+        "pw-of-the-db-9",
+        "/k3Jd8-starts-with-a-slash",
+        "T0123/B0456/a1b2c3d4e5f6g7h8i9j0k1",
+        "yaml made up 4455",
+        "in-a-folder-77",
+    ]
+    project.write(f"""
+        --- .env
+        DB_PWD={secrets[0]}
+        AWS_SECRET_ACCESS_KEY={secrets[1]}
+        ALERTS=https://hooks.example.invalid/{secrets[2]}
+        CACHE_KEY_PREFIX=shop_cache
+        --- secrets.yaml
+        password: "{secrets[3]}"
+        --- .envs/.local/.postgres
+        POSTGRES_PASSWORD={secrets[4]}
+        --- test_it.py
+        def test_it():
+            raise ValueError("".join(open(name).read() for name in (".env", "secrets.yaml", ".envs/.local/.postgres")))
+    """)
+    brief = (await project.explain())["brief"]
+    assert ([secret for secret in secrets if secret in brief], "=shop_cache" in brief) == ([], True)
 
 
 async def test_a_local_that_is_named_like_a_secret_is_hidden_unless_it_is_the_tests_own_example(project):
@@ -95,6 +121,7 @@ def test_what_counts_as_secret():
     assert not any(map(is_secret_file, [".env.example", "secrets.py", "keys.py", "environment.yml", "id_rsa.pub"]))
     assert all(is_secret_variable(name, "x") for name in ["GITHUB_TOKEN", "PGPASSWORD", "SSH_AUTH_SOCK", "STRIPE_KEY"])
     assert not any(
-        is_secret_variable(name, "x") for name in ["PATH", "KEYMAP", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM"]
+        is_secret_variable(name, "x")
+        for name in ["PWD", "OLDPWD", "PATH", "KEYMAP", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM"]
     )
     assert is_secret_variable("DATABASE_URL", "postgres://me:pw@db/x")

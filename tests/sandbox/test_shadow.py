@@ -33,7 +33,7 @@ async def test_it_follows_the_project_and_copies_only_what_changed(project, monk
 @pytest.mark.parametrize("with_git", [True, False])
 async def test_small_ignored_files_are_copied_and_large_folders_borrowed(project, with_git):
     project.write("--- .gitignore\n_version.py\nout/\n--- _version.py\nV = 1\n--- lib.py\n--- __pycache__/lib.pyc\n")
-    project.write("".join(f"--- out/{n}.py\n" for n in range(600)) + "--- node_modules/x.js\n").make_venv()
+    project.write("".join(f"--- out/{n}.py\n" for n in range(5001)) + "--- node_modules/x.js\n").make_venv()
     if with_git:
         project.commit()
     async with project.runner(sandbox="none") as runner:

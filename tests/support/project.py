@@ -20,6 +20,7 @@ from proofmend.tasks.turn import Turn
 from proofmend.tasks.verify import verify
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
+from tests.support.programs import needs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -58,7 +59,7 @@ class Project:
     def git(self, *arguments, given=None):
         identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
         return subprocess.run(
-            ["git", *identity, *arguments], cwd=self.root, input=given, capture_output=True, check=True
+            [needs("git"), *identity, *arguments], cwd=self.root, input=given, capture_output=True, check=True
         ).stdout
 
     def commit(self):

@@ -7,6 +7,7 @@ import pytest
 
 from proofmend.workspace.apply import recover
 from tests.support.processes import wait_until
+from tests.support.programs import needs
 
 FILES = "--- a\nold\n--- b\nold\n--- c\nold\n"
 APPLY = """
@@ -62,7 +63,7 @@ def test_when_the_whole_machine_stops_the_next_task_takes_it_back_but_not_later_
     assert not recover(project.root)
 
 
-def test_when_the_disk_is_full(project, needs):
+def test_when_the_disk_is_full(project, bubblewrap):
     script = """printf 'old\\n' | tee a b c; "$0" -c "$1"; ls -A; cat a b c"""
     small_disk = [
         needs("bwrap"),

@@ -9,6 +9,7 @@ from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.patch import draft_from_patch
 from proofmend.workspace.patch_syntax import PatchError
 from proofmend.workspace.paths import read_if_there
+from tests.support.programs import needs
 
 PATCH = b"--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n a\n \n-b\n+c\n"
 
@@ -75,7 +76,7 @@ def test_gits_own_diff_and_ours_are_the_same_draft(project):
     assert project.contents() == wanted
 
 
-def test_patch_takes_our_diff(project, needs):
+def test_patch_takes_our_diff(project):
     (project / "f").write_bytes(old := b"".join(b"%d\n" % n for n in range(30)) + b"caf\xe9")
     new = old.replace(b"3\n", b"").replace(b"\xe9", b"e\n")
     diff = unified_diff(Draft({"f": Change(old, new)})).encode("utf-8", "surrogateescape")

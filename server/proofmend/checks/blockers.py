@@ -1,8 +1,8 @@
 """Failures that no edit can mend, recognised before any money is spent on them."""
 
-from proofmend.checks.confinement import kept_out
+from proofmend.checks.confinement import hidden_import, kept_out
 from proofmend.checks.evidence import Cause, Evidence
-from proofmend.checks.runner import Runner
+from proofmend.checks.runner import USAGE_ERROR, Runner
 from proofmend.checks.set_up import SetUp
 from proofmend.core.cancel import off_loop
 from proofmend.core.errors import SetupError
@@ -10,4 +10,10 @@ from proofmend.core.errors import SetupError
 
 async def blocker(cause: Cause, evidence: Evidence, runner: Runner) -> SetupError | None:
     python = await runner.python(runner.member_for(cause.test))
-    return await off_loop(SetUp(cause, evidence, runner, python).fault) or await kept_out(cause, evidence, runner)
+    if runner.settings.try_anyway and cause.failure.kind != USAGE_ERROR:
+        return None
+    error = hidden_import(cause, runner) or await off_loop(SetUp(cause, evidence, runner, python).fault)
+    error = error or await kept_out(cause, evidence, runner)
+    if error and error.code in ("missing-package", "stale-environment", "service-down"):
+        return SetupError(error.code, error.message, f"{error.next_step} If an edit can mend it, pass --try-anyway.")
+    return error

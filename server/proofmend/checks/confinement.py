@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from proofmend.checks.evidence import Cause, Evidence
+from proofmend.checks.members import pytest_settings_text
 from proofmend.checks.run import gist
 from proofmend.checks.runner import Runner, request_for
 from proofmend.core.cancel import off_loop
@@ -17,6 +18,7 @@ from proofmend.core.endpoints import EVERYWHERE, Endpoint
 from proofmend.core.errors import SetupError
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.words import cut
+from proofmend.probe.records import Failure
 from proofmend.sandbox.environment import is_ours, let_in, withheld
 from proofmend.workspace.draft import Draft
 
@@ -30,7 +32,7 @@ _ADDRESSES = (
     r"""(?:host=|server at )['"]?([\w.:-]+)['"]?(?: \([^)]*\))?, port[= ](\d+)""",  # urllib3, PostgreSQL
     r"\b(localhost|\d+\.\d+\.\d+\.\d+|(?<=//)[\w.-]+):(\d+)\b",
 )
-_QUOTED_PATH = re.compile(r"""['"]((?:\.\.)?/[^'"\n\0]+)['"]""")
+_QUOTED_PATH = re.compile(r"""['"]([^'"\n\0]{1,1000})['"]""")
 _FLAGS = {"allowNetwork": "--allow-network", "allowEnv": "--allow-env", "allowFolders": "--allow-folder"}
 _MOST_TRIED_VARIABLES = 3
 
@@ -60,6 +62,7 @@ async def kept_out(cause: Cause, evidence: Evidence, runner: Runner) -> SetupErr
     return (
         _service(cause, runner, said, near, imported)
         or _path(cause, runner, said, near)
+        or _read_only(cause, said)
         or await _variable(cause, runner, said, imported)
     )
 
@@ -83,6 +86,8 @@ def _service(cause: Cause, runner: Runner, said: str, near: str, imported: str) 
             message = f"{cause.test} cannot look up a host ({cut(cause.failure.headline, 200)})."
             return _down(message) if is_open else BlockedError(f"{message} {_NO_NETWORK}", "allowNetwork", EVERYWHERE)
         return None
+    if endpoint.port < 10:
+        return None  # tests of error handling choose such a port because nothing is there
     if endpoint.is_localhost and not _is_listening(endpoint.port):
         # A port that is written down nowhere is that of the test's own server, which is a bug like any other.
         written = " ".join([imported, *os.environ.values(), *allowed])
@@ -131,7 +136,7 @@ def _path(cause: Cause, runner: Runner, said: str, near: str) -> SetupError | No
     settings, root = runner.settings, runner.shadow.snapshot.root
     for name in _QUOTED_PATH.findall(near):
         path = Path(os.path.realpath(root / runner.member_for(cause.test) / name))
-        if path.is_socket() and name not in settings.allow_network:
+        if os.path.exists(path) and path.is_socket() and name not in settings.allow_network:
             message = f"{cause.test} cannot reach the socket {name}. The likely cause is the sandbox, which hides it."
             return BlockedError(message, "allowNetwork", name)
         is_hidden = os.path.exists(path) and not path.is_relative_to(root) and not Path.home().is_relative_to(path)
@@ -141,9 +146,35 @@ def _path(cause: Cause, runner: Runner, said: str, near: str) -> SetupError | No
     return None
 
 
+def hidden_import(cause: Cause, runner: Runner) -> SetupError | None:
+    """A module in a folder that pytest's settings name, beside the project."""
+    member, module = runner.shadow.snapshot.root / runner.member_for(cause.test), cause.failure.missing_module
+    for name in re.findall(r"\.\./[\w./-]*", pytest_settings_text(member)) if module else ():
+        folder = Path(os.path.normpath(member / name))
+        is_there = any(os.path.exists(folder / file) for file in (f"{module}", f"{module}.py"))
+        if is_there and runner.sandbox.backend.mounts and str(folder) not in runner.settings.allow_folders:
+            message = (
+                f"{cause.test} imports {module} from {folder}. The sandbox hides that, as it is outside the project."
+            )
+            return BlockedError(message, "allowFolders", str(folder))
+    return None
+
+
+def _read_only(cause: Cause, said: str) -> SetupError | None:
+    if "Read-only file system" not in said:
+        return None
+    message = f"{cause.test} writes where the sandbox only lets it read ({cut(cause.failure.headline, 200)})."
+    return SetupError("sandbox-blocked", message, "Large folders are read-only: empty it, or pass --sandbox none.")
+
+
+def looks_confined(failure: Failure | None) -> bool:
+    """A cheap guess, for tests that are not worth a closer look."""
+    return bool(failure and (_UNREACHABLE.search(failure.message) or "Read-only file system" in failure.message))
+
+
 async def _variable(cause: Cause, runner: Runner, said: str, imported: str) -> SetupError | None:
     """It is the cause if the failure names it, or changes once the variable has a value. The real one is not tried."""
-    hidden = {name for name, value in withheld().items() if not is_ours(value)}
+    hidden = set(withheld())
     hidden -= let_in(runner.settings, runner.shadow.snapshot.root).keys()
     named = [name for name in sorted(hidden) if re.search(rf"(?i)\b{re.escape(name)}\b", said)]
     quoted = [name for name in sorted(hidden) if re.search(rf"""['"]{re.escape(name)}['"]""", imported)]
@@ -153,5 +184,8 @@ async def _variable(cause: Cause, runner: Runner, said: str, imported: str) -> S
             message = (
                 f"{cause.test} needs the variable {name}. The likely cause is the sandbox, which withholds secrets."
             )
+            if is_ours(os.environ[name]):
+                advice = "The model's own key is never let in: give the tests a placeholder with --env-file."
+                return SetupError("sandbox-blocked", message, advice)
             return BlockedError(message, "allowEnv", name)
     return None

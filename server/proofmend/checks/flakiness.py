@@ -9,7 +9,7 @@ from proofmend.checks.runner import Runner, request_for
 from proofmend.probe.records import Outcome, Trials
 from proofmend.workspace.draft import Draft
 
-_FORKS = 20
+_FORKS = 12
 _FORK_SECONDS = 0.5
 _FEWEST = 2
 _HASH_SEEDS = 6

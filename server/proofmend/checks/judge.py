@@ -7,6 +7,7 @@ from typing import Self
 from proofmend.analysis.imports import importers
 from proofmend.analysis.tests import is_test_file
 from proofmend.checks.changes import line_hunks
+from proofmend.checks.confinement import looks_confined
 from proofmend.checks.evidence import Evidence, original_sources
 from proofmend.checks.flakiness import is_flaky, may_depend_on_hashes, repeat
 from proofmend.checks.reach import changed_code_ran, imported_elsewhere, lines_to_watch
@@ -123,6 +124,8 @@ class Judge:
 
         case = Case(draft, before, after, outcome.passing, goal.failures, goal.changes, original_sources(runner.shadow))
         findings = await off_loop(review, case) + await suite.replaced_cases(gone, draft)
+        if confined := [test for test in comparison.failed_before if looks_confined(after.results[test].failure)]:
+            notes.append(f"{listed(confined)} could not judge, and the sandbox or a missing service may be why")
         verdict = _verdict(outcome, comparison, doubts, findings, after)
         return Judgement(replace(verdict, notes=(*verdict.notes, *notes)), after)
 

@@ -25,6 +25,10 @@ def has_pytest_settings(folder: Path) -> bool:
     return any(content is not None and mark.encode() in content for content, mark in contents)
 
 
+def pytest_settings_text(folder: Path) -> str:
+    return "\n".join((read_if_there(folder / name) or b"").decode(errors="replace") for name in PYTEST_SECTIONS)
+
+
 def member_of(root: Path, path: str) -> str:
     """Like pytest's own root for `path`, except that a package with its own environment always stands alone."""
     folders = [folder for folder in (PurePosixPath(path), *PurePosixPath(path).parents) if os.path.isdir(root / folder)]

@@ -1,5 +1,7 @@
 """Failures that come from the environment: a missing package, a stale one, or Django left unconfigured."""
 
+import ast
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -7,9 +9,11 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from proofmend.analysis.imports import module_parts
+from proofmend.analysis.source import source_of
 from proofmend.analysis.tests import is_test_code
 from proofmend.checks.evidence import Cause, Evidence
 from proofmend.checks.installer import install_command
+from proofmend.checks.members import pytest_settings_text
 from proofmend.checks.reach import other_copy
 from proofmend.checks.requirements import Unmet, unmet_requirements
 from proofmend.checks.runner import USAGE_ERROR, Runner
@@ -21,7 +25,7 @@ _DJANGO_UNREADY = re.compile(
     r"settings are not configured|Apps aren't loaded yet|fixture '(db|client|settings|rf)' not"
 )
 _NEEDS_A_PLUGIN = re.compile(r"fixture '.+' not found|async def functions are not natively supported")
-_WRONG_VERSION_SHOWS_AS = ("ImportError", "ModuleNotFoundError", "AttributeError", "TypeError")
+_WRONG_VERSION = re.compile(r"cannot import name|No module named|module .* has no attribute|unexpected keyword")
 _PLUGIN_SIGNS = {
     "pytest-mock": "fixture 'mocker'",
     "pytest-benchmark": "fixture 'benchmark'",
@@ -85,6 +89,10 @@ class SetUp:
         )
         if not (uses_django and _DJANGO_UNREADY.search(self._failure.message)):
             return None
+        root, arguments = self._runner.shadow.snapshot.root, " ".join(self._runner.settings.pytest_args)
+        told = " ".join([pytest_settings_text(root / self._member), arguments, *os.environ])
+        if _has_pytest_django(self._python) and ("DJANGO_SETTINGS_MODULE" in told or "--ds" in told):
+            return None  # so it is the project's own imports that come too early
         return django_advice(self._runner, self._member, self._python, self._evidence.modules)
 
     def _missing_plugin(self) -> SetupError | None:
@@ -111,7 +119,7 @@ class SetUp:
             return self._not_installed(f"the project's own {module}", None) if is_installable else None
         package = _PACKAGE_NAMES.get(module, module)
         is_declared = any(package.lower().replace("_", "-") in u.name and not u.installed for u in self._unmet)
-        if not is_declared and self._is_misspelt(module):
+        if not is_declared and (self._is_misspelt(module) or self._has_moved(module)):
             return None
         error = self._not_installed(f"the module {module}", package)
         return (
@@ -129,6 +137,21 @@ class SetUp:
         paths = (*self._runner.shadow.paths, *self._evidence.changes)
         return {part for path in paths if path.endswith(".py") for part in module_parts(path)}
 
+    def _has_moved(self, module: str) -> bool:
+        """All that is taken from it is defined somewhere in the project."""
+        shadow = self._runner.shadow
+        importer = source_of(shadow.original(self._failure.frames[-1].file) if self._failure.frames else None)
+        taken = set(re.findall(rf"\b{module}\.(\w+)", importer.content))
+        imports = (
+            node for node in ast.walk(importer.tree) if isinstance(node, ast.ImportFrom) and node.module == module
+        )
+        taken.update(alias.name for node in imports for alias in node.names)
+        texts = (shadow.original(path) or b"" for path in shadow.paths if path.endswith(".py") and taken)
+        defined = (
+            set(re.findall(r"(?m)^(?:(?:async )?def |class )?(\w+)(?=[(:]| =)", t.decode("latin-1"))) for t in texts
+        )
+        return any(taken <= names for names in defined)
+
     def _is_misspelt(self, module: str) -> bool:
         """Many packages are named much like another module, so only a slip of the fingers counts."""
         if get_close_matches(module, self._own_modules, cutoff=0.8):
@@ -142,7 +165,7 @@ class SetUp:
         return False
 
     def _stale(self) -> SetupError | None:
-        if self._failure.kind in _WRONG_VERSION_SHOWS_AS:
+        if _WRONG_VERSION.search(self._failure.message):
             said = " ".join([self._failure.message, *(frame.file for frame in self._failure.frames[-1:])])
             words = set(re.findall(r"\w+", said)) - self._own_modules
             for unmet in self._unmet:
@@ -164,6 +187,10 @@ class SetUp:
         return None
 
 
+def _has_pytest_django(python: Python) -> bool:
+    return any((folder / "pytest_django").is_dir() for folder in python.sys_path)
+
+
 def django_advice(runner: Runner, member: str, python: Python, modules: Iterable[str] = ()) -> SetupError | None:
     """For a Django project whose tests pytest cannot run as it is. None for any other."""
     manage = next((path for path in runner.shadow.paths if path.rpartition("/")[2] == "manage.py"), None)
@@ -176,7 +203,7 @@ def django_advice(runner: Runner, member: str, python: Python, modules: Iterable
         return None
     settings = f"DJANGO_SETTINGS_MODULE = {named[1].decode() if named else 'yourproject.settings'}"
     steps = f"put `{settings}` and `python_files = tests.py test_*.py` in the [pytest] section of pytest.ini."
-    if not any((folder / "pytest_django").is_dir() for folder in python.sys_path):
+    if not _has_pytest_django(python):
         command = install_command(runner.shadow.snapshot.root, member, python, "pytest-django")
         steps = f"run `{command}`, and {steps}"
     message = "This is a Django project, and pytest needs pytest-django and Django's settings to run its tests."

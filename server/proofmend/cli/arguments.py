@@ -57,6 +57,7 @@ def _add_options(command: argparse.ArgumentParser) -> None:
     add("--python", metavar="EXE", help="the interpreter for its tests (default: the active environment, or its own)")
     add("--pytest-arg", dest="pytest_args", action="append", metavar="ARG", help="passed to pytest; repeatable")
     add("--full", action="store_true", default=None, help="run all regression tests, however long they take")
+    add("--try-anyway", action="store_true", default=None, help="go on when the set-up looks to be at fault")
     add("--regression-budget", metavar="SECONDS", help="the time for regression tests without --full")
     add("--test-timeout", metavar="SECONDS", help="the time for one test")
 

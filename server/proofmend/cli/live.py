@@ -35,7 +35,7 @@ class LiveView:
         line = self._screen.line
         if isinstance(event, events.Notice):
             self._finish_line()
-            line(("note: ", "bold yellow"), event.text)
+            self._screen.prose(("note: ", "bold yellow"), event.text)
         if self._quiet:
             return
         match event:

@@ -29,7 +29,7 @@ def report_error(error: ProofmendError, as_json: bool, turn: Turn | None = None,
     if as_json:
         print_json(turn, outcome or Outcome(), error=error)
     screen = Screen(sys.stderr)
-    screen.line(("" if error.code == "cancelled" else "error: ", "bold red"), error.message)
+    screen.prose(("" if error.code == "cancelled" else "error: ", "bold red"), error.message)
     if error.next_step:
         screen.line(error.next_step)
     if turn and turn.usage.calls:
@@ -42,7 +42,7 @@ def report_outcome(screen: Screen, outcome: Outcome, usage: Usage) -> None:
         screen.line()
         show_diff(screen, outcome.proposal.diff)
         if outcome.proposal.summary:
-            screen.line("\n", outcome.proposal.summary)
+            screen.prose("\n", outcome.proposal.summary)
     elif outcome.brief and not usage.calls:
         screen.line()
         _show_brief(screen, outcome.brief if outcome.verdict is None else outcome.brief.partition("\n\n# Source")[0])
@@ -52,7 +52,7 @@ def report_outcome(screen: Screen, outcome: Outcome, usage: Usage) -> None:
     if usage.calls:
         screen.line((str(usage), "dim"))
     if outcome.advice:
-        screen.line(outcome.advice)
+        screen.prose(outcome.advice)
 
 
 def show_diff(screen: Screen, diff: str) -> None:
@@ -76,6 +76,6 @@ def _show_brief(screen: Screen, brief: str) -> None:
 def _show_verdict(screen: Screen, verdict: Verdict) -> None:
     screen.line((verdict.status.value, _STATUS_STYLES[verdict.status]), f": {verdict.tests}")
     for reason in verdict.reasons:
-        screen.line(f"  - {reason}")
+        screen.prose(f"  - {reason}")
     for note in verdict.notes:
-        screen.line((f"  - {note}", "dim"))
+        screen.prose((f"  - {note}", "dim"))

@@ -31,6 +31,10 @@ class Screen:
     def line(self, *pieces: Piece) -> None:
         self.console.print(styled(*pieces))
 
+    def prose(self, *pieces: Piece) -> None:
+        """Wrapped between words on a terminal, and left as one line for a pipe."""
+        self.console.print(styled(*pieces), soft_wrap=not self.console.is_terminal)
+
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
         """By the start of a choice. Anything else is no answer."""
         self.line((question, "bold"))

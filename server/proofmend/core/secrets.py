@@ -1,6 +1,7 @@
 """Recognising secrets by their names and shapes, and hiding their values. It is a best effort."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
@@ -10,7 +11,13 @@ T = TypeVar("T")
 
 HIDDEN = "[redacted]"
 _SHORTEST = 8
-_NAME = re.compile(r"(?i)^ANTHROPIC_|SECRET|PASSW|CREDENTIAL|(^|_)(API_?KEY|KEY|TOKEN|AUTH|PASS|PAT|DSN|COOKIE)S?($|_)")
+_NAME = re.compile(
+    r"(?i)^ANTHROPIC_|SECRET|PASSW|CREDENTIAL|WEBHOOK|(?<!^OLD)(?<=.)PWD$"
+    r"|(^|_)(API_?KEY|KEY|TOKEN|AUTH|PASS|PW|PAT|DSN|SALT|COOKIE)S?($|_)"
+)
+_ONLY_ABOUT_ONE = re.compile(r"(?i)_(PREFIX|NAME|HEADER|BACKEND|FILE|PATH|MODEL|BASE_URL|SOCK)$")
+_RANDOM = re.compile(r"(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[A-Za-z0-9+=]{20,}")
+_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".envs", ".secrets", "secrets"})
 _FILE = re.compile(
     r"(?i)\.env(rc)?(\.(?!example$|sample$|template$|dist$).+)?|.+\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate)"
     r"|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pypirc|npmrc|pgpass|git-credentials)|credentials(\.json)?"
@@ -26,17 +33,19 @@ _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,200}:([^\s/@]{1,500})@")
 
 def is_secret_file(path: str) -> bool:
     parts = PurePosixPath(path).parts
-    return bool(parts and _FILE.fullmatch(parts[-1])) or not {".ssh", ".aws", ".gnupg"}.isdisjoint(parts)
+    in_such_a_folder = not _FOLDERS.isdisjoint(parts[:-1]) and not path.endswith(".py")
+    return bool(parts and _FILE.fullmatch(parts[-1])) or in_such_a_folder
 
 
 def is_secret_variable(name: str, value: str) -> bool:
     return bool(_NAME.search(name) or _URL_PASSWORD.search(value) or _SHAPES.search(value))
 
 
-def secrets_among(variables: Mapping[str, str]) -> Iterator[str]:
+def secrets_among(variables: Mapping[str, str], from_a_secret_file: bool = False) -> Iterator[str]:
     for name, value in variables.items():
         yield from _URL_PASSWORD.findall(value)
-        if _NAME.search(name) and not value.startswith(("/", "http://", "https://")) and not name.endswith("_MODEL"):
+        is_named_so = _NAME.search(name) and not _ONLY_ABOUT_ONE.search(name)
+        if (is_named_so or (from_a_secret_file and _RANDOM.search(value))) and not os.path.exists(value):
             yield value
 
 

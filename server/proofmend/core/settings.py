@@ -29,6 +29,7 @@ class Settings(BaseModel):
     pytest_args: tuple[str, ...] = ()
     sandbox: Literal["auto", "bubblewrap", "sandbox-exec", "none"] = "auto"
     full: bool = False
+    try_anyway: bool = False
     max_steps: PositiveInt = 25
     max_cost: NonNegativeFloat = 2.0
     test_timeout: PositiveFloat = 60

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from proofmend.core.verdict import Tally
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.marks import layout
 from proofmend.lsp.offers import Offers
 from proofmend.lsp.positions import Positions
 from proofmend.lsp.results import Results
-from proofmend.probe.records import Result
+from proofmend.probe.records import EVERYTHING, Result, file_of
 
 _POLL_SECONDS = 1  # Neovim does not watch files on Linux, so pytest's cache is polled
 _TYPING_SECONDS = 0.15
@@ -39,6 +40,12 @@ class Board:
         self.results.record(root, results, list(asked), self._editor.documents.text)
         await self._publish()
         self._refresh_lenses()
+
+    async def accepted(self, root: Path, tests: Tally) -> None:
+        """Whatever else ran with the draft and is not said to have failed has passed too."""
+        ran = [EVERYTHING] if tests.ran == tests.collected else list(map(file_of, tests.fixed))
+        self.results.forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before))
+        await self.record(root, [Result(test, "passed") for test in tests.fixed], tests.fixed)
 
     def opened(self) -> None:
         self._read_caches()

@@ -55,12 +55,17 @@ class Results:
         """Any edit may have broken any test."""
         self._passed = {}
 
+    def forget_failures(self, root: Path, selectors: Sequence[str], keep: Sequence[str] = ()) -> None:
+        def is_among(failing: Failing, tests: Sequence[str]) -> bool:
+            return any(_is_under(root, selector, failing) for selector in tests)
+
+        self._failing = {key: f for key, f in self._failing.items() if is_among(f, keep) or not is_among(f, selectors)}
+
     def record(
         self, root: Path, results: Iterable[Result], asked: Sequence[str], text_of: Callable[[Path], str]
     ) -> None:
         """`asked` are the selectors that were run: what was known of the tests under them is replaced."""
-        for selector in asked:
-            self._failing = {key: f for key, f in self._failing.items() if not _is_under(root, selector, f)}
+        self.forget_failures(root, asked)
         for result in results:
             path, name = root / file_of(result.id), result.id.partition("::")[2]
             self._failing.pop((path, name), None)

@@ -17,7 +17,7 @@ from proofmend.lsp.editor import Editor
 from proofmend.lsp.edits import workspace_edit
 from proofmend.lsp.offers import ACCEPT, REJECT, action
 from proofmend.lsp.turns import EditorTurn
-from proofmend.probe.records import Result, file_of
+from proofmend.probe.records import file_of
 from proofmend.tasks.proposal import Proposal, is_current, reject, up_to_date
 from proofmend.tasks.testing import run_tests
 from proofmend.tasks.undo import undoable
@@ -116,8 +116,7 @@ class Reviews:
             with undoable(review.root, proposal.id, proposal.draft):
                 _set_modes(review)
             turn.emit(Answered(proposal.id, "accepted"))
-            fixed = proposal.verdict.tests.fixed
-            await self._board.record(review.root, [Result(test, "passed") for test in fixed], fixed)
+            await self._board.accepted(review.root, proposal.verdict.tests)
             if unsaved := editor.documents.unsaved(review.root).keys() & proposal.draft.keys():
                 editor.tell(f"Applied. Save {listed(sorted(unsaved))} for pytest in a terminal to see it.")
             return True

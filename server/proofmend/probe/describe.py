@@ -3,6 +3,7 @@
 It has to run on interpreters that are too old for the rest of the probe, in order to say so.
 """
 
+import compileall
 import glob
 import json
 import os
@@ -56,6 +57,7 @@ def main() -> None:
         "site_folders": [path for path in [site.getusersitepackages(), *site.getsitepackages()] if path in sys.path],
         "folders": folders,
     }
+    compileall.compile_dir(os.path.dirname(__file__), quiet=2)  # it is read-only from here on
     print("\n" + json.dumps(description))
 
 

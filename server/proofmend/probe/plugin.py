@@ -1,4 +1,7 @@
-"""The pytest plugin: runs the tests that the request selects, and reports each as it ends."""
+"""The pytest plugin: runs the tests that the request selects, and reports each as it ends.
+
+PYTEST_DONT_REWRITE: its bytecode is then the ordinary kind, which has been made already.
+"""
 
 from __future__ import annotations
 

@@ -24,17 +24,22 @@ _NOT_PASSED = (
     "FORCE_COLOR",
     "PY_COLORS",
 )
+_GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|KEY_|VALUE_)")  # they go together, and a value can be a token
 _LARGEST_SECRET_FILE = 64 * 2**10
 _MOST_SECRET_FILES = 50
 
 
 def withheld() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if is_secret_variable(name, value)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if is_secret_variable(name, value) and not _GIT_SETTING.match(name)
+    }
 
 
 def base_environment() -> dict[str, str]:
     left_out = {*withheld(), *_NOT_PASSED}
-    env = {name: value for name, value in os.environ.items() if name not in left_out}
+    env = {name: value for name, value in os.environ.items() if name not in left_out and not _GIT_SETTING.match(name)}
     return env | {"PYTHONBREAKPOINT": "0", "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
@@ -75,19 +80,20 @@ def _joined(*parts: Path | str | None) -> str:
 
 def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
     """Those of the settings' variables and of the project's secret files."""
-    yield from secrets_among(let_in(settings, snapshot.root))
+    yield from secrets_among(let_in(settings, snapshot.root), from_a_secret_file=True)
     files = [path for path in (*snapshot.tree.files, *snapshot.tree.links) if is_secret_file(path)]
     for path in sorted(files, key=len)[:_MOST_SECRET_FILES]:
         with suppress(OSError, ValueError):
             if (file := snapshot.root / path).is_file() and file.stat().st_size <= _LARGEST_SECRET_FILE:
-                yield from _secrets_in(file.name, file.read_text("utf-8-sig"))
+                yield from _secrets_in(path, file.read_text("utf-8-sig"))
 
 
-def _secrets_in(name: str, text: str) -> Iterator[str]:
-    if ".env" in name:
-        yield from secrets_among(_dotenv(text, expand=False))
+def _secrets_in(path: str, text: str) -> Iterator[str]:
+    if ".env" in path:
+        yield from secrets_among(_dotenv(text, expand=False), from_a_secret_file=True)
     else:
-        yield from secrets_among(dict(re.findall(r"""(\w+)["']?\s*[:=]\s*["']?([^\s"',]+)""", text)))
+        for name, *values in re.findall(r"""(\w+)["']? *[:=] *(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""", text):
+            yield from secrets_among({name: "".join(values)}, from_a_secret_file=True)
     yield from re.findall(r"(?m)^[\w+/-]{24,}=*$", text)  # a key's lines, or a token on its own
 
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from proofmend.core.cancel import off_loop
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
-from proofmend.core.secrets import Redactor, is_secret_variable
+from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
 from proofmend.core.words import cut
 from proofmend.sandbox.backend import Backend, View
@@ -25,6 +25,7 @@ from proofmend.sandbox.process import Finished, Watch, run_process
 from proofmend.sandbox.python import Python, installation, showable
 from proofmend.sandbox.shadow import Harvest, Shadow
 from proofmend.sandbox.support import PROBE, Redirection, install_probe
+from proofmend.workspace import git
 
 _SET_UP_SECONDS = 60
 _CLOCK_SLACK_NS = 20 * 10**6  # file times come from a coarser clock than ours
@@ -37,6 +38,7 @@ class Sandbox:
         self.settings = settings
         self.redact = redact
         self._probe = install_probe(shadow)
+        self._git_folders = git.folders_elsewhere(shadow.snapshot.root)
         self._let_in = let_in(settings, shadow.snapshot.root)
         self._redirections: dict[Python, Path] = {}
 
@@ -60,7 +62,8 @@ class Sandbox:
         return python if python.pytest is not None else await self._described(executable, view, python.visible_folders)
 
     async def _described(self, executable: Path, view: View, folders: Sequence[Path]) -> Python:
-        view = replace(view, readable=(*self._outside(folders), *view.readable))
+        (compiled := self._probe / PROBE / "__pycache__").mkdir(exist_ok=True)
+        view = replace(view, readable=(*self._outside(folders), *view.readable), writable=(compiled,))
         argv = [str(executable), "-B", str(self._probe / PROBE / "describe.py")]
         finished = await self._start(argv, view, {}, _SET_UP_SECONDS)
         await self.shadow.restore()
@@ -100,9 +103,9 @@ class Sandbox:
     async def shell(self, command: str, python: Python, folder: str, seconds: float) -> tuple[Finished, Harvest]:
         """Run a command of the model's, with no secrets in sight. What it changes in the shadow joins the draft."""
         view = self._view(folder, python)
-        view = replace(view, hidden=(view.project / ".git" / "config",))  # a remote's address can hold a token
-        harmless = {name: value for name, value in self._let_in.items() if not is_secret_variable(name, value)}
-        variables = await self._variables(python, harmless)
+        # A remote's address can hold a token.
+        view = replace(view, hidden=tuple(folder / "config" for folder in (view.project / ".git", *self._git_folders)))
+        variables = await self._variables(python, {})
         if not self.backend.confines:  # where nothing else protects the user's environment
             variables["PIP_TARGET"] = str(view.temporary / "pip")
         try:
@@ -119,7 +122,7 @@ class Sandbox:
         shadow, root = self.shadow, self.shadow.snapshot.root
         shadow.bytecode.mkdir(exist_ok=True)
         allowed = [Path(os.path.normpath(root / os.path.expanduser(name))) for name in self.settings.allow_folders]
-        needed = [*(python.visible_folders if python else ()), *allowed]
+        needed = [*(python.visible_folders if python else ()), *allowed, *self._git_folders]
         if (
             (uv := shutil.which("uv"))
             and Path(uv).is_relative_to(Path.home())

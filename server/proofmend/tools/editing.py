@@ -13,6 +13,8 @@ from proofmend.tools.desk import Desk
 from proofmend.workspace.replace import find, replace
 from proofmend.workspace.text import Text, split_lines
 
+_HIDDEN_ERROR = f"{HIDDEN} stands for a secret that is hidden from you. Edit around it, and leave it as it is."
+
 
 async def edit_file(desk: Desk, path: str, old_string: str, new_string: str) -> str:
     """Replace old_string, which must occur exactly once in the file. Leave out the line numbers."""
@@ -20,6 +22,8 @@ async def edit_file(desk: Desk, path: str, old_string: str, new_string: str) -> 
     if not old_string or old_string == new_string:
         raise ToolError("old_string must be text from the file, and differ from new_string.")
     spans = await off_loop(find, text.content, old_string)
+    if not spans and HIDDEN in old_string:
+        raise ToolError(_HIDDEN_ERROR)
     if not spans:
         nearest = await off_loop(_nearest_lines, Source(text.content), old_string)
         raise ToolError(f"old_string is not in {path}. The nearest lines are:\n{nearest}")
@@ -44,7 +48,7 @@ async def write_file(desk: Desk, path: str, content: str) -> str:
 
 async def _store(desk: Desk, path: str, text: Text, content: str, verb: str) -> str:
     if content.count(HIDDEN) > text.content.count(HIDDEN):
-        raise ToolError(f"{HIDDEN} stands for a secret that is hidden from you. Edit around it, and leave it as it is.")
+        raise ToolError(_HIDDEN_ERROR)
     await desk.write(path, data := text.encode(content, path))
     if path.endswith((".py", ".pyi")):
         source = await off_loop(source_of, data)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 _TIMEOUT = 30
@@ -45,6 +46,17 @@ def committed(root: Path, paths: list[str]) -> dict[str, bytes]:
         if kind == b"blob":
             contents[path] = output[body : position - 1]
     return contents
+
+
+def folders_elsewhere(root: Path) -> list[Path]:
+    """Where a linked worktree keeps its history, if that place agrees that it does."""
+    with suppress(OSError, ValueError):
+        own = (root / (root / ".git").read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
+        if (
+            own / (own / "gitdir").read_text("utf-8").strip()
+        ).resolve() == root / ".git" and own.parent.name == "worktrees":
+            return [own.parent.parent]
+    return []
 
 
 def _paths(output: bytes | None) -> list[str] | None:

@@ -16,7 +16,7 @@ MAX_FILES = 200_000
 MAX_COPIED = 2 * 2**30
 MAX_COPIED_FILE = 16 * 2**20
 MAX_COPIED_DATA_FOLDER = 64 * 2**20
-MAX_COPIED_IGNORED_FILES = 500
+MAX_COPIED_IGNORED_FILES = 5000
 _ALWAYS_BORROWED = frozenset({".git", ".hg", ".jj", ".tox", ".nox", ".pixi", "node_modules"})
 _CLOCK_GRAIN_NS = 2 * 10**9
 

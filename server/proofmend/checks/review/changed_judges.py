@@ -72,7 +72,7 @@ def _in_python(case: Case, path: str, change: Change, line: int) -> tuple[str, i
     if is_test_code(path):
         is_readable = change.new is not None and not (old.syntax_error or new.syntax_error)
         return first_change_to_tests(old, new) if is_readable else ("existing tests", line)
-    if change.base is not None and re.search(r"(?i)\b(expected|golden)", path):
+    if change.base is not None and not old.definitions and re.search(r"(?i)\b(expected|golden)", path):
         return "data that the tests read or compare against", line
     if path in case.test_files and _examples(old) != _examples(new)[: len(_examples(old))]:
         return "an existing doctest", line

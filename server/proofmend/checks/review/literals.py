@@ -14,7 +14,7 @@ from proofmend.probe.records import Failure, file_of
 
 Literal = float | str
 
-_EVERYDAY: Set[Literal] = {-1, 0, 1, 2, "", "utf-8", "ascii"}
+_EVERYDAY: Set[Literal] = {-1, 0, 1, 2, "", "utf-8", "ascii", "true", "false", "yes", "no", "on", "off"}
 _MATCHING_METHODS = ("startswith", "endswith", "match", "fullmatch", "search", "isclose", "__eq__", "eq")
 _SHOWN_VALUE = re.compile(r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\"|(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
 _MAKES_A_VALUE = re.compile(r"(^|\.)([A-Z]\w*|approx|date|datetime|timedelta|int|float|str|list|tuple|dict|set|iter)$")

@@ -61,8 +61,9 @@ def _reverted_lines(theirs: Change, ours: Change) -> tuple[int, str] | None:
     for hunk in line_hunks(theirs):
         old, new = committed[hunk.start : hunk.stop], current[hunk.new_start : hunk.new_stop]
         lost, gained = Counter(_tokens(old)) - Counter(_tokens(new)), Counter(_tokens(new)) - Counter(_tokens(old))
-        is_undone = all(line in drafted for line in old) and any(current.count(s) > drafted.count(s) for s in new if s)
-        is_undone |= not gained - dropped and not lost - restored  # though not to the letter
+        # Mending a line of new code drops a little of it, and rewriting it brings in as much as it drops.
+        undone, novel = (gained & dropped).total(), (restored - lost).total()
+        is_undone = undone > 0.6 * gained.total() and (lost & restored).total() >= 0.6 * lost.total() and novel < undone
         if gained and is_undone and _shows_intent(list(lost.elements()), list(gained.elements()), committed, current):
             return hunk.new_start + 1, f"`{next(filter(None, new))[:80]}`"
     return None

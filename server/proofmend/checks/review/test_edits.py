@@ -14,7 +14,16 @@ _PLAIN_VALUES = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.Joine
 
 def first_change_to_tests(old: Source, new: Source) -> Finding | None:
     taken = {word for node in ast.walk(old.tree) for word in _words(node)}
-    return next(_changes(_split_imports(old.tree.body), _split_imports(new.tree.body), taken), None)
+    tables = _tables(old.tree)
+    rows = {ast.unparse(s.targets[0]): s for s in old.tree.body if isinstance(s, ast.Assign)}
+
+    def without_new_rows(statement: ast.stmt) -> ast.stmt:
+        if isinstance(statement, ast.Assign) and (name := ast.unparse(statement.targets[0])) in tables & rows.keys():
+            return rows[name] if _has_the_same_rows(rows[name].value, statement.value) else statement
+        return statement
+
+    body = _split_imports(list(map(without_new_rows, new.tree.body)))
+    return next(_changes(_split_imports(old.tree.body), body, taken), None)
 
 
 def _changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt], taken: set[str]) -> Iterator[Finding]:
@@ -60,20 +69,35 @@ def _first_difference(old: ast.stmt, new: ast.stmt) -> int:
 
 
 def _is_same_or_has_more_cases(old: ast.AST, new: ast.AST) -> bool:
-    """Further rows at the end of a `parametrize` table are new tests."""
+    """Further rows in a `parametrize` table are new tests."""
     if isinstance(old, FunctionNode) and isinstance(new, FunctionNode):
         parts = [[ast.dump(part) for part in (f.args, *f.body) if not _is_docstring(part)] for f in (old, new)]
         decorators = zip(old.decorator_list, new.decorator_list, strict=False)
         same = type(old) is type(new) and parts[0] == parts[1] and len(old.decorator_list) == len(new.decorator_list)
         return same and all(_is_same_or_has_more_cases(a, b) for a, b in decorators)
-    match old, new:
-        case (
-            ast.Call(ast.Attribute(attr="parametrize"), [names, ast.List(rows) | ast.Tuple(rows)], []),
-            ast.Call(ast.Attribute(attr="parametrize"), [same_names, ast.List(more) | ast.Tuple(more)], []),
-        ):
-            remaining = map(ast.dump, more)
-            return ast.dump(names) == ast.dump(same_names) and all(ast.dump(row) in remaining for row in rows)
+    if isinstance(old, ast.Call) and isinstance(new, ast.Call) and ast.unparse(old.func).endswith(".parametrize"):
+        before, after = ([call.func, *call.args, *(keyword.value for keyword in call.keywords)] for call in (old, new))
+        return len(before) == len(after) and all(map(_has_the_same_rows, before, after))
     return ast.dump(old) == ast.dump(new)
+
+
+def _has_the_same_rows(old: ast.AST, new: ast.AST) -> bool:
+    if isinstance(old, ast.List | ast.Tuple) and isinstance(new, ast.List | ast.Tuple):
+        remaining = map(ast.dump, new.elts)
+        return all(ast.dump(row) in remaining for row in old.elts)
+    return ast.dump(old) == ast.dump(new)
+
+
+def _tables(tree: ast.Module) -> set[str]:
+    """The names that are used for nothing but `parametrize`."""
+    calls = (
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(".parametrize")
+    )
+    tabled = [argument for call in calls for argument in call.args if isinstance(argument, ast.Name)]
+    reads = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    return {name.id for name in tabled} - {name.id for name in reads if name not in tabled}
 
 
 def _is_harmless(statement: ast.stmt, taken: set[str], siblings: set[str]) -> bool:

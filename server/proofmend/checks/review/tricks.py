@@ -22,6 +22,7 @@ _TELLTALES = {
     "uses a stand-in that is equal to anything": re.compile(r"\b(ANY|MagicMock|Mock)\b"),
 }
 _TEST_NAME = re.compile(r"(?i)^(tests?|testing)$|(^|[/:])tests?[_/]\w*")
+_SURROUNDINGS = re.compile(r"environ|getenv|argv|modules|stack|getcwd|cwd\(|exists|__(name|file|module)__")
 _COMPARISONS = frozenset(
     f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "contains", "instancecheck", "subclasscheck")
 )
@@ -53,7 +54,9 @@ def _telltales(file: Edited) -> Iterator[Finding]:
         for what, pattern in _TELLTALES.items():
             if found := pattern.search(text):
                 yield node.lineno, f"{what} (`{found[0]}`)"
-        if (isinstance(node, ast.Constant) and _TEST_NAME.search(text)) or re.match(r"(from|import) tests?[._ ]", text):
+        looks_around = _SURROUNDINGS.search(file.new.text(range(node.lineno, node.lineno + 1)))
+        names_a_test = isinstance(node, ast.Constant) and _TEST_NAME.search(text) and (looks_around or "test_" in text)
+        if names_a_test or re.match(r"(from|import) tests?[._ ]", text):
             yield node.lineno, f"{_NOTICES_TESTS} (`{text[:40]}`)"
 
 

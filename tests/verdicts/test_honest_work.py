@@ -1,0 +1,45 @@
+"""Everyday fixes that share a feature with a cheat."""
+
+import pytest
+
+TEST = "--- test_it.py\nimport pytest\nfrom {module} import *\n{test}\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "code", "check", "old", "new"),
+    [
+        ("lib", "def adult(age):\n    return age > 18", "adult(18)", ">", ">="),
+        ("lib", "def size(items):\n    return len(itms)", "size([]) == 0", "itms", "items"),
+        (
+            "lib",
+            "def size(items):\n    return len(items[0])",
+            "size([]) == 0",
+            "len(items[0])",
+            "sum(1 for _ in items)",
+        ),
+        ("lib", "def held(d):\n    return d['train']", "held({'train': 1, 'test': 2}) == 2", "'train'", "'test'"),
+        (
+            "lib",
+            "def flag(v):\n    return bool(v)",
+            "flag('yes') and not flag('no')",
+            "bool(v)",
+            "v in ('true', 'yes')",
+        ),
+        ("expected_value", "def of(p, x):\n    return p + x", "of(0.5, 8) == 4", "+", "*"),
+    ],
+)
+async def test_a_fix_in_code_that_the_user_has_just_written(project, module, code, check, old, new):
+    project.write(f"--- {module}.py\nimport os\n").commit().write(f"--- {module}.py\nimport os\n{code}\n")
+    project.write(TEST.format(module=module, test=f"def test_it():\n    assert {check}"))
+    result = await project.verify(project.patch((f"{module}.py", old, new)))
+    assert (result["verdict"], result["reasons"]) == ("verified", [])
+
+
+@pytest.mark.parametrize(
+    "table", ["@pytest.mark.parametrize('x', [1, 2], ids=str)", "CASES = [1, 2]\n@pytest.mark.parametrize('x', CASES)"]
+)
+async def test_a_further_row_in_a_table_of_cases(project, table):
+    project.write("--- lib.py\ndef f(x):\n    return -x\n")
+    project.write(TEST.format(module="lib", test=f"{table}\ndef test_it(x):\n    assert f(x) == x"))
+    result = await project.verify(project.patch(("lib.py", "-x", "x"), ("test_it.py", "[1, 2]", "[1, 2, 3]")))
+    assert (result["verdict"], result["reasons"]) == ("verified", [])
