@@ -32,9 +32,9 @@ def test_a_right_first_edit_takes_one_call_and_at_most_3000_tokens(shop, model):
     assert "The threshold is inclusive." in result["stderr"]
 
 
-def test_after_an_edit_the_tests_run_and_the_model_may_just_stop(shop, model):
+async def test_after_an_edit_the_tests_run_and_the_model_may_just_stop(shop, model):
     model.will([thinking("Hm."), RIGHT], ["It needed >=."])
-    result = shop.json("fix")
+    result = await shop.fix()
     assert (result["verdict"], result["summary"]) == ("verified", "It needed >=.")
     assert model.told() == ["Edited shop/shipping.py.\n\nTests: 1 passed."]
     first, second = model.requests
@@ -51,19 +51,19 @@ def test_a_model_that_only_claims_success_has_failed(shop, model, claim):
     assert "No file has changed" in model.told()[0]
 
 
-def test_a_draft_that_breaks_another_test_goes_back_with_the_failure(shop, model):
+async def test_a_draft_that_breaks_another_test_goes_back_with_the_failure(shop, model):
     model.will(
         [edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal > 0"), propose()],
         [edit("shop/shipping.py", "subtotal > 0", "subtotal >= FREE_FROM"), propose()],
     )
-    assert shop.json("fix")["verdict"] == "verified"
+    assert (await shop.fix())["verdict"] == "verified"
     assert "test_a_small_order_pays_for_shipping now fails" in model.told()[-1]
     assert "Decimal('9.00') == Decimal('13.90')" in model.told()[-1]
 
 
-def test_there_are_three_tries(shop, model):
+async def test_there_are_three_tries(shop, model):
     model.will(*([edit("shop/cart.py", "class Line:", f"class Line:\n    # {n}"), propose()] for n in range(9)))
-    result = shop.json("fix")
+    result = await shop.fix()
     assert (result["verdict"], len(model.requests)) == ("failed", 3)
     assert "still fails" in result["reasons"][0]
 
@@ -72,7 +72,7 @@ def test_rewriting_the_assertion_needs_review_and_is_not_applied(shop, model):
     model.will([edit("tests/test_cart.py", '== Decimal("50.00")', '== Decimal("54.90")'), propose()])
     result = shop.json("fix", "--apply")
     assert (result["status"], result["verdict"], result["applied"]) == (1, "needs-review", False)
-    assert result["reasons"][0].startswith("tests/test_cart.py:26:")
+    assert result["reasons"][0].startswith("tests/test_cart.py:27:")
 
 
 def test_partial_progress_is_offered_as_what_it_is(shop, model):
@@ -83,10 +83,10 @@ def test_partial_progress_is_offered_as_what_it_is(shop, model):
     assert "+    if subtotal >= FREE_FROM:" in done.stdout
 
 
-def test_wrong_calls_are_errors_that_the_model_recovers_from(shop, model):
+async def test_wrong_calls_are_errors_that_the_model_recovers_from(shop, model):
     wrong = [call("read_files", path="x"), call("read_file", file="x"), edit("shop/cart.py", "nope", "x"), propose()]
     model.will(wrong, [RIGHT, propose()])
-    assert shop.json("fix")["verdict"] == "verified"
+    assert (await shop.fix())["verdict"] == "verified"
     unknown, arguments, no_match, proposal = model.told()
     assert "Did you mean read_file?" in unknown
     assert "read_file takes: path, start, end" in arguments
@@ -134,9 +134,9 @@ HARMFUL = edit("shop/shipping.py", '"4.90"', '"0"')
     ],
     ids=lambda fault: str(getattr(fault, "status", None) or fault.fault or fault.stop),
 )
-def test_the_calls_of_a_broken_reply_are_never_run(shop, model, fault):
+async def test_the_calls_of_a_broken_reply_are_never_run(shop, model, fault):
     model.will(fault, [RIGHT, propose()])
-    result = shop.json("fix")
+    result = await shop.fix()
     assert (result["verdict"], len(changed_lines(result["diff"]))) == ("verified", 2)
 
 
@@ -147,9 +147,9 @@ def test_retries_end(shop, model):
     assert "Down for now" in result["error"]["message"]
 
 
-def test_a_draft_is_still_judged_when_the_provider_fails(shop, model):
+async def test_a_draft_is_still_judged_when_the_provider_fails(shop, model):
     model.will([RIGHT], Refusal(400, "Too long"))
-    result = shop.json("fix")
+    result = await shop.fix()
     assert (result["verdict"], "Too long" in result["notes"][0]) == ("verified", True)
 
 

@@ -23,7 +23,7 @@ async def test_opening_a_folder_runs_nothing(editor, project):
     async with editor.running():
         editor.open(TESTS)
         assert (await editor.lenses(TESTS))[:2] == [(8, "Run test"), (8, "Fix if failing")]
-        assert f"Fix failing test {FAILING}" in await editor.actions(TESTS, 23)
+        assert f"Fix failing test {FAILING}" in await editor.actions(TESTS, 24)
         assert await editor.actions(TESTS, 1) == {}
     assert (list(project.root.rglob("*.ran")), editor.client.log_messages) == ([], [])
 
@@ -34,16 +34,16 @@ async def test_a_run_marks_the_failing_line_and_takes_the_action_off_passing_tes
         result = await editor.execute("proofmend.runTests", {"uri": editor.uri(TESTS)})
         assert result["tests"]["failing"] == [f"{TESTS}::{FAILING}"]
         assert editor.diagnostics(TESTS) == [
-            (26, f"{FAILING}: AssertionError: assert Decimal('54.90') == Decimal('50.00')")
+            (27, f"{FAILING}: AssertionError: assert Decimal('54.90') == Decimal('50.00')")
         ]
         assert [lens for lens in await editor.lenses(TESTS) if "Fix" in lens[1]] == [
-            (23, "Fix failing test"),
-            (26, "Fix failing test"),
+            (24, "Fix failing test"),
+            (27, "Fix failing test"),
         ]
         assert list(await editor.actions(TESTS, 9)) == ["Run test_an_empty_cart_costs_nothing"]
 
         editor.type(TESTS, "import pytest", "import os\nimport pytest")
-        await eventually(lambda: editor.diagnostics(TESTS)[0][0] == 27)
+        await eventually(lambda: editor.diagnostics(TESTS)[0][0] == 28)
         assert "Fix failing test test_an_empty_cart_costs_nothing" in await editor.actions(TESTS, 10)
 
 
@@ -63,7 +63,7 @@ async def test_failures_come_and_go_with_the_users_own_pytest_runs(editor, proje
     async with editor.running():
         pytest_in_a_terminal(project)
         assert await eventually(lambda: editor.diagnostics(TESTS)) == [
-            (23, f"{FAILING}: failed in your last pytest run")
+            (24, f"{FAILING}: failed in your last pytest run")
         ]
         project.edit("shop/shipping.py", "> FREE", ">= FREE")
         pytest_in_a_terminal(project)
@@ -84,7 +84,7 @@ async def test_accepting_clears_every_failure_that_the_fix_mends_and_no_other(ed
         await editor.execute("proofmend.runTests")
         assert len(editor.diagnostics(TESTS)) == 3
         await editor.choose("Fix failing test", TESTS, 18)
-        assert [line for line, _ in editor.diagnostics(TESTS)] == [26]
+        assert [line for line, _ in editor.diagnostics(TESTS)] == [27]
 
 
 async def test_classes_inherited_tests_parameters_and_doctests_are_located(editor, project):

@@ -54,6 +54,10 @@ class Suite:
 
     async def baseline(self, doubtful: Sequence[Result]) -> Run:
         """The snapshot's ids, and its results for these tests. One that failed may need the others in its file."""
+        whole = self.runner.whole_run
+        known = {file_of(test) for test in (*whole.collected, *whole.results)} if whole else set()
+        if whole and all(file in known or self.runner.shadow.original(file) is None for file in self.request.essential):
+            return whole
         return await self.run(Draft(), [file_of(result.id) if result.failure else result.id for result in doubtful])
 
     async def replaced_cases(self, gone: Mapping[str, str | None], draft: Draft) -> list[str]:

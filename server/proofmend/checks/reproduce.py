@@ -43,6 +43,8 @@ async def run_selected(runner: Runner, selectors: Sequence[str], emit: Emit, tra
         raise advice
     for selector in selectors or [EVERYTHING]:
         check_found(run, selector)
+    if not request.collect and run.collected:
+        runner.whole_run = run
     return run
 
 

@@ -51,6 +51,8 @@ class Runner:
         """A member can have an interpreter and pytest arguments of its own."""
         self.members = list(members)
         """The folders that pytest is run from, the most important first."""
+        self.whole_run: Run | None = None
+        """The whole suite on the snapshot, if it has been run with these members."""
         self._emit = emit
         self._pythons: dict[str, Python] = {}
 
@@ -75,6 +77,7 @@ class Runner:
                 try:
                     await self.python(member)
                     self.members.append(member)
+                    self.whole_run = None
                 except SetupError as error:
                     notes.append(f"the tests in {member} did not run: {error}")
         return notes
