@@ -245,10 +245,8 @@ async def test_settings_come_from_the_options_and_the_configuration(editor):
     async with editor.running(options={"python": "no/python", "pytestArgs": ["-q"]}):
         assert (await editor.choose(*FIX))["error"]["code"] == "no-interpreter"
         editor.client.set_configuration({"python": "", "pytestArg": []}, section="proofmend")
-        await editor.choose(*FIX)
-        assert "Did you mean pytestArgs?" in editor.messages
-        editor.client.set_configuration({"python": ""}, section="proofmend")
         assert (await editor.choose(*FIX))["verdict"] == "verified"
+    assert "Did you mean pytestArgs?" in editor.messages
     assert "plugin -q " in editor.client.log_messages[0].message
 
 

@@ -297,3 +297,13 @@ async def test_a_write_to_a_borrowed_folder_is_named_as_the_sandboxs_doing(proje
 async def test_a_project_that_reads_the_models_own_key_is_told_why_it_cannot(project, model):
     error = (await project.write("--- test_it.py\nimport os\nos.environ['ANTHROPIC_API_KEY']\n").fix())["error"]
     assert ("never let in" in error["message"], model.requests) == (True, [])
+
+
+async def test_a_program_in_the_home_folder_is_named(project, tmp_path, monkeypatch):
+    project.write("--- ../home/bin/tool\n#!/bin/sh\n")
+    project.write("--- test_it.py\nimport subprocess\ndef test_it():\n    subprocess.run(['tool'])\n")
+    (tmp_path / "home/bin/tool").chmod(0o755)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/home/bin:{os.defpath}")
+    assert f"--allow-folder {tmp_path}/home/bin," in (await project.fix())["error"]["message"]
+    assert (await project.fix(allow_folders=["~/bin"]))["verdict"] == "passing"

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,8 @@ _ADDRESSES = (
 _QUOTED_PATH = re.compile(r"""['"]([^'"\n\0]{1,1000})['"]""")
 _FLAGS = {"allowNetwork": "--allow-network", "allowEnv": "--allow-env", "allowFolders": "--allow-folder"}
 _MOST_TRIED_VARIABLES = 3
+_FIRST_EPHEMERAL_PORT = 32768
+_NO_NETWORK = "The likely cause is the sandbox, which has no network."
 
 
 class BlockedError(SetupError):
@@ -103,10 +106,6 @@ def _service(cause: Cause, runner: Runner, said: str, near: str, imported: str) 
     return None if endpoint.is_localhost else _down(f"{cause.test} cannot reach {endpoint}.")
 
 
-_NO_NETWORK = "The likely cause is the sandbox, which has no network."
-_FIRST_EPHEMERAL_PORT = 32768
-
-
 def _down(message: str, also: str = "") -> SetupError:
     return SetupError("service-down", message, f"Start the service, then try again.{also}")
 
@@ -136,12 +135,14 @@ def _path(cause: Cause, runner: Runner, said: str, near: str) -> SetupError | No
     settings, root = runner.settings, runner.shadow.snapshot.root
     for name in _QUOTED_PATH.findall(near):
         path = Path(os.path.realpath(root / runner.member_for(cause.test) / name))
+        if "/" not in name and (program := shutil.which(name)) and Path(program).is_relative_to(Path.home()):
+            path = Path(program).parent
         if os.path.exists(path) and path.is_socket() and name not in settings.allow_network:
             message = f"{cause.test} cannot reach the socket {name}. The likely cause is the sandbox, which hides it."
             return BlockedError(message, "allowNetwork", name)
         is_hidden = os.path.exists(path) and not path.is_relative_to(root) and not Path.home().is_relative_to(path)
         if is_hidden and name in said and str(path) not in settings.allow_folders and not is_secret_file(name):
-            message = f"{cause.test} cannot find {path}. The likely cause is the sandbox, which hides it."
+            message = f"{cause.test} cannot find {name}. The likely cause is the sandbox, which hides it."
             return BlockedError(message, "allowFolders", str(path))
     return None
 

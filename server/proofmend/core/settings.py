@@ -65,7 +65,14 @@ class Settings(BaseModel):
             if problem["type"] != "extra_forbidden":
                 message = f"The setting {to_camel(name)} cannot be {problem['input']!r}."
                 raise SetupError("bad-setting", message, f"{problem['msg'].replace('Value error, w', 'W')}.") from None
-            known = [to_camel(field) for field in cls.model_fields]
-            near = get_close_matches(name, known, n=1)
-            advice = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(known)}."
-            raise SetupError("bad-setting", f"There is no setting named {name}.", advice) from None
+            raise cls.unknown(name) from None
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [to_camel(field) for field in cls.model_fields]
+
+    @classmethod
+    def unknown(cls, name: str) -> SetupError:
+        near = get_close_matches(name, cls.names(), n=1)
+        advice = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(cls.names())}."
+        return SetupError("bad-setting", f"There is no setting named {name}.", advice)

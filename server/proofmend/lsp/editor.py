@@ -57,7 +57,13 @@ class Editor:
                 async with asyncio.timeout(_ANSWER_SECONDS):
                     answers = await self.server.workspace_configuration_async(types.ConfigurationParams([item]))
                 asked = _section(answers[0] if answers else None)
-        return Settings.parse({**self._options, **{key: value for key, value in asked.items() if value is not None}})
+        values = {**self._options, **{key: value for key, value in asked.items() if value is not None}}
+        # A section can also hold the client's own settings, or a later version's.
+        for name in values.keys() - Settings.names():
+            if name != "trace":
+                self.tell(str(Settings.unknown(name)), types.MessageType.Warning)
+            del values[name]
+        return Settings.parse(values)
 
     @property
     def folders(self) -> list[Path]:
