@@ -174,6 +174,15 @@ async def test_two_slips_in_two_places_are_both_mended(project):
     assert (result["verdict"], len(changed_lines(result["diff"]))) == ("verified", 4)
 
 
+async def test_a_plain_slip_is_found_far_down_the_suspects(project):
+    steps = "".join(f"def step{n}(x):\n    y = str(x)\n    z = int(y)\n    return z\n" for n in range(20))
+    calls = "".join(f"    x = step{n}(x)\n" for n in range(20))
+    code = f"def _lt(a, b):\n    return a <= b\n{steps}def run(x):\n    early = _lt(x, 5)\n{calls}    return early\n"
+    result = await write(project, code, "not run(5)", "run(4)").fix()
+    assert [suspect["function"] for suspect in result["suspects"]].index("_lt") > 12
+    assert changed_lines(result["diff"])[1] == "+    return a < b"
+
+
 async def test_a_rename_that_is_half_done_is_completed(project):
     write(project, "def tax(x):\n    return x / 5\ndef f(x):\n    return x + tax(x)\n", "f(10) == 12").commit()
     result = await project.edit("lib.py", "def tax", "def value_added").fix()

@@ -15,8 +15,9 @@ from proofmend.repair.site import Edit, Oddness, Site, Slip
 from proofmend.repair.vocabulary import Vocabulary
 from proofmend.workspace.text import split_lines
 
-MOST_SUSPECTS = 12
 TOP_SUSPECTS = 3
+# How far down the suspects each kind is looked for. The odder it is, the more there are of it.
+_REACH = {Oddness.RESTORED: 40, Oddness.TELLING: 40, Oddness.USUAL: 12, Oddness.RARE: TOP_SUSPECTS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +92,9 @@ def candidates_for(cause: Cause, sources: Sources, vocabulary: Vocabulary) -> li
     """The least odd first, and among equals those at the likelier suspect. Tests are never changed."""
     found: dict[tuple[str, tuple[Edit, ...]], Candidate] = {}
     suspects = [suspect for suspect in cause.suspects if not is_test_code(suspect.file)]
-    for rank, suspect in enumerate(suspects[:MOST_SUSPECTS]):
+    for rank, suspect in enumerate(suspects[: max(_REACH.values())]):
         for candidate in _at(Site(suspect, sources(suspect.file), cause.failure, vocabulary)):
-            if candidate.slip.oddness == Oddness.RARE and rank >= TOP_SUSPECTS:
+            if rank >= _REACH[candidate.slip.oddness]:
                 continue
             key = (candidate.file, candidate.slip.edits)
             if key not in found or candidate.slip.oddness < found[key].slip.oddness:

@@ -91,7 +91,8 @@ class _Searcher:
             if best := await self._only_sound_one(list(level), cause):
                 return best
         tried = len(candidates) - len(sifted.untried)
-        raise _AbstainError(f"no fix was found: none of {count(tried, 'small change')} mends {cause.test} soundly")
+        rest = f" (there was no time for {len(sifted.untried):,} more)" if sifted.untried else ""
+        raise _AbstainError(f"no fix was found: none of {count(tried, 'small change')} mends {cause.test}{rest}")
 
     async def _only_sound_one(self, level: list[Candidate], cause: Cause) -> Candidate | None:
         sound: dict[Hashable, Candidate] = {}
