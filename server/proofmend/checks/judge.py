@@ -80,9 +80,9 @@ class Judge:
         hashes = may_depend_on_hashes(line.decode("latin-1") for line in added)
         sample = targets[:_MOST_REPEATED]
         repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes) if targets else {}
-        if targets and not any("passed" in outcomes for outcomes in repeats.values()):
-            failed = await self._if_nothing_is_fixed(draft)
-            return failed or await self._with_the_suite(draft, repeats)
+        none_passed = targets and not any("passed" in outcomes for outcomes in repeats.values())
+        if none_passed and (failed := await self._if_nothing_is_fixed(draft)):
+            return failed
         return await self._with_the_suite(draft, repeats)
 
     async def _if_nothing_is_fixed(self, draft: Draft) -> Judgement | None:
@@ -136,12 +136,11 @@ class Judge:
         files = dict.fromkeys(map(file_of, (*self._goal.targets, *self._goal.named)))
         own = [file for file in files if not (shadow.path / file).is_dir()]
         near = importers(draft, filter(is_test_file, shadow.paths), shadow.read)
+        mends_a_folder = any((shadow.path / test).is_dir() for test in self._goal.failures if "::" not in test)
         return Request(
             first=[*own, *changed_tests, *near],
             essential=list(dict.fromkeys([*own, *changed_tests])),
-            budget=None
-            if settings.full or any((shadow.path / t).is_dir() for t in self._goal.failures if "::" not in t)
-            else settings.regression_budget,
+            budget=None if settings.full or mends_a_folder else settings.regression_budget,
             trace=list(self._goal.targets),
             watch=lines_to_watch(draft),
             trace_imports=not all(path.endswith(".py") for path in draft),  # to see who reads the data

@@ -29,9 +29,8 @@ USAGE_ERROR = "UsageError"
 _USAGE_STATUS = 4
 _MOST_RESTARTS = 5
 _MOST_NAMED_FILES = 200
-_NOT_IN_CI = dict.fromkeys(
-    ("CI", "GITHUB_ACTIONS", "BUILD_ID", "BUILD_NUMBER"), ""
-)  # there, snapshots refuse to update
+# Snapshot plugins refuse to update when they find these set.
+_NOT_IN_CI = dict.fromkeys(("CI", "GITHUB_ACTIONS", "BUILD_ID", "BUILD_NUMBER"), "")
 
 
 def request_for(selectors: Iterable[str]) -> Request:

@@ -1,6 +1,5 @@
 """A proposal's life: offered, brought up to date with what the user has typed since, and answered."""
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +52,7 @@ def propose(turn: Turn, shadow: Shadow, draft: Draft, verdict: Verdict, summary:
         if path in shadow.snapshot.tree.files or path in shadow.snapshot.buffers
     }
     ground |= {path: change.base for path, change in draft.items()}
-    proposal = Proposal(f"{turn.conversation}.{secrets.token_hex(2)}", draft, verdict, summary, goal, ground)
+    proposal = Proposal(turn.answerable_id(), draft, verdict, summary, goal, ground)
     turn.emit(Proposed(proposal.id, summary, proposal.diff, verdict))
     return proposal
 

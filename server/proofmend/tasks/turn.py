@@ -24,6 +24,7 @@ from proofmend.sandbox.environment import secret_values
 from proofmend.sandbox.lease import lease
 from proofmend.sandbox.sandbox import Sandbox
 from proofmend.workspace.apply import recover
+from proofmend.workspace.draft import Read
 from proofmend.workspace.paths import read_if_there
 from proofmend.workspace.snapshot import take_snapshot
 
@@ -67,9 +68,13 @@ class Turn:
         self.log.append(self.redact.within(event))
         self._show(event)
 
+    def answerable_id(self) -> str:
+        """For a question or a proposal. It starts with the conversation's, by which `undo` finds one."""
+        return f"{self.conversation}.{secrets.token_hex(2)}"
+
     async def ask(self, text: str, *choices: str) -> str:
         """One of `choices`: the last, which must be the refusal, if there is nobody to ask."""
-        self.emit(question := Asked(f"{self.conversation}.{secrets.token_hex(2)}", text, choices))
+        self.emit(question := Asked(self.answerable_id(), text, choices))
         answer = await self._ask(question)
         answer = answer if answer and answer in choices else choices[-1]
         self.emit(Answered(question.id, answer))
@@ -87,18 +92,15 @@ class Turn:
             message = f"Proofmend itself failed ({type(error).__name__}: {error})."
             raise ProofmendError("internal", message, f"Please report it, with the end of {self.log.path}.") from error
 
-    def current(self, path: str) -> bytes | None:
-        """The file as the user sees it at this moment."""
+    def reader(self) -> Read:
+        """Reads files as the user sees them at this moment."""
         buffers = self._buffers()
-        return buffers[path] if path in buffers else read_if_there(self.root / path)
+        return lambda path: buffers[path] if path in buffers else read_if_there(self.root / path)
 
     def sees(self, files: Mapping[str, bytes | None]) -> bool:
         """Whether these files are, to the user at this moment, as given."""
-        buffers = self._buffers()
-        return all(
-            (buffers[path] if path in buffers else read_if_there(self.root / path)) == data
-            for path, data in files.items()
-        )
+        read = self.reader()
+        return all(read(path) == data for path, data in files.items())
 
     @asynccontextmanager
     async def runner(self, selectors: Sequence[str]) -> AsyncIterator[Runner]:

@@ -77,7 +77,7 @@ async def undo(turn: Turn, wanted: str | None, dry_run: bool) -> Draft:
 
 def _as_it_applies(turn: Turn, record: _Undoing, file: Path, dry_run: bool) -> Draft:
     try:
-        draft = Draft(record.changes).rebased(turn.current)
+        draft = Draft(record.changes).rebased(turn.reader())
     except StaleError as error:
         message = f"{error.path} has been changed since, in the proposal's own lines, so nothing was undone."
         raise SetupError("stale", message, "Take back that change first, or edit the file by hand.") from None
