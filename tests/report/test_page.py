@@ -71,7 +71,7 @@ async def test_a_fix_that_looped_and_failed_first_is_told_whole_and_all_of_it_st
 
 
 def test_the_command_reports_on_a_conversation_of_the_first_format(project):
-    shutil.copytree(Path(__file__).parents[1] / "tasks/format_1", state_folder("conversations"), dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "contract/format_1", state_folder("conversations"), dirs_exist_ok=True)
     result = project.json("report", "6f68", "--output", "report.html")
     assert (result["status"], result["report"]) == (0, str(project / "report.html"))
     assert "Proposal, " in Page((project / "report.html").read_text()).text

@@ -16,7 +16,7 @@ from proofmend.tasks.turns.history import find_conversation
 from tests.support.project import User
 from tests.support.stand_in import call, edit, run, thinking
 
-STORED = Path(__file__).with_name("format_1")
+STORED = Path(__file__).parents[1] / "contract/format_1"
 
 
 @pytest.fixture
