@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).with_name("realbugs")))
 import realbugs
 from proofmend.analysis import ripgrep
 from proofmend.analysis.search.chunks import chunks_of
-from proofmend.analysis.search.finder import Finder
+from proofmend.analysis.search.client import Finder
 from proofmend.analysis.search.ranking import words_of
 from proofmend.analysis.source import source_of
 from table import Row, print_table

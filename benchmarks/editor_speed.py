@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import django_project as django
 from table import Row, print_table
-from tests.support.stand_in import StandIn, call, edit, propose
+from tests.support.fake_provider import FakeProvider, call, edit, propose
 from timed_editor import TimedEditor
 
 SERVER = (sys.executable, "-P", "-m", "proofmend", "serve")
@@ -34,8 +34,8 @@ Times = dict[str, list[float]]
 
 def rows(folder: Path) -> Iterator[Row]:
     large = django.django_project(folder)
-    with tempfile.TemporaryDirectory() as name, StandIn() as stand_in:
-        env = django.environment(scratch := Path(name).resolve(), stand_in.url, StandIn.KEY)
+    with tempfile.TemporaryDirectory() as name, FakeProvider() as stand_in:
+        env = django.environment(scratch := Path(name).resolve(), stand_in.url, FakeProvider.KEY)
         shop = _shop(scratch / "shop")
         yield from starting(shop, env)
         yield from answering(shop, env, stand_in)
@@ -61,7 +61,7 @@ def starting(shop: Path, env: Environment) -> Iterator[Row]:
         yield Row(f"From start to {what}", f"{seconds / bare:.2f} times that bare server ({seconds:.2f} s)")
 
 
-def answering(shop: Path, env: Environment, stand_in: StandIn) -> Iterator[Row]:
+def answering(shop: Path, env: Environment, stand_in: FakeProvider) -> Iterator[Row]:
     """Each round has a new server, so that each with a model loads its SDK."""
     stand_in.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
     for model, is_typing in itertools.product(("none", MODEL), (False, True)):
@@ -85,7 +85,7 @@ def answering(shop: Path, env: Environment, stand_in: StandIn) -> Iterator[Row]:
             yield Row(f"{kind}, p95, during {during}", measured, "2 times", a <= 2 * b)
 
 
-def memory(shop: Path, large: Path, env: Environment, stand_in: StandIn) -> Iterator[Row]:
+def memory(shop: Path, large: Path, env: Environment, stand_in: FakeProvider) -> Iterator[Row]:
     with TimedEditor(SERVER, shop, env) as editor:
         editor.configure(model=MODEL, python=sys.executable)
         editor.open(LONG_FILE)

@@ -19,17 +19,17 @@ from unittest.mock import patch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import django_project as django
-from proofmend.checks.running.runner import Runner
+from proofmend.conversation.agent_state import AgentState
 from proofmend.core.settings import Settings
-from proofmend.lsp.upkeep import Collector, tune_interpreter
-from proofmend.sandbox.shadows.shadow import Shadow
+from proofmend.lsp.gc_tuning import Collector, tune_interpreter
+from proofmend.runners.runner import TestRunner
+from proofmend.shadow.shadow import Shadow
 from proofmend.tasks.fix import fix
-from proofmend.tasks.turns.turn import Turn
-from proofmend.tools.desk import Desk
-from proofmend.tools.memo import Memo
+from proofmend.tasks.turn import Turn
+from proofmend.tools.context import ToolContext
 from proofmend.tools.symbols import find_references
 from table import Row, print_table
-from tests.support.stand_in import StandIn, edit, propose
+from tests.support.fake_provider import FakeProvider, edit, propose
 
 MODELS = {"no model": "none", "the stand-in": "claude-sonnet-5-6"}
 ROUNDS = 3
@@ -51,9 +51,9 @@ NAMES = {
 
 def rows(folder: Path) -> Iterator[Row]:
     one, ten = django.django_project(folder), django.django_project(folder, times=10)
-    with tempfile.TemporaryDirectory() as name, StandIn() as stand_in:
+    with tempfile.TemporaryDirectory() as name, FakeProvider() as stand_in:
         stand_in.will([edit(django.FILE, django.WRONG, django.RIGHT), propose()])
-        with patch.dict(os.environ, django.environment(Path(name), stand_in.url, StandIn.KEY), clear=True):
+        with patch.dict(os.environ, django.environment(Path(name), stand_in.url, FakeProvider.KEY), clear=True):
             yield from overheads(one)
             yield from growth(one, ten)
             yield from asyncio.run(references(one))
@@ -99,7 +99,7 @@ def overhead(root: Path, model: str) -> float:
 @contextmanager
 def _stopwatch() -> Iterator[Counter[str]]:
     """Each moment counts for the innermost of these methods that is running."""
-    methods = [(Runner, "run", "tests"), (Runner, "any_python", "overhead")]
+    methods = [(TestRunner, "run", "tests"), (TestRunner, "any_python", "overhead")]
     methods += [(Shadow, "set", "overhead"), (Shadow, "restore", "overhead")]
     seconds: Counter[str] = Counter()
     running, last = ["overhead"], time.perf_counter()
@@ -131,7 +131,7 @@ def _stopwatch() -> Iterator[Counter[str]]:
 async def references(root: Path) -> list[Row]:
     table, turn = [], Turn(root, Settings(python=sys.executable), lambda event: None)
     async with turn.runner([]) as runner:
-        desk = Desk(runner, Memo(), turn.emit, turn.ask, lambda name: None, lambda path: False)
+        desk = ToolContext(runner, AgentState(), turn.emit, turn.ask, lambda name: None, lambda path: False)
         for name, (path, modules) in NAMES.items():
             lines = (root / path).read_text().split("\n")
             line = next(number for number, text in enumerate(lines, 1) if re.match(rf"(class )?{name}\b", text))

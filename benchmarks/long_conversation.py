@@ -11,8 +11,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tests.support.marathon import TASK, WINDOW, counting_to
-from tests.support.stand_in import StandIn
+from tests.support.fake_provider import FakeProvider
+from tests.support.long_conversation import TASK, WINDOW, counting_to
 
 MARKS = (50, 100, 250, 300)
 
@@ -24,10 +24,10 @@ def main() -> None:
         if step in MARKS:
             samples[step] = psutil.Process(process.pid).memory_info().rss, time.monotonic()
 
-    with tempfile.TemporaryDirectory() as folder, StandIn() as stand_in:
+    with tempfile.TemporaryDirectory() as folder, FakeProvider() as stand_in:
         stand_in.will(counting_to(MARKS[-1], sample))
         (project := Path(folder, "project")).mkdir()
-        variables = {"ANTHROPIC_API_KEY": StandIn.KEY, "ANTHROPIC_BASE_URL": stand_in.url}
+        variables = {"ANTHROPIC_API_KEY": FakeProvider.KEY, "ANTHROPIC_BASE_URL": stand_in.url}
         variables |= {f"XDG_{kind}_HOME": f"{folder}/{kind}" for kind in ("CACHE", "STATE", "CONFIG")}
         options = ["--max-context", str(WINDOW), "--max-steps", "1000", "--max-cost", "100", "--allow", "run_command"]
         command = [sys.executable, "-m", "proofmend", "run", TASK, "--json", "--quiet", *options]

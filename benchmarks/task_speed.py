@@ -12,20 +12,20 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from cases import Case, made_cases
-from proofmend.checks.evidence.causes import original_sources
-from proofmend.checks.reproduce import reproduce
-from proofmend.checks.running.runner import Runner, request_for
 from proofmend.core.settings import Settings
+from proofmend.diagnosis.evidence import original_sources
+from proofmend.diagnosis.reproduce import reproduce
 from proofmend.repair.candidates import candidates_for
-from proofmend.repair.trials import sift
-from proofmend.repair.vocabulary import Vocabulary
-from proofmend.tasks.turns.turn import Turn
+from proofmend.repair.name_index import NameIndex
+from proofmend.repair.screening import screen_candidates
+from proofmend.runners.runner import TestRunner, request_for
+from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Change, Draft
 from table import Row, print_table
 
 sys.path.insert(0, str(REPOSITORY := Path(__file__).parents[1]))
 
-from tests.support.stand_in import StandIn, edit, propose
+from tests.support.fake_provider import FakeProvider, edit, propose
 
 ROUNDS = 7
 CANDIDATES = 100
@@ -64,10 +64,10 @@ def example_in(folder: Path) -> Path:
 def whole_fix(root: Path, what: str, model: str, most: int) -> Row:
     pairs = []
     for _ in range(ROUNDS + 1):
-        with StandIn() as stand_in:
+        with FakeProvider() as stand_in:
             stand_in.will(MENDING)
             env = ENVIRONMENT | {"ANTHROPIC_BASE_URL": stand_in.url, "OPENAI_BASE_URL": f"{stand_in.url}/v1"}
-            env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), StandIn.KEY)
+            env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), FakeProvider.KEY)
             command = [sys.executable, "-m", "proofmend", "fix", "--model", model, "--python", ".venv", "--json"]
             seconds, printed = timed(*command, cwd=root, status=0, env=env)
         assert json.loads(printed)["verdict"] == "verified"
@@ -76,9 +76,9 @@ def whole_fix(root: Path, what: str, model: str, most: int) -> Row:
     return Row(what, f"{ours / cold:.1f} times {detail}", f"at most {most}", ours <= most * cold)
 
 
-async def rerun(runner: Runner, case: Case) -> float:
+async def rerun(runner: TestRunner, case: Case) -> float:
     """As after a model's edit: the file is written to the shadow, and compiled and imported again."""
-    base = runner.shadow.original(case.file) or b""
+    base = runner.environment.shadow.original(case.file) or b""
     draft = Draft({case.file: Change(base, base + f"# {time.time()}\n".encode())})
     started = time.perf_counter()
     run = await runner.run(draft, request_for(case.failing[:1]), warm=True)
@@ -86,18 +86,18 @@ async def rerun(runner: Runner, case: Case) -> float:
     return time.perf_counter() - started
 
 
-async def one_candidate(runner: Runner, case: Case) -> float:
+async def one_candidate(runner: TestRunner, case: Case) -> float:
     """A batch's time, its start and collection included, over its size."""
     evidence = (await reproduce(runner, case.failing[:1], lambda event: None)).evidence
-    sources = original_sources(runner.shadow)
-    found = candidates_for(evidence.causes[0], sources, Vocabulary([case.file], sources, Draft()))
+    sources = original_sources(runner.environment.shadow)
+    found = candidates_for(evidence.causes[0], sources, NameIndex([case.file], sources, Draft()))
     batch = [candidate for candidate in found if candidate.swap][:CANDIDATES]
     started = time.perf_counter()
-    sifted = await sift(runner, batch, case.failing[:1], each=0.25, total=60)
+    sifted = await screen_candidates(runner, batch, case.failing[:1], each=0.25, total=60)
     return (time.perf_counter() - started) / (len(batch) - len(sifted.untried))
 
 
-async def faster(case: Case, what: str, step: Callable[[Runner, Case], Awaitable[float]], least: int) -> Row:
+async def faster(case: Case, what: str, step: Callable[[TestRunner, Case], Awaitable[float]], least: int) -> Row:
     turn = Turn(case.root, Settings(python=".venv"), lambda event: None)
     async with turn.runner(case.failing) as runner:
         await runner.run(Draft(), request_for(case.failing[:1]), warm=True)

@@ -6,11 +6,11 @@ import time
 import pytest
 from hypothesis import settings
 
-from proofmend.checks.running import flakiness
 from proofmend.core.configuration import user_file
+from proofmend.runners import flakiness
+from tests.support.fake_provider import FakeProvider
 from tests.support.programs import has_bubblewrap, needs_bubblewrap
 from tests.support.project import Project
-from tests.support.stand_in import StandIn
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -70,10 +70,10 @@ def project(tmp_path):
 
 @pytest.fixture
 def model(monkeypatch):
-    with StandIn() as stand_in:
-        monkeypatch.setenv("ANTHROPIC_API_KEY", StandIn.KEY)
+    with FakeProvider() as stand_in:
+        monkeypatch.setenv("ANTHROPIC_API_KEY", FakeProvider.KEY)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", stand_in.url)
-        monkeypatch.setenv("OPENAI_API_KEY", StandIn.KEY)
+        monkeypatch.setenv("OPENAI_API_KEY", FakeProvider.KEY)
         monkeypatch.setenv("OPENAI_BASE_URL", f"{stand_in.url}/v1")
         yield stand_in
     assert not stand_in.complaints

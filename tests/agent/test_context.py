@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from proofmend.analysis.repo_map import ranked_files, repo_map
+from proofmend.conversation.history import find_conversation
 from proofmend.core.events import Compacted, Focus, ToolCalled
-from proofmend.tasks.turns.history import find_conversation
-from proofmend.tools import reading
-from tests.support.stand_in import Refusal, Reply, call, edit, propose, thinking
+from proofmend.tools import read
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thinking
 
 BULK = "--- bulk.txt\n" + "".join(f"line {n} of a long file, with words to fill it\n" for n in range(4000))
 
@@ -127,7 +127,7 @@ async def test_reads_start_while_the_reply_streams_run_side_by_side_and_fail_alo
         has_met.set()
         return []
 
-    monkeypatch.setattr(reading.ripgrep, "search", search)
+    monkeypatch.setattr(read.ripgrep, "search", search)
     searches = [call("search", pattern=pattern) for pattern in ("one", "broken", "two")]
     model.will([*searches, lambda: has_met.wait(20) or model.complaints.append("not started"), "Searching."], ["Done."])
     await shop.say("Look.")

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.fake_provider import edit, propose
 from tests.support.project import Project
-from tests.support.stand_in import edit, propose
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks/evaluate.py"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.stand_in import Refusal, Reply, StandIn, call, edit, propose, thinking
+from tests.support.fake_provider import FakeProvider, Refusal, Reply, call, edit, propose, thinking
 
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 LOOK = call("read_file", path="shop/cart.py")
@@ -151,4 +151,4 @@ def test_the_key_reaches_only_the_provider(shop, model, sandbox):
     result = shop.json("fix", "--sandbox", sandbox)
     log = Path(os.environ["XDG_STATE_HOME"], "proofmend/conversations", f"{result['id']}.jsonl").read_text()
     assert result["verdict"] == "verified"
-    assert StandIn.KEY not in json.dumps([model.requests, result, log])
+    assert FakeProvider.KEY not in json.dumps([model.requests, result, log])

@@ -8,10 +8,10 @@ import pytest
 from proofmend.agent.permissions import Permissions
 from proofmend.core.events import Asked, ShellState, ToolCalled
 from proofmend.core.settings import Settings
-from proofmend.tools import subjects
-from proofmend.tools.kits import ALL_NAMES
+from proofmend.tools import permission_targets
+from proofmend.tools.registry import ALL_NAMES
+from tests.support.fake_provider import call, edit, run
 from tests.support.project import User
-from tests.support.stand_in import call, edit, run
 
 
 def effect(command, danger=None, **rules):
@@ -20,7 +20,10 @@ def effect(command, danger=None, **rules):
         runner=runner, shadow=SimpleNamespace(snapshot=SimpleNamespace(root=Path("/home/me/work/shop")))
     )
     permissions = Permissions(Settings(**rules), ALL_NAMES)
-    effects = {permissions.ruling("run_command", None, s).effect for s in subjects.command(desk, {"command": command})}
+    effects = {
+        permissions.decide("run_command", None, s).effect
+        for s in permission_targets.command(desk, {"command": command})
+    }
     return next(effect for effect in ("deny", "ask", "allow") if effect in effects)
 
 

@@ -9,15 +9,15 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from proofmend.agent import recovery
+from proofmend.agent import model_client
 from proofmend.core.events import Streamed
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
-from proofmend.model.choice import terms_of_payment
+from proofmend.model.factory import cost_notice
 from proofmend.model.openai import address_of
-from proofmend.model.openai_stream import Assembly
-from tests.support.stand_in import StandIn, call, edit, propose, run, thinking
+from proofmend.model.openai_stream import StreamAccumulator
+from tests.support.fake_provider import FakeProvider, call, edit, propose, run, thinking
 
 LOOK = call("read_file", path="shop/cart.py")
 
@@ -42,7 +42,7 @@ def clouds(model, monkeypatch, tmp_path):
         "CLOUD_ML_REGION": "global",
         "ANTHROPIC_VERTEX_BASE_URL": model.url,
         "AWS_REGION": "us-east-1",
-        "AWS_BEARER_TOKEN_BEDROCK": StandIn.KEY,
+        "AWS_BEARER_TOKEN_BEDROCK": FakeProvider.KEY,
         "ANTHROPIC_BEDROCK_BASE_URL": model.url,
     }
     for name, value in variables.items():
@@ -81,7 +81,7 @@ async def test_a_local_model_fixes_for_nothing_and_is_not_sent_another_providers
     monkeypatch.setenv("OLLAMA_HOST", model.url.removeprefix("http://"))
     model.will([edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM"), propose()])
     assert (await shop.say("Look.", model="ollama:qwen3:8b"))["error"]["code"] == "rejected-key"
-    monkeypatch.setenv("OLLAMA_API_KEY", StandIn.KEY)
+    monkeypatch.setenv("OLLAMA_API_KEY", FakeProvider.KEY)
     result = await shop.fix(model="ollama:qwen3:8b")
     assert (result["verdict"], result["usage"]["cost"], model.requests[-1]["model"]) == ("verified", 0, "qwen3:8b")
 
@@ -96,7 +96,7 @@ def test_ollama_is_found_as_its_own_tools_find_it(monkeypatch, host, address):
 
 
 async def test_a_server_that_is_not_running_is_named(shop, model, monkeypatch):
-    monkeypatch.setattr(recovery, "_FIRST_WAIT", 0.01)
+    monkeypatch.setattr(model_client, "_FIRST_WAIT", 0.01)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         monkeypatch.setenv("LLAMA_BASE_URL", f"127.0.0.1:{unused.getsockname()[1]}")
@@ -120,7 +120,7 @@ async def test_the_key_of_the_provider_in_use_cannot_be_let_in(shop, model, monk
 @pytest.mark.parametrize("label", [{}, {"index": 0}, {"index": 0, "id": "call"}])
 def test_calls_that_a_server_sends_whole_and_does_not_tell_apart_stay_apart(label):
     heard = []
-    assembly = Assembly(heard.append)
+    assembly = StreamAccumulator(heard.append)
     for path in "ab":
         whole = {**label, "function": {"name": "read_file", "arguments": json.dumps({"path": path})}}
         assembly.add({"choices": [{"delta": {"tool_calls": [whole]}}]})
@@ -162,7 +162,7 @@ async def test_a_variable_that_cannot_work_is_named_and_not_quoted(shop, model, 
     ],
 )
 def test_the_terms_name_every_paid_model_that_may_be_sent_code(models, named):
-    terms = terms_of_payment(Settings(**models))
+    terms = cost_notice(Settings(**models))
     assert (terms and re.search("code to (.*), and spends", terms)[1]) == named
 
 

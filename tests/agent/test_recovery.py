@@ -2,12 +2,12 @@
 
 import pytest
 
-from proofmend.agent import recovery
+from proofmend.agent import model_client
 from proofmend.core.errors import ProviderError
 from proofmend.core.events import Retrying
-from proofmend.model.http_errors import Service
-from proofmend.model.protocol import OverflowedError, PassingError
-from tests.support.stand_in import Refusal, Reply, call, edit, propose, thinking
+from proofmend.model.http_errors import ErrorClassifier
+from proofmend.model.protocol import ContextOverflowError, RetryableError
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thinking
 
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 HARMFUL = call("take_note", note="This must not run.")
@@ -17,7 +17,7 @@ BOTH = pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5"])
 
 @pytest.fixture
 def shop(project, monkeypatch):
-    monkeypatch.setattr(recovery, "_FIRST_WAIT", 0.01)
+    monkeypatch.setattr(model_client, "_FIRST_WAIT", 0.01)
     return project.copy_example()
 
 
@@ -82,7 +82,7 @@ async def test_a_provider_that_stays_down_is_given_up_after_three_retries(shop, 
 
 @pytest.mark.parametrize("header", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
 async def test_retry_after_is_obeyed_up_to_a_cap(shop, model, monkeypatch, header):
-    monkeypatch.setattr(recovery, "_LONGEST_WAIT", 0.3)
+    monkeypatch.setattr(model_client, "_LONGEST_WAIT", 0.3)
     model.will(Refusal(429, headers={"retry-after": header}), ["Done."])
     await shop.say("Look.")
     assert retries(shop)[0].endswith("Trying again in 0.3 s.")
@@ -190,15 +190,15 @@ async def test_a_reply_that_broke_off_is_paid_for_too(shop, model, name, fault):
 @pytest.mark.parametrize(
     ("status", "error", "headers", "kind"),
     [
-        (429, {"message": "Rate limit reached. Add a payment method at /account/billing."}, {}, PassingError),
-        (500, {"message": "context deadline exceeded (Client.Timeout or context cancellation)"}, {}, PassingError),
+        (429, {"message": "Rate limit reached. Add a payment method at /account/billing."}, {}, RetryableError),
+        (500, {"message": "context deadline exceeded (Client.Timeout or context cancellation)"}, {}, RetryableError),
         (429, {"message": "No.", "details": {"error_code": "enforced_spend_limit_reached"}}, {}, ProviderError),
         (500, {"message": "No."}, {"x-should-retry": "false"}, ProviderError),
-        (400, {"message": "Too many.", "code": "context_length_exceeded"}, {}, OverflowedError),
+        (400, {"message": "Too many.", "code": "context_length_exceeded"}, {}, ContextOverflowError),
     ],
 )
 def test_errors_are_told_apart(status, error, headers, kind):
-    assert type(Service("model", "host", "", "").error(status, {"error": error}, headers)) is kind
+    assert type(ErrorClassifier("model", "host", "", "").error(status, {"error": error}, headers)) is kind
 
 
 @pytest.mark.parametrize(
@@ -214,7 +214,7 @@ def test_errors_are_told_apart(status, error, headers, kind):
     ],
 )
 def test_the_window_is_learnt_from_each_servers_wording(message):
-    assert Service("model", "host", "", "").error(400, {"error": {"message": message}}, {}).window == 4096
+    assert ErrorClassifier("model", "host", "", "").error(400, {"error": {"message": message}}, {}).window == 4096
 
 
 async def test_thinking_does_not_cross_to_another_protocol_under_the_same_name(shop, model):

@@ -7,14 +7,12 @@ import threading
 import pytest
 
 from proofmend.core.errors import CancelledByUserError
-from proofmend.core.events import Judged, Proposed, Reviewed, Streamed, ToolCalled
-from proofmend.core.settings import Settings
-from proofmend.tasks.converse import converse
-from proofmend.tasks.fix import fix
-from proofmend.tasks.turns.turn import Turn
+from proofmend.core.events import Proposed, ReviewerFinished, Streamed, ToolCalled, VerdictReached
+from proofmend.session_api.client import Capabilities
+from proofmend.session_api.requests import Chat, Fix
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thinking
 from tests.support.long_suite import LongSuite
-from tests.support.project import User, changed_lines
-from tests.support.stand_in import Refusal, Reply, call, edit, propose, thinking
+from tests.support.project import RecordingClient, User, changed_lines
 
 pytestmark = pytest.mark.thorough
 
@@ -43,13 +41,13 @@ def of(events, kind):
 
 
 async def cancelled_at_the_stall(project, model, task, **settings):
-    turn = Turn(project.root, Settings(**settings), lambda event: None)
-    working = asyncio.ensure_future(turn.run(task(turn)))
+    session = project.session(**settings)
+    working = asyncio.ensure_future(session.run(task))
     assert await asyncio.to_thread(model.stalled.wait, 60)
-    turn.scope.cancel()
+    session.cancel()
     with pytest.raises(CancelledByUserError):
         await working
-    return {"id": turn.conversation.id}
+    return {"id": session.conversation.id}
 
 
 async def test_a_researcher_reads_in_a_context_of_its_own_and_only_its_answer_comes_back(calc, model):
@@ -113,7 +111,7 @@ async def test_what_a_researcher_spends_counts_towards_the_cap(calc, model):
 
 async def test_research_that_is_cancelled_is_begun_again_on_resuming(calc, model):
     model.will([RESEARCH], [LOOK], Reply(["So"], fault="stall"), ["In calc.py."], ["Done."])
-    cut_off = await cancelled_at_the_stall(calc, model, lambda turn: converse(turn, "Look.", "ask"))
+    cut_off = await cancelled_at_the_stall(calc, model, Chat("Look.", "ask"))
     result = await calc.say(None, to=cut_off)
     assert (model.requests[3], model.told(4), result["summary"]) == (model.requests[1], ["In calc.py."], "Done.")
 
@@ -149,7 +147,7 @@ async def test_whatever_the_reviewer_says_the_verdict_is_the_runners(calc, model
     model.will([RIGHT, propose()], *script)
     result = await calc.say("Make test_add pass.", review=True)
     assert (result["verdict"], result["summary"], result["notices"][-1][: len(notice)]) == ("verified", summary, notice)
-    assert [event.verdict for event in of(calc.events, Judged)] == [of(calc.events, Proposed)[0].verdict]
+    assert [event.verdict for event in of(calc.events, VerdictReached)] == [of(calc.events, Proposed)[0].verdict]
 
 
 async def test_a_rework_that_fails_does_not_displace_the_draft_that_passed(calc, model):
@@ -167,7 +165,7 @@ async def test_the_user_is_told_when_a_limit_keeps_a_draft_from_its_review(calc,
 
 async def test_a_draft_is_not_reviewed_again_after_a_restart(calc, model):
     model.will([RIGHT, propose()], [OBJECT], Reply(["So"], fault="stall"), [propose("As it was.")])
-    cut_off = await cancelled_at_the_stall(calc, model, lambda turn: fix(turn, []), review=True)
+    cut_off = await cancelled_at_the_stall(calc, model, Fix(), review=True)
     result = await calc.say(None, to=cut_off, review=True)
     assert (result["verdict"], result["summary"], len(model.requests)) == ("verified", "As it was.", 4)
 
@@ -175,7 +173,7 @@ async def test_a_draft_is_not_reviewed_again_after_a_restart(calc, model):
 async def test_nothing_is_proposed_early_before_its_review(calc, model):
     LongSuite(calc, "calc.py", "a + b").passes()
     model.will([RIGHT, propose()], ["Fine."])
-    turn = Turn(calc.root, Settings(review=True), (events := []).append)
-    turn.on_early = lambda early: None
-    await turn.run(fix(turn, ["test_calc.py"]))
-    assert [type(event) for event in of(events, Reviewed | Proposed)] == [Reviewed, Proposed]
+    (client := RecordingClient()).capabilities = Capabilities(shows_provisional=True)
+    await calc.session(client=client, review=True).run(Fix(("test_calc.py",)))
+    events = client.events
+    assert [type(event) for event in of(events, ReviewerFinished | Proposed)] == [ReviewerFinished, Proposed]

@@ -7,7 +7,7 @@ import pytest
 from proofmend.core.events import Compacted, Streamed, ToolCalled, ToolReturned
 from proofmend.model.prices import priced
 from tests.agent.test_providers import clouds  # noqa: F401
-from tests.support.stand_in import Reply, call, citing, found, searching
+from tests.support.fake_provider import Reply, call, citing, found, searching
 
 URL = "https://docs.example.invalid/round"
 SEARCH = [searching("s1", "decimal rounding"), found("s1", URL)]

@@ -4,9 +4,9 @@ import ast
 
 import pytest
 
+from proofmend.analysis.discovery import find_tests
 from proofmend.analysis.outline import Outline
 from proofmend.analysis.source import Source
-from proofmend.analysis.tests import find_tests
 
 TEXT = """\
 import pytest

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from proofmend.analysis.search.chunks import chunks_of
-from proofmend.analysis.search.finder import DEFAULT_MODEL, Finder
+from proofmend.analysis.search.client import DEFAULT_MODEL, Finder
 from proofmend.analysis.search.index import FILE_NAME, Index
 from proofmend.analysis.source import Source
 from proofmend.core.events import Notice
@@ -115,7 +115,7 @@ async def test_a_model_is_downloaded_once_with_notice_and_finds_what_shares_no_w
     monkeypatch.setenv("HF_HOME", str(home / "hub"))
     async with searching(project, home, model=None) as search:
         with monkeypatch.context() as hurried:
-            hurried.setattr("proofmend.analysis.search.finder._BUDGET_SECONDS", -1)
+            hurried.setattr("proofmend.analysis.search.client._BUDGET_SECONDS", -1)
             await search(question)
             assert search.found.unread + search.found.unembedded >= 3
         assert (await search(question))[0] == "def purge"
@@ -142,7 +142,7 @@ async def test_without_its_model_it_says_why_and_goes_by_words(project, home, mo
 
 
 async def test_the_extra_is_missed_only_if_a_model_is_asked_for(project, home, monkeypatch):
-    monkeypatch.setattr("proofmend.analysis.search.finder.find_spec", lambda name: None)
+    monkeypatch.setattr("proofmend.analysis.search.client.find_spec", lambda name: None)
     for model, is_told in ((None, False), (DEFAULT_MODEL, True)):
         async with searching(project.write(CODE), home, model) as search:
             assert await search("password") == ["def verify"]

@@ -1,7 +1,7 @@
 import pytest
 
 from proofmend.analysis.source import Source
-from proofmend.checks.evidence.brief import BUDGET, describe_failure
+from proofmend.diagnosis.brief import BUDGET, describe_failure
 from proofmend.probe.records import Failure
 
 

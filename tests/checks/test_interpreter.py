@@ -10,7 +10,7 @@ import pytest
 
 async def prefix(project, **settings):
     async with project.runner(**settings) as runner:
-        return (await runner.python()).prefix
+        return (await runner.environment.python()).prefix
 
 
 async def test_the_setting_then_the_active_environment_then_the_projects_own_then_ours(project, monkeypatch):

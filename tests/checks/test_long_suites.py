@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
-from proofmend.checks.judging import judge
-from proofmend.checks.judging.early import provisional_verdict
-from proofmend.checks.running.run import Run
-from proofmend.probe.records import Failure, Result
+from proofmend.probe.records import Failure, TestResult
+from proofmend.runners.run import TestRun
+from proofmend.verification import verifier
+from proofmend.verification.provisional import provisional_verdict
 from proofmend.workspace.draft import Change, Draft
 
 pytestmark = pytest.mark.skipif(os.cpu_count() == 1, reason="there is nothing to spread over")
@@ -56,7 +56,7 @@ async def test_only_passes_are_taken_from_the_workers(project):
 )
 def test_an_import_that_fails_away_from_the_draft_does_not_hold_up_the_early_offer(module, base, is_shown):
     failure = Failure("collect", "ImportError", f"cannot import name 'tax' from '{module}' (/cart/x.py)")
-    run = Run({"test_b.py": Result("test_b.py", "failed", failure=failure)}, selected={"test_c.py::test": None})
+    run = TestRun({"test_b.py": TestResult("test_b.py", "failed", failure=failure)}, selected={"test_c.py::test": None})
     verdict = provisional_verdict(run, Draft({"shop/cart.py": Change(base, b"#")}), ["test_a.py::test"], ())
     assert bool(verdict) == is_shown
 
@@ -72,7 +72,7 @@ async def test_a_suite_that_could_not_be_loaded_is_not_repeated_whole(project):
         @pytest.mark.parametrize("n", range(8))
         def test_it(n): pass
     """)
-    with mock.patch.object(judge, "repeat", wraps=judge.repeat) as repeat:
+    with mock.patch.object(verifier, "repeat", wraps=verifier.repeat) as repeat:
         result = await project.verify(project.patch(("lib.py", "jsno", "json")), ".")
     assert (result["verdict"], len(result["tests"]["fixed"])) == ("verified", 8)
     assert repeat.call_args.args[2] == [f"test_it.py::test_it[{n}]" for n in range(5)]

@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from proofmend.probe.records import Request
+from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
 from tests.support.processes import running_with, wait_until
 
@@ -13,7 +13,7 @@ RIGHT = ("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 
 async def results(project, **settings):
     async with project.runner(**settings) as runner:
-        return (await runner.run(Draft(), Request())).results
+        return (await runner.run(Draft(), RunRequest())).results
 
 
 async def test_odd_ids_are_found_and_run(project):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from proofmend.checks.blockers.guards import has_broken_guard
+from proofmend.diagnosis.blockers.optional_imports import has_broken_guard
 from proofmend.workspace.draft import Change
-from tests.support.stand_in import edit, propose
+from tests.support.fake_provider import edit, propose
 
 GUARD = "try:\n    import redis\nexcept ImportError:\n    redis = None\n"
 

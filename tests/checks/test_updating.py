@@ -2,9 +2,8 @@
 
 import pytest
 
-from proofmend.tasks.fix import fix
+from tests.support.fake_provider import edit, propose
 from tests.support.project import changed_lines
-from tests.support.stand_in import edit, propose
 
 CODE = "--- lib.py\ndef greet(name):\n    return f'Hi, {name}'\n"
 KINDS = {
@@ -83,5 +82,5 @@ async def test_a_helpers_assertion_changes_no_literal_and_a_character_that_the_f
         def test_money():
             assert chr(0x20AC) == "EUR"
     """)
-    result = await project.task(fix, (), True)
+    result = await project.fix(update_test=True)
     assert changed_lines(result["diff"])[1:] == [r'+    assert chr(0x20AC) == "\u20ac"']

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from proofmend.checks.judging.judge import Goal, Judge
-from proofmend.checks.reproduce import reproduce
-from proofmend.checks.running.runner import request_for
+from proofmend.diagnosis.reproduce import reproduce
+from proofmend.runners.runner import request_for
+from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Change, Draft
 from tests.support.processes import running_with, wait_until
 
@@ -37,7 +37,7 @@ async def test_libraries_stay_loaded_and_the_project_is_always_fresh(project, sa
         assert await told(runner) == [1, False, "set first"]
         assert await told(runner, edited) == [2, True, "set first"]
         assert await told(runner) == [1, True, "set first"]
-        await runner.start_ahead(warm=False)
+        await runner.prestart(warm=False)
         assert await told(runner, edited, warm=False) == [2, False, "set first"]
 
 
@@ -87,7 +87,7 @@ async def test_a_run_leaves_nothing_for_the_next(project, sandbox, tmp_path):
             assert [result.failure.message for result in run.failed] == ["pytest was killed by SIGABRT"]
             wait_until(lambda: not running_with(str(tmp_path)))
         assert runner.is_warm
-    assert not running_with(str(runner.shadow.seen_at))
+    assert not running_with(str(runner.environment.shadow.seen_at))
 
 
 async def test_no_verdict_comes_from_it(project):
@@ -108,7 +108,9 @@ async def test_no_verdict_comes_from_it(project):
     draft = Draft({"lib.py": Change(base := (project / "lib.py").read_bytes(), base.replace(b">", b">="))})
     async with project.runner() as runner:
         assert not (await runner.run(draft, request_for(["test_it.py"]), warm=True)).failed
-        judgement = await Judge(runner, Goal(("test_it.py::test_adult",), Draft()), lambda event: None).judge(draft)
+        judgement = await Verifier(runner, Targets(("test_it.py::test_adult",), Draft()), lambda event: None).verify(
+            draft
+        )
     assert judgement.verdict.status != "verified"
     assert [result.id for result in judgement.run.failed] == ["test_it.py::test_only_a_fresh_process_minds"]
 
@@ -116,10 +118,10 @@ async def test_no_verdict_comes_from_it(project):
 @pytest.mark.parametrize("turns", range(0, 40, 8))
 async def test_it_can_be_closed_while_it_starts(project, turns):
     async with project.write(TELLING).runner() as runner:
-        await runner.start_ahead(warm=True)
+        await runner.prestart(warm=True)
         for _ in range(turns):
             await asyncio.sleep(0.0005)
-    wait_until(lambda: not running_with(str(runner.shadow.seen_at)))
+    wait_until(lambda: not running_with(str(runner.environment.shadow.seen_at)))
 
 
 async def test_a_failure_that_a_loaded_library_hides_is_not_called_unsteady(project):
@@ -128,4 +130,4 @@ async def test_a_failure_that_a_loaded_library_hides_is_not_called_unsteady(proj
     project.write("--- test_it.py\nimport heavy\ndef test_it():\n    assert not heavy.SLOW\n")
     async with project.runner() as runner:
         found = await reproduce(runner, ["test_it.py"], lambda event: None)
-    assert (found.evidence.targets, found.unsteady) == (["test_it.py::test_it"], ())
+    assert (found.evidence.targets, found.flaky) == (["test_it.py::test_it"], ())

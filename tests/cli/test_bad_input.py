@@ -6,8 +6,8 @@ import pytest
 
 from proofmend.cli import history
 from proofmend.cli.arguments import parse
+from tests.support.fake_provider import propose
 from tests.support.repository import accept
-from tests.support.stand_in import propose
 
 ELSEWHERE = "--- a/shop/shipping.py\n+++ b/shop/shipping.py\n@@ -1,1 +1,1 @@\n-import money\n+import cash\n"
 OUTSIDE = "--- /dev/null\n+++ b/../outside.py\n@@ -0,0 +1 @@\n+x = 1\n"

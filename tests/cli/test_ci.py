@@ -12,12 +12,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from proofmend.checks.judging.judge import Goal
 from proofmend.core.errors import SetupError
-from proofmend.core.verdict import Status, Tally, Verdict
-from proofmend.tasks.outcome import Outcome
-from proofmend.tasks.proposals.proposal import Proposal
-from proofmend.tasks.summary import as_markdown
+from proofmend.core.events import Halt, HaltCode
+from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict
+from proofmend.session_api.markdown_output import to_markdown
+from proofmend.session_api.results import Proposal, TaskResult
 from proofmend.workspace.draft import Change, Draft
 from tests.support.project import EXAMPLES, Project
 from tests.support.repository import program, with_own_git_settings
@@ -41,10 +40,12 @@ PIECES = [
 
 
 def outside_code(text):
-    verdict = Verdict(Status.FAILED, (text,), Tally(fixed=(text,)), (text,))
+    verdict = Verdict(Status.FAILED, (Reason(ReasonCode.TEST_BROKEN, text),), TestCounts(fixed=(text,)), (text,))
     draft = Draft({"a.py": Change(b"", text.encode())})
-    outcome = Outcome(verdict, Proposal("", draft, verdict, text, Goal((), Draft()), {}, True), None, None, *[text] * 4)
-    blocks = MarkdownIt().parse(as_markdown(None, outcome, error=SetupError("", text, text)))
+    outcome = TaskResult(
+        verdict, Proposal("", draft, verdict, text, (), True), None, (), (), *[text] * 3, Halt(HaltCode.STUCK, text)
+    )
+    blocks = MarkdownIt().parse(to_markdown(None, outcome, error=SetupError("", text, text)))
     tokens = (token for block in blocks for token in block.children or [block])
     return [(token.type, "" if token.type in ("fence", "code_inline") else token.content) for token in tokens]
 

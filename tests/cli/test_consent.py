@@ -9,7 +9,7 @@ from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
 from tests.sandbox.test_access import greet, needing
-from tests.support.stand_in import call, edit, propose
+from tests.support.fake_provider import call, edit, propose
 from tests.support.terminal import in_a_terminal
 
 RIGHT = [edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM"), propose()]

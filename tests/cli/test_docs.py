@@ -5,16 +5,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from proofmend.cli.chat import Chat
-from proofmend.lsp import offers, protocol
-from proofmend.lsp.wire import SHOWN
-from proofmend.tools.kits import ALL_NAMES
+from proofmend.lsp import code_actions, protocol
+from proofmend.lsp.event_encoding import SHOWN
+from proofmend.tools.registry import ALL_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_every_command_of_the_server_is_listed():
     text = (DOCS / "editors.md").read_text()
-    assert {name for name in offers.COMMANDS if f"`{name}`" not in text} == set()
+    assert {name for name in code_actions.COMMANDS if f"`{name}`" not in text} == set()
 
 
 def test_every_tool_and_chat_command_is_listed():

@@ -9,7 +9,7 @@ from proofmend.cli.arguments import parser
 from proofmend.cli.task import exit_status
 from proofmend.core import errors
 from proofmend.core.verdict import Status, Verdict
-from proofmend.tasks.outcome import Outcome
+from proofmend.session_api.results import TaskResult
 from tests.support.repository import accept, stand_in_gh, with_own_git_settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -65,7 +65,7 @@ def test_each_commands_options_and_whether_they_take_a_value():
 
 def test_the_exit_statuses():
     rows = {int(status): when for status, when in table("Exit status")}
-    of_verdicts = {status: exit_status(Outcome(Verdict(status))) for status in Status}
+    of_verdicts = {status: exit_status(TaskResult(Verdict(status))) for status in Status}
     of_errors = {kind.exit_status for kind in vars(errors).values() if hasattr(kind, "exit_status")}
     assert set(rows) == {*of_verdicts.values(), *of_errors} == set(map(int, re.findall(r"\d+", TOP.epilog)))
     assert set(code_in(rows[0])) == {status for status, number in of_verdicts.items() if number == 0}

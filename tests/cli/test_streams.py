@@ -88,7 +88,9 @@ def test_under_nohup_a_hangup_cancels_nothing(project):
 
     earlier = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
-        (terminal := Terminal(project.root, Settings(), quiet=True, as_json=True)).run(hung_up)
+        terminal = Terminal(quiet=True, as_json=True).open(project.root, Settings())
+        terminal.session.run = hung_up
+        terminal.run(None)
     finally:
         signal.signal(signal.SIGHUP, earlier)
     assert not terminal.is_told_to_end

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose, run
 from tests.support.repository import accept, with_own_git_settings
-from tests.support.stand_in import Refusal, Reply, call, edit, propose, run
 from tests.support.terminal import Keyboard
 
 pytestmark = pytest.mark.thorough

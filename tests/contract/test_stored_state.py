@@ -182,7 +182,7 @@ async def test_consent_to_pay_still_holds(shop, model):
     """Only our own clients are asked, so this test needs their private handshake. A question would go unanswered."""
     model.will(["It is the fee."])
     async with Panel(shop.root).running(options={"model": "claude-sonnet-5-6"}) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         async with asyncio.timeout(60):
             result = await panel.execute("proofmend.explainSelection", {"uri": panel.uri("fees.py"), "first": 1})
     assert result["summary"] == "It is the fee."

@@ -12,9 +12,9 @@ from proofmend.cli.arguments import parser
 from proofmend.cli.inputs import settings_of
 from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
-from proofmend.core.projects import set_trust
 from proofmend.core.settings import Settings
-from proofmend.model.choice import CHEAP_MODEL, DEFAULT_MODEL
+from proofmend.core.trust import set_trust
+from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL
 
 TEXT = (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
 ROWS = {

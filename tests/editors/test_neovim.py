@@ -10,8 +10,8 @@ import threading
 import pytest
 
 from tests.editors.neovim import PLUGIN, Neovim
+from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 from tests.support.long_suite import LongSuite
-from tests.support.stand_in import Reply, call, edit, propose, run, thinking
 
 FILES = """
 --- pyproject.toml

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.workbench import workbench
+from tests.support.fake_provider import FakeProvider, Reply, call, edit, propose, run, thinking
 from tests.support.long_suite import LongSuite
 from tests.support.project import Project
-from tests.support.stand_in import Reply, StandIn, call, edit, propose, run, thinking
 
 SHIPPING = "shop/shipping.py"
 RIGHT = edit(SHIPPING, "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.timeout(400)
 
 @pytest.fixture(scope="module")
 def model():
-    with StandIn() as stand_in:
+    with FakeProvider() as stand_in:
         yield stand_in
     assert not stand_in.complaints
 

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.workbench import workbench
+from tests.support.fake_provider import FakeProvider
 from tests.support.project import Project
-from tests.support.stand_in import StandIn
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -50,7 +50,7 @@ def test_each_missing_thing_leads_to_the_next_step(tmp_path):
     (tools := tmp_path / "bin").mkdir()
     (tools / "uv").symlink_to(Path(sys.executable).with_name("uv"))
 
-    with StandIn() as model:
+    with FakeProvider() as model:
         model.will(["It is a shop."])
         env = {"PATH": os.pathsep.join([str(tools), *os.get_exec_path()]), "ANTHROPIC_BASE_URL": model.url}
         env["UV_CACHE_DIR"] = os.environ.get("UV_CACHE_DIR", str(Path.home() / ".cache/uv"))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_provider import edit, propose
 from tests.support.programs import needs
-from tests.support.stand_in import edit, propose
 
 ROOT = Path(__file__).parents[2]
 MOST_MEGABYTES = 150

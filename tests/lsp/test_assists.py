@@ -6,8 +6,8 @@ import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
-from proofmend.core.projects import decisions_for
-from tests.support.stand_in import call, edit, propose
+from proofmend.core.trust import load_grants
+from tests.support.fake_provider import call, edit, propose
 
 pytestmark = pytest.mark.thorough
 
@@ -80,4 +80,4 @@ async def test_explanations_open_as_documents_and_what_is_missing_is_named(edito
 async def test_a_folder_can_be_trusted_from_the_editor(editor):
     async with editor.running():
         await editor.execute("proofmend.trustFolder", {})
-    assert decisions_for(editor.root).trusted
+    assert load_grants(editor.root).trusted

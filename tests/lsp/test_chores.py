@@ -33,7 +33,7 @@ async def test_an_accepted_proposal_is_committed_published_after_a_yes_and_repor
         assert (await editor.execute("proofmend.openPullRequest", {}))["pull_request"] in editor.messages
 
         project.write("--- .agents/commands/tidy-imports.md\n---\ndescription: sort them\n---\nSort the imports.\n")
-        await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": 1})
+        await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": 2})
         editor.client.feature("proofmend/event")(lambda params: None)
         typed = await editor.client.protocol.send_request_async("proofmend/shortcuts", {"text": "I"})
         assert [found.name for found in typed.shortcuts] == ["/init", "/skill", "/tidy-imports"]

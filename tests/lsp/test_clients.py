@@ -9,8 +9,8 @@ import pytest
 
 from proofmend.core.settings import Settings
 from proofmend.lsp import protocol
-from proofmend.lsp.offers import COMMANDS
-from proofmend.lsp.wire import SHOWN
+from proofmend.lsp.code_actions import COMMANDS
+from proofmend.lsp.event_encoding import SHOWN
 
 TOP = Path(__file__).parents[2]
 MANIFEST = json.loads((TOP / "vscode-client/package.json").read_bytes())

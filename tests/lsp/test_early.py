@@ -3,12 +3,12 @@
 import pytest
 from pygls.exceptions import JsonRpcException
 
-from proofmend.core.events import ONLY_THE_NEAREST
-from proofmend.tasks.turns.history import find_conversation
+from proofmend.conversation.history import find_conversation
+from proofmend.core.verdict import ReasonCode
 from tests.lsp.test_panel import OPTIONS, RIGHT
 from tests.support.editor import Panel
+from tests.support.fake_provider import edit, propose
 from tests.support.long_suite import LongSuite
-from tests.support.stand_in import edit, propose
 
 pytestmark = pytest.mark.thorough
 
@@ -31,23 +31,23 @@ async def early_proposal(panel):
 async def test_it_is_withdrawn_and_mended_and_then_accepted_before_the_rest_fail(project, suite, model):
     model.will([RIGHT, propose()], [suite.holds, HEADER, propose()])
     async with Panel(project.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         conversation = (await panel.request("send", text="Mend test_free_shipping_starts_at_fifty.")).conversation
         first = await early_proposal(panel)
         replay = await panel.request("replay", conversation=conversation)
         assert (replay.state, replay.events[-1].verdict.is_provisional) == ("running", True)
         suite.fails_without("# More.")
-        withdrawn = await panel.next("Answered")
-        assert (withdrawn.id, withdrawn.answer, "not enough" in withdrawn.words) == (first, "withdrawn", True)
+        withdrawn = await panel.next("ProposalResolved")
+        assert (withdrawn.id, withdrawn.status, "not enough" in withdrawn.reason) == (first, "withdrawn", True)
         with pytest.raises(JsonRpcException, match="has been answered"):
             await panel.request("review", id=first, decision="accept")
 
         second = await early_proposal(panel)
         await panel.request("review", id=second, decision="accept")
-        assert (await panel.next("Answered")).answer == "accepted"
+        assert (await panel.next("ProposalResolved")).status == "accepted"
         assert "# More." in (project / SHIPPING).read_text()
         suite.fails_without("# Yet more.")
-        assert (await panel.next("Checked")).verdict.status == "failed"
+        assert (await panel.next("ProposalVerdictUpdated")).verdict.status == "failed"
         assert "Ended" not in [event.type for event in panel.before]
         outcome = (await panel.next("Ended")).outcome
         assert (outcome.verdict, outcome.applied, len(model.requests)) == ("failed", True, 2)
@@ -66,7 +66,7 @@ async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(p
         return await early_proposal(panel)
 
     async with Panel(project.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         await panel.execute("proofmend.rejectProposal", {"id": await begin(panel)})
         outcome = (await panel.next("Ended")).outcome
         assert (outcome.verdict, outcome.applied, hasattr(outcome, "error")) == ("inconclusive", False, False)
@@ -74,7 +74,7 @@ async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(p
         proposal = await begin(panel)
         await panel.request("review", id=proposal, decision="accept", path=SHIPPING, line=1)
         await panel.request("review", id=proposal, decision="reject")
-        assert (await panel.next("Retested")).verdict.tally.startswith("0 of 1 fixed")
+        assert (await panel.next("PartialAcceptVerified")).verdict.tally.startswith("0 of 1 fixed")
         assert (await panel.next("Ended")).outcome.applied
         await panel.execute("proofmend.undo", {})
         await panel.next("Ended")
@@ -82,15 +82,15 @@ async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(p
         proposal = await begin(panel)
         conversation = proposal.partition(".")[0]
         # This is all that a crash would leave.
-        left = find_conversation(conversation).ledger.proposal.verdict
-        assert (left.is_provisional, left.status, left.reasons) == (False, "inconclusive", (ONLY_THE_NEAREST,))
+        left = find_conversation(conversation).state.proposal.verdict
+        assert (left.is_provisional, left.status, left.reason_codes) == (False, "inconclusive", [ReasonCode.CUT_SHORT])
         await panel.execute("proofmend.cancel", {})
-        assert not (await panel.next("Checked")).verdict.is_provisional
+        assert not (await panel.next("ProposalVerdictUpdated")).verdict.is_provisional
         assert (await panel.next("Ended")).outcome.error.code == "cancelled"
         await panel.request("send", conversation=conversation)
         proposal = await early_proposal(panel)
         suite.passes()
-        checked = await panel.next("Checked")
+        checked = await panel.next("ProposalVerdictUpdated")
         assert (checked.id, checked.verdict.status) == (proposal, "verified")
         await panel.next("Ended")
         assert "Offered" not in [event.type for event in panel.before]

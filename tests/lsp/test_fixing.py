@@ -11,8 +11,8 @@ from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
 from tests.support.editor import eventually
+from tests.support.fake_provider import Reply, call, edit, propose
 from tests.support.processes import running_with, wait_until
-from tests.support.stand_in import Reply, call, edit, propose
 
 pytestmark = pytest.mark.thorough
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from lsprotocol import types
 
-from proofmend.core.verdict import Tally
+from proofmend.core.verdict import TestCounts
 from proofmend.lsp.results import Results
 from tests.support.editor import eventually
 
@@ -94,7 +94,7 @@ async def test_accepting_clears_every_failure_that_the_fix_mends_and_no_other(ed
 
 
 def test_what_the_check_found_failing_before_too_is_marked_once_the_proposal_is_accepted(tmp_path):
-    (results := Results()).note_accepted(tmp_path, Tally(fixed=("t.py::test_a",), failed_before=("t.py::test_b",)))
+    (results := Results()).note_accepted(tmp_path, TestCounts(fixed=("t.py::test_a",), failed_before=("t.py::test_b",)))
     assert [(failing.name, failing.message) for failing in results.failing] == [
         ("test_b", "fails with or without the proposal that you accepted")
     ]

@@ -8,7 +8,7 @@ import pytest
 from pygls.exceptions import JsonRpcException
 
 from tests.support.editor import Panel, eventually
-from tests.support.stand_in import Reply, call, edit, propose, run, thinking
+from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 
 pytestmark = pytest.mark.thorough
 
@@ -19,7 +19,7 @@ OPTIONS = {"model": "llamacpp:small", "ask": ["run_command"]}
 async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
     model.will([thinking("Hm."), "Let me see.", run("echo hello")], [RIGHT, propose("Inclusive.")])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         panel.open("shop/shipping.py")
         panel.type("shop/shipping.py", "    if subtotal > FREE_FROM:", "    if subtotal > FREE_FROM:  # unsaved")
         sent = await panel.request("send", text="Fix this.", uri=panel.uri("shop/shipping.py"), first=9, last=9)
@@ -45,11 +45,11 @@ async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
 async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
     model.will([run("echo hello")], [RIGHT, propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         await panel.request("send", text="Fix it.")
         question = await panel.next("Asked")
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         (entry,) = (await panel.request("project")).conversations
         replay = await panel.request("replay", conversation=entry.id)
         assert (entry.state, replay.state, replay.events[0].title) == ("asking", "asking", "Fix it.")
@@ -67,7 +67,7 @@ async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
 async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model):
     model.will([RIGHT, propose()], Reply(["Let me"], fault="stall"), ["It is inclusive."])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
         await panel.next("Ended")
         await panel.request("send", conversation=conversation, text="Why?")
@@ -82,7 +82,7 @@ async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model
 async def test_a_fix_that_is_continued_after_its_set_up_is_mended_marks_what_fails(project):
     project.write("--- pytest.ini\n[pytest]\naddopts = --no-such-option\n--- test_a.py\ndef test_a():\n    assert 0\n")
     async with Panel(project.root).running(options={"model": "none"}) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
         assert (await panel.next("Ended")).outcome.error
         project.edit("pytest.ini", "--no-such-option", "")
@@ -96,7 +96,7 @@ async def test_wrong_requests_say_what_is_wrong(shop):
         for method, params, said in (
             ("project", {}, "must follow proofmend/handshake"),
             ("handshake", {"protocol": 99}, "Upgrade the server"),
-            ("handshake", {"protocol": 1}, None),
+            ("handshake", {"protocol": 2}, None),
             ("send", {"text": "Go.", "mode": "wild"}, "mode"),
             ("send", {"conversation": "../x", "text": "Go."}, "no conversation"),
             ("answer", {"id": "x.y"}, "no conversation"),
@@ -112,7 +112,7 @@ async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_s
     header = edit("shop/shipping.py", "from decimal", "# One.\n# Two.\nfrom decimal")
     model.will([header, RIGHT, call("move_file", path="old.py", destination="new.py"), propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         await panel.request("send", text="Tidy up.")
         proposal = (await panel.next("Offered")).id
         moved, shipping = (await panel.request("review", id=proposal)).files
@@ -121,7 +121,7 @@ async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_s
         (left,) = (await panel.request("review", id=proposal, decision="accept", path=shipping.path, line=3)).files
         assert (left.old[:6], left.hunks, panel.edits) == ("# One.", [11], [])
         assert not (await panel.request("review", id=proposal, decision="reject")).files
-        verdict = (await panel.next("Retested")).verdict
+        verdict = (await panel.next("PartialAcceptVerified")).verdict
         assert (verdict.status, verdict.tally[:12], len(panel.edits)) == ("failed", "0 of 1 fixed", 1)
         assert ((shop / "shop/shipping.py").read_text(), (shop / "old.py").exists()) == (left.old, True)
         await panel.next("Ended")
@@ -134,7 +134,7 @@ async def test_saving_keeps_the_bytes_and_leaves_the_users_own_changes_unsaved(s
     before = shop.contents()
     model.will([RIGHT, edit("shop/cart.py", "class Line:", "class Line:  # theirs"), propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         panel.open("shop/shipping.py", (shop / "shop/shipping.py").read_text())  # with its line ends evened out
         panel.open("shop/cart.py")
         panel.type("shop/cart.py", "class Cart:", "class Cart:  # mine")
@@ -147,7 +147,7 @@ async def test_saving_keeps_the_bytes_and_leaves_the_users_own_changes_unsaved(s
 async def test_the_model_and_the_cap_are_agreed_to_before_the_first_paid_call(shop, model):
     model.will(["Done."])
     async with Panel(shop.root).running(options={"model": "openai:gpt-5", "maxCost": 0.5}) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         conversation = None
         for text, answer, calls in (("Hello.", "No", 0), (None, "Yes", 1), ("Again.", None, 2)):
             conversation = (await panel.request("send", conversation=conversation, text=text)).conversation
@@ -164,7 +164,7 @@ async def test_decisions_are_kept_apart_made_once_and_void_when_the_whole_is_rej
     model.will([edit("shop/shipping.py", "from decimal", "# One.\nfrom decimal"), RIGHT, propose()])
     first_hunk = {"path": "shop/shipping.py", "line": 1}
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=1)
+        await panel.request("handshake", protocol=2)
         proposals = []
         for decision in ("reject", "accept"):
             await panel.request("send", text="Tidy up.", uri=Path(pytest.__file__).as_uri())
@@ -177,7 +177,7 @@ async def test_decisions_are_kept_apart_made_once_and_void_when_the_whole_is_rej
         await asyncio.gather(*accepts, return_exceptions=True)
         await eventually(lambda: any(getattr(e, "answer", "") == "partly accepted" for e in panel.events))
         await panel.execute("proofmend.cancel", {})
-        assert "applied, but was not tested" in (await panel.next("Retested")).verdict.reasons[0]
+        assert "applied, but was not tested" in (await panel.next("PartialAcceptVerified")).verdict.reasons[0]
         assert (await panel.next("Ended")).outcome.applied
         entries = (await panel.request("project")).conversations
     assert (len(panel.edits), "# One." in (shop / "shop/shipping.py").read_text()) == (1, False)

@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 from proofmend.core.errors import SetupError
-from proofmend.core.settings import Settings
-from proofmend.core.verdict import Tally
+from proofmend.core.verdict import TestCounts
 from proofmend.lsp import lifecycle
-from proofmend.lsp.delivery import deliver
+from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.documents import path_of
 from proofmend.lsp.server import Server
 from proofmend.lsp.stdio import Reader, Writer, read_in_a_thread
-from proofmend.tasks.turns.turn import Turn
+from proofmend.session_api.client import Edit
+from proofmend.session_api.results import ApplyResult
 from proofmend.workspace.draft import Change, Draft
 from tests.support.editor import eventually
 
@@ -179,8 +179,8 @@ async def test_a_folder_that_was_opened_through_a_link_is_named_as_the_editor_na
     async with initialized(link, capabilities={"workspace": {"configuration": True}}) as wire:
         wire.replies["workspace/configuration"] = {"result": [None]}
         await wire.server.editor.settings(project.root)
-        tally = Tally(failing=("sub dir/test_a.py::test_a",), broken=("sub dir/test_a.py::test_b",))
-        await wire.server.board.accepted(project.root, tally)
+        tally = TestCounts(failing=("sub dir/test_a.py::test_a",), broken=("sub dir/test_a.py::test_b",))
+        await wire.server.diagnostics.accepted(project.root, tally)
     assert wire.sent("workspace/configuration")[0]["items"][0]["scopeUri"] == link.as_uri()
     (published,) = wire.sent("textDocument/publishDiagnostics")
     assert published["uri"] == (link / "sub dir/test_a.py").as_uri()
@@ -212,22 +212,22 @@ async def test_a_document_that_the_editor_does_not_open_is_named(tmp_path, reply
 
 
 async def test_an_edit_that_is_answered_with_null_is_judged_by_the_text(tmp_path, monkeypatch):
-    monkeypatch.setattr("proofmend.lsp.delivery._SETTLE_SECONDS", 0)
+    monkeypatch.setattr("proofmend.lsp.apply_edit._SETTLE_SECONDS", 0)
     (tmp_path / "a.py").write_bytes(b"new")
-    turn, draft = Turn(tmp_path, Settings(), print), Draft({"a.py": Change(b"old", b"new")})
+    edit = Edit(tmp_path, Draft({"a.py": Change(b"old", b"new")}), "undo", should_save=True)
     async with initialized(tmp_path) as wire:
         wire.replies["workspace/applyEdit"] = {"result": None}
-        assert await deliver(wire.server.editor, turn, draft, "") == "arrived"
+        assert await apply_edit(wire.server.editor, edit) == ApplyResult.APPLIED
         (tmp_path / "a.py").write_bytes(b"old")
         with pytest.raises(SetupError, match="in a terminal"):
-            await deliver(wire.server.editor, turn, draft, "")
+            await apply_edit(wire.server.editor, edit)
 
 
 async def test_a_name_in_pytests_cache_that_no_file_can_have_hides_no_other_failure(project):
     failed = json.dumps({f"{'x' * 300}.py::test_x": True, "test_a.py::test_a": True})
     project.write(f"--- test_a.py\ndef test_a(): pass\n--- .pytest_cache/v/cache/lastfailed\n{failed}\n")
     async with initialized(project.root) as wire:
-        watching = asyncio.ensure_future(wire.server.board.keep_current())
+        watching = asyncio.ensure_future(wire.server.diagnostics.keep_current())
         await eventually(lambda: watching.done() or wire.sent("textDocument/publishDiagnostics"))
         assert watching.cancel()
     assert [sent["uri"] for sent in wire.sent("textDocument/publishDiagnostics")] == [(project / "test_a.py").as_uri()]

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from proofmend.lsp.offers import COMMANDS
+from proofmend.lsp.code_actions import COMMANDS
 from proofmend.lsp.services import Services
 
 

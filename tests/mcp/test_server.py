@@ -10,10 +10,10 @@ import pytest
 
 from proofmend.cli.arguments import parser
 from proofmend.cli.mcp import run_mcp
+from proofmend.conversation.history import conversations_in, summarize
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
-from proofmend.tasks.turns.history import conversations_in, entry_of
-from proofmend.workspace.landmark import Landmark
+from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.workspace.snapshot import take_snapshot
 from tests.support.editor import eventually
 from tests.support.project import changed_lines
@@ -67,7 +67,7 @@ async def test_edits_on_disk_are_judged_from_where_the_failure_was_first_seen(pr
     assert (result["verdict"], result["tests"]["fixed"]) == ("verified", ["test_free.py::test_free"])
     assert result["compared"].endswith("first seen, in fees.py, rules/__init__.py")
     assert project.contents() == before
-    assert "proposed" not in [entry_of(conversation).state for conversation in conversations_in(project.root)]
+    assert "proposed" not in [summarize(conversation).state for conversation in conversations_in(project.root)]
 
 
 async def test_a_patch_or_a_commit_can_be_named_and_wrong_calls_say_what_to_do(project):
@@ -100,7 +100,7 @@ def test_a_landmark_tells_later_edits_and_nothing_else(project, uses_git):
     (project / "fees.py").write_bytes((project / "fees.py").read_bytes().replace(b"\n", b"\r\n"))
     if uses_git:
         project.commit()
-    landmark = Landmark.now(project.write("--- mine.py\nearlier = 1\n").root)
+    landmark = WorkingTreeBaseline.now(project.write("--- mine.py\nearlier = 1\n").root)
     project.edit("fees.py", "> 50", ">= 50").write("--- new/deep/a.py\n--- .env\nKEY=1\n--- __pycache__/a.pyc\n")
     (project / "test_fees.py").unlink()
     (project / "logo.png").write_bytes(b"\0")

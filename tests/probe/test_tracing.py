@@ -12,9 +12,9 @@ from unittest.mock import patch
 import pytest
 
 from proofmend.probe.calls import CallTracer
-from proofmend.probe.project import Project
-from proofmend.probe.questions import Questioner
-from proofmend.probe.records import Question
+from proofmend.probe.logpoints import LogpointTracer
+from proofmend.probe.project_files import ProjectFiles
+from proofmend.probe.records import Logpoint
 from proofmend.probe.tracer import Tracer
 
 LIB = """\
@@ -37,7 +37,7 @@ async def fetch():
 @pytest.fixture
 def lib(tmp_path):
     (tmp_path / "lib.py").write_text(LIB)
-    return SimpleNamespace(**runpy.run_path(str(tmp_path / "lib.py")), project=Project(str(tmp_path)))
+    return SimpleNamespace(**runpy.run_path(str(tmp_path / "lib.py")), project=ProjectFiles(str(tmp_path)))
 
 
 def traced(tracer, action):
@@ -91,7 +91,7 @@ def test_waiting_is_not_returning_and_none_can_be_yielded(lib):
     async def run():
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(lib.stuck(), 0.01)
-        await lib.fetch()
+        await lib.get_blob()
         list(lib.rows())
         next(lib.rows())
 
@@ -103,5 +103,5 @@ def test_waiting_is_not_returning_and_none_can_be_yielded(lib):
 def test_going_on_after_an_await_is_no_new_hit(lib, tmp_path):
     (file := tmp_path / "other.py").write_text("async def f(g):\n    return max(\n        await g(), 1\n    )\n")
     function = runpy.run_path(str(file))["f"]
-    questioner = Questioner(lib.project, Question("other.py", 2, 4, ["1"], [1], ""))
-    assert traced(questioner, lambda: asyncio.run(function(lib.fetch))).hits == 1
+    questioner = LogpointTracer(lib.project, Logpoint("other.py", 2, 4, ["1"], [1], ""))
+    assert traced(questioner, lambda: asyncio.run(function(lib.get_blob))).hits == 1

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from proofmend.probe.values import show
+from proofmend.probe.safe_repr import show
 
 
 @dataclasses.dataclass(slots=True)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from proofmend.probe.records import Request
+from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
 from tests.support.programs import needs
 from tests.support.project import changed_lines
@@ -45,7 +45,7 @@ async def test_every_kind_of_failure_is_reported(project, python):
             def test_old(self): {}["k"]
     """)
     async with project.runner(python=python, test_timeout=3) as runner:
-        results = (await runner.run(Draft(), Request())).results
+        results = (await runner.run(Draft(), RunRequest())).results
     assert {test.rpartition("::")[2]: result.failure and result.failure.kind for test, result in results.items()} == {
         "test_unloadable.py": "ModuleNotFoundError",
         "test_kinds": "DocTestFailure",

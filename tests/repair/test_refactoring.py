@@ -4,11 +4,10 @@ import pytest
 
 from proofmend.analysis.source import Source
 from proofmend.repair.candidates import edited
-from proofmend.repair.refactoring.begun import Move, Rename, begun
+from proofmend.repair.refactoring.detect import Move, Rename, begun
 from proofmend.repair.refactoring.modules import Modules
 from proofmend.repair.refactoring.moves import following_moves
 from proofmend.repair.refactoring.renames import following_renames
-from proofmend.tasks.fix import fix
 from proofmend.workspace.draft import Change, Draft
 from tests.support.project import changed_lines, parse_files
 
@@ -132,7 +131,7 @@ async def test_the_tests_follow_a_rename_only_on_request_and_then_with_the_code_
     """)
     result = await project.commit().edit("lib.py", "tax(): return 1", "levy(): return 2").fix()
     assert (result["diff"], "--update-test (Update this test) finishes it" in result["reasons"][1]) == ("", True)
-    result = await project.task(fix, (), True)
+    result = await project.fix(update_test=True)
     assert (result["verdict"], added(result)) == ("needs-review", [*["from lib import levy"] * 2, "assert levy() == 2"])
 
 

@@ -5,10 +5,10 @@ import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
+from proofmend.conversation.history import find_conversation
 from proofmend.core.folders import state_folder
 from proofmend.report.page import page_of
-from proofmend.tasks.turns.history import find_conversation
-from tests.support.stand_in import call, edit, propose
+from tests.support.fake_provider import call, edit, propose
 
 MARKUP = '</pre><script>alert(1)</script><img src="https://example.invalid/x" onerror=alert(1)>\x1b[2J'
 OURS = "html head meta title style body main header section div dl dt dd h1 h2 h3 p ul ol li a i b em span small strong"

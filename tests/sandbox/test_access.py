@@ -14,15 +14,16 @@ from pathlib import Path
 import pytest
 
 from proofmend.core.errors import SetupError
-from proofmend.probe.records import Request
-from proofmend.sandbox.backend import Unconfined, View
-from proofmend.sandbox.backends import gateway
+from proofmend.probe.records import RunRequest
+from proofmend.sandbox.backend import AccessPolicy, Unconfined
+from proofmend.sandbox.backends import port_forwarder
 from proofmend.sandbox.backends.seatbelt import profile
 from proofmend.sandbox.backends.self_check import check
 from proofmend.workspace.draft import Draft
 from tests.sandbox.test_confinement import shell
 from tests.support.programs import needs
 from tests.support.project import Project
+from tests.support.tool_driver import shell_of
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -101,7 +102,7 @@ async def test_a_service_elsewhere_is_reached_under_its_own_name_and_port(projec
         dialled.append(str(endpoint))
         return asyncio.open_connection("127.0.0.1", port)
 
-    monkeypatch.setattr(gateway, "dial", dial_our_own)
+    monkeypatch.setattr(port_forwarder, "dial", dial_our_own)
     assert (await needing(project, (host, 443)).fix(allow_network=[f"{host}:443"]))["verdict"] == "passing"
     assert set(dialled) == {f"{host}:443"}
 
@@ -175,7 +176,7 @@ async def test_runs_take_turns_once_a_service_is_reachable(project, short_folder
 
     async def run():
         async with project.runner(allow_network=[path]) as runner:
-            return (await runner.run(Draft(), Request())).summary
+            return (await runner.run(Draft(), RunRequest())).summary
 
     path = str(short_folder / "db.sock")
     project.write(f"""
@@ -231,7 +232,7 @@ async def test_uv_run_uses_the_environment_as_it_is(project, monkeypatch):
     ).make_venv()
     async with project.runner() as runner:
         command = "uv run python -c 'import sys; print(sys.prefix)'"
-        ran = await runner.shell.run(command, await runner.python(), 60)
+        ran = await shell_of(runner).run(command, await runner.environment.python(), 60)
         finished, harvest = ran.finished, ran.harvest
     assert (finished.output.split()[-1], harvest.kept) == (str(project / ".venv"), ())
 
@@ -254,7 +255,7 @@ async def test_a_back_end_that_does_not_confine_fails_the_self_check():
 
 
 def test_the_macos_profile_denies_first_and_quotes_its_paths():
-    view = View(Path("/p"), Path('/s "x"'), Path("/s"), Path("/t"), network=("localhost:5432",))
+    view = AccessPolicy(Path("/p"), Path('/s "x"'), Path("/s"), Path("/t"), network=("localhost:5432",))
     rules = profile(view).split("\n")
     allowed = '(allow file-write* (subpath "/s \\"x\\"") (subpath "/t") (subpath "/dev"))'
     assert rules.index("(deny file-write*)") < rules.index(allowed)

@@ -25,7 +25,7 @@ def sparse(path, size):
 
 async def use(project, **settings):
     async with project.runner(**settings) as runner:
-        return runner.shadow.home
+        return runner.environment.shadow.home
 
 
 @pytest.mark.parametrize(("files", "size"), [(1, 2**31), (2048, 2**20)], ids=["one file", "many files"])

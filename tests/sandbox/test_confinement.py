@@ -5,15 +5,16 @@ import socket
 
 import pytest
 
-from proofmend.probe.records import Request
+from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
+from tests.support.tool_driver import shell_of
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
 async def shell(project, command, **settings):
     async with project.runner(**settings) as runner:
-        return (await runner.shell.run(command, await runner.python(), 60)).finished
+        return (await shell_of(runner).run(command, await runner.environment.python(), 60)).finished
 
 
 async def test_the_shadow_is_at_the_projects_own_path(project):
@@ -52,7 +53,7 @@ async def test_loopback_and_multiprocessing_work_inside(project):
                 assert pool.map(abs, [-1]) == [1]
     """)
     async with project.runner() as runner:
-        assert (await runner.run(Draft(), Request())).summary == "4 passed"
+        assert (await runner.run(Draft(), RunRequest())).summary == "4 passed"
 
 
 async def test_a_mount_that_fails_is_not_blamed_on_the_tests(project, tmp_path):

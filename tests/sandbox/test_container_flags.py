@@ -12,7 +12,7 @@ import pytest
 
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
-from proofmend.sandbox.backend import View
+from proofmend.sandbox.backend import AccessPolicy
 from proofmend.sandbox.backends.container import Container
 from proofmend.sandbox.backends.engine import find_engine
 from proofmend.sandbox.limits import Limits
@@ -63,7 +63,7 @@ async def test_the_real_client_asks_for_a_confined_container_and_then_removes_it
     image = await engine.image("shop:1")
     assert image.variables == {"PATH": "/opt/bin", "OPTIONS": "a=b"}
     project, shadow = tmp_path / 'my, "odd": project', tmp_path / "shadow"
-    view = View(project, shadow, project, tmp_path, variables={"DATABASE_PASSWORD": "hunter2hunter2"})
+    view = AccessPolicy(project, shadow, project, tmp_path, variables={"DATABASE_PASSWORD": "hunter2hunter2"})
     async with Container(engine, image, Settings(max_memory=512, max_processes=10)).launch(["true"], view) as launch:
         await run_process(launch.argv, tmp_path, launch.env, Limits(60, Settings(), tmp_path))
 
@@ -103,5 +103,5 @@ async def test_each_kind_of_engine_writes_files_as_the_user(
     monkeypatch.setattr("os.getuid", lambda: 1001)
     monkeypatch.setattr("os.getgid", lambda: 1002)
     engine = replace(engine, program="true", is_podman=is_podman, is_rootless=is_rootless)
-    async with Container(engine, image, Settings()).launch([], View(*[tmp_path] * 4)) as launch:
+    async with Container(engine, image, Settings()).launch([], AccessPolicy(*[tmp_path] * 4)) as launch:
         assert [word for word in launch.argv if word.startswith("--user")] == flags

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from proofmend.probe.records import Request
+from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
-from tests.support.hands import hands_on
 from tests.support.processes import running_with, wait_until
 from tests.support.project import Project
+from tests.support.tool_driver import tool_driver
 
 pytestmark = pytest.mark.thorough
 
@@ -94,7 +94,7 @@ async def test_commands_share_a_container_that_shows_only_what_is_theirs(engine,
     (tmp_path / "beside").touch()
     monkeypatch.setenv("OF_MY_SHELL", "1")
     settings = {"python": str(project / ".venv/bin/python"), "allow_network": ["*"]}
-    async with hands_on(project, sandbox="podman", image="shop:1", **settings) as use:
+    async with tool_driver(project, sandbox="podman", image="shop:1", **settings) as use:
         said = await use.run(
             f"echo $BAKED:$OF_MY_SHELL:$https_proxy:; find .venv .env {tmp_path}/beside -type f -size +0"
         )
@@ -117,9 +117,11 @@ async def test_commands_share_a_container_that_shows_only_what_is_theirs(engine,
 async def test_no_container_outlives_a_timeout_or_a_cancel(engine, project):
     project.write("--- test_it.py\nimport os\ndef test_it():\n    os.system('sleep 7773')\n")
     async with project.runner(**IN_DOCKER) as runner:
-        finished = await runner.sandbox.run_check("echo begun; sleep 7773", await runner.python(), ".", 0.5)
+        finished = await runner.environment.sandbox.run_check(
+            "echo begun; sleep 7773", await runner.environment.python(), ".", 0.5
+        )
         assert (finished.stopped, engine.running) == ("was stopped after 0.5 s", [])
-        run = asyncio.create_task(runner.run(Draft(), Request()))
+        run = asyncio.create_task(runner.run(Draft(), RunRequest()))
         await asyncio.to_thread(wait_until, lambda: running_with("7773"))
         run.cancel()
         await asyncio.gather(run, return_exceptions=True)
@@ -172,8 +174,8 @@ async def test_what_is_missing_is_named(engine, project, set_up, settings, code,
 
 
 async def test_an_engine_is_never_chosen_unasked_and_may_not_be_installed(engine, project, monkeypatch):
-    async with hands_on(project, image="shop:1") as use:
-        assert use.runner.sandbox.backend.name == "bubblewrap"
+    async with tool_driver(project, image="shop:1") as use:
+        assert use.runner.environment.sandbox.backend.name == "bubblewrap"
         assert "is not used" in use.turn.notices[0].text
     monkeypatch.setenv("PATH", str(engine.image.root))
     assert (await project.fix(**IN_DOCKER))["error"]["message"].startswith("docker is not installed.")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from proofmend.sandbox.shadows.mirror import Content, Folder, Mirror
+from proofmend.shadow.sync import Content, DirectorySync, Folder
 
 WANTED = {"a": Folder(), "a/b": Folder(), "a/b/c": Folder(), "a/b/c/file": Content(b"kept", 0o644)}
 
@@ -43,17 +43,17 @@ def top(tmp_path):
 def mirror(top, tmp_path, monkeypatch):
     """Its folders are old enough for their times to be trusted."""
     monkeypatch.setattr("proofmend.workspace.snapshot._CLOCK_GRAIN_NS", 0)
-    mirror = Mirror(top, tmp_path / "manifest")
-    mirror.make(WANTED)
+    mirror = DirectorySync(top, tmp_path / "manifest")
+    mirror.sync(WANTED)
     time.sleep(0.02)
-    mirror.make(WANTED)
+    mirror.sync(WANTED)
     return mirror
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_deep_in_it_is_mended(mirror, top, damage):
     DAMAGE[damage](top)
-    mirror.make(WANTED)
+    mirror.sync(WANTED)
     assert held(top) == WANTED
 
 
@@ -61,23 +61,23 @@ def test_untouched_folders_are_not_listed_even_by_the_next_turn(mirror, top, tmp
     mirror.save()
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
-    assert (Mirror(top, tmp_path / "manifest").make(WANTED), len(listed)) == ([], 1)
+    assert (DirectorySync(top, tmp_path / "manifest").sync(WANTED), len(listed)) == ([], 1)
 
 
 def test_what_was_spared_goes_once_it_no_longer_is(mirror, top):
     DAMAGE["a new folder"](top)
     time.sleep(0.02)
-    mirror.make(WANTED, spared={"a/b/new", "a/b/new/inner"})
+    mirror.sync(WANTED, spared={"a/b/new", "a/b/new/inner"})
     assert (top / "a/b/new/inner").exists()
-    mirror.make(WANTED)
+    mirror.sync(WANTED)
     assert held(top) == WANTED
 
 
 def test_a_folder_changed_within_the_clocks_grain_is_listed_again(top, tmp_path, monkeypatch):
-    monkeypatch.setattr("proofmend.sandbox.shadows.mirror.signature", lambda status: "the same second")
-    mirror = Mirror(top, tmp_path / "manifest")
+    monkeypatch.setattr("proofmend.shadow.sync.signature", lambda status: "the same second")
+    mirror = DirectorySync(top, tmp_path / "manifest")
     for _ in range(2):
-        mirror.make(WANTED)
+        mirror.sync(WANTED)
     DAMAGE["added to"](top)
-    mirror.make(WANTED)
+    mirror.sync(WANTED)
     assert held(top) == WANTED

@@ -10,8 +10,8 @@ import pytest
 
 from proofmend.core.settings import Settings
 from proofmend.sandbox import limits
-from proofmend.sandbox.shadows import mirror
-from proofmend.sandbox.shadows.lease import lease
+from proofmend.shadow import sync
+from proofmend.shadow.pool import lease
 from proofmend.workspace import paths, snapshot
 from proofmend.workspace.snapshot import take_snapshot
 
@@ -41,9 +41,9 @@ def test_read_only_files_are_removed_on_windows(tmp_path, monkeypatch):
 
     (tmp_path / "objects").mkdir()
     (tmp_path / "objects/ab").touch(0o444)
-    as_on("win32", mirror, monkeypatch)
+    as_on("win32", sync, monkeypatch)
     monkeypatch.setattr(Path, "unlink", unlink)
-    mirror.remove(tmp_path / "objects")
+    sync.remove(tmp_path / "objects")
     assert os.listdir(tmp_path) == []
 
 
@@ -54,7 +54,7 @@ def test_a_junction_is_removed_and_not_what_it_leads_to(tmp_path, monkeypatch):
     status = SimpleNamespace(st_mode=0o40777, st_reparse_tag=0xA0000003)
     with monkeypatch.context() as patch:
         patch.setattr(os, "lstat", lambda path, real=os.lstat: status if path == junction else real(path))
-        mirror.remove(junction)
+        sync.remove(junction)
     assert (os.listdir(tmp_path), os.listdir(tmp_path / "theirs")) == (["theirs"], ["kept"])
 
 

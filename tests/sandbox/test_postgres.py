@@ -9,9 +9,9 @@ import tempfile
 
 import pytest
 
+from tests.support.fake_provider import call, edit, propose
 from tests.support.programs import needs
 from tests.support.project import changed_lines
-from tests.support.stand_in import call, edit, propose
 
 PLUGIN = ["-p", "pytest_django.plugin"]
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from proofmend.core.secrets import Redactor, is_secret_file, is_secret_variable
-from tests.support.stand_in import StandIn, call, edit, propose
+from tests.support.fake_provider import FakeProvider, call, edit, propose
+from tests.support.tool_driver import shell_of
 
 PASSWORD = "Zq81-correct-horse-battery-staple-7731"
 IN_THE_URL = "n0t-f0r-the-m0del"
@@ -59,10 +60,10 @@ async def test_an_env_file_reaches_the_tests_but_not_the_models_commands_and_our
     assert (await project.fix(**settings))["verdict"] == "passing"
     async with project.runner(**settings) as runner:
         finished = (
-            await runner.shell.run("(env; cat ci.vars /proc/*/environ) | rev", await runner.python(), 9)
+            await shell_of(runner).run("(env; cat ci.vars /proc/*/environ) | rev", await runner.environment.python(), 9)
         ).finished
     assert "PATH="[::-1] in finished.output
-    assert not any(secret[::-1] in finished.output for secret in (PASSWORD, StandIn.KEY))
+    assert not any(secret[::-1] in finished.output for secret in (PASSWORD, FakeProvider.KEY))
 
 
 async def test_secret_files_of_other_kinds_are_redacted_and_plain_words_in_them_are_not(project):

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from proofmend.checks.running.runner import request_for
-from proofmend.probe.records import Request
-from proofmend.sandbox.shadows.mirror import Mirror
+from proofmend.probe.records import RunRequest
+from proofmend.runners.runner import request_for
+from proofmend.shadow.sync import DirectorySync
 from proofmend.workspace.draft import Change, Draft
 
 
@@ -21,11 +21,11 @@ async def test_it_follows_the_project_and_copies_only_what_changed(project, monk
     monkeypatch.setattr("proofmend.workspace.snapshot._CLOCK_GRAIN_NS", 0)
     project.write("--- same.py\n1\n--- edited.py\n1\n--- gone/old.py\n1\n")
     async with project.runner() as runner:
-        untouched = (runner.shadow.path / "same.py").stat().st_ctime_ns
+        untouched = (runner.environment.shadow.path / "same.py").stat().st_ctime_ns
     project.edit("edited.py", "1", "2").write("--- new.py\n3\n")
     shutil.rmtree(project / "gone")
     async with project.runner(buffers={"unsaved.py": b"4\n"}) as runner:
-        shadow = runner.shadow
+        shadow = runner.environment.shadow
         assert files_in(shadow) == {"same.py", "edited.py", "new.py", "unsaved.py"}
         assert (shadow.read("edited.py"), (shadow.path / "gone").exists()) == (b"2\n", False)
         assert (shadow.path / "same.py").stat().st_ctime_ns == untouched
@@ -38,9 +38,9 @@ async def test_small_ignored_files_are_copied_and_large_folders_borrowed(project
     if with_git:
         project.commit()
     async with project.runner(sandbox="none") as runner:
-        assert files_in(runner.shadow) == {".gitignore", "_version.py", "lib.py"}
-        assert runner.shadow.paths == [".gitignore", "lib.py"]
-        assert (runner.shadow.path / "out/599.py").exists()
+        assert files_in(runner.environment.shadow) == {".gitignore", "_version.py", "lib.py"}
+        assert runner.environment.shadow.paths == [".gitignore", "lib.py"]
+        assert (runner.environment.shadow.path / "out/599.py").exists()
 
 
 async def test_what_tests_write_is_discarded(project, tmp_path, sandbox):
@@ -60,8 +60,8 @@ async def test_what_tests_write_is_discarded(project, tmp_path, sandbox):
     before = project.contents()
     async with project.runner(sandbox=sandbox) as runner:
         for _ in range(2):
-            assert (await runner.run(Draft(), Request())).passed("test_it.py::test_it")
-        assert files_in(runner.shadow) == {"data/kept.txt", "test_it.py"}
+            assert (await runner.run(Draft(), RunRequest())).passed("test_it.py::test_it")
+        assert files_in(runner.environment.shadow) == {"data/kept.txt", "test_it.py"}
     assert (project.contents(), os.listdir(tmp_path / "elsewhere")) == (before, [])
 
 
@@ -70,22 +70,22 @@ async def test_what_tests_write_is_discarded(project, tmp_path, sandbox):
 async def test_quick_edits_of_the_same_size_never_run_old_bytecode(project, sandbox, has_bytecode, monkeypatch):
     project.write("--- lib.py\nX = 0\n--- test_it.py\nimport lib\ndef test_it():\n    assert lib.X % 2\n")
     async with project.runner(sandbox=sandbox) as runner:
-        object.__setattr__(await runner.python(), "has_bytecode", has_bytecode)
+        object.__setattr__(await runner.environment.python(), "has_bytecode", has_bytecode)
         for value in range(1, 5):
-            await runner.shadow.set(draft := Draft({"lib.py": Change(b"X = 0\n", b"X = %d\n" % value)}))
-            os.utime(runner.shadow.path / "lib.py", (10**9, 10**9))
+            await runner.environment.shadow.set(draft := Draft({"lib.py": Change(b"X = 0\n", b"X = %d\n" % value)}))
+            os.utime(runner.environment.shadow.path / "lib.py", (10**9, 10**9))
             assert (await runner.run(draft, request_for(["test_it.py"]))).passed("test_it.py::test_it") == value % 2
-        assert list(runner.shadow.home.rglob("test_it*.pyc")), "unchanged files keep theirs"
+        assert list(runner.environment.shadow.home.rglob("test_it*.pyc")), "unchanged files keep theirs"
 
 
 async def test_a_large_shadow_is_checked_only_after_something_has_written_to_it(project, bubblewrap, monkeypatch):
-    monkeypatch.setattr("proofmend.sandbox.shadows.shadow._FEWEST_WATCHED_FILES", 0)
+    monkeypatch.setattr("proofmend.shadow.shadow._FEWEST_WATCHED_FILES", 0)
     project.write("--- a/b/kept.py\n1\n--- test_it.py\nfrom a.b import kept\ndef test_it(): ...\n")
-    checks, touched = [], Mirror._touched
+    checks, touched = [], DirectorySync._touched
     async with project.runner() as runner:
-        shadow, draft = runner.shadow, Draft({"a/new/added.py": Change(None, b"2\n")})
-        monkeypatch.setattr(Mirror, "_touched", lambda mirror: checks.append(mirror) or touched(mirror))
-        assert (await runner.run(draft, Request())).passed("test_it.py::test_it")
+        shadow, draft = runner.environment.shadow, Draft({"a/new/added.py": Change(None, b"2\n")})
+        monkeypatch.setattr(DirectorySync, "_touched", lambda mirror: checks.append(mirror) or touched(mirror))
+        assert (await runner.run(draft, RunRequest())).passed("test_it.py::test_it")
         assert checks == []
         for damage in (
             lambda: (shadow.path / "a/b/kept.py").write_text("lost"),

@@ -9,24 +9,21 @@ import sys
 import sysconfig
 import textwrap
 import venv
-from contextlib import asynccontextmanager, chdir
-from functools import partial
+from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
 from proofmend.cli import app
+from proofmend.conversation.store import Conversation
 from proofmend.core.errors import ProviderError, SetupError
-from proofmend.core.events import Answered
+from proofmend.core.events import QuestionAnswered
 from proofmend.core.settings import Settings
-from proofmend.tasks.converse import converse
-from proofmend.tasks.explain import explain
-from proofmend.tasks.fix import fix
-from proofmend.tasks.outcome import Outcome, as_json
-from proofmend.tasks.proposals.proposal import apply_on_disk, reject, waiting_proposal
-from proofmend.tasks.resume import resume
-from proofmend.tasks.turns.history import find_conversation
-from proofmend.tasks.turns.turn import Turn, nobody
-from proofmend.tasks.verify import verify
+from proofmend.session.session import Session
+from proofmend.session_api.client import Client
+from proofmend.session_api.json_output import to_json
+from proofmend.session_api.requests import Accept, Chat, Explain, Fix, Resume, Verify
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.turn import Turn
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 from tests.support.programs import needs
@@ -122,39 +119,65 @@ class Project:
             status = app.run(list(map(str, arguments)))
         return subprocess.CompletedProcess(arguments, status, *(s.buffer.getvalue().decode() for s in (stdout, stderr)))
 
-    async def task(self, task, *arguments, conversation=None, user=None, **settings):
-        """As `json`, but in this process, which saves starting one."""
-        turn, self.events = None, []
-        try:
-            turn = Turn(self.root, Settings(**settings), self.events.append, dict, user or nobody, conversation)
-            return as_json(turn, await turn.run(task(turn, *arguments)))
-        except (SetupError, ProviderError) as error:
-            return as_json(turn, Outcome(), error=error)
+    def session(self, to=None, client=None, is_logged=True, **settings):
+        """A session with a turn begun: in a new conversation, or in the one whose result is `to`."""
+        client = client or RecordingClient()
+        session = Session.reopen(client, to["id"]) if to else Session.create(client, self.root, is_logged)
+        session.begin_turn(Settings(**settings))
+        return session
 
-    async def fix(self, *tests, **settings):
-        return await self.task(fix, tests, **settings)
+    async def task(self, request, to=None, user=None, **settings):
+        """As `json`, but in this process, which saves starting one."""
+        session, client = None, RecordingClient(user)
+        self.events = client.events
+        try:
+            result = await (session := self.session(to, client, **settings)).run(request)
+        except (SetupError, ProviderError) as error:
+            return to_json(session and session.turn, TaskResult(), error=error)
+        return to_json(session.turn, result)
+
+    async def fix(self, *tests, update_test=False, **settings):
+        return await self.task(Fix(tests, update_test), **settings)
 
     async def explain(self, *tests, **settings):
-        return await self.task(explain, tests, **settings)
+        return await self.task(Explain(tests), **settings)
 
     async def verify(self, patch, *tests, **settings):
-        return await self.task(verify, patch.encode(), tests, **settings)
+        return await self.task(Verify(patch.encode(), tests), **settings)
 
     async def say(self, text, to=None, mode="edit", focus=None, user=None, **settings):
         """One turn of a conversation: a new one, or the one whose result is `to`. With no text, it is resumed."""
-        task = resume if text is None else partial(converse, text=text, mode=mode, focus=focus)
-        return await self.task(task, conversation=to and find_conversation(to["id"]), user=user, **settings)
+        return await self.task(Resume() if text is None else Chat(text, mode, focus), to, user, **settings)
 
     async def answer(self, result, accept):
-        turn = Turn(self.root, Settings(), lambda event: None, conversation=find_conversation(result["id"]))
-        proposal = waiting_proposal(turn)
-        return await turn.run(apply_on_disk(turn, proposal)) if accept else reject(turn, proposal)
+        session = self.session(result)
+        proposal = session.waiting_proposal()
+        return (await session.run(Accept(proposal.id))).proposal if accept else session.reject(proposal.id)
 
-    @asynccontextmanager
-    async def runner(self, buffers=None, **settings):
-        turn = Turn(self.root, Settings(**settings), lambda event: None, lambda: buffers or {})
-        async with turn.runner([]) as runner:
-            yield runner
+    def turn(self, buffers=None, **settings):
+        """For a test of what lies behind the session."""
+        return Turn(self.root, Settings(**settings), RecordingClient(buffers=buffers), Conversation())
+
+    def runner(self, buffers=None, **settings):
+        return self.turn(buffers, **settings).runner([])
+
+
+class RecordingClient(Client):
+    """A front end that keeps the events, has `user` answer the questions, and has these unsaved `buffers`."""
+
+    def __init__(self, user=None, buffers=None):
+        self.events = []
+        self.buffers = buffers or {}
+        self._user = user
+
+    def on_event(self, event):
+        self.events.append(event)
+
+    async def ask(self, question):
+        return await self._user(question) if self._user else None
+
+    async def unsaved_files(self):
+        return self.buffers
 
 
 def changed_lines(diff):
@@ -172,4 +195,4 @@ class User:
         self.asked.append(question)
         answer = self._answers.pop(0)
         chosen = next((choice for choice in question.choices if choice.startswith(answer)), None)
-        return Answered(question.id, chosen) if chosen else Answered(question.id, words=answer)
+        return QuestionAnswered(question.id, chosen) if chosen else QuestionAnswered(question.id, words=answer)

@@ -1,20 +1,21 @@
 """A project in a git repository, with a proposal that has been accepted in it."""
 
+import asyncio
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from proofmend.core.events import Proposed, Started
-from proofmend.core.settings import Settings
-from proofmend.core.verdict import Status, Tally, Verdict
-from proofmend.tasks.proposals.proposal import apply_as_it_is, waiting_proposal
-from proofmend.tasks.turns.aside import Aside
-from proofmend.tasks.turns.turn import Turn
+from proofmend.core.verdict import Status, TestCounts, Verdict
+from proofmend.session_api.client import Client
+from proofmend.tasks.proposals import lifecycle
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.paths import read_if_there
+from tests.support.project import Project
 
-VERIFIED = Verdict(Status.VERIFIED, tests=Tally(fixed=("test_fees.py::test_free",), ran=2, collected=2))
+VERIFIED = Verdict(Status.VERIFIED, tests=TestCounts(fixed=("test_fees.py::test_free",), ran=2, collected=2))
 _GH = """\
 #!{python} -IS
 import json, os, sys
@@ -60,16 +61,22 @@ def accept(root, changes, summary="Fifty is free.", said=(), before=()):
             for path, change in changes.items()
         }
     )
-    turn = Turn(root, Settings(), lambda event: None)
-    for event in before or [Started("run" if text else "fix", str(root), text=text) for text in said or [""]]:
+    turn = Project(root).turn()
+    for event in before or [
+        Started("run" if text else "fix", str(root), text=text, own_words=text) for text in said or [""]
+    ]:
         turn.emit(event)
     turn.emit(
-        Proposed(turn.answerable_id(), summary, unified_diff(draft), VERIFIED, turn.conversation.stored(draft), (), {})
+        Proposed(
+            turn.answerable_id(), summary, unified_diff(draft), VERIFIED, turn.conversation.save_draft(draft), (), {}
+        )
     )
-    apply_as_it_is(turn, waiting_proposal(turn))
+    with ThreadPoolExecutor() as thread:  # the calling test may be in an event loop already
+        thread.submit(asyncio.run, lifecycle.accept(turn, turn.state.proposal.id)).result()
     return turn.conversation.id
 
 
-async def aside(root, task, *arguments, **options):
-    turn = Turn(root, Settings(), lambda event: None, conversation=Aside())
-    return await turn.run(task(turn, *arguments, **options))
+async def aside(root, request, confirm=None):
+    """Run a request that is no conversation of its own, such as a commit."""
+    (client := Client()).confirm = confirm
+    return await Project(root).session(client=client, is_logged=False).run(request)

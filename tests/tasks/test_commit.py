@@ -7,15 +7,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from proofmend.conversation.state import PLAN
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Answered, Asked, Retested, Started
+from proofmend.core.events import Asked, Choice, PartialAcceptVerified, QuestionAnswered, Started
 from proofmend.core.log import Log
-from proofmend.core.settings import Settings
+from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_TRACEBACK
+from proofmend.session_api.requests import Commit
 from proofmend.tasks.proposals.accepted import accepted_proposal
-from proofmend.tasks.publish import Wish, _subject, commit
-from proofmend.tasks.requests import EDIT_SELECTION, FIX_TRACEBACK
-from proofmend.tasks.turns.ledger import APPROVE, PLAN
-from proofmend.tasks.turns.turn import Turn
+from proofmend.tasks.publish import _subject
 from proofmend.workspace.draft import Change
 from tests.support.editor import eventually
 from tests.support.programs import needs
@@ -50,7 +49,7 @@ def fees(project):
 
 
 async def committed(project, **wish):
-    return await aside(project.root, commit, Wish(**wish))
+    return await aside(project.root, Commit(**wish))
 
 
 def lines(project, *command):
@@ -78,7 +77,7 @@ async def test_what_the_user_has_staged_and_not_staged_in_the_same_file_stays_so
     assert lines(fees, "show", "--format=") == FIXED
     assert lines(fees, "diff", "--cached") == ["-FREE_FROM = 50", "+FREE_FROM = 60", "-One.", "+Two."]
     assert lines(fees, "diff") == ["-RATE = 5", "+RATE = 6", "-        return 0", "+        return 0.0"]
-    assert (fees.contents(), done.plan.left_out) == (files, ("fees.py", "notes.txt"))
+    assert (fees.contents(), done.left_out) == (files, ("fees.py", "notes.txt"))
     assert " ".join(fees.git("log", "-1", "--format=%an: %B").decode().split()) == (
         "Ada: Fix test_free Fifty is free. Proofmend's verdict was verified: 1 of 1 fixed, ran 2 of 2 tests. "
         "The working tree also had changes in fees.py, notes.txt."
@@ -86,8 +85,8 @@ async def test_what_the_user_has_staged_and_not_staged_in_the_same_file_stays_so
     await refused(fees, "main already has")
 
 
-def latest_accepted(project):
-    return accepted_proposal(Turn(project.root, Settings(), lambda event: None), None)
+async def latest_accepted(project):
+    return await accepted_proposal(project.turn(), None)
 
 
 def asking(text, **more):
@@ -95,7 +94,11 @@ def asking(text, **more):
 
 
 def planning(answer):
-    return [asking("Explain the fees", mode="plan"), Asked("q", "1. Write.", (), about=PLAN), Answered("q", answer)]
+    return [
+        asking("Explain the fees", mode="plan"),
+        Asked("q", "1. Write.", (), about=PLAN),
+        QuestionAnswered("q", answer),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -104,13 +107,13 @@ def planning(answer):
         ([asking("Draft an AGENTS.md at the root. If", shortcut="/init")], "Add AGENTS.md"),
         ([asking(FIX_TRACEBACK.words.format(text="KeyError"))], "Add AGENTS.md"),
         ([asking(EDIT_SELECTION.words.format(text="Say why"))], "Say why"),
-        ([*planning(APPROVE), asking("The plan is approved. Carry it out.")], "Explain the fees"),
+        ([*planning(Choice.APPROVE), asking("The plan is approved. Carry it out.")], "Explain the fees"),
         ([*planning("No"), asking("Guide agents")], "Guide agents"),
     ],
 )
-def test_the_subject_is_the_users_own_request_or_else_names_the_files(project, said, subject):
+async def test_the_subject_is_the_users_own_request_or_else_names_the_files(project, said, subject):
     accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, before=said)
-    assert _subject(replace(latest_accepted(project), verdict=None)) == subject
+    assert _subject(replace((await latest_accepted(project)), verdict=None)) == subject
 
 
 @pytest.mark.parametrize("taken_back", [("fees.py", "= 60", "= 50"), ("notes.txt", "Two", "One")])
@@ -119,17 +122,17 @@ def test_what_is_left_of_a_proposal_is_not_called_verified(project, taken_back):
     new = (old := (fees / "fees.py").read_bytes()).replace(b"= 50", b"= 60").replace(*FIX["fees.py"])
     accept(fees.root, {"fees.py": Change(old, new), "notes.txt": (b"One", b"Two")})
     fees.edit("fees.py", "return RATE", "return +RATE")
-    assert latest_accepted(fees).verdict == VERIFIED
+    assert (await latest_accepted(fees)).verdict == VERIFIED
     verdict = latest_accepted(fees.edit(*taken_back)).verdict
-    assert (verdict.status, "taken back" in verdict.reasons[0]) == ("inconclusive", True)
+    assert (verdict.status, "taken back" in verdict.reasons[0].text) == ("inconclusive", True)
 
 
 def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(project):
     log = Log(accept(project.write(FILES).root, FIX))
-    log.append(Answered(proposal := latest_accepted(project).id, "partly accepted"))
-    assert latest_accepted(project).verdict.status == "inconclusive"
-    log.append(Retested(proposal, VERIFIED))
-    assert latest_accepted(project).verdict == VERIFIED
+    log.append(QuestionAnswered(proposal := (await latest_accepted(project)).id, "partly accepted"))
+    assert (await latest_accepted(project)).verdict.status == "inconclusive"
+    log.append(PartialAcceptVerified(proposal, VERIFIED))
+    assert (await latest_accepted(project)).verdict == VERIFIED
 
 
 async def test_git_am_does_not_apply_a_diff_that_the_summary_quotes(fees, tmp_path):
@@ -148,9 +151,9 @@ async def test_checkpoints_pile_up_on_their_branch_from_a_detached_head(fees):
     await refused(fees, "not on a branch")
     files, index, _ = state(fees)
     done = await committed(fees, proposal=first[-4:], checkpoint=True)
-    await committed(fees, branch=done.plan.branch, message="Count on")
+    await committed(fees, branch=done.branch, message="Count on")
     assert fees.git("log", "--format=%s", f"HEAD..proofmend/{first}") == b"Count on\nFix test_free\n"
-    assert lines(fees, "diff", "HEAD", done.plan.branch) == [*FIXED, "-One.", "+Two."]
+    assert lines(fees, "diff", "HEAD", done.branch) == [*FIXED, "-One.", "+Two."]
     assert state(fees)[:2] == (files, index)
 
 
@@ -164,7 +167,7 @@ async def test_new_deleted_and_executable_files_of_a_project_in_a_subfolder(proj
     done = await committed(inner)
     listing = project.git("-c", "core.quotePath=false", "ls-tree", "-r", "--format=%(objectmode) %(path)", "HEAD")
     assert listing.decode().splitlines() == ["100755 my [app]/bin/é *.sh", "100755 my [app]/fees.py", "100644 other.py"]
-    assert (project.git("status", "--short"), done.plan.left_out) == (b" M other.py\n", ())
+    assert (project.git("status", "--short"), done.left_out) == (b" M other.py\n", ())
 
 
 async def test_with_no_commits_yet_only_new_files_can_be_committed(project):
@@ -224,7 +227,7 @@ async def test_what_cannot_be_committed_alone_is_refused(fees, git_settings):
 
 @pytest.mark.parametrize("has_hook_run", [True, False])
 async def test_hooks_see_the_proposal_alone_and_no_key(fees, tmp_path, monkeypatch, has_hook_run):
-    monkeypatch.setattr("proofmend.workspace.commit._HAS_HOOK_RUN", (0,) if has_hook_run else (99,))
+    monkeypatch.setattr("proofmend.git.commit._HAS_HOOK_RUN", (0,) if has_hook_run else (99,))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     fees.edit("notes.txt", "One", "Two").git("add", "notes.txt")
     accept(fees.edit("fees.py", "= 50", "= 60").root, FIX)

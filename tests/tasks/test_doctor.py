@@ -10,24 +10,21 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Started
 from proofmend.core.folders import cache_folder, state_folder
 from proofmend.core.log import Log
-from proofmend.core.projects import decisions_for, project_folder
-from proofmend.core.settings import Settings
-from proofmend.tasks.doctor import examine, mend, without_a_turn
-from proofmend.tasks.leftovers import leftovers
-from proofmend.tasks.turns.aside import Aside
-from proofmend.tasks.turns.turn import Turn
+from proofmend.core.trust import load_grants, project_folder
+from proofmend.session import queries
+from proofmend.session_api.requests import Doctor
+from proofmend.tasks.cleanup import find_stale_files
 from tests.support.repository import program
 from tests.support.terminal import in_a_terminal
 from tests.workspace.test_interrupted_apply import DIE_AT, FILES, NO_GUARD, apply_in_a_process
 
 
 async def examined(project, **settings):
-    given = Settings(**settings)
     try:
-        turn = Turn(project.root, given, lambda event: None, conversation=Aside())
+        report = await project.session(is_logged=False, **settings).run(Doctor())
     except SetupError as error:
-        return {finding.check: finding for finding in without_a_turn(project.root, error)}
-    return {finding.check: finding for finding in await turn.run(examine(turn, given))}
+        report = queries.report_set_up_error(error)
+    return {finding.check: finding for finding in report.checks}
 
 
 def amiss(findings):
@@ -92,9 +89,9 @@ async def test_unreadable_decisions_are_set_aside_and_open_folders_closed(projec
     state_folder().chmod(0o755)
     findings = await examined(project)
     assert (findings["settings"].status, findings["storage"].status) == ("problem", "warning")
-    mend(findings["settings"])
-    mend(findings["storage"])
-    assert (decisions_for(project.root).trusted, state_folder().stat().st_mode & 0o777) == (False, 0o700)
+    queries.apply_remedy(project.root, findings["settings"])
+    queries.apply_remedy(project.root, findings["storage"])
+    assert (load_grants(project.root).trusted, state_folder().stat().st_mode & 0o777) == (False, 0o700)
 
 
 def test_leftovers_are_never_a_conversation_or_in_use():
@@ -114,7 +111,7 @@ def test_leftovers_are_never_a_conversation_or_in_use():
     for lock in (shadows / "gone-0.lock", logs / "deleted.lock", logs / "talk.lock"):
         lock.touch()
     with FileLock(shadows / "busy-0.lock"), FileLock(logs / "beginning.lock"):
-        for leftover in leftovers():
+        for leftover in find_stale_files():
             leftover.remove()
         assert {path.name for path in (*shadows.iterdir(), *logs.iterdir())} == {
             *("busy-0", "busy-0.lock", "fresh-0"),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import SetupError
-from proofmend.tasks.turns.history import find_conversation
+from tests.support.fake_provider import call, edit, propose
 from tests.support.project import User, changed_lines
-from tests.support.stand_in import call, edit, propose
 
 DOUBLE = edit("calc.py", "    return a + b\n", "    return a + b\n\n\ndef double(a):\n    return add(a, a)\n")
 WRITERS = {
@@ -196,4 +196,4 @@ async def test_the_model_can_ask_the_user(calc, model, answers, told):
 async def test_only_an_approved_plan_stands(calc, model):
     model.will(["1. Delete it all."])
     result = await calc.say("Tidy up.", mode="plan", user=User("No"))
-    assert find_conversation(result["id"]).ledger.plan == ""
+    assert find_conversation(result["id"]).state.plan == ""

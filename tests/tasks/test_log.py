@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Asked, Told, ToolCalled
+from proofmend.core.events import Asked, ModelInputAdded, ToolCalled
 from proofmend.core.folders import state_folder
 from proofmend.core.log import Log
-from proofmend.tasks.shifts import tries
-from proofmend.tasks.turns.history import find_conversation
+from proofmend.tasks.agent_run import verify_loop
+from tests.support.fake_provider import call, edit, run, thinking
 from tests.support.project import User
-from tests.support.stand_in import call, edit, run, thinking
 
 STORED = Path(__file__).parents[1] / "contract/format_1"
 
@@ -32,9 +32,13 @@ async def test_from_any_line_even_a_torn_one_the_work_ends_the_same_and_repeats_
     notes, model, monkeypatch
 ):
     async def unjudged(self, summary, is_finished=False):
-        self.kept = tries.Attempt(self._desk.shadow.draft, tries.Verdict(tries.Status.INCONCLUSIVE))
+        self.best = verify_loop.Attempt(
+            self._desk.working_copy.draft, verify_loop.Verdict(verify_loop.Status.INCONCLUSIVE)
+        )
 
-    monkeypatch.setattr(tries.Tries, "judge", unjudged)  # pytest has no part in this, and would take most of the time
+    monkeypatch.setattr(
+        verify_loop.VerifyLoop, "verify", unjudged
+    )  # pytest has no part in this, and would take most of the time
     steps = [
         [thinking("One."), call("read_file", path="notes.txt"), edit("notes.txt", "start\n", "start\none\n")],
         [thinking("Two."), run("N=1$N; echo two $N >> notes.txt"), edit("notes.txt", "start\n", "start\nthree\n")],
@@ -49,7 +53,7 @@ async def test_from_any_line_even_a_torn_one_the_work_ends_the_same_and_repeats_
         finished = {record["id"] for record in map(json.loads, lines[1:end]) if record["type"] == "ToolReturned"}
         assert (await notes.say(None, to=whole, allow=["run_command"]))["diff"] == whole["diff"], lines[end]
         assert not finished & {event.id for event in notes.events if isinstance(event, ToolCalled)}
-        assert not find_conversation(whole["id"]).ledger.is_unfinished
+        assert not find_conversation(whole["id"]).state.is_unfinished
 
 
 async def test_a_pending_approval_is_put_again_under_its_id_and_once_covers_one_attempt(notes, model):
@@ -79,7 +83,7 @@ async def test_it_is_private_and_holds_every_call_but_no_key(notes, model):
 
 
 def test_any_text_comes_back_as_it_went_in():
-    events = [Told("caf\udce9 \u2028 \x00 \U0001f600"), Asked("id", "Which?", ("a", "b"))]
+    events = [ModelInputAdded("caf\udce9 \u2028 \x00 \U0001f600"), Asked("id", "Which?", ("a", "b"))]
     for event in events:
         Log("odd").append(event)
     assert list(Log("odd").unread()) == events
@@ -96,7 +100,7 @@ async def test_a_full_disk_is_told_of_and_the_turn_goes_on(notes, model, monkeyp
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(Log, "append", full)
-    monkeypatch.setattr(Log, "keep", full)
+    monkeypatch.setattr(Log, "put_blob", full)
     model.will([edit("notes.txt", "start", "end")], ["Done."])
     result = await notes.say("Write.")
     assert ("+end" in result["diff"], "cannot be saved (No space" in result["notices"][0]) == (True, True)
@@ -106,8 +110,12 @@ def test_a_conversation_in_format_1_opens_whole():
     shutil.copytree(STORED, state_folder("conversations"), dirs_exist_ok=True)
     (file,) = STORED.glob("*.jsonl")
     conversation = find_conversation(file.stem)
-    ledger = conversation.ledger
+    ledger = conversation.state
     assert len(list(Log(file.stem).unread())) == len(file.read_text().splitlines()) - 1
-    assert conversation.loaded(ledger.proposal.draft)["notes.txt"].new == b"start\nmore\n"
-    assert (ledger.memo.notes, ledger.memo.shell.variables, ledger.usage.calls) == (("Keep it short.",), {"N": "1"}, 3)
+    assert conversation.load_draft(ledger.proposal.draft)["notes.txt"].new == b"start\nmore\n"
+    assert (ledger.agent.notes, ledger.agent.shell.variables, ledger.usage.calls) == (
+        ("Keep it short.",),
+        {"N": "1"},
+        3,
+    )
     assert [message.role for message in ledger.transcript.messages] == ["user", "assistant"] * 3 + ["user"]

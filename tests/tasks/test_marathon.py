@@ -8,9 +8,9 @@ import tracemalloc
 
 import pytest
 
+from proofmend.conversation.store import Conversation
 from proofmend.core.log import Log, all_logs
-from proofmend.tasks.turns.conversation import Conversation
-from tests.support.marathon import TASK, WINDOW, counting_to
+from tests.support.long_conversation import TASK, WINDOW, counting_to
 from tests.support.project import changed_lines
 
 STEPS, KILLS = 300, 6
@@ -21,7 +21,7 @@ def memory_after_reading(log):
     conversation = Conversation(log)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert conversation.ledger.transcript
+    assert conversation.state.transcript
     return held
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmend.core.errors import CancelledByUserError, SetupError
-from proofmend.tasks.publish import Wish, commit, pull_request
+from proofmend.session_api.requests import Commit, OpenPullRequest
 from tests.support.project import Project
 from tests.support.repository import accept, aside, program, stand_in_gh, with_own_git_settings
 from tests.support.terminal import in_a_terminal
@@ -33,7 +33,7 @@ async def opened(project, agrees=True, **options):
         project.question = question
         return agrees
 
-    return await aside(project.root, pull_request, Wish(), approve, **options)
+    return await aside(project.root, OpenPullRequest(Commit(), **options), approve)
 
 
 async def test_the_approval_names_all_that_would_be_published(project, origin, gh):
@@ -47,7 +47,7 @@ async def test_the_approval_names_all_that_would_be_published(project, origin, g
         assert words in project.question
 
     with pytest.raises(SetupError, match="from main into itself"):
-        await aside(project.root, pull_request, Wish(branch="main"), None)
+        await aside(project.root, OpenPullRequest(Commit(branch="main")))
     assert (await opened(project, is_draft=True)).pull_request == ADDRESS
     assert lines(origin, "show", "--format=", branch) == FIXED
     (call,) = gh()
@@ -59,7 +59,7 @@ async def test_the_approval_names_all_that_would_be_published(project, origin, g
 
 async def test_asking_again_goes_on_from_the_step_that_failed(project, origin, gh, monkeypatch):
     branch = f"proofmend/{accept(project.root, FIX)}"
-    await aside(project.root, commit, Wish())
+    await aside(project.root, Commit())
     hook = program(origin / "hooks/pre-receive", "echo Frozen; exit 1")
     with pytest.raises(SetupError, match=r"(?s)push to origin .* failed.*Frozen"):
         await opened(project)

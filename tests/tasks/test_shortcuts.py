@@ -4,14 +4,14 @@ import os
 
 import pytest
 
+from proofmend.conversation.history import find_conversation, summarize
 from proofmend.core.configuration import user_file
 from proofmend.core.errors import SetupError
-from proofmend.tasks.shortcuts import expanded, shortcuts_for
-from proofmend.tasks.turns.history import entry_of, find_conversation
-from proofmend.tools.extensions.guides import shelf_for
-from tests.support.hands import hands_on
+from proofmend.extensions.prompt_files import load_prompt_library
+from proofmend.tasks.slash_commands import expand_slash_command, list_slash_commands
+from tests.support.fake_provider import call, edit, propose
 from tests.support.project import Project, changed_lines
-from tests.support.stand_in import call, edit, propose
+from tests.support.tool_driver import tool_driver
 
 RELEASE = """
     --- .agents/skills/release/SKILL.md
@@ -48,7 +48,7 @@ def calc(project):
 
 
 def described(project):
-    return {shortcut.name: shortcut.description for shortcut in shortcuts_for(project.root)}
+    return {shortcut.name: shortcut.description for shortcut in list_slash_commands(project.root)}
 
 
 def test_they_are_found_in_the_common_places_and_a_repository_cannot_replace_the_users_or_ours(project, home):
@@ -77,8 +77,11 @@ def test_no_link_leads_to_a_file_that_is_not_the_projects_to_show_and_bad_files_
     os.mkfifo(folder / "pipe.md")
     for name, data in {"big": b"x" * 100_001, "latin": b"caf\xe9", "two words": b"Hi."}.items():
         (folder / f"{name}.md").write_bytes(data)
-    shelf = shelf_for(project.root)
-    assert (list(shelf.guides), shelf_for(project.root, lambda path: path != "docs/how.md").guides) == (["how"], {})
+    shelf = load_prompt_library(project.root)
+    assert (list(shelf.guides), load_prompt_library(project.root, lambda path: path != "docs/how.md").guides) == (
+        ["how"],
+        {},
+    )
     assert [problem.removeprefix(f"{folder}/") for problem in shelf.problems] == [
         "big.md is left out: it is over 100,000 bytes.",
         "empty.md is left out: it has no instructions.",
@@ -98,7 +101,7 @@ def test_no_link_leads_to_a_file_that_is_not_the_projects_to_show_and_bad_files_
 )
 def test_what_follows_a_command_is_filled_in(project, body, message, request_):
     project.write(f"--- .agents/commands/go.md\n{body}\n")
-    assert expanded(message, shelf_for(project.root), "edit") == request_
+    assert expand_slash_command(message, load_prompt_library(project.root), "edit") == request_
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,7 @@ def test_what_follows_a_command_is_filled_in(project, body, message, request_):
 def test_a_command_that_cannot_work_is_refused(project, message, mode, error):
     project.write("--- .agents/commands/go.md\n$ARGUMENTS[1] $ARGUMENTS\n")
     with pytest.raises(SetupError, match=error):
-        expanded(message, shelf_for(project.root), mode)
+        expand_slash_command(message, load_prompt_library(project.root), mode)
 
 
 async def test_a_skill_is_only_named_until_the_model_loads_it(calc, model, home):
@@ -156,7 +159,7 @@ async def test_a_skill_that_the_agent_writes_is_a_proposal_and_once_accepted_a_c
     await calc.answer(result, accept=True)
     later = await calc.say("/sums of three", mode="ask")
     assert ("2|    return a + b" in model.told()[0], model.told()[0][-21:]) == (True, "m @calc.py.\n\nof three")
-    assert entry_of(find_conversation(later["id"])).title == "/sums of three"
+    assert summarize(find_conversation(later["id"])).title == "/sums of three"
 
 
 async def test_what_is_remembered_is_in_the_diff_and_is_told_later_only_if_accepted(calc, model):
@@ -175,11 +178,11 @@ async def test_what_is_remembered_is_in_the_diff_and_is_told_later_only_if_accep
 async def test_the_memory_keeps_its_line_ends_has_a_limit_and_obeys_the_rules_on_edits(calc):
     (calc / ".agents").mkdir()
     (calc / ".agents/MEMORY.md").write_bytes(b"- One.\r\n- Two.")
-    async with hands_on(calc) as hands:
+    async with tool_driver(calc) as hands:
         await hands("remember", fact="Three.")
         assert hands.shadow.read(".agents/MEMORY.md") == b"- One.\r\n- Two.\r\n- Three.\r\n"
         assert "16,000 characters at most" in await hands("remember", fact="x" * 16_000, fails=True)
-    async with hands_on(calc, deny=["edit_file(.agents/*)"]) as hands:
+    async with tool_driver(calc, deny=["edit_file(.agents/*)"]) as hands:
         assert "Denied" in await hands("remember", fact="Three.", fails=True)
 
 

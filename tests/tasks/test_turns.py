@@ -4,14 +4,13 @@ import asyncio
 
 import pytest
 
+from proofmend.conversation.history import conversations_in, find_conversation
 from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import ToolCalled
-from proofmend.core.settings import Settings
-from proofmend.tasks.converse import converse
-from proofmend.tasks.turns.history import conversations_in, find_conversation
-from proofmend.tasks.turns.turn import Turn
+from proofmend.session_api.client import Client
+from proofmend.session_api.requests import Chat
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose, run, thinking
 from tests.support.project import changed_lines
-from tests.support.stand_in import Refusal, Reply, call, edit, propose, run, thinking
 
 pytestmark = pytest.mark.thorough
 
@@ -100,14 +99,15 @@ async def test_after_a_cancel_in_a_tool_call_the_conversation_goes_on(shop, mode
         if isinstance(event, ToolCalled) and event.name == "run_command":
             is_running.set()
 
-    turn = Turn(shop.root, Settings(allow=["run_command"]), show)
-    working = asyncio.ensure_future(turn.run(converse(turn, "Wait.")))
+    (client := Client()).on_event = show
+    session = shop.session(client=client, allow=["run_command"])
+    working = asyncio.ensure_future(session.run(Chat("Wait.")))
     await is_running.wait()
-    assert (await shop.say("Hello?", to={"id": turn.conversation.id}))["error"]["code"] == "busy"
-    turn.scope.cancel()
+    assert (await shop.say("Hello?", to={"id": session.conversation.id}))["error"]["code"] == "busy"
+    session.cancel()
     with pytest.raises(CancelledByUserError):
         await working
-    result = await shop.say("Never mind.", to={"id": turn.conversation.id})
+    result = await shop.say("Never mind.", to={"id": session.conversation.id})
     assert model.told()[:3] == ["Noted.", *["Not done: the user interrupted."] * 2]
     assert (result["summary"], result["diff"]) == ("Done.", "")
 
@@ -123,7 +123,7 @@ async def test_a_proposal_can_still_be_accepted_after_a_later_turn_has_broken_of
     model.will([RIGHT, propose()], [edit("shop/shipping.py", "4.90", "junk")], Refusal(401))
     await shop.say("Tweak it.", to=(first := await shop.fix()))
     assert (await shop.answer(first, accept=True)).diff == first["diff"]
-    assert not find_conversation(first["id"]).ledger.memo.draft
+    assert not find_conversation(first["id"]).state.agent.draft
 
 
 async def test_a_rejected_fix_no_longer_binds_the_conversation(shop, model):
@@ -150,13 +150,13 @@ async def test_a_rework_that_fails_after_a_restart_does_not_displace_the_reviewe
         [propose("Shorter.")],
         ["I give up."],
     )
-    turn = Turn(project.root, Settings(review=True, model="openai:gpt-5"), lambda event: None)
-    working = asyncio.ensure_future(turn.run(converse(turn, "Make test_sum pass.")))
+    session = project.session(review=True, model="openai:gpt-5")
+    working = asyncio.ensure_future(session.run(Chat("Make test_sum pass.")))
     assert await asyncio.to_thread(model.stalled.wait, 60)
-    turn.scope.cancel()
+    session.cancel()
     with pytest.raises(CancelledByUserError):
         await working
-    result = await project.say(None, to={"id": turn.conversation.id}, review=True, model="openai:gpt-5")
+    result = await project.say(None, to={"id": session.conversation.id}, review=True, model="openai:gpt-5")
     assert (result["verdict"], result["summary"]) == ("verified", "It adds.")
     assert changed_lines(result["diff"])[-1] == "+SUM = 2 + 3"
     assert result["notices"][-1] == "The rework did worse in the tests, so the earlier draft is proposed."

@@ -1,4 +1,4 @@
-from tests.support.hands import hands_on
+from tests.support.tool_driver import tool_driver
 
 PROJECT = """
     --- .env
@@ -28,7 +28,7 @@ PROJECT = """
 
 
 async def test_a_running_test_is_asked_for_values(project):
-    async with hands_on(project.write(PROJECT), ["test_it.py::test_total"]) as use:
+    async with tool_driver(project.write(PROJECT), ["test_it.py::test_total"]) as use:
 
         async def ask(line, *expressions, **options):
             return await use("inspect_test", path="lib.py", line=line, expressions=list(expressions), **options)
@@ -58,7 +58,7 @@ async def test_a_running_test_is_asked_for_values(project):
 
 
 async def test_a_rule_against_running_python_holds_for_expressions(project):
-    async with hands_on(project.write(PROJECT), ["test_it.py"], deny=("run_python",)) as use:
+    async with tool_driver(project.write(PROJECT), ["test_it.py"], deny=("run_python",)) as use:
         assert "run_python" in await use("inspect_test", path="lib.py", line=6, expressions=["1"], fails=True)
 
 
@@ -71,7 +71,7 @@ async def test_leaving_a_with_block_is_no_hit(project):
                 with nullcontext():
                     turn += 10
     """)
-    async with hands_on(project, ["test_it.py"]) as use:
+    async with tool_driver(project, ["test_it.py"]) as use:
         told = await use("inspect_test", path="test_it.py", line=4, expressions=["turn"], hits=[2])
     assert told.startswith("test_it.py:4 was reached 2 times.")
     assert "turn = 1\n" in told

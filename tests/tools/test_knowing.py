@@ -3,8 +3,8 @@ import sys
 
 import psutil
 
-from proofmend.tools.kits import tools_for
-from tests.support.hands import hands_on
+from proofmend.tools.registry import tools_for
+from tests.support.tool_driver import tool_driver
 
 LIBRARY = '''
     --- {site}/yaml/__init__.py
@@ -40,9 +40,9 @@ async def test_the_search_sees_the_draft_and_nothing_denied_and_ends_with_the_tu
     project.copy_example().write("--- private/deals.py\ndef wholesale_discount(): ...\n")
     (project / "alias.py").symlink_to("private/deals.py")
     before = set(psutil.Process().children())
-    async with hands_on(project, embedding_model="none") as use:
+    async with tool_driver(project, embedding_model="none") as use:
         assert (await use("search_by_meaning", query="wholesale")).startswith("private/deals.py:1-1 def wholesale")
-    async with hands_on(project, embedding_model="none", deny=["read_file(private/*)"]) as use:
+    async with tool_driver(project, embedding_model="none", deny=["read_file(private/*)"]) as use:
         assert (await use("search_by_meaning", query="wholesale")).startswith("No matches")
         assert "Denied" in await use("search_by_meaning", query="wholesale", path="private", fails=True)
         await use("write_file", path="shop/bulk.py", content='def price():\n    """For wholesale buyers."""\n')
@@ -56,8 +56,8 @@ async def test_the_search_sees_the_draft_and_nothing_denied_and_ends_with_the_tu
 
 
 async def test_a_search_that_runs_out_of_time_says_so(project, monkeypatch):
-    monkeypatch.setattr("proofmend.analysis.search.finder._BUDGET_SECONDS", -1)
-    async with hands_on(project.copy_example(), embedding_model="none") as use:
+    monkeypatch.setattr("proofmend.analysis.search.client._BUDGET_SECONDS", -1)
+    async with tool_driver(project.copy_example(), embedding_model="none") as use:
         assert "(partial: 3 files not indexed yet" in await use("search_by_meaning", query="cart", path="shop")
 
 
@@ -67,7 +67,7 @@ async def test_docs_are_of_the_installed_version_and_nothing_is_imported(project
     project.write('--- mine.py\n"""Private words."""\n')
     (site / "linked.py").symlink_to(project / "mine.py")
     (site / "editable.pth").write_text(f"{project.root}\n")
-    async with hands_on(project) as use:
+    async with tool_driver(project) as use:
         head, signature, docstring = (await use("library_docs", name="yaml.safe_load")).split("\n\n")
         assert head == f"yaml.safe_load, in PyYAML 0.7\n{site}/yaml/_loading.py:1"
         assert signature == "async def safe_load(text, *more, only_in_this_version=False)"
@@ -93,6 +93,6 @@ async def test_a_compiled_module_is_not_imported_even_from_our_own_path(project,
     project.write(f"--- {shared}/fast/__init__.py\nopen({str(planted)!r}, 'w')\nfrom ._core import go\n")
     (shared / "fast" / f"_core{importlib.machinery.EXTENSION_SUFFIXES[0]}").touch()
     monkeypatch.setenv("PYTHONPATH", str(shared), prepend=":")
-    async with hands_on(project) as use:
+    async with tool_driver(project) as use:
         assert "no source or stub" in await use("library_docs", name="fast.go", fails=True)
     assert not planted.exists()

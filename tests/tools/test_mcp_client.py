@@ -9,18 +9,17 @@ from pathlib import Path
 
 import pytest
 
+from proofmend.conversation.history import find_conversation
 from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import CancelledByUserError, SetupError
-from proofmend.core.projects import set_trust
 from proofmend.core.settings import Settings
-from proofmend.tasks.converse import converse
-from proofmend.tasks.shifts import extensions
-from proofmend.tasks.turns.history import find_conversation
-from proofmend.tasks.turns.turn import Turn
-from tests.support.hands import hands_on
+from proofmend.core.trust import set_trust
+from proofmend.session_api.requests import Chat
+from proofmend.tasks.agent_run import extensions
+from tests.support.fake_provider import call, edit, propose
 from tests.support.processes import running_with, wait_until
 from tests.support.project import User
-from tests.support.stand_in import call, edit, propose
+from tests.support.tool_driver import tool_driver
 
 SERVER = str(Path(__file__).with_name("ticket_server.py"))
 STDIO = {"command": sys.executable, "args": [SERVER]}
@@ -135,11 +134,10 @@ async def test_a_server_that_cannot_be_used_gives_a_notice_and_the_task_goes_on(
 async def test_a_call_that_hangs_is_given_up_and_after_a_cancel_nothing_is_left_running(notes, model, tmp_path):
     first, second = str(tmp_path / "first"), str(tmp_path / "second")
     model.will([call("mcp__desk__hang", word=first)], [call("mcp__desk__hang", word=second)])
-    settings = Settings(mcp_servers={"desk": STDIO | {"timeout": 1}}, allow=["mcp__*"])
-    turn = Turn(notes.root, settings, lambda event: None)
-    working = asyncio.ensure_future(turn.run(converse(turn, "Wait.")))
+    session = notes.session(mcp_servers={"desk": STDIO | {"timeout": 1}}, allow=["mcp__*"])
+    working = asyncio.ensure_future(session.run(Chat("Wait.")))
     await asyncio.to_thread(wait_until, lambda: running_with(second))
-    turn.scope.cancel()
+    session.cancel()
     with pytest.raises(CancelledByUserError):
         await working
     assert "did not answer hang within 1 s" in model.told(1)[0]
@@ -180,7 +178,7 @@ def test_a_token_from_the_environment_is_hidden_whatever_its_variable_is_called(
     monkeypatch.setenv("DESK", value)
     monkeypatch.setenv("TEAM", "team-number-7")
     server = {"url": "http://desk", "headers": {"Authorization": header, "X-Team": "${TEAM}"}}
-    turn = Turn(project.root, Settings(mcp_servers={"desk": server}), print)
+    turn = project.turn(mcp_servers={"desk": server})
     assert turn.redact("t0ken-of-the-desk of team-number-7") == "[redacted] of team-number-7"
     assert turn.settings.mcp_servers["desk"].secret_variables() == {"DESK"}
 
@@ -189,7 +187,7 @@ async def test_a_variable_that_holds_a_servers_token_stays_out_of_the_sandbox(no
     monkeypatch.setenv("DESK", "t0ken-of-the-desk")
     monkeypatch.setenv("TEAM", "seven")
     server = {"url": "http://desk", "headers": {"Authorization": "Bearer ${DESK}", "X-Team": "${TEAM}"}}
-    async with hands_on(notes, mcp_servers={"desk": server}) as hands:
+    async with tool_driver(notes, mcp_servers={"desk": server}) as hands:
         assert (await hands.run("echo ${#DESK} $TEAM")).startswith("0 seven")
 
 
@@ -216,5 +214,5 @@ async def test_without_the_extra_the_notice_says_how_to_install_it(notes, model,
 )
 def test_a_mistake_in_the_settings_is_named_and_no_value_is_quoted(project, settings, error):
     with pytest.raises(SetupError, match=error) as raised:
-        Turn(project.root, Settings.parse(settings), print)
+        project.turn(**Settings.parse(settings).chosen)
     assert "hunter2" not in str(raised.value)

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from proofmend.core.projects import set_trust
+from proofmend.core.trust import set_trust
+from tests.support.fake_provider import call, propose
 from tests.support.project import Project, User, changed_lines
-from tests.support.stand_in import call, propose
 
 PACKAGE = '''
     --- acme-1.0.dist-info/METADATA

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from proofmend.tasks.shifts.extensions import MOST_TOOLS
-from proofmend.tools.extensions.schemas import portable
-from proofmend.tools.kits import tools_for
+from proofmend.extensions.schemas import portable
+from proofmend.tasks.agent_run.extensions import MOST_TOOLS
+from proofmend.tools.registry import tools_for
 
 TEXT = {"type": "string"}
 

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.support.hands import hands_on
+from tests.support.tool_driver import tool_driver
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ async def use(project, tmp_path, bubblewrap):
     (project / "logo.png").write_bytes(b"\x89PNG\0\0")
     (project / "bundle.js").write_text("x" * 2**20)
     (project / "old.py").write_bytes(b"# coding: latin-1\r\nname = 'caf\xe9'\r\n\x0cother = 1\n")
-    async with hands_on(project, targets=["tests/test_cart.py"]) as hands:
+    async with tool_driver(project, targets=["tests/test_cart.py"]) as hands:
         yield hands
 
 
@@ -127,12 +127,12 @@ async def test_references_are_all_there_or_said_not_to_be_and_jedi_ends_with_the
     """)
     monkeypatch.chdir(project.root)
     before = set(psutil.Process().children())
-    async with hands_on(project) as use:
+    async with tool_driver(project) as use:
         sure, unsure = (await use("find_references", path="lib.py", line=1, name="Line")).split("May be the same name")
         listed = [line for line in sure.splitlines() if not line.startswith("pkg/m")]
         assert listed == ["116 lines, by file:", "lib.py:1", "pkg/hides.py:1,4", "pkg/uses.py:2,4,5"]
         assert unsure == ":\npkg/uses.py:8: unknown.Line"
-        monkeypatch.setattr("proofmend.analysis.navigator._REFERENCE_SECONDS", 0)
+        monkeypatch.setattr("proofmend.analysis.jedi_client._REFERENCE_SECONDS", 0)
         assert "(partial" in await use("find_references", path="lib.py", line=1, name="Line")
     assert set(psutil.Process().children()) <= before
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support.editor import eventually
-from tests.support.hands import hands_on
+from tests.support.tool_driver import tool_driver
 
 SERVER = "python -u -m http.server --bind 127.0.0.1 0"
 
@@ -18,7 +18,7 @@ async def use(project, sandbox):
     (project / "run.sh").chmod(0o755)
     (project / "alias.py").symlink_to("shop/cart.py")
     (project / "dos.py").write_bytes(b"def a():\r\n    x = 1\r\n    return x\r\n\r\ndef b():\r\n    return x")
-    async with hands_on(project.commit(), sandbox=sandbox) as hands:
+    async with tool_driver(project.commit(), sandbox=sandbox) as hands:
         yield hands
 
 
@@ -75,7 +75,7 @@ async def test_what_no_diff_can_hold_stays_for_later_commands_until_the_verdict(
         "It exited with status 0.\nThe folder is empty.\nIt changed: pkg/a.py"
     )
     assert ((await use.run("wc -c < ../data.db"))[0], list(use.shadow.draft)) == ("1", ["pkg/a.py"])
-    await use.runner.shell.close()
+    await use.working_copy.shell.close()
     assert "its folder has gone" in await use.run("touch wrong")
     assert "No such file" in await use.run("ls data.db")
 
@@ -101,7 +101,7 @@ async def test_only_a_background_job_outlives_its_command_and_not_the_turn(proje
         lines = [" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])]
         return [line for line in marked_sleeps if line in lines]
 
-    async with hands_on(project.copy_example(), sandbox=sandbox) as use:
+    async with tool_driver(project.copy_example(), sandbox=sandbox) as use:
         await use.run(job, background=True)
         await use.run(f"setsid {stray} >/dev/null 2>&1 & sleep 0.2")
         await eventually(lambda: alive() == [job])

@@ -44,7 +44,7 @@ def test_files_are_created_and_deleted(project):
 def test_nothing_is_applied_over_a_file_that_has_changed(project):
     before = project.write("--- e\nsame\n--- f\nother\n").contents()
     with pytest.raises(StaleError):
-        apply_draft(project.root, DRAFT.then("e", Change(b"same\n", b"new\n")))
+        apply_draft(project.root, DRAFT.with_change("e", Change(b"same\n", b"new\n")))
     assert project.contents() == before
 
 

@@ -3,15 +3,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proofmend.workspace.choosing import Choosing
 from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.hunk_selection import HunkSelection
 
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\r\n", b"d\n", b"e\n"]), max_size=12).map(b"".join)
 
 
 @given(TEXTS, TEXTS, st.data())
 def test_each_decision_takes_one_hunk_out_of_the_comparison(old, new, data):
-    choosing = Choosing(Draft({"f": Change(old, new)}))
+    choosing = HunkSelection(Draft({"f": Change(old, new)}))
     result = old
     while choosing.pending:
         (shown,) = choosing.comparisons()
@@ -31,7 +31,7 @@ def test_each_decision_takes_one_hunk_out_of_the_comparison(old, new, data):
 
 def test_a_move_is_taken_or_left_as_one():
     draft = Draft({"a": Change(b"1\n2\n3\n", None), "b": Change(None, b"1\n2\n4\n"), "c": Change(None, b"other\n")})
-    choosing = Choosing(draft)
+    choosing = HunkSelection(draft)
     assert [(shown.path, shown.moved_from) for shown in choosing.comparisons()] == [("b", "a"), ("c", None)]
     choosing.decide(True, "b")
     assert list(choosing.chosen) == ["a", "b"]

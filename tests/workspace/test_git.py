@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from proofmend.core.errors import SetupError
-from proofmend.workspace import git
-from proofmend.workspace.remote import Route
-from proofmend.workspace.repository import Repository
+from proofmend.git.remote import Route
+from proofmend.git.repository import Repository
+from proofmend.workspace import git_read
 from proofmend.workspace.snapshot import take_snapshot
 from tests.support.project import Project
 from tests.support.repository import program, stand_in_gh, with_own_git_settings
@@ -21,13 +21,13 @@ def test_a_git_that_takes_no_settings_from_variables_runs_none_of_the_repository
         project.git("config", key, str(program(tmp_path / "planted", f"touch {tmp_path / 'ran'}")))
     program(tmp_path / "bin/git", f'unset GIT_CONFIG_COUNT; exec {shutil.which("git")} "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    assert (git.maybe_changed(project.root), (tmp_path / "ran").exists()) == (changed, False)
+    assert (git_read.maybe_changed(project.root), (tmp_path / "ran").exists()) == (changed, False)
 
 
 def test_a_revision_is_never_taken_for_an_option(project):
     project.write("--- lib.py\n").commit()
-    assert git.commit_named(project.root, "HEAD") == project.git("rev-parse", "HEAD").decode().strip()
-    assert git.commit_named(project.root, "--all") is None
+    assert git_read.commit_named(project.root, "HEAD") == project.git("rev-parse", "HEAD").decode().strip()
+    assert git_read.commit_named(project.root, "--all") is None
 
 
 def test_without_git_an_ignore_file_may_start_with_a_bom(project):

@@ -17,7 +17,7 @@ MCP = "mcp__"
 
 
 @dataclass(frozen=True)
-class Subject:
+class PermissionTarget:
     """One thing that a call would do: a path that it touches, or one part of a command."""
 
     text: str
@@ -38,9 +38,9 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class PermissionDecision:
     effect: Effect
-    subject: Subject
+    target: PermissionTarget
     why: str = ""
 
 
@@ -62,7 +62,7 @@ class Rule:
     def is_for(self, tools: Iterable[str]) -> bool:
         return any(_matches(self.tool, tool) for tool in tools)
 
-    def covers(self, subject: Subject) -> bool:
+    def covers(self, subject: PermissionTarget) -> bool:
         if self.pattern in (None, "*"):
             return True
         if self.effect == "allow":
@@ -91,20 +91,22 @@ class Permissions:
         self.approved = set(approved)
         self.rules = [_parsed(effect, text, tools) for effect, texts in written.items() for text in texts]
 
-    def ruling(self, tool: str, family: str | None, subject: Subject) -> Ruling:
+    def decide(self, tool: str, family: str | None, subject: PermissionTarget) -> PermissionDecision:
         rules = [rule for rule in self.rules if rule.is_for(filter(None, (tool, family)))]
         matching = [rule for rule in rules if rule.covers(subject)]
         if denial := next((rule for rule in matching if rule.effect == "deny"), None):
-            return Ruling("deny", subject, f"the rule {denial} denies it")
+            return PermissionDecision("deny", subject, f"the rule {denial} denies it")
         if subject.default == "deny" and not any(r.effect == "allow" and r.pattern == subject.text for r in matching):
-            return Ruling("deny", subject, subject.why)
+            return PermissionDecision("deny", subject, subject.why)
         if (tool, subject.approval) in self.approved and not subject.is_opaque:
-            return Ruling("allow", subject)
+            return PermissionDecision("allow", subject)
         if subject.is_opaque and any(rule.effect != "allow" for rule in rules):
-            return Ruling("ask", subject, "what it would run cannot be checked against your rules")
+            return PermissionDecision("ask", subject, "what it would run cannot be checked against your rules")
         if best := max(matching, key=lambda rule: (rule.specificity, rule.effect == "ask"), default=None):
-            return Ruling(best.effect, subject, f"your rule {best} says to ask" if best.effect == "ask" else "")
-        return Ruling(subject.default, subject, subject.why)
+            return PermissionDecision(
+                best.effect, subject, f"your rule {best} says to ask" if best.effect == "ask" else ""
+            )
+        return PermissionDecision(subject.default, subject, subject.why)
 
 
 def _parsed(effect: Effect, text: str, tools: Collection[str]) -> Rule:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from proofmend.agent.permissions import Subject
+from proofmend.agent.permissions import PermissionTarget
 from proofmend.core.errors import ProofmendError
 from proofmend.model.protocol import ToolSpec
 
@@ -24,12 +24,14 @@ class ToolError(ProofmendError):
 
 
 @dataclass(frozen=True)
-class Conduct:
+class ToolTraits:
     """How a tool's calls are carried out."""
 
-    subjects: Callable[[Any, Mapping[str, Any]], list[Subject]] = lambda context, arguments: [Subject("")]
+    subjects: Callable[[Any, Mapping[str, Any]], list[PermissionTarget]] = lambda context, arguments: [
+        PermissionTarget("")
+    ]
     """Gives what permission rules can match in a call, from the tool's context and the call's arguments."""
-    family: str | None = None
+    permission_group: str | None = None
     """Another tool, whose rules hold for this one too."""
     only_reads: bool = False
     """It changes nothing and needs nothing to itself, so it can run beside others, and before the reply has ended."""
@@ -40,23 +42,27 @@ class Conduct:
     longest_result: int = 30_000
 
 
-class AnyTool(Protocol):
-    """A `Tool`, or one whose schema and work are another program's."""
+class Tool(Protocol):
+    """A `FunctionTool`, or one whose schema and work are another program's."""
 
     spec: ToolSpec
-    conduct: Conduct
+    traits: ToolTraits
 
-    def subjects(self, arguments: Mapping[str, object]) -> list[Subject]: ...
+    def subjects(self, arguments: Mapping[str, object]) -> list[PermissionTarget]: ...
 
     async def call(self, arguments: Mapping[str, object]) -> str: ...
 
 
-class Tool:
+class FunctionTool:
     def __init__(
-        self, function: Callable[..., Awaitable[str]], context: object, conduct: Conduct, without: Collection[str] = ()
+        self,
+        function: Callable[..., Awaitable[str]],
+        context: object,
+        conduct: ToolTraits,
+        without: Collection[str] = (),
     ) -> None:
         """`context` is passed as the function's first argument. The model gives the others, but for those `without`."""
-        self.conduct = conduct
+        self.traits = conduct
         self._function = function
         self._context = context
         _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
@@ -70,8 +76,8 @@ class Tool:
         description = " ".join((function.__doc__ or "").split())
         self.spec = ToolSpec(function.__name__, description, _compact(schema, schema.get("$defs", {})))
 
-    def subjects(self, arguments: Mapping[str, object]) -> list[Subject]:
-        return self.conduct.subjects(self._context, self._parsed(arguments))
+    def subjects(self, arguments: Mapping[str, object]) -> list[PermissionTarget]:
+        return self.traits.subjects(self._context, self._parsed(arguments))
 
     async def call(self, arguments: Mapping[str, object]) -> str:
         return await self._function(self._context, **self._parsed(arguments))

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from proofmend.core import events
-from proofmend.core.messages import Message, Part, Prose, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 
 CHARACTERS_A_TOKEN = 3
 """Fewer than is usual, so that estimates err on the side of fitting."""
@@ -28,7 +28,7 @@ class Transcript:
         """Of the last reply's calls."""
         self._closed: list[Message] = []
         """Up to and including the last reply."""
-        self._told: list[events.Told] = []
+        self._told: list[events.ModelInputAdded] = []
         self._counted: int | None = None
 
     def __bool__(self) -> bool:
@@ -44,7 +44,7 @@ class Transcript:
 
     def view(self, setting: str) -> list[Message]:
         """The messages for a request, without the thinking that the provider would refuse in this setting."""
-        return [message if message.setting == setting else message.thoughtless for message in self.messages]
+        return [message if message.context_digest == setting else message.without_thinking for message in self.messages]
 
     def tokens(self, overhead: int) -> int:
         """An estimate for the next request. `overhead` is for what it holds beside the messages."""
@@ -54,7 +54,7 @@ class Transcript:
 
     def apply(self, event: events.Event) -> None:
         match event:
-            case events.Told():
+            case events.ModelInputAdded():
                 self._told.append(event)
                 self.unanswered = None
             case events.ToolReturned() if any(call.id == event.id for call in self.open_calls):
@@ -75,16 +75,16 @@ class Transcript:
             if told.joins_result and parts and isinstance(last := parts[-1], ToolResult):
                 parts[-1] = replace(last, text=f"{last.text}\n\n{told.text}")
             else:
-                parts.append(Prose(told.text))
-        return Message("user", tuple(parts) or (Prose("Go on."),))
+                parts.append(TextPart(told.text))
+        return Message("user", tuple(parts) or (TextPart("Go on."),))
 
     def _compact(self, event: events.Compacted) -> None:
         # Thinking is signed together with all that came before it, which is now gone.
-        kept = [message.thoughtless for message in self._closed[len(self._closed) - event.kept + 1 :]]
+        kept = [message.without_thinking for message in self._closed[len(self._closed) - event.kept + 1 :]]
         if event.kept:
-            self._closed = [Message("user", (Prose(event.opening),)), *kept]
+            self._closed = [Message("user", (TextPart(event.opening),)), *kept]
         else:
-            self._closed, self._told, self.results = [], [events.Told(event.opening)], {}
+            self._closed, self._told, self.results = [], [events.ModelInputAdded(event.opening)], {}
         self.unanswered = self._counted = None
 
 

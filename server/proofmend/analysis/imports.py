@@ -1,6 +1,7 @@
 """The names of modules, and which files import which. The latter only orders tests, so it may be approximate."""
 
 import keyword
+import os
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -38,3 +39,19 @@ def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[
     packages = {part.encode(errors="replace") for parts in modules for part in parts}
     imported = {file: imported_words(read(file) or b"") for file in files}
     return sorted((file for file in imported if imported[file] & packages), key=lambda f: not imported[f] & names)
+
+
+def other_copy(path: str, modules: set[str] | frozenset[str]) -> str | None:
+    """The imported file that has the same module name as `path`, if `path` itself was not imported."""
+    if path in modules:
+        return None
+    parts = module_parts(path)
+    for module in sorted(modules):
+        if module.endswith(".py") and os.path.isabs(module):
+            name = module_parts(module.rpartition("-packages/")[2] if "-packages/" in module else module)
+            above = parts[: -len(name)]
+            if parts[-len(name) :] == name and (not above or above[-1] in ("src", "lib") or len(name) > 1):
+                return module
+            if "-packages/" not in module and name[-len(parts) :] == parts:
+                return module
+    return None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from proofmend.analysis.discovery import FoundTest, find_tests
 from proofmend.analysis.source import Source
-from proofmend.analysis.tests import FoundTest, find_tests
 from proofmend.workspace.text import split_lines
 
 _CLASS_HEAD = re.compile(r"(?:(?:@.*|[ \t)].*)\n)*?class \w+(?:\(.*\))?:[ \t]*(?:#.*)?\r?\n")

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import imported_words, module_parts
 from proofmend.analysis.source import Definition, source_of
-from proofmend.analysis.tests import is_test_code
-from proofmend.core.words import count, cut
+from proofmend.core.text import pluralize, truncate_middle
 from proofmend.workspace.draft import Read
 
 _MOST_FILES = 5000
@@ -35,7 +35,7 @@ class _File:
 
 def repo_map(paths: Sequence[str], read: Read, task: str, focus: Collection[str], characters: int) -> str:
     """`focus` are the files that the user has open or has mentioned."""
-    layout = cut(_layout(paths), characters // 4)
+    layout = truncate_middle(_layout(paths), characters // 4)
     room, outlines, words = characters - len(layout), [], _stems(task)
     for path in ranked_files(paths, read, task, focus)[:60]:
         if len(outline := _outline(path, read, words)) <= room:
@@ -84,7 +84,7 @@ def _stems(text: str) -> frozenset[str]:
 
 def _layout(paths: Sequence[str]) -> str:
     tops = Counter(path.partition("/")[0] for path in paths if "/" in path)
-    folders = [f"{name}/ ({count(size, 'file')})" for name, size in tops.most_common()]
+    folders = [f"{name}/ ({pluralize(size, 'file')})" for name, size in tops.most_common()]
     return ", ".join([*folders, *(path for path in paths if "/" not in path)])
 
 
@@ -106,4 +106,6 @@ def _lines(definitions: Sequence[Definition]) -> Iterator[str]:
             yield f"  {node.lineno} class {found.name}"
         else:
             names = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)]
-            yield cut(f"  {node.lineno} {found.name}({', '.join(n for n in names if n not in ('self', 'cls'))})", 100)
+            yield truncate_middle(
+                f"  {node.lineno} {found.name}({', '.join(n for n in names if n not in ('self', 'cls'))})", 100
+            )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmend.core.cancel import to_the_end
+from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import SetupError
 
 _LONGEST_RECORD = 2**26
@@ -48,7 +48,7 @@ async def search(
         if not process.stdout.at_eof():
             with suppress(ProcessLookupError):
                 process.kill()
-        _, complaint = await to_the_end(process.communicate())
+        _, complaint = await uninterruptible(process.communicate())
     if complaint and not matches:
         raise SetupError("bad-search", complaint.decode(errors="replace").strip())
     return matches

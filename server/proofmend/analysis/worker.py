@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from proofmend.core.cancel import to_the_end
-from proofmend.sandbox.environment import withheld
+from proofmend.core.cancel import uninterruptible
+from proofmend.sandbox.environment import secret_variables
 
 _LONGEST_ANSWER = 2**28
 
@@ -53,10 +53,10 @@ class Worker:
             if process.stdout and not process.stdout.at_eof():
                 with suppress(ProcessLookupError):
                     process.kill()
-            await to_the_end(process.communicate())
+            await uninterruptible(process.communicate())
 
     async def _start(self) -> asyncio.subprocess.Process:
-        secret = withheld()
+        secret = secret_variables()
         return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", self._module),
             cwd=self._cwd,

@@ -160,6 +160,7 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--check", dest="checks", action="append", metavar="COMMAND", help="must pass too, as a linter; repeatable")
     add("--test-timeout", metavar="SECONDS", help="the time for one test")
 
+    add("--debug", action="store_true", default=None, help="keep a redacted log, to attach to a bug report")
     add = command.add_argument_group("the sandbox").add_argument
     add("--sandbox", metavar="NAME", help="auto (the default), bubblewrap, sandbox-exec, docker, podman or none")
     add("--image", metavar="IMAGE", help="what docker or podman runs the tests in")

@@ -2,16 +2,22 @@
 
 import sys
 from argparse import Namespace
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 
 from proofmend.cli.inputs import root_of, settings_of
 from proofmend.cli.screen import Screen, print_json
 from proofmend.cli.terminal import YES, Terminal
 from proofmend.core.errors import SetupError
-from proofmend.core.words import count
-from proofmend.tasks.doctor import Finding, examine, mend, problems_in, record_of, without_a_turn
-from proofmend.tasks.turns.aside import Aside
+from proofmend.core.text import pluralize
+from proofmend.session import queries
+from proofmend.session_api.requests import (
+    Doctor,
+)
+from proofmend.session_api.results import (
+    DoctorCheck,
+    DoctorReport,
+)
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "problem": "bold red", "skipped": "dim"}
 _MARGIN = 22
@@ -22,46 +28,46 @@ def run_doctor(arguments: Namespace) -> int:
         raise SetupError("bad-arguments", "--yes is for --fix.", "Add that.")
     root, screen = root_of(arguments.repo), Screen(sys.stdout)
     can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not arguments.json
-    findings, fixed = _examined(root, arguments), []
+    report, fixed = _examined(root, arguments), []
     if not arguments.json:
-        _show(screen, findings)
-    for finding in findings if arguments.fix else ():
-        if finding.mend and (arguments.yes or (can_ask and _agrees(screen, finding))):
-            mend(finding)
+        _show(screen, report.checks)
+    for finding in report.checks if arguments.fix else ():
+        if finding.fix and (arguments.yes or (can_ask and _agrees(screen, finding))):
+            queries.apply_remedy(root, finding)
             fixed.append(finding.check)
     if fixed:
-        earlier, findings = findings, _examined(root, arguments)
-    problems = problems_in(findings)
+        earlier, report = report, _examined(root, arguments)
+    problems = report.problems
     if arguments.json:
-        print_json(record_of(findings, fixed))
+        print_json(report.to_json(fixed))
         return SetupError.exit_status if problems else 0
     if fixed:
         screen.line("\nAnd now:")
-        known = [finding.as_json() for finding in earlier]
-        _show(screen, [finding for finding in findings if finding.as_json() not in known])
-    screen.line("\n", (f"{count(problems, 'problem')} to mend.", "bold red") if problems else ("Ready.", "bold green"))
-    if any(finding.mend for finding in findings) and not (arguments.fix and (can_ask or arguments.yes)):
+        _show(screen, [finding for finding in report.checks if finding not in earlier.checks])
+    screen.line(
+        "\n", (f"{pluralize(problems, 'problem')} to mend.", "bold red") if problems else ("Ready.", "bold green")
+    )
+    if any(finding.fix for finding in report.checks) and not (arguments.fix and (can_ask or arguments.yes)):
         screen.line((f"`proofmend doctor --fix{' --yes' * (not can_ask)}` does what is marked with fix.", "dim"))
     return SetupError.exit_status if problems else 0
 
 
-def _examined(root: Path, arguments: Namespace) -> list[Finding]:
+def _examined(root: Path, arguments: Namespace) -> DoctorReport:
+    terminal = Terminal(arguments.quiet, arguments.json, shows_remarks=False)
     try:
-        given = settings_of(arguments)
-        terminal = Terminal(root, given, arguments.quiet, arguments.json, Aside(), shows_remarks=False)
+        terminal.open(root, settings_of(arguments), is_logged=False)
     except SetupError as error:
-        return without_a_turn(root, error)
-    return terminal.run(partial(examine, given=given))
+        return queries.report_set_up_error(error)
+    return terminal.run(Doctor())
 
 
-def _agrees(screen: Screen, finding: Finding) -> bool:
-    assert finding.mend
-    return screen.typed(f"\n{finding.check}: {finding.mend.what}? [y/N]").lower() in YES
+def _agrees(screen: Screen, finding: DoctorCheck) -> bool:
+    return screen.typed(f"\n{finding.check}: {finding.fix}? [y/N]").lower() in YES
 
 
-def _show(screen: Screen, findings: list[Finding]) -> None:
+def _show(screen: Screen, findings: Iterable[DoctorCheck]) -> None:
     for finding in findings:
-        fix = f"fix: {finding.mend.what}." if finding.mend else ""
+        fix = f"fix: {finding.fix}." if finding.fix else ""
         head = [(f"{finding.status:9}", _STYLES[finding.status]), (f"{finding.check:13}", "bold")]
         for text, style in ((finding.message, ""), (finding.next_step, "cyan"), (fix, "cyan")):
             for line in screen.wrapped(text, _MARGIN):

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from proofmend.cli.screen import Screen, print_json
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
+from proofmend.session_api.json_output import to_json
+from proofmend.session_api.results import TaskResult
 
 
 def as_known(error: BaseException) -> ProofmendError:
@@ -27,8 +29,6 @@ def report_error(error: ProofmendError, as_json: bool = False) -> int:
         if error.next_step:
             screen.line(error.next_step)
     if as_json:
-        from proofmend.tasks import outcome  # it takes far longer to import than a wrong call should
-
         with suppress(SetupError):
-            print_json(outcome.as_json(None, outcome.Outcome(), error=error))
+            print_json(to_json(None, TaskResult(), error=error))
     return error.exit_status

@@ -6,12 +6,11 @@ from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from proofmend.checks.running.selectors import normalised
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Started
 from proofmend.core.settings import Settings
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE
-from proofmend.workspace.paths import find_root
+from proofmend.workspace.paths import find_root, normalize_selector
 
 _NEVER_CARRIED = frozenset({"sandbox", "allow", "allow_network", "allow_env", "allow_folders", "env_file"})
 
@@ -28,8 +27,8 @@ def selector(root: Path, test: str, from_here: bool) -> str:
     """Relative to the project, or as the shell completed it in the folder that the user is in."""
     path, separator, name = test.partition("::")
     if from_here and os.path.exists(path):
-        return normalised(root, os.path.abspath(path) + separator + name)
-    return normalised(root, test)
+        return normalize_selector(root, os.path.abspath(path) + separator + name)
+    return normalize_selector(root, test)
 
 
 def settings_of(arguments: Namespace, earlier: Started | None = None) -> Settings:

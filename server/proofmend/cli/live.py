@@ -10,11 +10,10 @@ from rich.spinner import Spinner
 
 from proofmend.cli.screen import Screen, read_typed, styled
 from proofmend.core import events
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status
-from proofmend.core.words import listed
-from proofmend.tasks.turns.ledger import WITHDRAWN
-from proofmend.tools.kits import SHOWN_OTHERWISE
 
 
 class LiveView:
@@ -47,7 +46,7 @@ class LiveView:
 
     def show(self, event: events.Event) -> None:
         line = self._screen.line
-        if isinstance(event, events.Judged | events.Checked):
+        if isinstance(event, events.VerdictReached | events.ProposalVerdictUpdated):
             self._stop_listening()
         elif isinstance(event, events.Notice):
             self._finish_line()
@@ -78,7 +77,7 @@ class LiveView:
             case events.Retrying():
                 self._finish_line()
                 self._screen.prose((event.reason, "yellow"))
-            case events.Spent():
+            case events.UsageRecorded():
                 self._usage += event.usage
                 self._update()
             case events.Replied():
@@ -86,22 +85,24 @@ class LiveView:
                 self.shown = event.message.text.strip()
             case events.Compacted():
                 line(("  (the earlier conversation has been summarised)", "dim"))
-            case events.ToolCalled() if event.name not in SHOWN_OTHERWISE:
+            case events.ToolCalled() if event.is_listed:
                 self._finish_line()
                 self._step = event.name
                 self._update()
                 line(("  > ", "cyan"), (event.title, "dim"))
             case events.ToolReturned() if event.failed:
                 line((f"    {event.text.partition(chr(10))[0]}", "yellow"))
-            case events.Planned():
+            case events.TodosUpdated():
                 for todo in event.todos:
                     line((f"  {todo}", {"done": "dim", "doing": "bold", "todo": ""}[todo.status]))
-            case events.Proposed() | events.Checked():
+            case events.Proposed() | events.ProposalVerdictUpdated():
                 self._is_early = event.verdict.is_provisional
-            case events.Judged() if event.verdict.status == Status.FAILED and self._usage.calls and not self._is_early:
-                line(("  x ", "red"), f"The draft failed: {listed(event.verdict.reasons, 1)}")
-            case events.Answered() if event.answer == WITHDRAWN:
-                self._screen.prose(("The proposal is withdrawn", "bold yellow"), f": {event.words}.")
+            case events.VerdictReached() if (
+                event.verdict.status == Status.FAILED and self._usage.calls and not self._is_early
+            ):
+                line(("  x ", "red"), f"The draft failed: {format_list(event.verdict.reason_texts, 1)}")
+            case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
+                self._screen.prose(("The proposal is withdrawn", "bold yellow"), f": {event.reason}.")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -132,7 +133,7 @@ class LiveView:
                 self._screen.drop_prompt()
             self.__enter__()
 
-    async def ask(self, question: events.Asked) -> events.Answered:
+    async def ask(self, question: events.Asked) -> events.QuestionAnswered:
         with self.paused():
             if question.text != self.shown:
                 self._screen.line()

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Collection
 
-from proofmend.cli.screen import Piece, Screen
+from proofmend.cli.screen import Screen, StyledText
+from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
-from proofmend.tasks.outcome import Outcome
-from proofmend.tasks.proposals.proposal import Proposal
-from proofmend.tasks.turns.turn import Turn
+from proofmend.session_api.results import (
+    BriefHeading,
+    Proposal,
+    TaskResult,
+)
 
 _STATUS_STYLES = {
     Status.PASSING: "bold green",
@@ -19,9 +22,10 @@ _STATUS_STYLES = {
 _DIFF_STYLES = {"+++ ": "bold", "--- ": "bold", "+": "green", "-": "red", "@@": "cyan"}
 
 
-def report_outcome(screen: Screen, outcome: Outcome, turn: Turn, on_screen: Collection[str], resuming: str) -> None:
+def report_outcome(
+    screen: Screen, outcome: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str
+) -> None:
     """`on_screen` are the texts and diffs that the user has just been shown. `resuming` is the command for that."""
-    usage = turn.usage
     if outcome.summary and outcome.summary not in on_screen:
         screen.markdown(outcome.summary)
     if outcome.proposal:
@@ -29,7 +33,10 @@ def report_outcome(screen: Screen, outcome: Outcome, turn: Turn, on_screen: Coll
             show_proposal(screen, outcome.proposal)
     elif outcome.brief and not usage.calls:
         screen.line()
-        _show_brief(screen, outcome.brief if outcome.verdict is None else outcome.brief.partition("\n\n# Source")[0])
+        _show_brief(
+            screen,
+            outcome.brief if outcome.verdict is None else outcome.brief.partition(f"\n\n{BriefHeading.SOURCE}")[0],
+        )
     if outcome.verdict and outcome.has_nothing_to_judge:
         screen.line(("\nnothing to judge", "bold"), f": it changes no code; {outcome.verdict.tests}")
     elif outcome.verdict:
@@ -59,8 +66,8 @@ def show_diff(screen: Screen, diff: str) -> None:
 def _show_brief(screen: Screen, brief: str) -> None:
     for section in re.split(r"\n\n(?=# )", brief):
         title, _, body = section.partition("\n")
-        screen.line((title.removeprefix("# "), "bold red" if title.startswith("# Failing") else "bold"))
-        if title.startswith("# Uncommitted"):
+        screen.line((title.removeprefix("# "), "bold red" if title.startswith(BriefHeading.FAILING) else "bold"))
+        if title.startswith(BriefHeading.CHANGES):
             show_diff(screen, body)
         else:
             for line in body.split("\n"):
@@ -68,7 +75,7 @@ def _show_brief(screen: Screen, brief: str) -> None:
         screen.line()
 
 
-def _brief_line(line: str) -> list[Piece]:
+def _brief_line(line: str) -> list[StyledText]:
     if suspect := re.fullmatch(r"(?!\d+[|>]|at )(\S.*:\d+) (\S+)( \(.*\))", line):
         return [(suspect[1], "cyan"), " ", (suspect[2], "bold"), (suspect[3], "dim")]
     if detail := re.fullmatch(r"  (call|branches|compare): (.*)", line):
@@ -79,9 +86,10 @@ def _brief_line(line: str) -> list[Piece]:
 
 
 def show_verdict(screen: Screen, verdict: Verdict) -> None:
-    label, _, tally = str(verdict).partition(": ")
-    screen.line((label, "bold cyan" if verdict.is_provisional else _STATUS_STYLES[verdict.status]), f": {tally}")
-    for texts, style in ((verdict.reasons, ""), (verdict.notes, "dim")):
+    screen.line(
+        (verdict.label, "bold cyan" if verdict.is_provisional else _STATUS_STYLES[verdict.status]), f": {verdict.tests}"
+    )
+    for texts, style in ((verdict.reason_texts, ""), (verdict.notes, "dim")):
         for text in texts:
             for place, line in enumerate(screen.wrapped(text, 4)):
                 screen.line((("    " if place else "  - ") + line, style))

@@ -12,7 +12,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings
 
-from proofmend.analysis.mentionable import Mentionable
+from proofmend.analysis.mention_completion import Mentionable
 from proofmend.core.errors import SetupError
 
 

@@ -1,68 +1,48 @@
 """The commands `commit` and `pr`."""
 
-import sys
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 
 from proofmend.cli.inputs import root_of
 from proofmend.cli.outcome import show_diff
-from proofmend.cli.screen import Screen, print_json
-from proofmend.cli.terminal import Task, Terminal
-from proofmend.core.errors import SetupError
-from proofmend.core.events import Asked
+from proofmend.cli.screen import print_json
+from proofmend.cli.terminal import Terminal
 from proofmend.core.settings import Settings
-from proofmend.tasks.outcome import Outcome, as_json
-from proofmend.tasks.publish import Published, Wish, commit, pull_request
-from proofmend.tasks.turns.aside import Aside
+from proofmend.session_api.json_output import to_json
+from proofmend.session_api.requests import Commit, OpenPullRequest, Request
+from proofmend.session_api.results import Published, TaskResult
 from proofmend.workspace.diff import unified_diff
 
 
 def run_commit(arguments: Namespace) -> int:
     terminal = terminal_for_git(root_of(arguments.repo), arguments.json)
-    return _publish(terminal, partial(commit, wish=_wish(arguments, arguments.checkpoint)), arguments)
+    return _publish(terminal, _commit_request(arguments, arguments.checkpoint), arguments)
 
 
 def run_pr(arguments: Namespace) -> int:
     terminal = terminal_for_git(root_of(arguments.repo), arguments.json)
-    task = partial(
-        pull_request,
-        wish=_wish(arguments, checkpoint=True),
-        approve=partial(_approve, terminal, arguments.yes),
-        remote=arguments.remote,
-        base=arguments.base,
-        is_draft=arguments.draft,
-    )
-    return _publish(terminal, task, arguments)
+    terminal.confirms_all = arguments.yes
+    commit = _commit_request(arguments, checkpoint=True)
+    return _publish(terminal, OpenPullRequest(commit, arguments.remote, arguments.base, arguments.draft), arguments)
 
 
 def terminal_for_git(root: Path, as_json: bool = False) -> Terminal:
     """It is quiet, since a spinner would draw over git's question for a passphrase."""
-    return Terminal(root, Settings(), quiet=True, as_json=as_json, conversation=Aside())
+    return Terminal(quiet=True, as_json=as_json).open(root, Settings(), is_logged=False)
 
 
-def _wish(arguments: Namespace, checkpoint: bool) -> Wish:
-    return Wish(arguments.id, arguments.branch, checkpoint, arguments.message, arguments.verify, arguments.dry_run)
+def _commit_request(arguments: Namespace, checkpoint: bool) -> Commit:
+    return Commit(arguments.id, arguments.branch, checkpoint, arguments.message, arguments.verify, arguments.dry_run)
 
 
-def _publish(terminal: Terminal, task: Task[Published], arguments: Namespace) -> int:
-    published, screen = terminal.run(task), terminal.screen
+def _publish(terminal: Terminal, request: Request[Published], arguments: Namespace) -> int:
+    published, screen = terminal.run(request), terminal.screen
     if arguments.json:
-        print_json({**as_json(terminal.turn, Outcome(published.accepted.verdict)), **published.as_json()})
+        print_json({**to_json(terminal.session.turn, TaskResult(published.verdict)), **published.to_json()})
     elif arguments.dry_run:
-        screen.line((f"On {published.plan.branch}:\n\n", "dim"), published.message)
-        show_diff(screen, unified_diff(published.plan.draft))
+        screen.line((f"On {published.branch}:\n\n", "dim"), published.message)
+        show_diff(screen, unified_diff(published.draft))
         screen.line(("\nNot committed.", "dim"))
     else:
         screen.prose((str(published), "green"))
     return 0
-
-
-async def _approve(terminal: Terminal, is_given: bool, question: str) -> bool:
-    if is_given:
-        return True
-    if not terminal.has_user:
-        raise SetupError("needs-consent", question, "Nothing was committed or pushed. To approve that, pass --yes.")
-    screen = Screen(sys.stderr)
-    screen.prose(question)
-    return (await screen.choose(Asked("", question, ("Yes", "No")))).answer == "Yes"

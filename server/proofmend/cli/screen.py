@@ -13,16 +13,16 @@ from typing import TextIO, cast
 from rich.console import Console
 from rich.text import Text
 
-from proofmend.cli.streams import Outlet, write
-from proofmend.core.events import Answered, Asked
-from proofmend.core.words import inert
+from proofmend.cli.streams import PipeSafeStream, write
+from proofmend.core.events import Asked, Choice, QuestionAnswered
+from proofmend.core.text import escape_controls
 
-Piece = str | tuple[str, str]
+StyledText = str | tuple[str, str]
 """Text, or text and its style."""
 
 
-def styled(*pieces: Piece) -> Text:
-    return Text.assemble(*(inert(p) if isinstance(p, str) else (inert(p[0]), p[1]) for p in pieces))
+def styled(*pieces: StyledText) -> Text:
+    return Text.assemble(*(escape_controls(p) if isinstance(p, str) else (escape_controls(p[0]), p[1]) for p in pieces))
 
 
 def print_json(record: Mapping[str, object]) -> None:
@@ -35,14 +35,14 @@ class Screen:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
         self.console = Console(
-            file=cast(TextIO, Outlet(stream)), soft_wrap=True, highlight=False, markup=False, emoji=False
+            file=cast(TextIO, PipeSafeStream(stream)), soft_wrap=True, highlight=False, markup=False, emoji=False
         )
         self._is_in_code = False
 
-    def line(self, *pieces: Piece) -> None:
+    def line(self, *pieces: StyledText) -> None:
         self.console.print(styled(*pieces))
 
-    def prose(self, *pieces: Piece) -> None:
+    def prose(self, *pieces: StyledText) -> None:
         """Wrapped between words on a terminal, and left as one line for a pipe."""
         self.console.print(styled(*pieces), soft_wrap=not self.console.is_terminal)
 
@@ -70,7 +70,7 @@ class Screen:
                 )
         self._is_in_code &= goes_on
 
-    async def choose(self, question: Asked) -> Answered:
+    async def choose(self, question: Asked) -> QuestionAnswered:
         """By number, or by a choice's first letter or word. Anything else is an answer in words."""
         choices = question.choices
         letters = [choice[0].lower() for choice in choices]
@@ -85,10 +85,10 @@ class Screen:
         self.prompt(f"{offer}:")
         typed = (await _typed_line()).strip()
         for letter, choice in zip(letters, choices, strict=True):
-            agrees = choice in ("Once", "Approve") and typed.lower() in ("y", "yes")
+            agrees = choice in (Choice.ONCE, Choice.APPROVE) and typed.lower() in ("y", "yes")
             if agrees or typed.lower() in (letter, choice.lower(), *choice.lower().split()[: not letter.isdigit()]):
-                return Answered(question.id, choice)
-        return Answered(question.id, words=typed)
+                return QuestionAnswered(question.id, choice)
+        return QuestionAnswered(question.id, words=typed)
 
     def prompt(self, question: str) -> None:
         _forget_typing()

@@ -21,7 +21,7 @@ def write(stream: IO[AnyStr], data: AnyStr) -> None:
             raise SetupError("cannot-write", f"Could not write the output: {error.strerror}.") from None
 
 
-class Outlet:
+class PipeSafeStream:
     """A stream for rich, which by itself exits with status 1 when a pipe closes."""
 
     def __init__(self, stream: TextIO) -> None:

@@ -1,30 +1,27 @@
-"""Turns at a terminal: showing them, cancelling them, and applying what they propose."""
+"""The terminal as a session's client: it runs requests, shows their events, and cancels them on a signal."""
 
 import asyncio
 import signal
 import sys
-from collections.abc import Callable, Coroutine
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from proofmend.cli.errors import report_error
 from proofmend.cli.live import LiveView
 from proofmend.cli.outcome import report_outcome, show_proposal, show_verdict
 from proofmend.cli.screen import Screen
-from proofmend.core.errors import ProofmendError
-from proofmend.core.events import Answered, Event, Notice, PytestStarted, Stopped
+from proofmend.core.errors import ProofmendError, SetupError
+from proofmend.core.events import Asked, Choice, Event, Notice, Proposed, PytestStarted, QuestionAnswered
+from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.settings import Settings
+from proofmend.core.text import format_list
 from proofmend.core.verdict import Status
-from proofmend.core.words import listed
-from proofmend.tasks.outcome import Outcome
-from proofmend.tasks.proposals.early import Early
-from proofmend.tasks.proposals.proposal import Proposal, apply_as_it_is, apply_on_disk, is_current
-from proofmend.tasks.turns.conversation import Conversation
-from proofmend.tasks.turns.turn import Turn, nobody
+from proofmend.session.session import Session
+from proofmend.session_api.client import Capabilities, Client
+from proofmend.session_api.requests import Accept, Request
+from proofmend.session_api.results import ApplyResult, Proposal, TaskResult
 
 T = TypeVar("T")
-Task = Callable[[Turn], Coroutine[Any, Any, T]]
 YES, NO = ("y", "yes"), ("n", "no")
 
 
@@ -37,122 +34,143 @@ def _ending_signals() -> list[signal.Signals]:
     return numbers
 
 
-class Terminal:
-    def __init__(
-        self,
-        root: Path,
-        given: Settings,
-        quiet: bool,
-        as_json: bool,
-        conversation: Conversation | None = None,
-        shows_remarks: bool = True,
-    ) -> None:
-        self.root = root
-        self.given = given
+class Terminal(Client):
+    """Connects one session at a time to the user's terminal."""
+
+    session: Session
+
+    def __init__(self, quiet: bool, as_json: bool, shows_remarks: bool = True) -> None:
+        self.overrides = Settings()
         self.screen = Screen(sys.stdout)
         self.has_user = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
         self.is_told_to_end = False
-        """By a signal other than Ctrl-C's."""
+        """A signal other than Ctrl-C's has come."""
         self.asks_early = self.has_user and sys.platform != "win32"  # there the loop cannot watch the keyboard
         self.is_chat = False
+        self.confirms_all = False
+        # A pipe is given only the last word.
+        self.capabilities = Capabilities(shows_provisional=sys.stdout.isatty() and not (as_json or quiet))
         self._quiet = quiet
         self._shows_remarks = shows_remarks
-        self._shows_early = sys.stdout.isatty() and not (as_json or quiet)  # a pipe is given only the last word
-        self.next_turn(conversation)
+        self._answers: list[asyncio.Task[None]] = []
 
-    def next_turn(self, conversation: Conversation | None) -> None:
-        self._view = view = LiveView(Screen(sys.stderr), self._quiet)
-        self.turn = Turn(
-            self.root, self.given, self._show, ask=view.ask if self.has_user else nobody, conversation=conversation
-        )
-        self.turn.on_early = self._show_early if self._shows_early else None
-        self._early_diff = ""
+    def open(self, root: Path, overrides: Settings, is_logged: bool = True) -> "Terminal":
+        """Begin a new conversation, and its first turn."""
+        self.session = Session.create(self, root, is_logged)
+        self.overrides = overrides
+        self.begin_turn()
+        return self
 
-    def run(self, task: Task[T]) -> T:
-        """Ctrl-C, and being told to terminate, cancel the turn and wait until its processes are gone."""
-        turn = self.turn
+    def begin_turn(self) -> None:
+        self._view = LiveView(Screen(sys.stderr), self._quiet)
+        self._shown_diff = ""
+        self.session.begin_turn(self.overrides)
 
-        async def interruptibly() -> T:
+    @property
+    def root(self) -> Path:
+        return self.session.conversation.root
+
+    def run(self, request: Request[T]) -> T:
+        """Run a request. Ctrl-C, and being told to terminate, cancel it and wait until its processes are gone."""
+
+        async def run_with_signals() -> T:
             loop = asyncio.get_running_loop()
 
             def cancel(number: int, frame: object) -> None:
                 self.is_told_to_end |= number != signal.SIGINT
-                loop.call_soon_threadsafe(turn.scope.cancel)
+                loop.call_soon_threadsafe(self.session.cancel)
 
             numbers = _ending_signals()
             earlier = [signal.signal(number, cancel) for number in numbers]
             try:
-                return await turn.run(task(turn))
+                return await self.session.run(request)
             finally:
+                while self._answers:
+                    await self._answers.pop()
                 for number, handler in zip(numbers, earlier, strict=True):
                     signal.signal(number, handler)
 
         with self._view:
-            return asyncio.run(interruptibly())
+            return asyncio.run(run_with_signals())
 
-    def report(self, outcome: Outcome) -> None:
+    def on_event(self, event: Event) -> None:
+        if self._shows_remarks or not isinstance(event, Notice | PytestStarted):
+            self._view.show(event)
+        if (
+            isinstance(event, Proposed)
+            and event.verdict.is_provisional
+            and (proposal := self.session.latest_proposal())
+        ):
+            self._show_provisional(proposal)
+
+    async def ask(self, question: Asked) -> QuestionAnswered | None:
+        return await self._view.ask(question) if self.has_user else None
+
+    async def confirm(self, question: str) -> bool:
+        if self.confirms_all:
+            return True
+        if not self.has_user:
+            raise SetupError("needs-consent", question, "Nothing was committed or pushed. To approve that, pass --yes.")
+        screen = Screen(sys.stderr)
+        screen.prose(question)
+        return (await screen.choose(Asked("", question, (Choice.YES, Choice.NO)))).answer == Choice.YES
+
+    def accept(self, proposal: Proposal) -> Proposal:
+        """Apply the proposal. Returns what was applied, which after a merge is a new proposal."""
+        return self.run(Accept(proposal.id)).proposal
+
+    def has_applied(self, result: TaskResult) -> bool:
+        return bool(result.proposal) and self.session.conversation.proposal_status == ProposalStatus.ACCEPTED
+
+    def report(self, result: TaskResult) -> None:
         is_one_screen = sys.stdout.isatty() and sys.stderr.isatty()
-        on_screen = (self._view.shown if is_one_screen else "", self._early_diff)
-        report_outcome(self.screen, outcome, self.turn, on_screen, self._resuming)
-        if self.has_applied(outcome) and outcome.status not in (Status.VERIFIED, None):
+        on_screen = (self._view.shown if is_one_screen else "", self._shown_diff)
+        report_outcome(self.screen, result, self.session.turn.usage, on_screen, self._how_to_resume)
+        if self.has_applied(result) and result.status not in (Status.VERIFIED, None):
             self.screen.prose(("It is applied, and is not verified.", "bold yellow"), self._how_to_undo)
 
     def report_error(self, error: ProofmendError) -> None:
         report_error(error)
-        screen, turn = Screen(sys.stderr), self.turn
+        screen, turn = Screen(sys.stderr), self.session.turn
         if turn.usage.calls:
             screen.line((str(turn.usage), "dim"))
-        if turn.ledger.transcript and isinstance(turn.ledger.ending, Stopped) and turn.has_worked:
-            screen.line((f"The work so far is kept, and {self._resuming} goes on with it.", "dim"))
-
-    def has_applied(self, outcome: Outcome) -> bool:
-        return bool(outcome.proposal) and self.turn.ledger.fate == "accepted"
-
-    def apply(self, proposal: Proposal) -> Proposal:
-        return self.run(lambda turn: apply_on_disk(turn, proposal))
+        if self.session.conversation.was_interrupted and turn.has_worked:
+            screen.line((f"The work so far is kept, and {self._how_to_resume} goes on with it.", "dim"))
 
     def report_applied(self, proposal: Proposal) -> None:
-        self.screen.line((f"Applied to {listed(proposal.draft)}.", "green"), (self._how_to_undo, "dim"))
+        self.screen.line((f"Applied to {format_list(proposal.draft)}.", "green"), (self._how_to_undo, "dim"))
 
     @property
     def _how_to_undo(self) -> str:
         return f" {'/undo' if self.is_chat else '`proofmend undo`'} takes it back."
 
     @property
-    def _resuming(self) -> str:
-        return "/continue" if self.is_chat else f"`proofmend resume {self.turn.conversation.id}`"
+    def _how_to_resume(self) -> str:
+        return "/continue" if self.is_chat else f"`proofmend resume {self.session.conversation.id}`"
 
-    def _show(self, event: Event) -> None:
-        if self._shows_remarks or not isinstance(event, Notice | PytestStarted):
-            self._view.show(event)
+    def _show_provisional(self, proposal: Proposal) -> None:
+        def take_answer(typed: str) -> None:
+            self._answers.append(asyncio.create_task(self._answer_provisional(proposal, typed.lower())))
 
-    def _show_early(self, early: Early) -> None:
-        if (proposal := early.proposal) and proposal.verdict.is_provisional:
-            with self._view.paused():
-                show_proposal(self.screen, proposal)
-                self.screen.line()
-                show_verdict(self.screen, proposal.verdict)
-            self._early_diff = proposal.diff
-            if self.asks_early:
-                self._view.listen(
-                    "Apply it now? [y/n], or wait for the verdict:", partial(self._answer, early, proposal)
-                )
-
-    def _answer(self, early: Early, proposal: Proposal, typed: str) -> None:
         with self._view.paused():
-            if typed.lower() in NO:
-                early.stop()
-                self.turn.emit(Answered(proposal.id, "rejected"))
-                self.screen.line(("Not applied.", "dim"))
-            elif typed.lower() not in YES:
-                self.screen.line(("Waiting for the verdict.", "dim"))
-            elif not is_current(self.turn, proposal):
-                self.screen.line(("Its files have changed, so it can be applied only after the verdict.", "yellow"))
-            else:
-                try:
-                    apply_as_it_is(self.turn, proposal)
-                except ProofmendError as error:
-                    self.screen.prose(("error: ", "bold red"), str(error))
+            show_proposal(self.screen, proposal)
+            self.screen.line()
+            show_verdict(self.screen, proposal.verdict)
+        self._shown_diff = proposal.diff
+        if self.asks_early:
+            self._view.listen("Apply it now? [y/n], or wait for the verdict:", take_answer)
+
+    async def _answer_provisional(self, proposal: Proposal, typed: str) -> None:
+        with self._view.paused():
+            try:
+                if typed in NO:
+                    self.session.reject(proposal.id)
+                    self.screen.line(("Not applied.", "dim"))
+                elif typed not in YES:
+                    self.screen.line(("Waiting for the verdict.", "dim"))
+                elif (await self.session.accept(proposal.id)).result == ApplyResult.STALE:
+                    self.screen.line(("Its files have changed, so it can be applied only after the verdict.", "yellow"))
                 else:
-                    early.take()
                     self.report_applied(proposal)
+            except ProofmendError as error:
+                self.screen.prose(("error: ", "bold red"), str(error))

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from proofmend.cli.inputs import root_of
 from proofmend.cli.screen import Screen, print_json
-from proofmend.core.projects import set_trust
+from proofmend.core.trust import set_trust
 
 
 def run_trust(arguments: Namespace) -> int:

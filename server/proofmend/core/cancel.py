@@ -34,7 +34,7 @@ class CancelScope:
             raise
 
 
-async def to_the_end(work: Awaitable[T]) -> T:
+async def uninterruptible(work: Awaitable[T]) -> T:
     """Await `work`, holding back a cancel until it has ended."""
     future = asyncio.ensure_future(work)
     try:
@@ -44,10 +44,10 @@ async def to_the_end(work: Awaitable[T]) -> T:
         raise
 
 
-async def off_loop(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def run_in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call `function` in a thread.
 
     A thread cannot be stopped, so a cancel waits for it. Otherwise it could still be writing to
     a shadow that the next turn has already leased.
     """
-    return await to_the_end(asyncio.to_thread(function, *args, **kwargs))
+    return await uninterruptible(asyncio.to_thread(function, *args, **kwargs))

@@ -14,8 +14,8 @@ from pydantic.alias_generators import to_camel
 
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice
-from proofmend.core.projects import decisions_for
 from proofmend.core.settings import Settings
+from proofmend.core.trust import load_grants
 
 _HARMLESS = frozenset({"pytest_args", "full", "test_timeout", "regression_budget", "ask", "deny"})
 _LIMITS = frozenset({"max_steps", "max_context", "max_cost", "max_memory", "max_cpu_seconds", "max_processes"})
@@ -36,7 +36,7 @@ class Configuration:
 
     def settings(self, member: str = ".") -> Settings:
         """A later source overrides an earlier one, except that lists add up."""
-        decisions = decisions_for(self.root)
+        decisions = load_grants(self.root)
         settings = _read(user_file(), ())
         for folder in dict.fromkeys((self.root, self.root / member)):
             table = _read(folder / "pyproject.toml", ("tool", "proofmend"))

@@ -30,5 +30,35 @@ class CancelledByUserError(ProofmendError):
         super().__init__("cancelled", "Cancelled.", files)
 
 
+class NewerFormatError(SetupError):
+    """Something stored was written by a later version of Proofmend, so it is left as it is."""
+
+    def __init__(self, what: str) -> None:
+        message = f"{what} was written by a later version of Proofmend."
+        super().__init__("newer-format", message, "Upgrade Proofmend to open it.")
+
+
+class NoProposalError(SetupError):
+    """The proposal that was to be answered is not waiting for an answer."""
+
+    def __init__(self, message: str = "That proposal has been answered, or a newer one has replaced it.") -> None:
+        super().__init__("no-proposal", message)
+
+
+class BusyError(SetupError):
+    """The conversation is locked by a running turn, in this process or another."""
+
+    def __init__(self, conversation: str) -> None:
+        message = f"The conversation {conversation} is in the middle of a turn."
+        super().__init__("busy", message, "Wait for that to end, or cancel it.")
+
+
+class UnknownConversationError(SetupError):
+    """An id names no stored conversation, or more than one."""
+
+    def __init__(self, message: str, next_step: str) -> None:
+        super().__init__("unknown-conversation", message, next_step)
+
+
 def how_to_install(extra: str) -> str:
     return f"Install Proofmend with it: `pip install '.[{extra}]'` in its clone."

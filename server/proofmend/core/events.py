@@ -1,16 +1,20 @@
-"""What a task says while it works. Front ends render these, and a conversation is the log of them.
+"""The events that a task emits while it works. Front ends show them, and a conversation is the log of them.
 
-They are stored under their class and field names, so a field may be added with a default, but never renamed.
+`core/log_format.py` says how each is stored. A field may be added with a default; one that is renamed needs an entry
+there.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from proofmend.core.messages import Message, ToolCall
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Verdict
-from proofmend.core.words import listed
+from proofmend.probe.records import TestId
 
 Mode = Literal["ask", "plan", "edit"]
 
@@ -26,22 +30,26 @@ class Focus:
 
 @dataclass(frozen=True)
 class Started:
+    """The user has made a request, and a task has taken it up."""
+
     task: str
     root: str
     tests: tuple[str, ...] = ()
     text: str = ""
-    """What the user asked for, if they put it in words."""
+    """The request as the model gets it, if it is one in words."""
     mode: Mode = "edit"
     focus: Focus | None = None
     options: Mapping[str, object] = field(default_factory=dict)
-    """The settings that came with the call."""
-    shortcut: str = ""
-    """What they typed, such as `/init`, if `text` is what that stands for."""
+    """The settings that came with the call, under their Python names."""
+    slash_command: str = ""
+    """What the user typed, such as `/init`, if `text` is what that stands for."""
+    own_words: str = ""
+    """The part of `text` in which the user described the change. A ready-made prompt has none."""
 
     @property
     def title(self) -> str:
-        tests = listed(test.partition("::")[2] or test for test in self.tests) or "the failing tests"
-        return self.shortcut or self.text or f"{self.task.removesuffix('-test').capitalize()} {tests}"
+        tests = format_list(TestId(test).name or test for test in self.tests) or "the failing tests"
+        return self.slash_command or self.text or f"{self.task.removesuffix('-test').capitalize()} {tests}"
 
 
 @dataclass(frozen=True)
@@ -51,14 +59,15 @@ class Resumed:
 
 @dataclass(frozen=True)
 class Step:
-    """The task has moved on to this."""
+    """The task has moved on to the step that `text` names."""
 
     text: str
+    is_model_call: bool = False
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the current step has come."""
+    """The current step has done this many of its items."""
 
     done: int
     total: int
@@ -66,19 +75,28 @@ class Progress:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should know, though the task goes on."""
+    """There is something that the user should know, though the task goes on."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class PaidModelChosen:
+    """A model that costs money is about to be called. `text` names it and the cap on its cost. It is not logged."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class PytestStarted:
+    """A pytest session has been started with this command."""
+
     command: str
 
 
 @dataclass(frozen=True)
-class Told:
-    """Text for the model."""
+class ModelInputAdded:
+    """Text has been added to the model's next request, as a message or at the end of the last tool result."""
 
     text: str
     joins_result: bool = False
@@ -86,22 +104,26 @@ class Told:
 
 @dataclass(frozen=True)
 class Streamed:
+    """A piece of the model's reply has arrived. It is not logged, since `Replied` holds the whole."""
+
     text: str
     is_thinking: bool = False
 
 
 @dataclass(frozen=True)
 class Retrying:
-    """What has been streamed of this reply is void."""
+    """The request to the model is sent again, so what has been streamed of its reply is void."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Replied:
+    """The model's reply has ended."""
+
     message: Message
     tokens: int
-    """Of the request and the reply together, as the provider counted them; or 0."""
+    """The size of the request and the reply together, as the provider counted it; or 0."""
     is_whole: bool = True
 
     @property
@@ -114,8 +136,8 @@ class Replied:
 
 
 @dataclass(frozen=True)
-class Spent:
-    """On any call to a model: a reply, one that broke off, or a summary."""
+class UsageRecorded:
+    """A call to a model has cost this much. It may be a reply, one that broke off, or a summary."""
 
     usage: Usage
 
@@ -130,6 +152,8 @@ class Compacted:
 
 @dataclass(frozen=True)
 class ToolCalled:
+    """One of the model's tool calls has been started, or refused."""
+
     id: str
     name: str
     arguments: Mapping[str, object]
@@ -143,9 +167,16 @@ class ToolCalled:
     def details(self) -> str:
         return ToolCall(self.id, self.name, self.arguments).details
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether front ends list this call. They leave out those whose effect has an event of its own."""
+        return self.name not in ("propose", "propose_plan", "send_back", "set_todos", "ask_user")
+
 
 @dataclass(frozen=True)
 class ToolReturned:
+    """A tool call has ended with this text for the model."""
+
     id: str
     text: str
     failed: bool
@@ -162,15 +193,15 @@ class StoredChange:
 
 @dataclass(frozen=True)
 class ShellState:
-    """What one command leaves for the next. A variable that is None has been unset."""
+    """The folder and variables that one shell command leaves for the next. A variable that is None has been unset."""
 
     folder: str = "."
     variables: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Worked:
-    """The draft and the shell are now so. If `call` did it, that holds only once the call has returned."""
+class DraftChanged:
+    """The model's draft or shell state has changed to this. If a `call` did it, it counts once that has returned."""
 
     draft: Mapping[str, StoredChange]
     shell: ShellState
@@ -178,77 +209,108 @@ class Worked:
 
 
 @dataclass(frozen=True)
-class Seen:
-    """What the model knows of the project: by path, a digest of the user's version of the file; and the branch."""
+class FilesRead:
+    """The model has seen these files, each with a digest of the user's version. None means that it is out of date."""
 
     files: Mapping[str, str | None]
     branch: str | None = None
 
 
 @dataclass(frozen=True)
-class Noted:
+class NotesUpdated:
+    """The model's notes, which outlive compaction, are now these."""
+
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Todo:
+    """One item on the model's to-do list."""
+
     text: str
     status: Literal["todo", "doing", "done"] = "todo"
 
     def __str__(self) -> str:
-        return f"[{dict(todo=' ', doing='>', done='x')[self.status]}] {self.text}"  # noqa: C408
+        mark = {"todo": " ", "doing": ">", "done": "x"}[self.status]
+        return f"[{mark}] {self.text}"
 
 
 @dataclass(frozen=True)
-class Planned:
+class TodosUpdated:
+    """The model's to-do list is now this."""
+
     todos: tuple[Todo, ...]
 
 
 @dataclass(frozen=True)
-class Judged:
+class VerdictReached:
+    """A draft has been tested. It may or may not become a proposal."""
+
     verdict: Verdict
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewerFinished:
     """The reviewer has read a draft, which it does once for a request."""
 
     findings: str
-    """Empty unless it sent the draft back."""
+    """This is empty unless it sent the draft back."""
 
 
 @dataclass(frozen=True)
 class Proposed:
+    """A draft is offered to the user. If its verdict is provisional, `ProposalVerdictUpdated` will follow."""
+
     id: str
     summary: str
     diff: str
     verdict: Verdict
     draft: Mapping[str, StoredChange]
     targets: tuple[str, ...]
-    ground: Mapping[str, str | None]
+    input_digests: Mapping[str, str | None]
     """Digests of the files that the verdict rests on most."""
 
 
 @dataclass(frozen=True)
-class Checked:
-    """The run has ended that was still going on when this was proposed."""
+class ProposalVerdictUpdated:
+    """The test run behind a provisional proposal has ended, or was stopped."""
 
     id: str
     verdict: Verdict
-    ground: Mapping[str, str | None]
+    input_digests: Mapping[str, str | None]
 
 
-ONLY_THE_NEAREST = "only the nearest tests have been seen to pass"
+@dataclass(frozen=True)
+class ProposalResolved:
+    """A proposal has a new status. A rejection whose id names no proposal drops the edits of unfinished work."""
+
+    id: str
+    status: ProposalStatus
+    reason: str = ""
+    """Why it was withdrawn, if it was."""
 
 
-def cut_short(verdict: Verdict) -> Verdict:
-    """What stays true of a provisional verdict if its run never ends. Its first reason says how far that has come."""
-    return replace(verdict, reasons=(ONLY_THE_NEAREST, *verdict.reasons[1:]), is_provisional=False)
+@dataclass(frozen=True)
+class PartialAcceptVerified:
+    """The part of a proposal that the user accepted has been tested on its own."""
+
+    id: str
+    verdict: Verdict
+
+
+class Choice(StrEnum):
+    """The answers to Proofmend's own questions. The values are stored, so they never change."""
+
+    YES = "Yes"
+    NO = "No"
+    ONCE = "Once"
+    ALWAYS = "Always in this project"
+    APPROVE = "Approve"
 
 
 @dataclass(frozen=True)
 class Asked:
-    """The turn waits for an answer."""
+    """The turn waits for the user to answer a question."""
 
     id: str
     text: str
@@ -256,47 +318,57 @@ class Asked:
     in_words: str = ""
     """What an answer in the user's own words would be, such as "a reason to refuse". Empty if none is taken."""
     about: str = ""
-    """The same when the same question comes up again after a restart."""
+    """A key by which the same question is recognised when it comes up again after a restart."""
 
-    def fitting(self, given: "Answered | None") -> "Answered":
-        """As much of an answer as this question takes."""
+    def fit_answer(self, given: "QuestionAnswered | None") -> "QuestionAnswered":
+        """Return as much of an answer as this question takes."""
         if given and given.answer in self.choices:
-            return Answered(self.id, given.answer)
-        return Answered(self.id, words=given.words.strip() if given and self.in_words else "")
+            return QuestionAnswered(self.id, given.answer)
+        return QuestionAnswered(self.id, words=given.words.strip() if given and self.in_words else "")
 
 
 @dataclass(frozen=True)
-class Answered:
-    """Of a question: one of its choices, or else words; neither if nobody was there.
-
-    Of a proposal: its fate, and if it is withdrawn, the reason in words.
-    """
+class QuestionAnswered:
+    """The user has answered with one of the question's choices, or in words. Both are empty if nobody was there."""
 
     id: str
     answer: str = ""
     words: str = ""
 
 
-@dataclass(frozen=True)
-class Retested:
-    """The verdict on the part of a proposal that was accepted."""
+class HaltCode(StrEnum):
+    """The kinds of reason why a model's work can be left unfinished. The values are stored, so they never change."""
 
-    id: str
-    verdict: Verdict
+    LIMIT = "limit"
+    STUCK = "stuck"
+    PROVIDER_FAILED = "provider-failed"
+    UNKNOWN = "unknown"
+    """The halt was stored by a version that kept only its text."""
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Why a model's work was left unfinished. Code decides by `code`, and people read `text`."""
+
+    code: HaltCode
+    text: str
 
 
 @dataclass(frozen=True)
 class Finished:
-    """The task has ended, with these last words or for this reason."""
+    """The task has ended without an error."""
 
     summary: str = ""
-    halted: str = ""
-    """Why the model's work was left unfinished, if it was."""
+    halt: Halt | None = None
     verdict: Verdict | None = None
-    """Where there is no proposal to carry it."""
+    """This is set only where there is no proposal to carry it."""
     advice: str = ""
     brief: str = ""
-    """The evidence, where no model has been told it."""
+    """The evidence, if no model has been given it."""
+
+    @property
+    def halted(self) -> str:
+        return self.halt.text if self.halt else ""
 
 
 @dataclass(frozen=True)
@@ -313,29 +385,29 @@ Event = (
     | Step
     | Progress
     | Notice
+    | PaidModelChosen
     | PytestStarted
-    | Told
+    | ModelInputAdded
     | Streamed
     | Retrying
     | Replied
-    | Spent
+    | UsageRecorded
     | Compacted
     | ToolCalled
     | ToolReturned
-    | Worked
-    | Seen
-    | Noted
-    | Planned
-    | Judged
-    | Reviewed
+    | DraftChanged
+    | FilesRead
+    | NotesUpdated
+    | TodosUpdated
+    | VerdictReached
+    | ReviewerFinished
     | Proposed
-    | Checked
+    | ProposalVerdictUpdated
+    | ProposalResolved
+    | PartialAcceptVerified
     | Asked
-    | Answered
-    | Retested
+    | QuestionAnswered
     | Finished
     | Stopped
 )
 Emit = Callable[[Event], None]
-Ask = Callable[[Asked], Awaitable[Answered | None]]
-"""Puts a question to the user. None means that there was nobody to ask."""

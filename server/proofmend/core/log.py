@@ -10,19 +10,14 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import get_args
 
-from pydantic import TypeAdapter
-
-from proofmend.core.errors import SetupError
-from proofmend.core.events import Event
+from proofmend.core.errors import NewerFormatError
+from proofmend.core.events import Asked, Event
 from proofmend.core.folders import state_folder
+from proofmend.core.log_format import EVENT_TYPES, FORMAT, from_record, to_record
 
-FORMAT = 1
-_TYPES = {kind.__name__: kind for kind in get_args(Event)}
 _private = partial(os.open, mode=0o600)
 
 
@@ -49,6 +44,7 @@ class Log:
         self.id = conversation
         self.path = state_folder("conversations") / f"{conversation}.jsonl"
         self._read_to = 0
+        self._question_ids: set[str] = set()
 
     @property
     def folder(self) -> Path:
@@ -59,7 +55,7 @@ class Log:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(self._read_to)
             for line in file:
-                event = self.event_of(line)
+                event = self.parse_line(line)
                 if not (event or line.endswith(b"\n")):
                     return  # it may be being written
                 self._read_to += len(line)
@@ -68,7 +64,8 @@ class Log:
 
     def append(self, event: Event) -> None:
         """To be called with nothing `unread`. Raises `OSError`."""
-        line = json.dumps({"type": type(event).__name__, "time": round(time.time(), 3), **asdict(event)})
+        line = json.dumps({**to_record(event), "time": round(time.time(), 3)})
+        self._note_question(event)
         with open(self.path, "a+b", opener=_private) as file:
             if not (size := file.seek(0, os.SEEK_END)):
                 line = f"{json.dumps({'format': FORMAT})}\n{line}"
@@ -78,8 +75,8 @@ class Log:
             file.flush()
             self._read_to = file.tell()
 
-    def keep(self, data: bytes) -> str:
-        """Returns the name by which `fetch` finds it. Raises `OSError`."""
+    def put_blob(self, data: bytes) -> str:
+        """Returns the name by which `get_blob` finds it. Raises `OSError`."""
         name = str(digest(data))
         if not (file := self.folder / name).exists():
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -88,7 +85,7 @@ class Log:
             staged.replace(file)
         return name
 
-    def fetch(self, name: str) -> bytes | None:
+    def get_blob(self, name: str) -> bytes | None:
         try:
             return zlib.decompress((self.folder / name).read_bytes()) if re.fullmatch("[0-9a-f]+", name) else None
         except (OSError, zlib.error):
@@ -98,17 +95,18 @@ class Log:
         self.path.unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def event_of(self, line: bytes) -> Event | None:
+    def parse_line(self, line: bytes) -> Event | None:
+        """Return the line's event, or None if it is the header or is damaged."""
         try:
             record = json.loads(line)
-            if record.get("format", FORMAT) > FORMAT:
-                message = f"The conversation {self.id} was written by a later version of Proofmend."
-                raise SetupError("newer-format", message, "Upgrade Proofmend to open it.")
-            return _adapter(record["type"]).validate_python(record)
+            if record.get("format", FORMAT) > FORMAT or record["type"] not in EVENT_TYPES:
+                raise NewerFormatError(f"The conversation {self.id}")
+            event = from_record(record, self._question_ids)
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
+        self._note_question(event)
+        return event
 
-
-@cache
-def _adapter(name: str) -> TypeAdapter[Event]:
-    return TypeAdapter(_TYPES[name])
+    def _note_question(self, event: Event) -> None:
+        if isinstance(event, Asked):
+            self._question_ids.add(event.id)

@@ -6,19 +6,19 @@ It leaves code alone, so all such text is set as code.
 
 import re
 
-from proofmend.core.words import inert
+from proofmend.core.text import escape_controls
 
 
 def span(text: str) -> str:
     """On one line."""
-    text = " ".join(inert(text).split())
+    text = " ".join(escape_controls(text).split())
     ticks = "`" * (_longest_run(text) + 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text or ' '}{ticks}"
 
 
 def block(text: str, language: str = "text") -> str:
     fence = "`" * max(3, _longest_run(text) + 1)
-    return "\n".join((fence + language, inert(text).rstrip("\n"), fence))
+    return "\n".join((fence + language, escape_controls(text).rstrip("\n"), fence))
 
 
 def _longest_run(text: str) -> int:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 
 @dataclass(frozen=True)
-class Prose:
+class TextPart:
     text: str
     citations: tuple[Mapping[str, object], ...] = ()
     """Of web pages, as the provider sent them."""
@@ -53,26 +53,28 @@ class ToolResult:
     kind: Literal["result"] = field(default="result", kw_only=True)
 
 
-Part = Prose | Thinking | ToolCall | ToolResult
+Part = TextPart | Thinking | ToolCall | ToolResult
 
 
 @dataclass(frozen=True)
 class Message:
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
-    setting: str = ""
+    context_digest: str = ""
     """Of a reply: a digest of the model, system prompt and tools, outside which its thinking is refused."""
 
     @property
     def text(self) -> str:
         runs = (run for _, run in groupby(self.parts, key=type))
-        texts = ("".join(part.text + part.sources for part in run if isinstance(part, Prose)) for run in runs)
+        texts = ("".join(part.text + part.sources for part in run if isinstance(part, TextPart)) for run in runs)
         return "\n\n".join(filter(None, texts))
 
     @property
-    def thoughtless(self) -> "Message":
+    def without_thinking(self) -> "Message":
         """Without what holds only in its own setting."""
-        parts = (Prose(p.text + p.sources) if isinstance(p, Prose) else p for p in self.parts if p.kind != "thinking")
+        parts = (
+            TextPart(p.text + p.sources) if isinstance(p, TextPart) else p for p in self.parts if p.kind != "thinking"
+        )
         return self if (kept := tuple(parts)) == self.parts else Message(self.role, kept)
 
     @property

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -51,13 +52,13 @@ class Redactor:
     def __init__(self, values: Iterable[str] = ()) -> None:
         # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
         telling = {v for v in values if len(v) >= _SHORTEST and not (v.isalpha() and v.islower() and len(v) < 12)}
-        self._values = sorted(telling, key=len, reverse=True)
+        self.values = sorted(telling, key=len, reverse=True)
 
     def knowing(self, values: Iterable[str]) -> "Redactor":
-        return Redactor({*self._values, *values})
+        return Redactor({*self.values, *values})
 
     def __call__(self, text: str) -> str:
-        for value in self._values:
+        for value in self.values:
             text = text.replace(value, HIDDEN)
             # pytest shortens a long value to its two ends.
             if "..." in text and (value[:_SHORTEST] in text or value[-_SHORTEST:] in text):
@@ -70,8 +71,8 @@ class Redactor:
     def within(self, value: T) -> T:
         """The same data, with every string in it redacted."""
         found: Any = value
-        if type(found) is str:
-            found = self(found)
+        if isinstance(found, str) and not isinstance(found, Enum):
+            found = type(found)(self(found))
         elif isinstance(found, list | tuple):
             found = type(found)(map(self.within, found))
         elif isinstance(found, Mapping):

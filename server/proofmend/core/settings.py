@@ -58,6 +58,7 @@ class Settings(BaseModel):
     allow_folders: tuple[str, ...] = ()
     env_file: str | None = None
     save_on_accept: bool = True
+    debug: bool = False
 
     @property
     def chosen(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proofmend.core.words import count
+from proofmend.core.text import pluralize
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,4 @@ class Usage:
             return "no model calls"
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         cost = f"about ${self.dollars:.3f} (estimated)" if self.estimated else f"${self.dollars:.3f}"
-        return (
-            f"{count(self.calls, 'call')}, {self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out, {cost}"
-        )
+        return f"{pluralize(self.calls, 'call')}, {self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out, {cost}"

@@ -15,15 +15,15 @@ from pygls.lsp.server import LanguageServer
 
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
-from proofmend.core.words import inert
+from proofmend.core.text import escape_controls
 from proofmend.lsp.documents import Documents, path_of
 from proofmend.workspace.paths import find_root
 
 if TYPE_CHECKING:  # only tasks need these, and `initialize` is answered before tasks are loaded
-    from proofmend.core.events import Answered, Asked, Event
+    from proofmend.core.events import Asked, Event, QuestionAnswered
     from proofmend.core.settings import Settings
     from proofmend.core.usage import Usage
-    from proofmend.lsp.protocol import Ended, Offered
+    from proofmend.lsp.protocol import Offered, TurnEnded
 
 SECTION = "proofmend"
 _HIDES_THE_DIFF = ("Neovim",)  # it asks yes or no for each file, and shows only the label
@@ -34,11 +34,11 @@ class Editor:
     def __init__(self, server: LanguageServer) -> None:
         self.server = server
         self.documents = Documents(self._folder_uris)
-        self.is_ours = False
+        self.has_panel = False
         """It has shaken hands, so it is sent events, and shows questions and proposals by itself."""
         self.announced: set[str] = set()
         """The terms of payment that the user has been told of."""
-        self._questions: dict[str, asyncio.Future[Answered]] = {}
+        self._questions: dict[str, asyncio.Future[QuestionAnswered]] = {}
         self._name = ""
         self._options: Mapping[str, object] = {}
         self._pushed: Mapping[str, object] = {}
@@ -77,7 +77,7 @@ class Editor:
         # A section can also hold the client's own settings, or a later version's.
         for name in values.keys() - Settings.names():
             if name != "trace":
-                self.tell(str(Settings.unknown(name)), types.MessageType.Warning)
+                self.show_message(str(Settings.unknown(name)), types.MessageType.Warning)
             del values[name]
         return Settings.parse(values)
 
@@ -108,20 +108,20 @@ class Editor:
         is_elsewhere = path and self.folders and not any(map(path.is_relative_to, self.folders))
         return self.root_of(None if is_elsewhere else path)
 
-    def tell(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
+    def show_message(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self.server.window_show_message(types.ShowMessageParams(kind, plain(text)))
 
-    async def ask(self, question: Asked) -> Answered | None:
-        from proofmend.core.events import Answered
+    async def ask(self, question: Asked) -> QuestionAnswered | None:
+        from proofmend.core.events import QuestionAnswered
 
-        if self.is_ours:
+        if self.has_panel:
             self._questions[question.id] = asyncio.get_running_loop().create_future()
             try:
                 return await self._questions[question.id]
             finally:
                 del self._questions[question.id]
         chosen = await self.choose(question.text, question.choices)
-        return Answered(question.id, chosen) if chosen else None
+        return QuestionAnswered(question.id, chosen) if chosen else None
 
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
         """In the editor's own way of asking, outside any conversation."""
@@ -132,18 +132,21 @@ class Editor:
             return chosen.title if chosen else None
         return None
 
-    def answer(self, given: Answered) -> bool:
+    async def confirm(self, question: str) -> bool:
+        return await self.choose(question, ("Yes", "No")) == "Yes"
+
+    def answer(self, given: QuestionAnswered) -> bool:
         """Returns whether a turn was waiting for it."""
         if (waiting := self._questions.get(given.id)) is None or waiting.done():
             return False
         waiting.set_result(given)
         return True
 
-    def relay(self, conversation: str, event: Event | Offered | Ended, total: Usage) -> None:
+    def relay(self, conversation: str, event: Event | Offered | TurnEnded, total: Usage) -> None:
+        from proofmend.lsp.event_encoding import on_the_wire
         from proofmend.lsp.protocol import EVENT
-        from proofmend.lsp.wire import on_the_wire
 
-        if self.is_ours and (shown := on_the_wire(event, total)):
+        if self.has_panel and (shown := on_the_wire(event, total)):
             self.server.protocol.notify(EVENT, {"conversation": conversation, "event": shown})
 
     async def progress_token(self) -> str | None:
@@ -155,12 +158,12 @@ class Editor:
         return None
 
     def log(self, text: str) -> None:
-        self.server.window_log_message(types.LogMessageParams(types.MessageType.Log, inert(text)))
+        self.server.window_log_message(types.LogMessageParams(types.MessageType.Log, escape_controls(text)))
 
     async def show(self, name: str, text: str) -> Path:
         """Open a text of ours as a document. Returns its file."""
         path = cache_folder("documents") / name
-        path.write_text(inert(text), "utf-8")
+        path.write_text(escape_controls(text), "utf-8")
         await self.open(path)
         return path
 
@@ -169,7 +172,7 @@ class Editor:
         async with if_answered():  # Helix can without saying so
             if (shown := await self.server.window_show_document_async(params)) and shown.success:
                 return
-        self.tell(f"The editor did not open {path}, so open it yourself.")
+        self.show_message(f"The editor did not open {path}, so open it yourself.")
 
 
 @asynccontextmanager
@@ -182,7 +185,7 @@ async def if_answered(seconds: float = _ANSWER_SECONDS) -> AsyncIterator[None]:
 
 def plain(text: str) -> str:
     # VS Code makes a link of `[label](command:...)` in a message, and text from a test could hold one.
-    return inert(text).replace("](", "] (")
+    return escape_controls(text).replace("](", "] (")
 
 
 def _section(options: object) -> Mapping[str, object]:

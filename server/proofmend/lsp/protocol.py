@@ -7,9 +7,9 @@ from pydantic import BaseModel, PositiveInt
 
 from proofmend.core import events
 from proofmend.core.verdict import Verdict
-from proofmend.tasks.turns.history import Entry
+from proofmend.session_api.results import ConversationSummary
 
-VERSION = 1
+VERSION = 2
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
 
@@ -20,12 +20,12 @@ class Handshake(BaseModel):
     protocol: int
 
 
-class Greeting(BaseModel):
+class HandshakeResult(BaseModel):
     protocol: int
     version: str
 
 
-class Send(BaseModel):
+class SendParams(BaseModel):
     conversation: str | None = None
     text: str | None = None
     mode: events.Mode = "edit"
@@ -34,25 +34,25 @@ class Send(BaseModel):
     last: PositiveInt | None = None
 
 
-class Answer(BaseModel):
+class AnswerParams(BaseModel):
     id: str
     answer: str = ""
     words: str = ""
 
 
-class About(BaseModel):
+class ConversationRef(BaseModel):
     conversation: str
 
 
-class Where(BaseModel):
+class ProjectParams(BaseModel):
     uri: str | None = None
 
 
-class Project(BaseModel):
+class ProjectInfo(BaseModel):
     root: str
     model: str | None
     max_cost: float
-    conversations: list[Entry]
+    conversations: list[ConversationSummary]
 
 
 class Replay(BaseModel):
@@ -60,7 +60,7 @@ class Replay(BaseModel):
     state: str
 
 
-class Typed(BaseModel):
+class CompletionParams(BaseModel):
     text: str
     uri: str | None = None
 
@@ -70,16 +70,16 @@ class Completions(BaseModel):
 
 
 @dataclass(frozen=True)
-class Shortcut:
+class SlashCommandItem:
     name: str
     description: str
 
 
-class Shortcuts(BaseModel):
-    shortcuts: list[Shortcut]
+class SlashCommandList(BaseModel):
+    shortcuts: list[SlashCommandItem]
 
 
-class Decision(BaseModel):
+class ReviewParams(BaseModel):
     id: str
     decision: Literal["accept", "reject"] | None = None
     path: str | None = None
@@ -109,14 +109,14 @@ class ReviewState(BaseModel):
 
 
 REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
-    "proofmend/handshake": (Handshake, Greeting),
-    "proofmend/project": (Where, Project),
-    "proofmend/send": (Send, About),
-    "proofmend/answer": (Answer, About),
-    "proofmend/replay": (About, Replay),
-    "proofmend/review": (Decision, ReviewState),
-    "proofmend/complete": (Typed, Completions),
-    "proofmend/shortcuts": (Typed, Shortcuts),
+    "proofmend/handshake": (Handshake, HandshakeResult),
+    "proofmend/project": (ProjectParams, ProjectInfo),
+    "proofmend/send": (SendParams, ConversationRef),
+    "proofmend/answer": (AnswerParams, ConversationRef),
+    "proofmend/replay": (ConversationRef, Replay),
+    "proofmend/review": (ReviewParams, ReviewState),
+    "proofmend/complete": (CompletionParams, Completions),
+    "proofmend/shortcuts": (CompletionParams, SlashCommandList),
 }
 """With the types of their parameters and results."""
 
@@ -129,7 +129,7 @@ class Offered:
 
 
 @dataclass(frozen=True)
-class Ended:
+class TurnEnded:
     """The last event of every turn, however it went. It is not logged."""
 
     outcome: dict[str, object]
@@ -140,6 +140,6 @@ def shown_verdict(verdict: Verdict) -> dict[str, object]:
         "status": verdict.status.value,
         "is_provisional": verdict.is_provisional,
         "tally": str(verdict.tests),
-        "reasons": list(verdict.reasons),
+        "reasons": list(verdict.reason_texts),
         "notes": list(verdict.notes),
     }

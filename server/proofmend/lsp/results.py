@@ -11,14 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proofmend.core.verdict import Tally
-from proofmend.core.words import inert
-from proofmend.probe.records import EVERYTHING, Result, covers, file_of
+from proofmend.core.text import escape_controls
+from proofmend.core.verdict import TestCounts
+from proofmend.probe.records import EVERYTHING, TestResult, covers, file_of
 from proofmend.workspace.text import split_lines
 
 if TYPE_CHECKING:
-    from proofmend.checks.evidence.causes import Cause
-    from proofmend.checks.evidence.suspects import Suspect
+    from proofmend.session_api.results import FailureSummary, SuspectSummary
 
 _CACHE = ".pytest_cache/v/cache"
 _FROM_CACHE = "failed in your last pytest run"
@@ -31,7 +30,7 @@ _LONGEST_CALL = 200
 
 
 @dataclass(frozen=True)
-class Spot:
+class LineAnchor:
     """A line, which is found again by its text after the lines above it have changed."""
 
     path: Path
@@ -44,26 +43,26 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Failing:
+class FailingTest:
     path: Path
     name: str
     """What follows the file in the test's id. Empty when the file could not be collected."""
     message: str
     seen_at: int
-    spots: tuple[Spot, ...] = ()
+    spots: tuple[LineAnchor, ...] = ()
     """Where it failed in its own file, and where the error arose."""
-    suspects: tuple[tuple[Spot, str], ...] = ()
+    suspects: tuple[tuple[LineAnchor, str], ...] = ()
     """Best first, each with its name, why it is suspected, and its values."""
 
 
 class Results:
     def __init__(self) -> None:
-        self._failing: dict[tuple[Path, str], Failing] = {}
+        self._failing: dict[tuple[Path, str], FailingTest] = {}
         self._passed: dict[Path, set[str]] = {}
         self._caches: dict[Path, int] = {}
 
     @property
-    def failing(self) -> list[Failing]:
+    def failing(self) -> list[FailingTest]:
         return list(self._failing.values())
 
     def passes(self, path: Path, name: str) -> bool:
@@ -75,13 +74,13 @@ class Results:
         return bool(passed)
 
     def _forget_failures(self, root: Path, selectors: Sequence[str], keep: Sequence[str] = ()) -> None:
-        def is_among(failing: Failing, tests: Sequence[str]) -> bool:
+        def is_among(failing: FailingTest, tests: Sequence[str]) -> bool:
             return any(_is_under(root, selector, failing) for selector in tests)
 
         self._failing = {key: f for key, f in self._failing.items() if is_among(f, keep) or not is_among(f, selectors)}
 
     def record(
-        self, root: Path, results: Iterable[Result], asked: Sequence[str], text_of: Callable[[Path], str]
+        self, root: Path, results: Iterable[TestResult], asked: Sequence[str], text_of: Callable[[Path], str]
     ) -> None:
         """`asked` are the selectors that were run: what was known of the tests under them is replaced."""
         self._forget_failures(root, asked)
@@ -91,39 +90,39 @@ class Results:
             if name:
                 self._failing.pop((path, ""), None)
             if result.failure:
-                self._failing[path, name] = Failing(
+                self._failing[path, name] = FailingTest(
                     path, name, result.failure.headline, time.time_ns(), _spots(root, result, text_of)
                 )
             elif result.outcome == "passed" and any(covers(s, result.id.partition("[")[0]) for s in asked):
                 self._passed.setdefault(path, set()).add(name.partition("[")[0])
 
-    def note_accepted(self, root: Path, tests: Tally) -> None:
+    def note_accepted(self, root: Path, tests: TestCounts) -> None:
         """Whatever ran with the draft and is not said to have failed has passed."""
         ran = [EVERYTHING] if tests.ran == tests.collected else list(map(file_of, tests.fixed))
         self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before))
-        self.record(root, [Result(test, "passed") for test in tests.fixed], tests.fixed, lambda path: "")
+        self.record(root, [TestResult(test, "passed") for test in tests.fixed], tests.fixed, lambda path: "")
         kinds = {_NOT_FIXED: tests.failing, _BROKEN: tests.broken, _STILL_FAILING: tests.failed_before}
         for message, failed in kinds.items():
             for path, name in (_key(root, test) for test in failed):
-                self._failing.setdefault((path, name), Failing(path, name, message, time.time_ns()))
+                self._failing.setdefault((path, name), FailingTest(path, name, message, time.time_ns()))
 
     def note_undone(self, root: Path) -> None:
         self._failing = {
             key: f for key, f in self._failing.items() if not (f.message == _BROKEN and f.path.is_relative_to(root))
         }
 
-    def note_suspects(self, root: Path, causes: Iterable[Cause], text_of: Callable[[Path], str]) -> None:
+    def note_suspects(self, root: Path, causes: Iterable[FailureSummary], text_of: Callable[[Path], str]) -> None:
         """For failures that have been recorded. The values are those of a cause's first test, so only it has them."""
         lines_of = cache(lambda path: split_lines(text_of(path)))
         for cause in causes:
             spots = [
-                (Spot(root / suspect.file, suspect.line, code.strip()), suspect)
+                (LineAnchor(root / suspect.file, suspect.line, code.strip()), suspect)
                 for suspect in cause.suspects[:_MOST_SUSPECTS]
                 for code in lines_of(root / suspect.file)[suspect.line - 1 : suspect.line]
             ]
             for test in cause.tests:
                 if failing := self._failing.get(key := _key(root, test)):
-                    described = ((spot, _described(suspect, test == cause.test)) for spot, suspect in spots)
+                    described = ((spot, _described(suspect, test == cause.tests[0])) for spot, suspect in spots)
                     self._failing[key] = replace(failing, suspects=tuple(described))
 
     def read_caches(self, folders: Iterable[Path]) -> bool:
@@ -147,7 +146,7 @@ class Results:
             if key in keys or not failing.path.is_relative_to(folder) or failing.seen_at > written_at > 0
         }
         for path, name in sorted(keys):
-            self._failing.setdefault((path, name), Failing(path, name, _FROM_CACHE, written_at))
+            self._failing.setdefault((path, name), FailingTest(path, name, _FROM_CACHE, written_at))
         self._passed = {}
         return True
 
@@ -156,13 +155,13 @@ def _key(root: Path, test: str) -> tuple[Path, str]:
     return root / file_of(test), test.partition("::")[2]
 
 
-def _described(suspect: Suspect, with_values: bool) -> str:
+def _described(suspect: SuspectSummary, with_values: bool) -> str:
     calls = suspect.calls[:_MOST_CALLS] if with_values else ()
     values = "; ".join(call if len(call) <= _LONGEST_CALL else f"{call[:_LONGEST_CALL]}..." for call in calls)
     # The values come before the reasons, since editors cut a long line.
     name, rest = suspect.function, values.removeprefix(suspect.function.rpartition(".")[2])
     subject = f"{name}{rest}" if rest.startswith("(") or not rest else f"{name}: {values}"
-    return inert(f"{subject} ({', '.join(suspect.why[:2])})").replace("\n", " ")
+    return escape_controls(f"{subject} ({', '.join(suspect.why[:2])})").replace("\n", " ")
 
 
 def _written_at(file: Path) -> int:
@@ -172,17 +171,17 @@ def _written_at(file: Path) -> int:
         return 0
 
 
-def _is_under(root: Path, selector: str, failing: Failing) -> bool:
+def _is_under(root: Path, selector: str, failing: FailingTest) -> bool:
     if not failing.path.is_relative_to(root):
         return False
     return covers(selector, f"{failing.path.relative_to(root).as_posix()}::{failing.name}".removesuffix("::"))
 
 
-def _spots(root: Path, result: Result, text_of: Callable[[Path], str]) -> tuple[Spot, ...]:
+def _spots(root: Path, result: TestResult, text_of: Callable[[Path], str]) -> tuple[LineAnchor, ...]:
     frames = [frame for frame in result.failure.frames if frame.in_project] if result.failure else []
     own = [frame for frame in frames if frame.file == file_of(result.id)]
     spots = []
     for frame in (*own[:1], *frames[-1:]):
         for code in split_lines(text_of(root / frame.file))[frame.line - 1 : frame.line]:
-            spots.append(Spot(root / frame.file, frame.line, code.strip()))
+            spots.append(LineAnchor(root / frame.file, frame.line, code.strip()))
     return tuple(dict.fromkeys(spots))

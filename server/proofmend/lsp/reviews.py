@@ -1,6 +1,5 @@
-"""Getting a proposal before the user's eyes, and into their buffers only once they have accepted it."""
+"""Showing proposals to the user in the editor, and passing their decisions to the session."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,290 +9,243 @@ from typing import Self
 
 from lsprotocol import types
 
-from proofmend.core.errors import SetupError
-from proofmend.core.events import Answered
-from proofmend.core.log import digest
+from proofmend.core.errors import BusyError, NoProposalError, SetupError, UnknownConversationError
+from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
-from proofmend.core.words import inert, listed
-from proofmend.lsp.board import Board
-from proofmend.lsp.delivery import deliver
+from proofmend.lsp.apply_edit import is_untouched, unopened_files
+from proofmend.lsp.code_actions import ACCEPT, REJECT, action
+from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import Editor
-from proofmend.lsp.offers import ACCEPT, REJECT, action
+from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import Offered
-from proofmend.lsp.turns import EditorTurn
 from proofmend.probe.records import file_of
-from proofmend.tasks.proposals.early import Early
-from proofmend.tasks.proposals.proposal import (
-    NoProposalError,
-    Proposal,
-    accept_part,
-    check_is_waiting,
-    is_current,
-    reject,
-    up_to_date,
-    waiting_proposal,
-)
-from proofmend.tasks.proposals.undo import undoable
-from proofmend.tasks.testing import run_tests
-from proofmend.tasks.turns.conversation import BusyError
-from proofmend.tasks.turns.history import UnknownConversationError, find_conversation
-from proofmend.tasks.turns.ledger import REPLACED
-from proofmend.workspace.choosing import Choosing
-from proofmend.workspace.draft import Draft
+from proofmend.session_api.requests import AcceptPart, Rebase, RunTests
+from proofmend.session_api.results import ApplyResult, Proposal
+from proofmend.workspace.hunk_selection import HunkSelection
 
 _MOST_OPEN = 20
 
 
 @dataclass
 class Review:
-    work: EditorTurn
+    """A proposal that the user is looking at, and their decisions on its hunks so far."""
+
+    turn: EditorTurn
     proposal: Proposal
     document: Path | None = None
-    early: Early | None = None
-    """While the turn that proposed it goes on."""
-
-    @property
-    def root(self) -> Path:
-        return self.work.turn.root
-
-    @property
-    def conversation(self) -> str:
-        return self.work.turn.conversation.id
+    """The file that shows its diff, in an editor without our panel."""
+    is_being_checked: bool = False
+    """It was shown provisionally, and the turn that proposed it still goes on."""
 
     @cached_property
-    def choosing(self) -> Choosing:
-        return Choosing(self.proposal.draft)
+    def selection(self) -> HunkSelection:
+        return HunkSelection(self.proposal.draft)
 
-    def afresh(self) -> Self:
+    def reset(self) -> Self:
         """Forget the decisions."""
-        self.choosing = Choosing(self.proposal.draft)
+        self.selection = HunkSelection(self.proposal.draft)
         return self
 
 
 def headline(verdict: Verdict, usage: Usage) -> str:
-    return "; ".join([str(verdict), *verdict.reasons[:2], *([str(usage)] if usage.calls else [])])
+    return "; ".join([str(verdict), *verdict.reason_texts[:2], *([str(usage)] if usage.calls else [])])
 
 
 class Reviews:
-    def __init__(self, editor: Editor, board: Board) -> None:
+    """The proposals that are open in the editor. The session decides what becomes of them; this class shows it."""
+
+    def __init__(self, editor: Editor, diagnostics: DiagnosticsPublisher) -> None:
         self._editor = editor
-        self._board = board
+        self._diagnostics = diagnostics
         self._open: dict[str, Review] = {}
         """By conversation, the latest last. Others can still be waiting in their conversations' logs."""
-        self._early: dict[str, Review] = {}
+        self._provisional: dict[str, Review] = {}
         """By conversation, the latest that its running turn has shown, whatever has become of it."""
         self._concluding: set[str] = set()
 
     def actions(self, path: Path) -> list[types.CodeAction]:
-        """On the diff, on the files that it changes, and on the tests that it is for."""
+        """Return the actions to accept and reject, on a proposal's diff, its changed files and its tests."""
         actions = []
         for review in self._open.values():
-            proposal = review.proposal
-            files = (*proposal.draft, *map(file_of, proposal.goal.targets))
-            if path == review.document or path in (review.root / file for file in files):
+            proposal, root = review.proposal, review.turn.root
+            files = (*proposal.draft, *map(file_of, proposal.targets))
+            if path == review.document or path in (root / file for file in files):
                 actions.append(action(f"Accept proposal ({proposal.verdict})", ACCEPT, {"id": proposal.id}))
                 actions.append(action("Reject proposal", REJECT, {"id": proposal.id}))
         return actions
 
     @contextmanager
-    def offering_early(self, work: EditorTurn) -> Iterator[None]:
-        """Around a turn and its offer. Only our own clients can update what they show, or withdraw it."""
-        conversation = work.turn.conversation.id
+    def follow_provisional(self, turn: EditorTurn) -> Iterator[None]:
+        """Open and update the provisional proposals of a task that runs, and is offered, inside this block."""
 
-        def follow(early: Early) -> None:
-            assert early.proposal
-            if (review := self._early.get(conversation)) and review.proposal.id == early.proposal.id:
-                review.proposal = early.proposal
+        def follow() -> None:
+            proposal = turn.session.latest_proposal()
+            assert proposal
+            if (review := self._provisional.get(turn.conversation)) and review.proposal.id == proposal.id:
+                review.proposal = proposal
             else:
-                self._early[conversation] = review = Review(work, early.proposal, early=early)
-                self._keep(review)
-                self._editor.relay(conversation, Offered(review.proposal.id), work.turn.ledger.usage)
+                self._provisional[turn.conversation] = Review(turn, proposal, is_being_checked=True)
+                self._open_in_panel(self._provisional[turn.conversation])
 
-        work.turn.on_early = follow if self._editor.is_ours else None
+        turn.on_proposal = follow
         try:
             yield
         finally:
-            if review := self._early.pop(conversation, None):
-                review.early = None
-                if work.turn.ledger.fate == "accepted":
-                    self._tell_the_rest(review.proposal)
+            if review := self._provisional.pop(turn.conversation, None):
+                review.is_being_checked = False
+                if turn.is_accepted:
+                    self._report_final_verdict(review.proposal.verdict)
 
     def being_checked(self, conversation: str) -> Proposal | None:
-        """The proposal that the conversation's running turn has shown early."""
-        return review.proposal if (review := self._early.get(conversation)) else None
+        """Return the proposal that the conversation's running turn has shown provisionally."""
+        return review.proposal if (review := self._provisional.get(conversation)) else None
 
-    async def offer(self, review: Review) -> tuple[Proposal, bool]:
-        """Returns the proposal as it was in the end, and whether it is now in the editor's text."""
-        editor = self._editor
-        if (shown := self.being_checked(review.conversation)) and shown.id == review.proposal.id:
-            if is_applied := review.work.turn.ledger.fate == "accepted":
-                await self._board.accepted(review.root, shown.verdict.tests)
+    async def offer(self, turn: EditorTurn, proposal: Proposal) -> tuple[Proposal, bool]:
+        """Show a final proposal. Returns it as it was in the end, and whether it is now in the editor's text."""
+        if (shown := self.being_checked(turn.conversation)) and shown.id == proposal.id:
+            if is_applied := turn.is_accepted:
+                await self._diagnostics.accepted(turn.root, shown.verdict.tests)
             return shown, is_applied
-        if not editor.is_ours:  # without a panel there is nowhere to show two, or to merge on accepting
-            for earlier in [other for other in self._open.values() if other.root == review.root]:
-                self._close(earlier)
-                earlier.work.turn.emit(Answered(earlier.proposal.id, REPLACED))
-            review = await self._fresh(review)
-        proposal = review.proposal
-        said = f"Proposal {headline(proposal.verdict, review.work.turn.usage)}."
-        kind = types.MessageType.Info if proposal.verdict.status == Status.VERIFIED else types.MessageType.Warning
-        if editor.previews_edits and not editor.is_ours:
-            editor.tell(f"{said} {proposal.summary}", kind)
-            annotation = types.ChangeAnnotation(inert(str(proposal.verdict)), True, inert(proposal.summary))
-            return proposal, await self._send(review, annotation)
-        self._keep(review)
-        if editor.is_ours:
-            editor.relay(review.conversation, Offered(proposal.id), review.work.turn.ledger.usage)
+        if self._editor.has_panel:
+            self._open_in_panel(Review(turn, proposal))
             return proposal, False
+        return await self._offer_without_panel(Review(turn, proposal))
+
+    async def _offer_without_panel(self, review: Review) -> tuple[Proposal, bool]:
+        """There is nowhere to show two proposals, or to merge on accepting, so both are settled first."""
+        editor, turn = self._editor, review.turn
+        for earlier in [other for other in self._open.values() if other.turn.root == turn.root]:
+            self._close(earlier)
+            earlier.turn.session.replace(earlier.proposal.id)
+        review = await self._rebase(review)
+        proposal = review.proposal
+        said = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}."
+        kind = types.MessageType.Info if proposal.verdict.status == Status.VERIFIED else types.MessageType.Warning
+        if editor.previews_edits:
+            editor.show_message(f"{said} {proposal.summary}", kind)
+            return proposal, await self._accept(review, needs_preview=True)
+        self._keep(review)
         document = await editor.show(f"{proposal.id}.diff", _as_document(review))
-        if self._open.get(review.conversation) is review:
+        if self._open.get(turn.conversation) is review:
             self._keep(replace(review, document=document))
-        editor.tell(f"{said} Choose the code action Accept proposal or Reject proposal.", kind)
+        editor.show_message(f"{said} Choose the code action Accept proposal or Reject proposal.", kind)
         return proposal, False
 
     async def find(self, proposal_id: str | None) -> Review:
-        """The proposal with this id, or with none the latest. It may be from before a restart, or from a terminal."""
-        known = (*self._early.values(), *self._open.values())
+        """Return the review of this proposal, or of the latest. It may be from before a restart, or from a terminal."""
+        known = (*self._provisional.values(), *self._open.values())
         review = next((r for r in reversed(known) if proposal_id in (None, r.proposal.id)), None)
-        review = review or await self._from_the_log(proposal_id or "")
-        if review.conversation in self._concluding:
-            raise BusyError(review.conversation)
-        try:
-            check_is_waiting(review.work.turn, proposal_id or review.proposal.id)
-        except NoProposalError:
+        review = review or await self._load(proposal_id or "")
+        if review.turn.conversation in self._concluding:
+            raise BusyError(review.turn.conversation)
+        if not (waiting := review.turn.session.waiting_proposal()) or waiting.id != (proposal_id or review.proposal.id):
             self._close(review)
-            raise
+            raise NoProposalError
         self._keep(review)
         return review
 
     async def conclude(self, review: Review) -> tuple[Proposal, bool]:
-        """Once every piece is decided. If this fails the proposal is still waiting, and can be gone through again."""
+        """Act on a review whose hunks are all decided. If that fails, the proposal is still waiting."""
         self._close(review)
-        self._concluding.add(review.conversation)
+        self._concluding.add(review.turn.conversation)
         try:
             return await self._conclude(review)
         finally:
-            self._concluding.discard(review.conversation)
+            self._concluding.discard(review.turn.conversation)
 
     async def _conclude(self, review: Review) -> tuple[Proposal, bool]:
-        choosing, work = review.choosing, review.work
-        if early := review.early:
-            check_is_waiting(work.turn, review.proposal.id)
-            if choosing.accepted and not choosing.rejected and is_current(work.turn, review.proposal):
-                return await self._accept_early(review, early)
-            early.stop()
-        else:
-            work.turn.conversation.check_is_idle()
-        if not choosing.accepted:
-            work.turn.emit(Answered(review.proposal.id, "rejected"))
+        selection, turn = review.selection, review.turn
+        if not selection.accepted:
+            turn.session.reject(review.proposal.id)
             return review.proposal, False
-        if not choosing.rejected:
-            review = await self._fresh(review)
-            return review.proposal, await self._send(review, None)
+        if selection.rejected:
+            turn.session.stop_checking()
+            taken = await turn.run("Testing what was accepted", AcceptPart(review.proposal.id, selection.chosen))
+            results = taken.run.results if taken.run else ()
+            await self._diagnostics.record(turn.root, results, [result.id for result in results])
+            return taken.proposal, True
+        rebased = await self._rebase(review)
+        was_being_checked = rebased.is_being_checked  # that run goes on, since it tests just what the user will have
+        is_applied = await self._accept(rebased)
+        if is_applied and was_being_checked and not rebased.is_being_checked:  # the turn has ended meanwhile
+            self._report_final_verdict(rebased.proposal.verdict)
+        return rebased.proposal, is_applied
 
-        async def apply(part: Draft) -> None:
-            if await deliver(self._editor, work.turn, part, "Proofmend, part of a proposal") != "arrived":
-                raise SetupError("not-applied", "The editor did not take the edit.", "Look at the proposal again.")
+    async def _rebase(self, review: Review) -> Review:
+        """Merge the proposal with the user's latest edits, and test it again, if they touch its files."""
+        session = review.turn.session
+        while await session.needs_rebase(review.proposal.id):
+            session.stop_checking()
+            review = Review(review.turn, await review.turn.run("Testing the merge", Rebase(review.proposal.id)))
+        return review
 
-        taken, run = await work.run(
-            "Testing what was accepted", accept_part(work.turn, review.proposal, choosing.chosen, apply)
-        )
-        await self._board.record(review.root, run.results.values(), list(run.results))
-        return taken, True
+    async def _accept(self, review: Review, needs_preview: bool = False) -> bool:
+        """Have the session apply the whole proposal, and tell the user of anything but plain success."""
+        editor, turn, draft = self._editor, review.turn, review.proposal.draft
+        try:
+            result = (await turn.session.accept(review.proposal.id, needs_preview)).result
+        except SetupError:
+            self._keep(review.reset())
+            raise
+        # While it was being saved, the user may have undone it, or the rest of the suite may have run.
+        if result == ApplyResult.APPLIED and not is_untouched(editor, turn.root, draft):
+            await self._diagnostics.accepted(turn.root, review.proposal.verdict.tests)
+        elif result == ApplyResult.UNCONFIRMED:
+            files = format_list(unopened_files(editor, turn.root, draft))
+            editor.show_message(f"Save {files} for the tests to see the change.")
+        elif result == ApplyResult.ALTERED:
+            await self._test_altered_text(review)
+        elif result == ApplyResult.STALE:
+            self._keep(review.reset())
+            editor.show_message(
+                "The files changed during the preview. The code action Accept proposal merges it and tests it again."
+            )
+        return result == ApplyResult.APPLIED
 
-    async def _accept_early(self, review: Review, early: Early) -> tuple[Proposal, bool]:
-        """The run goes on, since it is testing just what the user now has."""
-        early.take()
-        is_applied = await self._send(review, None)
-        if is_applied and not review.early:  # the turn has ended meanwhile
-            self._tell_the_rest(review.proposal)
-        return review.proposal, is_applied
+    async def _test_altered_text(self, review: Review) -> None:
+        files = tuple(dict.fromkeys(map(file_of, review.proposal.targets)))
+        run = (await review.turn.run("Testing what was accepted", RunTests(files, is_follow_up=True))).baseline
+        assert run
+        await self._diagnostics.record(review.turn.root, run.results, files)
+        where = format_list(files) or "the project"
+        text = f"The text is not what was tested, so the verdict does not hold for it. In {where}: {run.headline}."
+        self._editor.show_message(text, types.MessageType.Warning)
 
-    def _tell_the_rest(self, proposal: Proposal) -> None:
-        verdict = proposal.verdict
+    def _report_final_verdict(self, verdict: Verdict) -> None:
         if verdict.status == Status.VERIFIED:
-            self._editor.tell(f"What you accepted is {verdict}.")
+            self._editor.show_message(f"What you accepted is {verdict}.")
         else:
             how = "has failed" if verdict.status == Status.FAILED else "is not verified"
-            text = f"What you accepted {how}, and can be undone: {'; '.join(verdict.reasons[:2])} ({verdict})."
-            self._editor.tell(text, types.MessageType.Warning)
+            text = f"What you accepted {how}, and can be undone: {'; '.join(verdict.reason_texts[:2])} ({verdict})."
+            self._editor.show_message(text, types.MessageType.Warning)
+
+    def _open_in_panel(self, review: Review) -> None:
+        self._keep(review)
+        conversation = review.turn.session.conversation
+        self._editor.relay(conversation.id, Offered(review.proposal.id), conversation.usage)
 
     def _keep(self, review: Review) -> None:
         self._close(review)
-        self._open = dict([*self._open.items(), (review.conversation, review)][-_MOST_OPEN:])
+        self._open = dict([*self._open.items(), (review.turn.conversation, review)][-_MOST_OPEN:])
 
     def _close(self, review: Review) -> None:
-        self._open.pop(review.conversation, None)
+        self._open.pop(review.turn.conversation, None)
 
-    async def _from_the_log(self, proposal_id: str) -> Review:
+    async def _load(self, proposal_id: str) -> Review:
         with suppress(UnknownConversationError):
-            conversation = await asyncio.to_thread(find_conversation, proposal_id)
-            work = await EditorTurn.at(self._editor, conversation.root, conversation)
-            if proposal := waiting_proposal(work.turn):
-                return Review(work, proposal)
+            turn = await EditorTurn.reopen(self._editor, proposal_id)
+            if proposal := turn.session.waiting_proposal():
+                return Review(turn, proposal)
         raise NoProposalError
-
-    async def _fresh(self, review: Review) -> Review:
-        """Nothing may be awaited between this and sending the edit: Neovim would apply a stale one."""
-        turn = review.work.turn
-        while not is_current(turn, review.proposal):
-            merged = await review.work.run("Testing the merge", up_to_date(turn, review.proposal))
-            review = replace(review, proposal=merged, early=None)
-        return review
-
-    async def _send(self, review: Review, annotation: types.ChangeAnnotation | None) -> bool:
-        proposal, turn = review.proposal, review.work.turn
-        try:
-            fate = await deliver(self._editor, turn, proposal.draft, f"Proofmend, {proposal.verdict}", annotation)
-        except SetupError:
-            self._keep(review.afresh())
-            raise
-        before = {path: digest(change.base) for path, change in proposal.draft.items()}
-        if fate == "arrived":
-            with undoable(review.root, proposal.id, proposal.draft):
-                turn.emit(Answered(proposal.id, "accepted"))
-            # While it was being saved, the user may have undone it, or the rest of the suite may have run.
-            if not turn.sees(before):
-                await self._board.accepted(review.root, review.proposal.verdict.tests)
-        elif turn.sees(before):
-            self._nothing_seen(review, is_claimed=fate == "claimed")
-        elif fate == "claimed":
-            await self._test_what_was_accepted(review)
-        else:
-            self._keep(review.afresh())
-            self._editor.tell(
-                "The files changed during the preview. The code action Accept proposal merges it and tests it again."
-            )
-        return fate == "arrived"
-
-    def _nothing_seen(self, review: Review, is_claimed: bool) -> None:
-        unopened = [path for path in review.proposal.draft if not self._editor.documents.get(review.root / path)]
-        if self._editor.is_ours:  # there the user has said yes, so this is no refusal
-            review.afresh()
-            raise SetupError("not-applied", "The editor did not take the edit.", "Check that the files are writable.")
-        if is_claimed and unopened:  # an editor may change a buffer that it never tells us of
-            review.work.turn.emit(Answered(review.proposal.id, "sent"))
-            self._editor.tell(f"Save {listed(unopened)} for the tests to see the change.")
-        else:
-            reject(review.work.turn, review.proposal)
-
-    async def _test_what_was_accepted(self, review: Review) -> None:
-        turn = review.work.turn
-        with undoable(review.root, review.proposal.id, review.proposal.draft):
-            turn.emit(Answered(review.proposal.id, "partly accepted"))
-        files = list(dict.fromkeys(map(file_of, review.proposal.goal.targets)))
-        run = await review.work.run("Testing what was accepted", run_tests(turn, files))
-        await self._board.record(review.root, run.results.values(), files)
-        where = listed(files) or "the project"
-        text = f"The text is not what was tested, so the verdict does not hold for it. In {where}: {run.summary}."
-        self._editor.tell(text, types.MessageType.Warning)
 
 
 def _as_document(review: Review) -> str:
-    proposal = review.proposal
-    lines = [str(proposal.verdict), *(f"- {said}" for said in (*proposal.verdict.reasons, *proposal.verdict.notes))]
-    lines += ["", proposal.summary, str(review.work.turn.usage), ""]
-    lines.append(f"Nothing has changed yet. In {listed(proposal.draft)} or the test's file, choose the code action")
+    proposal, verdict = review.proposal, review.proposal.verdict
+    lines = [str(verdict), *(f"- {said}" for said in (*verdict.reason_texts, *verdict.notes))]
+    lines += ["", proposal.summary, str(review.turn.session.turn.usage), ""]
+    lines.append(
+        f"Nothing has changed yet. In {format_list(proposal.draft)} or the test's file, choose the code action"
+    )
     lines.append("Accept proposal or Reject proposal.")
     return "".join(f"# {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n")) + "\n" + proposal.diff

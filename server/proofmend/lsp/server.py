@@ -18,14 +18,14 @@ from pygls.io_ import run_async
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import default_converter, lsp_method
 
-from proofmend.analysis.tests import is_test_code
+from proofmend.analysis.discovery import is_test_code
 from proofmend.lsp import assists
-from proofmend.lsp.board import Board
+from proofmend.lsp.code_actions import COMMANDS
+from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
+from proofmend.lsp.gc_tuning import tidy_between_tasks, tune_interpreter
 from proofmend.lsp.lifecycle import AnsweringProtocol, outlives
-from proofmend.lsp.offers import COMMANDS
 from proofmend.lsp.stdio import Reader, Writer, take_stdio
-from proofmend.lsp.upkeep import tidy_between_tasks, tune_interpreter
 
 if TYPE_CHECKING:
     from proofmend.lsp.services import Services
@@ -50,17 +50,17 @@ class _Protocol(AnsweringProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
         self._server.editor.documents.opened(params.text_document)
-        self._server.board.opened()
+        self._server.diagnostics.opened()
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         self._server.editor.documents.changed(params)
-        self._server.board.edited()
+        self._server.diagnostics.edited()
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
         self._server.editor.documents.closed(params.text_document.uri)
-        self._server.board.closed()
+        self._server.diagnostics.closed()
 
     @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
     async def lsp_workspace__execute_command(self, params: types.ExecuteCommandParams) -> object:  # type: ignore[override]
@@ -80,9 +80,9 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("proofmend", version("proofmend"), protocol_cls=_Protocol, converter_factory=_converter)
         self.editor = Editor(self)
-        self.board = Board(self.editor)
+        self.diagnostics = DiagnosticsPublisher(self.editor)
         self.loaded: Services | None = None
-        self.stirred = asyncio.Event()
+        self.activity = asyncio.Event()
         self.background: list[asyncio.Future[Any]] = []
         self._reading: asyncio.Task[None] | None = None
         self._status = 0
@@ -97,7 +97,7 @@ class Server(LanguageServer):
 
     async def services(self) -> "Services":
         services = self.loaded or await asyncio.shield(self._loading)
-        self.stirred.set()
+        self.activity.set()
         return services
 
     @cached_property
@@ -108,7 +108,7 @@ class Server(LanguageServer):
             return Services
 
         async def load() -> "Services":
-            self.loaded = (await asyncio.to_thread(imported))(self.editor, self.board)
+            self.loaded = (await asyncio.to_thread(imported))(self.editor, self.diagnostics)
             return self.loaded
 
         return asyncio.create_task(load())
@@ -140,8 +140,8 @@ def _initialize(ls: Server, params: types.InitializeParams) -> None:
 
 
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
-    tidying = tidy_between_tasks(lambda: bool(ls.loaded and any(ls.loaded.calls)), ls.stirred)
-    ls.background += map(asyncio.ensure_future, (ls.board.keep_current(), tidying, _load_and_watch(ls)))
+    tidying = tidy_between_tasks(lambda: bool(ls.loaded and any(ls.loaded.calls)), ls.activity)
+    ls.background += map(asyncio.ensure_future, (ls.diagnostics.keep_current(), tidying, _load_and_watch(ls)))
 
 
 async def _load_and_watch(ls: Server) -> None:
@@ -157,14 +157,14 @@ def _configured(ls: Server, params: types.DidChangeConfigurationParams) -> None:
 async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     if not (path := ls.editor.documents.path_of(params.text_document.uri)):
         return []
-    offers = await ls.board.offers(path)
+    offers = await ls.diagnostics.offers(path)
     actions = (ls.loaded.commands.actions(path) if ls.loaded else []) + offers.actions(params.range)
     if path.suffix in (".py", ".pyi"):
         actions += assists.on_diagnostics(params)
         # These apply nearly everywhere, so they come when asked for, and light no bulb.
         if params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
             is_test = is_test_code(path.relative_to(offers.root).as_posix())
-            on_code = partial(assists.on_code, params, ls.editor.documents.text(path), is_test, ls.editor.is_ours)
+            on_code = partial(assists.on_code, params, ls.editor.documents.text(path), is_test, ls.editor.has_panel)
             actions += on_code() if is_test else await asyncio.to_thread(on_code)  # it parses only other code
     only = params.context.only
     return actions if not only or types.CodeActionKind.Empty in only else [a for a in actions if a.kind in only]
@@ -172,7 +172,7 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[type
 
 async def _code_lenses(ls: Server, params: types.CodeLensParams) -> _Json:
     path = ls.editor.documents.path_of(params.text_document.uri)
-    return _Json((await ls.board.offers(path)).lenses if path else [])
+    return _Json((await ls.diagnostics.offers(path)).lenses if path else [])
 
 
 async def _custom(ls: Server, method: str, params: object) -> object:

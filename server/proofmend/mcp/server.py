@@ -20,9 +20,9 @@ from pydantic import ValidationError
 from proofmend.core import events
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
-from proofmend.core.words import inert
-from proofmend.mcp.answers import as_record, as_text
-from proofmend.mcp.tools import Job, Tests, Tool, Tools
+from proofmend.core.text import escape_controls
+from proofmend.mcp.results import as_record, as_text
+from proofmend.mcp.tools import ExplainArgs, ServerTool, ToolInvocation, Tools
 
 _INSTRUCTIONS = (
     "For failing pytest tests: call explain (or fix) before you edit, and verify after. Tests run in a sandboxed copy "
@@ -35,7 +35,7 @@ _HEARTBEAT_SECONDS = 10
 Context = ServerRequestContext[Any]
 
 
-class _Progress:
+class _ProgressReporter:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._step = self._message = "Starting"
@@ -60,25 +60,25 @@ class _Progress:
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._news.wait()
             self._news.clear()
-            await self._context.session.report_progress(number, message=inert(self._message))
+            await self._context.session.report_progress(number, message=escape_controls(self._message))
             await asyncio.sleep(_PROGRESS_SECONDS)
 
 
 class Frontend:
     def __init__(self, root: Path, given: Settings) -> None:
         self._tools = Tools(root, given)
-        self._running: dict[asyncio.Task[None], Job] = {}
+        self._running: dict[asyncio.Task[None], ToolInvocation] = {}
         self.server: Server[Any] = Server(
             "proofmend",
             version=version("proofmend"),
-            instructions=_INSTRUCTIONS.format(root=inert(str(root))),
+            instructions=_INSTRUCTIONS.format(root=escape_controls(str(root))),
             on_list_tools=self._list,
             on_call_tool=self._call,
         )
 
     async def cancel_all(self) -> None:
         for job in self._running.values():
-            job.turn.scope.cancel()
+            job.session.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
     async def _list(self, context: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
@@ -92,11 +92,11 @@ class Frontend:
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         if not (tool := self._tools.by_name.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name}.")
-        job, error, progress = None, None, _Progress(context)
+        job, error, progress = None, None, _ProgressReporter(context)
         try:
             arguments = _parsed(tool, params.arguments or {})
             job = self._tools.job(arguments, progress.show)
-            await self._perform(job, asyncio.create_task(job.turn.run(tool.work(job, arguments))), progress)
+            await self._perform(job, asyncio.create_task(_run(tool, job, arguments)), progress)
         except ProofmendError as caught:
             error = caught
         return types.CallToolResult(
@@ -105,20 +105,29 @@ class Frontend:
             is_error=error is not None,
         )
 
-    async def _perform(self, job: Job, work: asyncio.Task[None], progress: _Progress) -> None:
+    async def _perform(self, job: ToolInvocation, work: asyncio.Task[None], progress: _ProgressReporter) -> None:
         """The SDK cancels again at every await, which would cut short the ending of the turn's processes."""
         self._running[work], reporting = job, asyncio.create_task(progress.keep_reporting())
         try:
             await asyncio.shield(work)
         finally:
             reporting.cancel()
-            job.turn.scope.cancel()
+            job.session.cancel()
             with anyio.CancelScope(shield=True):
                 await asyncio.gather(work, reporting, return_exceptions=True)
             del self._running[work]
 
 
-def _schema(tool: Tool) -> dict[str, Any]:
+async def _run(tool: ServerTool, job: ToolInvocation, arguments: ExplainArgs) -> None:
+    try:
+        await tool.work(job, arguments)
+    except ProofmendError:
+        raise
+    except Exception as error:  # the comparison with earlier files is made outside the session
+        raise ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).") from error
+
+
+def _schema(tool: ServerTool) -> dict[str, Any]:
     fields = tool.arguments.model_json_schema()["properties"]
     properties = {
         name: {key: value for key, value in field.items() if key != "title"} for name, field in fields.items()
@@ -126,7 +135,7 @@ def _schema(tool: Tool) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _parsed(tool: Tool, arguments: dict[str, Any]) -> Tests:
+def _parsed(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
     try:
         return tool.arguments.model_validate({name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:

@@ -11,15 +11,23 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
-from proofmend.core.messages import Part, Prose, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
+from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
-from proofmend.core.words import encodable
 from proofmend.model.anthropic_hosts import DIRECT, HOSTS
 from proofmend.model.anthropic_search import heard, offer_search, searches_in, without_lapsed_searches
-from proofmend.model.http_errors import Service
+from proofmend.model.http_errors import ErrorClassifier
 from proofmend.model.prices import listed_window, priced
-from proofmend.model.protocol import DeclinedError, Listen, MalformedError, PassingError, Piece, Prompt, Reply
+from proofmend.model.protocol import (
+    MalformedError,
+    ModelRequest,
+    RefusalError,
+    Reply,
+    RetryableError,
+    StreamCallback,
+    StreamEvent,
+)
 
 if TYPE_CHECKING:  # the SDK takes two seconds to import, so that happens in a thread while the tests run
     import anthropic
@@ -76,7 +84,7 @@ class Anthropic:
         if self._client:
             await self._client.close()
 
-    async def reply(self, prompt: Prompt, listen: Listen) -> Reply:
+    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply:
         await self.ready()
         assert self._client
         stream, self.wasted = None, Usage()
@@ -94,7 +102,7 @@ class Anthropic:
                 raise self._explained(error, self._client, has_begun=stream is not None) from None
             raise
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
+    def _request(self, prompt: ModelRequest) -> dict[str, Any]:
         messages = [
             {"role": message.role, "content": [_block(p) for p in message.parts if p.kind != "prose" or p.text.strip()]}
             for message in without_lapsed_searches(prompt.messages)
@@ -125,9 +133,9 @@ class Anthropic:
         reply = Reply(parts, self._usage(message), searches=searches_in(message))
         match message.stop_reason:
             case None:
-                raise PassingError("The model's reply broke off.")
+                raise RetryableError("The model's reply broke off.")
             case "refusal":
-                raise DeclinedError(self.name)
+                raise RefusalError(self.name)
             case "end_turn" | "tool_use" | "stop_sequence":
                 return reply
             case "pause_turn" if all(part.kind != "call" for part in parts):  # a call would need its result first
@@ -160,13 +168,13 @@ class Anthropic:
                 return error
             case anthropic.APIStatusError() if limit := _OUTPUT_LIMIT.search(error.message):
                 self.most_output = int(limit[1])
-                return PassingError(f"{self.name} writes at most {self.most_output:,} tokens at a time.", 0)
+                return RetryableError(f"{self.name} writes at most {self.most_output:,} tokens at a time.", 0)
             case anthropic.APIStatusError():
                 keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
-                service = Service(self.name, host, self._host.key_advice, self._provider.address_variable, keys)
+                service = ErrorClassifier(self.name, host, self._host.key_advice, self._provider.address_variable, keys)
                 return service.error(error.status_code, error.body, error.response.headers)
             case anthropic.APIConnectionError() | httpx2.TransportError():
-                return PassingError(f"The connection to {host} failed: {str(error).rstrip('.')}.")
+                return RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.")
             case AssertionError() | AttributeError() | LookupError() | RuntimeError() | ValueError() if has_begun:
                 return MalformedError()  # empty, out of order, short of a field, or broken JSON
             case _ if isinstance(error, anthropic.CredentialsError) or (self._host is not DIRECT and not has_begun):
@@ -179,13 +187,13 @@ class Anthropic:
         return error
 
 
-async def _relay(stream: AsyncMessageStream[Any], listen: Listen) -> bool:
+async def _relay(stream: AsyncMessageStream[Any], listen: StreamCallback) -> bool:
     """Returns whether a call was cut short. Such a one is closed like any other, and the SDK completes its JSON."""
     arguments, has_half_a_call = "", False
     async for event in stream:
-        piece: Piece = None
+        piece: StreamEvent = None
         if event.type == "text":
-            piece = Prose(event.text)
+            piece = TextPart(event.text)
         elif event.type == "thinking":
             piece = Thinking(event.thinking)
         elif event.type == "content_block_start":
@@ -206,7 +214,7 @@ async def _relay(stream: AsyncMessageStream[Any], listen: Listen) -> bool:
 
 def _part(block: anthropic.types.ContentBlock) -> Part:
     if block.type == "text":
-        return Prose(block.text, tuple(citation.to_dict() for citation in block.citations or ()))
+        return TextPart(block.text, tuple(citation.to_dict() for citation in block.citations or ()))
     if block.type == "tool_use":
         return ToolCall(block.id, block.name, block.input if isinstance(block.input, dict) else {})
     return Thinking(block.thinking if block.type == "thinking" else "", block.to_dict())
@@ -214,7 +222,7 @@ def _part(block: anthropic.types.ContentBlock) -> Part:
 
 def _block(part: Part) -> dict[str, object]:
     match part:
-        case Prose():
+        case TextPart():
             cited = {"citations": list(part.citations)} if part.citations else {}
             return {"type": "text", "text": encodable(part.text), **cited}
         case ToolCall():

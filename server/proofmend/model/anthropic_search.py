@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from proofmend.core.messages import Message, Part, Prose, Thinking, ToolResult
+from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolResult
 from proofmend.model.anthropic_hosts import DIRECT, Host
-from proofmend.model.protocol import WEB_SEARCH, Piece, Search
+from proofmend.model.protocol import WEB_SEARCH, Search, StreamEvent
 
 if TYPE_CHECKING:
     import anthropic
@@ -33,7 +33,7 @@ def searches_in(message: anthropic.types.Message) -> int:
     return sum(block.type == "web_search_tool_result" and isinstance(block.content, list) for block in message.content)
 
 
-def heard(block: anthropic.types.ContentBlock) -> Piece:
+def heard(block: anthropic.types.ContentBlock) -> StreamEvent:
     """What there is to show of a block that has just ended."""
     if block.type == "server_tool_use":
         return Search(block.id, str(block.input.get("query", "")))
@@ -43,7 +43,7 @@ def heard(block: anthropic.types.ContentBlock) -> Piece:
         pages = "\n".join(f"{page.title}: {page.url}" for page in block.content)
         return ToolResult(block.tool_use_id, pages or "Nothing was found.")
     if block.type == "text" and block.citations:
-        return Prose(Prose("", tuple(citation.to_dict() for citation in block.citations)).sources)
+        return TextPart(TextPart("", tuple(citation.to_dict() for citation in block.citations)).sources)
     return None
 
 

@@ -7,8 +7,8 @@ from email.utils import parsedate_to_datetime
 from time import time
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
-from proofmend.core.words import cut
-from proofmend.model.protocol import OverflowedError, PassingError
+from proofmend.core.text import truncate_middle
+from proofmend.model.protocol import ContextOverflowError, RetryableError
 
 _PASSING_STATUSES = (200, 408, 409, 429)  # an error event in a stream comes with its status of 200
 _OVERFLOW = re.compile(
@@ -19,7 +19,7 @@ _NO_CREDIT = re.compile(r"(?i)credit balance|current quota|spend_limit_reached")
 
 
 @dataclass(frozen=True)
-class Service:
+class ErrorClassifier:
     model: str
     host: str
     key_advice: str
@@ -30,17 +30,17 @@ class Service:
         said = _message(body)
         for secret in filter(None, self.secrets):
             said = said.replace(secret, "[the key]")
-        said = cut(" ".join(said.split()), 300).rstrip(".") or f"status {status}"
+        said = truncate_middle(" ".join(said.split()), 300).rstrip(".") or f"status {status}"
         if status in (401, 403):
             return SetupError("rejected-key", f"The provider rejected the key ({said}).", self.key_advice)
         if status == 404:
             message = f"{self.host} does not know the model {self.model} ({said})."
             return SetupError("bad-model", message, f"Check --model and {self.address_variable}.")
         if status == 413 or _OVERFLOW.search(said) or "context_length_exceeded" in str(body):
-            return OverflowedError(said)
+            return ContextOverflowError(said)
         is_final = headers.get("x-should-retry") == "false" or _NO_CREDIT.search(str(body))
         if (status in _PASSING_STATUSES or status >= 500) and not is_final:
-            return PassingError(f"The provider failed: {said}.", _seconds(headers.get("retry-after", "")))
+            return RetryableError(f"The provider failed: {said}.", _seconds(headers.get("retry-after", "")))
         return ProviderError("provider-error", f"The provider refused the request: {said}.")
 
 

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 from proofmend.core.errors import SetupError
 from proofmend.core.messages import Message, Thinking, ToolResult
 from proofmend.core.providers import Provider
+from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
-from proofmend.core.words import encodable
-from proofmend.model.http_errors import Service
-from proofmend.model.openai_stream import CALL_EXTRAS, Assembly
+from proofmend.model.http_errors import ErrorClassifier
+from proofmend.model.openai_stream import CALL_EXTRAS, StreamAccumulator
 from proofmend.model.prices import listed_window, priced
-from proofmend.model.protocol import DeclinedError, Listen, MalformedError, PassingError, Prompt, Reply
+from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
 if TYPE_CHECKING:
     import httpx2
@@ -83,14 +83,14 @@ class OpenAI:
         if self._client:
             await self._client.aclose()
 
-    async def reply(self, prompt: Prompt, listen: Listen) -> Reply:
+    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply:
         await self.ready()
         import httpx2
 
         assert self._client
         variable, host = self._provider.address_variable, self._client.base_url.netloc.decode()
-        service = Service(self.name, host, f"Check {self._key_variable}.", variable, [self._key])
-        body, assembly = json.dumps(self._request(prompt)), Assembly(listen)
+        service = ErrorClassifier(self.name, host, f"Check {self._key_variable}.", variable, [self._key])
+        body, assembly = json.dumps(self._request(prompt)), StreamAccumulator(listen)
         try:
             async with self._client.stream(
                 "POST", "chat/completions", content=body, headers={"Content-Type": "application/json"}
@@ -103,17 +103,17 @@ class OpenAI:
                             raise service.error(200, chunk, {})
                         assembly.add(chunk)
             if assembly.is_declined:
-                raise DeclinedError(self.name)
+                raise RefusalError(self.name)
             return assembly.reply(self._usage(assembly, len(body)))
         except httpx2.RequestError as error:
             hint = f" Is the server running there ({variable})?" * isinstance(error, httpx2.ConnectError)
-            raise PassingError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
+            raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
         except (ValueError, TypeError, AttributeError):
             raise MalformedError from None
         finally:
             self.wasted = replace(self._usage(assembly, len(body)), calls=0) if assembly.characters else Usage()
 
-    def _request(self, prompt: Prompt) -> dict[str, object]:
+    def _request(self, prompt: ModelRequest) -> dict[str, object]:
         functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools]
         return {
             "model": self.name,
@@ -126,7 +126,7 @@ class OpenAI:
             ],
         }
 
-    def _usage(self, assembly: Assembly, sent: int) -> Usage:
+    def _usage(self, assembly: StreamAccumulator, sent: int) -> Usage:
         """Estimated, where the server does not count."""
         counted = assembly.usage
         total = counted.get("prompt_tokens") or sent // _CHARACTERS_A_TOKEN

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from proofmend.core.messages import Part, Prose, Thinking, ToolCall
+from proofmend.core.messages import Part, TextPart, Thinking, ToolCall
 from proofmend.core.usage import Usage
-from proofmend.model.protocol import Listen, PassingError, Reply
+from proofmend.model.protocol import Reply, RetryableError, StreamCallback
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning")
 _FAILURES = (None, "error", "abort", "insufficient_system_resource")
@@ -19,7 +19,7 @@ CALL_EXTRAS = "call_extras"
 
 
 @dataclass
-class _Call:
+class _PartialToolCall:
     given_id: str | None
     name: str = "unnamed"
     arguments: str = ""
@@ -33,14 +33,14 @@ class _Call:
         return ToolCall(self.id, self.name, arguments if isinstance(arguments, dict) else {})
 
 
-class Assembly:
-    def __init__(self, listen: Listen) -> None:
+class StreamAccumulator:
+    def __init__(self, listen: StreamCallback) -> None:
         self.usage: dict[str, Any] = {}
         self._listen = listen
         self._text = ""
         self._thinking: dict[str, str] = {}
-        self._calls: list[_Call] = []
-        self._by_index: dict[int | None, _Call] = {}
+        self._calls: list[_PartialToolCall] = []
+        self._by_index: dict[int | None, _PartialToolCall] = {}
         self._stop: str | None = None
 
     @property
@@ -62,7 +62,7 @@ class Assembly:
                 self._listen(Thinking(delta[name]))
             if text := delta.get("content") or delta.get("refusal"):
                 self._text += text
-                self._listen(Prose(text))
+                self._listen(TextPart(text))
             for piece in delta.get("tool_calls") or ():
                 self._add_to_call(piece)
 
@@ -71,7 +71,7 @@ class Assembly:
         call = self._by_index.get(index)
         # Some servers send each call whole, and number them all 0.
         if call is None or (function.get("name") and (call.is_announced or given_id not in (None, call.given_id))):
-            self._calls.append(call := _Call(given_id))
+            self._calls.append(call := _PartialToolCall(given_id))
             self._by_index[index] = call
         # A name that the model has made up goes back in every later request, where OpenAI refuses an odd one.
         call.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.get("name") or call.name)[:64]
@@ -87,11 +87,11 @@ class Assembly:
     def reply(self, usage: Usage) -> Reply:
         """Raises `ValueError` for a call whose arguments are not JSON."""
         if self._stop in _FAILURES:
-            raise PassingError("The model's reply broke off.")
+            raise RetryableError("The model's reply broke off.")
         parts: list[Part] = [Thinking(text, {name: text}) for name, text in self._thinking.items()]
         if extras := {call.id: {"extra_content": call.extra_content} for call in self._calls if call.extra_content}:
             parts.append(Thinking("", {CALL_EXTRAS: extras}))
-        parts += [Prose(self._text)] if self._text.strip() else []
+        parts += [TextPart(self._text)] if self._text.strip() else []
         if self._stop in _LIMITS:
             return Reply((*parts, *(ToolCall(call.id, call.name, {}) for call in self._calls)), usage, "too-long")
         return Reply((*parts, *(call.whole() for call in self._calls)), usage)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from proofmend.core.errors import ProviderError
-from proofmend.core.messages import Message, Part, Prose, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.usage import Usage
 
 FIRST_MAX_TOKENS = 16_000
@@ -22,8 +22,8 @@ class Search:
     query: str
 
 
-Piece = Prose | Thinking | ToolCall | Search | ToolResult | None
-Listen = Callable[[Piece], None]
+StreamEvent = TextPart | Thinking | ToolCall | Search | ToolResult | None
+StreamCallback = Callable[[StreamEvent], None]
 """Hears a reply as it comes: text and thinking in pieces, each call once whole, None for other signs of life."""
 
 
@@ -35,7 +35,7 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class ModelRequest:
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
@@ -73,12 +73,12 @@ class Model(Protocol):
     async def ready(self) -> None:
         """Finish it. `window` is known only then."""
 
-    async def reply(self, prompt: Prompt, listen: Listen) -> Reply: ...
+    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply: ...
 
     async def close(self) -> None: ...
 
 
-class PassingError(ProviderError):
+class RetryableError(ProviderError):
     """A failure after which the same request may well succeed."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
@@ -86,17 +86,17 @@ class PassingError(ProviderError):
         self.retry_after = retry_after
 
 
-class MalformedError(PassingError):
+class MalformedError(RetryableError):
     def __init__(self) -> None:
         super().__init__("The model's reply was malformed.")
 
 
-class DeclinedError(ProviderError):
+class RefusalError(ProviderError):
     def __init__(self, model: str) -> None:
         super().__init__("refusal", f"{model} declined the task.", "Try another model.")
 
 
-class OverflowedError(ProviderError):
+class ContextOverflowError(ProviderError):
     """The request does not fit the model's window."""
 
     def __init__(self, said: str) -> None:

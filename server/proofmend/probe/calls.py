@@ -11,10 +11,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .failures import shortened, shown_variables
-from .project import Project
-from .records import Call, Trace
+from .project_files import ProjectFiles
+from .records import Trace, TracedCall
+from .safe_repr import show
 from .tracer import Recorder, Tracer
-from .values import show
 
 _KEPT = 8
 """Calls of one function: its first, and its latest."""
@@ -29,19 +29,19 @@ _PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_"
 
 
 class CallTracer(Tracer):
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectFiles) -> None:
         super().__init__(project, None)
         self._clock = time.perf_counter  # an attribute, where libraries that freeze time do not look
 
     def start(self, test_file: str = "") -> None:
-        self._calls: dict[tuple[str, CodeType], list[Call]] = {}
+        self._calls: dict[tuple[str, CodeType], list[TracedCall]] = {}
         self._arcs: dict[str, dict[tuple[int, int], list[int]]] = {}
         self._in_this_step: Counter[CodeType] = Counter()
         self._showing = 0.0
         super().start(test_file)
 
     def stop(self) -> Trace:
-        trace, calls = super().stop(), dict[str, list[Call]]()
+        trace, calls = super().stop(), dict[str, list[TracedCall]]()
         for (file, _), kept in self._calls.copy().items():
             calls.setdefault(file, []).extend(kept)
         arcs = {file: [(*arc, *seen) for arc, seen in own.copy().items()] for file, own in self._arcs.copy().items()}
@@ -74,7 +74,7 @@ class CallTracer(Tracer):
 
         return on_event
 
-    def _begin(self, frame: FrameType, file: str) -> Call | None:
+    def _begin(self, frame: FrameType, file: str) -> TracedCall | None:
         code, started = frame.f_code, self._clock()
         self._in_this_step[code] += 1
         kept = self._calls.setdefault((file, code), [])
@@ -83,13 +83,13 @@ class CallTracer(Tracer):
             return None
         starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
-        kept.append(Call(code.co_firstlineno, code.co_name, self._time, shown_variables(frame, names)))
+        kept.append(TracedCall(code.co_firstlineno, code.co_name, self._time, shown_variables(frame, names)))
         del kept[1 : 1 - _KEPT]
         self._showing += self._clock() - started
         return kept[-1]
 
     def _end(
-        self, call: Call, frame: FrameType, value: object, raised: str, is_thrown: bool, yields: list[str]
+        self, call: TracedCall, frame: FrameType, value: object, raised: str, is_thrown: bool, yields: list[str]
     ) -> None:
         """Python tells of an `await` as it does of a return, and of closing a generator as of its yielding None."""
         code, started = frame.f_code, self._clock()

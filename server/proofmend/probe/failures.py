@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import FrameType
 
-from .project import Project
+from .project_files import ProjectFiles
 from .records import Failure, Frame, Phase
-from .values import attribute_names, is_definition, is_plain, show
+from .safe_repr import attribute_names, is_definition, is_plain, show
 
 _MOST_FRAMES = 12
 _MOST_VALUES = 12
@@ -22,7 +22,7 @@ _UNITTESTS_SIDES = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
-def failure_of(error: BaseException, phase: Phase, project: Project) -> Failure:
+def failure_of(error: BaseException, phase: Phase, project: ProjectFiles) -> Failure:
     error = _unwrapped(error)
     chain = list(_chain(error))
     # An exception that was caught and replaced still knows where things first went wrong.
@@ -87,7 +87,7 @@ def _message(error: BaseException) -> str:
 
 
 def with_sides(
-    failure: Failure, error: BaseException, compared: list[object], as_source: bool, project: Project
+    failure: Failure, error: BaseException, compared: list[object], as_source: bool, project: ProjectFiles
 ) -> Failure:
     """`compared` is what pytest has seen of a failed `assert`."""
     if not isinstance(error, AssertionError):
@@ -113,7 +113,7 @@ def _attributes(error: BaseException) -> list[str]:
     return attribute_names(getattr(error, "obj", None)) if isinstance(error, AttributeError) else []
 
 
-def _addresses(frame: FrameType, project: Project) -> Iterator[str]:
+def _addresses(frame: FrameType, project: ProjectFiles) -> Iterator[str]:
     """An error from a socket does not say where it was connecting to, but its frames do."""
     if project.relative(frame.f_code.co_filename) or _is_machinery(frame):
         return
@@ -123,7 +123,7 @@ def _addresses(frame: FrameType, project: Project) -> Iterator[str]:
             yield repr(address[:2])
 
 
-def _frames(steps: list[tuple[FrameType, int]], project: Project) -> list[Frame]:
+def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[Frame]:
     """The project's frames, and the innermost one wherever it is. A recursion keeps its two ends."""
     kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
     if steps and steps[-1] not in kept and not _is_machinery(steps[-1][0]):
@@ -141,7 +141,7 @@ def _is_machinery(frame: FrameType) -> bool:
     return package in ("_pytest", "pluggy", "unittest", "importlib", "ast", __name__.partition(".")[0])
 
 
-def _values(frame: FrameType, project: Project) -> dict[str, str]:
+def _values(frame: FrameType, project: ProjectFiles) -> dict[str, str]:
     if frame.f_code.co_name == "<module>" or not project.relative(frame.f_code.co_filename):
         return {}
     return shown_variables(frame, list(frame.f_locals))

@@ -8,7 +8,7 @@ from typing import Callable
 
 import pytest
 
-from .records import Request, file_of
+from .records import RunRequest, file_of
 from .selection import selected
 
 _WORTH_SECONDS = 3
@@ -38,7 +38,7 @@ def spread(options: Namespace) -> dict[str, object]:
 class Worker:
     """pytest-xdist has the loop, so this keeps to the request in other ways."""
 
-    def __init__(self, request: Request, name: Callable[[pytest.Item], str], is_late: Callable[[], bool]) -> None:
+    def __init__(self, request: RunRequest, name: Callable[[pytest.Item], str], is_late: Callable[[], bool]) -> None:
         self._request = request
         self._name = name
         self._is_late = is_late

@@ -20,30 +20,30 @@ from typing import Any
 
 import pytest
 
-from . import options, parallel, trials
-from .alarm import alarm
+from . import forked_runs, options, parallel
 from .calls import CallTracer
 from .failures import failure_of, shortened, with_sides
-from .project import Project, file_of_module
-from .questions import Questioner
+from .logpoints import LogpointTracer
+from .project_files import ProjectFiles, file_of_module
 from .records import (
     REQUEST_VARIABLE,
-    Began,
     Collected,
-    Ended,
     Failure,
+    ForkedRuns,
+    ForkResult,
+    FunctionPatch,
+    Logpoint,
     Outcome,
-    Question,
-    Request,
-    Result,
-    Swap,
+    RunRequest,
+    SessionEnded,
+    TestResult,
+    TestStarted,
     Trace,
-    Trials,
-    Tried,
     covers,
     file_of,
 )
 from .selection import selected
+from .timeout import alarm
 from .tracer import Tracer, on_call_in_a_thread
 
 Wrapper = Generator[None, Any, None]
@@ -59,13 +59,15 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.register(Probe(path), "proofmend")
 
 
-def _read_request(path: str) -> Request:
+def _read_request(path: str) -> RunRequest:
     with open(path, encoding="utf-8") as file:
         fields = load(file)
-    if wanted := fields["trials"]:
-        fields["trials"] = Trials(**{**wanted, "swaps": [swap and Swap(**swap) for swap in wanted["swaps"]]})
-    fields["question"] = fields["question"] and Question(**fields["question"])
-    return Request(**fields)
+    if wanted := fields["forked_runs"]:
+        fields["forked_runs"] = ForkedRuns(
+            **{**wanted, "swaps": [swap and FunctionPatch(**swap) for swap in wanted["swaps"]]}
+        )
+    fields["logpoint"] = fields["logpoint"] and Logpoint(**fields["logpoint"])
+    return RunRequest(**fields)
 
 
 class Probe:
@@ -73,14 +75,14 @@ class Probe:
         self._request_file = request_file
         self._request = request = _read_request(request_file)
         self._skipped = set(request.skip)
-        self._project = Project(request.root)
+        self._project = ProjectFiles(request.root)
         self._report = os.open(request.report, os.O_WRONLY | os.O_APPEND)
         self._pid = os.getpid()
         self._clock = time.monotonic  # an attribute, where libraries that freeze time do not look
         self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch is not None else None
-        if request.question:
-            self._tracer = Questioner(self._project, request.question)
-        self._closer_looks = _CLOSER_LOOKS if request.around else 0
+        if request.logpoint:
+            self._tracer = LogpointTracer(self._project, request.logpoint)
+        self._closer_looks = _CLOSER_LOOKS if request.focus_test else 0
         self._watching = request.watch is not None
         self._born = self._started = self._clock()
         self._may_hand_over = self._handed_over = False
@@ -90,7 +92,7 @@ class Probe:
         self._failure: Failure | None = None
         self._compared: list[object] = []
 
-    def _emit(self, record: Began | Collected | Result | Tried | Ended) -> None:
+    def _emit(self, record: TestStarted | Collected | TestResult | ForkResult | SessionEnded) -> None:
         if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
             write(self._report, f"{type(record).__name__} {dumps(record, default=vars)}\n".encode())
 
@@ -115,12 +117,12 @@ class Probe:
             if type(error).__name__ == "ConftestImportFailure":
                 own = self._project.name(os.path.dirname(error.path))
                 folder = own if covers(folder, own) and not os.path.isabs(own) else folder
-            self._emit(Result(folder, "failed", failure=failure_of(error, "collect", self._project)))
+            self._emit(TestResult(folder, "failed", failure=failure_of(error, "collect", self._project)))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
         request, is_worker = self._request, hasattr(config, "workerinput")
-        self._may_hand_over = request.may_hand_over and bool(parallel.workers(config.option))
+        self._may_hand_over = request.may_switch_to_xdist and bool(parallel.workers(config.option))
         spread = parallel.spread(config.option) if request.parallel and not is_worker else {}
         options.override(config.option, **spread)
         if spread:
@@ -142,16 +144,16 @@ class Probe:
         if not isinstance(collector, pytest.File):
             yield
             return
-        self._emit(Began(name))
+        self._emit(TestStarted(name))
         with alarm(self._request.timeout):
             outcome = yield
         if not outcome.excinfo and outcome.get_result().skipped:
-            self._emit(Result(name, "skipped"))
+            self._emit(TestResult(name, "skipped"))
 
     def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
         if isinstance(node, pytest.Collector) and call.excinfo:
             failure = failure_of(call.excinfo.value, "collect", self._project)
-            self._emit(Result(self._id(node), "failed", failure=failure))
+            self._emit(TestResult(self._id(node), "failed", failure=failure))
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += map(self._id, items)
@@ -175,7 +177,7 @@ class Probe:
             session.config.hook.pytest_runtest_protocol(item=order[index], nextitem=order[index + 1])
             return self._outcome
 
-        if request.trials is None:
+        if request.forked_runs is None:
             for index in range(len(tests)):
                 if file_of(tests[index]) not in request.essential and (
                     self._is_late() or self._hands_over(tests, index)
@@ -183,8 +185,8 @@ class Probe:
                     break
                 run(index)
         else:
-            trials.spare_the_reports(filter(None, order))
-            for tried in trials.run_trials(request.trials, tests, run, self._project):
+            forked_runs.spare_the_reports(filter(None, order))
+            for tried in forked_runs.run_trials(request.forked_runs, tests, run, self._project):
                 self._emit(tried)
         return True
 
@@ -200,7 +202,7 @@ class Probe:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        self._emit(Began(test := self._id(item)))
+        self._emit(TestStarted(test := self._id(item)))
         self._reports, self._failure, self._compared = [], None, []
         wanted = self._watching or any(covers(selector, test) for selector in self._request.trace)
         tracer = self._tracer if wanted else None
@@ -211,7 +213,7 @@ class Probe:
             tracer.start(file_of(test))
         outcome = yield
         trace = tracer.stop() if tracer else None
-        if test == self._request.around:
+        if test == self._request.focus_test:
             self._started = self._clock()  # the budget is for its neighbours
         if outcome.excinfo or (self._request.parallel and not self._reports):  # a worker has passed it over
             return
@@ -221,15 +223,17 @@ class Probe:
         self._emit(result)
         self._outcome = result.outcome
 
-    def _result(self, test: str, item: pytest.Item, trace: Trace | None) -> Result:
+    def _result(self, test: str, item: pytest.Item, trace: Trace | None) -> TestResult:
         seconds = min(sum(report.duration for report in self._reports), self._request.timeout)
         line = None if item.location[1] is None else item.location[1] + 1
         if failed := next((report for report in self._reports if report.failed), None):
             failure = self._failure or Failure("call", "Failed", shortened(failed.longreprtext))
             output = shortened("\n".join(text for _, text in failed.sections))
-            return Result(test, "failed", seconds, line, replace(failure, output=output), trace)
+            return TestResult(test, "failed", seconds, line, replace(failure, output=output), trace)
         calls = [report for report in self._reports if report.when == "call"]
-        return Result(test, "passed" if any(call.passed for call in calls) else "skipped", seconds, line, None, trace)
+        return TestResult(
+            test, "passed" if any(call.passed for call in calls) else "skipped", seconds, line, None, trace
+        )
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Wrapper:
@@ -241,12 +245,12 @@ class Probe:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         outcome = yield
-        if self._failure or self._request.trials or outcome.excinfo:
+        if self._failure or self._request.forked_runs or outcome.excinfo:
             return
         if call.excinfo and outcome.get_result().failed:
             failure = failure_of(call.excinfo.value, call.when, self._project)
             self._failure = with_sides(
-                failure, call.excinfo.value, self._compared, self._request.keep_sides, self._project
+                failure, call.excinfo.value, self._compared, self._request.capture_operands, self._project
             )
 
     def pytest_assertrepr_compare(self, left: object, right: object) -> None:
@@ -260,4 +264,4 @@ class Probe:
         files = {file_of_module(module) for module in list(sys.modules.values())}
         standard = sysconfig.get_path("stdlib")
         kept = [file for file in files if file and ("site-packages" in file or not file.startswith(standard))]
-        self._emit(Ended(sorted(map(self._project.name, kept)), self._handed_over))
+        self._emit(SessionEnded(sorted(map(self._project.name, kept)), self._handed_over))

@@ -24,12 +24,44 @@ def covers(selector: str, test: str) -> bool:
     return test.startswith(selector) and test[len(selector) :].startswith(("::", "[", "/"))
 
 
+class TestId(str):
+    """A pytest node id such as `tests/test_cart.py::TestCart::test_total[empty]`, or the path of a file or folder.
+
+    It is a string, so it is stored, sent and compared as one. Only this class knows how the parts are joined.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, file: str, name: str) -> TestId:
+        return cls(f"{file}::{name}" if name else file)
+
+    @property
+    def file(self) -> str:
+        return self.partition("::")[0]
+
+    @property
+    def name(self) -> str:
+        """All that follows the file, such as `TestCart::test_total[empty]`. It is empty for a file or folder."""
+        return self.partition("::")[2]
+
+    @property
+    def function(self) -> TestId:
+        """This id without its parameters."""
+        return TestId.of(self.file, self.name.partition("[")[0])
+
+    @property
+    def name_parts(self) -> list[str]:
+        """The names of its classes and its function, such as `["TestCart", "test_total"]`."""
+        return self.function.name.split("::") if self.name else []
+
+
 def file_of(test: str) -> str:
-    return test.partition("::")[0]
+    return TestId(test).file
 
 
 @dataclass(frozen=True)
-class Swap:
+class FunctionPatch:
     """New source for the function whose code starts at `line`, decorators included."""
 
     file: str
@@ -39,17 +71,17 @@ class Swap:
 
 
 @dataclass(frozen=True)
-class Trials:
+class ForkedRuns:
     """Run the selected tests once for each entry of `swaps`, each time in a fork. None changes nothing."""
 
-    swaps: list[Swap | None]
+    swaps: list[FunctionPatch | None]
     each_seconds: float
     total_seconds: float
     stop_at_failure: bool = False
 
 
 @dataclass(frozen=True)
-class Question:
+class Logpoint:
     """Evaluate these just before the statement at `line` runs."""
 
     file: str
@@ -62,7 +94,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     collect: list[str] = field(default_factory=list)
     """Files and folders. Empty means whatever the user's own `pytest` would collect."""
     select: list[str] = field(default_factory=lambda: [EVERYTHING])
@@ -78,13 +110,13 @@ class Request:
     """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
     trace_imports: bool = False
     """Trace start-up and collection too, which is slow on a large suite."""
-    keep_sides: bool = False
+    capture_operands: bool = False
     """Report both sides of a failed comparison whole."""
-    around: str = ""
+    focus_test: str = ""
     """Run this test first and then those most like it. The first few have their calls and arcs traced too."""
-    question: Question | None = None
-    trials: Trials | None = None
-    may_hand_over: bool = False
+    logpoint: Logpoint | None = None
+    forked_runs: ForkedRuns | None = None
+    may_switch_to_xdist: bool = False
     """Stop after a file, if pytest-xdist is there and the rest would be worth spreading over the cores."""
     parallel: bool = False
     timeout: float = math.inf
@@ -134,7 +166,7 @@ class Failure:
 
 
 @dataclass
-class Call:
+class TracedCall:
     line: int
     """Where the function's code starts."""
     name: str
@@ -146,7 +178,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Answer:
+class LogpointHit:
     hit: int
     called_from: str
     values: list[str]
@@ -160,10 +192,10 @@ class Trace:
     """By data file: the project's files whose code opened it. An empty name stands for a pytest plugin."""
     spawned: bool = False
     """It started a process, in which nothing is traced."""
-    calls: dict[str, list[Call]] = field(default_factory=dict)
+    calls: dict[str, list[TracedCall]] = field(default_factory=dict)
     arcs: dict[str, list[tuple[int, int, int, int]]] = field(default_factory=dict)
     """By file: a line, the next, how often, and when first. 0 stands for outside the function."""
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[LogpointHit] = field(default_factory=list)
     hits: int = 0
     """Of the question's line, in this process so far."""
 
@@ -172,7 +204,7 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Began:
+class TestStarted:
     """A file is being collected, or a test run. If no result follows, this is what ended the process."""
 
     id: str
@@ -188,7 +220,7 @@ class Collected:
 
 
 @dataclass(frozen=True)
-class Result:
+class TestResult:
     """Of a test, or of a file or folder that could not be collected."""
 
     id: str
@@ -200,7 +232,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Tried:
+class ForkResult:
     index: int
     passed: list[str]
     failed: list[str]
@@ -210,10 +242,10 @@ class Tried:
 
 
 @dataclass(frozen=True)
-class Ended:
+class SessionEnded:
     modules: list[str]
     """The files of everything that was imported, but for the standard library."""
     handed_over: bool = False
 
 
-RECORDS = (Began, Collected, Result, Tried, Ended)
+RECORDS = (TestStarted, Collected, TestResult, ForkResult, SessionEnded)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from .records import Request, covers, file_of
+from .records import RunRequest, covers, file_of
 
 _MOST_NEIGHBOURS = 150
 _MOST_CASES = 20
 """Of one parametrised function."""
 
 
-def selected(tests: list[str], request: Request) -> list[str]:
+def selected(tests: list[str], request: RunRequest) -> list[str]:
     skipped, exact = set(request.skip), set(request.select)
     broader = exact.difference(tests)
     chosen = [test for test in tests if test in exact or any(covers(selector, test) for selector in broader)]
     chosen = [test for test in chosen if test not in skipped]
-    if request.around:
-        return _around(request.around, chosen) if request.around in chosen else []
+    if request.focus_test:
+        return _around(request.focus_test, chosen) if request.focus_test in chosen else []
     places = {file: place for place, file in enumerate(dict.fromkeys(request.first))}
     return sorted(chosen, key=lambda test: places.get(file_of(test), len(places)))
 

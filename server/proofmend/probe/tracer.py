@@ -14,7 +14,7 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any, Callable, ClassVar
 
-from .project import Project, seen_from
+from .project_files import ProjectFiles, seen_from
 from .records import Trace
 
 Recorder = Callable[[FrameType, str, Any], Any]
@@ -43,7 +43,7 @@ def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
 class Tracer:
     running: ClassVar[Tracer | None] = None
 
-    def __init__(self, project: Project, only: Collection[str] | None) -> None:
+    def __init__(self, project: ProjectFiles, only: Collection[str] | None) -> None:
         self._project = project
         self._only = only
         self._lines: dict[str, dict[int, int]] = {}

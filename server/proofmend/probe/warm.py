@@ -17,21 +17,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import libraries, plugin  # noqa: F401 (the plugin brings in pytest, which is what the forks are to share)
-from .project import Project, file_of_module
+from . import plugin, preload  # noqa: F401 (the plugin brings in pytest, which is what the forks are to share)
+from .project_files import ProjectFiles, file_of_module
 
 assert sys.platform == "linux"
 
 UNSAFE = 99
 # A plugin that was loaded beforehand keeps its plain assertions, which pytest would warn of.
-_OPTIONS = ["-p", libraries.__name__, "-W", "ignore::pytest.PytestAssertRewriteWarning"]
+_OPTIONS = ["-p", preload.__name__, "-W", "ignore::pytest.PytestAssertRewriteWarning"]
 
 
 def serve(root: str, scratch_folders: Sequence[str]) -> None:
-    project, folder = Project(root), os.getcwd()
+    project, folder = ProjectFiles(root), os.getcwd()
     scratch = [path for path in scratch_folders if os.access(path, os.W_OK) and not project.relative(path)]
     standing = set(_contents(scratch))
-    notebook = libraries.notebook = os.memfd_create("libraries")
+    notebook = preload.notebook = os.memfd_create("libraries")
     for line in sys.stdin:
         request = json.loads(line)
         if "arguments" in request:
@@ -40,16 +40,16 @@ def serve(root: str, scratch_folders: Sequence[str]) -> None:
             if not (child := request["forks"] and os.fork()):
                 _be_pytest(folder, request)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            libraries.notebook = None
+            preload.notebook = None
         else:
-            libraries.load_noted(notebook, project)
+            preload.load_noted(notebook, project)
             status = 0 if _can_fork(project) else UNSAFE
             gc.freeze()  # or each fork's collector would touch, and so copy, every page
         sys.stdout.flush()
         os.write(1, f"{request['mark']}{status}\n".encode())
 
 
-def _can_fork(project: Project) -> bool:
+def _can_fork(project: ProjectFiles) -> bool:
     """Not beside another thread, nor once the project is loaded, as it is when pytest itself depends on it."""
     if len(os.listdir("/proc/self/task")) > 1:  # some libraries, such as OpenBLAS, end theirs before a fork
         os.waitpid(os.fork() or os._exit(0), 0)

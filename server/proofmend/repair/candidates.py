@@ -7,32 +7,32 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Source, Sources, lines_of, source_of
-from proofmend.analysis.tests import is_test_code
-from proofmend.checks.evidence.causes import Cause
-from proofmend.probe.records import Swap
-from proofmend.repair.meaning import normal_form
+from proofmend.diagnosis.evidence import FailureGroup
+from proofmend.probe.records import FunctionPatch
+from proofmend.repair.equivalence import normal_form
+from proofmend.repair.name_index import NameIndex
 from proofmend.repair.patterns import PATTERNS
-from proofmend.repair.site import Edit, Oddness, Site, Slip
-from proofmend.repair.vocabulary import Vocabulary
+from proofmend.repair.site import Edit, Mutation, MutationSite, Priority
 from proofmend.workspace.text import split_lines
 
 _MOST_SUSPECTS = 40
-_PRIORS = {Oddness.RESTORED: 100, Oddness.TELLING: 2, Oddness.USUAL: 1, Oddness.RARE: 0.3}
+_PRIORS = {Priority.MATCHES_HEAD: 100, Priority.INDICATED: 2, Priority.COMMON: 1, Priority.RARE: 0.3}
 _WHERE_IT_BROKE = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    site: Site
-    slip: Slip
+    site: MutationSite
+    slip: Mutation
 
     @property
     def file(self) -> str:
         return self.site.suspect.file
 
     @cached_property
-    def swap(self) -> Swap | None:
+    def swap(self) -> FunctionPatch | None:
         """None when the change is not within one function's body, and needs the module to be imported again."""
         site = self.site
         function = site.source.function_at(site.suspect.line)
@@ -44,13 +44,13 @@ class Candidate:
             return None
         shifted = [Edit(edit.start - start, edit.stop - start, edit.text) for edit in self.slip.edits]
         source = edited(site.source.content[start:stop], shifted)
-        return Swap(self.file, function.lines.start, list(function.classes), source)
+        return FunctionPatch(self.file, function.lines.start, list(function.classes), source)
 
     @property
     def meaning(self) -> Hashable:
         """Equal for candidates that are known to behave alike."""
-        if self.slip.meaning:
-            return self.slip.meaning
+        if self.slip.equivalence_key:
+            return self.slip.equivalence_key
         return self.file, normal_form(Source(edited(self.site.source.content, self.slip.edits)).tree)
 
     @property
@@ -75,9 +75,9 @@ class Candidate:
         are for code that many passing tests already run, and so deserves more doubt.
         """
         site, node = self.site, self.slip.node
-        if self.slip.oddness <= Oddness.TELLING:
+        if self.slip.priority <= Priority.INDICATED:
             return []
-        edits = [] if strict else list(self.slip.lookalikes)
+        edits = [] if strict else list(self.slip.control_mutations)
         if (condition := site.condition_of(node)) and strict == self.slip.inverts:
             edits += [site.replace(condition, constant) for constant in ("True", "False")]
         if strict and isinstance(node, ast.BoolOp):
@@ -94,22 +94,22 @@ def edited(content: str, edits: Iterable[Edit]) -> str:
     return content
 
 
-def candidates_for(cause: Cause, sources: Sources, vocabulary: Vocabulary) -> list[Candidate]:
+def candidates_for(cause: FailureGroup, sources: Sources, vocabulary: NameIndex) -> list[Candidate]:
     """The most promising first. Tests are never changed."""
     found: dict[tuple[str, tuple[Edit, ...]], Candidate] = {}
     for suspect in [suspect for suspect in cause.suspects if not is_test_code(suspect.file)][:_MOST_SUSPECTS]:
-        for candidate in _at(Site(suspect, sources(suspect.file), cause.failure, vocabulary)):
+        for candidate in _at(MutationSite(suspect, sources(suspect.file), cause.failure, vocabulary)):
             key = (candidate.file, candidate.slip.edits)
-            if key not in found or candidate.slip.oddness < found[key].slip.oddness:
+            if key not in found or candidate.slip.priority < found[key].slip.priority:
                 found[key] = candidate
     in_function = Counter(id(candidate.site) for candidate in found.values())
-    alike = Counter((c.slip.node, c.slip.kind, c.slip.oddness) for c in found.values())
+    alike = Counter((c.slip.node, c.slip.kind, c.slip.priority) for c in found.values())
 
     def promise(candidate: Candidate) -> float:
         """Twenty other names for one variable are together no likelier than the one other truth value."""
         site, slip = candidate.site, candidate.slip
         place = math.sqrt(site.suspect.likelihood / in_function[id(site)]) * _doubt_of_line(candidate)
-        return place * _PRIORS[slip.oddness] / alike[slip.node, slip.kind, slip.oddness]
+        return place * _PRIORS[slip.priority] / alike[slip.node, slip.kind, slip.priority]
 
     return sorted(found.values(), key=promise, reverse=True)
 
@@ -123,7 +123,7 @@ def _doubt_of_line(candidate: Candidate) -> float:
     return math.sqrt(doubt) * (_WHERE_IT_BROKE if broke else 1)
 
 
-def _at(site: Site) -> Iterator[Candidate]:
+def _at(site: MutationSite) -> Iterator[Candidate]:
     change = site.vocabulary.changes.get(site.suspect.file)
     committed = {line.strip() for line in source_of(change.base).lines} if change else set()
     lost = committed - {line.strip() for line in site.source.lines}
@@ -133,5 +133,5 @@ def _at(site: Site) -> Iterator[Candidate]:
             if all(site.source.content[edit.start : edit.stop] == edit.text for edit in slip.edits):
                 continue
             if lost and node.lineno in site.suspect.changed and lost.issuperset(candidate.new_lines):
-                candidate = Candidate(site, replace(slip, oddness=Oddness.RESTORED))
+                candidate = Candidate(site, replace(slip, priority=Priority.MATCHES_HEAD))
             yield candidate

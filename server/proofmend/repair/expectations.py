@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import source_of
-from proofmend.analysis.tests import is_test_code
-from proofmend.checks.running.runner import Runner, request_for
 from proofmend.core.secrets import HIDDEN
-from proofmend.probe.records import Failure, Result
+from proofmend.probe.records import Failure, TestResult
 from proofmend.repair.candidates import edited
 from proofmend.repair.literals import compared_at, updated_literal
 from proofmend.repair.site import Edit
-from proofmend.sandbox.shadows.shadow import Shadow
+from proofmend.runners.runner import TestRunner, request_for
+from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.replace import replace as replace_text
 from proofmend.workspace.text import NotTextError, Text, with_line_ends
@@ -27,22 +27,24 @@ _UPDATE_OPTIONS = {
 _MOST_ROUNDS = 10
 
 
-async def updated_expectations(runner: Runner, draft: Draft, targets: Sequence[str], modules: frozenset[str]) -> Draft:
+async def updated_expectations(
+    runner: TestRunner, draft: Draft, targets: Sequence[str], modules: frozenset[str]
+) -> Draft:
     request = request_for(targets)
     options = [option for package, option in _UPDATE_OPTIONS.items() if any(f"/{package}/" in m for m in modules)]
     if options:
         await runner.run(draft, request, updating=options)
-        draft = runner.shadow.draft
+        draft = runner.environment.shadow.draft
     for _ in range(_MOST_ROUNDS):  # a test shows only its first wrong expectation
-        failed = (await runner.run(draft, replace(request, keep_sides=True), warm=True)).failed
-        if not (updates := _updates(failed, runner.shadow)):
+        failed = (await runner.run(draft, replace(request, capture_operands=True), warm=True)).failed
+        if not (updates := _updates(failed, runner.environment.shadow)):
             break
         for path, data in updates.items():
-            draft = draft.then(path, Change(runner.shadow.read(path), data))
+            draft = draft.with_change(path, Change(runner.environment.shadow.read(path), data))
     return draft
 
 
-def _updates(failed: Sequence[Result], shadow: Shadow) -> dict[str, bytes]:
+def _updates(failed: Sequence[TestResult], shadow: Shadow) -> dict[str, bytes]:
     """Where several tests fail on one expectation, the first has its way."""
     literals: dict[str, dict[int, list[Edit]]] = {}
     updates: dict[str, bytes] = {}

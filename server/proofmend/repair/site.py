@@ -10,21 +10,21 @@ from enum import IntEnum
 from functools import cached_property
 
 from proofmend.analysis.source import FunctionNode, Source
-from proofmend.checks.evidence.suspects import Suspect
+from proofmend.diagnosis.suspects import Suspect
 from proofmend.probe.records import Failure
-from proofmend.repair.vocabulary import Vocabulary
+from proofmend.repair.name_index import NameIndex
 
 Node = ast.expr | ast.stmt | ast.keyword | ast.alias
 
 
-class Oddness(IntEnum):
+class Priority(IntEnum):
     """How unlikely it is that a person made this slip. Of two that pass, the less odd one wins."""
 
-    RESTORED = 0
+    MATCHES_HEAD = 0
     """The mended line is the committed one."""
-    TELLING = 1
+    INDICATED = 1
     """The classic slips, and those that the error or the code itself points at."""
-    USUAL = 2
+    COMMON = 2
     RARE = 3
 
 
@@ -36,28 +36,28 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Slip:
+class Mutation:
     """The edits that would undo it."""
 
     edits: tuple[Edit, ...]
-    oddness: Oddness
+    priority: Priority
     kind: str
     """Such as "a wrong comparison"."""
     node: Node
     inverts: bool = False
     """It exchanges a condition's two branches, and so cannot disable one."""
-    meaning: object = None
+    equivalence_key: object = None
     """Slips that share one are known to behave alike, and the first of them is preferred."""
-    lookalikes: tuple[tuple[Edit, ...], ...] = ()
+    control_mutations: tuple[tuple[Edit, ...], ...] = ()
     """Changes that are plainly wrong if this one is right. The tests have to tell it from them."""
 
 
 @dataclass(frozen=True)
-class Site:
+class MutationSite:
     suspect: Suspect
     source: Source
     failure: Failure
-    vocabulary: Vocabulary
+    vocabulary: NameIndex
 
     @cached_property
     def root(self) -> ast.stmt | None:
@@ -184,5 +184,5 @@ def _last_line(node: Node) -> int:
     return node.end_lineno or node.lineno
 
 
-Pattern = Callable[[Site, Node], Iterator[Slip]]
+Pattern = Callable[[MutationSite, Node], Iterator[Mutation]]
 """Gives the slips of one kind that may have made this node what it is."""

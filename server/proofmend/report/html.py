@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 
-from proofmend.core.words import inert
+from proofmend.core.text import escape_controls
 
 _VOID = frozenset({"meta"})
 
@@ -20,6 +20,8 @@ def tag(name: str, /, *children: Node, **attributes: str | bool) -> Html:
     """`name` can have classes, as in `li.call.failed`."""
     element, *classes = filter(None, name.split("."))
     given = {"class": " ".join(classes), **{key.replace("_", "-"): value for key, value in attributes.items()}}
-    written = "".join(f" {k}" if v is True else f' {k}="{escape(inert(v))}"' for k, v in given.items() if v)
-    inside = "".join(child.source if isinstance(child, Html) else escape(inert(child)) for child in children if child)
+    written = "".join(f" {k}" if v is True else f' {k}="{escape(escape_controls(v))}"' for k, v in given.items() if v)
+    inside = "".join(
+        child.source if isinstance(child, Html) else escape(escape_controls(child)) for child in children if child
+    )
     return Html(f"<{element}{written}>" + ("" if element in _VOID else f"{inside}</{element}>"))

@@ -8,15 +8,15 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
+from proofmend.conversation.history import summarize
+from proofmend.conversation.store import Conversation
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
+from proofmend.core.text import pluralize, truncate_middle
 from proofmend.core.verdict import Verdict
-from proofmend.core.words import count, cut
 from proofmend.report.html import Html, Node, tag
-from proofmend.report.story import Chapter, ModelCall, Offer, Step, Story
-from proofmend.tasks.turns.conversation import Conversation
-from proofmend.tasks.turns.history import entry_of
+from proofmend.report.model import ModelCall, ProposalEntry, ReportModel, ReportStep, RequestSection
 from proofmend.workspace.diff import unified_diff
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -39,7 +39,7 @@ def save_report(conversation: Conversation, file: Path | None = None) -> Path:
 
 
 def page_of(conversation: Conversation) -> str:
-    story, entry = Story(conversation.id), entry_of(conversation)
+    story, entry = ReportModel(conversation.id), summarize(conversation)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -54,7 +54,7 @@ def page_of(conversation: Conversation) -> str:
         "main",
         tag("header", tag("p.about", about), tag("h1", entry.title)),
         _figures(
-            story, "unfinished" if entry.state == "proposed" and conversation.ledger.is_unfinished else entry.state
+            story, "unfinished" if entry.state == "proposed" and conversation.state.is_unfinished else entry.state
         ),
         _troubles(story),
         _tokens(story.calls),
@@ -64,7 +64,7 @@ def page_of(conversation: Conversation) -> str:
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en').source}\n"
 
 
-def _figures(story: Story, state: str) -> Html:
+def _figures(story: ReportModel, state: str) -> Html:
     def figure(name: str, value: str, detail: str, style: str = "") -> Html:
         return tag("div", tag("dt", name), tag(f"dd.value.{style}", value), tag("dd", detail))
 
@@ -77,11 +77,11 @@ def _figures(story: Story, state: str) -> Html:
         else figure("Verdict", "none", ""),
         figure("State", state, f"{_duration(story.seconds)} of work"),
         figure("Tokens", f"{usage.input_tokens + usage.output_tokens:,}", tokens if usage.calls else ""),
-        figure("Cost", f"{'about ' * usage.estimated}${usage.dollars:.3f}", count(usage.calls, "model call")),
+        figure("Cost", f"{'about ' * usage.estimated}${usage.dollars:.3f}", pluralize(usage.calls, "model call")),
     )
 
 
-def _troubles(story: Story) -> Node:
+def _troubles(story: ReportModel) -> Node:
     """Where there are too many, the last are kept too, since they say how it ended."""
     rows = [
         tag(
@@ -121,7 +121,7 @@ def _tokens(calls: list[ModelCall]) -> Node:
     )
 
 
-def _chapter(chapter: Chapter, number: int, total: int) -> Html:
+def _chapter(chapter: RequestSection, number: int, total: int) -> Html:
     request, ending = chapter.request, chapter.ending
     is_shown_whole = total == 1 and "\n" not in request.title and len(request.title) <= 200
     finish = ending if isinstance(ending, events.Finished) else events.Finished()
@@ -130,7 +130,7 @@ def _chapter(chapter: Chapter, number: int, total: int) -> Html:
     return tag(
         "section.chapter",
         tag("h2", f"Request {number} of {total}") if total > 1 else None,
-        None if is_shown_whole else tag("blockquote", cut(request.title, _LONGEST_TEXT)),
+        None if is_shown_whole else tag("blockquote", truncate_middle(request.title, _LONGEST_TEXT)),
         *(_offer(offer, is_last=offer is chapter.offers[-1]) for offer in chapter.offers),
         tag("div.card", _verdict(finish.verdict), _prose(finish.summary), _prose(finish.advice))
         if finish.verdict or finish.summary or finish.advice
@@ -147,23 +147,23 @@ def _chapter(chapter: Chapter, number: int, total: int) -> Html:
 
 
 def _unproposed(conversation: Conversation) -> Node:
-    ledger = conversation.ledger
-    if not ledger.memo.draft or (ledger.proposal and ledger.proposal.draft == ledger.memo.draft):
+    ledger = conversation.state
+    if not ledger.agent.draft or (ledger.proposal and ledger.proposal.draft == ledger.agent.draft):
         return None
     with suppress(SetupError):  # its files are gone, and the log is still worth reading
-        diff = unified_diff(conversation.loaded(ledger.memo.draft))
+        diff = unified_diff(conversation.load_draft(ledger.agent.draft))
         return tag(
             "details.card", tag("summary", "The latest edits", tag("small", " not proposed")), _diff(diff), open=True
         )
     return None
 
 
-def _offer(offer: Offer, is_last: bool) -> Html:
+def _offer(offer: ProposalEntry, is_last: bool) -> Html:
     proposed = offer.proposed
     fate = offer.fate or ("not answered" if is_last else "replaced")
     return tag(
         "details.card",
-        tag("summary", f"Proposal, {count(len(proposed.draft), 'file')}", tag("small", f" {fate}")),
+        tag("summary", f"Proposal, {pluralize(len(proposed.draft), 'file')}", tag("small", f" {fate}")),
         _verdict(offer.verdict),
         _prose(proposed.summary),
         _diff(proposed.diff),
@@ -177,7 +177,7 @@ def _verdict(verdict: Verdict | None) -> Node:
     fixed = verdict.tests.fixed
     more = [f"and {len(fixed) - _MOST_TESTS:,} more"] * (len(fixed) > _MOST_TESTS)
     remarks = (*(f"{test} is fixed" for test in fixed[:_MOST_TESTS]), *more, *verdict.notes)
-    items = [*(tag("li", reason) for reason in verdict.reasons), *(tag("li.quiet", remark) for remark in remarks)]
+    items = [*(tag("li", reason) for reason in verdict.reason_texts), *(tag("li.quiet", remark) for remark in remarks)]
     headline = tag("p", tag(f"strong.{verdict.status}", verdict.status), f" {verdict.tests}")
     return tag("div.verdict", headline, tag("ul", *items) if items else None)
 
@@ -191,13 +191,13 @@ def _diff(diff: str) -> Html:
         else:
             kind = {"+": "added", "-": "removed"}.get(line[:1], "") if left or line.startswith("\\") else "file"
             left = max(0, left - {"+": 1, "-": 1, " ": 2}.get(line[:1], 0))
-        rows.append(tag(f"span.{kind}", f"{cut(line, 2000)}\n"))
+        rows.append(tag(f"span.{kind}", f"{truncate_middle(line, 2000)}\n"))
     if len(lines) > _MOST_DIFF_LINES:
         rows.append(tag("span.hunk", f"{len(lines) - _MOST_DIFF_LINES:,} more lines are left out"))
     return tag("pre.diff", tag("code", *rows))
 
 
-def _step(step: Step, began: float) -> Html:
+def _step(step: ReportStep, began: float) -> Html:
     minutes, seconds = divmod(int(step.time - began), 60)
     mark = {"loop": "repeated", "failure": "failed" if step.details else ""}.get(step.tone)
     line = (
@@ -214,12 +214,12 @@ def _step(step: Step, began: float) -> Html:
 
 
 def _prose(text: str) -> Node:
-    pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", cut(text.strip(), _LONGEST_TEXT))
+    pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", truncate_middle(text.strip(), _LONGEST_TEXT))
     return tag("p.prose", *(tag("code", p) if i % 2 else p for i, p in enumerate(pieces))) if text.strip() else None
 
 
 def _text(text: str) -> Html:
-    return tag("pre", cut(text.strip("\n"), _LONGEST_TEXT))
+    return tag("pre", truncate_middle(text.strip("\n"), _LONGEST_TEXT))
 
 
 def _duration(seconds: float) -> str:

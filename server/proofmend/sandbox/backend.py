@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmend.core.endpoints import EVERYWHERE, Endpoint
-from proofmend.sandbox.process import Finished
+from proofmend.sandbox.process import ProcessResult
 
 
 @dataclass(frozen=True)
-class View:
+class AccessPolicy:
     """What a command may touch beyond the system's own folders."""
 
     project: Path
@@ -70,10 +70,10 @@ class Backend(ABC):
     """A sentence for the user, if it is installed and yet cannot start."""
 
     @abstractmethod
-    def launch(self, argv: Sequence[str], view: View) -> AbstractAsyncContextManager[Launch]:
+    def launch(self, argv: Sequence[str], view: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
         """The command to start, and whatever it needs for as long as it runs."""
 
-    def is_own_failure(self, finished: Finished) -> bool:
+    def is_own_failure(self, finished: ProcessResult) -> bool:
         """Whether a launch that has failed never got as far as the command."""
         return False
 
@@ -87,5 +87,5 @@ class Unconfined(Backend):
     confines = False
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], view: View) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], view: AccessPolicy) -> AsyncIterator[Launch]:
         yield Launch(argv)

@@ -13,7 +13,7 @@ from proofmend.core.providers import is_ours
 from proofmend.core.secrets import is_secret_file, is_secret_variable, secrets_among
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import Image
-from proofmend.sandbox.python import Python
+from proofmend.sandbox.interpreter import Interpreter
 from proofmend.workspace.snapshot import Snapshot
 
 _NOT_PASSED = (
@@ -30,7 +30,7 @@ _LARGEST_SECRET_FILE = 64 * 2**10
 _MOST_SECRET_FILES = 50
 
 
-def withheld(settings: Settings | None = None) -> dict[str, str]:
+def secret_variables(settings: Settings | None = None) -> dict[str, str]:
     servers = settings.mcp_servers.values() if settings else ()
     tokens = {name for server in servers for name in server.secret_variables()}
     return {
@@ -42,12 +42,14 @@ def withheld(settings: Settings | None = None) -> dict[str, str]:
 
 def base_environment(image: Image | None = None, settings: Settings | None = None) -> dict[str, str]:
     """Ours, or in an image its own."""
-    given, left_out = (image.variables, {*_NOT_PASSED}) if image else (os.environ, {*withheld(settings), *_NOT_PASSED})
+    given, left_out = (
+        (image.variables, {*_NOT_PASSED}) if image else (os.environ, {*secret_variables(settings), *_NOT_PASSED})
+    )
     env = {name: value for name, value in given.items() if name not in left_out and not _GIT_SETTING.match(name)}
     return env | {"PYTHONBREAKPOINT": "0", "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
-def let_in(settings: Settings, root: Path) -> dict[str, str]:
+def allowed_variables(settings: Settings, root: Path) -> dict[str, str]:
     """The variables that the settings add for test runs."""
     variables = {}
     if settings.env_file:
@@ -60,7 +62,7 @@ def let_in(settings: Settings, root: Path) -> dict[str, str]:
     return {name: value for name, value in variables.items() if not is_ours(value, settings) and "\0" not in value}
 
 
-def activated(env: Mapping[str, str], python: Python, import_folders: Iterable[Path]) -> dict[str, str]:
+def activated(env: Mapping[str, str], python: Interpreter, import_folders: Iterable[Path]) -> dict[str, str]:
     """`env` as it is in a shell where the interpreter's environment is active, and `uv run` leaves it alone."""
     active = {
         "PATH": _joined(python.executable.parent, env.get("PATH", os.defpath)),
@@ -79,7 +81,7 @@ def _joined(*parts: Path | str | None) -> str:
 
 def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
     """Those of the settings' variables and of the project's secret files."""
-    yield from secrets_among(let_in(settings, snapshot.root), from_a_secret_file=True)
+    yield from secrets_among(allowed_variables(settings, snapshot.root), from_a_secret_file=True)
     files = [path for path in (*snapshot.tree.files, *snapshot.tree.links) if is_secret_file(path)]
     for path in sorted(files, key=len)[:_MOST_SECRET_FILES]:
         with suppress(OSError, ValueError):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from proofmend.core.cancel import off_loop, to_the_end
+from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.sandbox.limits import Limits, family
 
 KEPT_OUTPUT = 256 * 2**10
@@ -27,7 +27,7 @@ Watch = Callable[[], str | None]
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     status: int
     output: str
     stopped: str | None = None
@@ -84,7 +84,7 @@ async def run_process(
     contained: bool = False,
     pass_fds: Sequence[int] = (),
     listener: Output | None = None,
-) -> Finished:
+) -> ProcessResult:
     """`contained` says that the command's descendants cannot outlive it, as in a PID namespace.
 
     It must be called on the loop's thread: bubblewrap dies with the thread that started it.
@@ -107,7 +107,7 @@ async def run_process(
 
     async def end() -> None:
         transport, _ = await starting
-        await off_loop(_kill_all, transport.get_pid(), not output.exited.is_set(), None if contained else mark)
+        await run_in_thread(_kill_all, transport.get_pid(), not output.exited.is_set(), None if contained else mark)
         await output.exited.wait()
         await _within(1, output.closed)
         transport.close()
@@ -116,8 +116,8 @@ async def run_process(
         transport, _ = await asyncio.shield(starting)
         stopped = await _supervise(transport.get_pid(), output.exited, limits, watch)
     finally:
-        await to_the_end(end())
-    return Finished(transport.get_returncode() or 0, output.text, stopped)
+        await uninterruptible(end())
+    return ProcessResult(transport.get_returncode() or 0, output.text, stopped)
 
 
 async def _supervise(pid: int, exited: asyncio.Event, limits: Limits, watch: Watch) -> str | None:
@@ -126,7 +126,7 @@ async def _supervise(pid: int, exited: asyncio.Event, limits: Limits, watch: Wat
     while not await _within(_TICK, exited):
         if limits.seconds is not None and clock() - started > limits.seconds:
             return f"was stopped after {limits.seconds:g} s"
-        if reason := watch() or await off_loop(limits.excess, pid):
+        if reason := watch() or await run_in_thread(limits.excess, pid):
             return reason
     return None
 

@@ -12,14 +12,14 @@ from pathlib import Path
 import psutil
 from pydantic import TypeAdapter
 
-from proofmend.core.cancel import off_loop, to_the_end
+from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.core.events import ShellState
-from proofmend.sandbox import sweeper
+from proofmend.sandbox import kill_orphans
+from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.limits import family
-from proofmend.sandbox.process import Finished, Output
-from proofmend.sandbox.python import Python
+from proofmend.sandbox.process import Output, ProcessResult
 from proofmend.sandbox.sandbox import Sandbox, file_time
-from proofmend.sandbox.shadows.harvest import Harvest
+from proofmend.shadow.capture import CapturedChanges
 
 _MARK = "PROOFMEND_JOB"
 _LONGEST_ANSWER = 32 * 2**20
@@ -28,9 +28,9 @@ _GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Ran:
-    finished: Finished
-    harvest: Harvest
+class CommandResult:
+    finished: ProcessResult
+    harvest: CapturedChanges
     job: int | None = None
     """Its number, if it is still running."""
 
@@ -88,8 +88,8 @@ class Shell:
         self.state = ShellState()
         self._sandbox = sandbox
         self._porter = _Porter()
-        self._life: asyncio.Task[Finished] | None = None
-        self._python: Python | None = None
+        self._life: asyncio.Task[ProcessResult] | None = None
+        self._python: Interpreter | None = None
         self._jobs: dict[int, str] = {}
         """The marks of the commands that were left running, by their numbers."""
         self._numbered = 0
@@ -98,14 +98,16 @@ class Shell:
     def jobs(self) -> list[int]:
         return list(self._jobs)
 
-    async def run(self, command: str | Sequence[str], python: Python, seconds: float, leave: bool = False) -> Ran:
+    async def run(
+        self, command: str | Sequence[str], python: Interpreter, seconds: float, leave: bool = False
+    ) -> CommandResult:
         """A line for the shell, or a program's arguments. After `seconds` it is stopped, unless told to `leave` it."""
         if not self._life or self._life.done():
             await self.close()
             self._python = python
-            self._life = asyncio.create_task(self._sandbox.lodge(python, self._porter))
-            if isinstance(failure := await self._ask({}, 0), Finished):
-                return Ran(failure, Harvest((), ()))
+            self._life = asyncio.create_task(self._sandbox.start_shell_server(python, self._porter))
+            if isinstance(failure := await self._ask({}, 0), ProcessResult):
+                return CommandResult(failure, CapturedChanges((), ()))
         shadow = self._sandbox.shadow
         start = {
             "command" if isinstance(command, str) else "argv": command,
@@ -117,7 +119,7 @@ class Shell:
             self._numbered if leave else None, secrets.token_hex(8), {"start": start}, seconds, not leave
         )
 
-    async def check(self, job: int, seconds: float, stop: bool) -> Ran:
+    async def check(self, job: int, seconds: float, stop: bool) -> CommandResult:
         """What one of `jobs` has printed since it was last looked at."""
         return await self._attend(job, self._jobs[job], {}, seconds, stop)
 
@@ -126,18 +128,18 @@ class Shell:
         life, self._life, self._porter, self._jobs = self._life, None, _Porter(), {}
         if life:
             life.cancel()
-            await to_the_end(asyncio.gather(life, return_exceptions=True))
+            await uninterruptible(asyncio.gather(life, return_exceptions=True))
         await self._sandbox.shadow.drop_scratch()
 
     async def _attend(
         self, job: int | None, mark: str, request: Mapping[str, object], seconds: float, end: bool
-    ) -> Ran:
+    ) -> CommandResult:
         """With no secrets in sight. What changes in the shadow meanwhile joins the draft."""
         sandbox, shadow = self._sandbox, self._sandbox.shadow
         try:
             await shadow.without_secrets()
-            async with sandbox.taking_turns():
-                since, before = file_time(), await off_loop(self._processes)
+            async with sandbox.service_lock():
+                since, before = file_time(), await run_in_thread(self._processes)
                 answer = await self._ask({**request, "job": mark, "seconds": seconds, "end": end}, seconds)
             self._jobs.pop(job or 0, None)
             if job and isinstance(answer, _Answer) and answer.status is None and not (end or answer.is_lost):
@@ -145,7 +147,7 @@ class Shell:
             if sandbox.backend.image:
                 await self._sweep()
             else:
-                await off_loop(self._kill_strays, before, mark)
+                await run_in_thread(self._kill_strays, before, mark)
         except BaseException:
             await self.close()
             await shadow.restore()
@@ -156,13 +158,15 @@ class Shell:
             if answer.folder and job is None:
                 self._remember(answer.folder, answer.variables)
             stopped = "is still running" if job in self._jobs else "was stopped" + f" after {seconds:g} s" * (not job)
-            output = await sandbox.shown(answer.output)
+            output = await sandbox.sanitize_output(answer.output)
             if answer.is_lost:
                 stopped = "was not run, since its folder has gone. The next command starts in the project's root"
-            answer = Finished(answer.status or 0, output, stopped if answer.status is None else None)
-        return Ran(answer, await shadow.harvest(since, keep_scratch=True), job if job in self._jobs else None)
+            answer = ProcessResult(answer.status or 0, output, stopped if answer.status is None else None)
+        return CommandResult(
+            answer, await shadow.capture_changes(since, keep_scratch=True), job if job in self._jobs else None
+        )
 
-    async def _ask(self, request: Mapping[str, object], seconds: float) -> _Answer | Finished:
+    async def _ask(self, request: Mapping[str, object], seconds: float) -> _Answer | ProcessResult:
         """How the whole sandbox ended, if it did so before answering."""
         assert self._life
         life, asking = self._life, asyncio.create_task(self._porter.ask(request))
@@ -172,7 +176,7 @@ class Shell:
             asking.cancel()
         if asking.done():
             return asking.result()
-        ending = life.result() if life.done() else Finished(1, "", "stopped answering")
+        ending = life.result() if life.done() else ProcessResult(1, "", "stopped answering")
         await self.close()
         return ending
 
@@ -189,7 +193,7 @@ class Shell:
     async def _sweep(self) -> None:
         """As `_kill_strays`, from inside."""
         if self._life and self._python:
-            script = Path(sweeper.__file__).read_text("utf-8")
+            script = Path(kill_orphans.__file__).read_text("utf-8")
             argv = [str(self._python.executable), "-I", "-S", "-c", script, *self._jobs.values()]
             start = {"argv": argv, "folder": "/", "variables": {}}
             await self._ask({"start": start, "job": "sweep", "seconds": _GRACE_SECONDS, "end": True}, _GRACE_SECONDS)

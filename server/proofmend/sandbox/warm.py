@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from proofmend.core.cancel import off_loop, to_the_end
-from proofmend.sandbox.process import Finished, Output, Watch, offspring
-from proofmend.sandbox.python import Python
+from proofmend.core.cancel import run_in_thread, uninterruptible
+from proofmend.sandbox.interpreter import Interpreter
+from proofmend.sandbox.process import Output, ProcessResult, Watch, offspring
 from proofmend.sandbox.sandbox import Sandbox
 
 _GRACE_SECONDS = 5
@@ -27,7 +27,7 @@ class _Line(Output):
         self.transport: asyncio.Future[asyncio.SubprocessTransport] = asyncio.Future()
         self._mark = secrets.token_hex(8).encode()
         self._tail = b""
-        self._answers: asyncio.Queue[Finished] = asyncio.Queue()
+        self._answers: asyncio.Queue[ProcessResult] = asyncio.Queue()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
@@ -39,11 +39,11 @@ class _Line(Output):
         self._tail = (self._tail + data)[-64:]
         status, newline, _ = rest.partition(b"\n")
         if mark and newline:
-            self._answers.put_nowait(Finished(int(status), self.text.partition(mark.decode())[0]))
+            self._answers.put_nowait(ProcessResult(int(status), self.text.partition(mark.decode())[0]))
             self._tail = b""
             self.forget()
 
-    async def ask(self, request: Mapping[str, object]) -> Finished:
+    async def ask(self, request: Mapping[str, object]) -> ProcessResult:
         pipe = (await asyncio.shield(self.transport)).get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)
         pipe.write(json.dumps({**request, "mark": self._mark.decode()}).encode() + b"\n")
@@ -51,13 +51,15 @@ class _Line(Output):
 
 
 class WarmRunner:
-    def __init__(self, sandbox: Sandbox, python: Python, folder: str, exchange: Sequence[Path], forks: bool) -> None:
+    def __init__(
+        self, sandbox: Sandbox, python: Interpreter, folder: str, exchange: Sequence[Path], forks: bool
+    ) -> None:
         """One that never `forks` is a fresh process that has merely been started early, and ends with its one run."""
         self.is_safe = True
         self._sandbox = sandbox
         self._place = python, folder, exchange
         self._forks = forks
-        self._life: asyncio.Task[Finished] | None = None
+        self._life: asyncio.Task[ProcessResult] | None = None
         self._watch: Watch | None = None
         self._runs, self._seconds = 0, 0.0
         self._may_load_libraries = True
@@ -73,7 +75,7 @@ class WarmRunner:
             self._line, self._runs, self._seconds = _Line(), 0, 0.0
             self._life = asyncio.create_task(await self._sandbox.keep_warm(*self._place, self._line, self._watched))
 
-    async def run(self, arguments: Sequence[str], variables: Mapping[str, str], watch: Watch) -> Finished | None:
+    async def run(self, arguments: Sequence[str], variables: Mapping[str, str], watch: Watch) -> ProcessResult | None:
         """None if it has not been started or is not safe, and pytest must start cold. What is written is discarded."""
         if not self._life:
             return None
@@ -83,8 +85,10 @@ class WarmRunner:
             self._watch, started = watch, time.monotonic()
             finished = await self._ask({"arguments": arguments, "variables": variables, "forks": self._forks})
             self._watch, self._runs, self._seconds = None, self._runs + 1, self._seconds + time.monotonic() - started
-            await off_loop(self._kill_strays)
-            return Finished(finished.status, await self._sandbox.shown(finished.output), finished.stopped)
+            await run_in_thread(self._kill_strays)
+            return ProcessResult(
+                finished.status, await self._sandbox.sanitize_output(finished.output), finished.stopped
+            )
         except BaseException:
             await self.close()
             raise
@@ -95,7 +99,7 @@ class WarmRunner:
         life, self._life, self._watch = self._life, None, None
         if life:
             life.cancel()
-            await to_the_end(asyncio.gather(life, return_exceptions=True))
+            await uninterruptible(asyncio.gather(life, return_exceptions=True))
 
     async def _is_ready(self) -> bool:
         if self._runs == 1 and self._may_load_libraries and not await self._prepared():
@@ -103,7 +107,7 @@ class WarmRunner:
             await self.start()
         if self._runs == 0:
             self.is_safe = await self._prepared()
-            self._standing = await off_loop(self._processes) if self._forks else set()
+            self._standing = await run_in_thread(self._processes) if self._forks else set()
         return self.is_safe
 
     async def _prepared(self) -> bool:
@@ -118,7 +122,7 @@ class WarmRunner:
     def _watched(self) -> str | None:
         return self._watch() if self._watch else None
 
-    async def _ask(self, request: Mapping[str, object]) -> Finished:
+    async def _ask(self, request: Mapping[str, object]) -> ProcessResult:
         """How the whole sandbox ended, if it did so before answering."""
         assert self._life
         asking = asyncio.create_task(self._line.ask(request))

@@ -1,28 +1,37 @@
-"""The evidence alone."""
+"""The tasks that only look: running tests, and gathering the evidence for a failure."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from proofmend.checks.blockers import blocker
-from proofmend.checks.evidence.brief import write_brief
-from proofmend.checks.evidence.causes import original_sources
-from proofmend.checks.reproduce import reproduce, studied
-from proofmend.checks.running.runner import USAGE_ERROR
-from proofmend.core.cancel import off_loop
-from proofmend.core.words import listed
-from proofmend.tasks.outcome import Outcome
-from proofmend.tasks.turns.turn import Turn
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.text import format_list
+from proofmend.diagnosis.blockers import blocker
+from proofmend.diagnosis.brief import write_brief
+from proofmend.diagnosis.evidence import original_sources
+from proofmend.diagnosis.reproduce import add_deep_traces, reproduce, run_selected
+from proofmend.runners.runner import USAGE_ERROR
+from proofmend.session_api.requests import Explain, RunTests
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.results import summarize_evidence, summarize_run
+from proofmend.tasks.turn import Turn
 
 
-async def explain(turn: Turn, selectors: Sequence[str]) -> Outcome:
-    turn.begin("explain", selectors)
-    async with turn.runner(selectors) as runner:
-        found = await reproduce(runner, selectors, turn.emit)
+async def run_tests(turn: Turn, request: RunTests) -> TaskResult:
+    if not request.is_follow_up:
+        turn.begin("test", request.tests)
+    async with turn.runner(request.tests) as runner:
+        return TaskResult(baseline=summarize_run(await run_selected(runner, request.tests, turn.emit)))
+
+
+async def explain(turn: Turn, request: Explain) -> TaskResult:
+    turn.begin("explain", request.tests)
+    async with turn.runner(request.tests) as runner:
+        found = await reproduce(runner, request.tests, turn.emit)
         if not (evidence := found.evidence).causes:
-            advice = f"{listed(found.unsteady)} failed once and then passed." if found.unsteady else "Nothing fails."
-            return Outcome(baseline=found.run, advice=advice)
+            advice = f"{format_list(found.flaky)} failed once and then passed." if found.flaky else "Nothing fails."
+            return TaskResult(baseline=summarize_run(found.run), advice=advice)
         blocked = await blocker(evidence.causes[0], evidence, runner)
         if blocked and evidence.causes[0].failure.kind == USAGE_ERROR:
             raise blocked
-        evidence = evidence if blocked else await studied(evidence, runner, turn.emit)
-        brief = await off_loop(write_brief, evidence, original_sources(runner.shadow), turn.redact)
-        return Outcome(baseline=found.run, evidence=evidence, brief=brief.text, advice=str(blocked or ""))
+        evidence = evidence if blocked else await add_deep_traces(evidence, runner, turn.emit)
+        brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
+        return replace(summarize_evidence(found.run, evidence, brief.text), advice=str(blocked or ""))

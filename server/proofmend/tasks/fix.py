@@ -1,153 +1,169 @@
-"""The main job: reproduce the failure, make a draft, and have it judged."""
+"""The main task: reproduce the failure, make a draft, and have it verified."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from proofmend.agent.recovery import Line
-from proofmend.checks.evidence.brief import Brief, write_brief
-from proofmend.checks.evidence.causes import Evidence, original_sources
-from proofmend.checks.judging.judge import Goal, Judge
-from proofmend.checks.reproduce import Reproduction, reproduce, studied, without_blocked, without_flaky
-from proofmend.checks.running.runner import Runner
-from proofmend.core.cancel import off_loop
-from proofmend.core.events import Event, Judged, Notice, Step
-from proofmend.core.verdict import Status, Tally, Verdict
-from proofmend.core.words import count, listed
-from proofmend.model.choice import HOW_TO_CONFIGURE, chosen_models
+from proofmend.agent.model_client import ModelClient
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.events import Event, Notice, Step, VerdictReached
+from proofmend.core.text import format_list, pluralize
+from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
+from proofmend.diagnosis.brief import Brief, write_brief
+from proofmend.diagnosis.evidence import Evidence, original_sources
+from proofmend.diagnosis.reproduce import (
+    Reproduction,
+    add_deep_traces,
+    drop_blocked_or_raise,
+    reproduce,
+    rerun_and_drop_flaky,
+)
+from proofmend.model.factory import HOW_TO_CONFIGURE, open_models
 from proofmend.repair.expectations import updated_expectations
-from proofmend.repair.refactoring.finishing import finished_refactoring
+from proofmend.repair.refactoring.complete import complete_refactoring
 from proofmend.repair.search import search
-from proofmend.tasks.outcome import Outcome, finished
-from proofmend.tasks.proposals.early import Early
-from proofmend.tasks.shifts.prompts import UPDATE_THE_TEST
-from proofmend.tasks.shifts.shift import Shift
-from proofmend.tasks.shifts.tries import Attempt, Tries
-from proofmend.tasks.turns.consent import agree_to_no_sandbox, offering_to_allow
-from proofmend.tasks.turns.news import carry_over
-from proofmend.tasks.turns.turn import Turn
+from proofmend.runners.runner import TestRunner
+from proofmend.session_api.requests import Fix
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.agent_run.prompts import UPDATE_THE_TEST
+from proofmend.tasks.agent_run.rebase import rebase_draft
+from proofmend.tasks.agent_run.run import AgentRun
+from proofmend.tasks.agent_run.verify_loop import VerifyLoop
+from proofmend.tasks.consent import agree_to_no_sandbox, retry_if_user_allows
+from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
+from proofmend.tasks.results import emit_finished, summarize_evidence, summarize_run
+from proofmend.tasks.turn import Turn
+from proofmend.verification.verifier import Targets
 from proofmend.workspace.draft import Draft
 
 _HOW_TO_UPDATE = "If it is the test that is out of date, --update-test (Update this test) changes that instead."
 
 
-async def fix(turn: Turn, selectors: Sequence[str], update_test: bool = False) -> Outcome:
-    """With `update_test`, it is the test that is wrong, and the code at most follows a rename or move."""
-    turn.begin("update-test" if update_test else "fix", selectors)
-    return await go_on_fixing(turn)
+async def fix(turn: Turn, request: Fix) -> TaskResult:
+    turn.begin("update-test" if request.update_test else "fix", request.tests)
+    return await resume_fix(turn)
 
 
-async def go_on_fixing(turn: Turn) -> Outcome:
-    request = turn.ledger.latest
+async def resume_fix(turn: Turn) -> TaskResult:
+    """Work on the conversation's latest request, which is a fix, from wherever it stands."""
+    request = turn.state.latest
     assert request
-    async with chosen_models(turn.settings) as models:
-        line = Line(models, turn.settings.idle_timeout, turn.emit) if models else None
-        if turn.settings.review and not line:
+    async with open_models(turn.settings) as models:
+        model = ModelClient(models, turn.settings.idle_timeout, turn.emit) if models else None
+        if turn.settings.review and not model:
             turn.emit(Notice("There will be no review, since that needs a model."))
-        work = partial(_fix, turn, request.tests, line, request.task == "update-test")
-        return finished(turn, await offering_to_allow(turn, work))
+        work = partial(_fix, turn, request.tests, model, request.task == "update-test")
+        return emit_finished(turn, await retry_if_user_allows(turn, work))
 
 
-async def _fix(turn: Turn, selectors: Sequence[str], line: Line | None, update_test: bool) -> Outcome:
+async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, update_test: bool) -> TaskResult:
     async with turn.runner(selectors) as runner:
         found = await reproduce(runner, selectors, turn.emit)
-        found = await without_flaky(await without_blocked(found, runner, turn.emit), runner, turn.emit)
-        if not (evidence := found.evidence).causes:
-            return Outcome(nothing_to_fix(found), baseline=found.run)
-        if found.unsteady:
-            turn.emit(Notice(f"Left out, as flaky or dependent on order: {listed(found.unsteady)}."))
-        evidence = await studied(evidence, runner, turn.emit)
-        brief = await off_loop(write_brief, evidence, original_sources(runner.shadow), turn.redact)
-        early = Early(turn, runner.shadow)
-        attempt = await (_update if update_test else _mend)(turn, runner, evidence, brief, line, early)
-        outcome = Outcome(baseline=found.run, evidence=evidence, brief=brief.text, halted=attempt.halted)
+        found = await drop_blocked_or_raise(found, runner, turn.emit)
+        found = await rerun_and_drop_flaky(found, runner, turn.emit)
+        if not found.evidence.causes:
+            return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run))
+        if found.flaky:
+            turn.emit(Notice(f"Left out, as flaky or dependent on order: {format_list(found.flaky)}."))
+        evidence = await add_deep_traces(found.evidence, runner, turn.emit)
+        brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
+        drafter = _Drafter(turn, runner, evidence, brief, model, ProposalPublisher(turn, runner))
+        attempt = await (drafter.update_tests() if update_test else drafter.make_fix())
+        result = replace(summarize_evidence(found.run, evidence, brief.text), halt=attempt.halt)
         if attempt.verdict:
-            verdict = attempt.verdict.noting(*attempt.remarks)
-            proposal = early.conclude(attempt.draft, verdict, attempt.summary, Goal.of(evidence))
-            return replace(outcome, verdict=verdict, proposal=proposal)
-    tally = Tally(failing=tuple(evidence.targets), ran=found.run.ran, collected=len(found.run.selected))
-    advice = [] if line else [HOW_TO_CONFIGURE, *([] if update_test else [_HOW_TO_UPDATE])]
-    verdict = Verdict(Status.FAILED, attempt.remarks, tally)
-    return replace(outcome, verdict=verdict, advice=" ".join(advice), summary=attempt.summary)
+            proposal = await drafter.publisher.finalize(replace(attempt, targets=Targets.of(evidence)))
+            return replace(result, verdict=proposal.verdict, proposal=proposal)
+    counts = TestCounts(failing=tuple(evidence.targets), ran=found.run.ran, collected=len(found.run.selected))
+    reasons = make_reasons(ReasonCode.NO_FIX, filter(None, (*attempt.remarks, result.halted)))
+    advice = [] if model else [HOW_TO_CONFIGURE, *([] if update_test else [_HOW_TO_UPDATE])]
+    verdict = Verdict(Status.FAILED, tuple(reasons), counts)
+    return replace(result, verdict=verdict, advice=" ".join(advice), summary=attempt.summary)
 
 
-def nothing_to_fix(found: Reproduction) -> Verdict:
+def verdict_without_failures(found: Reproduction) -> Verdict:
+    """Return the verdict when no test fails steadily: they pass, are flaky, or are all skipped."""
     run = found.run
-    tally = Tally(ran=run.ran, collected=len(run.selected))
-    if found.unsteady:
-        reasons = (
+    counts = TestCounts(ran=run.ran, collected=len(run.selected))
+    if found.flaky:
+        texts = (
             f"{test} sometimes passes and sometimes fails, so a pass would prove nothing: make it steady first"
-            for test in found.unsteady
+            for test in found.flaky
         )
-        return Verdict(Status.INCONCLUSIVE, tuple(reasons), tally)
+        return Verdict(Status.INCONCLUSIVE, tuple(make_reasons(ReasonCode.FLAKY, texts)), counts)
     skipped = sum(result.outcome == "skipped" for result in run.results.values())
     if skipped == len(run.results):
-        return Verdict(
-            Status.INCONCLUSIVE, (f"nothing ran: {listed(run.results)} is skipped or expected to fail",), tally
-        )
-    return Verdict(Status.PASSING, tests=tally, notes=(f"{count(skipped, 'test')} skipped",) if skipped else ())
+        text = f"nothing ran: {format_list(run.results)} is skipped or expected to fail"
+        return Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, text),), counts)
+    return Verdict(Status.PASSING, tests=counts, notes=(f"{pluralize(skipped, 'test')} skipped",) if skipped else ())
 
 
-async def _mend(
-    turn: Turn, runner: Runner, evidence: Evidence, brief: Brief, line: Line | None, early: Early
-) -> Attempt:
-    def emit(event: Event) -> None:
-        turn.emit(event)
-        if isinstance(event, Judged):
-            early.judged(event.verdict)
+@dataclass(frozen=True)
+class _Drafter:
+    """The ways to make a verified draft from the evidence: by search, by updating expectations, or with a model."""
 
-    if line:
-        return await _with_model(turn, line, runner, evidence, brief, early)
-    show = partial(early.show, goal=Goal.of(evidence)) if early.is_wanted else None
-    repair = await early.during(search(runner, evidence, emit, show))
-    if (shown := early.proposal) and early.is_taken:
-        return Attempt(shown.draft, shown.verdict, shown.summary)
-    assert repair
-    if shown and shown.draft != repair.draft:
-        early.withdraw(shown.verdict, listed(repair.why_not, 1) or "the search has found another change")
-    return Attempt(repair.draft, repair.verdict, repair.summary, repair.why_not)
+    turn: Turn
+    runner: TestRunner
+    evidence: Evidence
+    brief: Brief
+    model: ModelClient | None
+    publisher: ProposalPublisher
 
+    async def make_fix(self) -> Attempt:
+        publisher = self.publisher
 
-async def _update(
-    turn: Turn, runner: Runner, evidence: Evidence, brief: Brief, line: Line | None, early: Early
-) -> Attempt:
-    """Renames, snapshots, golden files and literals need no model. It is asked only when there is more to it."""
-    brief = replace(brief, text=f"{brief.text}\n\n{UPDATE_THE_TEST}")
-    if line and turn.ledger.is_told:
-        return await _with_model(turn, line, runner, evidence, brief, early)
-    turn.emit(Step("Updating what the tests expect"))
-    attempt = Attempt(remarks=("there is no snapshot, golden file or literal that could simply be updated",))
-    followed = await finished_refactoring(runner, evidence, turn.emit, tests_too=True)
-    start = followed.draft if followed else Draft()
-    draft = await updated_expectations(runner, start, evidence.targets, evidence.modules)
-    summary = "The tests now expect what the code gives. No model has read the change."
-    if followed and start:
-        summary = followed.summary + " The tests also expect what the code now gives." * (draft != start)
-    if draft:
-        goal = Goal.of(evidence)
-        verdict = (await early.judge(Judge(runner, goal, turn.emit), draft, summary, goal)).verdict
-        attempt = Attempt(draft, verdict, summary)
-        if verdict.status == Status.FAILED:
-            early.withdraw(verdict)
-    if line is None or early.is_taken or (attempt.verdict and attempt.verdict.status != Status.FAILED):
-        return attempt
-    await runner.shadow.set(Draft())
-    return await _with_model(turn, line, runner, evidence, brief, early)
+        def emit(event: Event) -> None:
+            self.turn.emit(event)
+            if isinstance(event, VerdictReached):
+                publisher.conclude_provisional(event.verdict)
 
+        if self.model:
+            return await self._ask_model(self.model, self.brief.text)
+        show = partial(publisher.show, targets=Targets.of(self.evidence)) if publisher.shows_provisional else None
+        repair = await publisher.run_cancellable(search(self.runner, self.evidence, emit, show))
+        if (shown := publisher.shown) and (publisher.is_answered or not repair):
+            return Attempt(shown.draft, shown.verdict, shown.summary)
+        assert repair
+        if shown and shown.draft != repair.draft:
+            publisher.withdraw(shown.verdict, format_list(repair.why_not, 1) or "the search has found another change")
+        return Attempt(repair.draft, repair.verdict, repair.summary, repair.why_not)
 
-async def _with_model(
-    turn: Turn, line: Line, runner: Runner, evidence: Evidence, brief: Brief, early: Early
-) -> Attempt:
-    async def goal_for(draft: Draft) -> Goal:
-        return Goal.of(evidence)
+    async def update_tests(self) -> Attempt:
+        """Update renames, snapshots, golden files and literals. A model is asked only when there is more to it."""
+        turn, evidence, request = self.turn, self.evidence, f"{self.brief.text}\n\n{UPDATE_THE_TEST}"
+        if self.model and turn.state.request_sent:
+            return await self._ask_model(self.model, request)
+        turn.emit(Step("Updating what the tests expect"))
+        attempt = Attempt(remarks=("there is no snapshot, golden file or literal that could simply be updated",))
+        refactoring = await complete_refactoring(self.runner, evidence, turn.emit, tests_too=True)
+        start = refactoring.draft if refactoring else Draft()
+        draft = await updated_expectations(self.runner, start, evidence.targets, evidence.modules)
+        summary = "The tests now expect what the code gives. No model has read the change."
+        if refactoring and start:
+            summary = refactoring.summary + (
+                " The tests also expect what the code now gives." if draft != start else ""
+            )
+        if draft:
+            verdict = (await self.publisher.verify(draft, summary, Targets.of(evidence))).verdict
+            attempt = Attempt(draft, verdict, summary)
+            if verdict.status != Status.FAILED:
+                return attempt
+            self.publisher.withdraw(verdict)
+        if self.model is None or self.publisher.is_answered:
+            return attempt
+        return await self._ask_model(self.model, request)
 
-    await agree_to_no_sandbox(turn, runner.sandbox)
-    news = await carry_over(turn, runner.shadow)
-    shift = Shift(turn, line, runner, "fix", evidence.representatives)
-    if not turn.ledger.is_told:
-        shift.open(brief.text, shown=sorted(brief.files))
-    halted = await shift.work(tries := Tries(shift.desk, goal_for, early, shift.reviewer, is_fix=True), news)
-    kept = (
-        tries.kept if tries.kept.verdict else Attempt(summary=shift.last_words, remarks=("the model changed nothing",))
-    )
-    return replace(kept, remarks=(*kept.remarks, *filter(None, [halted])), halted=halted)
+    async def _ask_model(self, model: ModelClient, request: str) -> Attempt:
+        async def targets_for(draft: Draft) -> Targets:
+            return Targets.of(self.evidence)
+
+        turn, environment = self.turn, self.runner.environment
+        await agree_to_no_sandbox(turn, environment.sandbox)
+        draft, news = await rebase_draft(turn, environment.shadow)
+        run = AgentRun(turn, model, self.runner, "fix", self.evidence.representatives, draft)
+        if not turn.state.request_sent:
+            run.send_request(request, shown=sorted(self.brief.files))
+        loop = VerifyLoop(run.tools, targets_for, self.publisher, run.reviewer, is_fix=True)
+        halt = await run.run(loop, news)
+        if loop.best.verdict:
+            return replace(loop.best, halt=halt)
+        return Attempt(summary=run.last_words, remarks=("the model changed nothing",), halt=halt)

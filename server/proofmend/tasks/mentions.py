@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 
 from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import source_of
-from proofmend.checks.evidence.brief import numbered
 from proofmend.core.events import Focus
-from proofmend.core.words import cut, listed
-from proofmend.sandbox.shadows.shadow import Shadow
+from proofmend.core.text import format_list, truncate_middle
+from proofmend.diagnosis.brief import numbered
+from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.paths import PathError
 
 _MENTION = re.compile(r"""(?<![\w@/.])@(?:"([^"\n]+)"|([\w./-]*[\w/]))(?::(\d{1,9})(?:-(\d{1,9}))?)?""")
@@ -21,7 +21,7 @@ _AROUND_A_LINE = 20
 
 
 @dataclass(frozen=True)
-class Pointed:
+class ResolvedMentions:
     text: str
     files: list[str]
     """Those of which it shows some."""
@@ -29,7 +29,7 @@ class Pointed:
     """Mentions that look like paths, and are not."""
 
 
-def pointed_at(shadow: Shadow, words: str, focus: Focus | None, characters: int) -> Pointed:
+def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters: int) -> ResolvedMentions:
     places: dict[tuple[str, range | None], str] = {}
     remarks, unknown = [], []
     if focus and focus.path in shadow.paths:
@@ -42,13 +42,13 @@ def pointed_at(shadow: Shadow, words: str, focus: Focus | None, characters: int)
         if files := _files(shadow, name):
             places |= {(path, _lines(first, last)): "" for path in files}
         elif inside := [path for path in shadow.paths if PurePosixPath(path).is_relative_to(name)]:
-            remarks.append(f"{name} holds {listed(inside, 100)}.")
+            remarks.append(f"{name} holds {format_list(inside, 100)}.")
         elif symbols := list(_symbols(shadow, name))[:_MOST_MATCHES]:
             places |= dict.fromkeys(symbols, "")
         elif "/" in name or name.endswith(".py"):
             unknown.append(name)
     shown = (_excerpt(shadow, path, lines, title, characters // len(places)) for (path, lines), title in places.items())
-    return Pointed("\n\n".join([*remarks, *shown]), list(dict.fromkeys(path for path, _ in places)), unknown)
+    return ResolvedMentions("\n\n".join([*remarks, *shown]), list(dict.fromkeys(path for path, _ in places)), unknown)
 
 
 def _files(shadow: Shadow, name: str) -> list[str]:
@@ -86,4 +86,4 @@ def _excerpt(shadow: Shadow, path: str, lines: range | None, title: str, charact
     whole = range(1, len(source.lines) + 1)
     numbers = whole if lines is None else range(max(1, lines.start), min(lines.stop, whole.stop))
     body = "\n".join(numbered(source, number, longest=2000) for number in numbers)
-    return f"# {title}{path}\n{cut(body, characters) or '(there is no text there)'}"
+    return f"# {title}{path}\n{truncate_middle(body, characters) or '(there is no text there)'}"

@@ -1,20 +1,22 @@
 """Taking a conversation up where it stands."""
 
 from proofmend.core.events import Finished, Resumed
-from proofmend.tasks.converse import go_on_conversing
-from proofmend.tasks.fix import go_on_fixing
-from proofmend.tasks.outcome import Outcome
-from proofmend.tasks.proposals.proposal import waiting_proposal
-from proofmend.tasks.turns.turn import Turn
+from proofmend.session_api.requests import Resume
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.chat import resume_chat
+from proofmend.tasks.fix import resume_fix
+from proofmend.tasks.proposals.propose import waiting_proposal
+from proofmend.tasks.turn import Turn
 
 
-async def resume(turn: Turn) -> Outcome:
-    """Work that was cut off goes on. Otherwise the outcome is the proposal that is waiting, or the last words."""
-    ledger = turn.ledger
-    if ledger.is_unfinished and ledger.latest and ledger.latest.task != "verify":
+async def resume(turn: Turn, request: Resume) -> TaskResult:
+    state = turn.state
+    if request.answer and state.question and state.question.id == request.answer.id:
+        turn.emit(state.question.fit_answer(request.answer))
+    if state.is_unfinished and state.latest and state.latest.task != "verify":
         turn.emit(Resumed())
-        return await (go_on_conversing if ledger.latest.task == "run" else go_on_fixing)(turn)
+        return await (resume_chat if state.latest.task == "run" else resume_fix)(turn)
     if proposal := waiting_proposal(turn):
-        return Outcome(proposal.verdict, proposal)
-    summary = ledger.ending.summary if isinstance(ledger.ending, Finished) else ""
-    return Outcome(summary=summary, advice="Nothing is left to do in this conversation.")
+        return TaskResult(proposal.verdict, proposal)
+    summary = state.end_event.summary if isinstance(state.end_event, Finished) else ""
+    return TaskResult(summary=summary, advice="Nothing is left to do in this conversation.")

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from proofmend.agent.tool import ToolError
-from proofmend.tools.desk import Desk
-from proofmend.tools.editing import write_file
-from proofmend.tools.memo import Memo
+from proofmend.conversation.agent_state import AgentState
+from proofmend.tools.context import ToolContext
+from proofmend.tools.edit import write_file
 
 __all__ = ["Project", "ToolError", "tool"]
 _Function = Callable[..., Awaitable[str]]
@@ -16,9 +16,9 @@ _Function = Callable[..., Awaitable[str]]
 class Project:
     """The user's files as the draft has them, under the rules on `read_file` and `edit_file`."""
 
-    def __init__(self, desk: Desk, may_read: Callable[[str], bool], only_reads: bool) -> None:
-        memo = Memo()
-        self._desk = desk.aside(memo, memo.apply)
+    def __init__(self, desk: ToolContext, may_read: Callable[[str], bool], only_reads: bool) -> None:
+        memo = AgentState()
+        self._desk = desk.fork(memo, memo.apply)
         self._may_read = may_read
         self._only_reads = only_reads
 
@@ -38,7 +38,7 @@ class Project:
             raise ToolError("This tool is declared only_reads, so it cannot write.")
         if not self._desk.may_change(path := self._desk.resolve(path)):
             raise ToolError(f"A permission rule keeps this tool from changing {path}.")
-        self._desk.saw(path)
+        self._desk.mark_read(path)
         await write_file(self._desk, path, text)
 
 

@@ -11,25 +11,25 @@ from proofmend.agent.tool import ToolError
 from proofmend.analysis import ripgrep
 from proofmend.analysis.ripgrep import Match
 from proofmend.analysis.source import Definition, Source
-from proofmend.core.cancel import off_loop
-from proofmend.core.words import cut
-from proofmend.tools.desk import Desk
-from proofmend.tools.reading import show_matches
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.text import truncate_middle
+from proofmend.tools.context import ToolContext
+from proofmend.tools.read import show_matches
 
 _MOST_SYMBOLS = 40
 _MOST_QUOTED = 100
 
 
-async def file_symbols(desk: Desk, path: str) -> str:
+async def file_symbols(desk: ToolContext, path: str) -> str:
     """List a Python file's classes and functions, with their lines."""
     path, text = desk.open(path)
     source = Source(text.content)
-    if error := await off_loop(lambda: source.syntax_error):
+    if error := await run_in_thread(lambda: source.syntax_error):
         raise ToolError(f"{path} has a syntax error at line {error.lineno}: {error.msg}")
     return "\n".join(map(_outline, source.definitions)) or f"{path} defines no class or function."
 
 
-async def find_symbol(desk: Desk, name: str) -> str:
+async def find_symbol(desk: ToolContext, name: str) -> str:
     """Find the classes, functions and module-level variables whose names contain this."""
     word = rf"\w*{re.escape(name.rpartition('.')[2])}\w*"
     pattern = rf"^\s*((async\s+)?def|class)\s+{word}|^{word}\s*(:|=[^=])"
@@ -39,13 +39,13 @@ async def find_symbol(desk: Desk, name: str) -> str:
     return show_matches(matches[:_MOST_SYMBOLS]) + more if matches else f"Nothing is named like {name}."
 
 
-async def go_to_definition(desk: Desk, path: str, line: PositiveInt, name: str) -> str:
+async def go_to_definition(desk: ToolContext, path: str, line: PositiveInt, name: str) -> str:
     """Find where a name in this line is defined."""
     _, places = await _definitions(desk, path, line, name)
     return show_matches(places)
 
 
-async def find_references(desk: Desk, path: str, line: PositiveInt, name: str) -> str:
+async def find_references(desk: ToolContext, path: str, line: PositiveInt, name: str) -> str:
     """Find every use of a name in this line."""
     sys_path, places = await _definitions(desk, path, line, name)
     word, files = name.rpartition(".")[2], _python_files(desk)
@@ -67,26 +67,26 @@ def _uses(matches: list[Match]) -> str:
     return "\n".join([f"{len(matches):,} lines, by file:", *lines])
 
 
-async def _definitions(desk: Desk, path: str, line: int, name: str) -> tuple[list[Path], list[Match]]:
+async def _definitions(desk: ToolContext, path: str, line: int, name: str) -> tuple[list[Path], list[Match]]:
     """And the import path that they were found on."""
     path, text = desk.open(path)
     word = name.rpartition(".")[2]
     if word not in re.findall(r"\w+", Source(text.content).text(range(line, line + 1))):
         raise ToolError(f"{word} is not in line {line} of {path}.")
-    python, shadow = await desk.runner.any_python(desk.runner.member_for(path)), desk.shadow
+    python, shadow = await desk.runner.environment.any_python(desk.runner.environment.member_for(path)), desk.shadow
     # An editable install names the project's own folders, and Jedi must find the draft there.
     sys_path = [shadow.counterpart(folder) for folder in (*python.sys_path, shadow.snapshot.root / "src")]
-    sys_path.insert(0, shadow.path / desk.runner.member_for(path))
+    sys_path.insert(0, shadow.path / desk.runner.environment.member_for(path))
     if not (places := await desk.navigator.definitions(sys_path, path, line, word)):
         raise ToolError(f"What {word} means here cannot be told without running the code. Try find_symbol or search.")
     return sys_path, places
 
 
-def _python_files(desk: Desk) -> set[str]:
+def _python_files(desk: ToolContext) -> set[str]:
     return {path for path in desk.shadow.paths if path.endswith((".py", ".pyi"))}
 
 
 def _outline(found: Definition) -> str:
     node = found.node
     head = f"class {found.name}" if isinstance(node, ast.ClassDef) else f"def {found.name}({ast.unparse(node.args)})"
-    return f"{found.lines.start}-{found.lines[-1]} {cut(head, 160)}"
+    return f"{found.lines.start}-{found.lines[-1]} {truncate_middle(head, 160)}"

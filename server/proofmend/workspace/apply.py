@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
-from proofmend.core.projects import project_folder, writing_lock
+from proofmend.core.trust import project_folder, writing_lock
 from proofmend.workspace import journal
 from proofmend.workspace.draft import Change, Draft, StaleError
-from proofmend.workspace.journal import Journal, Step, digest, write_durably
+from proofmend.workspace.journal import Journal, JournalStep, digest, write_durably
 from proofmend.workspace.paths import inside, read_if_there
 
 
@@ -73,15 +73,15 @@ def _guarded(record: Journal) -> Iterator[None]:
             record.settle()
 
 
-def _step(target: Path, change: Change) -> Step:
+def _step(target: Path, change: Change) -> JournalStep:
     old, new = (
         None if content is None else str(target.with_name(f".proofmend-{secrets.token_hex(4)}"))
         for content in (change.base, change.new)
     )
-    return Step(str(target), old, new, digest(change.new))
+    return JournalStep(str(target), old, new, digest(change.new))
 
 
-def _stage(step: Step, change: Change) -> None:
+def _stage(step: JournalStep, change: Change) -> None:
     """The old and the new content, each in a hidden file beside the target."""
     target = Path(step.target)
     if step.old and not os.access(target, os.W_OK):

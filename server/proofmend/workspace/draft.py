@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from proofmend.core.errors import SetupError
 from proofmend.workspace.hunks import ConflictError, merge
@@ -47,10 +48,17 @@ class Draft(Mapping[str, Change]):
     def __len__(self) -> int:
         return len(self._changes)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type, schema_of: Callable[[object], Any]) -> dict[str, Any]:
+        """Let pydantic read and write a draft as a plain mapping of changes."""
+        writing = {"type": "function-plain", "function": dict, "return_schema": (plain := schema_of(dict[str, Change]))}
+        reading = {"type": "no-info", "function": cls}
+        return {"type": "function-after", "function": reading, "schema": plain, "serialization": writing}
+
     def __repr__(self) -> str:
         return f"Draft({self._changes!r})"
 
-    def then(self, path: str, change: Change) -> "Draft":
+    def with_change(self, path: str, change: Change) -> "Draft":
         """This draft, followed by a change to what it has made of `path`."""
         if earlier := self.get(path):
             executable = earlier.executable if change.executable is None else change.executable
@@ -61,7 +69,7 @@ class Draft(Mapping[str, Change]):
         """The same changes on top of the files as they are now. Raises `StaleError` where they conflict."""
         return Draft({path: _rebased(path, change, read(path)) for path, change in self.items()})
 
-    def carried(self, read: Read) -> tuple["Draft", list[str]]:
+    def rebase_dropping_conflicts(self, read: Read) -> tuple["Draft", list[str]]:
         """As `rebased`, but the hunks that conflict are left out. Also gives the files that have lost some."""
         changes, conflicts = {}, []
         for path, change in self.items():

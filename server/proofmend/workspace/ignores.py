@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from proofmend.workspace import git
+from proofmend.workspace import git_read
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 """Folders that are never copied and never join a draft, whatever git says."""
@@ -18,7 +18,7 @@ _DEFAULTS = ("/build/", "/dist/", "htmlcov/", "*.egg-info/", "*.py[co]", "*.so",
 class Ignores:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._from_git = git.ignored_now(root)
+        self._from_git = git_read.ignored_now(root)
 
     @property
     def uses_git(self) -> bool:
@@ -34,7 +34,7 @@ class Ignores:
         """For any files, also those that do not exist in the project."""
         cached = {path for path in paths if CACHES.intersection(PurePosixPath(path).parts)}
         if paths and self.uses_git:
-            return cached | git.would_ignore(self._root, paths)
+            return cached | git_read.would_ignore(self._root, paths)
         return cached | {path for path in paths if self._spec.match_file(path)}
 
     @cached_property

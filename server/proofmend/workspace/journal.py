@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Step(NamedTuple):
+class JournalStep(NamedTuple):
     target: str
     old: str | None
     """A staged copy of what the file held, if it was there."""
@@ -52,12 +52,12 @@ class Journal:
         self._unfinished = path.with_suffix(".unfinished")
         """There from before the first file is replaced until after the last."""
 
-    def open(self, steps: list[Step], new_folders: list[str]) -> None:
+    def open(self, steps: list[JournalStep], new_folders: list[str]) -> None:
         staged = self.path.with_suffix(".staged")
         write_durably(staged, json.dumps({"steps": steps, "folders": new_folders}).encode())
         staged.replace(self.path)
 
-    def carry_out(self, steps: list[Step]) -> None:
+    def carry_out(self, steps: list[JournalStep]) -> None:
         write_durably(self._unfinished, b"")
         for step in steps:
             put(step.new, step.target)
@@ -67,7 +67,7 @@ class Journal:
         """The files that settling it would take back."""
         if not self._unfinished.exists():
             return []
-        steps = (Step(*step) for step in json.loads(self.path.read_bytes())["steps"])
+        steps = (JournalStep(*step) for step in json.loads(self.path.read_bytes())["steps"])
         return [step.target for step in steps if _was_made(step)]
 
     def settle(self) -> bool:
@@ -76,7 +76,7 @@ class Journal:
             record = json.loads(self.path.read_bytes())
         except FileNotFoundError:
             return False
-        steps, was_unfinished = [Step(*step) for step in record["steps"]], self._unfinished.exists()
+        steps, was_unfinished = [JournalStep(*step) for step in record["steps"]], self._unfinished.exists()
         for step in steps if was_unfinished else ():
             with suppress(FileNotFoundError):  # it has been taken back already
                 if _was_made(step):
@@ -92,7 +92,7 @@ class Journal:
         return was_unfinished
 
 
-def _was_made(step: Step) -> bool:
+def _was_made(step: JournalStep) -> bool:
     """And not edited since, for a journal may be settled days later."""
     current = Path(step.target).read_bytes() if os.path.isfile(step.target) else None
     if step.new and current is not None and _has_other_names(step.target):

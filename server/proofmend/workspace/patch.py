@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from proofmend.workspace.diff import diff_lines
 from proofmend.workspace.draft import Change, Draft, Read
-from proofmend.workspace.patch_syntax import FilePatch, PatchError, PatchHunk, parse_patch
+from proofmend.workspace.patch_syntax import AlreadyAppliedError, FilePatch, PatchError, PatchHunk, parse_patch
 
 
 def draft_from_patch(
@@ -25,22 +25,21 @@ def draft_from_patch(
         if old is None:
             raise PatchError(f"The patch changes {source}, which is not in the project.", _WRONG_FOLDER)
         if target and target != source and current(target) is not None:
-            raise PatchError(f"The patch creates {target}, which exists already.", _ALREADY_APPLIED)
+            raise AlreadyAppliedError(f"The patch creates {target}, which exists already.")
         new = _patched(source or target or "", old, file.hunks)
         if source and source != target and not file.copies:
             if target is None and new:
                 raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")
-            draft = draft.then(source, Change(old, None))
+            draft = draft.with_change(source, Change(old, None))
         if target:
             inherits = file.executable is None and source and source != target and is_executable(source)
-            draft = draft.then(target, Change(current(target), new, True if inherits else file.executable))
+            draft = draft.with_change(target, Change(current(target), new, True if inherits else file.executable))
     if not draft:
         raise PatchError("The patch changes nothing.")
     return draft
 
 
 _WRONG_FOLDER = "Its paths must be relative to the project's folder (`git diff --relative`)."
-_ALREADY_APPLIED = "If the patch is already applied, take it back first (`git apply -R`)."
 
 
 def _paths(file: FilePatch, resolve: Callable[[str], str], read: Read) -> tuple[str | None, str | None]:
@@ -73,8 +72,9 @@ def _patched(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
             message = (
                 f"The patch does not apply: {path} does not have the lines expected at {hunk.start + 1} ({first})."
             )
-            applied = _locate(bare, hunk.side(b"+"), hunk.start, 0) is not None
-            raise PatchError(message, _ALREADY_APPLIED if applied else "Make it again from the files as they are now.")
+            if _locate(bare, hunk.side(b"+"), hunk.start, 0) is not None:
+                raise AlreadyAppliedError(message)
+            raise PatchError(message, "Make it again from the files as they are now.")
         new += old[position:at] + _new_lines(old, at, hunk)
         position, drift = at + len(hunk.side(b"-")), at - hunk.start
     return b"".join(new + old[position:])

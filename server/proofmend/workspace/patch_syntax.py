@@ -20,6 +20,13 @@ class PatchError(SetupError):
         super().__init__("bad-patch", message, next_step)
 
 
+class AlreadyAppliedError(PatchError):
+    """The patch does not apply, and the files look as if it has been applied."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "If the patch is already applied, take it back first (`git apply -R`).")
+
+
 @dataclass
 class PatchHunk:
     start: int

@@ -7,6 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
+from proofmend.probe.records import TestId
 
 _LONGEST_NAME = 255
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
@@ -65,3 +66,16 @@ def read_if_there(path: Path) -> bytes | None:
         if os.path.isdir(path) or error.errno == errno.EINVAL:
             return None
         raise
+
+
+def normalize_selector(root: Path, selector: str) -> str:
+    """Return a test id or path as the user gave it, relative to the project and with forward slashes."""
+    path = TestId(selector).file.replace("\\", "/")
+    try:
+        real, written = inside(root, path), Path(os.path.normpath(root / path))
+    except PathError as error:
+        raise PathError(error.message, f"The project is {root}; --repo names another.") from None
+    # A link to a file of tests has tests of its own.
+    return TestId.of(
+        written.relative_to(root).as_posix() if written.is_relative_to(root) else real, TestId(selector).name
+    )

@@ -52,7 +52,7 @@ class Tree:
     files: dict[str, File] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
-    borrowed: set[str] = field(default_factory=set)
+    uncopied: set[str] = field(default_factory=set)
     """Too large to copy, and not code to mend: environments, history, data. Commands see them read-only."""
     size: int = 0
 
@@ -60,7 +60,7 @@ class Tree:
         self.files |= other.files
         self.links |= other.links
         self.folders |= other.folders
-        self.borrowed |= other.borrowed
+        self.uncopied |= other.uncopied
         self.size += other.size
 
     def leave_out(self, paths: set[str]) -> None:
@@ -69,7 +69,7 @@ class Tree:
             self.files.pop(path, None)
         if emptied := {str(folder) for path in paths for folder in PurePosixPath(path).parents}:
             holders = {
-                path.rpartition("/")[0] for path in (*self.files, *self.links, *self.borrowed, *self.folders - emptied)
+                path.rpartition("/")[0] for path in (*self.files, *self.links, *self.uncopied, *self.folders - emptied)
             }
             self.folders -= (
                 emptied - holders - {str(above) for folder in holders for above in PurePosixPath(folder).parents}
@@ -88,8 +88,8 @@ class Snapshot:
         """The user's own files: those that are neither ignored nor borrowed."""
         return sorted({path for path, file in self.tree.files.items() if not file.ignored} | set(self.buffers))
 
-    def is_borrowed(self, path: str) -> bool:
-        return any(path == top or path.startswith(f"{top}/") for top in self.tree.borrowed)
+    def is_uncopied(self, path: str) -> bool:
+        return any(path == top or path.startswith(f"{top}/") for top in self.tree.uncopied)
 
 
 def take_snapshot(root: Path, buffers: Mapping[str, bytes | None] | None = None) -> Snapshot:
@@ -106,7 +106,7 @@ def take_snapshot(root: Path, buffers: Mapping[str, bytes | None] | None = None)
         (largest, _), *_ = sizes.most_common(1)
         message = f"The project's code is mixed with over {MAX_COPIED >> 30} GB of files, most of them in {largest}."
         raise SetupError("too-large", message, "Move the data into a folder of its own, or add it to .gitignore.")
-    kept = {path: data for path, data in (buffers or {}).items() if not snapshot.is_borrowed(path)}
+    kept = {path: data for path, data in (buffers or {}).items() if not snapshot.is_uncopied(path)}
     snapshot.tree.leave_out({path for path, data in kept.items() if data is None})
     return Snapshot(root, snapshot.tree, {path: data for path, data in kept.items() if data is not None}, ignores)
 
@@ -145,21 +145,21 @@ class _Scan:
 
     def _subfolder(self, entry: os.DirEntry[str], path: str, in_ignored: bool) -> Tree:
         if entry.name in _ALWAYS_BORROWED or is_environment(entry.path):
-            return Tree(borrowed={path})
+            return Tree(uncopied={path})
         try:
             tree = self.folder(f"{path}/", in_ignored or self._ignores.covers(path, is_folder=True))
         except _TooLargeToCopyError:
             if in_ignored:
                 raise
-            return Tree(borrowed={path})
-        if (tree.size > MAX_COPIED_DATA_FOLDER or len(tree.borrowed) > 16) and _is_data(tree):
-            return Tree(borrowed={path})
+            return Tree(uncopied={path})
+        if (tree.size > MAX_COPIED_DATA_FOLDER or len(tree.uncopied) > 16) and _is_data(tree):
+            return Tree(uncopied={path})
         tree.folders.add(path)
         return tree
 
     def _add_file(self, tree: Tree, status: os.stat_result, path: str, in_ignored: bool) -> None:
         if status.st_size > MAX_COPIED_FILE:
-            tree.borrowed.add(path)
+            tree.uncopied.add(path)
             return
         ignored = in_ignored or self._ignores.covers(path, is_folder=False)
         settled = is_settled(status, self._now)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from proofmend.analysis.search.chunks import chunks_of, spelt_out
 from proofmend.analysis.source import Source, source_of
-from proofmend.core.words import encodable
+from proofmend.core.text import encodable
 from proofmend.workspace.snapshot import is_settled, signature
 
 FILE_NAME = "search-1.db"

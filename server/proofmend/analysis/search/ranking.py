@@ -12,10 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proofmend.analysis.answering import serve
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.search.chunks import spelt_out
 from proofmend.analysis.search.index import FILE_NAME, Hit, Index
-from proofmend.analysis.tests import is_test_code
+from proofmend.analysis.worker_main import serve
 
 if TYPE_CHECKING:
     from proofmend.analysis.search.embedding import Embedder

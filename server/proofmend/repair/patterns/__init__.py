@@ -1,6 +1,6 @@
 """The kinds of slip. None changes a magic number, disables a branch, or looks at what the test expects."""
 
-from proofmend.repair.patterns import boundaries, imports, misspellings, mix_ups, omissions, operators, words
+from proofmend.repair.patterns import boundaries, imports, keywords, missing_code, misspellings, operators, wrong_names
 from proofmend.repair.site import Pattern
 
 PATTERNS: tuple[Pattern, ...] = (
@@ -12,18 +12,18 @@ PATTERNS: tuple[Pattern, ...] = (
     boundaries.index_off_by_one,
     boundaries.range_off_by_one,
     boundaries.count_off_by_one,
-    words.wrong_truth_value,
-    words.wrong_jump,
-    words.wrong_count,
-    words.missing_decorator,
-    omissions.missing_return,
-    omissions.missing_await,
-    omissions.truthiness_for_none,
+    keywords.wrong_truth_value,
+    keywords.wrong_jump,
+    keywords.wrong_count,
+    keywords.missing_decorator,
+    missing_code.missing_return,
+    missing_code.missing_await,
+    missing_code.truthiness_for_none,
     imports.missing_import,
     misspellings.misspelt_use,
     misspellings.misspelt_assignment,
-    mix_ups.wrong_variable,
-    mix_ups.wrong_attribute,
-    mix_ups.opposite_function,
-    mix_ups.swapped_arguments,
+    wrong_names.wrong_variable,
+    wrong_names.wrong_attribute,
+    wrong_names.opposite_function,
+    wrong_names.swapped_arguments,
 )

@@ -4,59 +4,61 @@ import ast
 from collections.abc import Iterator
 
 from proofmend.repair.patterns.operators import is_idle
-from proofmend.repair.site import Edit, Node, Oddness, Site, Slip
+from proofmend.repair.site import Edit, Mutation, MutationSite, Node, Priority
 
 _KIND = "an off-by-one"
 _FURTHEST_INDEX = 9
 _FURTHEST_BOUND = 2
 
 
-def index_off_by_one(site: Site, node: Node) -> Iterator[Slip]:
+def index_off_by_one(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if not isinstance(node, ast.Subscript):
         return
     if not isinstance(index := node.slice, ast.Slice):
         yield from _moved(site, index, _FURTHEST_INDEX)
         if integer(index) == 1:
-            yield Slip(site.replace(index, "-1"), Oddness.TELLING, "a wrong sign", index)
+            yield Mutation(site.replace(index, "-1"), Priority.INDICATED, "a wrong sign", index)
         return
     for bound in filter(None, (index.lower, index.upper)):
         yield from _moved(site, bound, _FURTHEST_BOUND, droppable=0 if bound is index.lower else None)
     if index.upper and integer(index.upper) == -1:
-        yield Slip(site.replace(index.upper, ""), Oddness.USUAL, _KIND, node)
+        yield Mutation(site.replace(index.upper, ""), Priority.COMMON, _KIND, node)
 
 
-def range_off_by_one(site: Site, node: Node) -> Iterator[Slip]:
+def range_off_by_one(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.args):
         return
     first, *rest = node.args
     if node.func.id == "range":
         if len(rest) == 1 and integer(first) == 1:
-            yield Slip((Edit(site.start(first), site.start(rest[0]), ""),), Oddness.TELLING, _KIND, node)
+            yield Mutation((Edit(site.start(first), site.start(rest[0]), ""),), Priority.INDICATED, _KIND, node)
         if not rest:
-            yield Slip(site.replace(first, f"1, {site.text(first)}"), Oddness.USUAL, _KIND, node)
+            yield Mutation(site.replace(first, f"1, {site.text(first)}"), Priority.COMMON, _KIND, node)
         for bound in node.args[:2]:
             yield from _moved(site, bound, _FURTHEST_BOUND if bound is first and rest else 1)
     elif node.func.id == "enumerate":
         starts = [*rest, *(keyword.value for keyword in node.keywords)]
         if not starts and not isinstance(first, ast.GeneratorExp):
-            yield Slip((Edit(site.stop(node) - 1, site.stop(node) - 1, ", start=1"),), Oddness.TELLING, _KIND, node)
+            yield Mutation(
+                (Edit(site.stop(node) - 1, site.stop(node) - 1, ", start=1"),), Priority.INDICATED, _KIND, node
+            )
         for start in starts:
             yield from _moved(site, start, _FURTHEST_BOUND)
 
 
-def count_off_by_one(site: Site, node: Node) -> Iterator[Slip]:
+def count_off_by_one(site: MutationSite, node: Node) -> Iterator[Mutation]:
     """Away from the index itself: in a length, a stray `+ 1`, or a variable that is later used as one."""
     if isinstance(node, ast.BinOp) and _offset(node) in (1, -1):
-        yield Slip(site.replace(node, site.operand(node.left)), Oddness.USUAL, _KIND, node)
+        yield Mutation(site.replace(node, site.operand(node.left)), Priority.COMMON, _KIND, node)
     elif isinstance(node, ast.Call) and ast.unparse(node.func) == "len":
         if not isinstance(site.parents[node], ast.BinOp | ast.Compare | ast.UnaryOp) and not site.condition_of(node):
-            yield Slip(site.replace(node, f"{site.text(node)} - 1"), Oddness.USUAL, _KIND, node)
+            yield Mutation(site.replace(node, f"{site.text(node)} - 1"), Priority.COMMON, _KIND, node)
     elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in _positions(site):
         for slip in _moved(site, node.value, _FURTHEST_BOUND):
-            yield Slip(slip.edits, max(slip.oddness, Oddness.USUAL), _KIND, slip.node)
+            yield Mutation(slip.edits, max(slip.priority, Priority.COMMON), _KIND, slip.node)
 
 
-def _positions(site: Site) -> set[str]:
+def _positions(site: MutationSite) -> set[str]:
     """The variables that are used in an index, or that one is computed from."""
     nodes = list(site.parents)
     indexes = [node.slice for node in nodes if isinstance(node, ast.Subscript)]
@@ -65,20 +67,22 @@ def _positions(site: Site) -> set[str]:
     return names | {name.id for value in feeding for name in ast.walk(value) if isinstance(name, ast.Name)}
 
 
-def _moved(site: Site, node: ast.expr, furthest: int, droppable: int | None = None) -> Iterator[Slip]:
+def _moved(site: MutationSite, node: ast.expr, furthest: int, droppable: int | None = None) -> Iterator[Mutation]:
     if (value := integer(node)) is not None:
         for moved in (value - 1, value + 1):
             if max(abs(value), abs(moved)) <= furthest:
-                yield Slip(site.replace(node, "" if moved == droppable else str(moved)), Oddness.TELLING, _KIND, node)
+                yield Mutation(
+                    site.replace(node, "" if moved == droppable else str(moved)), Priority.INDICATED, _KIND, node
+                )
     elif isinstance(node, ast.BinOp) and (offset := _offset(node)) is not None:
         if abs(offset) == 1:
-            yield Slip(site.replace(node, site.operand(node.left)), Oddness.TELLING, _KIND, node)
+            yield Mutation(site.replace(node, site.operand(node.left)), Priority.INDICATED, _KIND, node)
         if abs(offset) in (1, 2):
-            oddness = Oddness.RARE if abs(offset) == 1 else Oddness.USUAL
-            yield Slip(site.replace(node.right, str(3 - abs(offset))), oddness, _KIND, node)
+            oddness = Priority.RARE if abs(offset) == 1 else Priority.COMMON
+            yield Mutation(site.replace(node.right, str(3 - abs(offset))), oddness, _KIND, node)
     elif isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.BinOp | ast.Subscript) and not is_idle(node):
         for sign in "+-":
-            yield Slip(site.replace(node, f"{site.text(node)} {sign} 1"), Oddness.TELLING, _KIND, node)
+            yield Mutation(site.replace(node, f"{site.text(node)} {sign} 1"), Priority.INDICATED, _KIND, node)
 
 
 def integer(node: Node) -> int | None:

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import can_be_spelt, module_parts
 from proofmend.analysis.source import Source, lines_of, source_of
-from proofmend.analysis.tests import is_test_code
 from proofmend.repair.patterns.misspellings import missing_name
-from proofmend.repair.site import Edit, Node, Oddness, Site, Slip, assigned_names
+from proofmend.repair.site import Edit, Mutation, MutationSite, Node, Priority, assigned_names
 from proofmend.workspace.text import line_end_at
 
 # Where a name is in several, it usually comes from the earlier one.
@@ -24,14 +24,20 @@ _COMMON_MODULES = (
 Import = ast.Import | ast.ImportFrom
 
 
-def missing_import(site: Site, node: Node) -> Iterator[Slip]:
+def missing_import(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if isinstance(node, ast.Name) and site.failure.kind == "NameError" and node.id == missing_name(site):
         # Whichever comes first and works is the way that this project would write it.
         for statement in dict.fromkeys([*_from_the_project(site, node.id), *_from_the_library(node.id)]):
-            yield Slip((insertion(site.source, statement),), Oddness.TELLING, "a missing import", node, meaning=node.id)
+            yield Mutation(
+                (insertion(site.source, statement),),
+                Priority.INDICATED,
+                "a missing import",
+                node,
+                equivalence_key=node.id,
+            )
 
 
-def _from_the_project(site: Site, name: str) -> Iterator[str]:
+def _from_the_project(site: MutationSite, name: str) -> Iterator[str]:
     file, vocabulary = site.suspect.file, site.vocabulary
     others = {path: source for path, source in vocabulary.mentioning(name).items() if path != file}
     if committed := vocabulary.changes.get(file):

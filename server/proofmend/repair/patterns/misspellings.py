@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from proofmend.analysis.imports import module_parts
-from proofmend.repair.site import Edit, Node, Oddness, Site, Slip, assigned_names
+from proofmend.repair.site import Edit, Mutation, MutationSite, Node, Priority, assigned_names
 
 _KIND = "a misspelt name"
 _MISSING = re.compile(
@@ -18,7 +18,7 @@ _NEAR = 0.7
 _MOST_TRIED = 4
 
 
-def missing_name(site: Site) -> str | None:
+def missing_name(site: MutationSite) -> str | None:
     match = _MISSING.search(site.failure.message)
     return match and (match[1] or match[2])
 
@@ -31,7 +31,7 @@ def likeness(a: str, b: str) -> float:
     return SequenceMatcher(None, a, b).ratio()
 
 
-def misspelt_use(site: Site, node: Node) -> Iterator[Slip]:
+def misspelt_use(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if not (wrong := missing_name(site)) or not _spelling(site, node, wrong, wrong):
         return
     known = set(_alternatives(site, node)) - {wrong}
@@ -55,14 +55,18 @@ def misspelt_use(site: Site, node: Node) -> Iterator[Slip]:
         )
         kind = "a rename left half done" if right in renamed else _KIND
         for edits in dict.fromkeys([tuple(sorted(everywhere)), _spelling(site, node, wrong, right)]):
-            yield Slip(
-                edits, Oddness.TELLING if is_best else Oddness.USUAL, kind, node, meaning=frozenset({wrong, right})
+            yield Mutation(
+                edits,
+                Priority.INDICATED if is_best else Priority.COMMON,
+                kind,
+                node,
+                equivalence_key=frozenset({wrong, right}),
             )
     if isinstance(node, ast.Name) and "self" in site.local_names(node) and f"self.{wrong}" in site.source.content:
-        yield Slip(site.replace(node, f"self.{wrong}"), Oddness.TELLING, "a missing `self.`", node)
+        yield Mutation(site.replace(node, f"self.{wrong}"), Priority.INDICATED, "a missing `self.`", node)
 
 
-def misspelt_assignment(site: Site, node: Node) -> Iterator[Slip]:
+def misspelt_assignment(site: MutationSite, node: Node) -> Iterator[Mutation]:
     """A name that is assigned to once and never read, beside a nearly equal one."""
     if not isinstance(node, ast.Name | ast.Attribute) or not isinstance(node.ctx, ast.Store):
         return
@@ -74,15 +78,17 @@ def misspelt_assignment(site: Site, node: Node) -> Iterator[Slip]:
     for right in dict.fromkeys([*filter(None, [missing_name(site)]), *words]):
         if right != wrong and right.isidentifier() and likeness(wrong, right) >= 0.8:
             is_rarer = site.vocabulary.uses(wrong) < site.vocabulary.uses(right)
-            oddness = Oddness.TELLING if is_rarer else Oddness.USUAL
-            yield Slip(_spelling(site, node, wrong, right), oddness, _KIND, node, meaning=frozenset({wrong, right}))
+            oddness = Priority.INDICATED if is_rarer else Priority.COMMON
+            yield Mutation(
+                _spelling(site, node, wrong, right), oddness, _KIND, node, equivalence_key=frozenset({wrong, right})
+            )
 
 
-def _is_stored(site: Site, name: str) -> bool:
+def _is_stored(site: MutationSite, name: str) -> bool:
     return bool(re.search(rf"\b{name}\s*=[^=]", site.source.content))
 
 
-def _alternatives(site: Site, node: Node) -> Iterable[str]:
+def _alternatives(site: MutationSite, node: Node) -> Iterable[str]:
     if isinstance(node, ast.Name):
         return [*site.local_names(node), *assigned_names(site.source.tree.body), *vars(builtins)]
     if isinstance(node, ast.keyword):
@@ -98,7 +104,7 @@ def _alternatives(site: Site, node: Node) -> Iterable[str]:
 _COMMON_KEYWORDS = ["key", "reverse", "default", "start", "encoding", "sep", "end", "maxsplit", "indent"]
 
 
-def _spelling(site: Site, node: ast.AST | None, wrong: str, right: str) -> tuple[Edit, ...]:
+def _spelling(site: MutationSite, node: ast.AST | None, wrong: str, right: str) -> tuple[Edit, ...]:
     """The edit that spells this node's name as `right`, if it is spelt `wrong`."""
     if isinstance(node, ast.Name | ast.Attribute) and getattr(node, "id", getattr(node, "attr", None)) == wrong:
         return (Edit(site.stop(node) - len(wrong), site.stop(node), right),)

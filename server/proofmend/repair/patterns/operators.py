@@ -4,12 +4,12 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from proofmend.repair.site import Edit, Node, Oddness, Site, Slip
+from proofmend.repair.site import Edit, Mutation, MutationSite, Node, Priority
 
-TELLING, USUAL, RARE = Oddness.TELLING, Oddness.USUAL, Oddness.RARE
+TELLING, USUAL, RARE = Priority.INDICATED, Priority.COMMON, Priority.RARE
 
 _IDENTITY = dict.fromkeys(("is", "is not"), RARE)
-_COMPARISONS: dict[type[ast.cmpop], dict[str, Oddness]] = {
+_COMPARISONS: dict[type[ast.cmpop], dict[str, Priority]] = {
     ast.Lt: {"<=": TELLING, ">": USUAL, ">=": USUAL, "==": USUAL, "!=": USUAL, **_IDENTITY},
     ast.LtE: {"<": TELLING, ">=": USUAL, ">": USUAL, "==": USUAL, "!=": USUAL, **_IDENTITY},
     ast.Gt: {">=": TELLING, "<": USUAL, "<=": USUAL, "==": USUAL, "!=": USUAL, **_IDENTITY},
@@ -21,7 +21,7 @@ _COMPARISONS: dict[type[ast.cmpop], dict[str, Oddness]] = {
     ast.In: {"not in": USUAL},
     ast.NotIn: {"in": USUAL},
 }
-_ARITHMETIC: dict[type[ast.operator], dict[str, Oddness]] = {
+_ARITHMETIC: dict[type[ast.operator], dict[str, Priority]] = {
     ast.Add: {"-": USUAL, "*": USUAL, "/": RARE},
     ast.Sub: {"+": USUAL, "*": USUAL, "/": RARE},
     ast.Mult: {"/": USUAL, "+": USUAL, "-": USUAL, "//": RARE, "**": RARE},
@@ -38,17 +38,17 @@ _ARITHMETIC: dict[type[ast.operator], dict[str, Oddness]] = {
 _EVERYDAY = dict.fromkeys(("+", "-", "*", "/", "//", "%", "|", "&"), RARE)
 
 
-def wrong_comparison(site: Site, node: Node) -> Iterator[Slip]:
+def wrong_comparison(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if not isinstance(node, ast.Compare):
         return
     for operator, (left, right) in zip(node.ops, itertools.pairwise([node.left, *node.comparators]), strict=True):
         for text, oddness in _comparisons(site, node, operator, right).items():
             if not _is_foregone(left, text, right):
                 inverts = oddness == USUAL and len(node.ops) == 1
-                yield Slip(site.replace_between(left, right, text), oddness, "a wrong comparison", node, inverts)
+                yield Mutation(site.replace_between(left, right, text), oddness, "a wrong comparison", node, inverts)
 
 
-def _comparisons(site: Site, node: ast.Compare, operator: ast.cmpop, right: ast.expr) -> dict[str, Oddness]:
+def _comparisons(site: MutationSite, node: ast.Compare, operator: ast.cmpop, right: ast.expr) -> dict[str, Priority]:
     """What a person may have meant depends on what is compared."""
     others = _COMPARISONS[type(operator)]
     if isinstance(operator, ast.In | ast.NotIn):
@@ -66,7 +66,7 @@ def _comparisons(site: Site, node: ast.Compare, operator: ast.cmpop, right: ast.
     return others
 
 
-def _is_a_label(site: Site, left: ast.expr, word: str) -> bool:
+def _is_a_label(site: MutationSite, left: ast.expr, word: str) -> bool:
     """Letters and versions are put in order, but words are only told apart."""
     is_word = len(word) != 1 and not any(map(str.isdigit, word))
     return is_word or f"{site.text(left)} == " in site.source.text(site.suspect.lines)
@@ -82,20 +82,20 @@ def _is_foregone(left: ast.expr, operator: str, right: ast.expr) -> bool:
     )
 
 
-def wrong_arithmetic(site: Site, node: Node) -> Iterator[Slip]:
+def wrong_arithmetic(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if isinstance(node, ast.BinOp):
         for text, oddness in (_EVERYDAY | _ARITHMETIC.get(type(node.op), {})).items():
             is_neutral = text in ("*", "/", "//", "**") and ast.unparse(node.right) == "1"
             if is_idle(node) and text in ("+", "-"):
-                yield Slip(site.replace_between(node.left, node.right, text), TELLING, "a wrong operator", node)
+                yield Mutation(site.replace_between(node.left, node.right, text), TELLING, "a wrong operator", node)
             elif not is_neutral:  # `n * 1` is a roundabout way to drop `+ 1`
-                yield Slip(site.replace_between(node.left, node.right, text), oddness, "a wrong operator", node)
+                yield Mutation(site.replace_between(node.left, node.right, text), oddness, "a wrong operator", node)
     elif isinstance(node, ast.UnaryOp) and (not isinstance(node.op, ast.Not) or _is_number(node.operand)):
         is_minus = isinstance(node.op, ast.USub)
         width = 4 if site.text(node).startswith("not ") else 3 if isinstance(node.op, ast.Not) else 1
         sign = Edit(site.start(node), site.start(node) + width, "" if is_minus else "-")
         if not _is_number(node.operand) or not is_minus:  # `wrong_count` has that one
-            yield Slip((sign,), USUAL, "a wrong sign", node)
+            yield Mutation((sign,), USUAL, "a wrong sign", node)
 
 
 def is_idle(node: ast.expr) -> bool:
@@ -110,33 +110,35 @@ def _is_number(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and type(node.value) in (int, float)
 
 
-def wrong_assignment(site: Site, node: Node) -> Iterator[Slip]:
+def wrong_assignment(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if isinstance(node, ast.AugAssign):
         for text, oddness in {**_ARITHMETIC.get(type(node.op), {}), "": RARE}.items():
             if text in ("+", "-") or ast.unparse(node.value) != "1":
-                yield Slip(site.replace_between(node.target, node.value, f"{text}="), oddness, "a wrong operator", node)
+                yield Mutation(
+                    site.replace_between(node.target, node.value, f"{text}="), oddness, "a wrong operator", node
+                )
     elif isinstance(node, ast.Assign) and len(node.targets) == 1 and not isinstance(node.targets[0], ast.Tuple):
         in_loop = any(isinstance(above, ast.For | ast.AsyncFor | ast.While) for above in site.ancestors(node))
         for text in ("+=", "-="):
             edits = site.replace_between(node.targets[0], node.value, text)
-            yield Slip(edits, USUAL if in_loop else RARE, "a wrong operator", node)
+            yield Mutation(edits, USUAL if in_loop else RARE, "a wrong operator", node)
 
 
-def wrong_connective(site: Site, node: Node) -> Iterator[Slip]:
+def wrong_connective(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if isinstance(node, ast.BoolOp):
         other = "or" if isinstance(node.op, ast.And) else "and"
         each = [site.replace_between(left, right, other)[0] for left, right in itertools.pairwise(node.values)]
         for edits in dict.fromkeys([tuple(each), *((edit,) for edit in each)]):
-            yield Slip(edits, USUAL, "a wrong boolean operator", node)
+            yield Mutation(edits, USUAL, "a wrong boolean operator", node)
 
 
-def wrong_negation(site: Site, node: Node) -> Iterator[Slip]:
+def wrong_negation(site: MutationSite, node: Node) -> Iterator[Mutation]:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-        yield Slip(site.replace(node, site.text(node)[3:].lstrip()), USUAL, "a stray `not`", node, inverts=True)
+        yield Mutation(site.replace(node, site.text(node)[3:].lstrip()), USUAL, "a stray `not`", node, inverts=True)
     elif isinstance(node, ast.UnaryOp):
         if is_tested(site, node):
             edits = site.replace(node, f"not {site.text(node)[1:].lstrip()}")
-            yield Slip(edits, USUAL, f"`{site.text(node)[0]}` for `not`", node, inverts=True)
+            yield Mutation(edits, USUAL, f"`{site.text(node)[0]}` for `not`", node, inverts=True)
     elif isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.BoolOp):
         parent = site.parents[node]
         is_plain = is_tested(site, node) and not isinstance(node, ast.BoolOp)
@@ -144,10 +146,10 @@ def wrong_negation(site: Site, node: Node) -> Iterator[Slip]:
             is_tested(site, node) or isinstance(parent, ast.Return | ast.BoolOp)
         ):
             edits = site.replace(node, f"not {site.operand(node)}")
-            yield Slip(edits, USUAL if is_plain else RARE, "a missing `not`", node, inverts=True)
+            yield Mutation(edits, USUAL if is_plain else RARE, "a missing `not`", node, inverts=True)
 
 
-def is_tested(site: Site, node: ast.expr) -> bool:
+def is_tested(site: MutationSite, node: ast.expr) -> bool:
     """Only its truth matters."""
     parent = site.parents.get(node)
     if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.Not):

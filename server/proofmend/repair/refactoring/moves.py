@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from proofmend.analysis.imports import can_be_spelt, module_parts
 from proofmend.analysis.source import Source, lines_of
 from proofmend.repair.patterns.imports import Import, insertion
-from proofmend.repair.refactoring.begun import Move
+from proofmend.repair.refactoring.detect import Move
 from proofmend.repair.refactoring.modules import Modules, imported_from
 from proofmend.repair.refactoring.renames import Found
 from proofmend.repair.site import Edit, Node, span_of

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proofmend.analysis.source import FunctionNode, Source, lines_of
-from proofmend.repair.refactoring.begun import Rename
+from proofmend.repair.refactoring.detect import Rename
 from proofmend.repair.refactoring.modules import Modules
 from proofmend.repair.refactoring.references import References
 from proofmend.repair.site import Edit, Node, assigned_names, span_of

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from proofmend.sandbox.backend import Backend, Launch, View
-from proofmend.sandbox.backends.gateway import Gateway
+from proofmend.sandbox.backend import AccessPolicy, Backend, Launch
+from proofmend.sandbox.backends.port_forwarder import Gateway
 from proofmend.sandbox.mounting import TEMPORARY_SIZE, host_sockets, scratch_folders, user_and_group
-from proofmend.sandbox.process import Finished
+from proofmend.sandbox.process import ProcessResult
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/nix/store", "/gnu/store")
 _ONLY_ROOT_READS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
@@ -26,7 +26,7 @@ class Bubblewrap(Backend):
         self._program = program
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], view: View) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], view: AccessPolicy) -> AsyncIterator[Launch]:
         empty = view.temporary / "empty"
         empty.touch()
         if not view.endpoints:
@@ -44,10 +44,10 @@ class Bubblewrap(Backend):
             outer = [*_AS_ROOT, "--unshare-net", "--die-with-parent"]
             yield Launch([self._program, *outer, "--dev-bind", "/", "/", *gateway.doorman, *inner], gateway.pass_fds)
 
-    def is_own_failure(self, finished: Finished) -> bool:
+    def is_own_failure(self, finished: ProcessResult) -> bool:
         return finished.output.startswith("bwrap: ")
 
-    def _command(self, argv: Sequence[str], view: View, options: Sequence[Mount]) -> list[str]:
+    def _command(self, argv: Sequence[str], view: AccessPolicy, options: Sequence[Mount]) -> list[str]:
         # Root keeps its capabilities unless told otherwise, and could then remount what is read-only.
         isolation = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
         words = [str(word) for option in options for word in option]
@@ -55,7 +55,7 @@ class Bubblewrap(Backend):
         return [self._program, *isolation, *words, *sealed, "--chdir", str(view.cwd), "--", *argv]
 
 
-def _mounts(view: View, empty: Path) -> Iterator[Mount]:
+def _mounts(view: AccessPolicy, empty: Path) -> Iterator[Mount]:
     """In order: a later mount covers an earlier one."""
     everything = [path for path in Path("/").iterdir() if path.name not in ("dev", "proc", "run")]
     system = everything if view.reads_everything else list(map(Path, _SYSTEM))

@@ -9,17 +9,17 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from proofmend.core.cancel import to_the_end
+from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
-from proofmend.core.words import cut
-from proofmend.sandbox.backend import Backend, Image, Launch, View
+from proofmend.core.text import truncate_middle
+from proofmend.sandbox.backend import AccessPolicy, Backend, Image, Launch
 from proofmend.sandbox.backends.engine import Engine
 from proofmend.sandbox.environment import base_environment
+from proofmend.sandbox.kill_orphans import INIT
 from proofmend.sandbox.limits import THREADS_A_PROCESS
 from proofmend.sandbox.mounting import TEMPORARY_SIZE, host_sockets, user_and_group
-from proofmend.sandbox.process import Finished
-from proofmend.sandbox.sweeper import INIT
+from proofmend.sandbox.process import ProcessResult
 from proofmend.workspace.snapshot import is_environment
 
 _HOME = "/home/proofmend"
@@ -47,7 +47,7 @@ class Container(Backend):
         self._settings = settings
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], view: View) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], view: AccessPolicy) -> AsyncIterator[Launch]:
         name = f"proofmend-{secrets.token_hex(8)}"
         # A file, since a command line is for all to see, and the client's own variables choose its engine.
         (variables := view.temporary / "variables").write_bytes(os.fsencode(self._exports(view.variables)))
@@ -68,7 +68,7 @@ class Container(Backend):
         async with self._removed_afterwards(name):
             yield Launch(command, env=base_environment())
 
-    def is_own_failure(self, finished: Finished) -> bool:
+    def is_own_failure(self, finished: ProcessResult) -> bool:
         return finished.status in _ENGINE_FAILED and bool(_ENGINE_SAYS.search(finished.output))
 
     def why_stopped(self, status: int) -> str | None:
@@ -127,17 +127,19 @@ class Container(Backend):
                     process.kill()
                 await process.wait()
             if process.returncode and not _IS_GONE.search(said):
-                message = f"{self.name} could not remove a container, which may still run ({cut(said, 300)})."
+                message = (
+                    f"{self.name} could not remove a container, which may still run ({truncate_middle(said, 300)})."
+                )
                 raise SetupError("no-sandbox", message, f"Run `{self.name} rm --force {name}`.")
 
         try:
             await asyncio.shield(starting)
             yield
         finally:
-            await to_the_end(remove())
+            await uninterruptible(remove())
 
 
-def _mounts(view: View, empty: Path) -> dict[Path, tuple[Path, bool]]:
+def _mounts(view: AccessPolicy, empty: Path) -> dict[Path, tuple[Path, bool]]:
     """By place, since an engine refuses two at one: the source, and whether it is writable."""
     # An environment in the project was made for this machine, not for the image.
     borrowed = [path for path in view.borrowed if not is_environment(path)]

@@ -10,8 +10,8 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice
 from proofmend.core.folders import cache_folder
 from proofmend.core.settings import Settings
-from proofmend.core.words import cut
-from proofmend.sandbox.backend import Image, View
+from proofmend.core.text import truncate_middle
+from proofmend.sandbox.backend import AccessPolicy, Image
 from proofmend.sandbox.backends.container import Container
 from proofmend.sandbox.backends.engine import CONTROLS, find_engine
 from proofmend.sandbox.backends.self_check import check
@@ -64,12 +64,12 @@ async def _first_of(names: list[str], container: Container) -> Path | None:
     with tempfile.TemporaryDirectory(dir=cache_folder()) as name:
         empty, temporary = Path(name, "empty"), Path(name)
         empty.mkdir()
-        view = View(empty, empty, empty, temporary, variables=base_environment(container.image))
+        view = AccessPolicy(empty, empty, empty, temporary, variables=base_environment(container.image))
         async with container.launch(["/bin/sh", "-c", _FINDING, "sh", *names], view) as launch:
             limits = Limits(_SECONDS, Settings(), empty)
             finished = await run_process(launch.argv, empty, base_environment(), limits, contained=True)
     if finished.status:
-        message = f"{container.name} cannot start ({cut(finished.output.strip(), 300) or finished.ending})."
+        message = f"{container.name} cannot start ({truncate_middle(finished.output.strip(), 300) or finished.ending})."
         raise SetupError("no-sandbox", message, "It needs a Linux image with /bin/sh, and an engine on this machine.")
     found = re.search(r"(?m)^found:(/.+)", finished.output)
     return Path(found[1]) if found else None

@@ -10,7 +10,7 @@ from typing import Any
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.settings import Settings
-from proofmend.core.words import cut
+from proofmend.core.text import truncate_middle
 from proofmend.sandbox.backend import Image
 from proofmend.sandbox.environment import base_environment
 from proofmend.sandbox.limits import Limits
@@ -72,4 +72,4 @@ async def _ask(*argv: str) -> tuple[dict[str, Any], str]:
         else:
             remarks.append(line)
     said = " ".join(answer.get("ServerErrors") or remarks).strip() or f"it {finished.ending}"
-    return {} if finished.status else answer, cut(said, 300).rstrip(".")
+    return {} if finished.status else answer, truncate_middle(said, 300).rstrip(".")

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from proofmend.sandbox.backend import Backend, Launch, View
-from proofmend.sandbox.process import Finished
+from proofmend.sandbox.backend import AccessPolicy, Backend, Launch
+from proofmend.sandbox.process import ProcessResult
 
 _USERS_FOLDERS = ("/Users", "/Volumes", "/private/tmp", "/private/var/folders")
 
@@ -22,14 +22,14 @@ class Seatbelt(Backend):
         self._program = program
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], view: View) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], view: AccessPolicy) -> AsyncIterator[Launch]:
         yield Launch([self._program, "-p", profile(view), *argv])
 
-    def is_own_failure(self, finished: Finished) -> bool:
+    def is_own_failure(self, finished: ProcessResult) -> bool:
         return finished.output.startswith("sandbox-exec: ")
 
 
-def profile(view: View) -> str:
+def profile(view: AccessPolicy) -> str:
     """Of two rules that match, the later wins."""
     writable = _under([view.shadow, view.temporary, *view.writable])
     rules = ["(version 1)", "(allow default)", "(deny appleevent-send)", "(deny lsopen)", "(deny job-creation)"]

@@ -10,12 +10,12 @@ from pathlib import Path
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.settings import Settings
-from proofmend.core.words import cut
-from proofmend.sandbox.backend import Backend, View
+from proofmend.core.text import truncate_middle
+from proofmend.sandbox.backend import AccessPolicy, Backend
 from proofmend.sandbox.environment import base_environment
+from proofmend.sandbox.interpreter import installation, showable
 from proofmend.sandbox.limits import Limits
 from proofmend.sandbox.process import run_process
-from proofmend.sandbox.python import installation, showable
 
 _ATTEMPTS = """
 import _socket, os, sys
@@ -47,14 +47,16 @@ async def check(backend: Backend) -> None:
         (private := Path(name, "private")).write_text("private")
         python = backend.image.python if backend.image else Path(sys.executable)
         readable = (shown,) if backend.image else (*showable(installation(python)), shown)
-        view = View(project, shadow, project if backend.mounts else shadow, temporary, readable=readable)
+        view = AccessPolicy(project, shadow, project if backend.mounts else shadow, temporary, readable=readable)
         view = replace(view, variables=base_environment(backend.image))
         targets = [str(private), str(shown / "planted"), str(server.getsockname()[1])]
         async with backend.launch([str(python), "-I", "-S", "-c", _ATTEMPTS, *targets], view) as launch:
             limits = Limits(20, Settings(), shadow)
             finished = await run_process(launch.argv, shadow, base_environment(), limits, contained=backend.mounts)
         if finished.status or not (shadow / "written").exists():
-            message = f"{backend.name} cannot start ({cut(finished.output.strip(), 300) or finished.ending})."
+            message = (
+                f"{backend.name} cannot start ({truncate_middle(finished.output.strip(), 300) or finished.ending})."
+            )
             raise SetupError("no-sandbox", message, backend.needs)
         leaks = re.findall(r"(?m)^could:(.+)", finished.output)
         leaks += ["write outside the shadow"] * (shown / "planted").exists()

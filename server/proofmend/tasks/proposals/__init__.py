@@ -1,1 +1,1 @@
-"""A proposal's life: offered, answered, and taken back."""
+"""A proposal's life: it is made and annotated, then accepted, rejected or undone."""

@@ -3,18 +3,19 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from proofmend.conversation.state import PLAN
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.log import Log
-from proofmend.core.verdict import Status, Verdict
-from proofmend.tasks.proposals.undo import executable_or_none, latest_applied
-from proofmend.tasks.turns.ledger import APPROVE, PLAN
-from proofmend.tasks.turns.turn import Turn
-from proofmend.workspace.draft import Change, Draft, StaleError
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
+from proofmend.tasks.proposals.undo_records import executable_or_none, latest_applied
+from proofmend.tasks.turn import Turn
+from proofmend.workspace.draft import Change, Draft, Read, StaleError
 
 
 @dataclass(frozen=True)
-class Accepted:
+class AcceptedProposal:
     id: str
     draft: Draft
     request: events.Started | None = None
@@ -26,28 +27,34 @@ class Accepted:
     def conversation(self) -> str:
         return self.id.partition(".")[0]
 
-    def doubted(self, why: str) -> "Accepted":
+    def doubted(self, why: str) -> "AcceptedProposal":
         """A verdict belongs to one exact content."""
-        return replace(self, verdict=self.verdict and self.verdict.at_best(Status.INCONCLUSIVE, [why]))
+        return replace(
+            self,
+            verdict=self.verdict
+            and self.verdict.downgrade(Status.INCONCLUSIVE, [Reason(ReasonCode.DIFFERS_FROM_TESTED, why)]),
+        )
 
 
-def accepted_proposal(turn: Turn, wanted: str | None) -> Accepted:
+async def accepted_proposal(turn: Turn, wanted: str | None) -> AcceptedProposal:
     if not (found := latest_applied(turn.root, wanted)):
         which = f"no accepted proposal {wanted}" if wanted else "no accepted proposal"
         raise SetupError("nothing-to-commit", f"There is {which} in {turn.root}.", "Accept one first.")
     record, _ = found
-    accepted = _described(Accepted(record.proposal, _still_held(turn, record.proposal, record.changes)))
+    accepted = _described(
+        AcceptedProposal(record.proposal, _still_held(turn, await turn.reader(), record.proposal, record.changes))
+    )
     if all(_is_whole(back, accepted.draft.get(path)) for path, back in record.changes.items()):
         return accepted
     return accepted.doubted("part of the proposal was taken back after it was tested")
 
 
-def _still_held(turn: Turn, proposal: str, undoing: dict[str, Change]) -> Draft:
+def _still_held(turn: Turn, read: Read, proposal: str, undoing: dict[str, Change]) -> Draft:
     """A hunk that the user has taken back is left out. One that they have edited since is as it was proposed."""
     changes = {}
     for path, back in undoing.items():
         with suppress(StaleError):
-            back = Draft({path: back}).rebased(turn.reader()).get(path, Change(None, None))
+            back = Draft({path: back}).rebased(read).get(path, Change(None, None))
         executable = back.executable if back.executable is None or back.base is None else not back.executable
         if back.new is None and back.base is not None:
             executable = executable_or_none(turn.root / path)
@@ -66,7 +73,7 @@ def _is_whole(back: Change, held: Change | None) -> bool:
     return False
 
 
-def _described(accepted: Accepted) -> Accepted:
+def _described(accepted: AcceptedProposal) -> AcceptedProposal:
     """What is said of a waiting proposal or of a plan only corrects or approves it, and is no new request."""
     request, plan, is_waiting, is_planned = None, "", False, False
     for event in Log(accepted.conversation).unread():
@@ -75,16 +82,21 @@ def _described(accepted: Accepted) -> Accepted:
                 request, is_planned = request if is_waiting or is_planned else event, False
             case events.Asked() if event.about == PLAN:
                 plan = event.id
-            case events.Answered() if event.id == plan:
-                is_planned = event.answer in (APPROVE, "")
+            case events.QuestionAnswered() if event.id == plan:
+                is_planned = event.answer in (events.Choice.APPROVE, "")
             case events.Proposed():
                 is_waiting = True
                 if event.id == accepted.id:
                     accepted = replace(accepted, request=request, summary=event.summary, verdict=event.verdict)
-            case events.Checked() | events.Retested() if event.id == accepted.id:
+            case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if event.id == accepted.id:
                 accepted = replace(accepted, verdict=event.verdict)
-            case events.Answered() if event.answer == "rejected" or event.answer.endswith("accepted"):
+            case events.ProposalResolved(
+                status=ProposalStatus.REJECTED | ProposalStatus.ACCEPTED | ProposalStatus.PARTLY_ACCEPTED
+            ):
                 is_waiting = False
-                if (event.id, event.answer) == (accepted.id, "partly accepted"):  # unless it is then tested again
+                if (event.id, event.status) == (
+                    accepted.id,
+                    ProposalStatus.PARTLY_ACCEPTED,
+                ):  # unless it is then tested again
                     accepted = accepted.doubted("what was accepted is not what was tested")
     return accepted

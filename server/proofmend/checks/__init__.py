@@ -1,1 +1,0 @@
-"""Running pytest, and what follows from a run: evidence and verdicts."""

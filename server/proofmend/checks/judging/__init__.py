@@ -1,1 +1,0 @@
-"""From runs on a draft to its verdict."""

@@ -1,0 +1,1 @@
+"""A conversation: its stored events, the state that follows from them, and the list of past ones."""

@@ -1,0 +1,184 @@
+"""Where a conversation stands. It changes only by events, so reading the log is all that resuming needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from proofmend.agent.transcript import Transcript
+from proofmend.conversation.agent_state import AgentState
+from proofmend.core import events
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import format_list
+from proofmend.core.usage import Usage
+from proofmend.core.verdict import Status
+
+PLAN = "plan"
+"""What the question that puts a plan to the user is `about`."""
+
+RESUMABLE = ("fix", "update-test", "verify", "run")
+
+_KEPT_REQUESTS = 6
+_NOTES = {
+    ProposalStatus.ACCEPTED: "The user accepted your proposal, so its changes are now in their files ({}).",
+    ProposalStatus.REJECTED: "The user rejected your proposal, so its changes are gone ({}).",
+}
+_PARTLY_TAKEN = "The user may have taken only some of your proposal, and the rest is gone. Read these again: {}."
+
+
+def approval_of(call: str) -> str:
+    return f"approval {call}"
+
+
+@dataclass(frozen=True)
+class DraftInRework:
+    """A draft that passed its tests, and that the reviewer has asked the model to rework."""
+
+    draft: Mapping[str, events.StoredChange]
+    summary: str
+
+
+@dataclass
+class ConversationState:
+    first: events.Started | None = None
+    latest: events.Started | None = None
+    requests: list[str] = field(default_factory=list)
+    """The user's own words: the first that they said, and the latest."""
+    requests_since_proposal: list[str] = field(default_factory=list)
+    """Those since the last proposal."""
+    transcript: Transcript = field(default_factory=Transcript)
+    agent: AgentState = field(default_factory=AgentState)
+    usage: Usage = field(default_factory=Usage)
+    plan: str = ""
+    """From its approval until the user answers what came of it."""
+    request_sent: bool = False
+    """The model has been given the latest request."""
+    is_reviewed: bool = False
+    """A draft for the latest request has been."""
+    in_rework: DraftInRework | None = None
+    end_event: events.Finished | events.Stopped | None = None
+    """Of the latest request. None while it is being worked on, and after a crash."""
+    pending_notes: list[str] = field(default_factory=list)
+    """For the model."""
+    question: events.Asked | None = None
+    answers: dict[str, events.QuestionAnswered] = field(default_factory=dict)
+    """Those that have not been acted on yet, by what they are about."""
+    last_proposal: events.Proposed | None = None
+    proposal_status: ProposalStatus | None = None
+    """The status of that proposal."""
+    is_fix: bool = True
+    """Every request so far has been about failing tests or a patch, and none has been a message in words."""
+    _if_withdrawn: tuple[list[str], Mapping[str, events.StoredChange]] = field(default_factory=lambda: ([], {}))
+    """`requests_since_proposal` and the draft, as they were before it."""
+    _last_words: str = ""
+
+    @property
+    def proposal(self) -> events.Proposed | None:
+        """The one that is waiting for an answer."""
+        return self.last_proposal if self.proposal_status == ProposalStatus.WAITING else None
+
+    @property
+    def is_resumable(self) -> bool:
+        """Not so the log of a test run or an undo."""
+        return self.first is not None and self.first.task in RESUMABLE
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.latest is not None and not (isinstance(self.end_event, events.Finished) and not self.end_event.halt)
+
+    def apply(self, event: events.Event) -> None:
+        self.transcript.apply(event)
+        self.agent.apply(event)
+        match event:
+            case events.Started():
+                if self.is_unfinished and self.request_sent:
+                    self.pending_notes.append(
+                        "Your last turn was cut off. Any edits that you had made are still in your copy."
+                    )
+                self.requests_since_proposal = [*self.requests_since_proposal[-_KEPT_REQUESTS:], event.text]
+                self.first, self.latest = self.first or event, event
+                self.is_fix &= event.task != "run"
+                self.request_sent, self.end_event, self.question, self.answers = False, None, None, {}
+                self.is_reviewed, self.in_rework = False, None
+                self.requests += [event.text] if event.text else []
+                del self.requests[1 : -_KEPT_REQUESTS + 1]
+            case events.Resumed():
+                self.end_event = None
+            case events.Finished() | events.Stopped():
+                self.end_event = self.end_event or event  # an error in applying does not undo a finish
+                self.answers = {}  # or a refusal would meet every later attempt
+            case events.ModelInputAdded():
+                self.request_sent, self.pending_notes = True, []
+            case events.UsageRecorded():
+                self.usage += event.usage
+            case events.ToolCalled():
+                self.answers.pop(approval_of(event.id), None)  # "once" does not cover a second attempt
+            case events.Replied():
+                self.answers, self._last_words = {}, _summary_in(event)
+            case events.ReviewerFinished():
+                self.is_reviewed = True
+                self.in_rework = DraftInRework(self.agent.draft, self._last_words) if event.findings else None
+            case events.Asked():
+                self.question = event
+            case events.Proposed():
+                self._note_proposal(event)
+            case events.ProposalVerdictUpdated() if self.last_proposal and self.last_proposal.id == event.id:
+                self.last_proposal = replace(
+                    self.last_proposal, verdict=event.verdict, input_digests=event.input_digests
+                )
+                if self.proposal_status == ProposalStatus.ACCEPTED and event.verdict.status == Status.FAILED:
+                    self.pending_notes[1:] = [
+                        f"The rest of the tests then ran on it: {format_list(event.verdict.reason_texts)}."
+                    ]
+            case events.PartialAcceptVerified() if self.last_proposal:
+                self.last_proposal = replace(self.last_proposal, verdict=event.verdict)
+            case events.QuestionAnswered() if (question := self.question) and event.id == question.id:
+                self._note_answer(question, event)
+            case events.ProposalResolved() if self.can_resolve(event.id, event.status):
+                self._note_status(event.status)
+            case events.ProposalResolved(status=ProposalStatus.REJECTED) if not self.proposal:  # never proposed
+                self.agent.draft, self.in_rework, self.pending_notes = {}, None, ["The user has dropped your edits."]
+
+    def can_resolve(self, proposal_id: str, status: ProposalStatus) -> bool:
+        """Return whether this is the latest proposal, and the table of states lets it take on `status`."""
+        is_latest = self.last_proposal is not None and self.last_proposal.id == proposal_id
+        return is_latest and self.proposal_status is not None and self.proposal_status.can_become(status)
+
+    def _note_proposal(self, event: events.Proposed) -> None:
+        if _contents(event.draft) != _contents(self.agent.draft):
+            self.pending_notes.append(
+                f"Your edits now stand as in the proposal. Read these again: {format_list(event.draft, 20)}."
+            )
+        self._if_withdrawn = self.requests_since_proposal, self.agent.draft
+        self.last_proposal, self.proposal_status, self.requests_since_proposal = event, ProposalStatus.WAITING, []
+        self.agent.draft = event.draft
+
+    def _note_answer(self, question: events.Asked, event: events.QuestionAnswered) -> None:
+        self.question = None
+        if (question.about, event.answer) == (PLAN, events.Choice.APPROVE):
+            self.plan = question.text
+        if question.about and (event.answer or event.words):
+            self.answers[question.about] = event
+
+    def _note_status(self, status: ProposalStatus) -> None:
+        proposal, self.proposal_status = self.proposal, status
+        if proposal is None:  # it was no longer waiting, so it has been undone
+            self.pending_notes = ["The user accepted your proposal, and then undid it."]
+        elif status == ProposalStatus.WITHDRAWN:
+            self.requests_since_proposal, self.agent.draft = self._if_withdrawn
+        elif status != ProposalStatus.REPLACED:
+            self.pending_notes = [_NOTES.get(status, _PARTLY_TAKEN).format(format_list(proposal.draft, 20))]
+            if _contents(self.agent.draft) != _contents(proposal.draft):
+                self.pending_notes.append("Your later edits are gone too.")
+            self.agent.draft, self.plan, self.in_rework = {}, "", None
+            if status == ProposalStatus.ACCEPTED:
+                self.agent.apply(events.FilesRead(_contents(proposal.draft)))
+            elif status != ProposalStatus.REJECTED:
+                self.agent.apply(events.FilesRead(dict.fromkeys(proposal.draft)))
+
+
+def _summary_in(reply: events.Replied) -> str:
+    summaries = (call.arguments.get("summary") for call in reply.message.calls if call.name == "propose")
+    return str(next(summaries, None) or reply.text)
+
+
+def _contents(draft: Mapping[str, events.StoredChange]) -> dict[str, str | None]:
+    return {path: change.new for path, change in draft.items()}

@@ -1,0 +1,125 @@
+"""A conversation: its log, and the ledger that follows from it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from proofmend.conversation.state import ConversationState
+from proofmend.core.errors import BusyError, SetupError
+from proofmend.core.events import Event, Proposed, Stopped, StoredChange
+from proofmend.core.log import Log, digest, new_id
+from proofmend.core.log_format import TAGS
+from proofmend.session_api.results import ConversationStatus
+from proofmend.workspace.draft import Change, Draft
+
+
+class Conversation:
+    def __init__(self, log: Log | None = None) -> None:
+        self.log = log or Log(new_id())
+        self.id = self.log.id
+        self.state = ConversationState()
+        self.write_error: OSError | None = None
+        """Why it is not all on disk. A full disk must not keep the user from hearing that it is full."""
+        self._unsaved: dict[str, bytes] = {}
+        self._file_lock = FileLock(self.log.path.with_suffix(".lock"), blocking=False, thread_local=False, mode=0o600)
+        self.refresh()
+
+    @property
+    def root(self) -> Path:
+        assert self.state.first
+        return Path(self.state.first.root)
+
+    @property
+    def is_busy(self) -> bool:
+        try:
+            with FileLock(self._file_lock.lock_file, blocking=False, mode=0o600):
+                return False
+        except Timeout:
+            return True
+
+    def describe(self, root: Path) -> ConversationStatus:
+        state = self.state
+        return ConversationStatus(
+            id=self.id,
+            root=root,
+            usage=state.usage,
+            request=state.latest,
+            messages=tuple(state.requests),
+            is_fix=state.is_fix,
+            is_resumable=state.is_resumable,
+            was_interrupted=bool(state.transcript) and isinstance(state.end_event, Stopped),
+            proposal_status=state.proposal_status,
+            question=state.question.id if state.question else None,
+        )
+
+    def check_is_idle(self) -> None:
+        if self.is_busy:
+            raise BusyError(self.id)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Around a turn. Another process may have had one since our last."""
+        try:
+            self._file_lock.acquire()
+        except Timeout:
+            raise BusyError(self.id) from None
+        try:
+            self.refresh()
+            yield
+        finally:
+            self._file_lock.release()
+
+    def refresh(self) -> None:
+        for event in self.log.unread():
+            self.state.apply(event)
+
+    def record(self, event: Event) -> None:
+        if type(event) not in TAGS:
+            return
+        if isinstance(event, Proposed) and event.verdict.is_provisional:  # the log outlives the run
+            event = replace(event, verdict=event.verdict.cut_short())
+        try:
+            if not self.write_error:  # a log with a gap would resume as something that never was
+                self.refresh()
+                self.log.append(event)
+        except OSError as error:
+            self.write_error = error
+        self.state.apply(event)
+
+    def put_blob(self, data: bytes) -> str:
+        try:
+            return self.log.put_blob(data)
+        except OSError as error:
+            self.write_error, self._unsaved[name := str(digest(data))] = error, data
+            return name
+
+    def get_blob(self, name: str) -> bytes | None:
+        return self._unsaved[name] if name in self._unsaved else self.log.get_blob(name)
+
+    def save_draft(self, draft: Draft) -> dict[str, StoredChange]:
+        def name(data: bytes | None) -> str | None:
+            return None if data is None else self.put_blob(data)
+
+        return {path: StoredChange(name(c.base), name(c.new), c.executable) for path, c in draft.items()}
+
+    def load_draft(self, draft: Mapping[str, StoredChange]) -> Draft:
+        def data(name: str | None) -> bytes | None:
+            if name is not None and (found := self.get_blob(name)) is None:
+                message = f"The draft of this conversation is missing from {self.log.folder}."
+                raise SetupError("bad-state", message, "Restore that folder, or begin a new conversation.")
+            return None if name is None else found
+
+        return Draft({path: Change(data(c.base), data(c.new), c.executable) for path, c in draft.items()})
+
+
+class UnloggedConversation(Conversation):
+    def record(self, event: Event) -> None:
+        if isinstance(event, Stopped):  # a fault of our own, whose report names the log
+            super().record(event)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        yield

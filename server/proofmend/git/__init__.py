@@ -1,0 +1,1 @@
+"""Commits, pushes and compares revisions with the user's own git."""

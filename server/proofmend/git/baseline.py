@@ -1,0 +1,82 @@
+"""An earlier state of the project, from which the edits that have since been made on disk can be told."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from proofmend.core.errors import SetupError
+from proofmend.core.secrets import is_secret_file
+from proofmend.workspace import git_read
+from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.ignores import CACHES
+from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.snapshot import Snapshot, take_snapshot
+from proofmend.workspace.text import NotTextError, Text
+
+MAX_KEPT = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class WorkingTreeBaseline:
+    root: Path
+    commit: str | None
+    files: Mapping[str, bytes | None] = field(default_factory=dict)
+    """Those that were not as in the commit. With no commit, all."""
+
+    @classmethod
+    def now(cls, root: Path) -> Self | None:
+        """None if too much of the project is in no commit."""
+        snapshot = take_snapshot(root)
+        commit = git_read.commit_named(root, "HEAD") if snapshot.ignores.uses_git else None
+        paths = _suspects(snapshot, commit)
+        if sum(snapshot.tree.files[path].size for path in paths if path in snapshot.tree.files) > MAX_KEPT:
+            return None
+        return cls(root, commit, {path: read_if_there(root / path) for path in paths})
+
+    @classmethod
+    def at(cls, root: Path, revision: str) -> Self:
+        if not (commit := git_read.commit_named(root, revision)):
+            raise SetupError("unknown-commit", f"git knows no commit {revision} in {root}.")
+        return cls(root, commit)
+
+    def edits(self) -> tuple[Draft, list[str]]:
+        """From then to now; and the changed files that no diff can hold."""
+        paths = _suspects(take_snapshot(self.root), self.commit, self.files)
+        committed = (
+            git_read.committed(self.root, [p for p in paths if p not in self.files], self.commit) if self.commit else {}
+        )
+        changes, left_out = {}, []
+        for path in paths:
+            new = read_if_there(self.root / path)
+            base = self.files[path] if path in self.files else _with_line_ends_of(new, committed.get(path))
+            if base != new and _is_text(path, base, new):
+                is_program = base is None and os.name == "posix" and os.access(self.root / path, os.X_OK)
+                changes[path] = Change(base, new, is_program or None)
+            elif base != new:
+                left_out.append(path)
+        return Draft(changes), left_out
+
+
+def _suspects(snapshot: Snapshot, commit: str | None, also: Iterable[str] = ()) -> list[str]:
+    """The user's own files that may differ from the commit."""
+    changed = git_read.maybe_changed(snapshot.root, commit) if commit else None
+    tree = snapshot.tree
+    paths = {*(snapshot.paths if changed is None else changed), *also} - tree.links.keys() - tree.folders
+    own = (path for path in paths if CACHES.isdisjoint(path.split("/")))
+    return sorted(path for path in own if not (snapshot.is_uncopied(path) or is_secret_file(path)))
+
+
+def _with_line_ends_of(working: bytes | None, committed: bytes | None) -> bytes | None:
+    """git may be converting them."""
+    if working and committed and b"\r" not in committed and working.count(b"\r\n") == working.count(b"\n"):
+        return committed.replace(b"\n", b"\r\n") if b"\n" in working else committed
+    return committed
+
+
+def _is_text(path: str, *versions: bytes | None) -> bool:
+    with suppress(NotTextError):
+        return all(Text.decode(data or b"", path) for data in versions)
+    return False

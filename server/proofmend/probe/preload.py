@@ -1,0 +1,79 @@
+"""What the warm runner loads besides pytest: the libraries that its first run had imported by the end of collection.
+
+PYTEST_DONT_REWRITE: it is imported before pytest starts.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+
+from .project_files import ProjectFiles, file_of_module
+
+assert sys.platform == "linux"
+
+notebook: int | None = None
+"""The file in which a run is to note them."""
+
+_PATCH_THE_OTHERS = {"gevent", "eventlet"}
+"""They must be imported first."""
+
+
+class _TheProjectsOwn(BaseException):
+    """Not an `ImportError`, which a library might take for an answer and remember."""
+
+
+class _Guard:
+    def __init__(self, project: ProjectFiles) -> None:
+        self._project = project
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+        if any(place and os.path.isabs(place) and self._project.relative(place) for place in places):
+            raise _TheProjectsOwn
+        return spec
+
+
+def pytest_collection_finish() -> None:
+    if notebook is not None and _PATCH_THE_OTHERS.isdisjoint(sys.modules):
+        files = {name: file_of_module(module) for name, module in list(sys.modules.items())}
+        with suppress(OSError):
+            os.write(notebook, json.dumps([files, dict(os.environ)]).encode())
+
+
+def load_noted(noted: int, project: ProjectFiles) -> None:
+    """With the variables of that run, since a conftest.py may set some for a library to read as it loads."""
+    try:
+        files, variables = json.loads(os.pread(noted, os.fstat(noted).st_size, 0))
+    except ValueError:
+        return
+    before, refused = dict(os.environ), set()
+    os.environ.update(variables)
+    sys.meta_path.insert(0, guard := _Guard(project))
+    with warnings.catch_warnings(record=True):
+        for name, file in files.items():
+            package = name.partition(".")[0]
+            is_wanted = file and name not in sys.modules and package not in refused and not project.relative(file)
+            if is_wanted and not _load(name, file):
+                refused.add(package)  # the rest of it may need the project's settings too
+    sys.meta_path.remove(guard)
+    os.environ.clear()
+    os.environ.update(before)
+
+
+def _load(name: str, file: str) -> bool:
+    try:
+        if (spec := find_spec(name)) and spec.origin == file:  # not an alias, nor found by a path of the project's
+            importlib.import_module(name)
+    except BaseException:
+        return False
+    return True

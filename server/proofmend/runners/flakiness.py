@@ -1,0 +1,57 @@
+"""Telling whether a test is steady, by running it again and again."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from proofmend.probe.records import ForkedRuns, Outcome
+from proofmend.runners.runner import TestRunner, request_for
+from proofmend.workspace.draft import Draft
+
+_FORKS = 12
+_FORK_SECONDS = 0.5
+_FEWEST = 2
+_HASH_SEEDS = 6
+_PROCESS_SECONDS = 4
+_USES_HASHES = re.compile(r"\b(frozenset|set|hash)\(|[=(,] ?\{[^:{}\n]+\}")
+
+
+def is_flaky(outcomes: Sequence[Outcome]) -> bool:
+    return "passed" in outcomes and "failed" in outcomes
+
+
+def may_depend_on_hashes(code: Iterable[str]) -> bool:
+    """The order of a set of strings differs from process to process, but not from fork to fork."""
+    return any(map(_USES_HASHES.search, code))
+
+
+async def repeat(
+    runner: TestRunner, draft: Draft, selectors: Iterable[str], *, should_pass: bool, hashes: bool = False
+) -> dict[str, list[Outcome]]:
+    """Each test's outcomes: in many quick forks where those can be believed, and otherwise in a few processes."""
+    request = request_for(selectors)
+    trials = ForkedRuns([None] * _FORKS, runner.environment.settings.test_timeout, _FORK_SECONDS)
+    run = await runner.run(draft, replace(request, forked_runs=trials), warm=runner.is_warm)
+    if runner.is_warm and any(tried.failed if should_pass else tried.passed for tried in run.tried):
+        run = await runner.run(
+            draft, replace(request, forked_runs=trials)
+        )  # a surprise must not be the warm runner's doing
+    outcomes: dict[str, list[Outcome]] = {}
+    for tried in run.tried:
+        for test in (*tried.passed, *tried.failed):
+            outcomes.setdefault(test, []).append("passed" if test in tried.passed else "failed")
+    # Forks share their files and what was set up at import. A test that uses those up fails in all but the first.
+    spoilt = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]
+    outcomes |= {test: [] for test in spoilt}
+    processes = max(_FEWEST if spoilt else _FEWEST - len(run.tried), _HASH_SEEDS if hashes else 0)
+    started = time.monotonic()
+    for done in range(processes if run.selected else 0):
+        if done >= _FEWEST and time.monotonic() - started > _PROCESS_SECONDS:
+            break
+        results = (await runner.run(draft, request)).results.values()
+        for result in results:
+            outcomes.setdefault(result.id, []).append(result.outcome)
+        if should_pass and all(result.failure for result in results):
+            break
+    return outcomes

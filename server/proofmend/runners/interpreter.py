@@ -1,0 +1,112 @@
+"""Finding the interpreter that the user runs their tests with."""
+
+import base64
+import hashlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Emit, Notice
+from proofmend.runners.installer import install_command
+from proofmend.sandbox.interpreter import Interpreter
+from proofmend.sandbox.sandbox import Sandbox
+
+OLDEST_PYTHON = (3, 9)
+OLDEST_PYTEST = 7
+_NAME_ANOTHER = "or name another interpreter with --python (the python setting)"
+
+
+async def find_python(sandbox: Sandbox, setting: str | None, folder: str, emit: Emit) -> Interpreter:
+    """The setting; or else the first with pytest of the active environment and the project's own; or else ours.
+
+    It may lack pytest, which only `fit_for_tests` insists on.
+    """
+    root = sandbox.shadow.snapshot.root
+    if image := sandbox.backend.image:
+        is_the_members_own = setting and setting != sandbox.settings.python
+        return await sandbox.describe(Path(setting or "") if is_the_members_own else image.python, folder)
+    if setting:
+        return await sandbox.describe(_named(setting, root), folder)
+    without_pytest = []
+    for environment in dict.fromkeys(_environments(root, root / folder)):
+        if os.path.lexists(executable := _executable_in(environment)):
+            python = await sandbox.describe(executable, folder)
+            if python.pytest is not None:
+                return python
+            without_pytest.append(python)
+    if without_pytest:
+        return without_pytest[0]
+    emit(Notice(f"No environment was found for this project, so its tests run in Proofmend's own ({sys.executable})."))
+    return await sandbox.describe(Path(sys.executable), folder)
+
+
+def _named(setting: str, root: Path) -> Path:
+    path = root / os.path.expanduser(setting)
+    if path.is_dir():
+        path = _executable_in(path)
+    # Not resolved: it is the link's own place that makes a virtual environment.
+    if found := (path if path.is_file() else shutil.which(setting)):
+        return Path(os.path.abspath(found))
+    raise SetupError(
+        "no-interpreter", f"There is no interpreter at {setting}.", "Correct --python (the python setting)."
+    )
+
+
+def _executable_in(environment: Path) -> Path:
+    windows = (environment / "Scripts" / "python.exe", environment / "python.exe")
+    return next((path for path in windows if path.exists()), environment / "bin" / "python")
+
+
+def _environments(root: Path, member: Path) -> Iterator[Path]:
+    active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
+    # Conda activates `base` in every shell, which says nothing about this project.
+    incidental = active[-1:] if os.environ.get("CONDA_DEFAULT_ENV") == "base" else []
+    yield from (environment for environment in active if environment not in incidental)
+    # A member of a workspace shares the environment at the top of its repository.
+    top = next((above for above in (root, *root.parents) if (above / ".git").exists() and above != Path.home()), root)
+    for folder in (above for above in (member, *member.parents) if above.is_relative_to(top)):
+        yield from (folder / name for name in (".venv", "venv", "env", ".conda", ".pixi/envs/default"))
+        yield from _poetry_environments(folder)
+        yield from _conda_environments(folder)
+    yield from incidental
+
+
+def _poetry_environments(folder: Path) -> list[Path]:
+    """Poetry names an environment after the project, a hash of its path, and the Python version."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(os.path.normcase(folder))).digest())
+    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_path("pypoetry", appauthor=False)
+    home = Path(os.environ.get("POETRY_VIRTUALENVS_PATH") or Path(cache, "virtualenvs"))
+    return sorted(home.glob(f"*-{digest[:8].decode()}-py*"), key=os.path.getmtime, reverse=True)
+
+
+def _conda_environments(folder: Path) -> Iterator[Path]:
+    for file in ("environment.yml", "environment.yaml"):
+        with suppress(OSError, ValueError):
+            if name := re.search(r"(?m)^name:\s*['\"]?([\w.-]+)", (folder / file).read_text("utf-8")):
+                known = (Path.home() / ".conda" / "environments.txt").read_text("utf-8").splitlines()
+                yield from (path for path in map(Path, known) if path.name == name[1])
+
+
+def fit_for_tests(python: Interpreter, root: Path, folder: str) -> Interpreter:
+    if python.version < OLDEST_PYTHON:
+        message = "{} is Python {}.{}, and Proofmend needs {}.{} or later."
+        raise SetupError("old-interpreter", message.format(python.executable, *python.version, *OLDEST_PYTHON))
+    if python.pytest is None and python.image:
+        message = f"pytest is not installed for {python.executable} in the image {python.image}."
+        raise SetupError("no-pytest", message, f"Add it to the image, {_NAME_ANOTHER}.")
+    if python.pytest is None:
+        command = install_command(root, folder, python, "pytest")
+        raise SetupError(
+            "no-pytest", f"pytest is not installed for {python.executable}.", f"Run `{command}`, {_NAME_ANOTHER}."
+        )
+    if (major := python.pytest.partition(".")[0]).isdigit() and 0 < int(major) < OLDEST_PYTEST:
+        message = f"{python.executable} has pytest {python.pytest}, and Proofmend needs {OLDEST_PYTEST} or later."
+        raise SetupError("old-pytest", message, f"Upgrade it, {_NAME_ANOTHER}.")
+    return python

@@ -1,0 +1,73 @@
+"""The folders that pytest is run from: the project's root, or the members of a monorepo."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from proofmend.analysis.discovery import is_test_file
+from proofmend.shadow.sync import parents
+from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.snapshot import is_environment
+
+PYTEST_SECTIONS = {
+    "pytest.toml": "",
+    ".pytest.toml": "",
+    "pytest.ini": "",
+    ".pytest.ini": "",
+    "pyproject.toml": "[tool.pytest",
+    "tox.ini": "[pytest]",
+    "setup.cfg": "[tool:pytest]",
+}
+"""The files that can hold pytest's settings, and what shows that they do."""
+_MARKS = (*PYTEST_SECTIONS, "setup.py")
+_Kind = Literal["root", "package"] | None
+
+
+def has_pytest_settings(folder: Path) -> bool:
+    contents = ((read_if_there(folder / name), mark) for name, mark in PYTEST_SECTIONS.items())
+    return any(content is not None and mark.encode() in content for content, mark in contents)
+
+
+def pytest_settings_text(folder: Path) -> str:
+    return "\n".join((read_if_there(folder / name) or b"").decode(errors="replace") for name in PYTEST_SECTIONS)
+
+
+def member_of(root: Path, path: str) -> str:
+    """Like pytest's own root for `path`, except that a package with its own environment always stands alone."""
+    return _member(partial(_kind_of, root), path)
+
+
+def members_of(root: Path, paths: Iterable[str]) -> list[str]:
+    """Each once, in the order of `paths`."""
+    kind_of = cache(partial(_kind_of, root))
+    return list(dict.fromkeys(_member(kind_of, path) for path in paths))
+
+
+def _member(kind_of: Callable[[str], _Kind], path: str) -> str:
+    path = PurePosixPath(path).as_posix()
+    kinds = {folder: kind_of(folder) for folder in (path, *parents(path), ".")}
+    return next((folder for kind in ("root", "package") for folder in kinds if kinds[folder] == kind), ".")
+
+
+def _kind_of(root: Path, path: str) -> _Kind:
+    place = os.path.join(root, path)
+    if not os.path.isdir(place) or not any(os.access(f"{place}/{name}", os.F_OK) for name in _MARKS):
+        return None
+    folder = root / path
+    is_package = (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
+    if has_pytest_settings(folder) or (is_package and is_environment(folder / ".venv")):
+        return "root"
+    return "package" if is_package else None
+
+
+def all_members(root: Path, paths: Iterable[str]) -> list[str]:
+    """Where to look when no test is named. Settings at the root say that one run from there finds everything."""
+    if has_pytest_settings(root):
+        return ["."]
+    return members_with_tests(root, paths) or ["."]
+
+
+def members_with_tests(root: Path, paths: Iterable[str]) -> list[str]:
+    return sorted(members_of(root, {path.rpartition("/")[0] for path in paths if is_test_file(path)}))

@@ -1,0 +1,83 @@
+"""Reading the probe's report while pytest is still writing it."""
+
+import os
+import time
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+from pydantic import TypeAdapter, ValidationError
+
+from proofmend.core.events import Emit, Progress
+from proofmend.core.secrets import Redactor
+from proofmend.probe.records import RECORDS, Collected, RunRequest, SessionEnded, TestResult, TestStarted
+from proofmend.runners.run import TestRun
+
+_ADAPTERS: dict[bytes, TypeAdapter[Any]] = {kind.__name__.encode(): TypeAdapter(kind) for kind in RECORDS}
+_GRACE_SECONDS = 5
+_EXIT_SECONDS = 2
+_MOST_BYTES = 512 * 2**20
+
+
+class ReportReader:
+    """Adds the records of one process to `run`."""
+
+    def __init__(self, file: BinaryIO, request: RunRequest, run: TestRun, redact: Redactor, emit: Emit) -> None:
+        self.pending: TestStarted | None = None
+        """What had begun and not ended. Once the process is gone, it is what ended it."""
+        self.collected = False
+        self._ended = False
+        self._file = file
+        self._request = request
+        self._run = run
+        self._redact = redact
+        self._emit = emit
+        self._unfinished_line = b""
+        self._heard = time.monotonic()
+
+    def read(self) -> None:
+        *lines, self._unfinished_line = (self._unfinished_line + self._file.read(self._unread())).split(b"\n")
+        for line in lines:
+            kind, _, body = line.partition(b" ")
+            try:
+                record = _ADAPTERS[kind].validate_json(body)
+            except (KeyError, ValidationError):
+                continue  # a test wrote to a descriptor that was not its own
+            self._heard = time.monotonic()
+            self.collected |= isinstance(record, Collected)
+            self._ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
+            if isinstance(record, TestStarted):
+                self.pending = record
+                continue
+            if isinstance(record, Collected | TestResult):
+                self.pending = None
+            if isinstance(record, TestResult) and record.failure:
+                record = replace(record, failure=self._redact.within(record.failure))
+            if (
+                isinstance(record, TestResult | Collected)
+                and (trace := record.trace)
+                and (trace.calls or trace.answers)
+            ):
+                calls, answers = self._redact.within((trace.calls, trace.answers))
+                record = replace(record, trace=replace(trace, calls=calls, answers=answers))
+            self._run.add(record)
+
+    def _unread(self) -> int:
+        return max(0, min(os.fstat(self._file.fileno()).st_size, _MOST_BYTES + 1) - self._file.tell())
+
+    def watch(self) -> str | None:
+        """Why the process must be stopped. The probe interrupts most hangs itself; this is for the rest."""
+        self.read()
+        run, request = self._run, self._request
+        if request.forked_runs and any(request.forked_runs.swaps):
+            self._emit(Progress(len(run.tried), len(request.forked_runs.swaps)))
+        elif request.forked_runs is None and len(run.selected) > 1:
+            self._emit(Progress(run.ran, len(run.selected)))
+        if self._file.tell() > _MOST_BYTES:
+            return "was stopped for writing too large a report"
+        silence = time.monotonic() - self._heard
+        if self._ended and silence > _EXIT_SECONDS:
+            return "was kept from exiting by a thread or a child"
+        patience = request.timeout * (len(run.selected) if request.forked_runs and self.collected else 1)
+        if silence > patience + _GRACE_SECONDS:
+            return f"was still running after {request.timeout:g} s (the testTimeout setting)"
+        return None

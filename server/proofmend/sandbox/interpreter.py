@@ -1,0 +1,75 @@
+"""What is known of a project's interpreter, and which folders it needs to see."""
+
+import os
+import re
+import site
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+_SIGNS_OF_PYTHON = (
+    "*.py",
+    "*/__init__.py",
+    "*.dist-info",
+    "*.so",
+    "pyproject.toml",
+    "python*",
+    "lib*/python3*",
+    "*/*/*.py",
+)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    version: tuple[int, int]
+    prefix: Path
+    is_virtual: bool
+    pytest: str | None
+    """Its version, if it is installed."""
+    has_bytecode: bool
+    """False for a fresh environment. Being read-only, it would then be compiled again in every run."""
+    sys_path: tuple[Path, ...]
+    site_folders: tuple[Path, ...]
+    folders: tuple[Path, ...]
+    """All that it says it reads, editable installs included."""
+    image: str | None = None
+    """Its paths are then the image's, and those outside the project are left out."""
+
+    @cached_property
+    def visible_folders(self) -> tuple[Path, ...]:
+        return () if self.image else showable([*installation(self.executable), *self.folders])
+
+
+def installation(executable: Path) -> list[Path]:
+    """What it takes to start an interpreter, found without starting it."""
+    user_libraries = Path(site.getuserbase(), "lib").glob("python3*")
+    import_path = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isabs(entry)]
+    return [*_through_links(executable, depth=10), *user_libraries, *import_path]
+
+
+def _through_links(executable: Path, depth: int) -> Iterator[Path]:
+    top = executable.parent.parent
+    # ~/.local looks like an installation, but holds every program's data too.
+    is_installation = any(top.glob("lib*/python3*")) and top != Path(site.getuserbase())
+    yield top if is_installation else executable.parent
+    with suppress(OSError, ValueError):
+        if depth and (home := re.search(r"(?m)^home *= *(.+)", (top / "pyvenv.cfg").read_text("utf-8"))):
+            yield from _through_links(Path(home[1].strip(), "python3"), depth - 1)
+    if depth and executable.is_symlink():
+        yield from _through_links(Path(os.path.normpath(executable.parent / executable.readlink())), depth - 1)
+
+
+def showable(folders: Iterable[Path]) -> tuple[Path, ...]:
+    """An environment can come with the repository, so naming a folder is not enough to have it shown."""
+    named = {path for folder in folders if folder.is_absolute() for path in (folder, folder.resolve())}
+    wanted = {folder for folder in named if not Path.home().is_relative_to(folder.resolve()) and _holds_python(folder)}
+    return tuple(sorted(folder for folder in wanted if wanted.isdisjoint(folder.parents)))
+
+
+def _holds_python(folder: Path) -> bool:
+    if folder.is_file():
+        return folder.suffix in (".zip", ".egg", ".whl")
+    return any(any(folder.glob(sign)) for sign in _SIGNS_OF_PYTHON)

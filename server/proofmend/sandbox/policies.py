@@ -1,0 +1,60 @@
+"""What each kind of command is shown of this machine."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from proofmend.core.settings import Settings
+from proofmend.sandbox.backend import AccessPolicy, Backend
+from proofmend.sandbox.interpreter import Interpreter, installation, showable
+from proofmend.shadow.shadow import Shadow
+from proofmend.workspace import git_read
+
+
+class AccessPolicies:
+    def __init__(self, backend: Backend, shadow: Shadow, settings: Settings, probe: Path) -> None:
+        self.services = () if backend.image else settings.allow_network
+        self._is_in_an_image = backend.image is not None
+        self._shadow = shadow
+        self._root = root = shadow.snapshot.root
+        self._allowed = [Path(os.path.normpath(root / os.path.expanduser(name))) for name in settings.allow_folders]
+        self._git_folders = git_read.folders_elsewhere(root)
+        self._probe = probe
+
+    def for_set_up(self, folder: str, shown: Sequence[Path] = (), writable: Sequence[Path] = ()) -> AccessPolicy:
+        return replace(self._view(folder, shown), writable=tuple(writable), network=())
+
+    def for_tests(self, folder: str, python: Interpreter, exchange: Sequence[Path]) -> AccessPolicy:
+        view = self._view(folder, python.visible_folders)
+        return replace(view, writable=(self._shadow.bytecode, *exchange), is_test_run=True)
+
+    def for_a_check(self, folder: str, python: Interpreter, cache: Path, program: Path | None) -> AccessPolicy:
+        is_elsewhere = program and not self._is_in_an_image and not program.is_relative_to(self._root)
+        needed = (*showable(installation(program)), program) if program and is_elsewhere else ()
+        return replace(self._view(folder, (*needed, *python.visible_folders)), writable=(cache,), is_test_run=True)
+
+    def for_the_model(self, python: Interpreter) -> AccessPolicy:
+        # A remote's address can hold a token.
+        hidden = tuple(folder / "config" for folder in (self._root / ".git", *self._git_folders))
+        view = self._view(".", python.visible_folders)
+        return replace(view, hidden=hidden, temporary=self._shadow.home / "shell-tmp")
+
+    def _view(self, folder: str, shown: Sequence[Path]) -> AccessPolicy:
+        shadow, root = self._shadow, self._root
+        shadow.bytecode.mkdir(exist_ok=True)
+        needed = [*shown, *self._allowed, *self._git_folders]
+        uv = None if self._is_in_an_image else shutil.which("uv")
+        if uv and Path(uv).is_relative_to(Path.home()) and not any(map(Path(uv).is_relative_to, needed)):
+            needed.append(Path(uv))
+        outside = [path for path in needed if not path.is_relative_to(root)]
+        return AccessPolicy(
+            project=root,
+            shadow=shadow.path,
+            cwd=shadow.seen_at / folder,
+            temporary=shadow.home / "tmp",
+            borrowed=tuple(root / path for path in sorted(shadow.snapshot.tree.uncopied)),
+            readable=(*outside, self._probe, shadow.bytecode, shadow.home / "redirect"),
+            network=self.services,
+        )

@@ -1,0 +1,58 @@
+"""What a front end can look up or do without a turn: the history, reports, slash commands and the doctor's remedies."""
+
+from itertools import islice
+from pathlib import Path
+
+from proofmend.conversation.history import conversations_in, find_conversation, latest_conversation, summarize
+from proofmend.conversation.store import Conversation
+from proofmend.core.configuration import Configuration
+from proofmend.core.settings import Settings
+from proofmend.model.factory import check_model, model_name
+from proofmend.report.page import page_of, save_report
+from proofmend.session_api.results import ConversationSummary
+from proofmend.tasks.chat import check_has_model
+from proofmend.tasks.doctor import apply_remedy, report_set_up_error
+from proofmend.tasks.slash_commands import SLASH_COMMAND, list_slash_commands
+
+__all__ = [
+    "SLASH_COMMAND",
+    "apply_remedy",
+    "check_has_model",
+    "check_model",
+    "list_slash_commands",
+    "model_name",
+    "report_set_up_error",
+]
+
+
+def effective_settings(root: Path, overrides: Settings) -> Settings:
+    return Configuration(root, overrides, lambda notice: None).settings()
+
+
+def list_conversations(root: Path, limit: int) -> list[ConversationSummary]:
+    """Return the project's conversations, the latest first."""
+    return [summarize(conversation) for conversation in islice(conversations_in(root), max(0, limit))]
+
+
+def summarize_conversation(wanted: str | Path) -> ConversationSummary:
+    """Describe the conversation with this id, or a project's latest."""
+    return summarize(_find(wanted))
+
+
+def delete_conversation(wanted: str) -> None:
+    with (conversation := find_conversation(wanted)).lock():
+        conversation.log.delete()
+
+
+def render_report(wanted: str | Path) -> str:
+    return page_of(_find(wanted))
+
+
+def write_report(wanted: str | Path, file: Path | None = None) -> tuple[str, Path]:
+    """Save the conversation as a web page, by default in the cache. Returns its id and the file."""
+    conversation = _find(wanted)
+    return conversation.id, save_report(conversation, file)
+
+
+def _find(wanted: str | Path) -> Conversation:
+    return latest_conversation(wanted) if isinstance(wanted, Path) else find_conversation(wanted)

@@ -1,0 +1,117 @@
+"""The one object through which a front end runs tasks and answers proposals."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from proofmend.conversation.history import find_conversation, latest_conversation, summarize
+from proofmend.conversation.store import Conversation, UnloggedConversation
+from proofmend.core.settings import Settings
+from proofmend.session_api import requests
+from proofmend.session_api.client import Client
+from proofmend.session_api.results import ConversationStatus, ConversationSummary, Proposal, Resolution, TurnStatus
+from proofmend.tasks import chat, doctor, explain, fix, publish, resume, verify
+from proofmend.tasks.proposals import lifecycle
+from proofmend.tasks.proposals.propose import waiting_proposal
+from proofmend.tasks.turn import Turn
+
+R = TypeVar("R")
+_TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
+    requests.Fix: fix.fix,
+    requests.Explain: explain.explain,
+    requests.RunTests: explain.run_tests,
+    requests.Verify: verify.verify,
+    requests.Chat: chat.chat,
+    requests.Resume: resume.resume,
+    requests.Rebase: lifecycle.rebase,
+    requests.Accept: lifecycle.rebase_and_accept,
+    requests.AcceptPart: lifecycle.accept_part,
+    requests.Undo: lifecycle.undo,
+    requests.Commit: publish.commit,
+    requests.OpenPullRequest: publish.open_pull_request,
+    requests.Doctor: doctor.run_checks,
+}
+
+
+class Session:
+    """One conversation in one project, as one front end sees it.
+
+    Call `begin_turn` with the user's settings, and then `run` a request. Events and questions go to the `Client`.
+    This class only forwards: the work is in `tasks`.
+    """
+
+    def __init__(self, client: Client, root: Path, conversation: Conversation) -> None:
+        self._client = client
+        self._root = root
+        self._conversation = conversation
+        self._turn: Turn
+
+    @classmethod
+    def create(cls, client: Client, root: Path, is_logged: bool = True) -> Self:
+        """Begin a new conversation. One that is not logged leaves nothing in the history's folder."""
+        return cls(client, root, Conversation() if is_logged else UnloggedConversation())
+
+    @classmethod
+    def reopen(cls, client: Client, wanted: str | Path) -> Self:
+        """Load a stored conversation: by its id or that of a proposal or question in it, or a project's latest."""
+        conversation = latest_conversation(wanted) if isinstance(wanted, Path) else find_conversation(wanted)
+        return cls(client, conversation.root, conversation)
+
+    def begin_turn(self, overrides: Settings) -> None:
+        """Read the settings afresh, and start counting cost and notices again. `overrides` are the front end's own."""
+        self._turn = Turn(self._root, overrides, self._client, self._conversation)
+
+    @property
+    def conversation(self) -> ConversationStatus:
+        return self._conversation.describe(self._root)
+
+    @property
+    def turn(self) -> TurnStatus:
+        return self._turn.describe()
+
+    def summarize(self) -> ConversationSummary:
+        """Return the conversation's row in the history, with whatever another process has added to its log."""
+        self._conversation.refresh()
+        return summarize(self._conversation)
+
+    async def run(self, request: requests.Request[R]) -> R:
+        """Carry out a request, with the conversation locked. It raises only `ProofmendError`."""
+        result: R = await self._turn.run(_TASKS[type(request)](self._turn, request))
+        return result
+
+    def cancel(self) -> None:
+        """Stop the running request, or else the next. `run` raises once all its processes have ended."""
+        self._turn.cancel()
+
+    def check_is_idle(self) -> None:
+        """Raise `BusyError` if a request is running in this conversation, in any process."""
+        self._conversation.check_is_idle()
+
+    def waiting_proposal(self) -> Proposal | None:
+        return waiting_proposal(self._turn)
+
+    def latest_proposal(self) -> Proposal | None:
+        """Return the last proposal that this turn made, with its latest verdict, whatever has become of it."""
+        return self._turn.offer.proposal if self._turn.offer else None
+
+    # These answer a proposal at once, even a provisional one while `run` is still testing it.
+
+    async def needs_rebase(self, proposal: str) -> bool:
+        """Return whether the user has changed files that the proposal's verdict rests on."""
+        return await lifecycle.needs_rebase(self._turn, proposal)
+
+    async def accept(self, proposal: str, needs_preview: bool = False) -> Resolution:
+        """Apply the proposal as it is. If the result is `STALE`, it needs a `Rebase` first."""
+        return await lifecycle.accept(self._turn, proposal, needs_preview)
+
+    def reject(self, proposal: str | None = None) -> None:
+        """Reject the proposal. With no id, that is the waiting one, or else the edits of unfinished work."""
+        lifecycle.reject(self._turn, proposal)
+
+    def replace(self, proposal: str) -> None:
+        """Drop the proposal, if it is still waiting, because the front end can only show a newer one."""
+        lifecycle.replace_proposal(self._turn, proposal)
+
+    def stop_checking(self) -> None:
+        """End the test run behind a provisional proposal, before a request that would have to wait for it."""
+        lifecycle.stop_checking(self._turn)

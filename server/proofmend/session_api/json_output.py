@@ -1,0 +1,54 @@
+"""The public JSON form of a task's result, which `--json`, LSP commands and MCP tools all give."""
+
+from proofmend.core.errors import ProofmendError
+from proofmend.core.usage import Usage
+from proofmend.core.verdict import TestCounts
+from proofmend.session_api.results import TaskResult, TurnStatus
+
+
+def to_json(
+    turn: TurnStatus | None, result: TaskResult, applied: bool = False, error: ProofmendError | None = None
+) -> dict[str, object]:
+    """Return the record. It has the same fields whatever the task, and however it ended."""
+    verdict, proposal = result.verdict, result.proposal
+    counts, usage = verdict.tests if verdict else TestCounts(), turn.usage if turn else Usage()
+    if not verdict and (run := result.baseline):
+        counts = TestCounts(failing=tuple(test.id for test in run.failed), ran=run.ran, collected=run.selected)
+    record: dict[str, object] = {
+        "id": turn.conversation if turn else None,
+        "verdict": result.status.value if result.status else None,
+        "reasons": list(verdict.reason_texts) if verdict else [],
+        "notes": list(verdict.notes) if verdict else [],
+        "notices": list(turn.notices) if turn else [],
+        "summary": result.summary or (proposal.summary if proposal else ""),
+        "halted": result.halted or None,
+        "advice": result.advice,
+        "diff": proposal.diff if proposal else "",
+        "applied": applied,
+        "tests": {
+            "fixed": list(counts.fixed),
+            "failing": list(counts.failing),
+            "broken": list(counts.broken),
+            "failed_before": list(counts.failed_before),
+            "added": list(counts.added),
+            "fail_without": list(counts.fail_without),
+            "ran": counts.ran,
+            "collected": counts.collected,
+        },
+        "usage": {
+            "calls": usage.calls,
+            "input_tokens": usage.input_tokens,
+            "cached_tokens": usage.cached_tokens,
+            "output_tokens": usage.output_tokens,
+            "cost": None if usage.estimated else round(usage.dollars, 6),
+            "estimated_cost": round(usage.dollars, 6),
+        },
+        "suspects": [
+            {"file": s.file, "function": s.function, "line": s.line, "why": list(s.why), "calls": list(s.calls)}
+            for s in result.suspects
+        ],
+        "brief": result.brief,
+    }
+    if error:
+        record["error"] = {"code": error.code, "message": str(error), "next_step": error.next_step}
+    return record

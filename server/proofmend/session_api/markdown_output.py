@@ -1,0 +1,72 @@
+"""How a task ended, in Markdown: for a CI job's summary, and for a pull request."""
+
+import textwrap
+
+from proofmend.core.errors import ProofmendError
+from proofmend.core.markdown import block, span
+from proofmend.core.text import truncate_middle
+from proofmend.core.verdict import Verdict
+from proofmend.session_api.results import TaskResult, TurnStatus
+
+# In characters and items. GitHub drops a job's summary of over 1 MiB, and a pull request's text of over 65,536.
+_LONGEST_DIFF = 150_000
+_LONGEST_TEXT = 20_000
+_LONGEST_ITEM = 400
+_MOST_ITEMS = 15
+_WIDTH = 100
+
+
+def to_markdown(
+    turn: TurnStatus | None, result: TaskResult, applied: bool = False, error: ProofmendError | None = None
+) -> str:
+    verdict, proposal = result.verdict, result.proposal
+    state = "stopped" if error else result.status or ("unfinished" if result.halted else "finished")
+    parts = [f"## Proofmend: {state}"]
+    parts += [prose(f"{error.message}\n{error.next_step}")] if error else []
+    parts += [verdict_in_markdown(verdict)] if verdict and result.status else []
+    parts += [f"The work is unfinished: {span(result.halted)}"] if result.halted else []
+    if summary := result.summary or (proposal.summary if proposal else ""):
+        parts.append(prose(summary))
+    if proposal:
+        parts += [f"### The change, {'applied' if applied else 'not applied'}", _diff(proposal.diff)]
+    parts += [prose(result.advice)] if result.advice else []
+    if result.brief:
+        evidence = block(truncate_middle(result.brief, _LONGEST_TEXT))
+        parts.append(f"<details>\n<summary>The evidence</summary>\n\n{evidence}\n\n</details>")
+    if turn:
+        parts += _section("Notices", list(turn.notices))
+        parts.append(f"Conversation {span(turn.conversation)}: {span(str(turn.usage))}")
+    return "\n\n".join(parts) + "\n"
+
+
+def verdict_in_markdown(verdict: Verdict) -> str:
+    tests = verdict.tests
+    sections = {
+        "Why not verified": verdict.reason_texts,
+        "Fixed": tests.fixed,
+        "New tests": tests.added,
+        "Notes": verdict.notes,
+    }
+    listed = (part for title, items in sections.items() for part in _section(title, list(items)))
+    return "\n\n".join((f"**{verdict.status}**: {tests}.", *listed))
+
+
+def prose(text: str, width: int = _WIDTH) -> str:
+    """Code is not wrapped where it is shown, so that is done here."""
+    return block(wrapped(truncate_middle(text.strip(), _LONGEST_TEXT), width))
+
+
+def wrapped(text: str, width: int) -> str:
+    lines = (textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in text.split("\n"))
+    return "\n".join(lines)
+
+
+def _section(title: str, items: list[str]) -> list[str]:
+    rows = [f"- {span(truncate_middle(item, _LONGEST_ITEM))}" for item in items[:_MOST_ITEMS]]
+    rows += [f"- and {len(items) - _MOST_ITEMS:,} more"] * (len(items) > _MOST_ITEMS)
+    return [f"{title}:", "\n".join(rows)] if rows else []
+
+
+def _diff(diff: str) -> str:
+    left = f"\n\nThe last {len(diff) - _LONGEST_DIFF:,} characters are left out." * (len(diff) > _LONGEST_DIFF)
+    return block(diff[:_LONGEST_DIFF], "diff") + left

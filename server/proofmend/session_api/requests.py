@@ -1,0 +1,127 @@
+"""What a front end can ask a `Session` to run. Each request names the type of its result."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from proofmend.core.events import Focus, Mode, QuestionAnswered
+from proofmend.session_api.results import DoctorReport, Proposal, Published, Resolution, TaskResult, Undone
+from proofmend.workspace.draft import Draft
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Request(Generic[R_co]):
+    """The base of all requests. `Session.run` returns an `R_co` for it."""
+
+
+@dataclass(frozen=True)
+class Fix(Request[TaskResult]):
+    """Make these tests pass, or with none named, all that fail."""
+
+    tests: tuple[str, ...] = ()
+    update_test: bool = False
+    """It is the test that is wrong, and the code at most follows a rename or move."""
+
+
+@dataclass(frozen=True)
+class Explain(Request[TaskResult]):
+    """Gather the evidence for a failure, and change nothing."""
+
+    tests: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verify(Request[TaskResult]):
+    """Give the verdict on a patch. The targets are those of the named tests, or of all, that fail without it."""
+
+    patch: bytes
+    tests: tuple[str, ...] = ()
+    is_applied: bool = False
+    """The patch is on disk already, and the client's `unsaved_files` show the project as it was before."""
+
+
+@dataclass(frozen=True)
+class RunTests(Request[TaskResult]):
+    """Run tests on the project as the user sees it."""
+
+    tests: tuple[str, ...] = ()
+    is_follow_up: bool = False
+    """The run belongs to the conversation's last request, and is not logged as a new one."""
+
+
+@dataclass(frozen=True)
+class Chat(Request[TaskResult]):
+    """Give the model a message: a task, a question, or a slash command that stands for one."""
+
+    text: str
+    mode: Mode = "edit"
+    focus: Focus | None = None
+    own_words: str | None = None
+    """The user's own description of the change, if `text` is a ready-made prompt."""
+
+
+@dataclass(frozen=True)
+class Resume(Request[TaskResult]):
+    """Go on with work that was cut off. If there is none, return the waiting proposal or the last answer."""
+
+    answer: QuestionAnswered | None = None
+    """The answer to the question at which the work was cut off."""
+
+
+@dataclass(frozen=True)
+class Rebase(Request[Proposal]):
+    """Merge a proposal with what the user has changed since, and test it again. An unaffected one is returned as is."""
+
+    proposal: str
+
+
+@dataclass(frozen=True)
+class Accept(Request[Resolution]):
+    """Apply a whole proposal, after a `Rebase` if it needs one."""
+
+    proposal: str
+
+
+@dataclass(frozen=True)
+class AcceptPart(Request[Resolution]):
+    """Apply the part of a proposal that the user has chosen, and then test that part."""
+
+    proposal: str
+    part: Draft
+
+
+@dataclass(frozen=True)
+class Undo(Request[Undone]):
+    """Take back an applied proposal, named by its id or its conversation's; by default, the latest."""
+
+    proposal: str | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Commit(Request[Published]):
+    """Commit an accepted proposal, and none of the user's other changes."""
+
+    proposal: str | None = None
+    """Its id or its conversation's. None is the latest."""
+    branch: str | None = None
+    checkpoint: bool = False
+    """With no `branch`, the commit goes on one that is named after the conversation."""
+    message: str = ""
+    with_hooks: bool = True
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class OpenPullRequest(Request[Published]):
+    """Make a commit on a branch, push that, and open a pull request, once the client has confirmed it."""
+
+    commit: Commit
+    remote: str | None = None
+    base: str | None = None
+    is_draft: bool = False
+
+
+@dataclass(frozen=True)
+class Doctor(Request[DoctorReport]):
+    """Check the set-up, at no cost."""

@@ -1,0 +1,144 @@
+"""The shadows in the cache folder. Each is used by one turn at a time, and kept for the next while there is room."""
+
+import itertools
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.folders import cache_folder
+from proofmend.core.settings import Settings
+from proofmend.core.trust import project_key
+from proofmend.shadow.shadow import Shadow
+from proofmend.shadow.sync import BYTECODE, remove
+from proofmend.workspace.snapshot import Snapshot
+
+KEPT_DAYS = 14
+_SIZE = "size"
+"""The file in a shadow's home that holds its size. Its time is that of the shadow's last use."""
+
+
+class Unused(NamedTuple):
+    kind: str
+    path: Path
+    lock: Path | None
+    """Whoever holds it is using the path after all."""
+
+
+@asynccontextmanager
+async def lease(snapshot: Snapshot, mounted: bool, settings: Settings) -> AsyncIterator[Shadow]:
+    secrets = [os.path.relpath(snapshot.root / settings.env_file, snapshot.root)] if settings.env_file else []
+    try:
+        with _free_home(snapshot.root) as home:
+            shadow = await run_in_thread(Shadow, home, snapshot, mounted, secrets)
+            try:
+                await shadow.restore()
+                async with shadow.on_release:
+                    yield shadow
+            finally:
+                await run_in_thread(_put_away, shadow)
+    finally:
+        await run_in_thread(_tidy, settings.max_cache * 2**20)
+
+
+@contextmanager
+def _free_home(root: Path) -> Iterator[Path]:
+    for number in itertools.count():
+        home = cache_folder("shadows") / f"{project_key(root)}-{number}"
+        lock = _lock(home)
+        try:
+            lock.acquire()
+        except Timeout:
+            continue
+        try:
+            home.mkdir(exist_ok=True)
+            yield home
+            return
+        finally:
+            lock.release()
+
+
+def _lock(home: Path) -> FileLock:
+    return FileLock(home.with_suffix(".lock"), blocking=False, thread_local=False)
+
+
+def _put_away(shadow: Shadow) -> None:
+    with suppress(OSError):  # all of this only saves time or room
+        shadow.release()
+        for temporary in shadow.home.glob("*tmp"):
+            remove(temporary)
+        (shadow.home / _SIZE).write_text(str(_room_taken(shadow)))
+
+
+def _room_taken(shadow: Shadow) -> int:
+    """The snapshot has measured the copy already, but for its bytecode."""
+    tree, size = shadow.snapshot.tree, 0
+    for folder in {path.rpartition("/")[0] for path in tree.files if path.endswith(".py")}:
+        if os.path.isdir(cache := os.path.join(shadow.path, folder, BYTECODE)) and not os.path.islink(cache):
+            size += _size_of(cache)
+    beside = [path for path in shadow.home.iterdir() if path != shadow.path.parent]
+    return tree.size + size + sum(_size_of(path) if path.is_dir() else path.stat().st_size for path in beside)
+
+
+def _size_of(folder: str | Path) -> int:
+    with os.scandir(folder) as entries:
+        return sum(
+            _size_of(entry.path) if entry.is_dir(follow_symlinks=False) else entry.stat(follow_symlinks=False).st_size
+            for entry in entries
+        )
+
+
+def unused() -> Iterator[Unused]:
+    """What the cache folder holds that has had its time."""
+    for path in cache_folder("shadows").iterdir():
+        if path.suffix == ".lock" and not path.with_suffix("").exists():
+            yield Unused("stale lock", path, path)
+        elif path.is_dir() and _days_unused(path) > KEPT_DAYS:
+            yield Unused("unused shadow", path, path.with_suffix(".lock"))
+    made = (*cache_folder("documents").iterdir(), *cache_folder("jedi").glob("*/*"))
+    old = [path for path in made if _days_since(path) > KEPT_DAYS]
+    abandoned = [path for path in cache_folder().glob("tmp*") if _days_since(path) > 1]  # by a killed self-check
+    yield from (Unused("old temporary file", path, None) for path in (*old, *abandoned))
+
+
+def _tidy(room: int) -> None:
+    """Remove what is unused, and then the least lately used shadows until the rest fits."""
+    with suppress(OSError):  # another process may be tidying too
+        for _, path, lock in list(unused()):
+            if lock is None:
+                remove(path)
+            elif lock != path:  # a turn that is starting may be about to take it
+                _remove_if_free(path)
+        for home in sorted(filter(Path.is_dir, cache_folder("shadows").iterdir()), key=_days_unused):
+            if (size := _recorded_size(home)) <= room:
+                room -= int(size)
+            else:
+                _remove_if_free(home)
+
+
+def _remove_if_free(home: Path) -> None:
+    with suppress(Timeout), _lock(home):
+        remove(home)
+
+
+def _days_unused(home: Path) -> float:
+    return _days_since(home / _SIZE if (home / _SIZE).exists() else home)
+
+
+def _days_since(path: Path) -> float:
+    with suppress(OSError):
+        return (time.time() - path.lstat().st_mtime) / (24 * 3600)
+    return 0
+
+
+def _recorded_size(home: Path) -> float:
+    """A shadow whose first turn was killed has no record, and so never fits."""
+    with suppress(OSError, ValueError):
+        return int((home / _SIZE).read_text())
+    return math.inf

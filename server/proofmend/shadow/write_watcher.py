@@ -1,0 +1,77 @@
+"""Learning from Linux that nothing has written to a folder, which saves a stat of every file in it.
+
+It never says what has changed. Anything unexpected, or any trouble, means that all must be checked.
+"""
+
+import os
+import struct
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_ANY_CHANGE = 0xFCE  # IN_MODIFY, IN_ATTRIB and IN_CLOSE_WRITE; and entries or the folder itself coming or going
+_NO_LINK = 0x3000000  # IN_ONLYDIR and IN_DONT_FOLLOW
+_IS_FOLDER = 0x40000000
+_EVENT = struct.Struct("iIII")
+_PYTEST_CACHE = (b".pytest_cache", b"pytest-cache-files-")
+_SHARE = 4  # the user's editor needs watches too
+
+
+class WriteWatcher:
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._descriptor = self._top_watch = -1
+        self._room = 0
+        self._system: Any = None
+
+    def start(self, folders: Iterable[str]) -> None:
+        if sys.platform != "linux":
+            return
+        with suppress(ImportError, AttributeError, OSError, ValueError):
+            import ctypes
+
+            self._room = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _SHARE
+            self._system = ctypes.CDLL(None)
+            self._descriptor = self._system.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._top_watch = self._watch("")
+        self.reset(folders)
+
+    def reset(self, new_folders: Iterable[str]) -> None:
+        """What has been written so far is meant to be there."""
+        for folder in new_folders:
+            self._watch(folder)
+        for _ in self._events():
+            pass
+
+    def saw_no_writes(self) -> bool:
+        """But for bytecode, and for pytest's cache at the top, which are expected."""
+        return self._descriptor >= 0 and all(
+            mask & _IS_FOLDER
+            and (name == b"__pycache__" or (watch == self._top_watch and name.startswith(_PYTEST_CACHE)))
+            for watch, mask, name in self._events()
+        )
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def _watch(self, folder: str) -> int:
+        self._room -= 1
+        path, watch = os.fsencode(f"{self._top}/{folder}"), -1
+        if self._descriptor >= 0 and self._room >= 0:
+            watch = self._system.inotify_add_watch(self._descriptor, path, _ANY_CHANGE | _NO_LINK)
+        if watch < 0:
+            self.close()
+        return watch
+
+    def _events(self) -> Iterator[tuple[int, int, bytes]]:
+        with suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                data, at = os.read(self._descriptor, 2**16), 0
+                while at < len(data):
+                    watch, mask, _, length = _EVENT.unpack_from(data, at)
+                    at += _EVENT.size + length
+                    yield watch, mask, data[at - length : at].rstrip(b"\0")

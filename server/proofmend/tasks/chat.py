@@ -1,0 +1,138 @@
+"""Any task that the user puts in words, and any later turn of a conversation."""
+
+from dataclasses import replace
+from functools import partial
+
+from proofmend.agent.model_client import ModelClient
+from proofmend.analysis.repo_map import repo_map
+from proofmend.conversation.state import PLAN, ConversationState
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Choice, Notice, Started, Step
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import format_list
+from proofmend.core.verdict import ReasonCode, Verdict
+from proofmend.model.factory import model_name, open_models
+from proofmend.runners.runner import TestRunner
+from proofmend.session_api.requests import Chat
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.agent_run.rebase import rebase_draft
+from proofmend.tasks.agent_run.run import AgentRun
+from proofmend.tasks.agent_run.verify_loop import VerifyLoop
+from proofmend.tasks.consent import agree_to_no_sandbox
+from proofmend.tasks.mentions import resolve_mentions
+from proofmend.tasks.proposals.lifecycle import replace_proposal
+from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
+from proofmend.tasks.results import emit_finished
+from proofmend.tasks.slash_commands import SLASH_COMMAND, expand_slash_command
+from proofmend.tasks.turn import Turn
+from proofmend.verification.inferred_targets import InferredTargets
+
+LONGEST_REQUEST = 200_000
+_MAP_CHARACTERS = 4000
+
+
+async def chat(turn: Turn, request: Chat) -> TaskResult:
+    if not (text := request.text.strip()):
+        raise SetupError("bad-arguments", "The task is empty.", "Say what is to be done.")
+    if len(request.text) > LONGEST_REQUEST:
+        message = f"The task is over {LONGEST_REQUEST:,} characters."
+        raise SetupError("bad-arguments", message, "Put the material in a file, and mention it as @path.")
+    check_has_model(model_name(turn.settings))
+    begin = partial(turn.begin, "run", mode=request.mode, focus=request.focus)
+    if SLASH_COMMAND.fullmatch(text):
+        begin(text=expand_slash_command(text, await turn.load_prompt_files(), request.mode), slash_command=text)
+    else:
+        begin(text=text, own_words=text if request.own_words is None else request.own_words)
+    return await resume_chat(turn)
+
+
+def check_has_model(name: str | None) -> None:
+    if not name:
+        advice = "Set ANTHROPIC_API_KEY, or name one with --model (the model setting), such as ollama:NAME."
+        raise SetupError("no-model", "This needs a model; only fix, explain and verify work without.", advice)
+
+
+async def resume_chat(turn: Turn) -> TaskResult:
+    """Work on the conversation's latest message from wherever it stands, and go on from a plan that is approved."""
+    check_has_model(model_name(turn.settings))
+    async with open_models(turn.settings) as models:
+        assert models
+        model = ModelClient(models, turn.settings.idle_timeout, turn.emit)
+        while True:
+            request = turn.state.latest
+            assert request
+            result = await _work(turn, model, request)
+            if request.mode != "plan" or result.halt:
+                return emit_finished(turn, result)
+            answered = await turn.ask(result.summary, (Choice.APPROVE, Choice.NO), "what to change", PLAN)
+            if answered.answer == Choice.APPROVE:
+                turn.begin("run", text="The plan is approved. Carry it out.")
+            elif answered.words:
+                turn.begin("run", text=answered.words, own_words=answered.words, mode="plan")
+            else:
+                advice = f'To carry it out: proofmend resume {turn.conversation.id} --mode edit "Go ahead."'
+                return emit_finished(turn, replace(result, advice="" if answered.answer else advice))
+
+
+async def _work(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
+    state, wanted = turn.state, _earlier_targets(turn.state)
+    async with turn.runner(wanted) as runner:
+        carried, news = await rebase_draft(turn, runner.environment.shadow)
+        if request.mode == "edit" or carried:
+            await agree_to_no_sandbox(turn, runner.environment.sandbox)
+        await model.model.ready()
+        run = AgentRun(turn, model, runner, request.mode, wanted, carried)
+        if not state.request_sent:
+            await _send_request(turn, run, request, news)
+            news = ""
+        if request.mode != "edit":
+            halt = await run.run(None, news)
+            return TaskResult(summary=run.last_words, halt=halt)
+        inferred = InferredTargets(runner, "\n".join(state.requests_since_proposal), turn.emit)
+        publisher = ProposalPublisher(turn, runner)
+        loop = VerifyLoop(run.tools, partial(inferred.for_draft, wanted=wanted), publisher, run.reviewer, is_fix=False)
+        if (waiting := waiting_offer(turn)) and waiting.proposal.draft == carried:
+            is_complete = ReasonCode.CUT_SHORT not in waiting.proposal.verdict.reason_codes
+            if is_complete and await turn.files_match(waiting.input_digests):
+                loop.skip_verdict_on(carried)
+        halt = await run.run(loop, news)
+        if loop.best.verdict:
+            proposal = await publisher.finalize(replace(loop.best, halt=halt), _note_earlier_failures)
+            return TaskResult(proposal.verdict, proposal, halt=halt)
+        if waiting and run.tools.working_copy.draft:  # the model has left the proposal as it was
+            return TaskResult(waiting.proposal.verdict, waiting.proposal, summary=run.last_words, halt=halt)
+        if waiting:
+            replace_proposal(turn, waiting.proposal.id)
+        return TaskResult(summary=run.last_words, halt=halt)
+
+
+async def _note_earlier_failures(runner: TestRunner, attempt: Attempt, verdict: Verdict) -> Verdict:
+    tests = verdict.tests.failed_before
+    return verdict.with_notes(f"still failing, as before: {format_list(tests)}") if tests else verdict
+
+
+async def _send_request(turn: Turn, run: AgentRun, request: Started, news: str) -> None:
+    shadow, state = run.tools.shadow, turn.state
+    mentions = await run_in_thread(resolve_mentions, shadow, request.text, request.focus, run.char_budget)
+    if mentions.unknown:
+        turn.emit(Notice(f"There is no file {format_list(mentions.unknown)} in the project, or it may hold secrets."))
+    overview = earlier = ""
+    if len(state.requests) == 1:
+        size = min(_MAP_CHARACTERS, run.char_budget)
+        turn.emit(Step("Mapping the project"))
+        focus = [*mentions.files, *run.tools.working_copy.draft, *([request.focus.path] if request.focus else [])]
+        overview = "# The project\n" + await run_in_thread(
+            repo_map, shadow.paths, shadow.read, request.text, focus, size
+        )
+    if not state.transcript and (targets := _earlier_targets(state)):
+        earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
+    run.send_request(overview, earlier, news, mentions.text, f"# The user says\n{request.text}", shown=mentions.files)
+
+
+def _earlier_targets(state: ConversationState) -> tuple[str, ...]:
+    """Return the tests that an earlier turn set out to fix, until the user has answered its proposal."""
+    if state.last_proposal:
+        is_open = state.proposal_status in (ProposalStatus.WAITING, ProposalStatus.REPLACED, ProposalStatus.WITHDRAWN)
+        return state.last_proposal.targets if is_open else ()
+    return state.first.tests if state.first else ()

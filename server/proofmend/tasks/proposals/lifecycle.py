@@ -1,0 +1,235 @@
+"""Accepting, rejecting and undoing proposals. Every front end goes through here, and nothing else edits the project.
+
+`core/proposal_status.py` has the table of the states and the changes between them.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from proofmend.conversation.history import find_conversation
+from proofmend.core.cancel import run_in_thread, uninterruptible
+from proofmend.core.errors import NoProposalError, SetupError
+from proofmend.core.events import Notice, PartialAcceptVerified, ProposalResolved
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import format_list
+from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
+from proofmend.runners.changes import uncommitted_changes
+from proofmend.runners.run import TestRun
+from proofmend.session_api.client import Edit
+from proofmend.session_api.requests import Accept, AcceptPart, Rebase, Undo
+from proofmend.session_api.results import ApplyResult, Proposal, Resolution, Undone
+from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
+from proofmend.tasks.proposals.undo_records import delete_old_records, latest_applied, write_record
+from proofmend.tasks.results import summarize_run
+from proofmend.tasks.turn import Offer, Turn
+from proofmend.verification.verifier import VerificationResult, Verifier
+from proofmend.workspace.apply import recover
+from proofmend.workspace.draft import Draft, StaleError
+
+_MOST_MERGES = 3
+_STATUS_AFTER = {
+    ApplyResult.APPLIED: ProposalStatus.ACCEPTED,
+    ApplyResult.ALTERED: ProposalStatus.PARTLY_ACCEPTED,
+    ApplyResult.UNCONFIRMED: ProposalStatus.SENT,
+    ApplyResult.DECLINED: ProposalStatus.REJECTED,
+}
+
+
+async def accept(turn: Turn, proposal_id: str, needs_preview: bool = False) -> Resolution:
+    """Apply a whole proposal if its files are as they were. The tests behind a provisional one go on."""
+    offer = _find_waiting(turn, proposal_id)
+    if not await turn.files_match(offer.input_digests):
+        return Resolution(offer.proposal, ApplyResult.STALE)
+    edit = Edit(turn.root, offer.proposal.draft, "accept", turn.settings.save_on_accept, offer.proposal, needs_preview)
+    offer.is_answered = True
+    try:
+        result = await _apply_undoably(turn, proposal_id, edit, (ApplyResult.APPLIED, ApplyResult.ALTERED))
+    except SetupError:
+        offer.is_answered = False
+        raise
+    if status := _STATUS_AFTER.get(result):
+        turn.resolve(proposal_id, status)
+    return Resolution(offer.proposal, result)
+
+
+async def rebase_and_accept(turn: Turn, request: Accept) -> Resolution:
+    resolution = await accept(turn, (await rebase(turn, Rebase(request.proposal))).id)
+    if resolution.result == ApplyResult.STALE:
+        raise _kept_changing()
+    return resolution
+
+
+async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
+    """Apply the part at once, whatever its verdict turns out to be, and then test it."""
+    offer = _find_waiting(turn, request.proposal)
+    applied: Draft | None = None
+
+    async def apply() -> None:
+        nonlocal applied
+        edit = Edit(turn.root, tested.rebased(await turn.reader()), "accept part", turn.settings.save_on_accept)
+        if await _apply_undoably(turn, request.proposal, edit, (ApplyResult.APPLIED,)) != ApplyResult.APPLIED:
+            raise SetupError("not-applied", "The editor did not take the edit.", "Look at the proposal again.")
+        applied = edit.draft
+        turn.resolve(request.proposal, ProposalStatus.PARTLY_ACCEPTED)
+
+    async with turn.runner(offer.proposal.targets) as runner:
+        shadow = runner.environment.shadow
+        targets = replace(offer.targets, changes=await run_in_thread(uncommitted_changes, shadow))
+        tested = await run_in_thread(request.part.rebased, shadow.original)
+        await shadow.set(tested)  # from here on the shadow has these files' earlier versions of its own
+        try:
+            await uninterruptible(apply())
+            result = await Verifier(runner, targets, turn.emit).verify(tested)
+        except (asyncio.CancelledError, SetupError) as error:
+            if applied is None:
+                raise
+            why = f"it is applied, but was not tested: {str(error) or 'the run was stopped'}"
+            result = VerificationResult(
+                Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, why),)), TestRun()
+            )
+    verdict = _keep_review_flags(result.verdict, offer)
+    if applied != tested:
+        changed = Reason(ReasonCode.DIFFERS_FROM_TESTED, "the files changed while it was being applied")
+        verdict = verdict.downgrade(Status.INCONCLUSIVE, [changed])
+    turn.emit(PartialAcceptVerified(request.proposal, verdict))
+    proposal = replace(offer.proposal, draft=applied or tested, verdict=verdict)
+    return Resolution(proposal, ApplyResult.APPLIED, summarize_run(result.run))
+
+
+def reject(turn: Turn, proposal_id: str | None) -> None:
+    turn.conversation.refresh()
+    if waiting := turn.state.proposal:
+        proposal_id = proposal_id or waiting.id
+    if proposal_id:
+        _find_waiting(turn, proposal_id)
+        stop_checking(turn)
+        turn.resolve(proposal_id, ProposalStatus.REJECTED)
+    elif turn.state.agent.draft:  # these are the edits of work that was cut off
+        turn.emit(ProposalResolved(turn.answerable_id(), ProposalStatus.REJECTED))
+    else:
+        raise NoProposalError("No proposal is waiting.")
+
+
+def replace_proposal(turn: Turn, proposal_id: str) -> None:
+    turn.resolve(proposal_id, ProposalStatus.REPLACED)
+
+
+def mark_already_applied(turn: Turn, proposal_id: str) -> None:
+    """Close a proposal that was made of edits on disk, or the history would offer it again."""
+    turn.resolve(proposal_id, ProposalStatus.ACCEPTED)
+
+
+def stop_checking(turn: Turn) -> None:
+    """Cancel the remaining tests of a provisional proposal, because the user has rejected or changed the draft."""
+    if turn.offer and turn.offer.test_run:
+        turn.offer.is_answered = True
+        turn.offer.test_run.cancel()
+
+
+async def undo(turn: Turn, request: Undo) -> Undone:
+    """Take back the proposal's hunks, and nothing that the user has done since."""
+    if not request.dry_run:
+        recover(turn.root)
+    if not (found := latest_applied(turn.root, request.proposal)):
+        which = f"no proposal {request.proposal}" if request.proposal else "no proposal"
+        raise SetupError("nothing-to-undo", f"There is {which} to undo in {turn.root}.")
+    record, file = found
+    try:
+        draft = Draft(record.changes).rebased(await turn.reader())
+    except StaleError as error:
+        message = f"{error.path} has been changed since, in the proposal's own lines, so nothing was undone."
+        raise SetupError("stale", message, "Take back that change first, or edit the file by hand.") from None
+    if not draft:
+        if not request.dry_run:
+            file.unlink()
+        message = f"The files do not hold proposal {record.proposal}: it was taken back already, or never saved."
+        raise SetupError("nothing-to-undo", message, "Another undo takes back the proposal before it.")
+    if not request.dry_run:
+        if await turn.client.apply(Edit(turn.root, draft, "undo", turn.settings.save_on_accept)) != ApplyResult.APPLIED:
+            raise SetupError("not-applied", "The editor did not take the edit, so nothing was undone.")
+        file.unlink()
+        # The proposal is usually another conversation's, which may have been deleted.
+        turn.emit(undone := ProposalResolved(record.proposal, ProposalStatus.UNDONE))
+        with suppress(SetupError):
+            find_conversation(record.proposal).record(undone)
+    return Undone(record.proposal, draft)
+
+
+async def needs_rebase(turn: Turn, proposal_id: str) -> bool:
+    return not await turn.files_match(_find_waiting(turn, proposal_id).input_digests)
+
+
+async def rebase(turn: Turn, request: Rebase) -> Proposal:
+    """Return the proposal if its files are unchanged. Otherwise merge it and test it again, or refuse it."""
+    proposal_id = request.proposal
+    for _ in range(_MOST_MERGES):
+        if await turn.files_match((offer := _find_waiting(turn, proposal_id)).input_digests):
+            return offer.proposal
+        merged = await _merge_and_verify(turn, offer)
+        proposal_id = merged.id
+        turn.emit(Notice(f"The proposal was merged with your latest changes, and tested again ({merged.verdict})."))
+    raise _kept_changing()
+
+
+def _kept_changing() -> SetupError:
+    return SetupError("stale", "The files keep changing, so nothing was applied.", "Ask again when they have settled.")
+
+
+def _find_waiting(turn: Turn, proposal_id: str) -> Offer:
+    if not (offer := waiting_offer(turn)) or offer.proposal.id != proposal_id:
+        raise NoProposalError
+    if not turn.is_running:
+        turn.conversation.check_is_idle()
+    return offer
+
+
+async def _apply_undoably(turn: Turn, proposal_id: str, edit: Edit, undoable: tuple[ApplyResult, ...]) -> ApplyResult:
+    """Write the undo record and then apply the edit, so that there is never a change without a record."""
+    file = write_record(turn.root, proposal_id, edit.draft)
+    try:
+        result = await turn.client.apply(edit)
+    except (Exception, KeyboardInterrupt):  # after a cancel the editor may still apply it, so the record stays
+        file.unlink(missing_ok=True)
+        raise
+    if result not in undoable:
+        file.unlink(missing_ok=True)
+    elif not file.exists():  # an undo during the editor's preview has found it unused
+        write_record(turn.root, proposal_id, edit.draft)
+    delete_old_records(turn.root)
+    return result
+
+
+async def _merge_and_verify(turn: Turn, offer: Offer) -> Proposal:
+    async with turn.runner(offer.proposal.targets) as runner:
+        shadow = runner.environment.shadow
+        if not (draft := await run_in_thread(offer.proposal.draft.rebased, shadow.original)):
+            raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
+        targets = replace(offer.targets, changes=await run_in_thread(uncommitted_changes, shadow))
+        verdict = _keep_review_flags((await Verifier(runner, targets, turn.emit).verify(draft)).verdict, offer)
+        if _is_worse(verdict, offer.proposal.verdict):
+            why = format_list(verdict.reason_texts, 1)
+            message = f"With your latest changes the proposal is {verdict.status} ({why})."
+            raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
+        attempt = Attempt(draft, verdict, offer.proposal.summary, targets=targets)
+        return await ProposalPublisher(turn, runner).finalize(attempt)
+
+
+def _keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:
+    """Carry over the earlier doubts if the proposal came from the log, which lacks what the cheating checks go by."""
+    earlier = offer.proposal.verdict
+    if offer.targets.failures or not offer.proposal.targets:
+        return verdict
+    if earlier.status == Status.NEEDS_REVIEW:
+        return verdict.downgrade(Status.NEEDS_REVIEW, earlier.reasons)
+    if ReasonCode.CUT_SHORT in earlier.reason_codes:
+        return verdict.downgrade(Status.NEEDS_REVIEW, (r for r in earlier.reasons if r.code != ReasonCode.CUT_SHORT))
+    return verdict
+
+
+def _is_worse(new: Verdict, old: Verdict) -> bool:
+    return (
+        new.status.rank < old.status.rank
+        or len(new.tests.fixed) < len(old.tests.fixed)
+        or not set(new.tests.broken) <= set(old.tests.broken)
+    )

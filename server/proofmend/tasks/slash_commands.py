@@ -1,0 +1,111 @@
+"""Messages such as `/init`, which stand for longer requests: ours, and the user's own commands and skills."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Mode
+from proofmend.core.text import format_list
+from proofmend.extensions.prompt_files import NAME, PromptFile, PromptLibrary, load_prompt_library
+
+SLASH_COMMAND = re.compile(rf"(/{NAME})(?:\s+(.*))?", re.DOTALL)
+_PLACE = re.compile(r"\$ARGUMENTS(?:\[(\d{1,2})\])?")
+_MOST_FILLED_IN = 200_000
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    name: str
+    """With its slash."""
+    description: str
+    words: str
+    needs: str = ""
+    """What has to follow the name, if anything has."""
+    edits: bool = False
+
+
+_INIT = """\
+Draft an AGENTS.md at the project's root, for coding agents that are new to it. If there is one, improve it and keep \
+what is still true.
+
+Read the README, the packaging and CI files, any other agents' instructions, and some of the code and tests. Then give \
+only what an agent would get wrong or be slow to find: the exact commands to set up, test (one test too), lint and \
+type-check; the layout, and how the parts depend on each other; conventions that no tool enforces; and traps. State \
+nothing that you have not seen, and give no general advice. Keep it under 60 lines, and change no other file."""
+
+_SKILL = """\
+Write a skill for the job that we have just done, so that it can be done again in another conversation. If none has \
+been done here, it is for the job named below; with none named, ask.
+
+Put it in .agents/skills/NAME/SKILL.md, where NAME is a few lower-case words joined by hyphens. Begin it so:
+
+---
+name: NAME
+description: what it does and when to use it, in a sentence or two
+---
+
+Then give the steps, with the exact files and commands, the mistakes to avoid, and how to check the result. Leave out \
+what belonged only to this one case, and change no other file."""
+
+_REMEMBER = "Add this to the project's memory with remember, and propose it. Change nothing else."
+
+_OURS = (
+    SlashCommand("/init", "draft an AGENTS.md for this project", _INIT, edits=True),
+    SlashCommand("/remember", "add a fact to the project's memory", _REMEMBER, "the fact", edits=True),
+    SlashCommand("/skill", "write a skill for the job just done", _SKILL, edits=True),
+)
+
+
+def list_slash_commands(root: Path) -> list[SlashCommand]:
+    """By name. It reads a few files, runs nothing, and passes over what it cannot read."""
+    return sorted(_on(load_prompt_library(root.resolve())).values(), key=lambda shortcut: shortcut.name)
+
+
+def expand_slash_command(message: str, shelf: PromptLibrary, mode: Mode) -> str:
+    """What the model is to be asked. Any other message is as it was."""
+    if not (match := SLASH_COMMAND.fullmatch(message)):
+        return message
+    name, rest, shortcuts = match[1], match[2] or "", _on(shelf)
+    if not (shortcut := shortcuts.get(name)):
+        near = get_close_matches(name, shortcuts, n=1)
+        advice = f"Did you mean {near[0]}?" if near else f"There are {format_list(sorted(shortcuts), 20)}."
+        raise SetupError(
+            "bad-arguments", f"There is no command {name}.", f"{advice} If you meant a path, put it in quotes."
+        )
+    if shortcut.needs and not rest:
+        raise SetupError("bad-arguments", f"{name} needs {shortcut.needs} after it.")
+    if shortcut.edits and mode == "ask":
+        raise SetupError("bad-arguments", f"{name} changes a file, which ask mode cannot.", "Use edit mode.")
+    return _filled(shortcut, rest)
+
+
+def _on(shelf: PromptLibrary) -> dict[str, SlashCommand]:
+    theirs = {f"/{name}": _shortcut(guide) for name, guide in shelf.guides.items()}
+    users = {f"/{name}" for name, guide in shelf.guides.items() if guide.is_users}
+    return theirs | {shortcut.name: shortcut for shortcut in _OURS if shortcut.name not in users}
+
+
+def _shortcut(guide: PromptFile) -> SlashCommand:
+    lead = f"Follow the skill {guide.name}. use_skill reads any files that come with it.\n\n" * guide.is_skill
+    return SlashCommand(f"/{guide.name}", guide.description, lead + guide.body)
+
+
+def _filled(shortcut: SlashCommand, rest: str) -> str:
+    try:
+        words = shlex.split(rest)
+    except ValueError:  # an apostrophe
+        words = rest.split()
+
+    def filling(place: re.Match[str]) -> str:
+        if place[1] and int(place[1]) >= len(words):
+            raise SetupError("bad-arguments", f"{shortcut.name} needs more words after it, to fill in {place[0]}.")
+        return words[int(place[1])] if place[1] else rest
+
+    if shortcut.words.count("$ARGUMENTS") * len(rest) > _MOST_FILLED_IN:
+        message = f"{shortcut.name} would repeat your words to over {_MOST_FILLED_IN:,} characters."
+        raise SetupError("bad-arguments", message, "Put the material in a file, and mention it as @path.")
+    text, places = _PLACE.subn(filling, shortcut.words)
+    return text if places else f"{text}\n\n{rest}".strip()

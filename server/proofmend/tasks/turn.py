@@ -1,0 +1,221 @@
+"""One turn of work: its settings, where its events and questions go, what it runs on, and how it is cancelled."""
+
+import os
+import secrets
+import traceback
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from proofmend.agent.permissions import Permissions, PermissionTarget
+from proofmend.conversation.store import Conversation
+from proofmend.core import debug_log, events
+from proofmend.core.cancel import CancelScope, run_in_thread
+from proofmend.core.configuration import Configuration
+from proofmend.core.errors import ProofmendError
+from proofmend.core.log import digest
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.secrets import Redactor, secrets_among
+from proofmend.core.settings import Settings
+from proofmend.core.trust import load_grants
+from proofmend.core.usage import Usage
+from proofmend.extensions.plugins import plugin_names
+from proofmend.extensions.prompt_files import PromptLibrary, load_prompt_library
+from proofmend.model.factory import model_name
+from proofmend.probe.records import EVERYTHING, file_of
+from proofmend.runners.environment import TestEnvironment
+from proofmend.runners.members import all_members, member_of
+from proofmend.runners.runner import TestRunner
+from proofmend.sandbox.backends.selection import choose_backend
+from proofmend.sandbox.environment import secret_values
+from proofmend.sandbox.sandbox import Sandbox
+from proofmend.session_api.client import Client
+from proofmend.session_api.results import Proposal, TurnStatus
+from proofmend.shadow.pool import lease
+from proofmend.tools.registry import ALL_NAMES
+from proofmend.verification.verifier import Targets
+from proofmend.workspace.apply import recover
+from proofmend.workspace.draft import Read
+from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.snapshot import take_snapshot
+
+T = TypeVar("T")
+
+
+@dataclass
+class Offer:
+    """A proposal, with what is needed to test it again and is not shown to front ends."""
+
+    proposal: Proposal
+    targets: Targets
+    input_digests: Mapping[str, str | None]
+    """Digests of the files that the verdict rests on most: the draft's, the targets', and what those ran."""
+    test_run: CancelScope | None = None
+    """The run that is still checking it, if it was shown provisionally."""
+    is_answered: bool = False
+    """The user has begun to accept or reject it."""
+
+
+class Turn:
+    """What every task works with: the settings, the conversation, the front end, and a way to run tests.
+
+    A turn takes up one request, and may go on to answer the proposal that came of it.
+    """
+
+    def __init__(self, root: Path, overrides: Settings, client: Client, conversation: Conversation) -> None:
+        """`overrides` are the settings from the command line or the editor."""
+        self.root = root
+        self.client = client
+        self.conversation = conversation
+        self.state = conversation.state
+        self.notices: list[str] = []
+        self.redact = Redactor(secrets_among(os.environ))
+        self.offer: Offer | None = None
+        """The latest proposal that this turn has made."""
+        self.is_running = False
+        self._scope = CancelScope()
+        self._usage = Usage()
+        self._has_worked = False
+        self._configure(Configuration(root, overrides, self.emit))
+        if self.settings.model is None and not client.capabilities.uses_default_model:
+            self.override(Settings(model="none"))
+        if self.settings.debug:
+            self.emit(events.Notice(f"The debug log is {debug_log.enable()}."))
+
+    @property
+    def overrides(self) -> Settings:
+        return self._configuration.given
+
+    def override(self, more: Settings) -> None:
+        """Add to the front end's settings, for the rest of this turn."""
+        self._configure(replace(self._configuration, given=self.overrides.overlaid(more)))
+
+    def _configure(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self.settings = settings = configuration.settings()
+        names = [*ALL_NAMES, *(plugin_names() if settings.allow or settings.ask or settings.deny else ())]
+        self.permissions = Permissions(settings, names, load_grants(self.root).approved)
+        self.redact = self.redact.knowing(value for each in settings.mcp_servers.values() for value in each.secrets())
+        debug_log.hide_secrets(self.redact)
+
+    def describe(self) -> TurnStatus:
+        model, notices = model_name(self.settings), tuple(self.notices)
+        return TurnStatus(self.conversation.id, model, self.settings.max_cost, self._usage, notices, self._has_worked)
+
+    def begin(self, task: str, tests: Sequence[str] = (), **message: Any) -> None:
+        """Log a new request. For one in words, `message` holds the further fields of `Started`."""
+        options = self.overrides.chosen
+        options.pop("mcp_servers", None)  # a log must neither hold their secrets nor be able to start them
+        self.emit(events.Started(task, str(self.root), tuple(tests), options=options, **message))
+
+    def emit(self, event: events.Event) -> None:
+        """Log the event, apply it to the conversation's state, and pass it to the front end."""
+        if isinstance(event, events.Notice):
+            if event.text in self.notices:
+                return
+            self.notices.append(event.text)
+        self._has_worked |= isinstance(event, events.Started | events.Resumed)
+        if isinstance(event, events.UsageRecorded):
+            self._usage += event.usage
+        # A reply holds no secret that the model was not shown, and its thinking must go back as it came.
+        redacted = event if isinstance(event, events.Replied | events.Streamed) else self.redact.within(event)
+        self.conversation.record(redacted)
+        debug_log.log_event(self.conversation.id, redacted)
+        self.client.on_event(event)
+        if error := self.conversation.write_error:
+            text = f"The conversation cannot be saved ({error.strerror}), so it cannot be resumed from here."
+            self.emit(events.Notice(text))
+
+    def resolve(self, proposal_id: str, status: ProposalStatus, reason: str = "") -> None:
+        """Give the conversation's latest proposal a new status, if the table of states allows that."""
+        if self.state.can_resolve(proposal_id, status):
+            self.emit(events.ProposalResolved(proposal_id, status, reason))
+
+    def answerable_id(self) -> str:
+        """Make an id for a question or a proposal. It starts with the conversation's, by which that is found again."""
+        return f"{self.conversation.id}.{secrets.token_hex(2)}"
+
+    async def ask(
+        self, text: str, choices: Sequence[str], in_words: str = "", about: str = ""
+    ) -> events.QuestionAnswered:
+        """Ask the user. A question `about` something keeps its id across a restart, and can be answered in between."""
+        if about in self.state.answers:
+            return self.state.answers[about]
+        waiting = self.state.question
+        same = waiting.id if about and waiting and waiting.about == about else None
+        self.emit(question := events.Asked(same or self.answerable_id(), text, tuple(choices), in_words, about))
+        answered = question.fit_answer(await self.client.ask(question))
+        self.emit(answered)
+        return answered
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await a task with the conversation locked. A fault of our own is logged, and raised as a `ProofmendError`."""
+        with closing(work), self.conversation.lock():
+            self.is_running = True
+            try:
+                return await self._scope.run(work)
+            except ProofmendError as error:
+                if self._has_worked:  # a request that was refused outright leaves the conversation as it stood
+                    self.emit(events.Stopped(error.code, str(error)))
+                raise
+            except Exception as error:
+                self.emit(events.Stopped("internal", "".join(traceback.format_exception(error))))
+                message = f"Proofmend itself failed ({type(error).__name__}: {error})."
+                next_step = f"Please report it, with the end of {self.conversation.log.path}."
+                raise ProofmendError("internal", message, next_step) from error
+            finally:
+                self.is_running = False
+                self._scope = CancelScope()  # a proposal from before a cancel can still be merged and tested
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def reader(self) -> Read:
+        """Return a function that reads files as the user sees them at this moment."""
+        buffers = await self.client.unsaved_files()
+        return lambda path: buffers[path] if path in buffers else read_if_there(self.root / path)
+
+    async def files_match(self, files: Mapping[str, str | None]) -> bool:
+        """Return whether these files have, to the user at this moment, the digests given."""
+        read = await self.reader()
+        return all(digest(read(path)) == known for path, known in files.items())
+
+    @asynccontextmanager
+    async def runner(self, selectors: Sequence[str], only_reads: bool = False) -> AsyncIterator[TestRunner]:
+        """Take a new snapshot, copy it to a shadow, and yield a runner for these tests in it."""
+        self.emit(events.Step("Copying the project"))
+        if not (only_reads or self.client.capabilities.is_read_only) and await run_in_thread(recover, self.root):
+            text = "An earlier proposal was interrupted while being applied, and has now been taken back."
+            self.emit(events.Notice(text))
+        snapshot = await run_in_thread(take_snapshot, self.root, await self.client.unsaved_files())
+        self.redact = await run_in_thread(self.redact.knowing, secret_values(snapshot, self.settings))
+        debug_log.hide_secrets(self.redact)
+        backend = await choose_backend(self.settings, self.emit)
+        if not backend.confines:
+            self._configure(replace(self._configuration, confined=False))
+        if selectors and EVERYTHING not in selectors:
+            members = list(dict.fromkeys(member_of(self.root, file) for file in dict.fromkeys(map(file_of, selectors))))
+        else:
+            members = await run_in_thread(all_members, self.root, snapshot.paths)
+        async with lease(snapshot, backend.mounts, self.settings) as shadow:
+            if self.settings.deny:
+                shadow.withhold(await run_in_thread(lambda: list(filter(self._is_denied, snapshot.tree.files))))
+            sandbox = Sandbox(backend, shadow, self.settings, self.redact)
+            runner = TestRunner(TestEnvironment(sandbox, self._configuration.settings, members, self.emit), self.emit)
+            shadow.on_release.push_async_callback(runner.close)
+            yield runner
+
+    def may_read(self, path: str) -> bool:
+        """Return whether the rules allow reading `path` without approval."""
+        return self.permissions.decide("read_file", None, PermissionTarget(path)).effect == "allow"
+
+    def _is_denied(self, path: str) -> bool:
+        return self.permissions.decide("read_file", None, PermissionTarget(path)).effect == "deny"
+
+    async def load_prompt_files(self) -> PromptLibrary:
+        library = await run_in_thread(load_prompt_library, self.root, self.may_read)
+        for problem in library.problems:
+            self.emit(events.Notice(problem))
+        return library

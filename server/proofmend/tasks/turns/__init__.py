@@ -1,1 +1,0 @@
-"""What every task stands on: a turn, and the conversation that it adds to."""

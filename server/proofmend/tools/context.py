@@ -1,0 +1,80 @@
+"""What the tools work on: the draft in its shadow, and their ties to the conversation."""
+
+import copy
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from proofmend.agent.tool import ToolError
+from proofmend.analysis.jedi_client import Navigator
+from proofmend.analysis.search.client import Finder
+from proofmend.conversation.agent_state import AgentState
+from proofmend.core.events import Emit, FilesRead, QuestionAnswered
+from proofmend.core.log import digest
+from proofmend.runners.runner import TestRunner
+from proofmend.shadow.shadow import Shadow
+from proofmend.tools.working_copy import WorkingCopy
+from proofmend.workspace.draft import Change
+from proofmend.workspace.text import Text
+
+
+@dataclass
+class ToolContext:
+    runner: TestRunner
+    working_copy: WorkingCopy
+    state: AgentState
+    emit: Emit
+    ask: Callable[[str, Sequence[str]], Awaitable[QuestionAnswered]]
+    get_blob: Callable[[str], bytes | None]
+    """Gives a long result that was kept whole."""
+    may_change: Callable[[str], bool]
+    """Whether the permission rules let this file be changed without asking."""
+    targets: Sequence[str] = ()
+    failing_runs: int = 0
+    """Test runs that have failed since one last passed."""
+    navigator: Navigator = field(init=False)
+    finder: Finder = field(init=False)
+
+    def __post_init__(self) -> None:
+        shadow, model = self.shadow, self.runner.environment.settings.embedding_model
+        self.navigator = Navigator(shadow.path)
+        self.finder = Finder(shadow.path, shadow.home, model, shadow.snapshot.root, self.emit)
+        shadow.on_release.push_async_callback(self.navigator.close)
+        shadow.on_release.push_async_callback(self.finder.close)
+
+    @property
+    def shadow(self) -> Shadow:
+        return self.runner.environment.shadow
+
+    def fork(self, memo: AgentState, emit: Emit) -> "ToolContext":
+        """For a sub-agent or a plug-in. What it reads or writes there, the model has not seen."""
+        other = copy.copy(self)
+        other.state, other.emit = memo, emit
+        return other
+
+    def resolve(self, name: str) -> str:
+        path = self.shadow.file_at(name)
+        if self.shadow.is_secret(path):
+            raise ToolError(f"{name} may hold secrets, so it is kept from you. The tests can still read it.")
+        return path
+
+    def open(self, name: str) -> tuple[str, Text]:
+        """The path that `name` means, and its text as the draft has it."""
+        path = self.resolve(name)
+        if (data := self.shadow.read(path)) is not None:
+            return path, Text.decode(data, path)
+        near = get_close_matches(path, self.shadow.paths, n=3)
+        raise ToolError(f"There is no file {path}." + (f" Did you mean {' or '.join(near)}?" if near else ""))
+
+    def has_seen(self, path: str) -> bool:
+        return path in self.state.seen or self.shadow.original(path) is None
+
+    def mark_read(self, *paths: str) -> None:
+        versions = {path: digest(self.shadow.original(path)) for path in paths}
+        if new := {path: version for path, version in versions.items() if version != self.state.seen.get(path)}:
+            self.emit(FilesRead(new))
+
+    async def write(self, path: str, data: bytes | None, executable: bool | None = None) -> None:
+        change = Change(self.shadow.read(path), data, executable)
+        await self.working_copy.set(self.working_copy.draft.with_change(path, change))
+        self.mark_read(path)

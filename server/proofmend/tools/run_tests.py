@@ -1,0 +1,62 @@
+"""The tool that runs tests, and how the model is told of a run."""
+
+from proofmend.analysis.source import Source, source_of
+from proofmend.core.text import format_list, truncate_middle
+from proofmend.diagnosis.brief import describe_failure
+from proofmend.probe.records import RunRequest, TestResult
+from proofmend.runners.run import TestRun
+from proofmend.runners.runner import request_for
+from proofmend.runners.selectors import check_exists, check_found
+from proofmend.shadow.shadow import Shadow
+from proofmend.tools.context import ToolContext
+
+_MOST_DESCRIBED = 3
+_RUNS_BEFORE_STEPPING_BACK = 3
+_STEP_BACK = (
+    "That is {} failing runs in a row. Step back: name a few causes that you have not ruled out, "
+    "and find out which it is before you edit again."
+)
+
+
+async def run_tests(desk: ToolContext, tests: list[str] | None = None) -> str:
+    """Run pytest node ids or paths; by default, the tests to be fixed, or else all."""
+    selectors = [selector_of(desk, test) for test in tests or ()]
+    chosen = selectors or desk.targets
+    request = request_for(chosen) if chosen else RunRequest(budget=desk.runner.environment.settings.regression_budget)
+    run = await desk.runner.run(desk.working_copy.draft, request, warm=True)
+    for selector in selectors:
+        check_found(run, selector)
+    said = describe_run(run, desk.shadow, expected=() if selectors else tuple(desk.targets))
+    desk.failing_runs = desk.failing_runs + 1 if run.failed else 0
+    if desk.failing_runs and desk.failing_runs % _RUNS_BEFORE_STEPPING_BACK == 0:
+        return f"{said}\n\n{_STEP_BACK.format(desk.failing_runs)}"
+    return said
+
+
+def selector_of(desk: ToolContext, test: str) -> str:
+    path, separator, name = test.partition("::")
+    check_exists(desk.shadow, selector := desk.shadow.resolve(path) + separator + name)
+    return selector
+
+
+def describe_run(run: TestRun, shadow: Shadow, expected: tuple[str, ...] = ()) -> str:
+    counts = [run.summary]
+    if left := len(run.selected) - run.ran:
+        counts.append(f"{left} not run")
+    if missing := [test for test in expected if not run.under(test)]:
+        counts.append(f"not found: {format_list(missing)}")
+    return "\n".join(filter(None, [f"Tests: {', '.join(counts)}.", describe_failures(run.failed, shadow)]))
+
+
+def describe_failures(failed: list[TestResult], shadow: Shadow) -> str:
+    def sources(path: str) -> Source:
+        return source_of(shadow.read(path))
+
+    parts = [
+        f"Failing: {result.id}\n{truncate_middle(describe_failure(result.failure, sources), 2500)}"
+        for result in failed[:_MOST_DESCRIBED]
+        if result.failure
+    ]
+    if others := failed[_MOST_DESCRIBED:]:
+        parts.append(f"Also failing: {format_list((result.id for result in others), 10)}")
+    return "\n".join(parts)

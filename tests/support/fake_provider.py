@@ -1,0 +1,177 @@
+"""A scripted server on loopback that streams the providers' APIs to the real clients. It is not a model."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import anthropic_api, openai_api
+
+
+def call(name, /, **arguments):
+    return {"type": "tool_use", "name": name, "input": arguments}
+
+
+def edit(path, old, new):
+    return call("edit_file", path=path, old_string=old, new_string=new)
+
+
+def run(command, **options):
+    return call("run_command", command=command, **options)
+
+
+def propose(summary="Mended."):
+    return call("propose", summary=summary)
+
+
+def thinking(text):
+    return {"type": "thinking", "thinking": text}
+
+
+def searching(name, query):
+    return {"type": "server_tool_use", "id": name, "name": "web_search", "input": {"query": query}}
+
+
+def found(name, *urls, error=None):
+    pages = [{"type": "web_search_result", "url": u, "title": "A page", "encrypted_content": "c2VhbGVk"} for u in urls]
+    failure = {"type": "web_search_tool_result_error", "error_code": error}
+    return {"type": "web_search_tool_result", "tool_use_id": name, "content": failure if error else pages}
+
+
+def citing(text, url):
+    citation = {"type": "web_search_result_location", "url": url, "cited_text": text, "encrypted_index": "aQ=="}
+    return {"type": "text", "text": text, "citations": [citation]}
+
+
+@dataclass
+class Reply:
+    """A block can also be a function, which is called when the stream has come that far.
+
+    `fault` is one of: error-event, dropped, early-end, empty, bad-json, half-json, no-usage, stall.
+    """
+
+    blocks: list
+    stop: str | None = None
+    fault: str | None = None
+    cached: int = 0
+    searches: int = 0
+
+
+@dataclass
+class Refusal:
+    status: int
+    message: str = "No."
+    headers: dict = field(default_factory=dict)
+
+
+class FakeProvider:
+    KEY = "sk-dummy-key-for-tests"
+
+    def __init__(self):
+        self.requests = []
+        self.summaries = []
+        """The requests without tools, which are answered with `summary`."""
+        self.summary = ["A summary."]
+        self.sizes = []
+        """Of each request, in characters. Four count as a token."""
+        self.window = 200_000
+        self.overflows = 0
+        self.complaints = []
+        """What else the real API would have refused."""
+        self.stalled = threading.Event()
+        self.closing = threading.Event()
+        self._script = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"stand_in": self}))
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def will(self, *replies):
+        """Each is a `Reply`, a `Refusal`, a list of blocks and strings, or a function from the request to one of those.
+
+        The last is repeated.
+        """
+        self._script = list(replies)
+
+    def reply_to(self, request, size):
+        (self.requests if request.get("tools") else self.summaries).append(request)
+        self.sizes.append(size)
+        if size // 4 > self.window:
+            self.overflows += 1
+            return Refusal(400, f"prompt is too long: {size // 4} tokens > {self.window} maximum")
+        reply = self.summary
+        if request.get("tools"):
+            reply = self._script.pop(0) if len(self._script) > 1 else self._script[0]
+        reply = reply(request) if callable(reply) else reply
+        return Reply(reply) if isinstance(reply, list) else reply
+
+    def told(self, request=-1):
+        """The text of each block in a request's last message."""
+        return [block.get("content") or block["text"] for block in self.requests[request]["messages"][-1]["content"]]
+
+    def offered(self, request=-1):
+        return {tool["name"] for tool in self.requests[request]["tools"]}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    stand_in: FakeProvider
+
+    def log_message(self, *arguments):
+        pass
+
+    def do_POST(self):
+        with suppress(ConnectionError):  # the client was killed, or has given up
+            body = self.rfile.read(length := int(self.headers["content-length"]))
+            if self.path == "/token":  # Google's, which Vertex's client asks first
+                self._send_json(200, {"access_token": FakeProvider.KEY, "expires_in": 3600})
+            elif len(body) == length:
+                self._answer(json.loads(body) | {"path": self.path}, length)
+
+    def _answer(self, request, size):
+        stand_in, api = self.stand_in, openai_api if self.path.endswith("/chat/completions") else anthropic_api
+        key = self.headers["x-api-key"] or (self.headers["authorization"] or "").removeprefix("Bearer ")
+        if key != FakeProvider.KEY:
+            stand_in.requests.append(request)
+            reply = Refusal(401, "invalid x-api-key")
+        elif complaint := api.complaint(request):
+            stand_in.complaints.append(complaint)
+            reply = Refusal(400, complaint)
+        else:
+            reply = stand_in.reply_to(request, size)
+        if isinstance(reply, Refusal):
+            error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
+            self._send_json(reply.status, error, reply.headers)
+            return
+        self._begin(200, {"content-type": api.content_type(request), "transfer-encoding": "chunked"})
+        for data in api.stream(request, reply, size // 4, len(stand_in.sizes)):
+            self._chunk(data)
+        if reply.fault == "stall":
+            stand_in.stalled.set()
+            while not stand_in.closing.wait(0.05):
+                self._chunk(api.PING)
+        elif reply.fault != "dropped":
+            self._chunk(b"")
+
+    def _send_json(self, status, value, headers=None):
+        body = json.dumps(value).encode()
+        self._begin(status, {"content-type": "application/json", "content-length": len(body), **(headers or {})})
+        self.wfile.write(body)
+
+    def _begin(self, status, headers):
+        self.send_response(status)
+        for name, value in {**headers, "connection": "close"}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def _chunk(self, data):
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
