@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.stand_in import edit
+from tests.support.fake_provider import edit
 
 FILES = """
 --- pyproject.toml

@@ -8,7 +8,7 @@ from proofmend.cli.arguments import parser
 from proofmend.core.settings import Settings
 from tests.contract.shop import FAILING_TEST, FILES, FIX, commit_all, make_patch, run_json
 from tests.contract.snapshot import assert_only_grew, describe_result, describe_types, simplify_schema
-from tests.support.stand_in import Refusal, Reply, call, edit, propose
+from tests.support.fake_provider import Refusal, Reply, call, edit, propose
 
 
 def describe_command(command):

@@ -2,7 +2,7 @@
 
 from tests.contract.shop import FILES, FIX, run_json
 from tests.contract.snapshot import load_snapshot
-from tests.support.stand_in import Refusal, call, propose
+from tests.support.fake_provider import Refusal, call, propose
 
 
 def test_each_mode_sends_the_recorded_system_prompt_and_tools(project, model):

@@ -6,7 +6,7 @@ import os
 from tests.contract.shop import FAILING_TEST, FILES, FIX, commit_all, make_patch
 from tests.contract.snapshot import assert_only_grew, describe_result, simplify_schema
 from tests.support.editor import Editor
-from tests.support.stand_in import propose
+from tests.support.fake_provider import propose
 
 
 async def test_lsp_commands_and_their_arguments_only_grow(project, model):

@@ -10,7 +10,7 @@ import pytest
 from tests.contract.shop import run_json
 from tests.contract.stored import ALL_LOGS, IDS, install_shop, user_config_file
 from tests.support.editor import Panel
-from tests.support.stand_in import call, edit, propose, run
+from tests.support.fake_provider import call, edit, propose, run
 
 # Each row has the state, the verdict, and stored words that both the history and the report show.
 CONVERSATIONS = {

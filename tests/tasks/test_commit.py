@@ -117,7 +117,7 @@ async def test_the_subject_is_the_users_own_request_or_else_names_the_files(proj
 
 
 @pytest.mark.parametrize("taken_back", [("fees.py", "= 60", "= 50"), ("notes.txt", "Two", "One")])
-def test_what_is_left_of_a_proposal_is_not_called_verified(project, taken_back):
+async def test_what_is_left_of_a_proposal_is_not_called_verified(project, taken_back):
     fees = project.write(FILES)
     new = (old := (fees / "fees.py").read_bytes()).replace(b"= 50", b"= 60").replace(*FIX["fees.py"])
     accept(fees.root, {"fees.py": Change(old, new), "notes.txt": (b"One", b"Two")})
@@ -127,7 +127,7 @@ def test_what_is_left_of_a_proposal_is_not_called_verified(project, taken_back):
     assert (verdict.status, "taken back" in verdict.reasons[0].text) == ("inconclusive", True)
 
 
-def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(project):
+async def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(project):
     log = Log(accept(project.write(FILES).root, FIX))
     log.append(QuestionAnswered(proposal := (await latest_accepted(project)).id, "partly accepted"))
     assert (await latest_accepted(project)).verdict.status == "inconclusive"
