@@ -104,7 +104,7 @@ def planning(answer):
 @pytest.mark.parametrize(
     ("said", "subject"),
     [
-        ([asking("Draft an AGENTS.md at the root. If", shortcut="/init")], "Add AGENTS.md"),
+        ([asking("Draft an AGENTS.md at the root. If", slash_command="/init")], "Add AGENTS.md"),
         ([asking(FIX_TRACEBACK.words.format(text="KeyError"))], "Add AGENTS.md"),
         ([asking(EDIT_SELECTION.words.format(text="Say why"))], "Say why"),
         ([*planning(Choice.APPROVE), asking("The plan is approved. Carry it out.")], "Explain the fees"),

@@ -121,5 +121,5 @@ class UnloggedConversation(Conversation):
             super().record(event)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         yield

@@ -7,7 +7,7 @@ there.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import ClassVar, Literal
 
 from proofmend.core.messages import Message, ToolCall
 from proofmend.core.proposal_status import ProposalStatus
@@ -226,6 +226,9 @@ class NotesUpdated:
 @dataclass(frozen=True)
 class Todo:
     """One item on the model's to-do list."""
+
+    # This class is part of a tool's schema, and the sentence above is not meant for the model.
+    __pydantic_config__: ClassVar = {"json_schema_extra": lambda schema: schema.pop("description")}
 
     text: str
     status: Literal["todo", "doing", "done"] = "todo"
