@@ -1,40 +1,24 @@
-import itertools
-import math
 import os
-import time
 
 import pytest
 from hypothesis import settings
 
 from proofmend.core.configuration import user_file
-from proofmend.runners import flakiness
 from tests.support.fake_provider import FakeProvider
 from tests.support.programs import has_bubblewrap, needs_bubblewrap
 from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
-BEGAN = time.monotonic()
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-sandbox", action="store_true", help="run as on a system that cannot mount the shadow")
-    parser.addoption("--for-seconds", type=float, default=math.inf, help="skip the tests that have not begun by then")
 
 
-@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
-    varied = (item for item in items if item.get_closest_marker("variations"))
-    for _, cases in itertools.groupby(varied, lambda item: item.function):
-        for case in list(cases)[1:]:
-            case.add_marker("thorough")
     if config.getoption("no_sandbox"):  # these choose their own back end, and so have nothing to add
         items[:] = [item for item in items if not {"bubblewrap", "sandbox"} & set(item.fixturenames)]
-
-
-def pytest_runtest_setup(item):
-    if time.monotonic() - BEGAN > item.config.getoption("for_seconds"):
-        pytest.skip("NOT RUN: the time is up")
 
 
 @pytest.fixture(autouse=True)
@@ -54,13 +38,6 @@ def isolated(request, tmp_path_factory, monkeypatch):
     if request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap()):
         user_file().parent.mkdir(parents=True)
         user_file().write_text('sandbox = "none"\n')
-
-
-@pytest.fixture(autouse=True)
-def fewer_reruns(request, monkeypatch):
-    """Rerunning steady tests is a quarter of a small fix."""
-    if not request.node.get_closest_marker("all_reruns"):
-        monkeypatch.setattr(flakiness, "_FORKS", 3)
 
 
 @pytest.fixture
