@@ -16,16 +16,20 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from proofmend.core.events import ShellState
+from proofmend.runners.environment import TestEnvironment
+from proofmend.session_api.requests import Fix
+from proofmend.tools.working_copy import WorkingCopy
+from proofmend.workspace.draft import Draft
+from tests.support.project import Project
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import django_project as django
 from proofmend.conversation.agent_state import AgentState
-from proofmend.core.settings import Settings
 from proofmend.lsp.gc_tuning import Collector, tune_interpreter
 from proofmend.runners.runner import TestRunner
 from proofmend.shadow.shadow import Shadow
-from proofmend.tasks.fix import fix
-from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.symbols import find_references
 from table import Row, print_table
@@ -85,8 +89,7 @@ def overhead(root: Path, model: str) -> float:
     """A fix's time, less that of its test runs. Setting the shadow right before and after them is overhead."""
 
     async def task() -> None:
-        turn = Turn(root, Settings(model=model, python=sys.executable), lambda event: None)
-        verdict = (await turn.run(fix(turn, [django.TEST]))).verdict
+        verdict = (await Project(root).session(model=model, python=sys.executable).run(Fix((django.TEST,)))).verdict
         assert verdict.status == "verified", verdict
 
     tune_interpreter()  # this and the collector are as in the language server
@@ -99,7 +102,7 @@ def overhead(root: Path, model: str) -> float:
 @contextmanager
 def _stopwatch() -> Iterator[Counter[str]]:
     """Each moment counts for the innermost of these methods that is running."""
-    methods = [(TestRunner, "run", "tests"), (TestRunner, "any_python", "overhead")]
+    methods = [(TestRunner, "run", "tests"), (TestEnvironment, "any_python", "overhead")]
     methods += [(Shadow, "set", "overhead"), (Shadow, "restore", "overhead")]
     seconds: Counter[str] = Counter()
     running, last = ["overhead"], time.perf_counter()
@@ -129,14 +132,22 @@ def _stopwatch() -> Iterator[Counter[str]]:
 
 
 async def references(root: Path) -> list[Row]:
-    table, turn = [], Turn(root, Settings(python=sys.executable), lambda event: None)
+    table, turn = [], Project(root).turn(python=sys.executable)
     async with turn.runner([]) as runner:
-        desk = ToolContext(runner, AgentState(), turn.emit, turn.ask, lambda name: None, lambda path: False)
+        context = ToolContext(
+            runner,
+            WorkingCopy(runner.environment, Draft(), ShellState()),
+            AgentState(),
+            turn.emit,
+            turn.ask,
+            lambda name: None,
+            lambda path: False,
+        )
         for name, (path, modules) in NAMES.items():
             lines = (root / path).read_text().split("\n")
             line = next(number for number, text in enumerate(lines, 1) if re.match(rf"(class )?{name}\b", text))
             started = time.perf_counter()
-            answer = await find_references(desk, path, line, name)
+            answer = await find_references(context, path, line, name)
             seconds, is_partial = time.perf_counter() - started, "(partial" in answer
             listed, counted = _listed(answer), set(_counted(root, name, modules))
             measured = f"{len(counted & listed):,} of {len(counted):,} lines counted independently"

@@ -12,16 +12,15 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from cases import Case, made_cases
-from proofmend.core.settings import Settings
 from proofmend.diagnosis.evidence import original_sources
 from proofmend.diagnosis.reproduce import reproduce
 from proofmend.repair.candidates import candidates_for
 from proofmend.repair.name_index import NameIndex
 from proofmend.repair.screening import screen_candidates
 from proofmend.runners.runner import TestRunner, request_for
-from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Change, Draft
 from table import Row, print_table
+from tests.support.project import Project
 
 sys.path.insert(0, str(REPOSITORY := Path(__file__).parents[1]))
 
@@ -98,8 +97,7 @@ async def one_candidate(runner: TestRunner, case: Case) -> float:
 
 
 async def faster(case: Case, what: str, step: Callable[[TestRunner, Case], Awaitable[float]], least: int) -> Row:
-    turn = Turn(case.root, Settings(python=".venv"), lambda event: None)
-    async with turn.runner(case.failing) as runner:
+    async with Project(case.root).turn(python=".venv").runner(case.failing) as runner:
         await runner.run(Draft(), request_for(case.failing[:1]), warm=True)
         pairs = [(await step(runner, case), cold_pytest(case.root, case.failing[0])) for _ in range(ROUNDS + 1)]
     ours, cold, detail = medians(pairs)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-from proofmend.cli.chat import Chat
+from proofmend.cli.chat import ChatLoop
 from proofmend.lsp import code_actions, protocol
 from proofmend.lsp.event_encoding import SHOWN
 from proofmend.tools.registry import ALL_NAMES
@@ -19,7 +19,7 @@ def test_every_command_of_the_server_is_listed():
 
 def test_every_tool_and_chat_command_is_listed():
     text = (DOCS / "agent.md").read_text()
-    commands = Chat(SimpleNamespace(screen=None), "edit").commands
+    commands = ChatLoop(SimpleNamespace(screen=None), "edit").commands
     assert {name for name in (*ALL_NAMES, *commands) if f"`{name}" not in text} == set()
 
 
