@@ -11,11 +11,9 @@ from unittest.mock import patch
 
 import pytest
 
-from proofmend.probe.calls import CallTracer
-from proofmend.probe.logpoints import LogpointTracer
 from proofmend.probe.project_files import ProjectFiles
 from proofmend.probe.records import Logpoint
-from proofmend.probe.tracer import Tracer
+from proofmend.probe.tracer import CallTracer, LogpointTracer, Tracer
 
 LIB = """\
 import asyncio
@@ -91,7 +89,7 @@ def test_waiting_is_not_returning_and_none_can_be_yielded(lib):
     async def run():
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(lib.stuck(), 0.01)
-        await lib.get_blob()
+        await lib.fetch()
         list(lib.rows())
         next(lib.rows())
 
@@ -103,5 +101,5 @@ def test_waiting_is_not_returning_and_none_can_be_yielded(lib):
 def test_going_on_after_an_await_is_no_new_hit(lib, tmp_path):
     (file := tmp_path / "other.py").write_text("async def f(g):\n    return max(\n        await g(), 1\n    )\n")
     function = runpy.run_path(str(file))["f"]
-    questioner = LogpointTracer(lib.project, Logpoint("other.py", 2, 4, ["1"], [1], ""))
-    assert traced(questioner, lambda: asyncio.run(function(lib.get_blob))).hits == 1
+    tracer = LogpointTracer(lib.project, Logpoint("other.py", 2, 4, ["1"], [1], ""))
+    assert traced(tracer, lambda: asyncio.run(function(lib.fetch))).hits == 1

@@ -1,4 +1,5 @@
-"""What runs in the user's interpreter: Python 3.9 or later, with nothing but the standard library and pytest.
+"""The probe: the pytest plugin and the scripts that run in the user's interpreter.
 
-The folder is copied beside the shadow as `proofmend_probe`, so its imports are relative.
+It needs only Python 3.9, the standard library and pytest. The folder is copied beside the shadow as `proofmend_probe`,
+so its imports are relative.
 """

@@ -1,4 +1,4 @@
-"""A script: prints, as its last line, what the sandbox must know to run this interpreter.
+"""A script that prints, as its last line, what the sandbox must know to run this interpreter.
 
 It has to run on interpreters that are too old for the rest of the probe, in order to say so.
 """
@@ -28,14 +28,12 @@ def editable_sources() -> "list[str]":
 
 
 def path_entries() -> "list[str]":
-    """Read from the files, since `site` drops those that the sandbox does not show yet."""
+    """Read the path entries from the `.pth` files, since `site` drops those that the sandbox does not show yet."""
     entries = []
     for path in installed("*.pth") + installed("*.egg-link"):
         with open(path, encoding="utf-8", errors="replace") as file:
-            lines = [
-                line.strip() for line in file if line.strip() and not line.startswith(("#", "import ", "import\t"))
-            ]
-        entries += [os.path.normpath(os.path.join(os.path.dirname(path), line)) for line in lines]
+            lines = [line.strip() for line in file if not line.startswith(("#", "import ", "import\t"))]
+        entries += [os.path.normpath(os.path.join(os.path.dirname(path), line)) for line in lines if line]
     return entries
 
 

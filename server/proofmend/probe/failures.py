@@ -1,4 +1,4 @@
-"""An exception as a record: where it was raised, and the values on the way there."""
+"""Turns an exception into a `Failure` record: where it was raised, and the values on the way there."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MOST_VALUES = 12
 _MOST_TEXT = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
-_UNITTESTS_SIDES = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
+_UNITTEST_OPERANDS = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
@@ -32,26 +32,20 @@ def failure_of(error: BaseException, phase: Phase, project: ProjectFiles) -> Fai
         frames.append(Frame(project.name(error.filename), error.lineno or 1, "<module>"))
     missing = next((link.name for link in chain if isinstance(link, ModuleNotFoundError)), None)
     causes = [f"{type(link).__name__}: {_message(link)[:300]}" for link in chain[1:]]
-    return Failure(
-        phase,
-        type(error).__name__,
-        _message(error),
-        frames,
-        causes,
-        missing_module=missing,
-        attributes=_attributes(error),
-        addresses=list(dict.fromkeys(a for frame, _ in steps for a in _addresses(frame, project))),
-    )
+    addresses = list(dict.fromkeys(address for frame, _ in steps for address in _addresses(frame, project)))
+    failure = Failure(phase, type(error).__name__, _message(error), frames, causes)
+    return replace(failure, missing_module=missing, attributes=_attributes(error), addresses=addresses)
 
 
-def shortened(text: str) -> str:
+def shorten(text: str) -> str:
+    """Return the text within the length limit, without colour codes, and safe to encode."""
     if len(text) > _MOST_TEXT:
         text = f"{text[: _MOST_TEXT // 2]}\n[...]\n{text[-_MOST_TEXT // 2 :]}"
     return _COLOUR.sub("", text).encode("utf-8", "backslashreplace").decode()
 
 
 def _unwrapped(error: BaseException) -> BaseException:
-    """The exception of the project's code, without what pytest and doctest put around it."""
+    """Return the exception of the project's code, without what pytest and doctest put around it."""
     kind = type(error).__name__
     inner = None
     if kind in _WRAPPERS:
@@ -77,31 +71,31 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def _message(error: BaseException) -> str:
     if type(error).__name__ == "DocTestFailure":
         example, got = vars(error)["example"], vars(error)["got"]
-        return shortened(f"{example.source.strip()} gave {got.strip() or 'nothing'}, not {example.want.strip()}")
+        return shorten(f"{example.source.strip()} gave {got.strip() or 'nothing'}, not {example.want.strip()}")
     if type(error).__name__ == "FixtureLookupError":
         return f"fixture {vars(error)['argname']!r} not found"
     try:
-        return shortened(str(error))
+        return shorten(str(error))
     except Exception:
         return "(its message could not be shown)"
 
 
-def with_sides(
+def with_operands(
     failure: Failure, error: BaseException, compared: list[object], as_source: bool, project: ProjectFiles
 ) -> Failure:
-    """`compared` is what pytest has seen of a failed `assert`."""
+    """Add the two sides of a failed comparison. `compared` is what pytest has seen of a failed `assert`."""
     if not isinstance(error, AssertionError):
         return failure
-    sides = _unittests_sides(error) or compared
+    sides = _unittest_operands(error) or compared
     whole = [repr(side) for side in sides if is_plain(side)] if as_source else []
     own = [f for f in _frames(list(traceback.walk_tb(error.__traceback__)), project) if f.in_project] if whole else []
-    shown = [shortened(show(side, 600)) for side in sides]
+    shown = [shorten(show(side, 600)) for side in sides]
     return replace(failure, compared=shown, sides=whole, sides_at=own[-1] if own else None)
 
 
-def _unittests_sides(error: BaseException) -> list[object]:
+def _unittest_operands(error: BaseException) -> list[object]:
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        for names in _UNITTESTS_SIDES if frame.f_globals.get("__name__") == "unittest.case" else ():
+        for names in _UNITTEST_OPERANDS if frame.f_globals.get("__name__") == "unittest.case" else ():
             if all(name in frame.f_locals for name in names):
                 return [frame.f_locals[name] for name in names]
     return []
@@ -114,8 +108,8 @@ def _attributes(error: BaseException) -> list[str]:
 
 
 def _addresses(frame: FrameType, project: ProjectFiles) -> Iterator[str]:
-    """An error from a socket does not say where it was connecting to, but its frames do."""
-    if project.relative(frame.f_code.co_filename) or _is_machinery(frame):
+    """Yield the addresses in a library's frame. A socket's error does not say where it was connecting to."""
+    if project.relative(frame.f_code.co_filename) or _is_test_framework(frame):
         return
     values = frame.f_locals
     for address in (values.get("address"), (values.get("host"), values.get("port"))):
@@ -124,9 +118,9 @@ def _addresses(frame: FrameType, project: ProjectFiles) -> Iterator[str]:
 
 
 def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[Frame]:
-    """The project's frames, and the innermost one wherever it is. A recursion keeps its two ends."""
+    """Return the project's frames, and the innermost one wherever it is. A recursion keeps its two ends."""
     kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
-    if steps and steps[-1] not in kept and not _is_machinery(steps[-1][0]):
+    if steps and steps[-1] not in kept and not _is_test_framework(steps[-1][0]):
         kept.append(steps[-1])
     if len(kept) > _MOST_FRAMES:
         kept = kept[: _MOST_FRAMES // 2] + kept[-_MOST_FRAMES // 2 :]
@@ -136,7 +130,7 @@ def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[F
     ]
 
 
-def _is_machinery(frame: FrameType) -> bool:
+def _is_test_framework(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package in ("_pytest", "pluggy", "unittest", "importlib", "ast", __name__.partition(".")[0])
 
@@ -144,17 +138,18 @@ def _is_machinery(frame: FrameType) -> bool:
 def _values(frame: FrameType, project: ProjectFiles) -> dict[str, str]:
     if frame.f_code.co_name == "<module>" or not project.relative(frame.f_code.co_filename):
         return {}
-    return shown_variables(frame, list(frame.f_locals))
+    return show_variables(frame, list(frame.f_locals))
 
 
-def shown_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
+def show_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
+    """Return these local variables as text, without definitions, test machinery or secrets."""
     values = frame.f_locals
     own = [name for name in names if name.isidentifier() and name in values and _is_data(values[name])]
-    return {n: "[redacted]" if _is_secret(n, frame) else shortened(show(values[n])) for n in own[:_MOST_VALUES]}
+    return {n: "[redacted]" if _is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
 
 
 def _is_secret(name: str, frame: FrameType) -> bool:
-    """It is named like one, and is not just a test's own example, written out in a frame's code."""
+    """Return whether the variable is named like a secret, and is not a test's example written out in the code."""
     value = frame.f_locals[name]
     if not (_SECRET_NAME.search(name) and type(value) in (str, bytes) and len(value) >= 8):
         return False

@@ -1,7 +1,9 @@
-"""Running tests many times over, each time in a fork of the process that has collected them."""
+"""Runs tests many times, each time in a fork of the process that collected them, and maybe with a patched function."""
 
 from __future__ import annotations
+import __future__
 
+import ast
 import gc
 import os
 import select
@@ -11,16 +13,17 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType
 from typing import Callable, NoReturn
 
 import pytest
 
-from .hot_patch import Functions
 from .project_files import ProjectFiles
 from .records import ForkedRuns, ForkResult, FunctionPatch, Outcome
 
 RunTest = Callable[[int], Outcome]
-"""Runs the test with this index."""
+"""A function that runs the test with this index."""
 
 _MARKS = {"passed": b"p", "failed": b"f", "skipped": b"s"}
 _NOT_SWAPPED = b"n"
@@ -28,46 +31,48 @@ _DONE = b"."
 _MOST_FILES = 1024
 
 
-def _may_fork(trials: ForkedRuns) -> bool:
-    """On macOS, and beside other threads, a fork may hang or crash for reasons that are not the test's.
+def _may_fork(request: ForkedRuns) -> bool:
+    """Return whether forking is safe enough for this request.
 
-    That would make a steady test look flaky, whereas a search for a swap that passes only loses a candidate.
+    On macOS, and beside other threads, a fork may hang or crash for reasons that are not the test's. That would make a
+    steady test look flaky, whereas a search for a patch that passes only loses a candidate.
     """
-    return (sys.platform == "linux" and threading.active_count() == 1) or any(trials.swaps)
+    return (sys.platform == "linux" and threading.active_count() == 1) or any(request.swaps)
 
 
-def spare_the_reports(items: Iterable[pytest.Item]) -> None:
-    """Only outcomes are wanted, and wording a failure takes longer than most tests do."""
+def skip_failure_reports(items: Iterable[pytest.Item]) -> None:
+    """Stop pytest from wording failures, which takes longer than most tests do. Only outcomes are wanted."""
     for item in items:
         for method in ("repr_failure", "_repr_failure_py"):
             setattr(item, method, lambda *arguments, **options: "")
 
 
-def run_trials(
-    trials: ForkedRuns, tests: Sequence[str], run_test: RunTest, project: ProjectFiles
+def run_in_forks(
+    request: ForkedRuns, tests: Sequence[str], run_test: RunTest, project: ProjectFiles
 ) -> Iterator[ForkResult]:
-    """Gives nothing where it cannot fork."""
-    if sys.platform == "win32" or not _may_fork(trials):
+    """Run the tests once for each of the request's patches. It yields nothing where it cannot fork."""
+    if sys.platform == "win32" or not _may_fork(request):
         return
-    functions = Functions(project) if any(trials.swaps) else None
+    patcher = FunctionPatcher(project) if any(request.swaps) else None
     gc.freeze()  # or each fork's collector would touch, and so copy, every page
-    deadline, ending = time.monotonic() + trials.total_seconds, 0
-    for index, swap in enumerate(trials.swaps):
+    deadline, unreaped = time.monotonic() + request.total_seconds, 0
+    for index, patch in enumerate(request.swaps):
         if index and time.monotonic() > deadline:
             return
         reading, writing = os.pipe()
         if not (child := os.fork()):
             os.setpgid(0, 0)
-            _be_the_fork(writing, functions, swap, len(tests), run_test, trials.stop_at_failure)
+            apply_patch = partial(patcher.apply, patch) if patcher and patch else None
+            _run_as_child(writing, apply_patch, len(tests), run_test, request.stop_at_failure)
         os.close(writing)
-        marks = _listen(reading, trials.each_seconds)
+        marks = _read_marks(reading, request.each_seconds)
         for kill in (os.kill, os.killpg):
             with suppress(OSError):
                 kill(child, signal.SIGKILL)
-        if ending:
-            os.waitpid(ending, 0)
+        if unreaped:
+            os.waitpid(unreaped, 0)
         # One that is done has let go of its files and ports, so the next need not wait for its memory to be freed.
-        if not (ending := child if marks.endswith(_DONE) else 0):
+        if not (unreaped := child if marks.endswith(_DONE) else 0):
             os.waitpid(child, 0)
         os.close(reading)
         if not marks.endswith(_DONE):
@@ -76,20 +81,16 @@ def run_trials(
         yield ForkResult(index, passed, failed, swapped=not marks.startswith(_NOT_SWAPPED))
 
 
-def _be_the_fork(
-    pipe: int,
-    functions: Functions | None,
-    swap: FunctionPatch | None,
-    size: int,
-    run_test: RunTest,
-    stop_at_failure: bool,
+def _run_as_child(
+    pipe: int, apply_patch: Callable[[], bool] | None, count: int, run_test: RunTest, stop_at_failure: bool
 ) -> NoReturn:
+    """Run the tests in the fork, write one mark to `pipe` for each, and exit."""
     write, leave = os.write, os._exit
     try:
-        if swap and functions and not functions.swap(swap):
+        if apply_patch and not apply_patch():
             write(pipe, _NOT_SWAPPED)
         else:
-            for index in range(size):
+            for index in range(count):
                 outcome = run_test(index)
                 write(pipe, _MARKS[outcome])
                 if stop_at_failure and outcome != "passed":
@@ -101,9 +102,59 @@ def _be_the_fork(
         leave(0)
 
 
-def _listen(pipe: int, seconds: float) -> bytes:
-    """What the fork says, until it is done, dies, or takes longer than `seconds` over one test."""
+def _read_marks(pipe: int, seconds: float) -> bytes:
+    """Read the fork's marks until it is done, dies, or takes longer than `seconds` over one test."""
     marks = b""
     while not marks.endswith(_DONE) and select.select([pipe], [], [], seconds)[0] and (more := os.read(pipe, 4096)):
         marks += more
     return marks
+
+
+class FunctionPatcher:
+    """Replaces the code of the project's live functions, which it knows by file and first line."""
+
+    def __init__(self, project: ProjectFiles) -> None:
+        self._by_place: dict[tuple[str, int], list[FunctionType]] = {}
+        gc.unfreeze()  # or those that were loaded before the probe would be missed
+        for found in gc.get_objects():
+            if type(found) is FunctionType and (file := project.relative(found.__code__.co_filename)):
+                self._by_place.setdefault((file, found.__code__.co_firstlineno), []).append(found)
+
+    def apply(self, patch: FunctionPatch) -> bool:
+        """Replace a function's code, also in closures made from it earlier.
+
+        Return False if that cannot be done faithfully.
+        """
+        live = self._by_place.get((patch.file, patch.line))
+        if not live:
+            return False
+        swapped = False
+        for code in _nested_code(_compile_patch(patch, live[0].__code__)):
+            for function in self._by_place.get((patch.file, code.co_firstlineno), ()):
+                if function.__code__.co_name == code.co_name:
+                    if function.__code__.co_freevars != code.co_freevars:
+                        return False
+                    function.__code__ = code
+                    swapped = True
+        return swapped
+
+
+def _compile_patch(patch: FunctionPatch, original: CodeType) -> CodeType:
+    """Compile the function alone, at its own lines, and in its classes so that `super()` and private names work."""
+    indented = patch.source[:1].isspace()
+    module = ast.parse(f"if 1:\n{patch.source}" if indented else patch.source)
+    ast.increment_lineno(module, patch.line - (2 if indented else 1))
+    for name in reversed(patch.classes):
+        outer = ast.parse(f"class {name}: pass")
+        outer.body[0].body = module.body  # type: ignore[attr-defined]
+        module = outer
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    code: CodeType = compile(module, original.co_filename, "exec", flags=flags, dont_inherit=True)
+    return code
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested_code(constant)

@@ -20,34 +20,15 @@ from typing import Any
 
 import pytest
 
-from . import forked_runs, options, parallel
-from .calls import CallTracer
-from .failures import failure_of, shortened, with_sides
-from .logpoints import LogpointTracer
+from . import forked_runs, records, selection
+from .failures import failure_of, shorten, with_operands
 from .project_files import ProjectFiles, file_of_module
-from .records import (
-    REQUEST_VARIABLE,
-    Collected,
-    Failure,
-    ForkedRuns,
-    ForkResult,
-    FunctionPatch,
-    Logpoint,
-    Outcome,
-    RunRequest,
-    SessionEnded,
-    TestResult,
-    TestStarted,
-    Trace,
-    covers,
-    file_of,
-)
-from .selection import selected
+from .records import Collected, Failure, Outcome, SessionEnded, TestId, TestResult, TestStarted, covers, file_of
 from .timeout import alarm
-from .tracer import Tracer, on_call_in_a_thread
+from .tracer import CallTracer, LogpointTracer, Tracer, on_call_in_a_thread
 
-Wrapper = Generator[None, Any, None]
-_CLOSER_LOOKS = 6
+HookWrapper = Generator[None, Any, None]
+_MOST_CALL_TRACES = 6
 
 # So far this is pytest itself, none of it garbage. Searching it again, above all at exit, takes a fifth of a short run.
 gc.freeze()
@@ -55,22 +36,23 @@ gc.freeze()
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     # Taken out of the environment, so that a pytest started by a test does not report as this one.
-    if path := os.environ.pop(REQUEST_VARIABLE, None):
+    if path := os.environ.pop(records.REQUEST_VARIABLE, None):
         pluginmanager.register(Probe(path), "proofmend")
 
 
-def _read_request(path: str) -> RunRequest:
+def _read_request(path: str) -> records.RunRequest:
     with open(path, encoding="utf-8") as file:
         fields = load(file)
     if wanted := fields["forked_runs"]:
-        fields["forked_runs"] = ForkedRuns(
-            **{**wanted, "swaps": [swap and FunctionPatch(**swap) for swap in wanted["swaps"]]}
-        )
-    fields["logpoint"] = fields["logpoint"] and Logpoint(**fields["logpoint"])
-    return RunRequest(**fields)
+        wanted["swaps"] = [patch and records.FunctionPatch(**patch) for patch in wanted["swaps"]]
+        fields["forked_runs"] = records.ForkedRuns(**wanted)
+    fields["logpoint"] = fields["logpoint"] and records.Logpoint(**fields["logpoint"])
+    return records.RunRequest(**fields)
 
 
 class Probe:
+    """The hooks that carry out one `RunRequest`, and append a line of JSON to its report file for each record."""
+
     def __init__(self, request_file: str) -> None:
         self._request_file = request_file
         self._request = request = _read_request(request_file)
@@ -82,29 +64,28 @@ class Probe:
         self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch is not None else None
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
-        self._closer_looks = _CLOSER_LOOKS if request.focus_test else 0
+        self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
         self._watching = request.watch is not None
-        self._born = self._started = self._clock()
-        self._may_hand_over = self._handed_over = False
+        self._created = self._started = self._clock()
+        self._may_switch_to_xdist = self._handed_over = False
         self._outcome: Outcome = "skipped"
         self._deselected: list[str] = []
         self._reports: list[pytest.TestReport] = []
         self._failure: Failure | None = None
         self._compared: list[object] = []
 
-    def _emit(self, record: TestStarted | Collected | TestResult | ForkResult | SessionEnded) -> None:
+    def _emit(self, record: TestStarted | Collected | TestResult | records.ForkResult | SessionEnded) -> None:
         if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
             write(self._report, f"{type(record).__name__} {dumps(record, default=vars)}\n".encode())
 
     def _id(self, node: pytest.Item | pytest.Collector) -> str:
-        _, separator, rest = node.nodeid.partition("::")
-        return self._project.as_named(str(node.path)) + separator + rest
+        return TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
 
     # Start-up and collection
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Wrapper:
-        options.override(early_config.known_args_namespace)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> HookWrapper:
+        selection.override_options(early_config.known_args_namespace)
         folder = self._project.name(os.getcwd())
         if self._tracer and self._request.trace_imports:
             self._tracer.start()
@@ -120,15 +101,15 @@ class Probe:
             self._emit(TestResult(folder, "failed", failure=failure_of(error, "collect", self._project)))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+    def pytest_cmdline_main(self, config: pytest.Config) -> HookWrapper:
         request, is_worker = self._request, hasattr(config, "workerinput")
-        self._may_hand_over = request.may_switch_to_xdist and bool(parallel.workers(config.option))
-        spread = parallel.spread(config.option) if request.parallel and not is_worker else {}
-        options.override(config.option, **spread)
-        if spread:
-            os.environ[REQUEST_VARIABLE] = self._request_file
+        self._may_switch_to_xdist = request.may_switch_to_xdist and bool(selection.xdist_workers(config.option))
+        xdist_options = selection.xdist_options(config.option) if request.parallel and not is_worker else {}
+        selection.override_options(config.option, **xdist_options)
+        if xdist_options:
+            os.environ[records.REQUEST_VARIABLE] = self._request_file
         if is_worker:
-            config.pluginmanager.register(parallel.Worker(request, self._id, self._is_late))
+            config.pluginmanager.register(selection.XdistWorkerPlugin(request, self._id, self._is_late))
         if self._request.collect:  # in place of any paths among the user's own arguments
             config.args = [os.path.join(self._project.root, path) for path in self._request.collect]
         yield
@@ -137,13 +118,13 @@ class Probe:
         return self._project.as_named(str(collection_path)) in self._skipped or None
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> HookWrapper:
         name = self._id(collector)
-        if name in self._skipped and isinstance(collector, pytest.File):  # named, so not to be ignored
-            collector.collect = list  # type: ignore[method-assign]
         if not isinstance(collector, pytest.File):
             yield
             return
+        if name in self._skipped:  # named, so not to be ignored
+            collector.collect = list  # type: ignore[method-assign]
         self._emit(TestStarted(name))
         with alarm(self._request.timeout):
             outcome = yield
@@ -167,7 +148,7 @@ class Probe:
         if self._tracer:
             threading.settrace(sys.gettrace())
         items = {self._id(item): item for item in session.items}
-        tests = selected(list(items), request)
+        tests = selection.select_tests(list(items), request)
         self._emit(Collected(list(items), tests, self._deselected, trace))
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
             return None
@@ -178,36 +159,37 @@ class Probe:
             return self._outcome
 
         if request.forked_runs is None:
-            for index in range(len(tests)):
-                if file_of(tests[index]) not in request.essential and (
-                    self._is_late() or self._hands_over(tests, index)
-                ):
+            for index, test in enumerate(tests):
+                is_optional = file_of(test) not in request.essential
+                if is_optional and (self._is_late() or self._should_switch_to_xdist(tests, index)):
                     break
                 run(index)
         else:
-            forked_runs.spare_the_reports(filter(None, order))
-            for tried in forked_runs.run_trials(request.forked_runs, tests, run, self._project):
-                self._emit(tried)
+            forked_runs.skip_failure_reports(filter(None, order))
+            for result in forked_runs.run_in_forks(request.forked_runs, tests, run, self._project):
+                self._emit(result)
         return True
 
     def _is_late(self, share: float = 1) -> bool:
+        """Return whether this share of the request's time budget has been used."""
         return self._request.budget is not None and self._clock() - self._started > share * self._request.budget
 
-    def _hands_over(self, tests: list[str], done: int) -> bool:
-        """Only between files, and with more than one left."""
-        if self._may_hand_over and done and file_of(tests[done - 1]) != file_of(tests[done]) != file_of(tests[-1]):
+    def _should_switch_to_xdist(self, tests: list[str], done: int) -> bool:
+        """Return whether to leave the rest to a parallel run: only between files, with more than one left."""
+        may_switch = self._may_switch_to_xdist and done > 0
+        if may_switch and file_of(tests[done - 1]) != file_of(tests[done]) != file_of(tests[-1]):
             left = (self._clock() - self._started) / done * (len(tests) - done)
-            self._handed_over = parallel.is_worth_it(left, self._started - self._born)
+            self._handed_over = selection.is_xdist_worthwhile(left, self._started - self._created)
         return self._handed_over
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> HookWrapper:
         self._emit(TestStarted(test := self._id(item)))
         self._reports, self._failure, self._compared = [], None, []
         wanted = self._watching or any(covers(selector, test) for selector in self._request.trace)
         tracer = self._tracer if wanted else None
-        if self._closer_looks and not self._is_late(share=0.25):
-            self._closer_looks -= 1
+        if self._call_traces_left and not self._is_late(share=0.25):
+            self._call_traces_left -= 1
             tracer = CallTracer(self._project)
         if tracer:
             tracer.start(file_of(test))
@@ -223,35 +205,32 @@ class Probe:
         self._emit(result)
         self._outcome = result.outcome
 
-    def _result(self, test: str, item: pytest.Item, trace: Trace | None) -> TestResult:
+    def _result(self, test: str, item: pytest.Item, trace: records.Trace | None) -> TestResult:
         seconds = min(sum(report.duration for report in self._reports), self._request.timeout)
         line = None if item.location[1] is None else item.location[1] + 1
         if failed := next((report for report in self._reports if report.failed), None):
-            failure = self._failure or Failure("call", "Failed", shortened(failed.longreprtext))
-            output = shortened("\n".join(text for _, text in failed.sections))
+            failure = self._failure or Failure("call", "Failed", shorten(failed.longreprtext))
+            output = shorten("\n".join(text for _, text in failed.sections))
             return TestResult(test, "failed", seconds, line, replace(failure, output=output), trace)
-        calls = [report for report in self._reports if report.when == "call"]
-        return TestResult(
-            test, "passed" if any(call.passed for call in calls) else "skipped", seconds, line, None, trace
-        )
+        passed = any(report.when == "call" and report.passed for report in self._reports)
+        return TestResult(test, "passed" if passed else "skipped", seconds, line, None, trace)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Wrapper:
+    def pytest_runtest_call(self) -> HookWrapper:
         with alarm(self._request.timeout):
             yield
 
     pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> HookWrapper:
         outcome = yield
         if self._failure or self._request.forked_runs or outcome.excinfo:
             return
         if call.excinfo and outcome.get_result().failed:
-            failure = failure_of(call.excinfo.value, call.when, self._project)
-            self._failure = with_sides(
-                failure, call.excinfo.value, self._compared, self._request.capture_operands, self._project
-            )
+            error, as_source = call.excinfo.value, self._request.capture_operands
+            failure = failure_of(error, call.when, self._project)
+            self._failure = with_operands(failure, error, self._compared, as_source, self._project)
 
     def pytest_assertrepr_compare(self, left: object, right: object) -> None:
         self._compared = [left, right]

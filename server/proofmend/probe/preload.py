@@ -1,4 +1,4 @@
-"""What the warm runner loads besides pytest: the libraries that its first run had imported by the end of collection.
+"""Preloads libraries in the warm runner: those that its first run had imported by the end of collection.
 
 PYTEST_DONT_REWRITE: it is imported before pytest starts.
 """
@@ -20,17 +20,17 @@ from .project_files import ProjectFiles, file_of_module
 assert sys.platform == "linux"
 
 notebook: int | None = None
-"""The file in which a run is to note them."""
+"""The file descriptor to which a run writes its imported modules, if it is to do so."""
 
 _PATCH_THE_OTHERS = {"gevent", "eventlet"}
-"""They must be imported first."""
+"""These libraries patch others and must be imported first, so nothing is preloaded beside them."""
 
 
-class _TheProjectsOwn(BaseException):
-    """Not an `ImportError`, which a library might take for an answer and remember."""
+class _ProjectImport(BaseException):
+    """Stops a library that imports the project. It is no `ImportError`, which a library might catch and remember."""
 
 
-class _Guard:
+class _ProjectImportGuard:
     def __init__(self, project: ProjectFiles) -> None:
         self._project = project
 
@@ -39,7 +39,7 @@ class _Guard:
         spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
         if any(place and os.path.isabs(place) and self._project.relative(place) for place in places):
-            raise _TheProjectsOwn
+            raise _ProjectImport
         return spec
 
 
@@ -50,15 +50,18 @@ def pytest_collection_finish() -> None:
             os.write(notebook, json.dumps([files, dict(os.environ)]).encode())
 
 
-def load_noted(noted: int, project: ProjectFiles) -> None:
-    """With the variables of that run, since a conftest.py may set some for a library to read as it loads."""
+def load_noted(log_fd: int, project: ProjectFiles) -> None:
+    """Import the libraries that a run has logged.
+
+    That run's variables are set meanwhile, since a conftest.py may set some for a library to read as it loads.
+    """
     try:
-        files, variables = json.loads(os.pread(noted, os.fstat(noted).st_size, 0))
+        files, variables = json.loads(os.pread(log_fd, os.fstat(log_fd).st_size, 0))
     except ValueError:
         return
     before, refused = dict(os.environ), set()
     os.environ.update(variables)
-    sys.meta_path.insert(0, guard := _Guard(project))
+    sys.meta_path.insert(0, guard := _ProjectImportGuard(project))
     with warnings.catch_warnings(record=True):
         for name, file in files.items():
             package = name.partition(".")[0]

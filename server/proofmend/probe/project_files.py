@@ -1,4 +1,4 @@
-"""Telling the project's own files from everything else.
+"""Tells the project's own files from everything else.
 
 This runs in the middle of tests, which patch `os` and `os.path`. So it uses only system calls that are bound at import:
 the functions of `os.path` would call the test's mocks.
@@ -13,6 +13,8 @@ _MOST_LINKS = 40
 
 
 class ProjectFiles:
+    """Turns the file names that Python reports into paths relative to the project, and remembers the answers."""
+
     def __init__(self, root: str) -> None:
         self.root = realpath(root)
         self._start = getcwd()
@@ -20,16 +22,17 @@ class ProjectFiles:
         self._folders = {"": ""}
 
     def relative(self, filename: str) -> str | None:
-        """None for a file that is not the project's, such as one in an environment inside it."""
+        """Return the file's path in the project, or None if it is not the project's, as in an environment inside it."""
         if filename not in self._paths:
             self._paths[filename] = self._relative(filename)
         return self._paths[filename]
 
     def name(self, filename: str) -> str:
+        """Return the file's path in the project, or else its own name with forward slashes."""
         return self.relative(filename) or filename.replace(sep, "/")
 
     def as_named(self, filename: str) -> str:
-        """Without following links, since two links to one file of tests are two sets of tests."""
+        """Return the path without following links, since two links to one file of tests are two sets of tests."""
         inside = filename[len(self.root) + 1 :] if filename.startswith(self.root + sep) else None
         return inside.replace(sep, "/") if inside else self.name(filename)
 
@@ -49,7 +52,7 @@ class ProjectFiles:
         return "/".join(parts)
 
     def _real(self, path: str, links: int) -> str:
-        """Thousands of modules share a few folders."""
+        """Resolve the links in a path. Folders are cached, since thousands of modules share a few."""
         named, _, name = path.rpartition("/")
         if named not in self._folders:
             self._folders[named] = self._real(named, links)
@@ -63,6 +66,7 @@ class ProjectFiles:
 
 
 def seen_from(folder: str, path: str) -> str:
+    """Return `path` as an absolute path, taking a relative one to start at `folder`."""
     if sep != "/":
         return join(folder, path)
     return path if path.startswith("/") else f"{folder}/{path}"

@@ -1,6 +1,6 @@
-"""Where the shadow cannot be mounted over the project, this makes imports of the project reach the shadow.
+"""Makes imports of the project reach the shadow, where the shadow cannot be mounted over the project.
 
-Editable installs point at the project either with a `sys.path` entry or with a finder; both are turned.
+Editable installs point at the project either with a `sys.path` entry or with a finder. Both are redirected.
 """
 
 from __future__ import annotations
@@ -14,14 +14,17 @@ from types import ModuleType
 
 
 class Redirect:
-    def __init__(self, project: str, shadow: str, borrowed: Sequence[str]) -> None:
+    """An import finder that loads the shadow's copy of any module that the other finders find in the project."""
+
+    def __init__(self, project: str, shadow: str, uncopied: Sequence[str]) -> None:
         self._project = project
         self._shadow = shadow
-        self._stays = [shadow, *borrowed]
+        self._not_redirected = [shadow, *uncopied]
 
     def moved(self, path: str) -> str:
+        """Return the shadow's copy of a project path, and any other path as it is."""
         real = os.path.realpath(path)
-        if not _is_under(real, self._project) or any(_is_under(real, folder) for folder in self._stays):
+        if not _is_under(real, self._project) or any(_is_under(real, folder) for folder in self._not_redirected):
             return path
         return self._shadow + real[len(self._project) :]
 
@@ -45,9 +48,9 @@ def _is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
 
 
-def install(project: str, shadow: str, borrowed: Sequence[str], executable: str) -> None:
-    """`executable` is an interpreter that redirects even under `-I`, for the children of this one."""
-    redirect = Redirect(project, shadow, borrowed)
+def install(project: str, shadow: str, uncopied: Sequence[str], executable: str) -> None:
+    """Redirect this process's imports. Its children get `executable`, an interpreter that redirects even under `-I`."""
+    redirect = Redirect(project, shadow, uncopied)
     sys.path[:] = [redirect.moved(folder) if folder else folder for folder in sys.path]
     if not any(isinstance(finder, Redirect) for finder in sys.meta_path):
         sys.meta_path.insert(0, redirect)
@@ -56,7 +59,7 @@ def install(project: str, shadow: str, borrowed: Sequence[str], executable: str)
 
 
 def run_hidden_sitecustomize(ours: str) -> None:
-    """Ours, in the folder `ours`, is found first and would hide the one that the interpreter has."""
+    """Run the interpreter's own `sitecustomize`, which the one in the folder `ours` hides."""
     spec = PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if folder != ours])
     if spec and spec.loader:
         spec.loader.exec_module(module_from_spec(spec))

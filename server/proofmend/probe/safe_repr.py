@@ -1,4 +1,4 @@
-"""Showing a value without running any of the project's code: no `__repr__`, no property, no iteration."""
+"""Shows a value without running any of the project's code: no `__repr__`, no property and no iteration."""
 
 from __future__ import annotations
 
@@ -12,22 +12,14 @@ from typing import Any
 
 _MOST_ITEMS = 8
 _DEPTH = 3
-_PLAIN_MODULES = {
-    "datetime",
-    "decimal",
-    "fractions",
-    "ipaddress",
-    "pathlib",
-    "pathlib._local",
-    "re",
-    "uuid",
-    "zoneinfo",
-}
+_PLAIN_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid", "zoneinfo"}
+_PLAIN_MODULES |= {"pathlib._local"}  # where Python 3.13 defines its paths
 _BRACKETS = {list: "[{}]", tuple: "({})", set: "{{{}}}", frozenset: "{{{}}}", collections.deque: "[{}]"}
 _NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
 
 
 def show(value: object, limit: int = 160) -> str:
+    """Return the value as text of at most `limit` characters."""
     try:
         text = _show(value, _DEPTH, limit)
     except Exception:  # a huge int, or a container that another thread is changing
@@ -36,7 +28,7 @@ def show(value: object, limit: int = 160) -> str:
 
 
 def is_plain(value: Any) -> bool:
-    """Its `repr` is the source code for it."""
+    """Return whether the value's `repr` is source code for it."""
     if type(value) in (list, tuple, dict):
         return all(map(is_plain, value.items() if type(value) is dict else value))
     return value is None or type(value) in (bool, int, float, str, bytes) or type(value).__module__ == "decimal"
@@ -76,7 +68,7 @@ def _show(value: Any, depth: int, limit: int) -> str:
 
 
 def _name_of(definition: Any) -> object:
-    """Asking would load a lazy module."""
+    """Return a definition's name without ordinary attribute access, which would load a lazy module."""
     base: Any = type if issubclass(type(definition), type) else object
     return base.__getattribute__(definition, "__name__")
 
@@ -85,20 +77,21 @@ def _show_parts(value: Any, depth: int, limit: int) -> str:
     kind = type(value)
     if issubclass(kind, dict):
         pairs = (f"{_show(key, depth, limit)}: {_show(item, depth, limit)}" for key, item in dict.items(value))
-        return _named(kind, dict, "{" + _some(pairs, dict.__len__(value)) + "}")
+        return _with_type_name(kind, dict, "{" + _join_first(pairs, dict.__len__(value)) + "}")
     container: Any
     for container, brackets in _BRACKETS.items():
         if issubclass(kind, container):
             size = container.__len__(value)
-            items = _some((_show(item, depth, limit) for item in container.__iter__(value)), size)
+            items = _join_first((_show(item, depth, limit) for item in container.__iter__(value)), size)
             comma = "," if container is tuple and size == 1 else ""
-            return _named(kind, container, brackets.format(items + comma)) if size or container is not set else "set()"
+            joined = _with_type_name(kind, container, brackets.format(items + comma))
+            return "set()" if container is set and not size else joined
     if issubclass(kind, BaseException):
         return kind.__name__ + _show(BaseException.args.__get__(value), depth + 1, limit)  # type: ignore[attr-defined]
     if not (fields := _fields(value)):
         return f"<{kind.__name__}>"
     shown = (f"{name}={_show(item, depth, limit)}" for name, item in fields.items())
-    return f"{kind.__name__}({_some(shown, len(fields))})"
+    return f"{kind.__name__}({_join_first(shown, len(fields))})"
 
 
 def _fields(value: object) -> dict[str, object]:
@@ -113,10 +106,10 @@ def _fields(value: object) -> dict[str, object]:
     return {name: item for name, item in fields.items() if isinstance(name, str) and not name.startswith("__")}
 
 
-def _some(items: Iterable[str], size: int) -> str:
+def _join_first(items: Iterable[str], size: int) -> str:
     more = f", ... {size - _MOST_ITEMS} more" if size > _MOST_ITEMS else ""
     return ", ".join(itertools.islice(items, _MOST_ITEMS)) + more
 
 
-def _named(kind: type, base: type, shown: str) -> str:
+def _with_type_name(kind: type, base: type, shown: str) -> str:
     return shown if kind is base and base in (list, tuple, set, dict) else f"{kind.__name__}({shown})"

@@ -1,35 +1,83 @@
-"""Which of the collected tests run, and in what order."""
+"""Decides how the collected tests run: which of them, in what order, with which options and on how many cores."""
 
 from __future__ import annotations
 
+import os
 import re
+from argparse import Namespace
 from collections import Counter
+from typing import Callable
 
-from .records import RunRequest, covers, file_of
+import pytest
+
+from .records import RunRequest, TestId, covers, file_of
 
 _MOST_NEIGHBOURS = 150
 _MOST_CASES = 20
-"""Of one parametrised function."""
+"""The most cases of one parametrised function that run beside a focus test."""
+# The user's options that change which tests run, how often or in what order, or that wait for input.
+_OVERRIDES: dict[str, object] = {
+    # pytest
+    "usepdb": False,
+    "trace": False,
+    "maxfail": 0,
+    "lf": False,
+    "failedfirst": False,
+    "newfirst": False,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "stepwise_reset": False,
+    "collectonly": False,
+    "continue_on_collection_errors": True,
+    "tbstyle": "native",  # the others parse source and call repr, for output that nobody reads
+    # pytest-xdist
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+    # pytest-cov: it would take the tracer's place
+    "cov_source": [],
+    "no_cov": True,
+    # pytest-randomly, pytest-random-order
+    "randomly_reorganize": False,
+    "random_order_enabled": False,
+    "random_order_bucket": "default:module",
+    "random_order_seed": "default:0",
+    # pytest-rerunfailures: it would hide a flaky test
+    "reruns": 0,
+    # pytest-benchmark: one round, since with none a test could not read its figures
+    "benchmark_min_rounds": 1,
+    "benchmark_max_time": "0",
+    "benchmark_warmup": False,
+    "benchmark_compare_fail": None,
+    # pytest-testmon
+    "no-testmon": True,
+}
+_XDIST_SECONDS = 3
+_XDIST_STARTS = 4
+"""The rest of a suite must take this many start-ups to be worth spreading, as each worker collects again."""
 
 
-def selected(tests: list[str], request: RunRequest) -> list[str]:
+def select_tests(tests: list[str], request: RunRequest) -> list[str]:
+    """Return the tests that the request selects, in the order in which they are to run."""
     skipped, exact = set(request.skip), set(request.select)
     broader = exact.difference(tests)
     chosen = [test for test in tests if test in exact or any(covers(selector, test) for selector in broader)]
     chosen = [test for test in chosen if test not in skipped]
     if request.focus_test:
-        return _around(request.focus_test, chosen) if request.focus_test in chosen else []
+        return _most_similar(request.focus_test, chosen) if request.focus_test in chosen else []
     places = {file: place for place, file in enumerate(dict.fromkeys(request.first))}
     return sorted(chosen, key=lambda test: places.get(file_of(test), len(places)))
 
 
-def _around(centre: str, tests: list[str]) -> list[str]:
-    """Those that share most of its name come first, and among equals the nearest in the file."""
-    words, middle = _words(centre), tests.index(centre)
+def _most_similar(focus: str, tests: list[str]) -> list[str]:
+    """Return the tests most like `focus`: by the words of their names, and then by nearness in the file."""
+    words, middle = _words(focus), tests.index(focus)
     order = {test: (-len(words & _words(test)), abs(place - middle)) for place, test in enumerate(tests)}
     cases, kept = Counter[str](), []
     for test in sorted(tests, key=order.__getitem__):
-        function = test.partition("[")[0]
+        function = TestId(test).function
         cases[function] += 1
         if cases[function] <= _MOST_CASES:
             kept.append(test)
@@ -37,4 +85,48 @@ def _around(centre: str, tests: list[str]) -> list[str]:
 
 
 def _words(test: str) -> set[str]:
-    return set(re.findall(r"[A-Z]?[a-z]+|\d+", test.partition("::")[2]))
+    return set(re.findall(r"[A-Z]?[a-z]+|\d+", TestId(test).name))
+
+
+def override_options(options: Namespace, **instead: object) -> None:
+    """Switch off the user's options that would disturb a run, and set those in `instead`."""
+    for name, value in {**_OVERRIDES, **instead}.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+def xdist_workers(options: Namespace) -> int | str:
+    """Return the number of workers that the user asked for, or else one a core. Without pytest-xdist, return 0."""
+    asked: int | str | None = getattr(options, "numprocesses", 0)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return asked if asked is not None else min(cores, 8) if cores > 1 else 0
+
+
+def is_xdist_worthwhile(seconds_left: float, seconds_to_start: float) -> bool:
+    return seconds_left > max(_XDIST_SECONDS, _XDIST_STARTS * seconds_to_start)
+
+
+def xdist_options(options: Namespace) -> dict[str, object]:
+    """Return the options for a parallel run. A file's tests stay together, unless the user's options part them."""
+    if not (number := xdist_workers(options)):
+        return {}
+    chosen = options.dist if options.dist != "no" else "load" if options.numprocesses else "loadfile"
+    return {"numprocesses": number, "dist": chosen}
+
+
+class XdistWorkerPlugin:
+    """Keeps a pytest-xdist worker to the request's selection and budget, since xdist owns the test loop."""
+
+    def __init__(self, request: RunRequest, id_of: Callable[[pytest.Item], str], is_late: Callable[[], bool]) -> None:
+        self._request = request
+        self._id_of = id_of
+        self._is_late = is_late
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        by_name = {self._id_of(item): item for item in items}
+        items[:] = [by_name[test] for test in select_tests(list(by_name), self._request)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
+        return (self._is_late() and file_of(self._id_of(item)) not in self._request.essential) or None

@@ -1,4 +1,4 @@
-"""Interrupting a test that hangs, so that its failure shows where."""
+"""Interrupts a test that hangs, so that its failure shows where."""
 
 from __future__ import annotations
 
@@ -11,12 +11,18 @@ from signal import signal as set_handler  # bound now, since tests patch the mod
 
 
 class Hang(BaseException):
-    """Not an `Exception`, which the hanging code may well be catching in a loop."""
+    """Raised in a test that has run too long.
+
+    It is no `Exception`, which the hanging code may be catching in a loop.
+    """
 
 
 @contextmanager
 def alarm(seconds: float) -> Iterator[None]:
-    """Does nothing where there is no such signal, or someone else uses it: Proofmend then ends the process."""
+    """Raise `Hang` in the block after `seconds`.
+
+    It does nothing where there is no such signal, or someone else uses it: Proofmend then ends the process.
+    """
     if sys.platform == "win32" or getsignal(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return

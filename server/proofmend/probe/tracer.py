@@ -1,26 +1,33 @@
-"""Recording which of the project's lines run."""
+"""Traces a test: which of the project's lines run and, on request, its calls or the values at one line."""
 
 from __future__ import annotations
 
+import dis
+import inspect
 import os
 import re
 import sys
 import threading
+import time
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from os import fsdecode, getcwd
 from traceback import walk_stack
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Callable, ClassVar
 
+from .failures import shorten, show_variables
 from .project_files import ProjectFiles, seen_from
-from .records import Trace
+from .records import Logpoint, LogpointHit, Trace, TracedCall
+from .safe_repr import show
 
 Recorder = Callable[[FrameType, str, Any], Any]
 
 _MOST_EVENTS = 2_000_000
-"""After this many lines, each call records only its first, so that a heavy test still ends in time."""
+"""After this many lines, each call records only its first line, so that a heavy test still ends in time."""
 _SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
 _REPORTERS = (
     "_pytest.assertion.util",
@@ -32,15 +39,31 @@ _REPORTERS = (
     __name__.partition(".")[0] + ".failures",
 )
 _REPORT_DEPTH = 5
+_KEPT_CALLS = 8
+"""The number of calls kept for one function: its first, and its latest."""
+_MOST_CALLS_IN_A_STEP = 100
+"""The number of calls of one function that are recorded while the test stays on one line."""
+_MOST_REPR_SECONDS = 1.0
+_MOST_YIELDS = 6
+_MOST_ARCS = 500_000
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
+_PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_", "RESUME"))}
+_LONGEST_VALUE = 600
 
 
 def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
-    """A thread keeps the trace function that it began with, and may serve many tests."""
+    """Pass a thread's call to the running tracer.
+
+    A thread keeps the trace function that it began with, and may serve many tests.
+    """
     tracer = Tracer.running
     return tracer._on_call(frame, event, argument) if tracer else None
 
 
 class Tracer:
+    """Records the project's lines that run between `start` and `stop`: in all files, or in the files `only`."""
+
     running: ClassVar[Tracer | None] = None
 
     def __init__(self, project: ProjectFiles, only: Collection[str] | None) -> None:
@@ -78,9 +101,9 @@ class Tracer:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self._opened is not None and type(arguments[0]) is not int:
             with suppress(Exception):  # an error here would be raised by the test's own `open`
-                self._note_opened(self._opened, seen_from(getcwd(), fsdecode(arguments[0])))
+                self._record_opened(self._opened, seen_from(getcwd(), fsdecode(arguments[0])))
 
-    def _note_opened(self, opened: dict[str, set[str]], filename: str) -> None:
+    def _record_opened(self, opened: dict[str, set[str]], filename: str) -> None:
         if not filename.endswith((".py", ".pyc")) and (path := self._project.relative(filename)):
             callers = (self._project.relative(frame.f_code.co_filename) for frame, _ in walk_stack(sys._getframe()))
             opened.setdefault(path, set()).add(next(filter(None, callers), ""))
@@ -90,7 +113,7 @@ class Tracer:
         try:
             recorder = self._recorders[filename]
         except KeyError:
-            recorder = self._recorders[filename] = self._recorder(filename)
+            recorder = self._recorders[filename] = self._make_recorder(filename)
         if recorder is None:
             return None
         if not (file := self._project.relative(filename)):
@@ -104,7 +127,7 @@ class Tracer:
         return self._follow(frame, file, recorder)
 
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
-        """What is to be told of the events of a call in the project."""
+        """Return the trace function for one call of a project's function. Subclasses record more through it."""
         return record_line
 
     def _on_reporting(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -114,7 +137,7 @@ class Tracer:
     def _on_spawner_line(self, frame: FrameType, event: str, argument: object) -> None:
         self._spawned |= frame.f_code.co_name in ("_execute_child", "start", "submit")
 
-    def _recorder(self, filename: str) -> Recorder | None:
+    def _make_recorder(self, filename: str) -> Recorder | None:
         path = self._project.relative(filename)
         if path is None and _SPAWNERS.search(filename):
             return self._on_spawner_line
@@ -133,6 +156,139 @@ class Tracer:
 
 
 def _is_for_a_report(frame: FrameType) -> bool:
-    """A `__repr__` that runs only to word the failure had no part in it."""
+    """Return whether the call, such as a `__repr__`, only words the failure and so had no part in it."""
     callers = islice(walk_stack(frame), 1, _REPORT_DEPTH)
     return any(str(caller.f_globals.get("__name__")).startswith(_REPORTERS) for caller, _ in callers)
+
+
+class CallTracer(Tracer):
+    """A tracer that also records each function's arguments and results, and which line led to which."""
+
+    def __init__(self, project: ProjectFiles) -> None:
+        super().__init__(project, None)
+        self._clock = time.perf_counter  # an attribute, where libraries that freeze time do not look
+
+    def start(self, test_file: str = "") -> None:
+        self._calls: dict[tuple[str, CodeType], list[TracedCall]] = {}
+        self._arcs: dict[str, dict[tuple[int, int], list[int]]] = {}
+        self._in_this_step: Counter[CodeType] = Counter()
+        self._repr_seconds = 0.0
+        super().start(test_file)
+
+    def stop(self) -> Trace:
+        trace, calls = super().stop(), dict[str, list[TracedCall]]()
+        for (file, _), kept in self._calls.copy().items():
+            calls.setdefault(file, []).extend(kept)
+        arcs = {file: [(*arc, *seen) for arc, seen in own.copy().items()] for file, own in self._arcs.copy().items()}
+        return replace(trace, calls=calls, arcs=arcs)  # type: ignore[arg-type]
+
+    def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
+        if frame.f_trace:  # a generator or a coroutine goes on
+            return frame.f_trace
+        if self._time > _MOST_ARCS:
+            return record_line
+        arcs, call = self._arcs.setdefault(file, {}), self._begin(frame, file)
+        previous, raised, yields, is_thrown = 0, "", list[str](), False
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> Recorder:
+            nonlocal previous, raised, is_thrown
+            record_line(frame, event, argument)
+            line = frame.f_lineno if event == "line" else 0
+            if event == "exception":
+                raised, is_thrown = show(argument[1]) if call else "", True
+                return on_event
+            if line or not frame.f_code.co_flags & _SUSPENDS:
+                arcs.setdefault((previous, line), [0, self._time])[0] += 1
+                previous = line
+            if line and file == self._test_file:
+                self._in_this_step.clear()
+            if event == "return" and call:
+                self._end(call, frame, argument, raised, is_thrown, yields)
+            is_thrown = False
+            return on_event
+
+        return on_event
+
+    def _begin(self, frame: FrameType, file: str) -> TracedCall | None:
+        code, started = frame.f_code, self._clock()
+        self._in_this_step[code] += 1
+        kept = self._calls.setdefault((file, code), [])
+        is_over = self._in_this_step[code] > _MOST_CALLS_IN_A_STEP or self._repr_seconds > _MOST_REPR_SECONDS
+        if code.co_name.startswith("<") or not code.co_flags & inspect.CO_OPTIMIZED or (kept and is_over):
+            return None
+        starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+        kept.append(TracedCall(code.co_firstlineno, code.co_name, self._time, show_variables(frame, names)))
+        del kept[1 : 1 - _KEPT_CALLS]
+        self._repr_seconds += self._clock() - started
+        return kept[-1]
+
+    def _end(
+        self, call: TracedCall, frame: FrameType, value: object, raised: str, is_thrown: bool, yields: list[str]
+    ) -> None:
+        """Record how a call ended.
+
+        Python reports an `await` as it does a return, and the closing of a generator as if it had yielded None.
+        """
+        code, started = frame.f_code, self._clock()
+        call.ended, last = self._time, code.co_code[frame.f_lasti]
+        has_yielded = value is not None or (last in _PAUSES and not is_thrown)
+        if raised and value is None and last not in _RETURNS and last not in _PAUSES:
+            call.ending, call.result = "raised", shorten(raised)
+        elif not code.co_flags & _SUSPENDS or (code.co_flags & inspect.CO_COROUTINE and last in _RETURNS):
+            call.ending, call.result = "returned", shorten(show(value))
+        elif code.co_flags & inspect.CO_GENERATOR and has_yielded and len(yields) <= _MOST_YIELDS:
+            yields.append(show(value, 60) if len(yields) < _MOST_YIELDS else "...")
+            call.ending, call.result = "yielded", shorten(", ".join(yields))
+        self._repr_seconds += self._clock() - started
+
+
+class LogpointTracer(Tracer):
+    """A tracer that evaluates a logpoint's expressions when the test reaches its line."""
+
+    def __init__(self, project: ProjectFiles, logpoint: Logpoint) -> None:
+        super().__init__(project, [logpoint.file])
+        self._logpoint = logpoint
+        self._hits = 0
+        self._reported: list[LogpointHit] = []
+
+    def stop(self) -> Trace:
+        answers, self._reported = self._reported, []
+        return replace(super().stop(), answers=answers, hits=self._hits)
+
+    def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
+        if frame.f_trace:  # a generator or a coroutine goes on
+            return frame.f_trace
+        logpoint, previous = self._logpoint, 0
+
+        def on_event(frame: FrameType, event: str, argument: object) -> Recorder:
+            nonlocal previous
+            if event == "line":
+                # A statement of several lines comes back to its first, and that is no new hit.
+                if frame.f_lineno == logpoint.line and not logpoint.line < previous <= logpoint.last_line:
+                    self._on_hit(frame)
+                previous = frame.f_lineno
+            return on_event
+
+        code = frame.f_code
+        is_within_the_line = code.co_name.endswith(("comp>", "<genexpr>", "<lambda>"))
+        return record_line if is_within_the_line and code.co_firstlineno >= logpoint.line else on_event
+
+    def _on_hit(self, frame: FrameType) -> None:
+        logpoint = self._logpoint
+        if logpoint.condition and _evaluate(f"bool({logpoint.condition})", frame) == "False":
+            return
+        self._hits += 1
+        if self._hits in logpoint.hits:
+            caller = frame.f_back
+            called_from = f"{self._project.name(caller.f_code.co_filename)}:{caller.f_lineno}" if caller else ""
+            values = [_evaluate(expression, frame) for expression in logpoint.expressions]
+            self._reported.append(LogpointHit(self._hits, called_from, values))
+
+
+def _evaluate(expression: str, frame: FrameType) -> str:
+    names: dict[str, Any] = {**frame.f_globals, **frame.f_locals}  # as one, or a comprehension could not see them
+    try:
+        return shorten(show(eval(expression, names), _LONGEST_VALUE))
+    except Exception as error:
+        return shorten(f"raised {show(error, _LONGEST_VALUE)}")
