@@ -1,1 +1,1 @@
-"""Reading code without running it."""
+"""Reads Python code without running it: its definitions, tests, imports and names, and searches over them."""

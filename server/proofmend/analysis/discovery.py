@@ -1,4 +1,4 @@
-"""Recognising tests by how they look, which is all that can be done without running anything."""
+"""Recognises tests by their names and shapes, which is all that can be done without running anything."""
 
 import ast
 import re
@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from proofmend.analysis.source import Definition, Source
+from proofmend.probe.records import TestId
 
 T = TypeVar("T")
 
@@ -17,10 +18,10 @@ _TEST_FOLDERS = frozenset({"test", "tests"})
 
 @dataclass(frozen=True)
 class FoundTest:
-    """A test function, or a class of tests."""
+    """A test function, or a class of tests, as it was found in a file's source."""
 
     name: str
-    """What follows the file in its id."""
+    """The part of its id that follows the file."""
     line: int
     lines: range
     is_class: bool = False
@@ -31,13 +32,13 @@ def is_test_file(path: str) -> bool:
 
 
 def is_test_code(path: str) -> bool:
-    """Tests, and the fixtures and helpers around them."""
+    """Return whether the file holds tests, or the fixtures and helpers around them."""
     *folders, name = PurePosixPath(path).parts or [""]
     return is_test_file(path) or name == "conftest.py" or not _TEST_FOLDERS.isdisjoint(folders)
 
 
 def find_tests(source: Source) -> list[FoundTest]:
-    """By pytest's default names. Any class with a base may be a `TestCase`, or inherit its tests."""
+    """Find the tests by pytest's default names. Any class with a base may be a `TestCase`, or inherit its tests."""
     classes = {found.name: found for found in source.definitions if not found.is_function}
 
     def holds_tests(found: Definition) -> bool:
@@ -60,12 +61,12 @@ def find_tests(source: Source) -> list[FoundTest]:
 
 
 def locate_test(source: Source, test: str) -> Definition | None:
-    """Where the test with this id is written: for an inherited test its class, for a doctest its owner."""
+    """Return the definition of the test with this id: its class for an inherited test, its owner for a doctest."""
     return owner_of(test, {found.name: found for found in source.definitions})
 
 
 def owner_of(test: str, by_name: Mapping[str, T]) -> T | None:
-    """As `locate_test`, in whatever is known of a file's definitions by their dotted names."""
-    names = test.partition("::")[2].partition("[")[0].replace("::", ".").split(".")
+    """Return the test's entry in `by_name`, whose keys are the dotted names of a file's definitions."""
+    names = ".".join(TestId(test).name_parts).split(".")  # a doctest's name has dots of its own
     within = (".".join(names[start:stop]) for stop in range(len(names), 0, -1) for start in range(stop))
     return next((by_name[name] for name in within if name in by_name), None)

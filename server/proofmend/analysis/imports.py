@@ -1,9 +1,9 @@
-"""The names of modules, and which files import which. The latter only orders tests, so it may be approximate."""
+"""Works out the names of modules, and which files import which. That only orders tests, so it is approximate."""
 
 import keyword
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import PurePosixPath
 
 from proofmend.workspace.draft import Read
@@ -12,16 +12,18 @@ _IMPORT = re.compile(rb"[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+[\w.]+[ \t]+)?import[ 
 
 
 def module_parts(path: str) -> tuple[str, ...]:
-    """Such as ("src", "shop", "cart"): the module's name is some tail of them."""
+    """Return a path's parts, such as ("src", "shop", "cart"). The module's name is some tail of them."""
     parts = PurePosixPath(path).with_suffix("").parts
     return parts[:-1] if parts[-1] == "__init__" else parts
 
 
 def can_be_spelt(parts: Iterable[str]) -> bool:
+    """Return whether a module with these parts can be named in an import statement."""
     return all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
 
 
 def imported_words(source: bytes) -> set[bytes]:
+    """Return every word in the file's import statements."""
     # Finding the word first is many times quicker than trying the pattern on every line.
     statements, at = [], 0
     while (at := source.find(b"import", at)) >= 0:
@@ -33,7 +35,7 @@ def imported_words(source: bytes) -> set[bytes]:
 
 
 def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:
-    """Those of `files` that import a changed module, and then those that import its package."""
+    """Return those of `files` that import a changed module, and then those that import its package."""
     modules = [parts for path in changed if path.endswith(".py") and (parts := module_parts(path))]
     names = {parts[-1].encode(errors="replace") for parts in modules}
     packages = {part.encode(errors="replace") for parts in modules for part in parts}
@@ -41,8 +43,8 @@ def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[
     return sorted((file for file in imported if imported[file] & packages), key=lambda f: not imported[f] & names)
 
 
-def other_copy(path: str, modules: set[str] | frozenset[str]) -> str | None:
-    """The imported file that has the same module name as `path`, if `path` itself was not imported."""
+def other_copy(path: str, modules: Set[str]) -> str | None:
+    """Return the imported file that has the same module name as `path`, if `path` itself was not imported."""
     if path in modules:
         return None
     parts = module_parts(path)

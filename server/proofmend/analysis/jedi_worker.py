@@ -1,15 +1,19 @@
-"""The navigator's process: it answers by Jedi, and runs nothing of the project's.
+"""The process behind `jedi_client.py`. It answers with Jedi, and runs none of the project's code.
 
-Jedi would start the project's interpreter, outside any sandbox, to learn its `sys.path` and to
-inspect compiled modules. It is given that path instead, and inspects only our standard library.
+Jedi would start the project's interpreter, outside any sandbox, to learn its `sys.path` and to inspect compiled
+modules. It is given that path instead, and inspects only our standard library.
 """
 
+import ast
 import gc
 import os
+import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,13 +22,135 @@ import jedi
 from jedi.inference import compiled
 
 from proofmend.analysis.library_docs import look_up
-from proofmend.analysis.name_usages import Imported, Spelling, columns, in_text, spellings
-from proofmend.analysis.source import Source, source_of
+from proofmend.analysis.source import FunctionNode, Source, lines_of, source_of
 from proofmend.analysis.worker_main import serve
 
-_QUESTION = "__question__.py"
-Place = tuple[str, int, str]
-"""A file, a line, and its text."""
+_SCRATCH_FILE = "__question__.py"
+Location = tuple[str, int, str]
+"""A file, a line number, and the text of that line."""
+_BINDERS = (
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.arg, ast.Global, ast.ExceptHandler),
+    *(ast.MatchAs, ast.MatchStar, ast.MatchMapping),
+)
+_NAMERS = (*_BINDERS, ast.keyword, ast.Nonlocal, ast.MatchClass)
+
+
+@dataclass(frozen=True)
+class ImportedName:
+    """An expression that means the same wherever it follows this import statement."""
+
+    statement: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class NameUse:
+    """One line's use of a name. `imported` is set if an import alone decides what it means."""
+
+    line: int
+    word: str
+    """The name, or the alias under which it was imported."""
+    imported: ImportedName | None = None
+
+
+def find_usages(source: Source, name: str) -> list[NameUse]:
+    """Return the uses of `name` as code. If the syntax tree cannot be trusted, the text is searched instead.
+
+    Most uses of a widely used name go through an import, and so need no inference of their own.
+    """
+    found = list(dict.fromkeys(_in_tree(source, name)))
+    # Before Python 3.12, what is in an f-string may be placed on the wrong line.
+    if source.syntax_error or any(s.word not in source.text(range(s.line, s.line + 1)) for s in found):
+        return find_in_text(source, {name, *(usage.word for usage in found)})
+    return found
+
+
+def find_in_text(source: Source, words: set[str]) -> list[NameUse]:
+    """Return the uses of these words anywhere in the text, strings and comments included."""
+    lines = enumerate(source.lines, start=1)
+    return [NameUse(number, word) for number, line in lines for word in words if word in line and columns(line, word)]
+
+
+def columns(line: str, word: str) -> list[int]:
+    """Return the columns at which `word` stands as a whole word."""
+    return [match.start() for match in re.finditer(rf"\b{re.escape(word)}\b", line)]
+
+
+def _in_tree(source: Source, name: str) -> Iterator[NameUse]:
+    words = {name, *re.findall(rf"\b{re.escape(name)}[\s\\]+as[\s\\]+(\w+)", source.content)}
+    relevant = re.compile(rf"\b({'|'.join(map(re.escape, words))}|global)\b")
+    outside = list(_outside_functions(source.tree))
+    functions = [n for n in outside if isinstance(n, FunctionNode) and relevant.search(source.text(lines_of(n)))]
+    insides = [list(ast.walk(function))[1:] for function in functions]
+    at_top = _bindings([*outside, *(node for nodes in insides for node in nodes if isinstance(node, ast.Global))])
+    for nodes, own in ((outside, {}), *((nodes, _bindings(nodes)) for nodes in insides)):
+        ways = at_top | {bound: own[bound] | at_top.get(bound, set()) for bound in own}
+        imports = {bound: only for bound in ways if len(ways[bound]) == 1 and (only := next(iter(ways[bound])))}
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                if node.id in words:
+                    yield NameUse(node.lineno, node.id, _imported_name(node, imports))
+            elif isinstance(node, ast.Attribute):
+                if node.attr == name:
+                    yield NameUse(node.end_lineno or node.lineno, name, _imported_name(node, imports))
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                yield from _in_import(node, name)
+            elif isinstance(node, _NAMERS) and name in _own_words(node):
+                yield NameUse(node.lineno, name)
+
+
+def _outside_functions(tree: ast.AST) -> Iterator[ast.AST]:
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, FunctionNode):
+            waiting += ast.iter_child_nodes(node)
+
+
+def _bindings(nodes: list[ast.AST]) -> dict[str, set[str | None]]:
+    """Return, for each name, the import statements that bind it, and None if anything else does."""
+    found: defaultdict[str, set[str | None]] = defaultdict(set)
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load):
+                found[node.id].add(None)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                found[alias.asname or alias.name.partition(".")[0]].add(_single_import(node, alias))
+        elif isinstance(node, _BINDERS):
+            for word in _own_words(node):
+                found[word].add(None)
+    return found
+
+
+def _in_import(node: ast.Import | ast.ImportFrom, name: str) -> Iterator[NameUse]:
+    if name in _own_words(node):
+        yield NameUse(node.lineno, name)
+    for alias in node.names:
+        if name in (alias.name, alias.asname):
+            yield NameUse(alias.lineno, name, ImportedName(_single_import(node, alias), alias.asname or alias.name))
+        elif name in alias.name.split("."):
+            yield NameUse(alias.lineno, name)
+
+
+def _single_import(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    origin = f"from {'.' * node.level}{node.module or ''} " if isinstance(node, ast.ImportFrom) else ""
+    return f"{origin}import {alias.name}{f' as {alias.asname}' if alias.asname else ''}"
+
+
+def _imported_name(node: ast.expr, imports: dict[str, str]) -> ImportedName | None:
+    parts: list[str] = []
+    while isinstance(node, ast.Attribute):
+        parts.insert(0, node.attr)
+        node = node.value
+    if isinstance(node, ast.Name) and node.id in imports:
+        return ImportedName(imports[node.id], ".".join([node.id, *parts]))
+    return None
+
+
+def _own_words(node: ast.AST) -> list[str]:
+    fields = (field if isinstance(field, list) else [field] for field in vars(node).values())
+    return [word for values in fields for value in values if isinstance(value, str) for word in value.split(".")]
 
 
 class _Inference:
@@ -32,22 +158,22 @@ class _Inference:
         self._folder = Path(folder)
         self._sys_path = [folder, *sys_path]
         self._project = jedi.Project(folder, sys_path=self._sys_path)
-        self._imports: dict[tuple[Imported, Path | None], list[Place]] = {}
+        self._imports: dict[tuple[ImportedName, Path | None], list[Location]] = {}
 
-    def definitions(self, path: str, line: int, name: str) -> list[Place]:
+    def definitions(self, path: str, line: int, name: str) -> list[Location]:
         names = self._script(self._source(path).content, path).get_names(all_scopes=True, references=True)
         uses = (use for use in names if (use.name, use.line) == (name, line))
         return next(filter(None, (self._places(use.goto) for use in uses)), [])
 
     def references(self, targets: list[list[Any]], name: str, files: list[str], seconds: float) -> dict[str, Any]:
-        """Checks each use of the name, since Jedi's own search silently stops after 30 files."""
+        """Check each use of the name in turn, since Jedi's own search silently stops after 30 files."""
         deadline, wanted = time.monotonic() + seconds, {(file, line) for file, line, _ in targets}
-        sure: set[Place] = set()
-        unsure: set[Place] = set()
-        unchecked: set[Place] = set()
+        sure: set[Location] = set()
+        unsure: set[Location] = set()
+        unchecked: set[Location] = set()
 
-        def settle(path: str, source: Source, spelling: Spelling, meanings: Callable[[], list[list[Place]]]) -> None:
-            use = (path, spelling.line, source.lines[spelling.line - 1].strip()[:1000])
+        def classify(path: str, source: Source, usage: NameUse, meanings: Callable[[], list[list[Location]]]) -> None:
+            use = (path, usage.line, source.lines[usage.line - 1].strip()[:1000])
             if use[:2] in wanted:
                 sure.add(use)
             elif time.monotonic() > deadline:
@@ -60,37 +186,37 @@ class _Inference:
                     unsure.add(use)
 
         # What is quick comes first in all files, so that running out of time costs the least.
-        harder: dict[str, list[Spelling]] = {}
+        harder: dict[str, list[NameUse]] = {}
         for path in sorted(files, key=lambda path: not any(path == file for file, _ in wanted)):
             source = self._source(path)
-            for spelling in spellings(source, name) if time.monotonic() < deadline else in_text(source, {name}):
-                if spelling.imported:
-                    settle(path, source, spelling, partial(self._through_import, path, spelling.imported))
+            for usage in find_usages(source, name) if time.monotonic() < deadline else find_in_text(source, {name}):
+                if usage.imported:
+                    classify(path, source, usage, partial(self._through_import, path, usage.imported))
                 else:
-                    harder.setdefault(path, []).append(spelling)
+                    harder.setdefault(path, []).append(usage)
         for path, left in harder.items():
             source = self._source(path)
             script = self._script(source.content, path) if time.monotonic() < deadline else None
-            for spelling in left:
-                settle(path, source, spelling, partial(self._in_place, script, source, spelling))
+            for usage in left:
+                classify(path, source, usage, partial(self._in_place, script, source, usage))
         return {"sure": sorted(sure), "unsure": sorted((unsure | unchecked) - sure), "unchecked": len(unchecked - sure)}
 
-    def _through_import(self, path: str, imported: Imported) -> list[list[Place]]:
+    def _through_import(self, path: str, imported: ImportedName) -> list[list[Location]]:
         folder, top = Path(path).parent, imported.statement.split()[1].partition(".")[0]
         is_the_same_anywhere = (imported, None) in self._imports or self._is_on_the_path(top)
         if (key := (imported, None if is_the_same_anywhere else folder)) not in self._imports:
-            script = self._script(f"{imported.statement}\n{imported.expression}", folder / _QUESTION)
+            script = self._script(f"{imported.statement}\n{imported.expression}", folder / _SCRATCH_FILE)
             self._imports[key] = self._places(script.goto)
         return [self._imports[key]]
 
     def _is_on_the_path(self, module: str) -> bool:
-        """If not, what it means depends on the folder of the file that imports it."""
+        """Return whether `sys.path` has the module. If not, its meaning depends on the importing file's folder."""
         files = (f"{folder}/{module}{end}" for folder in self._sys_path for end in (".py", "/__init__.py"))
         return bool(module) and any(map(os.path.exists, files))
 
-    def _in_place(self, script: Any, source: Source, spelling: Spelling) -> list[list[Place]]:
-        starts = columns(source.lines[spelling.line - 1], spelling.word)
-        return [self._places(partial(script.goto, spelling.line, start + 1)) for start in starts]
+    def _in_place(self, script: Any, source: Source, usage: NameUse) -> list[list[Location]]:
+        starts = columns(source.lines[usage.line - 1], usage.word)
+        return [self._places(partial(script.goto, usage.line, start + 1)) for start in starts]
 
     def _source(self, path: str) -> Source:
         with suppress(OSError):
@@ -101,25 +227,28 @@ class _Inference:
         environment = jedi.InterpreterEnvironment()
         return jedi.Script(code, path=self._folder / path, project=self._project, environment=environment)
 
-    def _places(self, goto: Callable[..., Iterable[Any]]) -> list[Place]:
+    def _places(self, goto: Callable[..., Iterable[Any]]) -> list[Location]:
         with suppress(Exception):  # Jedi has many ways to fail on unusual code
             return [self._place(found) for found in goto(follow_imports=True) if self._may_show(found)]
         return []
 
     def _may_show(self, found: Any) -> bool:
-        """Not when a link has led Jedi out of the project and its libraries."""
-        if not found.module_path or (file := Path(found.module_path)).name == _QUESTION:
+        """Return False for the scratch file, and where a link has led Jedi out of the project and its libraries."""
+        if not found.module_path or (file := Path(found.module_path)).name == _SCRATCH_FILE:
             return False
         return not file.is_relative_to(self._folder) or file.resolve().is_relative_to(self._folder)
 
-    def _place(self, found: Any) -> Place:
+    def _place(self, found: Any) -> Location:
         file = Path(found.module_path)
         shown = file.relative_to(self._folder) if file.is_relative_to(self._folder) else file
         return shown.as_posix(), found.line or 1, found.get_line_code().strip()
 
 
 def _import_only_the_standard_library() -> None:
-    """Jedi would import any compiled module on our own path, with its package, and the project can be on that path."""
+    """Stop Jedi from importing other compiled modules.
+
+    It would import any on our own path, with its package, and the project can be on that path.
+    """
     load = compiled.load_module
 
     def guarded(state: Any, dotted_name: str, **options: Any) -> Any:
@@ -135,7 +264,7 @@ def main() -> None:
     serve(
         definitions=lambda folder, sys_path, **rest: _Inference(folder, sys_path).definitions(**rest),
         references=lambda folder, sys_path, **rest: _Inference(folder, sys_path).references(**rest),
-        manual=look_up,
+        library_docs=look_up,
     )
 
 

@@ -1,4 +1,4 @@
-"""What can follow an @ in a message, for completion."""
+"""Completes what follows an @ in a message."""
 
 import re
 from pathlib import Path
@@ -14,15 +14,16 @@ _DEFINED = re.compile(rb"(?m)^[ \t]*(?:async +)?(?:def|class) +(?!__|test_)(\w+)
 
 
 class Mentionable:
+    """Knows the paths and the defined names of a project, and completes mentions with them."""
+
     def __init__(self, root: Path) -> None:
-        self._paths = [
-            path for path in take_snapshot(root).paths if not is_secret_file(path) and path == escape_controls(path)
-        ]
+        paths = take_snapshot(root).paths
+        self._paths = [path for path in paths if not is_secret_file(path) and path == escape_controls(path)]
         code = sorted((path for path in self._paths if path.endswith(".py")), key=len)[:_MOST_SCANNED]
         self._names = {name.decode() for path in code for name in _DEFINED.findall(read_if_there(root / path) or b"")}
 
     def like(self, typed: str) -> list[str]:
-        """As they are to be written. Those whose names begin so come first."""
+        """Return the completions that contain `typed`, quoted where needed. Those that begin with it come first."""
         typed = typed.lower()
         found = [name for name in (*self._paths, *(self._names if typed else ())) if typed in name.lower()]
         found.sort(key=lambda name: (not name.rpartition("/")[2].lower().startswith(typed), len(name), name))

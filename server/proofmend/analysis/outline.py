@@ -1,4 +1,4 @@
-"""The tests and definitions in a text that is being typed in. Only the definitions that have changed are parsed."""
+"""Finds the tests and definitions in a text that is being edited. Only the changed definitions are parsed again."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,10 @@ class _Parsed:
 
 
 class Outline:
-    """It keeps no syntax tree, which is a hundred times the size of its text."""
+    """The tests and definitions of one version of a text. It reuses what was parsed for the `earlier` version.
+
+    It keeps no syntax tree, which is a hundred times the size of its text.
+    """
 
     def __init__(self, text: str, earlier: "Outline | None" = None) -> None:
         self._text = text.removeprefix("\ufeff")
@@ -77,7 +80,7 @@ def _parse(text: str) -> _Parsed:
 
 
 def _is_cut_short(piece: str, error: str) -> bool:
-    """Whether it may fail to parse only because it ends in a string, or after a decorator."""
+    """Return whether a piece may fail to parse only because it ends in a string, or after a decorator."""
     if "triple-quoted" in error or piece.rstrip().endswith("\\"):
         return True
     indentations = set(re.findall(r"(?m)^([ \t]*)@", piece))
@@ -85,7 +88,10 @@ def _is_cut_short(piece: str, error: str) -> bool:
 
 
 def _pieces(text: str) -> Iterator[tuple[str, int]]:
-    """Each parses alone. A method stands under its class's head, and comes with the number of lines that repeats."""
+    """Split the text into pieces that parse alone.
+
+    A method is put under a copy of its class's head. Each piece comes with the number of lines that were so repeated.
+    """
     for piece in _cut(text, "", 0):
         head = _CLASS_HEAD.match(piece)
         indentation = head and _INDENTATION.search(piece, head.end())
@@ -102,7 +108,7 @@ def _pieces(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _cut(text: str, indentation: str, start: int) -> Iterator[str]:
-    """Before each definition at this indentation, or before its decorators."""
+    """Split the text before each definition at this indentation, or before its decorators."""
     cut, is_decorated = 0, text.startswith(f"{indentation}@") and not start
     for match in re.compile(rf"\n{indentation}(?:(@)\w|(?:async )?def |class )").finditer(text, start):
         if not is_decorated:

@@ -1,10 +1,10 @@
-"""A map of the project within a budget: its folders, and outlines of the files that bear most on a task."""
+"""Writes a map of the project within a budget: its folders, and outlines of the files that bear most on a task."""
 
 import ast
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from proofmend.analysis.discovery import is_test_code
@@ -22,7 +22,7 @@ _FILLER = frozenset(re.findall(r"\w+", "the and for that this with from add make
 
 
 @dataclass(frozen=True)
-class _File:
+class _ScannedFile:
     path: str
     names: frozenset[str]
     stems: frozenset[str]
@@ -34,47 +34,49 @@ class _File:
 
 
 def repo_map(paths: Sequence[str], read: Read, task: str, focus: Collection[str], characters: int) -> str:
-    """`focus` are the files that the user has open or has mentioned."""
+    """Return the map in at most `characters`. `focus` holds the files that the user has open or has mentioned."""
     layout = truncate_middle(_layout(paths), characters // 4)
-    room, outlines, words = characters - len(layout), [], _stems(task)
+    budget, outlines, words = characters - len(layout), [], _stems(task)
     for path in ranked_files(paths, read, task, focus)[:60]:
-        if len(outline := _outline(path, read, words)) <= room:
+        if len(outline := _outline(path, read, words)) <= budget:
             outlines.append(outline)
-            room -= len(outline) + 1
+            budget -= len(outline) + 1
     return "\n".join([layout, *outlines])
 
 
 def ranked_files(paths: Sequence[str], read: Read, task: str, focus: Collection[str]) -> list[str]:
-    """By the rare words that they share with the task, by nearness to the best, and by how much they are imported."""
+    """Rank the Python files for a task.
+
+    They score by the rare words that they share with it, by nearness to the best, and by how much they are imported.
+    """
     words, exact = _stems(task), set(re.findall(r"\w+", task))
     code = sorted((p for p in paths if p.endswith(".py")), key=lambda p: (p not in focus, not words & _stems(p)))
-    files = [_scanned(path, read) for path in code[:_MOST_FILES]]
+    files = [_scan(path, read) for path in code[:_MOST_FILES]]
     having = Counter(stem for file in files for stem in file.stems & words)
     defining = Counter(name for file in files for name in file.names & exact)
     imported = Counter(word for file in files for word in file.imports)
     rarity = {stem: math.log(1 + len(files) / number) for stem, number in having.items()}
 
-    def own_score(file: _File) -> float:
+    def own_score(file: _ScannedFile) -> float:
         in_path = sum(rarity[stem] for stem in _stems(file.path) & words)
         in_names = sum(rarity[stem] for stem in file.stems & words) / (1 + math.log(1 + len(file.names)) / 4)
-        named = sum(
-            10 / defining[name] for name in file.names & exact if len(_PIECE.findall(name)) > 1 or name.istitle()
-        )
-        score = in_path + in_names + named
-        return score * (0.5 if is_test_code(file.path) else 1) + 100 * (file.path in focus)
+        distinctive = (name for name in file.names & exact if len(_PIECE.findall(name)) > 1 or name.istitle())
+        score = in_path + in_names + sum(10 / defining[name] for name in distinctive)
+        return score * (0.5 if is_test_code(file.path) else 1) + (100 if file.path in focus else 0)
 
     scores = {file.path: own_score(file) for file in files}
     best = [file for file in sorted(files, key=lambda file: -scores[file.path])[:3] if scores[file.path]]
     for file in files:
         is_near = any(file.module in other.imports or other.module in file.imports for other in best)
-        scores[file.path] += 1.5 * is_near + math.log(1 + imported[file.module]) / 4 * bool(file.names)
+        scores[file.path] += (1.5 if is_near else 0) + math.log(1 + imported[file.module]) / 4
     return sorted((file.path for file in files if file.names), key=lambda path: (-scores[path], path))
 
 
-def _scanned(path: str, read: Read) -> _File:
+def _scan(path: str, read: Read) -> _ScannedFile:
     data = (read(path) or b"")[:_LARGEST_FILE]
     names = frozenset((first or second).decode() for first, second in _DEFINED.findall(data))
-    return _File(path, names, _stems(" ".join([path, *names])), frozenset(map(bytes.decode, imported_words(data))))
+    imports = frozenset(map(bytes.decode, imported_words(data)))
+    return _ScannedFile(path, names, _stems(" ".join([path, *names])), imports)
 
 
 def _stems(text: str) -> frozenset[str]:
@@ -95,17 +97,15 @@ def _outline(path: str, read: Read, words: frozenset[str]) -> str:
         return -len(_stems(found.node.name) & words), found.node.name.startswith("_"), bool(found.classes)
 
     chosen = sorted(sorted(definitions, key=interest)[:_MOST_NAMES], key=lambda found: found.lines.start)
-    more = [f"  (and {len(definitions) - len(chosen)} more)"] * (len(definitions) > len(chosen))
-    return "\n".join([path, *_lines(chosen), *more])
+    lines = [path, *map(_describe, chosen)]
+    if len(definitions) > len(chosen):
+        lines.append(f"  (and {len(definitions) - len(chosen)} more)")
+    return "\n".join(lines)
 
 
-def _lines(definitions: Sequence[Definition]) -> Iterator[str]:
-    for found in definitions:
-        node = found.node
-        if isinstance(node, ast.ClassDef):
-            yield f"  {node.lineno} class {found.name}"
-        else:
-            names = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)]
-            yield truncate_middle(
-                f"  {node.lineno} {found.name}({', '.join(n for n in names if n not in ('self', 'cls'))})", 100
-            )
+def _describe(found: Definition) -> str:
+    if isinstance(node := found.node, ast.ClassDef):
+        return f"  {node.lineno} class {found.name}"
+    arguments = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+    names = ", ".join(argument.arg for argument in arguments if argument.arg not in ("self", "cls"))
+    return truncate_middle(f"  {node.lineno} {found.name}({names})", 100)

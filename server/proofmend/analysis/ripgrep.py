@@ -1,4 +1,4 @@
-"""Text search in a folder, by ripgrep."""
+"""Searches the text in a folder with ripgrep."""
 
 import asyncio
 import json
@@ -17,6 +17,8 @@ _LONGEST_RECORD = 2**26
 
 @dataclass(frozen=True)
 class Match:
+    """A line that a search found: its file, its number and its text."""
+
     path: str
     line: int
     text: str
@@ -25,7 +27,7 @@ class Match:
 async def search(
     folder: Path, pattern: str, *, among: Container[str], most: int, options: Sequence[str] = ()
 ) -> list[Match]:
-    """Up to `most` matching lines in the files `among`. Links are not followed."""
+    """Return up to `most` matching lines in the files `among`. Links are not followed."""
     program = shutil.which("rg", path=sysconfig.get_path("scripts")) or shutil.which("rg")
     if not program:
         raise SetupError("no-ripgrep", "ripgrep is missing.", "Install Proofmend again, with its dependencies.")
@@ -42,19 +44,19 @@ async def search(
     matches: list[Match] = []
     try:
         while len(matches) < most and (record := await process.stdout.readline()):
-            if (match := _match(record)) and match.path in among:
+            if (match := _parse_match(record)) and match.path in among:
                 matches.append(match)
     finally:
         if not process.stdout.at_eof():
             with suppress(ProcessLookupError):
                 process.kill()
-        _, complaint = await uninterruptible(process.communicate())
-    if complaint and not matches:
-        raise SetupError("bad-search", complaint.decode(errors="replace").strip())
+        _, stderr = await uninterruptible(process.communicate())
+    if stderr and not matches:
+        raise SetupError("bad-search", stderr.decode(errors="replace").strip())
     return matches
 
 
-def _match(record: bytes) -> Match | None:
+def _parse_match(record: bytes) -> Match | None:
     found = json.loads(record)
     if found["type"] != "match" or "text" not in (data := found["data"])["path"]:
         return None

@@ -1,4 +1,4 @@
-"""What a name stands for at a place in a module, by Python's rules of scope."""
+"""Resolves what a name stands for at a place in a module, by Python's rules of scope."""
 
 import ast
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 @dataclass(eq=False)
 class Scope:
+    """The names that one module, class, function or comprehension binds."""
+
     node: ast.AST
     outer: "Scope | None" = None
     bound: dict[str, list[ast.AST]] = field(default_factory=dict)
@@ -18,13 +20,15 @@ class Scope:
     declared: dict[str, ast.Global | ast.Nonlocal] = field(default_factory=dict)
 
     def outwards(self) -> Iterator["Scope"]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.outer
+        """Yield this scope, and then each that encloses it."""
+        yield self
+        if self.outer:
+            yield from self.outer.outwards()
 
 
 class Scopes:
+    """All the scopes of one module. It tells which of them a name at a given node belongs to."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.module = Scope(tree)
         self.statements: dict[ast.AST, ast.Import | ast.ImportFrom] = {}
@@ -36,14 +40,18 @@ class Scopes:
         while waiting:  # a recursion would overflow on a long expression
             node, scope = waiting.pop()
             self._around[node] = scope
-            self._note(node, scope)
-            waiting += reversed(list(self._parts(node, scope)))
+            self._record_bindings(node, scope)
+            waiting += reversed(list(self._children(node, scope)))
 
     def around(self, node: ast.AST) -> Scope:
+        """Return the scope in which `node` is evaluated."""
         return self._around[node]
 
     def owner(self, name: str, place: ast.AST) -> Scope:
-        """Where that name is looked up from there. For one that nothing binds, it is the module."""
+        """Return the scope in which `name` is found when it is used at `place`.
+
+        If nothing binds it, that is the module.
+        """
         first = self.around(place)
         for scope in first.outwards():
             if isinstance(scope.declared.get(name), ast.Global):
@@ -53,9 +61,10 @@ class Scopes:
         return self.module
 
     def binders(self, name: str, place: ast.AST) -> list[ast.AST]:
+        """Return the nodes that bind what `name` means at `place`."""
         return self.owner(name, place).bound.get(name, [])
 
-    def _note(self, node: ast.AST, scope: Scope) -> None:
+    def _record_bindings(self, node: ast.AST, scope: Scope) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
             self.statements |= dict.fromkeys(node.names, node)
         elif isinstance(node, ast.Global | ast.Nonlocal):
@@ -63,8 +72,8 @@ class Scopes:
         elif (name := name_bound_by(node)) and not isinstance(scope.declared.get(name), ast.Nonlocal):
             (self.module if name in scope.declared else scope).bound.setdefault(name, []).append(node)
 
-    def _parts(self, node: ast.AST, scope: Scope) -> Iterator[tuple[ast.AST, Scope]]:
-        """Its children, each with the scope that it is evaluated in."""
+    def _children(self, node: ast.AST, scope: Scope) -> Iterator[tuple[ast.AST, Scope]]:
+        """Yield the node's children, each with the scope that it is evaluated in."""
         if isinstance(node, FunctionNode | ast.Lambda | ast.ClassDef):
             inner = self.inside[node] = Scope(node, scope)
             body = node.body if isinstance(node.body, list) else [node.body]

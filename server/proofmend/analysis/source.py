@@ -1,4 +1,4 @@
-"""A Python file as text and as a tree, with its definitions by line."""
+"""Holds a Python file as text and as a syntax tree, and finds its definitions by line."""
 
 import ast
 import itertools
@@ -35,12 +35,20 @@ class Definition:
 
 
 def lines_of(node: ast.stmt | ast.expr | ast.keyword | ast.alias) -> range:
-    """Decorators included."""
+    """Return the line numbers of a node, its decorators included."""
     first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
     return range(first, (node.end_lineno or node.lineno) + 1)
 
 
+def assigned_names(statement: ast.stmt) -> list[str]:
+    """Return the names that an assignment binds or annotates. Any other statement has none."""
+    nodes = ast.walk(statement) if isinstance(statement, ast.Assign | ast.AnnAssign) else ()
+    return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+
+
 class Source:
+    """The text of one Python file. Its lines, tree and definitions are worked out when they are first needed."""
+
     def __init__(self, content: str) -> None:
         self.content = content
 
@@ -63,7 +71,7 @@ class Source:
 
     @property
     def tree(self) -> ast.Module:
-        """Empty when the file does not parse."""
+        """The syntax tree, which is empty when the file does not parse."""
         return ast.Module([], []) if isinstance(self._parsed, SyntaxError) else self._parsed
 
     @property
@@ -71,7 +79,7 @@ class Source:
         return self._parsed if isinstance(self._parsed, SyntaxError) else None
 
     def compile_error(self) -> SyntaxError | None:
-        """Also what only the compiler sees, such as an `await` outside an async function."""
+        """Return the syntax error, or one that only the compiler sees, such as `await` outside an async function."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 compile(self.tree, "<source>", "exec", dont_inherit=True)
@@ -91,7 +99,7 @@ class Source:
         return self._functions_by_line.get(line)
 
     def statement_at(self, line: int) -> ast.stmt | None:
-        """The statement of the module, or of a class in it, that `line` is part of."""
+        """Return the statement of the module, or of a class in it, that `line` is part of."""
         found, body = None, self.tree.body
         while inner := next((node for node in body if line in lines_of(node)), None):
             found, body = inner, inner.body if isinstance(inner, ast.ClassDef) else []
@@ -102,18 +110,22 @@ class Source:
         return [0, *itertools.accumulate(map(len, self.lines))]
 
     def offset(self, line: int, column: int = 0) -> int:
-        """In `content`. `column` counts UTF-8 bytes, as the parser does."""
-        before = self.text(range(line, line + 1)).encode()[:column]
+        """Return the index in `content` of a position. `column` counts UTF-8 bytes, as the parser does."""
+        before = self.line(line).encode()[:column]
         return self._line_starts[min(line - 1, len(self.lines))] + len(before.decode(errors="ignore"))
+
+    def line(self, number: int) -> str:
+        """Return the line with this number, counted from 1, or an empty string if there is none."""
+        return self.text(range(number, number + 1))
 
     def text(self, lines: range) -> str:
         return "".join(self.lines[lines.start - 1 : lines.stop - 1])
 
 
 def _in_older_syntax(content: str) -> str:
-    """The project's Python may be newer than ours. This leaves all else in its place.
+    """Disguise syntax that is newer than our own Python, and leave all else in its place.
 
-    It disguises 3.15's `lazy import`, 3.14's `except A, B:` and what 3.12 added for types.
+    This covers 3.15's `lazy import`, 3.14's `except A, B:` and what 3.12 added for types.
     """
     content = re.sub(r"(?m)^([ \t]*)lazy (?=import |from )", r"\1_;   ", content)
     content = re.sub(r"(?m)^[ \t]*except\*? [\w.]+(, *[\w.]+)+:", lambda match: match[0].replace(",", "|"), content)
@@ -134,7 +146,7 @@ def _definitions(node: ast.AST, classes: tuple[str, ...]) -> Iterator[Definition
 
 @lru_cache(maxsize=64)
 def source_of(data: bytes | None) -> Source:
-    """Empty for a file that is missing or is not text."""
+    """Return the source in these bytes. It is empty for a file that is missing or is not text."""
     try:
         return Source(Text.decode(data or b"", "").content)
     except NotTextError:
@@ -142,4 +154,4 @@ def source_of(data: bytes | None) -> Source:
 
 
 Sources = Callable[[str], Source]
-"""Gives the source at a path in the project."""
+"""A function that returns the source at a path in the project."""

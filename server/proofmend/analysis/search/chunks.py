@@ -1,11 +1,11 @@
-"""Cutting a Python file into what a search can return: functions, classes, and the code between them."""
+"""Cuts a Python file into the chunks that a search can return: functions, classes, and the code between them."""
 
 import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from proofmend.analysis.source import Definition, Source
+from proofmend.analysis.source import Definition, Source, lines_of
 
 _LOOSE_LINES = 40
 _LONGEST_TEXT = 20_000
@@ -15,27 +15,29 @@ _INSIDE_A_NAME = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])
 
 @dataclass(frozen=True)
 class Chunk:
+    """A function, a class without its methods, or a run of code outside any definition."""
+
     start: int
     end: int
     name: str
-    """Dotted, and empty for code outside any definition."""
+    """The dotted name, which is empty for code outside any definition."""
     headline: str
     text: str
 
 
-def spelt_out(code: str) -> str:
-    """`parseHTTPDate` and `parse_http_date` become three words each."""
+def split_identifiers(code: str) -> str:
+    """Split names into words, so that `parseHTTPDate` and `parse_http_date` become three words each."""
     return " ".join(_INSIDE_A_NAME.sub(" ", code).split())
 
 
 def chunks_of(source: Source) -> Iterator[Chunk]:
-    """A line is in one chunk, so a class comes without its methods. A file that does not parse is all loose code."""
+    """Yield a file's chunks. No line is in two of them, and a file that does not parse is all loose code."""
     owners: dict[int, Definition | None] = dict.fromkeys(range(1, len(source.lines) + 1))
     for found in source.definitions:
         owners |= dict.fromkeys(found.lines, found)
     for node in source.tree.body:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for line in range(node.lineno, (node.end_lineno or 0) + 1):
+            for line in lines_of(node):
                 owners.pop(line, None)
     for found in source.definitions:
         if not _is_an_overload(found):
@@ -59,4 +61,4 @@ def _headline(found: Definition) -> str:
 
 
 def _text(source: Source, lines: Sequence[int]) -> str:
-    return spelt_out("".join(source.text(range(line, line + 1)) for line in lines)[:_LONGEST_TEXT])
+    return split_identifiers("".join(map(source.line, lines))[:_LONGEST_TEXT])

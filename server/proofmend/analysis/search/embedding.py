@@ -1,4 +1,4 @@
-"""A sentence-embedding model in ONNX form, from a folder or a model hub. Only this module needs the `search` extra."""
+"""Loads and runs a sentence-embedding model in ONNX form. Only this module needs the `search` extra."""
 
 import os
 from collections.abc import Mapping
@@ -19,11 +19,13 @@ _MOST_THREADS = 4
 
 
 class Embedder:
+    """Turns text into vectors with the model in a folder, and compares them."""
+
     def __init__(self, folder: Path) -> None:
         if not (weights := _weights_in(folder)):
             raise FileNotFoundError(f"it needs {_TOKENIZER}, and model.onnx beside that or in onnx/")
         self.identity = f"{weights.resolve()}:{weights.stat().st_mtime_ns}"
-        """Vectors compare only with those of the same."""
+        """Names this model. Vectors can be compared only if they come from models with the same identity."""
         self._tokenizer = Tokenizer.from_file(folder / _TOKENIZER).compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(_MOST_THREADS, max(1, (os.cpu_count() or 1) // 2))
@@ -32,21 +34,21 @@ class Embedder:
         self.embed("A model of another kind fails here, and not in a search.")
 
     def embed(self, text: str) -> bytes:
-        """One at a time, since a quantised model's answer would depend on the rest of a batch."""
+        """Return the vector of one text. There are no batches, as a quantised model's answer depends on the batch."""
         tokens = self._tokenizer.encode(text, padding=None, truncation=Truncation(_MOST_TOKENS))
         known = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         (output,) = self._session.run(None, {name: np.array([known[name]], np.int64) for name in self._inputs})[0]
         vector = output.mean(axis=0) if output.ndim == 2 else output
         return bytes((vector / np.linalg.norm(vector)).astype(np.float16))
 
-    def likeness(self, text: str, vectors: Mapping[int, bytes]) -> dict[int, float]:
+    def similarities(self, text: str, vectors: Mapping[int, bytes]) -> dict[int, float]:
         wanted = np.frombuffer(self.embed(text), np.float16).astype(np.float32)
         rows = np.frombuffer(b"".join(vectors.values()), np.float16).reshape(-1, len(wanted))
         return dict(zip(vectors, (rows @ wanted).tolist(), strict=True))
 
 
-def downloaded(name: str) -> Path | None:
-    """The model's folder in the hub's cache. The hub is not asked."""
+def find_downloaded(name: str) -> Path | None:
+    """Return the model's folder in the hub's cache, if it is there. The hub is not asked."""
     from huggingface_hub import try_to_load_from_cache
 
     tokenizer = try_to_load_from_cache(name, _TOKENIZER)
@@ -54,6 +56,7 @@ def downloaded(name: str) -> Path | None:
 
 
 def download(name: str) -> Path:
+    """Download a model from the hub, and return its folder."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import RemoteEntryNotFoundError
 

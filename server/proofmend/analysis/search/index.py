@@ -1,4 +1,4 @@
-"""The chunks of a folder's files in SQLite, which ranks them by BM25. Only what has changed is read again."""
+"""Stores the chunks of a folder's files in SQLite, which ranks them by BM25. Only changed files are read again."""
 
 import hashlib
 import os
@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmend.analysis.search.chunks import chunks_of, spelt_out
+from proofmend.analysis.search.chunks import chunks_of, split_identifiers
 from proofmend.analysis.source import Source, source_of
 from proofmend.core.text import encodable
 from proofmend.workspace.snapshot import is_settled, signature
 
 FILE_NAME = "search-1.db"
-"""The number goes up when the tables or the chunks change."""
+"""The database's name. Raise its number when the tables or the chunks change."""
 _LARGEST_FILE = 2**20
 _WEIGHTS = "4, 1, 1"  # of a word in the name, the path and the text
 _TABLES = """
@@ -30,6 +30,8 @@ CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, model TEXT, vector 
 
 @dataclass(frozen=True)
 class Hit:
+    """A chunk that a search found: its file, its first and last lines, and a line that describes it."""
+
     path: str
     start: int
     end: int
@@ -37,6 +39,8 @@ class Hit:
 
 
 class Index:
+    """The search database of one folder: its files' chunks, their words and their embedding vectors."""
+
     def __init__(self, file: Path, folder: Path) -> None:
         self._folder = folder
         self._db = sqlite3.connect(file)
@@ -46,7 +50,7 @@ class Index:
         self._db.close()
 
     def update(self, paths: Sequence[str], seconds: float) -> list[str]:
-        """Hold these files and no others. Returns those at the end of the list for which there was no time."""
+        """Make the index hold these files and no others. Return those that there was no time to read."""
         deadline, left = time.monotonic() + seconds, []
         known = {path: rest for path, *rest in self._db.execute("SELECT * FROM files")}
         with self._db:
@@ -59,19 +63,19 @@ class Index:
                     left.append(path)
                     continue
                 if (new := _digest(data := self._read(path))) != digest:
-                    self._forget(path)
+                    self._remove(path)
                     self._add(path, Source(source_of(data).content))  # a new one, whose tree is not kept
                 self._db.execute("REPLACE INTO files VALUES (?, ?, ?)", (path, now, new))
             for path in gone | (known.keys() & left):
-                self._forget(path)
+                self._remove(path)
         return left
 
     def paths(self) -> dict[int, str]:
-        """Of every chunk, by its number."""
+        """Return the file of each chunk, by the chunk's number."""
         return dict(self._db.execute("SELECT id, path FROM chunks"))
 
     def matching(self, words: Collection[str]) -> dict[int, float]:
-        """The BM25 score of each chunk that has one of the words, in any of its forms."""
+        """Return the BM25 score of each chunk that has one of the words, in any of its forms."""
         query = f"SELECT rowid, -bm25(words, {_WEIGHTS}) FROM words WHERE words MATCH ?"
         return dict(self._db.execute(query, [" OR ".join(f'"{word}"' for word in words)])) if words else {}
 
@@ -79,11 +83,14 @@ class Index:
         return Hit(*self._db.execute("SELECT path, start, end, headline FROM chunks WHERE id = ?", [chunk]).fetchone())
 
     def passage(self, chunk: int) -> str:
-        """What an embedding model is given."""
+        """Return the text of a chunk that an embedding model is given."""
         return _passage(*self._db.execute("SELECT name, text FROM words WHERE rowid = ?", [chunk]).fetchone())
 
     def vectors(self, model: str) -> dict[int, bytes]:
-        """They go by their passages, and so outlast an edit elsewhere in the file, or its move."""
+        """Return the model's vectors by chunk.
+
+        They are stored by passage, so they outlast edits elsewhere and moves.
+        """
         query = "SELECT id, vector FROM chunks JOIN vectors USING (digest) WHERE model = ?"
         return dict(self._db.execute(query, [model]))
 
@@ -94,31 +101,34 @@ class Index:
             self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM chunks)")
 
     def _signature(self, path: str) -> str:
-        """Empty when it cannot vouch for the content."""
+        """Return a value that changes with the file.
+
+        It is empty when the file's status cannot vouch for its content.
+        """
         with suppress(OSError):
             if is_settled(status := os.lstat(f"{self._folder}/{path}"), time.time_ns()):
                 return signature(status)
         return ""
 
     def _read(self, path: str) -> bytes:
-        """Nothing through a link, which could lead out of the folder or to a file that is withheld."""
+        """Read a file, but never through a link, which could lead out of the folder or to a file that is withheld."""
         with suppress(OSError):
             file = self._folder / path
             if file.resolve() == file and file.is_file() and file.stat().st_size <= _LARGEST_FILE:
                 return file.read_bytes()
         return b""
 
-    def _forget(self, path: str) -> None:
+    def _remove(self, path: str) -> None:
         self._db.execute("DELETE FROM words WHERE rowid IN (SELECT id FROM chunks WHERE path = ?)", [path])
         self._db.execute("DELETE FROM chunks WHERE path = ?", [path])
         self._db.execute("DELETE FROM files WHERE path = ?", [path])
 
     def _add(self, path: str, source: Source) -> None:
         for chunk in chunks_of(source):
-            name, text = spelt_out(chunk.name), encodable(chunk.text)
+            name, text = split_identifiers(chunk.name), encodable(chunk.text)
             row = (path, chunk.start, chunk.end, encodable(chunk.headline), _digest(_passage(name, text).encode()))
             number = self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-            words = (number, name, spelt_out(path.removesuffix(".py")), text)
+            words = (number, name, split_identifiers(path.removesuffix(".py")), text)
             self._db.execute("INSERT INTO words (rowid, name, path, text) VALUES (?, ?, ?, ?)", words)
 
 
