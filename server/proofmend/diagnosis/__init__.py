@@ -1,1 +1,1 @@
-"""From a failing run to causes, ranked suspects and the brief."""
+"""Turns a failing test run into evidence: groups of failures, ranked suspects and the brief."""

@@ -1,4 +1,4 @@
-"""The code that a failing test may owe its failure to, before any of it is ranked."""
+"""Collects the candidate locations of a test's fault, before any of them is ranked."""
 
 import ast
 import os
@@ -8,32 +8,34 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
-from proofmend.analysis.source import MODULE, Source, Sources, lines_of
+from proofmend.analysis.source import MODULE, Source, Sources, assigned_names, lines_of
 from proofmend.probe.records import TestResult, Trace, TracedCall
 
 _MOST_MODULES = 60
 _IMPORT_DEPTH = 2
 _ASSIGNED = re.compile(r"(?m)^(?:    |\t)?(\w+) *[:=]")
 _MISCALLED = re.compile(r"(?:^(?=[\w.]+\(\) (?:takes|missing|got) )|<bound method )([\w.]+)")
-"""A function that was called wrongly, or not at all, has not run."""
+"""Finds a function that an error names. One that was called wrongly, or not at all, is not in the trace."""
 
 
 @dataclass(eq=False)
 class CodeUnit:
-    """A function with all that is nested in it, or a statement outside any."""
+    """A place that may hold the fault: a function with all that is nested in it, or a statement outside any."""
 
     file: str
     function: str
     lines: range
     line: int
-    """The one to look at first."""
+    """The line to look at first."""
     executed: dict[int, int] = field(default_factory=dict)
-    """Each line that the test ran, with its place in time when it last did."""
+    """Each line that the test ran, with the step of the trace at which it last ran."""
     calls: list[TracedCall] = field(default_factory=list)
     is_in_message: bool = False
 
 
 class CandidateSet:
+    """The code units that are candidates for one failure. It holds each unit once."""
+
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self._by_start: dict[tuple[str, int], CodeUnit] = {}
@@ -41,46 +43,49 @@ class CandidateSet:
     def __iter__(self) -> Iterator[CodeUnit]:
         return iter(list(self._by_start.values()))
 
-    def at(self, file: str, line: int) -> CodeUnit:
-        name, lines, first = _unit(self.sources(file), line)
+    def add(self, file: str, line: int) -> CodeUnit:
+        """Return the unit that holds this line, and add it if it is new."""
+        name, lines, first = _unit_at(self.sources(file), line)
         return self._by_start.setdefault((file, lines.start), CodeUnit(file, name, lines, first))
 
-    def known(self, file: str, line: int) -> CodeUnit | None:
-        return self._by_start.get((file, _unit(self.sources(file), line)[1].start))
+    def find(self, file: str, line: int) -> CodeUnit | None:
+        """Return the unit that holds this line, if it has been added."""
+        return self._by_start.get((file, _unit_at(self.sources(file), line)[1].start))
 
 
-def field_of(
+def collect_candidates(
     result: TestResult, trace: Trace, sources: Sources, changed: Mapping[str, Set[int]], modules: Set[str]
 ) -> CandidateSet:
-    """What the test ran or failed in, and of what ran at import, the parts that are used or have been changed."""
+    """Collect the code that the test ran or failed in, and the import-time code that it uses or that has changed."""
     assert result.failure
     units = CandidateSet(sources)
     for file, lines in trace.lines.items():
         for line, time in lines:
             if sources(file).function_at(line):
-                units.at(file, line).executed[line] = time
+                units.add(file, line).executed[line] = time
     for file, calls in trace.calls.items():
         for call in calls:
-            if unit := units.known(file, call.line):
+            if unit := units.find(file, call.line):
                 unit.calls.append(call)
     for frame in result.failure.frames:
         if frame.in_project:
-            units.at(frame.file, frame.line).line = frame.line
+            units.add(frame.file, frame.line).line = frame.line
     files = _nearest_modules(units, modules)
-    _add_what_is_used(units, files)
+    _add_used_assignments(units, files)
     for name in _MISCALLED.findall(result.failure.message):
         for file in files:
             for found in sources(file).definitions:
                 if found.is_function and f".{found.name}".endswith(f".{name}"):
-                    units.at(file, found.node.lineno).is_in_message = True
+                    units.add(file, found.node.lineno).is_in_message = True
     for file in changed.keys() & modules:
         for line in sorted(changed[file]):
             if sources(file).statement_at(line) and not sources(file).function_at(line):
-                units.at(file, line)
+                units.add(file, line)
     return units
 
 
-def _unit(source: Source, line: int) -> tuple[str, range, int]:
+def _unit_at(source: Source, line: int) -> tuple[str, range, int]:
+    """Return the name, the lines and the first line to look at of the unit that holds `line`."""
     if function := source.function_at(line):
         return function.name, function.lines, function.node.lineno
     statement = source.statement_at(line)
@@ -90,13 +95,17 @@ def _unit(source: Source, line: int) -> tuple[str, range, int]:
 
 
 def _nearest_modules(units: CandidateSet, modules: Set[str]) -> list[str]:
+    """Return the project's imported modules, first those that ran and then those that the units name."""
     ran, used = {unit.file for unit in units}, {name for unit in units for name in _names_in(unit, units.sources)}
     own = (path for path in modules if path.endswith(".py") and not (os.path.isabs(path) or is_test_code(path)))
     return sorted(own, key=lambda path: (path not in ran, PurePosixPath(path).stem not in used, path))[:_MOST_MODULES]
 
 
-def _add_what_is_used(units: CandidateSet, files: list[str]) -> None:
-    """Tracing imports would be slow, and would list all of the project. Following names finds the part that matters."""
+def _add_used_assignments(units: CandidateSet, files: list[str]) -> None:
+    """Add the import-time assignments whose names the units use, and the functions that those call.
+
+    Tracing imports would be slow, and would list all of the project. Following names finds the part that matters.
+    """
     sources, users, followed = units.sources, list(units), set[CodeUnit]()
     for _ in range(_IMPORT_DEPTH):
         followed.update(users)
@@ -104,35 +113,31 @@ def _add_what_is_used(units: CandidateSet, files: list[str]) -> None:
         for file in files:
             # Parsing takes long, and most files assign none of the names.
             if file in {user.file for user in users} or not names.isdisjoint(_ASSIGNED.findall(sources(file).content)):
-                for name, line in _made_in(sources(file).tree.body):
+                for name, line in _assignments_in(sources(file).tree.body):
                     if name in names:
-                        units.at(file, line)
-        for file, line in (place for user in users if user.function == MODULE for place in _called_by(user, sources)):
-            units.at(file, line)
+                        units.add(file, line)
+        for user in users:
+            if user.function == MODULE:
+                _add_functions_called_by(user, units)
         users = [unit for unit in units if unit not in followed]
 
 
 def _names_in(unit: CodeUnit, sources: Sources) -> set[str]:
-    lines = sources(unit.file).lines
-    return {
-        name
-        for line in unit.executed or unit.lines
-        for name in re.findall(r"[^\W\d]\w*", "".join(lines[line - 1 : line]))
-    }
+    lines = (sources(unit.file).line(number) for number in unit.executed or unit.lines)
+    return {name for line in lines for name in re.findall(r"[^\W\d]\w*", line)}
 
 
-def _made_in(body: list[ast.stmt]) -> Iterator[tuple[str, int]]:
+def _assignments_in(body: list[ast.stmt]) -> Iterator[tuple[str, int]]:
     for statement in body:
         if isinstance(statement, ast.ClassDef):
-            yield from _made_in(statement.body)
-        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-            stored = (n for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-            yield from ((name.id, statement.lineno) for name in stored)
+            yield from _assignments_in(statement.body)
+        elif getattr(statement, "value", None):  # not a bare annotation
+            yield from ((name, statement.lineno) for name in assigned_names(statement))
 
 
-def _called_by(unit: CodeUnit, sources: Sources) -> list[tuple[str, int]]:
-    source = sources(unit.file)
+def _add_functions_called_by(unit: CodeUnit, units: CandidateSet) -> None:
+    source = units.sources(unit.file)
     called = set(re.findall(r"(\w+)\(", source.text(unit.lines)))
-    return [
-        (unit.file, found.node.lineno) for found in source.definitions if found.is_function and found.name in called
-    ]
+    for found in source.definitions:
+        if found.is_function and found.name in called:
+            units.add(unit.file, found.node.lineno)

@@ -1,21 +1,20 @@
-"""What running the failing tests showed, grouped by cause."""
+"""Groups failing tests by their likely cause, and holds the result as `Evidence`."""
 
 import re
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Sources, source_of
 from proofmend.diagnosis.deep_trace import DeepTrace
-from proofmend.diagnosis.features import FailureContext
-from proofmend.diagnosis.suspects import Suspect, rank_suspects, scene_of
-from proofmend.probe.records import EVERYTHING, Failure, TestResult, covers
+from proofmend.diagnosis.suspects import Suspect, failure_context, rank_suspects
+from proofmend.probe.records import EVERYTHING, Failure, TestId, TestResult, covers
 from proofmend.runners.changes import changed_lines
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Draft
 
-_SHARED = 0.3
+_SHARED_SUSPECT_WEIGHT = 0.3
 _MOST_ALIKE = 20
 
 
@@ -26,11 +25,11 @@ class FailureGroup:
     results: tuple[TestResult, ...]
     suspects: tuple[Suspect, ...]
     failing_near: tuple[str, ...] = ()
-    """Tests that were seen to fail beside the first, whether or not they were asked about."""
+    """The tests that were seen to fail beside the first, whether or not the user asked about them."""
 
     @property
-    def test(self) -> str:
-        return self.results[0].id
+    def test(self) -> TestId:
+        return TestId(self.results[0].id)
 
     @property
     def tests(self) -> list[str]:
@@ -44,63 +43,77 @@ class FailureGroup:
 
 @dataclass(frozen=True)
 class Evidence:
+    """What running the failing tests showed: the groups of failures, largest first, each with its suspects."""
+
     causes: tuple[FailureGroup, ...]
     changes: Draft
     """The user's uncommitted changes."""
     modules: frozenset[str]
+    """The files that the run imported."""
 
     @property
     def targets(self) -> list[str]:
-        return [test for cause in self.causes for test in cause.tests]
+        return [test for group in self.causes for test in group.tests]
 
     @property
     def representatives(self) -> list[str]:
-        return [cause.test for cause in self.causes]
+        return [group.test for group in self.causes]
+
+    def with_groups(self, groups: Iterable[FailureGroup]) -> "Evidence":
+        return Evidence(tuple(groups), self.changes, self.modules)
 
     @property
     def suspects(self) -> list[Suspect]:
-        """Best first. One that several causes share gains a little, since they may be one after all."""
+        """The suspects of all groups, best first. One that groups share gains a little, as they may have one cause."""
         by_place: dict[tuple[str, int], list[Suspect]] = {}
-        for suspect in sorted((s for cause in self.causes for s in cause.suspects), key=lambda s: -s.likelihood):
+        for suspect in sorted((s for group in self.causes for s in group.suspects), key=lambda s: -s.likelihood):
             by_place.setdefault((suspect.file, suspect.lines.start), []).append(suspect)
 
         def weight(alike: list[Suspect]) -> float:
-            return alike[0].likelihood + _SHARED * sum(suspect.likelihood for suspect in alike[1:])
+            return alike[0].likelihood + _SHARED_SUSPECT_WEIGHT * sum(suspect.likelihood for suspect in alike[1:])
 
         return [alike[0] for alike in sorted(by_place.values(), key=weight, reverse=True)]
 
 
 def title_of(test: str) -> str:
+    """Return what to call a test in a message."""
     return "pytest's start-up" if test == EVERYTHING else test
 
 
 def original_sources(shadow: Shadow) -> Sources:
+    """Return a cached reader of the snapshot's files, without any draft."""
     return cache(lambda path: source_of(shadow.original(path)))
 
 
 def collect_evidence(failed: Sequence[TestResult], modules: Set[str], changes: Draft, sources: Sources) -> Evidence:
-    changed = _changed(changes)
-    groups: dict[Hashable, list[tuple[TestResult, list[Suspect]]]] = {}
+    """Rank the suspects of each failed test, and group the tests that appear to share a cause."""
+    changed = _changed_lines_by_file(changes)
+    by_key: dict[Hashable, FailureGroup] = {}
     for result in failed:
-        suspects = rank_suspects(scene_of(result, sources, changed, modules))
-        groups.setdefault(_cause_of(result, suspects), []).append((result, suspects))
-    causes = [FailureGroup(tuple(result for result, _ in group), tuple(group[0][1])) for group in groups.values()]
-    return Evidence(tuple(sorted(causes, key=lambda cause: -len(cause.results))), changes, frozenset(modules))
+        suspects = rank_suspects(failure_context(result, sources, changed, modules))
+        group = by_key.get(key := _group_key(result, suspects), FailureGroup((), tuple(suspects)))
+        by_key[key] = FailureGroup((*group.results, result), group.suspects)
+    return Evidence(tuple(sorted(by_key.values(), key=lambda group: -len(group.results))), changes, frozenset(modules))
 
 
-def studied_scene(evidence: Evidence, cause: FailureGroup, study: DeepTrace | None, sources: Sources) -> FailureContext:
-    """Other failures count only if they appear to share the cause, or are cases of the same test."""
-    first, function = cause.results[0], cause.test.partition("[")[0]
-    cases = [r for other in evidence.causes if other is not cause for r in other.results if covers(function, r.id)]
-    alike = [*cause.results[1:], *cases][:_MOST_ALIKE]
-    return scene_of(first, sources, _changed(evidence.changes), evidence.modules, study, alike)
+def rerank(group: FailureGroup, deep_trace: DeepTrace | None, evidence: Evidence, sources: Sources) -> FailureGroup:
+    """Return the group with its suspects ranked again, by the deep trace and by similar failures.
+
+    A failure is similar if it is in the same group, or is another case of the same parametrised test.
+    """
+    others = (result for other in evidence.causes if other is not group for result in other.results)
+    similar = [*group.results[1:], *(result for result in others if covers(group.test.function, result.id))]
+    changed = _changed_lines_by_file(evidence.changes)
+    context = failure_context(group.results[0], sources, changed, evidence.modules, deep_trace, similar[:_MOST_ALIKE])
+    return FailureGroup(group.results, tuple(rank_suspects(context)), deep_trace.failing if deep_trace else ())
 
 
-def _changed(changes: Draft) -> dict[str, set[int]]:
+def _changed_lines_by_file(changes: Draft) -> dict[str, set[int]]:
     return {path: changed_lines(change) for path, change in changes.items() if change.base and path.endswith(".py")}
 
 
-def _cause_of(result: TestResult, suspects: list[Suspect]) -> Hashable:
+def _group_key(result: TestResult, suspects: list[Suspect]) -> Hashable:
+    """Return a value that is equal for failures that appear to share a cause."""
     failure = result.failure
     assert failure
     frames = [frame for frame in failure.frames if frame.in_project]

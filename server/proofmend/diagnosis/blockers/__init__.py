@@ -1,4 +1,4 @@
-"""Failures that no edit can mend, recognised before any money is spent on them."""
+"""Recognises failures that no edit can fix, before any money is spent on them."""
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
@@ -8,14 +8,15 @@ from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.runners.runner import USAGE_ERROR, TestRunner
 
 
-async def blocker(cause: FailureGroup, evidence: Evidence, runner: TestRunner) -> SetupError | None:
-    python = await runner.environment.python(runner.environment.member_for(cause.test))
-    if runner.environment.settings.try_anyway and cause.failure.kind != USAGE_ERROR:
+async def blocker(group: FailureGroup, evidence: Evidence, runner: TestRunner) -> SetupError | None:
+    """Return the error to report if the environment or the sandbox causes this group's failure, or else None."""
+    environment = runner.environment
+    python = await environment.python(environment.member_for(group.test))
+    if environment.settings.try_anyway and group.failure.kind != USAGE_ERROR:
         return None
-    error = hidden_import(cause, runner) or await run_in_thread(
-        EnvironmentDiagnoser(cause, evidence, runner, python).fault
-    )
-    error = error or await find_denial(cause, evidence, runner)
+    diagnoser = EnvironmentDiagnoser(group, evidence, runner, python)
+    error = hidden_import(group, runner) or await run_in_thread(diagnoser.fault)
+    error = error or await find_denial(group, evidence, runner)
     if error and error.code in ("missing-package", "stale-environment", "service-down"):
         return SetupError(error.code, error.message, f"{error.next_step} If an edit can mend it, pass --try-anyway.")
     return error

@@ -1,4 +1,4 @@
-"""What a project says it needs, against what its environment has."""
+"""Compares the packages that a project declares with those that its environment has."""
 
 import re
 import tomllib
@@ -17,7 +17,9 @@ from proofmend.workspace.draft import Read
 
 
 @dataclass(frozen=True)
-class Unmet:
+class UnmetRequirement:
+    """A declared package that is missing (`installed` is None), or is installed in another version."""
+
     name: str
     wanted: str
     installed: str | None
@@ -25,31 +27,31 @@ class Unmet:
     """The top-level modules of the installed version."""
 
 
-def unmet_requirements(read: Read, folders: list[str], python: Interpreter) -> list[Unmet]:
-    """Of all groups and extras, so most of them are no fault: they only explain a failure that points at one."""
+def unmet_requirements(read: Read, folders: list[str], python: Interpreter) -> list[UnmetRequirement]:
+    """Return the unmet requirements of all groups and extras.
+
+    Most of them are no fault: they only explain a failure that points at one.
+    """
     if python.image:
         return []  # what it has installed is out of our sight
     found = metadata.distributions(path=list(map(str, python.sys_path)))
     installed = {canonicalize_name(dist.name): dist for dist in reversed(list(found)) if dist.name}
-    version = {
-        "python_version": "{}.{}".format(*python.version),
-        "python_full_version": "{}.{}.99".format(*python.version),
-    }
+    version = "{}.{}".format(*python.version)
+    markers = {"python_version": version, "python_full_version": f"{version}.99"}
     unmet = []
-    for text in (text for folder in folders for text in _declared(read, Path(folder))):
+    for text in (text for folder in folders for text in _declared_requirements(read, Path(folder))):
         with suppress(InvalidRequirement, KeyError, ValueError):
             wanted = Requirement(text)
             dist = installed.get(name := canonicalize_name(wanted.name))
-            applies = not wanted.marker or wanted.marker.evaluate(version)
+            applies = not wanted.marker or wanted.marker.evaluate(markers)
             if applies and not (dist and wanted.specifier.contains(dist.version, prereleases=True)):
-                modules = (
-                    frozenset(file.parts[0].partition(".")[0] for file in (dist.files or ())) if dist else frozenset()
-                )
-                unmet.append(Unmet(name, f"{wanted.name}{wanted.specifier}", dist.version if dist else None, modules))
+                files, found_version = (dist.files, dist.version) if dist else (None, None)
+                modules = frozenset(file.parts[0].partition(".")[0] for file in files or ())
+                unmet.append(UnmetRequirement(name, f"{wanted.name}{wanted.specifier}", found_version, modules))
     return unmet
 
 
-def _declared(read: Read, folder: Path) -> Iterator[str]:
+def _declared_requirements(read: Read, folder: Path) -> Iterator[str]:
     def text(name: str) -> str:
         return (read((folder / name).as_posix()) or b"").decode(errors="replace")
 
@@ -57,9 +59,8 @@ def _declared(read: Read, folder: Path) -> Iterator[str]:
         settings = tomllib.loads(text("pyproject.toml"))
         project = settings.get("project", {})
         groups = (*project.get("optional-dependencies", {}).values(), *settings.get("dependency-groups", {}).values())
-        yield from (
-            entry for group in (project.get("dependencies", ()), *groups) for entry in group if isinstance(entry, str)
-        )
+        for group in (project.get("dependencies", ()), *groups):
+            yield from (entry for entry in group if isinstance(entry, str))
     for lock_file in ("uv.lock", "poetry.lock", "pdm.lock"):
         locked = re.findall(r'(?m)^name = "(.+)"\r?\nversion = "(.+)"', text(lock_file))
         versions = Counter(name for name, _ in locked)  # there can be one for each platform

@@ -1,4 +1,4 @@
-"""What the brief tells of the inside of the suspects."""
+"""What the brief says about the calls and branches inside the suspects."""
 
 
 async def test_calls_branches_and_a_passing_test_that_went_another_way(project):

@@ -1,17 +1,44 @@
-"""What no edit can mend ends the task before any model call, with the project's own command."""
+"""A failure that no edit can fix ends the task before any model call, and names the project's own install command."""
+
+import sys
+import sysconfig
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from proofmend.diagnosis.blockers.optional_imports import has_broken_guard
-from proofmend.workspace.draft import Change
-from tests.support.fake_provider import edit, propose
+from proofmend.diagnosis.blockers import blocker
+from proofmend.diagnosis.blockers.environment import has_broken_guard
+from proofmend.sandbox.interpreter import Interpreter
+from proofmend.workspace.draft import Change, Draft
+from tests.diagnosis.in_process import gather_evidence
 
+SITE = ".venv/lib/site-packages"
 GUARD = "try:\n    import redis\nexcept ImportError:\n    redis = None\n"
 
 
 def needing(project, module, files=""):
-    project.make_venv()
     return project.write(f"--- test_it.py\nimport lib\ndef test_it(): pass\n--- lib.py\nimport {module}\n{files}")
+
+
+async def blocker_of(project, file="test_it.py", changes=None, **settings):
+    """The error for the file's one failure, for an environment in `.venv` that borrows the packages of ours."""
+    venv, site = project / ".venv", project / SITE
+    project.write("--- .venv/pyvenv.cfg\n")
+    path = (site, Path(sysconfig.get_path("purelib")))
+    python = Interpreter(venv / "bin/python", sys.version_info[:2], venv, True, "9", True, path, (site,), path)
+    evidence = gather_evidence(project, file, changes, site)
+    (group,) = evidence.causes
+    async with project.runner(sandbox="none", **settings) as runner:
+        with mock.patch.object(runner.environment, "python", return_value=python):
+            return await blocker(group, evidence, runner)
+
+
+async def test_a_missing_package_ends_a_fix_before_any_model_call(project, model):
+    project.make_venv()
+    error = (await needing(project, "redis").fix())["error"]
+    assert (error["code"], model.requests) == ("missing-package", [])
+    assert "pip install --python .venv/bin/python redis" in error["next_step"]
 
 
 @pytest.mark.parametrize(
@@ -26,11 +53,10 @@ def needing(project, module, files=""):
         ("shop", "--- src/shop/__init__.py\n", " -e ."),
     ],
 )
-@pytest.mark.variations
-async def test_a_missing_package(project, model, module, files, command):
-    error = (await needing(project, module, files).fix())["error"]
-    assert (error["code"], model.requests) == ("missing-package", [])
-    assert command in error["next_step"]
+async def test_a_missing_package(project, module, files, command):
+    error = await blocker_of(needing(project, module, files))
+    assert error.code == "missing-package"
+    assert command in error.next_step
 
 
 async def test_a_patch_may_do_away_with_the_missing_package(project):
@@ -38,11 +64,9 @@ async def test_a_patch_may_do_away_with_the_missing_package(project):
     assert (await project.verify(patch))["verdict"] == "verified"
 
 
-async def test_a_module_that_the_user_has_renamed_is_not_a_missing_package(project, model):
-    needing(project, "pricing", "--- pricing.py\n--- .gitignore\n.venv\n").commit()
-    (project / "pricing.py").rename(project / "money.py")
-    model.will([edit("lib.py", "pricing", "money"), propose()])
-    assert (await project.fix())["verdict"] == "verified"
+async def test_a_module_that_the_user_has_renamed_is_not_a_missing_package(project):
+    changes = Draft({"pricing.py": Change(b"", None), "money.py": Change(None, b"")})
+    assert await blocker_of(needing(project, "pricing", "--- money.py\n"), changes=changes) is None
 
 
 @pytest.mark.parametrize(
@@ -71,15 +95,12 @@ async def test_a_missing_plugin(project, model):
     assert (error["code"], "pytest-mock" in error["next_step"]) == ("missing-package", True)
 
 
-async def test_a_package_that_is_older_than_the_lock_file_says(project, model):
-    site = (
-        needing(project, "os\nfrom gadget import new", '--- uv.lock\nname = "gadget"\nversion = "2.0"\n').root / ".venv"
-    )
-    site = next(site.glob("lib/*/site-packages"))
-    project.write(f"--- {site}/gadget.py\n--- {site}/gadget-1.0.dist-info/RECORD\ngadget.py,,\n")
-    project.write(f"--- {site}/gadget-1.0.dist-info/METADATA\nName: gadget\nVersion: 1.0\n")
-    error = (await project.fix())["error"]
-    assert error["message"].startswith("The project asks for gadget==2.0, but 1.0 is installed. Run `uv sync`")
+async def test_a_package_that_is_older_than_the_lock_file_says(project):
+    needing(project, "os\nfrom gadget import new", '--- uv.lock\nname = "gadget"\nversion = "2.0"\n')
+    project.write(f"--- {SITE}/gadget.py\n--- {SITE}/gadget-1.0.dist-info/RECORD\ngadget.py,,\n")
+    project.write(f"--- {SITE}/gadget-1.0.dist-info/METADATA\nName: gadget\nVersion: 1.0\n")
+    error = await blocker_of(project)
+    assert str(error).startswith("The project asks for gadget==2.0, but 1.0 is installed. Run `uv sync`")
 
 
 async def test_a_stale_package_is_not_blamed_for_a_rename_half_done(project):
@@ -88,14 +109,12 @@ async def test_a_stale_package_is_not_blamed_for_a_rename_half_done(project):
     assert (await needing(project, "os\nfrom prices import total", files).fix())["verdict"] == "verified"
 
 
-async def test_tests_that_import_an_installed_copy_of_the_project(project, model):
-    site = project.make_venv()
-    for folder in ("src", site):
+async def test_tests_that_import_an_installed_copy_of_the_project(project):
+    for folder in ("src", SITE):
         project.write(f"--- {folder}/shop/__init__.py\ndef f():\n    return 0\n")
-    error = (await project.write("--- tests/test_it.py\nimport shop\ndef test_it():\n    assert shop.f()\n").fix())[
-        "error"
-    ]
-    assert (error["code"], " -e ." in error["next_step"]) == ("stale-environment", True)
+    project.write("--- tests/test_it.py\nimport shop\ndef test_it():\n    assert shop.f()\n")
+    error = await blocker_of(project, "tests/test_it.py")
+    assert (error.code, " -e ." in error.next_step) == ("stale-environment", True)
 
 
 @pytest.mark.parametrize("tests", [(), ("loans/tests.py",)])
@@ -129,6 +148,16 @@ async def test_a_skipped_test_is_not_said_to_pass(project):
             "--- test_it.py\nfrom packaging.specifiers import SpecifierSet\nSpecifierSet(1.0)\n",
             {},
         ),
+    ],
+    ids=["a committed rename", "overridden", "a bug beside a drifted version"],
+)
+async def test_what_an_edit_can_fix_is_not_blamed_on_the_environment(project, files, settings):
+    assert await blocker_of(project.write(files), **settings) is None
+
+
+@pytest.mark.parametrize(
+    ("files", "settings"),
+    [
         ("--- test_it.py\nimport socket\nsocket.create_connection(('127.0.0.1', 9))\n", {"sandbox": "bubblewrap"}),
         (
             "--- pytest.ini\n[pytest]\nDJANGO_SETTINGS_MODULE = conf\n--- conf.py\nINSTALLED_APPS = ['shop']\n"
@@ -136,8 +165,8 @@ async def test_a_skipped_test_is_not_said_to_pass(project):
             {"pytest_args": ["-p", "pytest_django.plugin"]},
         ),
     ],
-    ids=["a committed rename", "overridden", "a bug beside a drifted version", "a port meant to be closed", "Django"],
+    ids=["a port meant to be closed", "Django"],
 )
-async def test_what_an_edit_can_mend_is_not_blamed_on_the_set_up(project, bubblewrap, files, settings):
+async def test_a_fix_goes_ahead_when_an_edit_can_help(project, bubblewrap, files, settings):
     result = await project.write(files).fix(**settings)
     assert (result["verdict"], result.get("error")) == ("failed", None)
