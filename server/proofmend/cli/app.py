@@ -25,13 +25,13 @@ def main() -> None:
 
 
 def run(argv: Sequence[str]) -> int:
-    """Returns the exit status."""
+    """Run the command that `argv` names, report any error, and return the exit status."""
     try:
         return _run(argv)
     except (Exception, KeyboardInterrupt) as error:
-        from proofmend.cli.errors import as_known, report_error
+        from proofmend.cli.errors import report_error, to_proofmend_error
 
-        return report_error(as_known(error), as_json="--json" in argv)
+        return report_error(to_proofmend_error(error), as_json="--json" in argv)
 
 
 def _run(argv: Sequence[str]) -> int:

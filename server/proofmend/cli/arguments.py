@@ -1,4 +1,4 @@
-"""The command line. An option that is a setting has that setting's name as its `dest`."""
+"""The commands and their options. An option that is a setting has that setting's name as its `dest`."""
 
 import argparse
 import sys
@@ -30,12 +30,12 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         hint = " Write --pytest-arg=ARG, with the equals sign." if "--pytest-arg" in message else ""
-        sentence = message[0].upper() + message[1:] + "." * (not message.endswith("?"))
+        sentence = message[0].upper() + message[1:] + ("" if message.endswith("?") else ".")
         raise SetupError("bad-arguments", sentence + hint, f"See `{self.prog} --help`.")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """Words may stand between options, and all that follows `--` is words.
+    """Parse the command line. Words may stand between options, and all that follows `--` is words.
 
     argparse takes only one run of words, and each version of Python treats `--` differently.
     """
@@ -58,20 +58,20 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def new(name: str, run: str, summary: str) -> argparse.ArgumentParser:
-        """`run` is the module in this package, and the function in it, that takes the arguments."""
+        """Add a command. `run` names its handler in this package as `module:function`, to be imported on use."""
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         command.set_defaults(run=run)
         return command
 
-    _tasks(new)
-    _past_work(new)
-    _publishing(new)
-    _set_up(new)
-    _servers(new)
+    _add_task_commands(new)
+    _add_history_commands(new)
+    _add_git_commands(new)
+    _add_set_up_commands(new)
+    _add_server_commands(new)
     return top
 
 
-def _tasks(new: _NewCommand) -> None:
+def _add_task_commands(new: _NewCommand) -> None:
     fix = new("fix", "task:run_fix", "find a fix, test it, and offer it")
     fix.add_argument("--update-test", action="store_true", help="your change is meant: update the test or its snapshot")
     explain = new("explain", "task:run_explain", "show the evidence for a failure, with no model")
@@ -97,15 +97,15 @@ def _tasks(new: _NewCommand) -> None:
         _add_settings(command)
 
 
-def _past_work(new: _NewCommand) -> None:
+def _add_history_commands(new: _NewCommand) -> None:
     history = new("history", "history:run_history", "list this project's conversations, or show one")
     history.add_argument("id", nargs="?", metavar="ID", help="the conversation to show")
     history.add_argument("--limit", type=int, default=20, metavar="N", help="how many to list (default: 20)")
     history.add_argument("--delete", action="store_true", help="delete that conversation")
-    undo = new("undo", "undo:run_undo", "take back an applied proposal, and nothing else")
+    undo = new("undo", "accepted:run_undo", "take back an applied proposal, and nothing else")
     undo.add_argument("id", nargs="?", metavar="ID", help=_LATEST)
     undo.add_argument("--dry-run", action="store_true", help="only show what would change")
-    report = new("report", "report:run_report", "write a conversation as one web page, and print where it is")
+    report = new("report", "history:run_report", "write a conversation as one web page, and print where it is")
     report.add_argument("id", nargs="?", metavar="ID", help=_LATEST)
     report.add_argument("--output", metavar="FILE", help="where to write it (default: the cache); - is standard output")
     report.add_argument("--open", action="store_true", help="open it in your browser")
@@ -113,9 +113,9 @@ def _past_work(new: _NewCommand) -> None:
         _add_common_options(command)
 
 
-def _publishing(new: _NewCommand) -> None:
-    commit = new("commit", "publish:run_commit", "commit an accepted proposal, and none of your other changes")
-    pr = new("pr", "publish:run_pr", "commit an accepted proposal on a branch, push it, and open a pull request")
+def _add_git_commands(new: _NewCommand) -> None:
+    commit = new("commit", "accepted:run_commit", "commit an accepted proposal, and none of your other changes")
+    pr = new("pr", "accepted:run_pr", "commit an accepted proposal on a branch, push it, and open a pull request")
     for command, usual in ((commit, "the current one"), (pr, "proofmend/ID")):
         add = command.add_argument
         add("id", nargs="?", metavar="ID", help=_LATEST)
@@ -131,7 +131,7 @@ def _publishing(new: _NewCommand) -> None:
     pr.add_argument("--yes", action="store_true", help="approve the push, and do not ask")
 
 
-def _set_up(new: _NewCommand) -> None:
+def _add_set_up_commands(new: _NewCommand) -> None:
     trust = new("trust", "trust:run_trust", "let this project's [tool.proofmend] loosen the sandbox")
     trust.add_argument("--revoke", action="store_true", help="take that back, and all else that was allowed here")
     _add_common_options(trust)
@@ -143,9 +143,11 @@ def _set_up(new: _NewCommand) -> None:
     _add_settings(doctor)
 
 
-def _servers(new: _NewCommand) -> None:
-    _add_settings(new("mcp", "mcp:run_mcp", "serve explain, verify and fix to another agent, as MCP tools on stdio"))
-    serve = new("serve", "serve:run_serve", "run the language server on stdio")
+def _add_server_commands(new: _NewCommand) -> None:
+    _add_settings(
+        new("mcp", "servers:run_mcp", "serve explain, verify and fix to another agent, as MCP tools on stdio")
+    )
+    serve = new("serve", "servers:run_serve", "run the language server on stdio")
     serve.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # some clients always add it
 
 
@@ -159,7 +161,6 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--regression-budget", metavar="SECONDS", help="the time for regression tests without --full")
     add("--check", dest="checks", action="append", metavar="COMMAND", help="must pass too, as a linter; repeatable")
     add("--test-timeout", metavar="SECONDS", help="the time for one test")
-
     add("--debug", action="store_true", default=None, help="keep a redacted log, to attach to a bug report")
     add = command.add_argument_group("the sandbox").add_argument
     add("--sandbox", metavar="NAME", help="auto (the default), bubblewrap, sandbox-exec, docker, podman or none")

@@ -10,8 +10,8 @@ from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
 
-def as_known(error: BaseException) -> ProofmendError:
-    """For what is raised outside a turn, where nothing is logged, and it is not known whether files have changed."""
+def to_proofmend_error(error: BaseException) -> ProofmendError:
+    """Convert an error from outside a turn, where nothing is logged and it is not known whether files have changed."""
     if isinstance(error, ProofmendError):
         return error
     if isinstance(error, KeyboardInterrupt):
@@ -22,7 +22,7 @@ def as_known(error: BaseException) -> ProofmendError:
 
 
 def report_error(error: ProofmendError, as_json: bool = False) -> int:
-    """Returns the exit status."""
+    """Show the error on stderr, and also as JSON on stdout if that is wanted. Return the exit status."""
     with suppress(SetupError):  # its own output cannot be written either
         screen = Screen(sys.stderr)
         screen.prose(("" if error.code == "cancelled" else "error: ", "bold red"), error.message)

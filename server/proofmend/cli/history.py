@@ -1,12 +1,15 @@
-"""The `history` command: a project's conversations, or all that happened in one."""
+"""The commands that look at past conversations: `history` and `report`."""
 
 import sys
+import webbrowser
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 
 from proofmend.cli.inputs import root_of
-from proofmend.cli.outcome import show_diff, show_verdict
+from proofmend.cli.results import show_diff, show_verdict
 from proofmend.cli.screen import Screen, print_json
+from proofmend.cli.streams import write
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.log import Log
@@ -20,7 +23,7 @@ _STATE_STYLES = {"proposed": "cyan", "asking": "yellow", "unfinished": "yellow",
 def run_history(arguments: Namespace) -> int:
     screen = Screen(sys.stdout)
     if arguments.id:
-        return _one(screen, arguments)
+        return _show_or_delete(screen, arguments)
     if arguments.delete:
         raise SetupError("bad-arguments", "--delete needs a conversation's id.")
     root = root_of(arguments.repo)
@@ -38,7 +41,7 @@ def run_history(arguments: Namespace) -> int:
     return 0
 
 
-def _one(screen: Screen, arguments: Namespace) -> int:
+def _show_or_delete(screen: Screen, arguments: Namespace) -> int:
     entry = queries.summarize_conversation(arguments.id)
     log = Log(entry.id)
     if arguments.delete:
@@ -48,27 +51,23 @@ def _one(screen: Screen, arguments: Namespace) -> int:
     elif arguments.delete:
         screen.line(f"Deleted {entry.id}.")
     else:
-        usage = Usage()
-        for event in log.unread():
-            _show(screen, event)
-            if isinstance(event, events.UsageRecorded):
-                usage += event.usage
-        screen.line((f"\n{usage}. The whole log is {log.path}", "dim"))
+        for event in (logged := list(log.unread())):
+            _show_event(screen, event)
+        usage = sum((event.usage for event in logged if isinstance(event, events.UsageRecorded)), Usage())
+        screen.hint(f"\n{usage}. The whole log is {log.path}")
     return 0
 
 
-def _show(screen: Screen, event: events.Event) -> None:
+def _show_event(screen: Screen, event: events.Event) -> None:
     match event:
         case events.Started():
             screen.prose((f"\n{event.mode}> ", "bold cyan"), (event.title, "bold"))
-        case events.Replied() if event.message.text:
-            screen.markdown(event.message.text)
+        case events.Replied() | events.Asked() if event.text:
+            screen.markdown(event.text)
         case events.ToolCalled():
             screen.line(("  > ", "cyan"), (event.title, "dim"))
         case events.ToolReturned() if event.failed:
             screen.line((f"    {truncate_middle(event.text.partition(chr(10))[0], 300)}", "yellow"))
-        case events.Asked():
-            screen.markdown(event.text)
         case events.QuestionAnswered():
             screen.line(("answer: ", "bold"), event.answer or event.words or "none")
         case events.ProposalResolved():
@@ -82,3 +81,20 @@ def _show(screen: Screen, event: events.Event) -> None:
             screen.prose((f"Unfinished: {event.halted}.", "yellow"))
         case events.Stopped():
             screen.prose((event.message, "red"))
+
+
+def run_report(arguments: Namespace) -> int:
+    wanted = arguments.id or root_of(arguments.repo)
+    if arguments.output == "-":
+        if arguments.json or arguments.open:
+            raise SetupError("bad-arguments", "--json and --open need a file.", "Name one with --output.")
+        write(sys.stdout.buffer, queries.render_report(wanted).encode())
+        return 0
+    conversation, file = queries.write_report(wanted, Path(arguments.output).absolute() if arguments.output else None)
+    if arguments.open and not webbrowser.open(file.as_uri()):
+        raise SetupError("no-browser", "No browser was found.", f"Open {file} in one.")
+    if arguments.json:
+        print_json({"id": conversation, "report": str(file)})
+    else:
+        Screen(sys.stdout).line(str(file))
+    return 0

@@ -1,4 +1,4 @@
-"""From the command line's words to what tasks take."""
+"""Turning the command line's arguments into a project's root, test ids, settings, messages and patches."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Started
 from proofmend.core.settings import Settings
+from proofmend.probe.records import TestId
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE
 from proofmend.workspace.paths import find_root, normalize_selector
 
@@ -23,21 +24,19 @@ def root_of(repo: str | None) -> Path:
     return Path(folder).resolve()
 
 
-def selector(root: Path, test: str, from_here: bool) -> str:
-    """Relative to the project, or as the shell completed it in the folder that the user is in."""
-    path, separator, name = test.partition("::")
-    if from_here and os.path.exists(path):
-        return normalize_selector(root, os.path.abspath(path) + separator + name)
+def resolve_test(root: Path, test: str, from_here: bool) -> str:
+    """Return a test's id in the project. With `from_here`, a path may also be relative to the current folder."""
+    if from_here and os.path.exists(file := TestId(test).file):
+        test = os.path.abspath(file) + test.removeprefix(file)
     return normalize_selector(root, test)
 
 
 def settings_of(arguments: Namespace, earlier: Started | None = None) -> Settings:
-    """The options of an `earlier` turn hold too, but for those that loosen the sandbox or a permission."""
+    """Return the settings among the arguments, and the options of an `earlier` turn that loosen nothing."""
     values = {name: value for name, value in vars(arguments).items() if name in Settings.model_fields}
-    if arguments.python and os.path.exists(arguments.python):
-        values["python"] = os.path.abspath(arguments.python)
-    if arguments.env_file and os.path.exists(arguments.env_file):
-        values["env_file"] = os.path.abspath(arguments.env_file)
+    for name in ("python", "env_file"):
+        if values[name] and os.path.exists(values[name]):
+            values[name] = os.path.abspath(values[name])
     values["allow_folders"] = [os.path.abspath(os.path.expanduser(name)) for name in arguments.allow_folders or ()]
     for name, value in earlier.options.items() if earlier else ():
         if name in ("ask", "deny") and isinstance(value, list):
@@ -47,7 +46,8 @@ def settings_of(arguments: Namespace, earlier: Started | None = None) -> Setting
     return Settings.parse(values)
 
 
-def words_of(words: list[str]) -> str:
+def read_message(words: list[str]) -> str:
+    """Return the words as one message. A lone `-` stands for standard input."""
     return sys.stdin.buffer.read(2**20).decode(errors="replace") if words == ["-"] else " ".join(words)
 
 

@@ -1,4 +1,4 @@
-"""A task's events as they happen: one line that changes, and above it what is worth keeping."""
+"""Showing a task's progress at the terminal while it works."""
 
 import asyncio
 import sys
@@ -13,27 +13,25 @@ from proofmend.core import events
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
-from proofmend.core.verdict import Status
+from proofmend.core.verdict import Status, Verdict
 
 
 class LiveView:
+    """Shows events as they happen: one status line with a spinner, and above it the lines that are worth keeping."""
+
     def __init__(self, screen: Screen, quiet: bool) -> None:
         self.shown = ""
-        """The last of the model's texts that has been shown whole."""
+        """The last text of the model's that has been shown in full."""
         self._screen = screen
         self._quiet = quiet
-        self._animated = screen.console.is_interactive and screen.console.file.isatty() and not quiet
-        self._spinner = Spinner(
-            "line" if screen.console.options.ascii_only or screen.console.legacy_windows else "dots", style="cyan"
-        )
-        self._live = Live(self._spinner, console=screen.console, transient=True, redirect_stdout=False)
-        self._step = ""
-        self._unfinished_line = ""
-        self._thought = ""
+        console = screen.console
+        self._animated = console.is_interactive and console.file.isatty() and not quiet
+        is_plain = console.options.ascii_only or console.legacy_windows
+        self._spinner = Spinner("line" if is_plain else "dots", style="cyan")
+        self._live = Live(self._spinner, console=console, transient=True, redirect_stdout=False)
+        self._step = self._unfinished_line = self._thought = ""
         self._usage = Usage()
-        self._shown_command = False
-        self._is_early = False
-        self._is_listening = False
+        self._shown_command = self._is_provisional = self._is_listening = False
 
     def __enter__(self) -> None:
         if self._animated:
@@ -60,7 +58,7 @@ class LiveView:
                 self._step, self._thought = event.text, ""
                 self._update()
                 if not self._animated:
-                    line(event.text + self._meter)
+                    line(event.text + self._usage_suffix)
             case events.Progress():
                 self._update(f" {event.done:,} of {event.total:,}")
             case events.PytestStarted() if not self._shown_command:
@@ -96,10 +94,8 @@ class LiveView:
                 for todo in event.todos:
                     line((f"  {todo}", {"done": "dim", "doing": "bold", "todo": ""}[todo.status]))
             case events.Proposed() | events.ProposalVerdictUpdated():
-                self._is_early = event.verdict.is_provisional
-            case events.VerdictReached() if (
-                event.verdict.status == Status.FAILED and self._usage.calls and not self._is_early
-            ):
+                self._is_provisional = event.verdict.is_provisional
+            case events.VerdictReached(Verdict(Status.FAILED)) if self._usage.calls and not self._is_provisional:
                 line(("  x ", "red"), f"The draft failed: {format_list(event.verdict.reason_texts, 1)}")
             case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
                 self._screen.prose(("The proposal is withdrawn", "bold yellow"), f": {event.reason}.")
@@ -112,13 +108,13 @@ class LiveView:
         finally:
             self.__enter__()
 
-    def listen(self, question: str, take: Callable[[str], None]) -> None:
+    def listen(self, question: str, on_answer: Callable[[str], None]) -> None:
         """Ask without holding up the work. The question lapses when the verdict comes."""
 
         def read() -> None:
             typed = read_typed()
             self._stop_listening(is_answered=typed.endswith("\n"))
-            take(typed.strip())
+            on_answer(typed.strip())
 
         self.__exit__()
         self._screen.prompt(question)
@@ -142,11 +138,13 @@ class LiveView:
             return await self._screen.choose(question)
 
     @property
-    def _meter(self) -> str:
+    def _usage_suffix(self) -> str:
         return f"  ({self._usage.brief})" if self._usage.calls else ""
 
     def _update(self, detail: str = "") -> None:
-        pieces = [self._unfinished_line] if self._unfinished_line else [self._step, (detail + self._meter, "dim")]
+        pieces = (
+            [self._unfinished_line] if self._unfinished_line else [self._step, (detail + self._usage_suffix, "dim")]
+        )
         self._spinner.update(text=styled(*pieces) or " ")
 
     def _finish_line(self) -> None:

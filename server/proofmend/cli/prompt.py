@@ -17,6 +17,8 @@ from proofmend.core.errors import SetupError
 
 
 class Prompt:
+    """The chat's input line. On a terminal it offers editing and completion, and otherwise it reads plain lines."""
+
     def __init__(self, root: Path, commands: Callable[[], Mapping[str, str]]) -> None:
         self._root = root
         self._commands = commands
@@ -27,7 +29,7 @@ class Prompt:
             self._session = PromptSession(key_bindings=keys, complete_in_thread=True, reserve_space_for_menu=5)
 
     def read(self, mode: str) -> str | None:
-        """None at the end of the input. From a pipe, each line is a message."""
+        """Return the next message, or None at the end of the input. From a pipe, each line is a message."""
         if self._session is None:
             return sys.stdin.buffer.readline().decode(errors="replace") or None
         try:

@@ -1,4 +1,4 @@
-"""Standard output and error. When their reader has gone, as `head` does, the work and its exit status stay the same."""
+"""Writing to stdout and stderr. If their reader goes, as `head` does, the work and its exit status stay the same."""
 
 import errno
 import os

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from proofmend.cli.errors import as_known
-from proofmend.cli.inputs import read_patch, root_of, selector, settings_of, words_of
+from proofmend.cli.errors import to_proofmend_error
+from proofmend.cli.inputs import read_message, read_patch, resolve_test, root_of, settings_of
 from proofmend.cli.screen import print_json
 from proofmend.cli.terminal import NO, YES, Terminal
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
@@ -18,38 +18,30 @@ from proofmend.core.verdict import Status
 from proofmend.session.session import Session
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.markdown_output import to_markdown
-from proofmend.session_api.requests import (
-    Chat,
-    Explain,
-    Fix,
-    Request,
-    Resume,
-    Verify,
-)
-from proofmend.session_api.results import (
-    Proposal,
-    TaskResult,
-)
+from proofmend.session_api.requests import Chat, Explain, Fix, Request, Resume, Verify
+from proofmend.session_api.results import Proposal, TaskResult
 
 
 def run_fix(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Fix(_tests(root, arguments), arguments.update_test))
+    return _run(arguments, lambda root: Fix(_resolve_tests(root, arguments), arguments.update_test))
 
 
 def run_explain(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Explain(_tests(root, arguments)))
+    return _run(arguments, lambda root: Explain(_resolve_tests(root, arguments)))
 
 
 def run_verify(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Verify(tests=_tests(root, arguments), patch=read_patch(arguments.patch)))
+    return _run(
+        arguments, lambda root: Verify(tests=_resolve_tests(root, arguments), patch=read_patch(arguments.patch))
+    )
 
 
 def run_request(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Chat(words_of(arguments.words), arguments.mode or "edit"))
+    return _run(arguments, lambda root: Chat(read_message(arguments.words), arguments.mode or "edit"))
 
 
 def run_resume(arguments: Namespace) -> int:
-    with _summarising(arguments.markdown):
+    with _errors_to_markdown(arguments.markdown):
         wanted, *words = arguments.words or [None]
         terminal = Terminal(arguments.quiet, arguments.json)
         terminal.session = Session.reopen(terminal, wanted or root_of(arguments.repo))
@@ -58,43 +50,43 @@ def run_resume(arguments: Namespace) -> int:
         if arguments.mode and not words:
             raise SetupError("bad-arguments", "--mode is for a new message.", "Add one after the id.")
         mode = arguments.mode or latest.mode
-        task = Chat(words_of(words), mode) if words else Resume()
+        request = Chat(read_message(words), mode) if words else Resume()
         _check_root(terminal.root, arguments.repo)
         terminal.overrides = settings_of(arguments, latest)
         terminal.begin_turn()
-    ends = words or arguments.apply or arguments.dry_run or arguments.markdown
-    if terminal.has_user and sys.stdout.isatty() and not ends:
+    is_one_off = words or arguments.apply or arguments.dry_run or arguments.markdown
+    if terminal.has_user and sys.stdout.isatty() and not is_one_off:
         from proofmend.cli.chat import ChatLoop  # prompt_toolkit is slow to import
 
-        return ChatLoop(terminal, mode).run(task)
-    return _run_and_report(terminal, task, arguments)
+        return ChatLoop(terminal, mode).run(request)
+    return _run_and_report(terminal, request, arguments)
 
 
-def _run(arguments: Namespace, task_in: Callable[[Path], Request[TaskResult]]) -> int:
-    with _summarising(arguments.markdown):
-        task = task_in(root := root_of(arguments.repo))
+def _run(arguments: Namespace, make_request: Callable[[Path], Request[TaskResult]]) -> int:
+    with _errors_to_markdown(arguments.markdown):
+        request = make_request(root := root_of(arguments.repo))
         terminal = Terminal(arguments.quiet, arguments.json).open(root, settings_of(arguments))
-    return _run_and_report(terminal, task, arguments)
+    return _run_and_report(terminal, request, arguments)
 
 
-def _tests(root: Path, arguments: Namespace) -> tuple[str, ...]:
-    return tuple(selector(root, test, from_here=not arguments.repo) for test in arguments.words)
+def _resolve_tests(root: Path, arguments: Namespace) -> tuple[str, ...]:
+    return tuple(resolve_test(root, test, from_here=not arguments.repo) for test in arguments.words)
 
 
 @contextmanager
-def _summarising(file: str | None) -> Iterator[None]:
-    """Around getting ready. A file that cannot be written is found before any money is spent."""
+def _errors_to_markdown(file: str | None) -> Iterator[None]:
+    """Add an error from the block to the `--markdown` file. An unwritable file is found before any money is spent."""
     if file == "-":
         raise SetupError("bad-arguments", "--markdown needs a file.", "Name one.")
-    _add_to(file, "")
+    _append_markdown(file, "")
     try:
         yield
     except ProofmendError as error:
-        _add_to(file, to_markdown(None, TaskResult(), error=error))
+        _append_markdown(file, to_markdown(None, TaskResult(), error=error))
         raise
 
 
-def _add_to(file: str | None, text: str) -> None:
+def _append_markdown(file: str | None, text: str) -> None:
     try:
         if file:
             with open(file, "a", encoding="utf-8") as stream:
@@ -110,73 +102,75 @@ def _check_root(root: Path, repo: str | None) -> None:
         raise SetupError("bad-project", f"This conversation is about {root}.", "Leave out --repo.")
 
 
-def _run_and_report(terminal: Terminal, task: Request[TaskResult], arguments: Namespace) -> int:
-    outcome, error = TaskResult(), None
-    terminal.asks_early &= not (arguments.apply or arguments.dry_run)
+def _run_and_report(terminal: Terminal, request: Request[TaskResult], arguments: Namespace) -> int:
+    result, error = TaskResult(), None
+    terminal.asks_provisional &= not (arguments.apply or arguments.dry_run)
     try:
         while True:
-            outcome = terminal.run(task)
+            result = terminal.run(request)
             if not arguments.json:
-                terminal.report(outcome)
-            outcome, change = _resolve_proposal(terminal, outcome, arguments)
+                terminal.report(result)
+            result, change = _resolve_proposal(terminal, result, arguments)
             if not change:
                 break
             terminal.begin_turn()
-            task = Chat(change)
+            request = Chat(change)
     except (Exception, KeyboardInterrupt) as raised:
-        error = as_known(raised)
-    applied = terminal.has_applied(outcome)
+        error = to_proofmend_error(raised)
+    applied = terminal.has_applied(result)
     try:
-        _add_to(arguments.markdown, to_markdown(terminal.session.turn, outcome, applied, error))
+        _append_markdown(arguments.markdown, to_markdown(terminal.session.turn, result, applied, error))
     except SetupError as raised:
         error = error or raised
     if arguments.json:
-        print_json(to_json(terminal.session.turn, outcome, applied, error))
+        print_json(to_json(terminal.session.turn, result, applied, error))
     if error:
         terminal.report_error(error)
         return error.exit_status
-    return exit_status(outcome, _is_half_done(terminal, outcome), was_refused=arguments.apply and not applied)
+    return exit_status(result, _is_half_done(terminal, result), was_refused=arguments.apply and not applied)
 
 
-def exit_status(outcome: TaskResult, is_half_done: bool = False, was_refused: bool = False) -> int:
-    """`was_refused` is for an --apply that applied nothing."""
-    if is_half_done and outcome.halt and outcome.halt.code == HaltCode.PROVIDER_FAILED:
+def exit_status(result: TaskResult, is_half_done: bool = False, was_refused: bool = False) -> int:
+    """Return the command's exit status. `was_refused` is for an --apply that applied nothing."""
+    if is_half_done and result.halt and result.halt.code == HaltCode.PROVIDER_FAILED:
         return ProviderError.exit_status
-    if was_refused and (outcome.proposal or is_half_done):
+    if was_refused and (result.proposal or is_half_done):
         return 1
-    return int(not outcome.verdict.is_good if outcome.verdict and outcome.status else bool(outcome.halted))
+    if result.verdict and result.status:
+        return 0 if result.verdict.is_good else 1
+    return 1 if result.halted else 0
 
 
-def _is_half_done(terminal: Terminal, outcome: TaskResult) -> bool:
-    """A fix is done once its tests pass, but no test shows that another task is."""
-    return bool(outcome.halted and not terminal.session.conversation.is_fix)
+def _is_half_done(terminal: Terminal, result: TaskResult) -> bool:
+    """Return whether the task is unfinished. A fix is done once its tests pass, but no test shows that of others."""
+    return bool(result.halted and not terminal.session.conversation.is_fix)
 
 
-def _resolve_proposal(terminal: Terminal, outcome: TaskResult, arguments: Namespace) -> tuple[TaskResult, str]:
-    """Apply the proposal, drop it or leave it waiting. Returns the outcome then, and what the user wants changed."""
-    session, proposal = terminal.session, outcome.proposal
-    was_answered_early = session.conversation.proposal_status != ProposalStatus.WAITING
-    if not proposal or was_answered_early or (answer := _answer(terminal, outcome, proposal, arguments)) is None:
-        return outcome, ""
+def _resolve_proposal(terminal: Terminal, result: TaskResult, arguments: Namespace) -> tuple[TaskResult, str]:
+    """Apply the proposal, drop it or leave it waiting. Returns the result then, and what the user wants changed."""
+    session, proposal = terminal.session, result.proposal
+    was_answered = session.conversation.proposal_status != ProposalStatus.WAITING
+    if not proposal or was_answered or (answer := _decide_or_ask(terminal, result, proposal, arguments)) is None:
+        return result, ""
     if answer.lower() in YES:
         proposal = terminal.accept(proposal)
-        outcome = replace(outcome, verdict=proposal.verdict, proposal=proposal)
+        result = replace(result, verdict=proposal.verdict, proposal=proposal)
         if not arguments.json:
             terminal.report_applied(proposal)
-    elif answer.lower() in NO and not outcome.halted:
+    elif answer.lower() in NO and not result.halted:
         session.reject(proposal.id)
-        terminal.screen.line(("Not applied.", "dim"))
+        terminal.screen.hint("Not applied.")
     elif answer.lower() in (*NO, "") or not session.turn.model:
-        terminal.screen.line((f"Not applied. `proofmend resume {session.conversation.id}` still has it.", "dim"))
+        terminal.screen.hint(f"Not applied. `proofmend resume {session.conversation.id}` still has it.")
     else:
-        return outcome, answer
-    return outcome, ""
+        return result, answer
+    return result, ""
 
 
-def _answer(terminal: Terminal, outcome: TaskResult, proposal: Proposal, arguments: Namespace) -> str | None:
-    """None leaves the proposal waiting."""
+def _decide_or_ask(terminal: Terminal, result: TaskResult, proposal: Proposal, arguments: Namespace) -> str | None:
+    """Return the answer to the proposal, from the options or from the user. None leaves it waiting."""
     screen, is_verified = terminal.screen, proposal.verdict.status == Status.VERIFIED
-    if arguments.apply and is_verified and not _is_half_done(terminal, outcome):
+    if arguments.apply and is_verified and not _is_half_done(terminal, result):
         return YES[0]
     if arguments.dry_run or arguments.json or not proposal.is_worth_offering:
         return None
@@ -186,8 +180,10 @@ def _answer(terminal: Terminal, outcome: TaskResult, proposal: Proposal, argumen
         screen.line((refusal, "yellow"), (f" On a terminal, `{resuming}` can still apply it.", "dim"))
         return None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        screen.line((f"Not applied. `{resuming}{' --apply' * is_verified}` can still apply it.", "dim"))
+        screen.hint(f"Not applied. `{resuming}{' --apply' if is_verified else ''}` can still apply it.")
         return None
     is_in_doubt = not (is_verified or proposal.has_nothing_to_judge)
     question = "It is not verified. Apply it all the same?" if is_in_doubt else "Apply this change?"
-    return screen.typed(f"{question} [y/N]" + ", or say what to change:" * bool(terminal.session.turn.model))
+    return screen.ask(
+        f"{question} [y/N], or say what to change:" if terminal.session.turn.model else f"{question} [y/N]"
+    )

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from proofmend.cli.errors import report_error
 from proofmend.cli.live import LiveView
-from proofmend.cli.outcome import report_outcome, show_proposal, show_verdict
+from proofmend.cli.results import show_proposal, show_result, show_verdict
 from proofmend.cli.screen import Screen
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.events import Asked, Choice, Event, Notice, Proposed, PytestStarted, QuestionAnswered
@@ -45,7 +45,7 @@ class Terminal(Client):
         self.has_user = sys.stdin.isatty() and sys.stderr.isatty() and not as_json
         self.is_told_to_end = False
         """A signal other than Ctrl-C's has come."""
-        self.asks_early = self.has_user and sys.platform != "win32"  # there the loop cannot watch the keyboard
+        self.asks_provisional = self.has_user and sys.platform != "win32"  # there the loop cannot watch keys
         self.is_chat = False
         self.confirms_all = False
         # A pipe is given only the last word.
@@ -96,11 +96,8 @@ class Terminal(Client):
     def on_event(self, event: Event) -> None:
         if self._shows_remarks or not isinstance(event, Notice | PytestStarted):
             self._view.show(event)
-        if (
-            isinstance(event, Proposed)
-            and event.verdict.is_provisional
-            and (proposal := self.session.latest_proposal())
-        ):
+        is_provisional = isinstance(event, Proposed) and event.verdict.is_provisional
+        if is_provisional and (proposal := self.session.latest_proposal()):
             self._show_provisional(proposal)
 
     async def ask(self, question: Asked) -> QuestionAnswered | None:
@@ -125,7 +122,7 @@ class Terminal(Client):
     def report(self, result: TaskResult) -> None:
         is_one_screen = sys.stdout.isatty() and sys.stderr.isatty()
         on_screen = (self._view.shown if is_one_screen else "", self._shown_diff)
-        report_outcome(self.screen, result, self.session.turn.usage, on_screen, self._how_to_resume)
+        show_result(self.screen, result, self.session.turn.usage, on_screen, self._how_to_resume)
         if self.has_applied(result) and result.status not in (Status.VERIFIED, None):
             self.screen.prose(("It is applied, and is not verified.", "bold yellow"), self._how_to_undo)
 
@@ -133,9 +130,9 @@ class Terminal(Client):
         report_error(error)
         screen, turn = Screen(sys.stderr), self.session.turn
         if turn.usage.calls:
-            screen.line((str(turn.usage), "dim"))
+            screen.hint(str(turn.usage))
         if self.session.conversation.was_interrupted and turn.has_worked:
-            screen.line((f"The work so far is kept, and {self._how_to_resume} goes on with it.", "dim"))
+            screen.hint(f"The work so far is kept, and {self._how_to_resume} goes on with it.")
 
     def report_applied(self, proposal: Proposal) -> None:
         self.screen.line((f"Applied to {format_list(proposal.draft)}.", "green"), (self._how_to_undo, "dim"))
@@ -157,7 +154,7 @@ class Terminal(Client):
             self.screen.line()
             show_verdict(self.screen, proposal.verdict)
         self._shown_diff = proposal.diff
-        if self.asks_early:
+        if self.asks_provisional:
             self._view.listen("Apply it now? [y/n], or wait for the verdict:", take_answer)
 
     async def _answer_provisional(self, proposal: Proposal, typed: str) -> None:
@@ -165,9 +162,9 @@ class Terminal(Client):
             try:
                 if typed in NO:
                     self.session.reject(proposal.id)
-                    self.screen.line(("Not applied.", "dim"))
+                    self.screen.hint("Not applied.")
                 elif typed not in YES:
-                    self.screen.line(("Waiting for the verdict.", "dim"))
+                    self.screen.hint("Waiting for the verdict.")
                 elif (await self.session.accept(proposal.id)).result == ApplyResult.STALE:
                     self.screen.line(("Its files have changed, so it can be applied only after the verdict.", "yellow"))
                 else:

@@ -1,4 +1,4 @@
-"""What the tools remember from one call, turn and process to the next. It changes only by events."""
+"""What the model's tools remember from one call, turn and process to the next."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from proofmend.core import events
 
 @dataclass
 class AgentState:
+    """The model's draft, shell, notes and to-do list, and the files that it has read. Only events change it."""
+
     draft: Mapping[str, events.StoredChange] = field(default_factory=dict)
     shell: events.ShellState = field(default_factory=events.ShellState)
     seen: dict[str, str] = field(default_factory=dict)
@@ -24,8 +26,8 @@ class AgentState:
             case events.DraftChanged():
                 # If the log ends here the call is made again, so it must seem not to have been.
                 self._unconfirmed = event
-            case events.ToolReturned() if (work := self._unconfirmed) and work.call == event.id:
-                self.draft, self.shell, self._unconfirmed = work.draft, work.shell, None
+            case events.ToolReturned() if (change := self._unconfirmed) and change.call == event.id:
+                self.draft, self.shell, self._unconfirmed = change.draft, change.shell, None
             case events.Started() | events.Resumed():
                 self._unconfirmed = None
             case events.FilesRead():

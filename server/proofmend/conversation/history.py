@@ -15,15 +15,13 @@ from proofmend.session_api.results import ConversationSummary
 
 
 def conversations_in(root: Path) -> Iterator[Conversation]:
-    """The latest first."""
+    """Yield the project's conversations, the latest first. Those that failed before any work are left out."""
     for log in all_logs():
         with suppress(SetupError, OSError):
-            if (first := _beginning(log)) and first.root == str(root):
-                ledger = (conversation := Conversation(log)).state
-                is_false_start = isinstance(ledger.end_event, Stopped) and not (
-                    ledger.transcript or ledger.requests or ledger.last_proposal
-                )
-                if not is_false_start:
+            if (first := _read_first_request(log)) and first.root == str(root):
+                state = (conversation := Conversation(log)).state
+                has_content = state.transcript or state.requests or state.last_proposal
+                if has_content or not isinstance(state.end_event, Stopped):
                     yield conversation
 
 
@@ -34,10 +32,10 @@ def latest_conversation(root: Path) -> Conversation:
 
 
 def find_conversation(wanted: str) -> Conversation:
-    """By its id, the start or end of that, or the id of one of its proposals or questions."""
+    """Find a conversation by its id, the start or end of that, or the id of one of its proposals or questions."""
     name = wanted.partition(".")[0]
     logs = [log for log in all_logs() if name and (log.id.startswith(name) or log.id.endswith(name))]
-    logs = [log for log in logs if _beginning(log)]
+    logs = [log for log in logs if _read_first_request(log)]
     if len(logs) > 1:
         message = f"{wanted} could be any of {format_list(log.id for log in logs)}."
         raise UnknownConversationError(message, "Give more of the id.")
@@ -47,33 +45,26 @@ def find_conversation(wanted: str) -> Conversation:
 
 
 def summarize(conversation: Conversation) -> ConversationSummary:
-    ledger = conversation.state
-    assert ledger.first
-    title = " ".join(ledger.first.title.split())
+    state = conversation.state
+    assert state.first
+    title = " ".join(state.first.title.split())
     time = datetime.fromtimestamp(conversation.log.path.stat().st_mtime).astimezone().isoformat(timespec="seconds")
-    verdict = ledger.last_proposal.verdict.status.value if ledger.last_proposal else None
-    return ConversationSummary(
-        conversation.id,
-        time,
-        title[:200],
-        _state(conversation),
-        verdict,
-        ledger.usage.calls,
-        round(ledger.usage.dollars, 6),
-    )
+    verdict = state.last_proposal.verdict.status.value if state.last_proposal else None
+    label, calls, cost = _describe_state(conversation), state.usage.calls, round(state.usage.dollars, 6)
+    return ConversationSummary(conversation.id, time, title[:200], label, verdict, calls, cost)
 
 
-def _state(conversation: Conversation) -> str:
-    ledger = conversation.state
+def _describe_state(conversation: Conversation) -> str:
+    state = conversation.state
     if conversation.is_busy:
         return "running"
-    if ledger.is_unfinished and not (isinstance(ledger.end_event, Finished) and ledger.proposal):
-        return "asking" if ledger.question else "unfinished"
-    return ledger.proposal_status.value if ledger.proposal_status else "finished"
+    if state.is_unfinished and not (isinstance(state.end_event, Finished) and state.proposal):
+        return "asking" if state.question else "unfinished"
+    return state.proposal_status.value if state.proposal_status else "finished"
 
 
-def _beginning(log: Log) -> Started | None:
-    """None for the log of a test run or an undo."""
+def _read_first_request(log: Log) -> Started | None:
+    """Return the request that began the conversation, or None for the log of a test run or an undo."""
     for event in Log(log.id).unread():
         if isinstance(event, Started):
             return event if event.task in RESUMABLE else None

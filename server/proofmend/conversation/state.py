@@ -12,7 +12,7 @@ from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status
 
 PLAN = "plan"
-"""What the question that puts a plan to the user is `about`."""
+"""The `about` key of the question that asks the user to approve a plan."""
 
 RESUMABLE = ("fix", "update-test", "verify", "run")
 
@@ -21,6 +21,7 @@ _NOTES = {
     ProposalStatus.ACCEPTED: "The user accepted your proposal, so its changes are now in their files ({}).",
     ProposalStatus.REJECTED: "The user rejected your proposal, so its changes are gone ({}).",
 }
+_CUT_OFF = "Your last turn was cut off. Any edits that you had made are still in your copy."
 _PARTLY_TAKEN = "The user may have taken only some of your proposal, and the rest is gone. Read these again: {}."
 
 
@@ -38,46 +39,48 @@ class DraftInRework:
 
 @dataclass
 class ConversationState:
+    """All that is known of a conversation, built by applying its events in order."""
+
     first: events.Started | None = None
     latest: events.Started | None = None
     requests: list[str] = field(default_factory=list)
     """The user's own words: the first that they said, and the latest."""
     requests_since_proposal: list[str] = field(default_factory=list)
-    """Those since the last proposal."""
+    """The requests since the last proposal."""
     transcript: Transcript = field(default_factory=Transcript)
     agent: AgentState = field(default_factory=AgentState)
     usage: Usage = field(default_factory=Usage)
     plan: str = ""
-    """From its approval until the user answers what came of it."""
+    """The approved plan. It is kept until the user answers the proposal that came of it."""
     request_sent: bool = False
     """The model has been given the latest request."""
     is_reviewed: bool = False
-    """A draft for the latest request has been."""
+    """The reviewer has read a draft for the latest request."""
     in_rework: DraftInRework | None = None
     end_event: events.Finished | events.Stopped | None = None
-    """Of the latest request. None while it is being worked on, and after a crash."""
+    """How the latest request ended. This is None while it is being worked on, and after a crash."""
     pending_notes: list[str] = field(default_factory=list)
-    """For the model."""
+    """What the model must be told at its next request, such as that its proposal was rejected."""
     question: events.Asked | None = None
     answers: dict[str, events.QuestionAnswered] = field(default_factory=dict)
-    """Those that have not been acted on yet, by what they are about."""
+    """The answers that have not been acted on yet, by what they are about."""
     last_proposal: events.Proposed | None = None
     proposal_status: ProposalStatus | None = None
     """The status of that proposal."""
     is_fix: bool = True
     """Every request so far has been about failing tests or a patch, and none has been a message in words."""
     _if_withdrawn: tuple[list[str], Mapping[str, events.StoredChange]] = field(default_factory=lambda: ([], {}))
-    """`requests_since_proposal` and the draft, as they were before it."""
-    _last_words: str = ""
+    """`requests_since_proposal` and the draft as they were before the last proposal, which a withdrawal restores."""
+    _last_summary: str = ""
 
     @property
     def proposal(self) -> events.Proposed | None:
-        """The one that is waiting for an answer."""
+        """The proposal that is waiting for an answer."""
         return self.last_proposal if self.proposal_status == ProposalStatus.WAITING else None
 
     @property
     def is_resumable(self) -> bool:
-        """Not so the log of a test run or an undo."""
+        """Whether this is a real conversation, and not the log of a test run or an undo."""
         return self.first is not None and self.first.task in RESUMABLE
 
     @property
@@ -90,9 +93,7 @@ class ConversationState:
         match event:
             case events.Started():
                 if self.is_unfinished and self.request_sent:
-                    self.pending_notes.append(
-                        "Your last turn was cut off. Any edits that you had made are still in your copy."
-                    )
+                    self.pending_notes.append(_CUT_OFF)
                 self.requests_since_proposal = [*self.requests_since_proposal[-_KEPT_REQUESTS:], event.text]
                 self.first, self.latest = self.first or event, event
                 self.is_fix &= event.task != "run"
@@ -112,22 +113,19 @@ class ConversationState:
             case events.ToolCalled():
                 self.answers.pop(approval_of(event.id), None)  # "once" does not cover a second attempt
             case events.Replied():
-                self.answers, self._last_words = {}, _summary_in(event)
+                self.answers, self._last_summary = {}, _summary_in(event)
             case events.ReviewerFinished():
                 self.is_reviewed = True
-                self.in_rework = DraftInRework(self.agent.draft, self._last_words) if event.findings else None
+                self.in_rework = DraftInRework(self.agent.draft, self._last_summary) if event.findings else None
             case events.Asked():
                 self.question = event
             case events.Proposed():
                 self._note_proposal(event)
-            case events.ProposalVerdictUpdated() if self.last_proposal and self.last_proposal.id == event.id:
-                self.last_proposal = replace(
-                    self.last_proposal, verdict=event.verdict, input_digests=event.input_digests
-                )
+            case events.ProposalVerdictUpdated() if (last := self.last_proposal) and last.id == event.id:
+                self.last_proposal = replace(last, verdict=event.verdict, input_digests=event.input_digests)
                 if self.proposal_status == ProposalStatus.ACCEPTED and event.verdict.status == Status.FAILED:
-                    self.pending_notes[1:] = [
-                        f"The rest of the tests then ran on it: {format_list(event.verdict.reason_texts)}."
-                    ]
+                    reasons = format_list(event.verdict.reason_texts)
+                    self.pending_notes[1:] = [f"The rest of the tests then ran on it: {reasons}."]
             case events.PartialAcceptVerified() if self.last_proposal:
                 self.last_proposal = replace(self.last_proposal, verdict=event.verdict)
             case events.QuestionAnswered() if (question := self.question) and event.id == question.id:
@@ -144,9 +142,8 @@ class ConversationState:
 
     def _note_proposal(self, event: events.Proposed) -> None:
         if _contents(event.draft) != _contents(self.agent.draft):
-            self.pending_notes.append(
-                f"Your edits now stand as in the proposal. Read these again: {format_list(event.draft, 20)}."
-            )
+            files = format_list(event.draft, 20)
+            self.pending_notes.append(f"Your edits now stand as in the proposal. Read these again: {files}.")
         self._if_withdrawn = self.requests_since_proposal, self.agent.draft
         self.last_proposal, self.proposal_status, self.requests_since_proposal = event, ProposalStatus.WAITING, []
         self.agent.draft = event.draft

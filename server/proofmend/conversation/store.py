@@ -1,4 +1,4 @@
-"""A conversation: its log, and the ledger that follows from it."""
+"""Storing a conversation: its log, its drafts and its lock."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,12 +17,14 @@ from proofmend.workspace.draft import Change, Draft
 
 
 class Conversation:
+    """One conversation's log on disk, and the state that follows from it."""
+
     def __init__(self, log: Log | None = None) -> None:
         self.log = log or Log(new_id())
         self.id = self.log.id
         self.state = ConversationState()
         self.write_error: OSError | None = None
-        """Why it is not all on disk. A full disk must not keep the user from hearing that it is full."""
+        """The error that stopped the log being written. It is kept and not raised, so that the turn can go on."""
         self._unsaved: dict[str, bytes] = {}
         self._file_lock = FileLock(self.log.path.with_suffix(".lock"), blocking=False, thread_local=False, mode=0o600)
         self.refresh()
@@ -61,7 +63,7 @@ class Conversation:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Around a turn. Another process may have had one since our last."""
+        """Lock the conversation for a turn, and read what another process may have added since our last."""
         try:
             self._file_lock.acquire()
         except Timeout:
@@ -116,6 +118,8 @@ class Conversation:
 
 
 class UnloggedConversation(Conversation):
+    """A stand-in for work that is no conversation, such as an undo. It takes no lock, and logs only errors."""
+
     def record(self, event: Event) -> None:
         if isinstance(event, Stopped):  # a fault of our own, whose report names the log
             super().record(event)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class CancelScope:
-    """Everything that one turn does. When `run` has raised, none of it is still going on."""
+    """Runs the work of one turn so that it can be cancelled. When `run` has raised, none of it is still going on."""
 
     def __init__(self) -> None:
         self._task: asyncio.Task[Any] | None = None

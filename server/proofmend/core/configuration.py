@@ -27,28 +27,30 @@ def user_file() -> Path:
 
 @dataclass(frozen=True)
 class Configuration:
+    """Reads the settings from all their sources, for the project or for one of its members."""
+
     root: Path
-    given: Settings
-    """From the command line or the editor."""
+    overrides: Settings
+    """The settings from the command line or the editor."""
     emit: Emit
     confined: bool = True
     """There is a sandbox, in which the project's check commands can do no more than its tests."""
 
     def settings(self, member: str = ".") -> Settings:
-        """A later source overrides an earlier one, except that lists add up."""
-        decisions = load_grants(self.root)
+        """Return the merged settings. A later source overrides an earlier one, except that lists add up."""
+        grants = load_grants(self.root)
         settings = _read(user_file(), ())
         for folder in dict.fromkeys((self.root, self.root / member)):
             table = _read(folder / "pyproject.toml", ("tool", "proofmend"))
             if table.python and (folder / table.python).exists():
                 table = table.model_copy(update={"python": str(folder / table.python)})
-            settings = settings.overlaid(table if decisions.trusted else self._without_trust(table, settings))
-        return settings.overlaid(Settings.parse(decisions.allowed)).overlaid(self.given)
+            settings = settings.overlaid(table if grants.trusted else self._without_trust(table, settings))
+        return settings.overlaid(Settings.parse(grants.allowed)).overlaid(self.overrides)
 
     def _without_trust(self, table: Settings, own: Settings) -> Settings:
         chosen = table.chosen
         kept = {name: value for name, value in chosen.items() if self._is_safe(name, value, own)}
-        if ignored := sorted(map(to_camel, chosen.keys() - kept.keys() - self.given.chosen.keys())):
+        if ignored := sorted(map(to_camel, chosen.keys() - kept.keys() - self.overrides.chosen.keys())):
             advice = "If you trust this folder, run `proofmend trust` in it."
             self.emit(Notice(f"The project's [tool.proofmend] sets {', '.join(ignored)}, which is ignored. {advice}"))
         return Settings(**kept)

@@ -1,4 +1,4 @@
-"""A service that the sandbox may reach, as the `allowNetwork` setting names it."""
+"""Parsing the services that the `allowNetwork` setting lets the sandbox reach."""
 
 import ipaddress
 import re
@@ -10,6 +10,8 @@ _HOST_AND_PORT = re.compile(r"(\[::1\]|[A-Za-z0-9_][A-Za-z0-9_.-]*):(\d{1,5})")
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A host and a TCP port."""
+
     host: str
     port: int
 
@@ -34,7 +36,7 @@ class Endpoint:
         return f"{'localhost' if self.is_localhost else self.host}:{self.port}"
 
 
-def checked_service(text: str) -> str:
+def validate_service(text: str) -> str:
     if text == EVERYWHERE or text.startswith("/") or Endpoint.parse(text):
         return text
     raise ValueError("write HOST:PORT, the absolute path of a Unix socket, or * for everything")

@@ -2,7 +2,7 @@
 
 
 class ProofmendError(Exception):
-    """Says what happened, and what to do next. `code` is a stable name for programs."""
+    """An error that says what happened, and what to do next. `code` is a stable name for programs."""
 
     exit_status = 3
 
@@ -24,6 +24,8 @@ class ProviderError(ProofmendError):
 
 
 class CancelledByUserError(ProofmendError):
+    """The user has stopped the work. `files` says what state their files are in."""
+
     exit_status = 130
 
     def __init__(self, files: str = "No file was changed.") -> None:

@@ -1,23 +1,40 @@
 """Where Proofmend keeps things. Both folders hold the user's source code, so they are private."""
 
+import hashlib
+import os
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from proofmend.core.errors import SetupError
 
 
 def cache_folder(*parts: str) -> Path:
-    """A folder for what can be made again."""
-    return _private(platformdirs.user_cache_path("proofmend", appauthor=False), parts, "XDG_CACHE_HOME")
+    """Return a folder for what can be made again, creating it if need be."""
+    return _make_private(platformdirs.user_cache_path("proofmend", appauthor=False), parts, "XDG_CACHE_HOME")
 
 
 def state_folder(*parts: str) -> Path:
-    """A folder for what the user would miss."""
-    return _private(platformdirs.user_state_path("proofmend", appauthor=False), parts, "XDG_STATE_HOME")
+    """Return a folder for what the user would miss, creating it if need be."""
+    return _make_private(platformdirs.user_state_path("proofmend", appauthor=False), parts, "XDG_STATE_HOME")
 
 
-def _private(top: Path, parts: tuple[str, ...], variable: str) -> Path:
+def project_key(root: Path) -> str:
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
+
+
+def project_folder(root: Path, *parts: str) -> Path:
+    """Return a folder for the state of one project. It is outside the project."""
+    return state_folder("projects", project_key(root), *parts)
+
+
+def writing_lock(root: Path) -> FileLock:
+    """Return the lock that is held while the project's files are being changed."""
+    return FileLock(project_folder(root) / "writing.lock")
+
+
+def _make_private(top: Path, parts: tuple[str, ...], variable: str) -> Path:
     folder = top.joinpath(*parts)
     try:
         top.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -22,7 +22,7 @@ _private = partial(os.open, mode=0o600)
 
 
 def new_id() -> str:
-    """Sorts by time, and ends in a part that is short enough to type."""
+    """Make an id for a conversation. It sorts by time, and ends in a part that is short enough to type."""
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
@@ -31,7 +31,7 @@ def digest(data: bytes | None) -> str | None:
 
 
 def all_logs() -> list["Log"]:
-    """The latest to be written to comes first."""
+    """Return the logs of all projects, the most recently written first."""
     written = {}
     for file in state_folder("conversations").glob("*.jsonl"):
         with suppress(OSError):
@@ -40,6 +40,8 @@ def all_logs() -> list["Log"]:
 
 
 class Log:
+    """Reads and appends to one conversation's file of events, and stores the file contents that they refer to."""
+
     def __init__(self, conversation: str) -> None:
         self.id = conversation
         self.path = state_folder("conversations") / f"{conversation}.jsonl"
@@ -51,7 +53,7 @@ class Log:
         return self.path.with_suffix(".files")
 
     def unread(self) -> Iterator[Event]:
-        """What has been written since the last reading, but for our own appends. A torn line is passed over."""
+        """Yield the events that others have written since the last reading. A torn line is passed over."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(self._read_to)
             for line in file:
@@ -63,7 +65,7 @@ class Log:
                     yield event
 
     def append(self, event: Event) -> None:
-        """To be called with nothing `unread`. Raises `OSError`."""
+        """Add the event to the file, or raise `OSError`. There must be nothing `unread`."""
         line = json.dumps({**to_record(event), "time": round(time.time(), 3)})
         self._note_question(event)
         with open(self.path, "a+b", opener=_private) as file:
@@ -76,7 +78,7 @@ class Log:
             self._read_to = file.tell()
 
     def put_blob(self, data: bytes) -> str:
-        """Returns the name by which `get_blob` finds it. Raises `OSError`."""
+        """Store the data and return the name by which `get_blob` finds it, or raise `OSError`."""
         name = str(digest(data))
         if not (file := self.folder / name).exists():
             self.folder.mkdir(mode=0o700, exist_ok=True)

@@ -10,7 +10,7 @@ from proofmend.core.text import escape_controls
 
 
 def span(text: str) -> str:
-    """On one line."""
+    """Return the text as inline code, on one line."""
     text = " ".join(escape_controls(text).split())
     ticks = "`" * (_longest_run(text) + 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text or ' '}{ticks}"

@@ -1,4 +1,4 @@
-"""A server, as the `mcpServers` setting names it."""
+"""The value of the `mcpServers` setting, which names the servers whose tools the model may use."""
 
 import os
 import re
@@ -11,26 +11,29 @@ from pydantic.alias_generators import to_camel
 from proofmend.core.errors import SetupError
 from proofmend.core.secrets import secrets_among
 
+SETTINGS_CONFIG = ConfigDict(
+    frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False
+)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
-def _checked_name(name: str) -> str:
+def _validate_name(name: str) -> str:
     if len(name) > 32 or not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name):
         raise ValueError("Name it with up to 32 letters, digits, hyphens and single underscores")
     return name
 
 
-def _filled(text: str) -> str:
+def _expand_variables(text: str) -> str:
     return VARIABLE.sub(lambda match: os.environ.get(match[1], match[0]), text)
 
 
-ServerName = Annotated[str, AfterValidator(_checked_name)]
+ServerName = Annotated[str, AfterValidator(_validate_name)]
 
 
 class McpServer(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False
-    )
+    """How to start one MCP server, or how to connect to it."""
+
+    model_config = SETTINGS_CONFIG
 
     command: str = ""
     args: tuple[str, ...] = ()
@@ -50,21 +53,23 @@ class McpServer(BaseModel):
         return self
 
     def secrets(self) -> Iterator[str]:
-        """Their place here shows what they are, even where a variable's own name does not."""
+        """Yield the secrets in these settings. Their place shows what they are, even if a variable's name does not."""
         headers = {
-            name.lower().replace("-", "_").replace("authorization", "token"): _filled(value).rpartition(" ")[2]
+            name.lower().replace("-", "_").replace("authorization", "token"): _expand_variables(value).rpartition(" ")[
+                2
+            ]
             for name, value in self.headers.items()
         }
-        others = {name: _filled(value) for name, value in {**self.env, "url": self.url}.items()}
+        others = {name: _expand_variables(value) for name, value in {**self.env, "url": self.url}.items()}
         return (value for value in secrets_among(others | headers) if value and "${" not in value)
 
     def secret_variables(self) -> set[str]:
-        """Those that its secrets are filled in from."""
+        """Return the environment variables that its secrets are filled in from."""
         named = VARIABLE.findall(" ".join([self.url, *self.env.values(), *self.headers.values()]))
         return {name for name in named for secret in self.secrets() if secret in os.environ.get(name, "")}
 
     @classmethod
-    def mistake(cls, place: str, kind: str, said: str) -> SetupError:
+    def explain_error(cls, place: str, kind: str, detail: str) -> SetupError:
         keys = f"A server has {', '.join(map(to_camel, cls.model_fields))}"
-        advice = keys if kind in ("extra_forbidden", "model_type") else said.removeprefix("Value error, ")
+        advice = keys if kind in ("extra_forbidden", "model_type") else detail.removeprefix("Value error, ")
         return SetupError("bad-setting", f"The setting {place} is wrong.", f"{advice}.")

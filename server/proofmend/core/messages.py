@@ -9,30 +9,34 @@ from urllib.parse import quote
 
 @dataclass(frozen=True)
 class TextPart:
+    """A piece of text in a message."""
+
     text: str
     citations: tuple[Mapping[str, object], ...] = ()
-    """Of web pages, as the provider sent them."""
+    """The web pages that it cites, as the provider sent them."""
     kind: Literal["prose"] = field(default="prose", kw_only=True)
 
     @property
     def sources(self) -> str:
-        """To follow the text. An address is a page's own choice, so it must not be able to end its link."""
+        """The links to put after the text. A page chooses its own address, so that must not be able to end the link."""
         urls = dict.fromkeys(quote(str(citation.get("url")), safe="/:?#@!$&+,;=%") for citation in self.citations)
         return "".join(f" <{url}>" for url in urls if url.startswith(("https://", "http://")))
 
 
 @dataclass(frozen=True)
 class Thinking:
-    """Also the provider's own searches and their results, which are as opaque, and have no text."""
+    """The model's reasoning. It also holds the provider's own searches and results, which have no text."""
 
     text: str
     block: Mapping[str, object] = field(default_factory=dict)
-    """As the provider sent it, signature and all, which is how it must go back."""
+    """The block as the provider sent it, signature and all, which is how it must go back."""
     kind: Literal["thinking"] = field(default="thinking", kw_only=True)
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """The model's request to run a tool."""
+
     id: str
     name: str
     arguments: Mapping[str, object]
@@ -47,6 +51,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """A tool's answer to the call whose id is `call`."""
+
     call: str
     text: str
     failed: bool = False
@@ -58,10 +64,12 @@ Part = TextPart | Thinking | ToolCall | ToolResult
 
 @dataclass(frozen=True)
 class Message:
+    """One message to or from the model."""
+
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
     context_digest: str = ""
-    """Of a reply: a digest of the model, system prompt and tools, outside which its thinking is refused."""
+    """For a reply, a digest of the model, system prompt and tools. With any others its thinking is refused."""
 
     @property
     def text(self) -> str:
@@ -71,11 +79,10 @@ class Message:
 
     @property
     def without_thinking(self) -> "Message":
-        """Without what holds only in its own setting."""
-        parts = (
-            TextPart(p.text + p.sources) if isinstance(p, TextPart) else p for p in self.parts if p.kind != "thinking"
-        )
-        return self if (kept := tuple(parts)) == self.parts else Message(self.role, kept)
+        """This message without the thinking and citations, which are valid only in their original context."""
+        kept = (part for part in self.parts if part.kind != "thinking")
+        parts = tuple(TextPart(part.text + part.sources) if isinstance(part, TextPart) else part for part in kept)
+        return self if parts == self.parts else Message(self.role, parts)
 
     @property
     def calls(self) -> list[ToolCall]:

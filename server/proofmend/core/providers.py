@@ -12,10 +12,12 @@ Api = Literal["messages", "chat"]
 
 @dataclass(frozen=True)
 class Provider:
+    """A service that runs models: the API that it speaks, and the environment variables that configure it."""
+
     name: str
     api: Api
     key_variables: tuple[str, ...]
-    """A chat completions server is sent the first."""
+    """The variables that can hold its key. A chat completions server is sent the first."""
     address_variable: str
     default_address: str = ""
     is_local: bool = False
@@ -36,7 +38,7 @@ PROVIDERS = {provider.name: provider for provider in _ROWS}
 
 
 def is_ours(value: str, settings: Settings) -> bool:
-    """The model's key reaches only its provider, whatever the settings say."""
+    """Return whether `value` is a model's key, which may reach only its provider, whatever the settings say."""
     models = filter(None, (settings.model, settings.fallback_model, settings.summary_model))
     used = filter(None, (PROVIDERS.get(model.partition(":")[0]) for model in models))
     variables = (*ANTHROPIC_KEYS, *(name for provider in used for name in provider.key_variables))

@@ -49,10 +49,12 @@ def secrets_among(variables: Mapping[str, str], from_a_secret_file: bool = False
 
 
 class Redactor:
+    """Replaces known secret values, and anything shaped like a well-known key, with `[redacted]`."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
         # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
-        telling = {v for v in values if len(v) >= _SHORTEST and not (v.isalpha() and v.islower() and len(v) < 12)}
-        self.values = sorted(telling, key=len, reverse=True)
+        distinctive = {v for v in values if len(v) >= _SHORTEST and not (v.isalpha() and v.islower() and len(v) < 12)}
+        self.values = sorted(distinctive, key=len, reverse=True)
 
     def knowing(self, values: Iterable[str]) -> "Redactor":
         return Redactor({*self.values, *values})
@@ -63,13 +65,12 @@ class Redactor:
             # pytest shortens a long value to its two ends.
             if "..." in text and (value[:_SHORTEST] in text or value[-_SHORTEST:] in text):
                 for size in range(len(value), _SHORTEST - 1, -1):
-                    text = text.replace(f"{value[:size]}...", f"{HIDDEN}...").replace(
-                        f"...{value[-size:]}", f"...{HIDDEN}"
-                    )
+                    text = text.replace(f"{value[:size]}...", f"{HIDDEN}...")
+                    text = text.replace(f"...{value[-size:]}", f"...{HIDDEN}")
         return _SHAPES.sub(HIDDEN, text)
 
     def within(self, value: T) -> T:
-        """The same data, with every string in it redacted."""
+        """Return the same data, with every string in it redacted."""
         found: Any = value
         if isinstance(found, str) and not isinstance(found, Enum):
             found = type(found)(self(found))
@@ -78,8 +79,7 @@ class Redactor:
         elif isinstance(found, Mapping):
             found = {key: self.within(item) for key, item in found.items()}
         elif dataclasses.is_dataclass(found) and not isinstance(found, type):
-            found = dataclasses.replace(
-                found, **{f.name: self.within(getattr(found, f.name)) for f in dataclasses.fields(found)}
-            )
+            fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(found)}
+            found = dataclasses.replace(found, **self.within(fields))
         redacted: T = found
         return redacted

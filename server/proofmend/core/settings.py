@@ -4,27 +4,18 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 from pydantic.alias_generators import to_camel
 
-from proofmend.core.endpoints import checked_service
+from proofmend.core.endpoints import validate_service
 from proofmend.core.errors import SetupError
-from proofmend.core.mcp_servers import McpServer, ServerName
+from proofmend.core.mcp_servers import SETTINGS_CONFIG, McpServer, ServerName
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True, allow_inf_nan=False
-    )
+    """Every setting with its default. Outside Python their names are in camelCase."""
+
+    model_config = SETTINGS_CONFIG
 
     model: str | None = None
     fallback_model: str | None = None
@@ -53,7 +44,7 @@ class Settings(BaseModel):
     max_cpu_seconds: PositiveInt = 3600
     max_processes: PositiveInt = 512
     max_cache: PositiveInt = 4096
-    allow_network: tuple[Annotated[str, AfterValidator(checked_service)], ...] = ()
+    allow_network: tuple[Annotated[str, AfterValidator(validate_service)], ...] = ()
     allow_env: tuple[str, ...] = ()
     allow_folders: tuple[str, ...] = ()
     env_file: str | None = None
@@ -62,11 +53,11 @@ class Settings(BaseModel):
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """Those that were set, even if to their defaults."""
+        """The settings that were set, even if to their defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
     def overlaid(self, other: Self) -> Self:
-        """With what `other` has set in place of these; its lists and servers are added to ours."""
+        """Return these settings with what `other` has set in their place. Its lists and servers are added to ours."""
         chosen = other.chosen
         lists = {name: (*getattr(self, name), *value) for name, value in chosen.items() if isinstance(value, tuple)}
         servers = {"mcp_servers": self.mcp_servers | other.mcp_servers} if "mcp_servers" in chosen else {}
@@ -74,7 +65,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
-        """Settings from outside data, in which null and the empty string mean "not set"."""
+        """Read settings from outside data, in which null and the empty string mean "not set"."""
         try:
             return cls.model_validate({key: value for key, value in values.items() if value not in (None, "")})
         except ValidationError as error:
@@ -82,7 +73,7 @@ class Settings(BaseModel):
             name = str(problem["loc"][0])
             if to_camel(name) == "mcpServers":  # its values can be secret, so they are not quoted
                 place = ".".join(str(key) for key in ("mcpServers", *problem["loc"][1:]) if key != "[key]")
-                raise McpServer.mistake(place, problem["type"], problem["msg"]) from None
+                raise McpServer.explain_error(place, problem["type"], problem["msg"]) from None
             if problem["type"] != "extra_forbidden":
                 message = f"The setting {to_camel(name)} cannot be {problem['input']!r}."
                 raise SetupError("bad-setting", message, f"{problem['msg'].replace('Value error, w', 'W')}.") from None

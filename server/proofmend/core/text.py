@@ -18,8 +18,13 @@ def format_list(items: Iterable[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + more
 
 
+def cap_list(items: list[str], most: int) -> list[str]:
+    """Return the first `most` items, and then one that counts the rest."""
+    return items if len(items) <= most else [*items[:most], f"and {len(items) - most:,} more"]
+
+
 def truncate_middle(text: str, limit: int) -> str:
-    """About `limit` characters of `text`: its start and its end, which is where output says most."""
+    """Return about `limit` characters of `text`: its start and its end, which is where output says most."""
     if len(text) <= limit + _MARK:
         return text
     half = limit // 2
@@ -27,10 +32,10 @@ def truncate_middle(text: str, limit: int) -> str:
 
 
 def escape_controls(text: str) -> str:
-    """`text` with whatever could steer a terminal spelt out as an escape."""
+    """Return `text` with whatever could steer a terminal spelt out as an escape."""
     return _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def encodable(text: str) -> str:
-    """Bytes that were not UTF-8 reach us as lone surrogates, which no request can carry."""
+    """Escape the lone surrogates that stand for bytes that were not UTF-8, since no request can carry them."""
     return text.encode("utf-8", "backslashreplace").decode()

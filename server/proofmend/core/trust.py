@@ -1,22 +1,18 @@
 """What the user has decided about each project. It is kept outside the project, where a repository cannot write it."""
 
-import hashlib
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from proofmend.core.errors import NewerFormatError, SetupError
-from proofmend.core.folders import state_folder
+from proofmend.core.folders import project_folder as project_folder
+from proofmend.core.folders import project_key as project_key
+from proofmend.core.folders import writing_lock as writing_lock
 
 _OLD_TERMS = re.compile(r"Proofmend sends your code to (.+), and spends up to \$(\S+) on each request of yours\.")
-
-
-def project_key(root: Path) -> str:
-    return hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
 
 
 class Payment(BaseModel):
@@ -85,24 +81,15 @@ def load_grants(root: Path) -> ProjectGrants:
         raise SetupError("bad-state", f"{_file(root)} cannot be read.", "Delete it, and decide afresh.") from None
 
 
-def save_grants(root: Path, decisions: ProjectGrants) -> None:
+def save_grants(root: Path, grants: ProjectGrants) -> None:
     staged = _file(root).with_suffix(f".{os.getpid()}")
-    staged.write_text(decisions.model_dump_json(indent=2), "utf-8")
+    staged.write_text(grants.model_dump_json(indent=2), "utf-8")
     staged.replace(_file(root))
 
 
 def set_trust(root: Path, trusted: bool) -> None:
-    """Taking trust back forgets all else that was allowed too."""
+    """Trust the project, or take that back together with all else that was allowed in it."""
     save_grants(root, load_grants(root).model_copy(update={"trusted": True}) if trusted else ProjectGrants())
-
-
-def project_folder(root: Path, *parts: str) -> Path:
-    return state_folder("projects", project_key(root), *parts)
-
-
-def writing_lock(root: Path) -> FileLock:
-    """Held for the moment that it takes to change the project's files."""
-    return FileLock(project_folder(root) / "writing.lock")
 
 
 def _file(root: Path) -> Path:

@@ -7,9 +7,11 @@ from proofmend.core.text import pluralize
 
 @dataclass(frozen=True)
 class Usage:
+    """The calls, tokens and dollars that have been spent on a model. Two of them can be added."""
+
     calls: int = 0
     input_tokens: int = 0
-    """All of them, the cached ones included."""
+    """All the input tokens, the cached ones included."""
     cached_tokens: int = 0
     output_tokens: int = 0
     dollars: float = 0.0
@@ -29,11 +31,13 @@ class Usage:
     @property
     def brief(self) -> str:
         cached = f", {self.cached_tokens / self.input_tokens:.0%} cached" if self.cached_tokens else ""
-        return f"{'~' * self.estimated}${self.dollars:.3f}, {self.input_tokens + self.output_tokens:,} tokens{cached}"
+        about = "~" if self.estimated else ""
+        return f"{about}${self.dollars:.3f}, {self.input_tokens + self.output_tokens:,} tokens{cached}"
 
     def __str__(self) -> str:
         if not self.calls:
             return "no model calls"
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         cost = f"about ${self.dollars:.3f} (estimated)" if self.estimated else f"${self.dollars:.3f}"
-        return f"{pluralize(self.calls, 'call')}, {self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out, {cost}"
+        tokens = f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out"
+        return f"{pluralize(self.calls, 'call')}, {tokens}, {cost}"

@@ -1,4 +1,4 @@
-"""The MCP server: each call as a turn, with its progress and its cancelling."""
+"""The MCP server. It runs each call as a turn, reports its progress, and returns its result as text and as JSON."""
 
 import asyncio
 import itertools
@@ -20,9 +20,10 @@ from pydantic import ValidationError
 from proofmend.core import events
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
-from proofmend.core.text import escape_controls
-from proofmend.mcp.results import as_record, as_text
+from proofmend.core.text import encodable, escape_controls
 from proofmend.mcp.tools import ExplainArgs, ServerTool, ToolInvocation, Tools
+from proofmend.session_api.json_output import to_json
+from proofmend.session_api.results import TaskResult
 
 _INSTRUCTIONS = (
     "For failing pytest tests: call explain (or fix) before you edit, and verify after. Tests run in a sandboxed copy "
@@ -32,14 +33,14 @@ _PROGRESS_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 10
 """Some clients give a call up when it has been silent for a while."""
 
-Context = ServerRequestContext[Any]
+_RequestContext = ServerRequestContext[Any]
 
 
 class _ProgressReporter:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: _RequestContext) -> None:
         self._context = context
         self._step = self._message = "Starting"
-        self._news = asyncio.Event()
+        self._has_changed = asyncio.Event()
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -51,37 +52,41 @@ class _ProgressReporter:
                 self._message = event.title
             case _:
                 return
-        self._news.set()
+        self._has_changed.set()
 
     async def keep_reporting(self) -> None:
-        """The number must rise with every report, and there is no total for a whole call."""
+        """Send progress until cancelled. The number must rise with every report, and a call has no total."""
         for number in itertools.count(1):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    await self._news.wait()
-            self._news.clear()
+                    await self._has_changed.wait()
+            self._has_changed.clear()
             await self._context.session.report_progress(number, message=escape_controls(self._message))
             await asyncio.sleep(_PROGRESS_SECONDS)
 
 
-class Frontend:
-    def __init__(self, root: Path, given: Settings) -> None:
-        self._tools = Tools(root, given)
+class McpFrontend:
+    """Connects the tools to the MCP SDK's server, and keeps track of the calls that are running."""
+
+    def __init__(self, root: Path, overrides: Settings) -> None:
+        self._tools = Tools(root, overrides)
         self._running: dict[asyncio.Task[None], ToolInvocation] = {}
         self.server: Server[Any] = Server(
             "proofmend",
             version=version("proofmend"),
             instructions=_INSTRUCTIONS.format(root=escape_controls(str(root))),
-            on_list_tools=self._list,
-            on_call_tool=self._call,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
         )
 
     async def cancel_all(self) -> None:
-        for job in self._running.values():
-            job.session.cancel()
+        for call in self._running.values():
+            call.session.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def _list(self, context: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    async def _list_tools(
+        self, context: _RequestContext, params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
         hints = types.ToolAnnotations(read_only_hint=True)
         tools = [
             types.Tool(name=name, description=tool.description, input_schema=_schema(tool), annotations=hints)
@@ -89,38 +94,38 @@ class Frontend:
         ]
         return types.ListToolsResult(tools=tools)
 
-    async def _call(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call_tool(self, context: _RequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
         if not (tool := self._tools.by_name.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name}.")
-        job, error, progress = None, None, _ProgressReporter(context)
+        call, error, progress = None, None, _ProgressReporter(context)
         try:
-            arguments = _parsed(tool, params.arguments or {})
-            job = self._tools.job(arguments, progress.show)
-            await self._perform(job, asyncio.create_task(_run(tool, job, arguments)), progress)
+            arguments = _parse_arguments(tool, params.arguments or {})
+            call = self._tools.begin_call(arguments, progress.show)
+            await self._wait_for(call, asyncio.create_task(_run(tool, call, arguments)), progress)
         except ProofmendError as caught:
             error = caught
         return types.CallToolResult(
-            content=[types.TextContent(text=as_text(params.name, job, error))],
-            structured_content=as_record(params.name, job, error),
+            content=[types.TextContent(text=_to_text(params.name, call, error))],
+            structured_content=_to_record(params.name, call, error),
             is_error=error is not None,
         )
 
-    async def _perform(self, job: ToolInvocation, work: asyncio.Task[None], progress: _ProgressReporter) -> None:
-        """The SDK cancels again at every await, which would cut short the ending of the turn's processes."""
-        self._running[work], reporting = job, asyncio.create_task(progress.keep_reporting())
+    async def _wait_for(self, call: ToolInvocation, task: asyncio.Task[None], progress: _ProgressReporter) -> None:
+        """Wait for the task. It is shielded, since the SDK's cancels would cut short the end of its processes."""
+        self._running[task], reporting = call, asyncio.create_task(progress.keep_reporting())
         try:
-            await asyncio.shield(work)
+            await asyncio.shield(task)
         finally:
             reporting.cancel()
-            job.session.cancel()
+            call.session.cancel()
             with anyio.CancelScope(shield=True):
-                await asyncio.gather(work, reporting, return_exceptions=True)
-            del self._running[work]
+                await asyncio.gather(task, reporting, return_exceptions=True)
+            del self._running[task]
 
 
-async def _run(tool: ServerTool, job: ToolInvocation, arguments: ExplainArgs) -> None:
+async def _run(tool: ServerTool, call: ToolInvocation, arguments: ExplainArgs) -> None:
     try:
-        await tool.work(job, arguments)
+        await tool.run(call, arguments)
     except ProofmendError:
         raise
     except Exception as error:  # the comparison with earlier files is made outside the session
@@ -129,13 +134,12 @@ async def _run(tool: ServerTool, job: ToolInvocation, arguments: ExplainArgs) ->
 
 def _schema(tool: ServerTool) -> dict[str, Any]:
     fields = tool.arguments.model_json_schema()["properties"]
-    properties = {
-        name: {key: value for key, value in field.items() if key != "title"} for name, field in fields.items()
-    }
-    return {"type": "object", "properties": properties, "additionalProperties": False}
+    for field in fields.values():
+        field.pop("title", None)
+    return {"type": "object", "properties": fields, "additionalProperties": False}
 
 
-def _parsed(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
+def _parse_arguments(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
     try:
         return tool.arguments.model_validate({name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:
@@ -144,16 +148,16 @@ def _parsed(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
         raise SetupError("bad-arguments", f"{problem['loc'][0]}: {problem['msg']}.", advice) from None
 
 
-def serve(root: Path, given: Settings) -> int:
-    asyncio.run(_listen(Frontend(root, given)))
+def serve(root: Path, overrides: Settings) -> int:
+    asyncio.run(_listen(McpFrontend(root, overrides)))
     return 0
 
 
-async def _listen(frontend: Frontend) -> None:
+async def _listen(frontend: McpFrontend) -> None:
     endings = []
 
     def terminate(number: int) -> None:
-        """Without a sandbox, nothing else would end the tests. An ordinary exit would wait for the thread on stdin."""
+        """End the tests, as without a sandbox nothing else would. An ordinary exit would wait for stdin's thread."""
         endings.append(ending := asyncio.ensure_future(frontend.cancel_all()))
         ending.add_done_callback(lambda _: os._exit(128 + number))
 
@@ -162,3 +166,33 @@ async def _listen(frontend: Frontend) -> None:
             asyncio.get_running_loop().add_signal_handler(number, terminate, number)
     async with stdio_server() as (reading, writing):
         await frontend.server.run(reading, writing, frontend.server.create_initialization_options())
+
+
+def _to_text(tool: str, call: ToolInvocation | None, error: ProofmendError | None) -> str:
+    notices = [f"Note: {notice}" for notice in call.session.turn.notices] if call else []
+    if error or not call:
+        return escape_controls("\n\n".join((str(error), *notices)))
+    result, parts = call.result, []
+    if verdict := result.verdict:
+        parts.append("\n- ".join((str(verdict), *verdict.reason_texts, *verdict.notes)))
+    if call.compared:
+        parts.append(f"This judges {call.compared}.")
+    parts += [result.halted, result.summary]
+    if result.proposal and tool == "fix":
+        parts += [result.proposal.summary, result.proposal.diff.removesuffix("\n")]
+    return escape_controls("\n\n".join(filter(None, (*parts, result.advice, result.brief, *notices))))
+
+
+def _to_record(tool: str, call: ToolInvocation | None, error: ProofmendError | None) -> object:
+    record = to_json(call.session.turn if call else None, call.result if call else TaskResult(), error=error)
+    if tool == "verify":  # the caller has the diff, and would pay for it again
+        record |= {"diff": "", "compared": call.compared if call else ""}
+    return _make_encodable(record)
+
+
+def _make_encodable(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _make_encodable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_make_encodable, value))
+    return encodable(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""What another agent can ask for. None of it writes to the project."""
+"""The tools that the MCP server offers to another agent. None of them writes to the project."""
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
@@ -16,24 +16,19 @@ from proofmend.core.verdict import Status
 from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.session.session import Session
 from proofmend.session_api.client import Capabilities, Client
-from proofmend.session_api.requests import (
-    Explain,
-    Fix,
-    Request,
-    Verify,
-)
-from proofmend.session_api.results import (
-    TaskResult,
-)
-from proofmend.workspace import git_read
+from proofmend.session_api.requests import Explain, Fix, Request, Verify
+from proofmend.session_api.results import TaskResult
 from proofmend.workspace.diff import unified_diff
+from proofmend.workspace.git_read import commit_named
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE, AlreadyAppliedError, PatchError
 from proofmend.workspace.paths import inside, normalize_selector
 
-_OVER_TO_YOU = "Find the cause from the evidence, edit the files, and call verify."
+_NO_FIX_ADVICE = "Find the cause from the evidence, edit the files, and call verify."
 
 
 class ExplainArgs(BaseModel):
+    """The arguments of `explain`, which the other tools take too."""
+
     model_config = ConfigDict(extra="forbid")
 
     tests: list[str] = Field([], description="pytest node ids or paths. With none, all tests that fail.")
@@ -41,16 +36,20 @@ class ExplainArgs(BaseModel):
 
 
 class FixArgs(ExplainArgs):
+    """The arguments of `fix`."""
+
     update_test: bool = Field(False, description="The code is right: update the test or its snapshot instead.")
 
 
 class VerifyArgs(ExplainArgs):
+    """The arguments of `verify`."""
+
     patch: str = Field("", description="A unified diff that is NOT yet applied. Leave out for edits that are on disk.")
     base: str = Field("", description="A git revision to compare the files with, such as HEAD or main.")
 
 
 class ToolInvocation(Client):
-    """One call of a tool: its session, and what it has come to so far."""
+    """One call of a tool, which is the client of its own session and holds the result so far."""
 
     # A key that is there for the calling agent is not ours to spend.
     capabilities = Capabilities(is_read_only=True, uses_default_model=False)
@@ -58,10 +57,10 @@ class ToolInvocation(Client):
     def __init__(self, root: Path, overrides: Settings, tests: list[str], show: Emit) -> None:
         self.root = root
         self.earlier: dict[str, bytes | None] = {}
-        """The session sees these in place of the files on disk."""
-        self.outcome = TaskResult()
+        """The files as they were before the edits. The session sees these in place of those on disk."""
+        self.result = TaskResult()
         self.compared = ""
-        """Which edits on disk were judged, in words."""
+        """A description of the edits on disk that were verified."""
         self._show = show
         self.session = Session.create(self, root)
         self.session.begin_turn(overrides)
@@ -76,23 +75,27 @@ class ToolInvocation(Client):
 
 @dataclass(frozen=True)
 class ServerTool:
+    """One MCP tool: its description, the model of its arguments, and the function that runs it."""
+
     description: str
     arguments: type[ExplainArgs]
-    work: Callable[[ToolInvocation, Any], Coroutine[Any, Any, None]]
+    run: Callable[[ToolInvocation, Any], Coroutine[Any, Any, None]]
 
 
 @dataclass
 class _Start:
-    """Where the agent's work on a failure began."""
+    """The files as they were when the agent first saw a failure, and whether it has been fixed since."""
 
-    landmark: WorkingTreeBaseline
+    baseline: WorkingTreeBaseline
     is_done: bool = False
 
 
 class Tools:
-    def __init__(self, root: Path, given: Settings) -> None:
+    """The three tools, and for each project the point from which `verify` takes the agent's edits."""
+
+    def __init__(self, root: Path, overrides: Settings) -> None:
         self._root = root
-        self._given = given
+        self._overrides = overrides
         self._starts: dict[Path, _Start] = {}
         self.by_name = {
             "explain": ServerTool(
@@ -119,74 +122,68 @@ class Tools:
             ),
         }
 
-    def job(self, arguments: ExplainArgs, show: Emit) -> ToolInvocation:
+    def begin_call(self, arguments: ExplainArgs, show: Emit) -> ToolInvocation:
         if not (root := self._root / inside(self._root, arguments.project)).is_dir():
             raise SetupError("bad-project", f"{arguments.project} is not a folder in {self._root}.")
-        return ToolInvocation(root, self._given, arguments.tests, show)
+        return ToolInvocation(root, self._overrides, arguments.tests, show)
 
-    async def _explain(self, job: ToolInvocation, arguments: ExplainArgs) -> None:
-        await self._studying(job, Explain(job.tests))
+    async def _explain(self, call: ToolInvocation, arguments: ExplainArgs) -> None:
+        await self._run_and_remember_start(call, Explain(call.tests))
 
-    async def _fix(self, job: ToolInvocation, arguments: FixArgs) -> None:
-        await self._studying(job, Fix(job.tests, arguments.update_test))
-        outcome = job.outcome
-        if outcome.proposal and outcome.proposal.is_worth_offering:
-            job.outcome = replace(outcome, brief="", advice="No file has changed. Apply the diff yourself.")
-        elif outcome.brief and not job.session.turn.model:
-            job.outcome = replace(outcome, advice=_OVER_TO_YOU)
+    async def _fix(self, call: ToolInvocation, arguments: FixArgs) -> None:
+        await self._run_and_remember_start(call, Fix(call.tests, arguments.update_test))
+        result = call.result
+        if result.proposal and result.proposal.is_worth_offering:
+            call.result = replace(result, brief="", advice="No file has changed. Apply the diff yourself.")
+        elif result.brief and not call.session.turn.model:
+            call.result = replace(result, advice=_NO_FIX_ADVICE)
 
-    async def _studying(self, job: ToolInvocation, request: Request[TaskResult]) -> None:
-        """The first sight of a failure is kept until it is mended: a later one would hide the edits made between."""
-        root, start = job.root, self._starts.get(job.root)
-        landmark = await run_in_thread(WorkingTreeBaseline.now, root)
-        job.outcome = await job.session.run(request)
-        if not (landmark and job.outcome.failures):
+    async def _run_and_remember_start(self, call: ToolInvocation, request: Request[TaskResult]) -> None:
+        """Run the request, and remember the files at the first sight of a failure. A later sight would hide edits."""
+        root, start = call.root, self._starts.get(call.root)
+        baseline = await run_in_thread(WorkingTreeBaseline.now, root)
+        call.result = await call.session.run(request)
+        if not (baseline and call.result.failures):
             return
-        if not start or start.is_done or start.landmark.commit != landmark.commit:
-            self._starts[root] = _Start(landmark)
+        if not start or start.is_done or start.baseline.commit != baseline.commit:
+            self._starts[root] = _Start(baseline)
 
-    async def _verify(self, job: ToolInvocation, arguments: VerifyArgs) -> None:
+    async def _verify(self, call: ToolInvocation, arguments: VerifyArgs) -> None:
         if not arguments.patch.strip():
-            await self._verify_on_disk(job, arguments.base)
+            await self._verify_on_disk(call, arguments.base)
         elif arguments.base:
             raise SetupError("bad-arguments", "base is for edits that are on disk.", "Give either patch or base.")
         elif len(arguments.patch) > MAX_PATCH_SIZE:
             raise SetupError("bad-patch", f"The patch is over {MAX_PATCH_SIZE >> 20} MB.", "Leave generated files out.")
         else:
-            try:  # a model often drops the last line end
-                job.outcome = await job.session.run(
-                    Verify(arguments.patch.removesuffix("\n").encode() + b"\n", job.tests)
-                )
+            patch = arguments.patch.removesuffix("\n") + "\n"  # a model often drops the last line end
+            try:
+                call.result = await call.session.run(Verify(patch.encode(), call.tests))
             except AlreadyAppliedError as error:
                 advice = "It looks to be applied already, so call verify without patch."
                 raise PatchError(error.message, advice) from None
 
-    async def _verify_on_disk(self, job: ToolInvocation, base: str) -> None:
-        """The turn is shown the project as it was, and given the edits as a patch."""
-        start = None if base else self._starts.get(job.root)
-        if (
-            start
-            and start.is_done
-            and start.landmark.commit != await run_in_thread(git_read.commit_named, job.root, "HEAD")
-        ):
+    async def _verify_on_disk(self, call: ToolInvocation, base: str) -> None:
+        """Verify the edits on disk. The session is shown the project as it was, and given the edits as a patch."""
+        root, revision = call.root, base or "HEAD"
+        start = None if base else self._starts.get(root)
+        if start and start.is_done and start.baseline.commit != await run_in_thread(commit_named, root, "HEAD"):
             start = None
-        since = "since the failure was first seen" if start else f"since {base or 'HEAD'}"
+        since = "since the failure was first seen" if start else f"since {revision}"
         try:
-            landmark = (
-                start.landmark if start else await run_in_thread(WorkingTreeBaseline.at, job.root, base or "HEAD")
-            )
+            baseline = start.baseline if start else await run_in_thread(WorkingTreeBaseline.at, root, revision)
         except SetupError as error:
             advice = "Name one that it knows." if base else "Call explain before you edit, or give verify a patch."
             raise SetupError(error.code, error.message, advice) from None
-        edits, left_out = await run_in_thread(landmark.edits)
+        edits, left_out = await run_in_thread(baseline.edits)
         if not edits:
             advice = "Edit first, or give a patch; for edits that are committed, name the commit before them as base."
             raise SetupError("no-edits", f"No file has changed {since}.", advice)
-        job.earlier |= {path: change.base for path, change in edits.items()}
-        job.compared = f"the edits on disk {since}, in {format_list(edits, 20)}"
+        call.earlier |= {path: change.base for path, change in edits.items()}
+        call.compared = f"the edits on disk {since}, in {format_list(edits, 20)}"
         if left_out:
-            job.compared += f"; {format_list(left_out)} is not text, and stayed as it is now"
+            call.compared += f"; {format_list(left_out)} is not text, and stayed as it is now"
         patch = unified_diff(edits).encode("utf-8", "surrogateescape")
-        job.outcome = await job.session.run(Verify(patch, job.tests, is_applied=True))
+        call.result = await call.session.run(Verify(patch, call.tests, is_applied=True))
         if start:
-            start.is_done = job.outcome.status in (Status.VERIFIED, Status.NEEDS_REVIEW)
+            start.is_done = call.result.status in (Status.VERIFIED, Status.NEEDS_REVIEW)

@@ -10,14 +10,16 @@ _VOID = frozenset({"meta"})
 
 @dataclass(frozen=True)
 class Html:
+    """Markup that is safe to put in the page as it is."""
+
     source: str
 
 
-Node = Html | str | None
+Content = Html | str | None
 
 
-def tag(name: str, /, *children: Node, **attributes: str | bool) -> Html:
-    """`name` can have classes, as in `li.call.failed`."""
+def tag(name: str, /, *children: Content, **attributes: str | bool) -> Html:
+    """Build an element, escaping its text and attributes. `name` can have classes, as in `li.call.failed`."""
     element, *classes = filter(None, name.split("."))
     given = {"class": " ".join(classes), **{key.replace("_", "-"): value for key, value in attributes.items()}}
     written = "".join(f" {k}" if v is True else f' {k}="{escape(escape_controls(v))}"' for k, v in given.items() if v)

@@ -1,4 +1,4 @@
-"""The report's one file. It has no script and loads nothing, and its policy would refuse both."""
+"""Rendering the report as one HTML file. It has no script and loads nothing, and its policy would refuse both."""
 
 import os
 import re
@@ -13,23 +13,24 @@ from proofmend.conversation.store import Conversation
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
-from proofmend.core.text import pluralize, truncate_middle
+from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.text import cap_list, pluralize, truncate_middle
 from proofmend.core.verdict import Verdict
-from proofmend.report.html import Html, Node, tag
+from proofmend.report.html import Content, Html, tag
 from proofmend.report.model import ModelCall, ProposalEntry, ReportModel, ReportStep, RequestSection
 from proofmend.workspace.diff import unified_diff
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _LONGEST_TEXT = 30_000
 _MOST_DIFF_LINES = 10_000
-_MOST_TROUBLES = 20
+_MOST_PROBLEMS = 20
 _MOST_TESTS = 20
 
 
 def save_report(conversation: Conversation, file: Path | None = None) -> Path:
-    """By default in the cache. It quotes the user's code, so it is private to begin with."""
+    """Write the page, by default in the cache. It quotes the user's code, so only they can read it."""
     file = file or cache_folder("documents") / f"{conversation.id}.html"
-    page = page_of(conversation)
+    page = render_page(conversation)
     try:
         with open(file, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as stream:
             stream.write(page)
@@ -38,8 +39,8 @@ def save_report(conversation: Conversation, file: Path | None = None) -> Path:
     return file
 
 
-def page_of(conversation: Conversation) -> str:
-    story, entry = ReportModel(conversation.id), summarize(conversation)
+def render_page(conversation: Conversation) -> str:
+    report, entry = ReportModel(conversation.id), summarize(conversation)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -48,66 +49,58 @@ def page_of(conversation: Conversation) -> str:
         tag("title", f"{entry.title} - Proofmend"),
         tag("style", Html(files("proofmend.report").joinpath("page.css").read_text("utf-8"))),
     )
-    began = datetime.fromtimestamp(story.began).astimezone().strftime("%Y-%m-%d %H:%M %Z")
+    began = datetime.fromtimestamp(report.began).astimezone().strftime("%Y-%m-%d %H:%M %Z")
     about = " · ".join(("Proofmend", conversation.root.name, began, conversation.id))
+    is_half_done = entry.state == ProposalStatus.WAITING and conversation.state.is_unfinished
     body = tag(
         "main",
         tag("header", tag("p.about", about), tag("h1", entry.title)),
-        _figures(
-            story, "unfinished" if entry.state == "proposed" and conversation.state.is_unfinished else entry.state
-        ),
-        _troubles(story),
-        _tokens(story.calls),
-        _unproposed(conversation),
-        *(_chapter(chapter, number, len(story.chapters)) for number, chapter in enumerate(story.chapters, 1)),
+        _figures(report, "unfinished" if is_half_done else entry.state),
+        _problems(report),
+        _tokens(report.calls),
+        _unproposed_edits(conversation),
+        *(_section(section, number, len(report.sections)) for number, section in enumerate(report.sections, 1)),
     )
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en').source}\n"
 
 
-def _figures(story: ReportModel, state: str) -> Html:
+def _figures(report: ReportModel, state: str) -> Html:
     def figure(name: str, value: str, detail: str, style: str = "") -> Html:
         return tag("div", tag("dt", name), tag(f"dd.value.{style}", value), tag("dd", detail))
 
-    verdict, usage = story.verdict, story.usage
+    verdict, usage = report.verdict, report.usage
     tokens = f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
+    about = "about " if usage.estimated else ""
+    status, tests = (verdict.status, str(verdict.tests)) if verdict else ("", "")
     return tag(
         "dl.figures",
-        figure("Verdict", verdict.status, str(verdict.tests), verdict.status)
-        if verdict
-        else figure("Verdict", "none", ""),
-        figure("State", state, f"{_duration(story.seconds)} of work"),
+        figure("Verdict", status or "none", tests, status),
+        figure("State", state, f"{_duration(report.seconds)} of work"),
         figure("Tokens", f"{usage.input_tokens + usage.output_tokens:,}", tokens if usage.calls else ""),
-        figure("Cost", f"{'about ' * usage.estimated}${usage.dollars:.3f}", pluralize(usage.calls, "model call")),
+        figure("Cost", f"{about}${usage.dollars:.3f}", pluralize(usage.calls, "model call")),
     )
 
 
-def _troubles(story: ReportModel) -> Node:
-    """Where there are too many, the last are kept too, since they say how it ended."""
-    rows = [
-        tag(
-            f"li.{step.tone}",
-            tag("a", step.trouble, href=f"#step-{step.number}"),
-            tag("small", f" {times} times" * (times > 1)),
-        )
-        for step, times in story.troubles
-    ]
-    if (left := len(rows) - _MOST_TROUBLES) > 0:
-        rows[_MOST_TROUBLES // 2 : -_MOST_TROUBLES // 2] = [tag("li", f"{left:,} more, which are marked below")]
+def _problems(report: ReportModel) -> Content:
+    """List the problems. Where there are too many, the last are kept too, since they say how it ended."""
+    rows = []
+    for step, times in report.problems:
+        link = tag("a", step.problem, href=f"#step-{step.number}")
+        rows.append(tag(f"li.{step.tone}", link, tag("small", f" {times} times" if times > 1 else "")))
+    if (left := len(rows) - _MOST_PROBLEMS) > 0:
+        rows[_MOST_PROBLEMS // 2 : -_MOST_PROBLEMS // 2] = [tag("li", f"{left:,} more, which are marked below")]
     return tag("section", tag("h2", "Where it looped or failed"), tag("ul.troubles", *rows)) if rows else None
 
 
-def _tokens(calls: list[ModelCall]) -> Node:
+def _tokens(calls: list[ModelCall]) -> Content:
     most = max((call.usage.input_tokens + call.usage.output_tokens for call in calls), default=0)
     if len(calls) < 2 or not most:
         return None
 
     def bar(number: int, call: ModelCall) -> Html:
         usage = call.usage
-        sizes = {
-            "out": usage.output_tokens,
-            "in": usage.input_tokens - usage.cached_tokens,
-            "cached": usage.cached_tokens,
-        }
+        new_input = usage.input_tokens - usage.cached_tokens
+        sizes = {"out": usage.output_tokens, "in": new_input, "cached": usage.cached_tokens}
         parts = (tag(f"i.{kind}", style=f"height:{size / most:.1%}") for kind, size in sizes.items() if size)
         return tag(f"a.{call.tone}", *parts, href=f"#step-{call.step}", title=f"Call {number}: {usage.brief}")
 
@@ -121,62 +114,52 @@ def _tokens(calls: list[ModelCall]) -> Node:
     )
 
 
-def _chapter(chapter: RequestSection, number: int, total: int) -> Html:
-    request, ending = chapter.request, chapter.ending
+def _section(section: RequestSection, number: int, total: int) -> Html:
+    request, ending = section.request, section.ending
     is_shown_whole = total == 1 and "\n" not in request.title and len(request.title) <= 200
     finish = ending if isinstance(ending, events.Finished) else events.Finished()
-    evidence = "What the model was told first" if request.text else "The evidence"
-    began = chapter.steps[0].time if chapter.steps else 0
+    heading = "What the model was told first" if request.text else "The evidence"
+    began = section.steps[0].time if section.steps else 0
+    result = _verdict(finish.verdict), _prose(finish.summary), _prose(finish.advice)
+    is_open = not (request.text or section.proposals)
+    evidence = tag("details.card", tag("summary", heading), _text(section.evidence), open=is_open)
     return tag(
         "section.chapter",
         tag("h2", f"Request {number} of {total}") if total > 1 else None,
         None if is_shown_whole else tag("blockquote", truncate_middle(request.title, _LONGEST_TEXT)),
-        *(_offer(offer, is_last=offer is chapter.offers[-1]) for offer in chapter.offers),
-        tag("div.card", _verdict(finish.verdict), _prose(finish.summary), _prose(finish.advice))
-        if finish.verdict or finish.summary or finish.advice
-        else None,
-        tag(
-            "details.card", tag("summary", evidence), _text(chapter.evidence), open=not (request.text or chapter.offers)
-        )
-        if chapter.evidence
-        else None,
+        *(_proposal(entry, is_last=entry is section.proposals[-1]) for entry in section.proposals),
+        tag("div.card", *result) if finish.verdict or finish.summary or finish.advice else None,
+        evidence if section.evidence else None,
         tag("h3", "Steps"),
-        tag("ol.steps", *(_step(step, began) for step in chapter.steps)),
+        tag("ol.steps", *(_step(step, began) for step in section.steps)),
         None if ending else tag("p.about", "The log ends here: the work is still going on, or was killed."),
     )
 
 
-def _unproposed(conversation: Conversation) -> Node:
-    ledger = conversation.state
-    if not ledger.agent.draft or (ledger.proposal and ledger.proposal.draft == ledger.agent.draft):
+def _unproposed_edits(conversation: Conversation) -> Content:
+    state = conversation.state
+    if not state.agent.draft or (state.proposal and state.proposal.draft == state.agent.draft):
         return None
     with suppress(SetupError):  # its files are gone, and the log is still worth reading
-        diff = unified_diff(conversation.load_draft(ledger.agent.draft))
-        return tag(
-            "details.card", tag("summary", "The latest edits", tag("small", " not proposed")), _diff(diff), open=True
-        )
+        diff = unified_diff(conversation.load_draft(state.agent.draft))
+        heading = tag("summary", "The latest edits", tag("small", " not proposed"))
+        return tag("details.card", heading, _diff(diff), open=True)
     return None
 
 
-def _offer(offer: ProposalEntry, is_last: bool) -> Html:
-    proposed = offer.proposed
-    fate = offer.fate or ("not answered" if is_last else "replaced")
-    return tag(
-        "details.card",
-        tag("summary", f"Proposal, {pluralize(len(proposed.draft), 'file')}", tag("small", f" {fate}")),
-        _verdict(offer.verdict),
-        _prose(proposed.summary),
-        _diff(proposed.diff),
-        open=is_last,
-    )
+def _proposal(entry: ProposalEntry, is_last: bool) -> Html:
+    proposed = entry.proposed
+    status = entry.status or ("not answered" if is_last else "replaced")
+    heading = tag("summary", f"Proposal, {pluralize(len(proposed.draft), 'file')}", tag("small", f" {status}"))
+    body = _verdict(entry.verdict), _prose(proposed.summary), _diff(proposed.diff)
+    return tag("details.card", heading, *body, open=is_last)
 
 
-def _verdict(verdict: Verdict | None) -> Node:
+def _verdict(verdict: Verdict | None) -> Content:
     if not verdict:
         return None
-    fixed = verdict.tests.fixed
-    more = [f"and {len(fixed) - _MOST_TESTS:,} more"] * (len(fixed) > _MOST_TESTS)
-    remarks = (*(f"{test} is fixed" for test in fixed[:_MOST_TESTS]), *more, *verdict.notes)
+    fixed = cap_list([f"{test} is fixed" for test in verdict.tests.fixed], _MOST_TESTS)
+    remarks = (*fixed, *verdict.notes)
     items = [*(tag("li", reason) for reason in verdict.reason_texts), *(tag("li.quiet", remark) for remark in remarks)]
     headline = tag("p", tag(f"strong.{verdict.status}", verdict.status), f" {verdict.tests}")
     return tag("div.verdict", headline, tag("ul", *items) if items else None)
@@ -200,20 +183,16 @@ def _diff(diff: str) -> Html:
 def _step(step: ReportStep, began: float) -> Html:
     minutes, seconds = divmod(int(step.time - began), 60)
     mark = {"loop": "repeated", "failure": "failed" if step.details else ""}.get(step.tone)
-    line = (
-        tag("time", f"{minutes}:{seconds:02}"),
-        tag("b", step.label),
-        tag("span", step.title, tag("em", mark) if mark and step.label != "verdict" else None),
-    )
-    shown = (
-        tag("details", tag("summary.line", *line), *map(_text, step.details))
-        if step.details
-        else tag("div.line", *line)
-    )
+    title = tag("span", step.title, tag("em", mark) if mark and step.label != "verdict" else None)
+    line = tag("time", f"{minutes}:{seconds:02}"), tag("b", step.label), title
+    if step.details:
+        shown = tag("details", tag("summary.line", *line), *map(_text, step.details))
+    else:
+        shown = tag("div.line", *line)
     return tag(f"li.{step.tone}", shown, id=f"step-{step.number}")
 
 
-def _prose(text: str) -> Node:
+def _prose(text: str) -> Content:
     pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", truncate_middle(text.strip(), _LONGEST_TEXT))
     return tag("p.prose", *(tag("code", p) if i % 2 else p for i, p in enumerate(pieces))) if text.strip() else None
 

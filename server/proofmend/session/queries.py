@@ -8,7 +8,7 @@ from proofmend.conversation.store import Conversation
 from proofmend.core.configuration import Configuration
 from proofmend.core.settings import Settings
 from proofmend.model.factory import check_model, model_name
-from proofmend.report.page import page_of, save_report
+from proofmend.report.page import render_page, save_report
 from proofmend.session_api.results import ConversationSummary
 from proofmend.tasks.chat import check_has_model
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
@@ -45,7 +45,7 @@ def delete_conversation(wanted: str) -> None:
 
 
 def render_report(wanted: str | Path) -> str:
-    return page_of(_find(wanted))
+    return render_page(_find(wanted))
 
 
 def write_report(wanted: str | Path, file: Path | None = None) -> tuple[str, Path]:

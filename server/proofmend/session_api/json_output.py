@@ -5,6 +5,8 @@ from proofmend.core.usage import Usage
 from proofmend.core.verdict import TestCounts
 from proofmend.session_api.results import TaskResult, TurnStatus
 
+_TEST_LISTS = ("fixed", "failing", "broken", "failed_before", "added", "fail_without")
+
 
 def to_json(
     turn: TurnStatus | None, result: TaskResult, applied: bool = False, error: ProofmendError | None = None
@@ -14,6 +16,7 @@ def to_json(
     counts, usage = verdict.tests if verdict else TestCounts(), turn.usage if turn else Usage()
     if not verdict and (run := result.baseline):
         counts = TestCounts(failing=tuple(test.id for test in run.failed), ran=run.ran, collected=run.selected)
+    tests = {name: list(getattr(counts, name)) for name in _TEST_LISTS}
     record: dict[str, object] = {
         "id": turn.conversation if turn else None,
         "verdict": result.status.value if result.status else None,
@@ -25,16 +28,7 @@ def to_json(
         "advice": result.advice,
         "diff": proposal.diff if proposal else "",
         "applied": applied,
-        "tests": {
-            "fixed": list(counts.fixed),
-            "failing": list(counts.failing),
-            "broken": list(counts.broken),
-            "failed_before": list(counts.failed_before),
-            "added": list(counts.added),
-            "fail_without": list(counts.fail_without),
-            "ran": counts.ran,
-            "collected": counts.collected,
-        },
+        "tests": {**tests, "ran": counts.ran, "collected": counts.collected},
         "usage": {
             "calls": usage.calls,
             "input_tokens": usage.input_tokens,

@@ -4,7 +4,7 @@ import textwrap
 
 from proofmend.core.errors import ProofmendError
 from proofmend.core.markdown import block, span
-from proofmend.core.text import truncate_middle
+from proofmend.core.text import cap_list, truncate_middle
 from proofmend.core.verdict import Verdict
 from proofmend.session_api.results import TaskResult, TurnStatus
 
@@ -52,7 +52,7 @@ def verdict_in_markdown(verdict: Verdict) -> str:
 
 
 def prose(text: str, width: int = _WIDTH) -> str:
-    """Code is not wrapped where it is shown, so that is done here."""
+    """Return text as a code block. It is wrapped here, since code is not wrapped where it is shown."""
     return block(wrapped(truncate_middle(text.strip(), _LONGEST_TEXT), width))
 
 
@@ -62,11 +62,10 @@ def wrapped(text: str, width: int) -> str:
 
 
 def _section(title: str, items: list[str]) -> list[str]:
-    rows = [f"- {span(truncate_middle(item, _LONGEST_ITEM))}" for item in items[:_MOST_ITEMS]]
-    rows += [f"- and {len(items) - _MOST_ITEMS:,} more"] * (len(items) > _MOST_ITEMS)
-    return [f"{title}:", "\n".join(rows)] if rows else []
+    rows = cap_list([span(truncate_middle(item, _LONGEST_ITEM)) for item in items], _MOST_ITEMS)
+    return [f"{title}:", "\n".join(f"- {row}" for row in rows)] if rows else []
 
 
 def _diff(diff: str) -> str:
-    left = f"\n\nThe last {len(diff) - _LONGEST_DIFF:,} characters are left out." * (len(diff) > _LONGEST_DIFF)
-    return block(diff[:_LONGEST_DIFF], "diff") + left
+    shown, left = block(diff[:_LONGEST_DIFF], "diff"), len(diff) - _LONGEST_DIFF
+    return f"{shown}\n\nThe last {left:,} characters are left out." if left > 0 else shown

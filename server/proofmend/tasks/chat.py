@@ -122,9 +122,8 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, news: str) 
         size = min(_MAP_CHARACTERS, run.char_budget)
         turn.emit(Step("Mapping the project"))
         focus = [*mentions.files, *run.tools.working_copy.draft, *([request.focus.path] if request.focus else [])]
-        overview = "# The project\n" + await run_in_thread(
-            repo_map, shadow.paths, shadow.read, request.text, focus, size
-        )
+        outline = await run_in_thread(repo_map, shadow.paths, shadow.read, request.text, focus, size)
+        overview = f"# The project\n{outline}"
     if not state.transcript and (targets := _earlier_targets(state)):
         earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
     run.send_request(overview, earlier, news, mentions.text, f"# The user says\n{request.text}", shown=mentions.files)

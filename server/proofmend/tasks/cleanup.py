@@ -1,4 +1,4 @@
-"""What Proofmend has left on disk that nothing will use again. A conversation is never among it."""
+"""Finding the files that Proofmend has left on disk and will never use again. A conversation is never among them."""
 
 import json
 import time
@@ -20,10 +20,12 @@ _NO_CONVERSATIONS = ("test", "explain")
 
 @dataclass(frozen=True)
 class StaleFile:
+    """A file or folder that can be deleted. `kind` names it for the user."""
+
     kind: str
     path: Path
     lock: Path | None = None
-    """Whoever holds it is using the path after all."""
+    """A lock file. If another process holds it, the path is in use after all."""
 
     @property
     def size(self) -> int:
@@ -32,11 +34,11 @@ class StaleFile:
         return 0
 
     def remove(self) -> None:
-        """Raises `OSError`."""
+        """Delete the path unless it is in use. This can raise `OSError`."""
         if self.lock is None:
             remove(self.path)
             return
-        with suppress(Timeout), _locked(self.lock):
+        with suppress(Timeout), _file_lock(self.lock):
             remove(self.path)
             with suppress(PermissionError):  # Windows removes no open file
                 self.lock.unlink(missing_ok=True)
@@ -44,10 +46,10 @@ class StaleFile:
 
 def find_stale_files() -> list[StaleFile]:
     in_the_cache = (StaleFile(*found) for found in unused())
-    return [found for found in (*in_the_cache, *_beside_conversations()) if not _is_held(found.lock)]
+    return [found for found in (*in_the_cache, *_find_among_conversations()) if not _is_held(found.lock)]
 
 
-def _beside_conversations() -> Iterator[StaleFile]:
+def _find_among_conversations() -> Iterator[StaleFile]:
     for path in state_folder("conversations").iterdir():
         if path.suffix == ".lock" and not path.with_suffix(".jsonl").exists():
             yield StaleFile("stale lock", path, path)
@@ -56,7 +58,7 @@ def _beside_conversations() -> Iterator[StaleFile]:
 
 
 def _is_only_of_a_run(log: Path) -> bool:
-    """The history does not list these. Whatever cannot be told for certain is kept."""
+    """Return whether the log is certainly of nothing but test runs and explanations, which the history omits."""
     with suppress(OSError, ValueError, AttributeError), log.open("rb") as lines:
         tasks = []
         for record in map(json.loads, lines):
@@ -76,7 +78,7 @@ def _age(path: Path) -> float:
     return 0
 
 
-def _locked(file: Path) -> FileLock:
+def _file_lock(file: Path) -> FileLock:
     return FileLock(file, blocking=False, mode=0o600)
 
 
@@ -84,7 +86,7 @@ def _is_held(lock: Path | None) -> bool:
     if lock is None or not lock.exists():
         return False
     try:
-        with _locked(lock):
+        with _file_lock(lock):
             return False
     except OSError:  # which a `Timeout` is
         return True

@@ -17,36 +17,35 @@ from proofmend.sandbox.sandbox import Sandbox
 from proofmend.tasks.turn import Turn
 
 T = TypeVar("T")
+_PERMISSION_CHOICES = (Choice.ONCE, Choice.ALWAYS, Choice.NO)
 
 
 async def retry_if_user_allows(turn: Turn, work: Callable[[], Awaitable[T]]) -> T:
-    """Where the sandbox appears to be what a test fails on, offer the setting that would allow it, and start again."""
+    """Run `work`. If the sandbox seems to be why a test fails, offer the setting that allows it, and start again."""
     while True:
         try:
             return await work()
         except BlockedError as blocked:
             question = f"{blocked.message} Let the tests use {blocked.value}?"
-            if (answer := (await turn.ask(question, (Choice.ONCE, Choice.ALWAYS, Choice.NO))).answer) not in (
-                Choice.ONCE,
-                Choice.ALWAYS,
-            ):
+            answer = (await turn.ask(question, _PERMISSION_CHOICES)).answer
+            if answer not in (Choice.ONCE, Choice.ALWAYS):
                 raise
             if answer == Choice.ALWAYS:
-                decisions = load_grants(turn.root)
-                decisions.allowed.setdefault(blocked.setting, []).append(blocked.value)
-                save_grants(turn.root, decisions)
+                grants = load_grants(turn.root)
+                grants.allowed.setdefault(blocked.setting, []).append(blocked.value)
+                save_grants(turn.root, grants)
             turn.override(Settings.parse({} if answer == Choice.ALWAYS else {blocked.setting: [blocked.value]}))
 
 
 async def agree_to_no_sandbox(turn: Turn, sandbox: Sandbox) -> None:
-    """Asked once for a project, before any of a model's drafts runs unconfined."""
-    decisions = load_grants(turn.root)
-    if sandbox.backend.confines or turn.settings.sandbox == "none" or decisions.unconfined:
+    """Ask, once for a project, before any of a model's drafts runs without a sandbox."""
+    grants = load_grants(turn.root)
+    if sandbox.backend.confines or turn.settings.sandbox == "none" or grants.unconfined:
         return
     risk = "There is no sandbox, so code that the model writes would run with your access to files and the network."
     if (await turn.ask(f"{risk} Allow that?", (Choice.ALWAYS, Choice.NO))).answer != Choice.ALWAYS:
         raise SetupError("needs-consent", risk, "To agree to that, pass --sandbox none (set sandbox to none).")
-    save_grants(turn.root, decisions.model_copy(update={"unconfined": True}))
+    save_grants(turn.root, grants.model_copy(update={"unconfined": True}))
 
 
 async def agree_to_pay(turn: Turn) -> None:
@@ -62,19 +61,15 @@ async def agree_to_pay(turn: Turn) -> None:
 
 
 async def approve(turn: Turn, call: ToolCall, asks: Sequence[PermissionDecision]) -> str | None:
-    """Returns why the call is refused, or None."""
-    reasons = " and ".join(dict.fromkeys(ruling.why for ruling in asks))
-    question = f"The model wants to use {call.name}, and {reasons}:\n{_shown(call)}\nAllow it?"
-    choices = (
-        (Choice.ONCE, Choice.NO)
-        if any(ruling.target.is_opaque for ruling in asks)
-        else (Choice.ONCE, Choice.ALWAYS, Choice.NO)
-    )
+    """Ask the user to approve a tool call. Return why it is refused, or None if it may run."""
+    reasons = " and ".join(dict.fromkeys(decision.why for decision in asks))
+    question = f"The model wants to use {call.name}, and {reasons}:\n{_format_call(call)}\nAllow it?"
+    choices = (Choice.ONCE, Choice.NO) if any(decision.target.is_opaque for decision in asks) else _PERMISSION_CHOICES
     answered = await turn.ask(question, choices, "a reason to refuse", approval_of(call.id))
     if answered.answer == Choice.ALWAYS:
-        approved = {(call.name, ruling.target.approval) for ruling in asks}
-        decisions = load_grants(turn.root)
-        save_grants(turn.root, decisions.model_copy(update={"approved": [*decisions.approved, *approved]}))
+        approved = {(call.name, decision.target.approval) for decision in asks}
+        grants = load_grants(turn.root)
+        save_grants(turn.root, grants.model_copy(update={"approved": [*grants.approved, *approved]}))
         turn.permissions.approved.update(approved)
     if answered.answer in (Choice.ONCE, Choice.ALWAYS):
         return None
@@ -85,7 +80,7 @@ async def approve(turn: Turn, call: ToolCall, asks: Sequence[PermissionDecision]
     return f"Not done: it needs the user's approval ({reasons}), and nobody has given it. Go on without it."
 
 
-def _shown(call: ToolCall) -> str:
-    """In full, since what is cut could be what matters, and fenced, since questions are Markdown."""
+def _format_call(call: ToolCall) -> str:
+    """Return the call in full, since what is cut could be what matters, and fenced, since questions are Markdown."""
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", call.details)))
     return f"{fence}\n{call.details}\n{fence}"

@@ -1,4 +1,4 @@
-"""Checking the set-up, by the same steps as a task takes. No provider is called."""
+"""The doctor's task, which checks the set-up by the same steps as other tasks take. No provider is called."""
 
 import os
 import stat
@@ -8,20 +8,23 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic.alias_generators import to_camel
+
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Step
-from proofmend.core.folders import cache_folder, state_folder
+from proofmend.core.folders import cache_folder, project_folder, state_folder
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize, truncate_middle
-from proofmend.core.trust import load_grants, project_folder
+from proofmend.core.trust import load_grants
 from proofmend.diagnosis.blockers.environment import EnvironmentDiagnoser, django_advice
 from proofmend.diagnosis.blockers.sandbox_denials import hidden_import
 from proofmend.diagnosis.evidence import collect_evidence, original_sources
 from proofmend.model.factory import open_models
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.runners.changes import uncommitted_changes
+from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import USAGE_ERROR, TestRunner
 from proofmend.session_api.requests import Doctor
@@ -34,41 +37,40 @@ from proofmend.workspace.draft import Draft
 _ORDER = ("settings", "project", "sandbox", "interpreter", "pytest", "model", "storage", "leftovers")
 _HOW_TO_GET_ONE = "Set ANTHROPIC_API_KEY, or name another provider's with --model (the model setting)."
 _CHECKS_BY_ERROR = {"no-sandbox": "sandbox", "no-image": "sandbox", "no-interpreter": "interpreter"}
-_OF_A_RUN = ("sandbox", "interpreter", "pytest")
+_TEST_RUN_CHECKS = ("sandbox", "interpreter", "pytest")
 
 
 async def run_checks(turn: Turn, request: Doctor) -> DoctorReport:
-    findings = [_settings(turn.root, turn.overrides)]
+    checks = [_check_settings(turn.root, turn.overrides)]
     if files := await run_in_thread(half_applied, turn.root):
         message = f"A proposal was interrupted while being applied, and has reached only {format_list(files)}."
-        findings.append(
-            DoctorCheck("project", "problem", message, "Any task, such as `proofmend explain`, takes it back.")
-        )
+        advice = "Any task, such as `proofmend explain`, takes it back."
+        checks.append(DoctorCheck("project", "problem", message, advice))
     try:
-        findings += [finding async for finding in _a_run(turn)]
+        checks += [check async for check in _check_test_run(turn)]
     except SetupError as error:
-        findings.append(_problem(_CHECKS_BY_ERROR.get(error.code, "project"), error))
-    findings.append(await _model(turn))
-    findings += await run_in_thread(lambda: list(_housekeeping()))
-    return _in_order(findings, _OF_A_RUN)
+        checks.append(_problem(_CHECKS_BY_ERROR.get(error.code, "project"), error))
+    checks.append(await _check_model(turn))
+    checks += await run_in_thread(lambda: list(_check_own_files()))
+    return _make_report(checks, _TEST_RUN_CHECKS)
 
 
 def report_set_up_error(error: SetupError) -> DoctorReport:
     """Return the report when no turn can begin, since the settings or our own folders are unusable."""
-    finding = _problem("storage" if error.code == "no-storage" else "settings", error)
+    check = _problem("storage" if error.code == "no-storage" else "settings", error)
     if error.code == "bad-state":
-        finding = replace(
-            finding, fix="Set that file aside, so that the project is untrusted and nothing is allowed in it"
-        )
-    return _in_order([finding, *(() if finding.check == "storage" else _housekeeping())], (*_OF_A_RUN, "model"))
+        check = replace(check, fix="Set that file aside, so that the project is untrusted and nothing is allowed in it")
+    return _make_report(
+        [check, *(() if check.check == "storage" else _check_own_files())], (*_TEST_RUN_CHECKS, "model")
+    )
 
 
-def apply_remedy(root: Path, finding: DoctorCheck) -> None:
-    """Do what the finding's `fix` describes."""
+def apply_remedy(root: Path, check: DoctorCheck) -> None:
+    """Do what the check's `fix` describes."""
     try:
-        if finding.check == "settings":
+        if check.check == "settings":
             (file := project_folder(root) / "decisions.json").replace(file.with_suffix(".broken"))
-        elif finding.check == "storage":
+        elif check.check == "storage":
             for folder in (state_folder(), cache_folder()):
                 folder.chmod(0o700)
         else:
@@ -82,132 +84,119 @@ def _problem(check: str, error: SetupError) -> DoctorCheck:
     return DoctorCheck(check, "problem", error.message, error.next_step)
 
 
-def _in_order(findings: list[DoctorCheck], expected: tuple[str, ...]) -> DoctorReport:
-    missing = [check for check in expected if all(finding.check != check for finding in findings)]
-    skipped = [DoctorCheck(check, "skipped", "It can be checked once the problem is mended.") for check in missing]
-    return DoctorReport(tuple(sorted([*findings, *skipped], key=lambda finding: _ORDER.index(finding.check))))
+def _make_report(checks: list[DoctorCheck], expected: tuple[str, ...]) -> DoctorReport:
+    missing = set(expected) - {check.check for check in checks}
+    skipped = [DoctorCheck(name, "skipped", "It can be checked once the problem is mended.") for name in missing]
+    return DoctorReport(tuple(sorted([*checks, *skipped], key=lambda check: _ORDER.index(check.check))))
 
 
-def _settings(root: Path, given: Settings) -> DoctorCheck:
+def _check_settings(root: Path, overrides: Settings) -> DoctorCheck:
     notices: list[str] = []
-    chosen = Configuration(root, given, lambda event: notices.append(getattr(event, "text", ""))).settings().chosen
+    chosen = Configuration(root, overrides, lambda event: notices.append(getattr(event, "text", ""))).settings().chosen
     if notices:
         return DoctorCheck("settings", "warning", " ".join(notices))
-    names = sorted(
-        name for name, field in zip(Settings.names(), Settings.model_fields, strict=True) if chosen.get(field)
-    )
-    said = f"These are set: {format_list(names, 12)}." if names else f"All are defaults. Your own go in {user_file()}."
-    return DoctorCheck("settings", "ok", said + " The project is trusted." * load_grants(root).trusted)
+    names = sorted(to_camel(name) for name, value in chosen.items() if value)
+    text = f"These are set: {format_list(names, 12)}." if names else f"All are defaults. Your own go in {user_file()}."
+    return DoctorCheck("settings", "ok", f"{text} The project is trusted." if load_grants(root).trusted else text)
 
 
-async def _a_run(turn: Turn) -> AsyncIterator[DoctorCheck]:
+async def _check_test_run(turn: Turn) -> AsyncIterator[DoctorCheck]:
     known = len(turn.notices)
     async with turn.runner([], only_reads=True) as runner:
-        backend, doubts = runner.environment.sandbox.backend, " ".join(turn.notices[known:])
-        passes = f"{backend.name} passes its self-check." * backend.confines
-        yield DoctorCheck("sandbox", "warning" if doubts else "ok", f"{passes} {doubts}".strip())
+        backend, warnings = runner.environment.sandbox.backend, " ".join(turn.notices[known:])
+        passes = f"{backend.name} passes its self-check." if backend.confines else ""
+        yield DoctorCheck("sandbox", "warning" if warnings else "ok", f"{passes} {warnings}".strip())
         is_fit = True
         for member in runner.environment.members:
-            async for finding in _interpreter(turn, runner, member):
-                is_fit &= finding.status != "problem"
-                yield replace(finding, message=f"In {member}: " * (member != ".") + finding.message)
+            async for check in _check_interpreter(turn, runner.environment, member):
+                is_fit &= check.status != "problem"
+                yield check if member == "." else replace(check, message=f"In {member}: {check.message}")
         if is_fit:
             turn.emit(Step("Collecting the tests"))
-            yield await _collection(runner)
+            yield await _check_collection(runner)
 
 
-async def _interpreter(turn: Turn, runner: TestRunner, member: str) -> AsyncIterator[DoctorCheck]:
+async def _check_interpreter(turn: Turn, environment: TestEnvironment, member: str) -> AsyncIterator[DoctorCheck]:
     known = len(turn.notices)
     try:
-        python = await runner.environment.any_python(member)
+        python = await environment.any_python(member)
         found = "{} is Python {}.{}.".format(python.executable, *python.version)
-        if doubts := " ".join(turn.notices[known:]):
-            yield DoctorCheck("interpreter", "warning", doubts, "Activate its environment, or name it with --python.")
+        if warnings := " ".join(turn.notices[known:]):
+            yield DoctorCheck("interpreter", "warning", warnings, "Activate its environment, or name it with --python.")
         else:
             yield DoctorCheck("interpreter", "ok", found)
-        await runner.environment.python(member)
+        await environment.python(member)
     except SetupError as error:
         yield _problem("pytest" if error.code.endswith("pytest") else "interpreter", error)
 
 
-async def _collection(runner: TestRunner) -> DoctorCheck:
-    """No test is run."""
+async def _check_collection(runner: TestRunner) -> DoctorCheck:
+    """Have pytest collect the tests, and run none of them."""
     run = await runner.run(Draft(), RunRequest(select=[]))
-    found = f"pytest {(await runner.environment.python()).pytest} collects {pluralize(len(run.collected), 'test')}."
+    python = await runner.environment.python()
+    found = f"pytest {python.pytest} collects {pluralize(len(run.collected), 'test')}."
     if not run.failed:
-        if not run.collected and (
-            django := django_advice(runner, runner.environment.members[0], await runner.environment.python())
-        ):
+        if not run.collected and (django := django_advice(runner, runner.environment.members[0], python)):
             return _problem("pytest", django)
         return DoctorCheck("pytest", "ok" if run.collected else "warning", found)
     failure = run.failed[0].failure
     assert failure
     if failure.kind == USAGE_ERROR:
         advice = "Correct pytest's settings, or --pytest-arg (the pytestArgs setting)."
-        return DoctorCheck(
-            "pytest", "problem", f"pytest does not start:\n{truncate_middle(failure.output.strip(), 600)}", advice
-        )
+        output = truncate_middle(failure.output.strip(), 600)
+        return DoctorCheck("pytest", "problem", f"pytest does not start:\n{output}", advice)
     unloaded = f"{found} {format_list(each.id for each in run.failed)} cannot be loaded"
     if any(each.id == EVERYTHING for each in run.failed):
         unloaded = f"{found} It fails as it starts"
-    if fault := await _fault_of_set_up(runner, run):
-        is_partial = run.collected and fault.code != "django-set-up"
-        return DoctorCheck(
-            "pytest", "warning" if is_partial else "problem", f"{unloaded}. {fault.message}", fault.next_step
-        )
-    return DoctorCheck(
-        "pytest", "warning", f"{unloaded} ({truncate_middle(failure.headline, 200)}).", "`proofmend explain` says more."
-    )
+    if fault := await _find_set_up_error(runner, run):
+        check = DoctorCheck("pytest", "problem", f"{unloaded}. {fault.message}", fault.next_step)
+        return replace(check, status="warning") if run.collected and fault.code != "django-set-up" else check
+    headline = truncate_middle(failure.headline, 200)
+    return DoctorCheck("pytest", "warning", f"{unloaded} ({headline}).", "`proofmend explain` says more.")
 
 
-async def _fault_of_set_up(runner: TestRunner, run: TestRun) -> SetupError | None:
-    changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
-    evidence = await run_in_thread(
-        collect_evidence, run.failed, run.modules, changes, original_sources(runner.environment.shadow)
-    )
-    for cause in evidence.causes:
-        python = await runner.environment.python(runner.environment.member_for(cause.test))
-        if fault := hidden_import(cause, runner) or await run_in_thread(
-            EnvironmentDiagnoser(cause, evidence, runner, python).fault
-        ):
+async def _find_set_up_error(runner: TestRunner, run: TestRun) -> SetupError | None:
+    environment, shadow = runner.environment, runner.environment.shadow
+    changes = await run_in_thread(uncommitted_changes, shadow)
+    evidence = await run_in_thread(collect_evidence, run.failed, run.modules, changes, original_sources(shadow))
+    for group in evidence.causes:
+        python = await environment.python(environment.member_for(group.test))
+        diagnoser = EnvironmentDiagnoser(group, evidence, runner, python)
+        if fault := hidden_import(group, runner) or await run_in_thread(diagnoser.fault):
             return fault
     return None
 
 
-async def _model(turn: Turn) -> DoctorCheck:
+async def _check_model(turn: Turn) -> DoctorCheck:
     try:
         async with open_models(turn.settings) as models:
             if not models:
                 without = "There is none, so `fix` tries only everyday slips, and `run` and `chat` are off."
-                is_chosen = turn.settings.model == "none"
-                return DoctorCheck(
-                    "model", "ok" if is_chosen else "warning", without, "" if is_chosen else _HOW_TO_GET_ONE
-                )
+                if turn.settings.model == "none":
+                    return DoctorCheck("model", "ok", without)
+                return DoctorCheck("model", "warning", without, _HOW_TO_GET_ONE)
             turn.emit(Step("Setting up the model's client"))
             for model in filter(None, (models.main, models.fallback, models.cheap)):
                 await model.ready()
     except SetupError as error:
         return _problem("model", error)
     terms = f"{models.main.name} is set up, with up to ${turn.settings.max_cost:g} a request."
-    return DoctorCheck(
-        "model", "ok", f"{terms} The provider was not called, so a wrong key or address would not show here."
-    )
+    caveat = "The provider was not called, so a wrong key or address would not show here."
+    return DoctorCheck("model", "ok", f"{terms} {caveat}")
 
 
-def _housekeeping() -> Iterator[DoctorCheck]:
+def _check_own_files() -> Iterator[DoctorCheck]:
     try:
-        folders = (state_folder(), cache_folder())
-        yield _storage(folders)
-        yield _leftovers(find_stale_files())
+        yield _check_storage((state_folder(), cache_folder()))
+        yield _check_stale_files(find_stale_files())
     except SetupError as error:
         yield _problem("storage", error)
 
 
-def _storage(folders: tuple[Path, Path]) -> DoctorCheck:
+def _check_storage(folders: tuple[Path, Path]) -> DoctorCheck:
     if locked := [str(folder) for folder in folders if not os.access(folder, os.W_OK)]:
-        return DoctorCheck(
-            "storage", "problem", f"You cannot write to {format_list(locked)}.", "Correct its owner or mode."
-        )
+        message = f"You cannot write to {format_list(locked)}."
+        return DoctorCheck("storage", "problem", message, "Correct its owner or mode.")
     shared = [folder for folder in folders if sys.platform != "win32" and stat.S_IMODE(folder.stat().st_mode) & 0o077]
     if shared:
         message = f"Other users can read {format_list(map(str, shared))}, where copies of your code are kept."
@@ -215,14 +204,10 @@ def _storage(folders: tuple[Path, Path]) -> DoctorCheck:
     return DoctorCheck("storage", "ok", "Conversations are in {}, and caches in {}.".format(*folders))
 
 
-def _leftovers(found: list[StaleFile]) -> DoctorCheck:
+def _check_stale_files(found: list[StaleFile]) -> DoctorCheck:
     if not found:
         return DoctorCheck("leftovers", "ok", "There are none.")
     kinds = ", ".join(pluralize(number, kind) for kind, number in Counter(each.kind for each in found).items())
     size = sum(each.size for each in found) / 2**20
-    return DoctorCheck(
-        "leftovers",
-        "warning",
-        kinds + f", {size:,.0f} MB in all" * (size >= 1) + ".",
-        fix="Delete what is left over, which includes no conversation",
-    )
+    message = f"{kinds}, {size:,.0f} MB in all." if size >= 1 else f"{kinds}."
+    return DoctorCheck("leftovers", "warning", message, fix="Delete what is left over, which includes no conversation")

@@ -139,9 +139,8 @@ class _Drafter:
         draft = await updated_expectations(self.runner, start, evidence.targets, evidence.modules)
         summary = "The tests now expect what the code gives. No model has read the change."
         if refactoring and start:
-            summary = refactoring.summary + (
-                " The tests also expect what the code now gives." if draft != start else ""
-            )
+            also = " The tests also expect what the code now gives." if draft != start else ""
+            summary = refactoring.summary + also
         if draft:
             verdict = (await self.publisher.verify(draft, summary, Targets.of(evidence))).verdict
             attempt = Attempt(draft, verdict, summary)

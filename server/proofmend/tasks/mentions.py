@@ -1,4 +1,4 @@
-"""The code that the user points at: their open file and selection, and each @file or @symbol in their words."""
+"""Finding the code that the user points at: their open file and selection, and each @file or @symbol."""
 
 import re
 from collections.abc import Iterator
@@ -22,11 +22,13 @@ _AROUND_A_LINE = 20
 
 @dataclass(frozen=True)
 class ResolvedMentions:
+    """The code that the user has pointed at, as text for the model."""
+
     text: str
     files: list[str]
-    """Those of which it shows some."""
+    """The files that the text quotes from."""
     unknown: list[str]
-    """Mentions that look like paths, and are not."""
+    """The mentions that look like paths, but name no file."""
 
 
 def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters: int) -> ResolvedMentions:
@@ -39,11 +41,11 @@ def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters
             remarks.append(f"The user has {focus.path} open.")
     for quoted, plain, first, last in _MENTION.findall(_FENCED.sub("", words))[:_MOST_MENTIONS]:
         name = quoted or plain
-        if files := _files(shadow, name):
-            places |= {(path, _lines(first, last)): "" for path in files}
+        if files := _find_files(shadow, name):
+            places |= {(path, _line_range(first, last)): "" for path in files}
         elif inside := [path for path in shadow.paths if PurePosixPath(path).is_relative_to(name)]:
             remarks.append(f"{name} holds {format_list(inside, 100)}.")
-        elif symbols := list(_symbols(shadow, name))[:_MOST_MATCHES]:
+        elif symbols := list(_find_symbols(shadow, name))[:_MOST_MATCHES]:
             places |= dict.fromkeys(symbols, "")
         elif "/" in name or name.endswith(".py"):
             unknown.append(name)
@@ -51,7 +53,7 @@ def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters
     return ResolvedMentions("\n\n".join([*remarks, *shown]), list(dict.fromkeys(path for path, _ in places)), unknown)
 
 
-def _files(shadow: Shadow, name: str) -> list[str]:
+def _find_files(shadow: Shadow, name: str) -> list[str]:
     try:
         if (path := shadow.resolve(name)) in shadow.paths:
             return [path]
@@ -60,22 +62,22 @@ def _files(shadow: Shadow, name: str) -> list[str]:
     return [path for path in shadow.paths if path.endswith(f"/{name}")][:_MOST_MATCHES]
 
 
-def _lines(first: str, last: str) -> range | None:
+def _line_range(first: str, last: str) -> range | None:
     if last:
         return range(int(first), int(last) + 1)
     return range(int(first) - _AROUND_A_LINE, int(first) + _AROUND_A_LINE + 1) if first else None
 
 
-def _symbols(shadow: Shadow, name: str) -> Iterator[tuple[str, range]]:
-    """`name` is the end of a full name such as shop.cart.Cart.total."""
+def _find_symbols(shadow: Shadow, name: str) -> Iterator[tuple[str, range]]:
+    """Yield the file and lines of each definition whose full name, such as shop.cart.Cart.total, ends in `name`."""
     last = re.escape(name.rpartition(".")[2].encode())
     defines = re.compile(rb"(?m)(?:def|class) +%s\b|^%s *[:=]" % (last, last))
     for path in shadow.paths:
         if path.endswith(".py") and (match := defines.search(data := shadow.read(path) or b"")):
             source, module = source_of(data), ".".join(("", *module_parts(path)))
-            yield from (
-                (path, found.lines) for found in source.definitions if f"{module}.{found.name}".endswith(f".{name}")
-            )
+            for found in source.definitions:
+                if f"{module}.{found.name}".endswith(f".{name}"):
+                    yield path, found.lines
             is_variable = match[0].endswith((b":", b"=")) and f"{module}.{name.rpartition('.')[2]}".endswith(f".{name}")
             if is_variable and (statement := source.statement_at(data.count(b"\n", 0, match.start()) + 1)):
                 yield path, range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.core.events import Step
 from proofmend.core.markdown import span
-from proofmend.core.text import escape_controls, format_list, pluralize
+from proofmend.core.text import cap_list, escape_controls, format_list, pluralize
 from proofmend.git.commit import Plan, check_identity, make_commit, plan_commit
 from proofmend.git.remote import OWN_BRANCHES, Route
 from proofmend.git.repository import Repository
+from proofmend.probe.records import TestId
 from proofmend.session_api.markdown_output import prose, verdict_in_markdown, wrapped
 from proofmend.session_api.requests import Commit, OpenPullRequest
 from proofmend.session_api.results import Published
@@ -19,7 +20,7 @@ from proofmend.tasks.turn import Turn
 _WIDTH = 72
 _MOST_LISTED = 10
 _BEGINS_A_PATCH = re.compile(r"^(?=---|diff -|Index: |From .*\d:\d\d)", re.MULTILINE)
-"""To `git am`, which would apply a diff that a message only quotes."""
+"""Lines at which `git am` would begin to apply a diff that a message only quotes."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,8 @@ async def open_pull_request(turn: Turn, request: OpenPullRequest) -> Published:
     plan = planned.plan
     route = replace(route, base=None) if plan.is_current and not base and route.base == plan.branch else route
     if await route.leads_into(plan.branch):
-        raise SetupError(
-            "bad-arguments", f"A pull request cannot go from {plan.branch} into itself.", "Name another branch."
-        )
+        message = f"A pull request cannot go from {plan.branch} into itself."
+        raise SetupError("bad-arguments", message, "Name another branch.")
     earlier = await route.unpublished(plan.parent)
     if plan.draft:
         await check_identity(repository)
@@ -61,7 +61,7 @@ async def open_pull_request(turn: Turn, request: OpenPullRequest) -> Published:
         raise SetupError("nothing-to-commit", f"{route.merge_in.name} already has what the proposal changed.")
     if options.dry_run:
         return planned.result()
-    if not await turn.client.confirm(_question(planned, route, earlier)):
+    if not await turn.client.confirm(_write_question(planned, route, earlier)):
         raise CancelledByUserError("Nothing was committed or pushed.")
     done = planned.result(await _make_commit(turn, planned, options) if plan.draft else plan.parent)
     assert done.commit
@@ -70,16 +70,16 @@ async def open_pull_request(turn: Turn, request: OpenPullRequest) -> Published:
         await repository.git("update-ref", f"refs/heads/{plan.branch}", done.commit, "")
     await route.push(done.commit, plan.branch, options.with_hooks)
     turn.emit(Step("Opening the pull request"))
-    return replace(
-        done, pull_request=await route.open_pull_request(plan.branch, done.subject, _body(planned), request.is_draft)
-    )
+    address = await route.open_pull_request(plan.branch, done.subject, _write_body(planned), request.is_draft)
+    return replace(done, pull_request=address)
 
 
 async def _plan_commit(turn: Turn, repository: Repository, options: Commit) -> _PlannedCommit:
     accepted = await accepted_proposal(turn, options.proposal)
     branch = options.branch or (OWN_BRANCHES + accepted.conversation if options.checkpoint else None)
     plan = await plan_commit(repository, accepted.draft, branch)
-    return _PlannedCommit(accepted, plan, escape_controls(options.message.strip() or _message(accepted, plan)) + "\n")
+    message = options.message.strip() or _write_message(accepted, plan)
+    return _PlannedCommit(accepted, plan, escape_controls(message) + "\n")
 
 
 async def _make_commit(turn: Turn, planned: _PlannedCommit, options: Commit) -> str:
@@ -87,23 +87,23 @@ async def _make_commit(turn: Turn, planned: _PlannedCommit, options: Commit) -> 
     return await make_commit(planned.plan, planned.message, options.with_hooks)
 
 
-def _message(accepted: AcceptedProposal, plan: Plan) -> str:
+def _write_message(accepted: AcceptedProposal, plan: Plan) -> str:
     verdict = accepted.verdict
     paragraphs = [accepted.summary.strip()]
     if verdict:
-        beside = f" The working tree also had changes in {format_list(plan.left_out)}." * bool(plan.left_out)
+        beside = f" The working tree also had changes in {format_list(plan.left_out)}." if plan.left_out else ""
         paragraphs.append("\n- ".join((f"Proofmend's verdict was {verdict}.{beside}", *verdict.reason_texts)))
     body = (_BEGINS_A_PATCH.sub(" ", wrapped(text, _WIDTH)) for text in paragraphs if text)
-    return "\n\n".join((_subject(accepted), *body))
+    return "\n\n".join((_write_subject(accepted), *body))
 
 
-def _subject(accepted: AcceptedProposal) -> str:
+def _write_subject(accepted: AcceptedProposal) -> str:
     request, fixed = accepted.request, accepted.verdict.tests.fixed if accepted.verdict else ()
-    if request and (said := request.own_words.strip()):
-        words = re.split(r"\n|(?<=\w\w)\. ", said)[0]
+    if request and (own_words := request.own_words.strip()):
+        words = re.split(r"\n|(?<=\w\w)\. ", own_words)[0]
     elif request and fixed:
         verb = "Update" if request.task == "update-test" else "Fix"
-        words = f"{verb} {format_list((test.rpartition('::')[2] for test in fixed), 1)}"
+        words = f"{verb} {format_list(map(_short_name, fixed), 1)}"
     else:
         verb = "Add" if all(change.base is None for change in accepted.draft.values()) else "Change"
         words = f"{verb} {format_list(accepted.draft)}"
@@ -111,16 +111,23 @@ def _subject(accepted: AcceptedProposal) -> str:
     return words if len(words) <= _WIDTH else f"{words[: _WIDTH - 3].rstrip()}..."
 
 
-def _question(planned: _PlannedCommit, route: Route, earlier: list[str]) -> str:
+def _short_name(test: str) -> str:
+    """Return the test's own name with its parameters, without its file and classes."""
+    test_id = TestId(test)
+    return test_id.name_parts[-1] + test.removeprefix(test_id.function) if test_id.name else test
+
+
+def _write_question(planned: _PlannedCommit, route: Route, earlier: list[str]) -> str:
     plan = planned.plan
-    commits = [f"(new) {planned.result().subject}"] * bool(plan.draft) + earlier
-    rows = [*commits[:_MOST_LISTED], *[f"and {len(commits) - _MOST_LISTED:,} more"] * (len(commits) > _MOST_LISTED)]
-    into = (route.base or "the default branch") + f" of {route.merge_in}" * (route.merge_in.name != route.push_to.name)
+    commits = [f"(new) {planned.result().subject}", *earlier] if plan.draft else earlier
+    rows, into = cap_list(commits, _MOST_LISTED), route.base or "the default branch"
+    if route.merge_in.name != route.push_to.name:
+        into += f" of {route.merge_in}"
     question = f"Push {plan.branch} to {route.push_to}, and open a pull request into {into}?"
     return "\n- ".join((f"{question} That publishes {pluralize(len(commits), 'commit')}{':' if rows else '.'}", *rows))
 
 
-def _body(done: _PlannedCommit) -> str:
+def _write_body(done: _PlannedCommit) -> str:
     accepted, left_out = done.accepted, done.plan.left_out
     parts = [prose(accepted.summary)] if accepted.summary.strip() else []
     parts += [f"Proofmend's verdict was {verdict_in_markdown(accepted.verdict)}"] if accepted.verdict else []

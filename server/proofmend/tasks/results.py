@@ -25,9 +25,8 @@ def summarize_run(run: TestRun) -> RunSummary:
 
 def summarize_evidence(run: TestRun, evidence: Evidence, brief: str) -> TaskResult:
     failures = tuple(FailureSummary(tuple(group.tests), _summarize(group.suspects)) for group in evidence.causes)
-    return TaskResult(
-        baseline=summarize_run(run), failures=failures, suspects=_summarize(evidence.suspects), brief=brief
-    )
+    suspects = _summarize(evidence.suspects)
+    return TaskResult(baseline=summarize_run(run), failures=failures, suspects=suspects, brief=brief)
 
 
 def _summarize(suspects: Iterable[Suspect]) -> tuple[SuspectSummary, ...]:

@@ -18,8 +18,10 @@ _MOST_FILLED_IN = 200_000
 
 @dataclass(frozen=True)
 class SlashCommand:
+    """A name such as `/init`, and the request to the model that it stands for."""
+
     name: str
-    """With its slash."""
+    """The name, with its slash."""
     description: str
     words: str
     needs: str = ""
@@ -60,52 +62,51 @@ _OURS = (
 
 
 def list_slash_commands(root: Path) -> list[SlashCommand]:
-    """By name. It reads a few files, runs nothing, and passes over what it cannot read."""
-    return sorted(_on(load_prompt_library(root.resolve())).values(), key=lambda shortcut: shortcut.name)
+    """Return the commands in order of name. This runs nothing, and passes over files that it cannot read."""
+    return sorted(_commands_in(load_prompt_library(root.resolve())).values(), key=lambda command: command.name)
 
 
-def expand_slash_command(message: str, shelf: PromptLibrary, mode: Mode) -> str:
-    """What the model is to be asked. Any other message is as it was."""
+def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> str:
+    """Return the request that a slash command stands for. Any other message is returned as it is."""
     if not (match := SLASH_COMMAND.fullmatch(message)):
         return message
-    name, rest, shortcuts = match[1], match[2] or "", _on(shelf)
-    if not (shortcut := shortcuts.get(name)):
-        near = get_close_matches(name, shortcuts, n=1)
-        advice = f"Did you mean {near[0]}?" if near else f"There are {format_list(sorted(shortcuts), 20)}."
-        raise SetupError(
-            "bad-arguments", f"There is no command {name}.", f"{advice} If you meant a path, put it in quotes."
-        )
-    if shortcut.needs and not rest:
-        raise SetupError("bad-arguments", f"{name} needs {shortcut.needs} after it.")
-    if shortcut.edits and mode == "ask":
+    name, rest, commands = match[1], match[2] or "", _commands_in(library)
+    if not (command := commands.get(name)):
+        near = get_close_matches(name, commands, n=1)
+        advice = f"Did you mean {near[0]}?" if near else f"There are {format_list(sorted(commands), 20)}."
+        advice += " If you meant a path, put it in quotes."
+        raise SetupError("bad-arguments", f"There is no command {name}.", advice)
+    if command.needs and not rest:
+        raise SetupError("bad-arguments", f"{name} needs {command.needs} after it.")
+    if command.edits and mode == "ask":
         raise SetupError("bad-arguments", f"{name} changes a file, which ask mode cannot.", "Use edit mode.")
-    return _filled(shortcut, rest)
+    return _fill_in(command, rest)
 
 
-def _on(shelf: PromptLibrary) -> dict[str, SlashCommand]:
-    theirs = {f"/{name}": _shortcut(guide) for name, guide in shelf.guides.items()}
-    users = {f"/{name}" for name, guide in shelf.guides.items() if guide.is_users}
-    return theirs | {shortcut.name: shortcut for shortcut in _OURS if shortcut.name not in users}
+def _commands_in(library: PromptLibrary) -> dict[str, SlashCommand]:
+    theirs = {f"/{name}": _to_command(file) for name, file in library.guides.items()}
+    users = {f"/{name}" for name, file in library.guides.items() if file.is_users}
+    return theirs | {command.name: command for command in _OURS if command.name not in users}
 
 
-def _shortcut(guide: PromptFile) -> SlashCommand:
-    lead = f"Follow the skill {guide.name}. use_skill reads any files that come with it.\n\n" * guide.is_skill
-    return SlashCommand(f"/{guide.name}", guide.description, lead + guide.body)
+def _to_command(file: PromptFile) -> SlashCommand:
+    lead = f"Follow the skill {file.name}. use_skill reads any files that come with it.\n\n" if file.is_skill else ""
+    return SlashCommand(f"/{file.name}", file.description, lead + file.body)
 
 
-def _filled(shortcut: SlashCommand, rest: str) -> str:
+def _fill_in(command: SlashCommand, rest: str) -> str:
     try:
         words = shlex.split(rest)
     except ValueError:  # an apostrophe
         words = rest.split()
 
-    def filling(place: re.Match[str]) -> str:
+    def fill(place: re.Match[str]) -> str:
         if place[1] and int(place[1]) >= len(words):
-            raise SetupError("bad-arguments", f"{shortcut.name} needs more words after it, to fill in {place[0]}.")
+            raise SetupError("bad-arguments", f"{command.name} needs more words after it, to fill in {place[0]}.")
         return words[int(place[1])] if place[1] else rest
 
-    if shortcut.words.count("$ARGUMENTS") * len(rest) > _MOST_FILLED_IN:
-        message = f"{shortcut.name} would repeat your words to over {_MOST_FILLED_IN:,} characters."
+    if command.words.count("$ARGUMENTS") * len(rest) > _MOST_FILLED_IN:
+        message = f"{command.name} would repeat your words to over {_MOST_FILLED_IN:,} characters."
         raise SetupError("bad-arguments", message, "Put the material in a file, and mention it as @path.")
-    text, places = _PLACE.subn(filling, shortcut.words)
+    text, places = _PLACE.subn(fill, command.words)
     return text if places else f"{text}\n\n{rest}".strip()

@@ -86,11 +86,11 @@ class Turn:
 
     @property
     def overrides(self) -> Settings:
-        return self._configuration.given
+        return self._configuration.overrides
 
     def override(self, more: Settings) -> None:
         """Add to the front end's settings, for the rest of this turn."""
-        self._configure(replace(self._configuration, given=self.overrides.overlaid(more)))
+        self._configure(replace(self._configuration, overrides=self.overrides.overlaid(more)))
 
     def _configure(self, configuration: Configuration) -> None:
         self._configuration = configuration

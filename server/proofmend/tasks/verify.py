@@ -1,4 +1,4 @@
-"""The verdict on a patch, whoever wrote it."""
+"""The task that gives the verdict on a patch, whoever wrote it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,37 +34,33 @@ async def verify(turn: Turn, request: Verify) -> TaskResult:
 
 async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskResult:
     async with turn.runner(selectors) as runner:
-        draft = await run_in_thread(
-            draft_from_patch,
-            patch,
-            runner.environment.shadow.file_at,
-            runner.environment.shadow.original,
-            runner.environment.shadow.is_executable,
-        )
-        added, doubts = await _added_by(draft, selectors, runner), None
+        shadow = runner.environment.shadow
+        draft = await run_in_thread(draft_from_patch, patch, shadow.file_at, shadow.original, shadow.is_executable)
+        added, flaky_verdict = await _find_added_tests(draft, selectors, runner), None
         existing = [selector for selector in selectors if selector not in added]
         if selectors and not existing:
-            goal = Targets((), await run_in_thread(uncommitted_changes, runner.environment.shadow))
+            targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
         else:
             found = await reproduce(runner, existing, turn.emit)
-            found = await rerun_and_drop_flaky(await _unless_mended(found, draft, runner, turn), runner, turn.emit)
-            goal = Targets.of(found.evidence)
+            found = await _drop_blocked_unless_fixed(found, draft, runner, turn)
+            found = await rerun_and_drop_flaky(found, runner, turn.emit)
+            targets = Targets.of(found.evidence)
             # A flaky test that was not named is just one of the suite's, unless nothing else failed.
-            if found.flaky and (not goal.targets or set(found.flaky) & set(selectors)):
-                doubts = verdict_without_failures(found)
-        goal = replace(goal, targets=(*goal.targets, *added), named=tuple(selectors))
-        verdict = (await Verifier(runner, goal, turn.emit).verify(draft)).verdict
-        if doubts:
+            if found.flaky and (not targets.targets or set(found.flaky) & set(selectors)):
+                flaky_verdict = verdict_without_failures(found)
+        targets = replace(targets, targets=(*targets.targets, *added), named=tuple(selectors))
+        verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
+        if flaky_verdict:
             status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
-            verdict = replace(verdict, status=status, reasons=(*doubts.reasons, *verdict.reasons))
-        elif not goal.targets:
+            verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
+        elif not targets.targets:
             verdict = verdict.with_notes("nothing failed without the patch, so it is only shown to do no harm")
-        proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=goal))
+        proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=targets))
         return TaskResult(proposal.verdict, proposal)
 
 
-async def _unless_mended(found: Reproduction, draft: Draft, runner: TestRunner, turn: Turn) -> Reproduction:
-    """What looks beyond any edit, such as a missing package, may be just what the patch does away with."""
+async def _drop_blocked_unless_fixed(found: Reproduction, draft: Draft, runner: TestRunner, turn: Turn) -> Reproduction:
+    """Drop failures that no edit seems able to fix, such as a missing package, unless the patch does fix them."""
     try:
         return await drop_blocked_or_raise(found, runner, turn.emit)
     except SetupError:
@@ -74,16 +70,11 @@ async def _unless_mended(found: Reproduction, draft: Draft, runner: TestRunner, 
         raise
 
 
-async def _added_by(draft: Draft, selectors: Sequence[str], runner: TestRunner) -> list[str]:
-    """The named tests that exist only with the patch."""
+async def _find_added_tests(draft: Draft, selectors: Sequence[str], runner: TestRunner) -> list[str]:
+    """Return the named tests that exist only with the patch."""
     if not (doubtful := [selector for selector in selectors if file_of(selector) in draft]):
         return []
     request = replace(request_for(doubtful), select=[])
     before, after = await runner.run(Draft(), request), await runner.run(draft, request)
-    return [
-        selector
-        for selector in doubtful
-        if not any(covers(selector, test) for test in before.collected)
-        and not before.under(selector)
-        and any(covers(selector, test) for test in after.collected)
-    ]
+    new = (name for name in doubtful if not (before.under(name) or any(covers(name, t) for t in before.collected)))
+    return [name for name in new if any(covers(name, test) for test in after.collected)]

@@ -13,13 +13,17 @@ from proofmend.tasks.proposals.undo_records import executable_or_none, latest_ap
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Change, Draft, Read, StaleError
 
+_ANSWERS = (ProposalStatus.REJECTED, ProposalStatus.ACCEPTED, ProposalStatus.PARTLY_ACCEPTED)
+
 
 @dataclass(frozen=True)
 class AcceptedProposal:
+    """What the user's files still hold of an accepted proposal, with the request, summary and verdict behind it."""
+
     id: str
     draft: Draft
     request: events.Started | None = None
-    """These three are empty if its conversation has been deleted."""
+    """This, the summary and the verdict are empty if the conversation has been deleted."""
     summary: str = ""
     verdict: Verdict | None = None
 
@@ -27,13 +31,10 @@ class AcceptedProposal:
     def conversation(self) -> str:
         return self.id.partition(".")[0]
 
-    def doubted(self, why: str) -> "AcceptedProposal":
-        """A verdict belongs to one exact content."""
-        return replace(
-            self,
-            verdict=self.verdict
-            and self.verdict.downgrade(Status.INCONCLUSIVE, [Reason(ReasonCode.DIFFERS_FROM_TESTED, why)]),
-        )
+    def mark_untested(self, why: str) -> "AcceptedProposal":
+        """Return this with an inconclusive verdict, since a verdict belongs to one exact content."""
+        reasons = [Reason(ReasonCode.DIFFERS_FROM_TESTED, why)]
+        return replace(self, verdict=self.verdict and self.verdict.downgrade(Status.INCONCLUSIVE, reasons))
 
 
 async def accepted_proposal(turn: Turn, wanted: str | None) -> AcceptedProposal:
@@ -41,18 +42,17 @@ async def accepted_proposal(turn: Turn, wanted: str | None) -> AcceptedProposal:
         which = f"no accepted proposal {wanted}" if wanted else "no accepted proposal"
         raise SetupError("nothing-to-commit", f"There is {which} in {turn.root}.", "Accept one first.")
     record, _ = found
-    accepted = _described(
-        AcceptedProposal(record.proposal, _still_held(turn, await turn.reader(), record.proposal, record.changes))
-    )
+    draft = _find_held_changes(turn, await turn.reader(), record.proposal, record.changes)
+    accepted = _add_details_from_log(AcceptedProposal(record.proposal, draft))
     if all(_is_whole(back, accepted.draft.get(path)) for path, back in record.changes.items()):
         return accepted
-    return accepted.doubted("part of the proposal was taken back after it was tested")
+    return accepted.mark_untested("part of the proposal was taken back after it was tested")
 
 
-def _still_held(turn: Turn, read: Read, proposal: str, undoing: dict[str, Change]) -> Draft:
-    """A hunk that the user has taken back is left out. One that they have edited since is as it was proposed."""
+def _find_held_changes(turn: Turn, read: Read, proposal: str, undo_changes: dict[str, Change]) -> Draft:
+    """Return the changes without hunks that the user has taken back. One that they have edited is as proposed."""
     changes = {}
-    for path, back in undoing.items():
+    for path, back in undo_changes.items():
         with suppress(StaleError):
             back = Draft({path: back}).rebased(read).get(path, Change(None, None))
         executable = back.executable if back.executable is None or back.base is None else not back.executable
@@ -65,7 +65,7 @@ def _still_held(turn: Turn, read: Read, proposal: str, undoing: dict[str, Change
 
 
 def _is_whole(back: Change, held: Change | None) -> bool:
-    """Whether making the change afresh would give just what is held of it."""
+    """Return whether making the change afresh would give just what the files hold of it."""
     if held is None:
         return False
     with suppress(StaleError):
@@ -73,8 +73,8 @@ def _is_whole(back: Change, held: Change | None) -> bool:
     return False
 
 
-def _described(accepted: AcceptedProposal) -> AcceptedProposal:
-    """What is said of a waiting proposal or of a plan only corrects or approves it, and is no new request."""
+def _add_details_from_log(accepted: AcceptedProposal) -> AcceptedProposal:
+    """Fill in the request, summary and verdict. A reply to a waiting proposal or a plan is no new request."""
     request, plan, is_waiting, is_planned = None, "", False, False
     for event in Log(accepted.conversation).unread():
         match event:
@@ -90,13 +90,8 @@ def _described(accepted: AcceptedProposal) -> AcceptedProposal:
                     accepted = replace(accepted, request=request, summary=event.summary, verdict=event.verdict)
             case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if event.id == accepted.id:
                 accepted = replace(accepted, verdict=event.verdict)
-            case events.ProposalResolved(
-                status=ProposalStatus.REJECTED | ProposalStatus.ACCEPTED | ProposalStatus.PARTLY_ACCEPTED
-            ):
+            case events.ProposalResolved(status=status) if status in _ANSWERS:
                 is_waiting = False
-                if (event.id, event.status) == (
-                    accepted.id,
-                    ProposalStatus.PARTLY_ACCEPTED,
-                ):  # unless it is then tested again
-                    accepted = accepted.doubted("what was accepted is not what was tested")
+                if event.id == accepted.id and status == ProposalStatus.PARTLY_ACCEPTED:  # until it is tested again
+                    accepted = accepted.mark_untested("what was accepted is not what was tested")
     return accepted

@@ -85,9 +85,8 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
             if applied is None:
                 raise
             why = f"it is applied, but was not tested: {str(error) or 'the run was stopped'}"
-            result = VerificationResult(
-                Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, why),)), TestRun()
-            )
+            untested = Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, why),))
+            result = VerificationResult(untested, TestRun())
     verdict = _keep_review_flags(result.verdict, offer)
     if applied != tested:
         changed = Reason(ReasonCode.DIFFERS_FROM_TESTED, "the files changed while it was being applied")
@@ -228,8 +227,5 @@ def _keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:
 
 
 def _is_worse(new: Verdict, old: Verdict) -> bool:
-    return (
-        new.status.rank < old.status.rank
-        or len(new.tests.fixed) < len(old.tests.fixed)
-        or not set(new.tests.broken) <= set(old.tests.broken)
-    )
+    breaks_more = not set(new.tests.broken) <= set(old.tests.broken)
+    return new.status.rank < old.status.rank or len(new.tests.fixed) < len(old.tests.fixed) or breaks_more

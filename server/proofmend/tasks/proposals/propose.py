@@ -93,10 +93,8 @@ class ProposalPublisher:
         def show(verdict: Verdict) -> None:
             self.show(draft, verdict, summary, targets)
 
-        verifying = Verifier(self._runner, targets, self._turn.emit).verify(
-            draft, show if self.shows_provisional else None
-        )
-        if result := await self.run_cancellable(verifying):
+        verifier = Verifier(self._runner, targets, self._turn.emit)
+        if result := await self.run_cancellable(verifier.verify(draft, show if self.shows_provisional else None)):
             return result
         assert self.shown
         return VerificationResult(self.shown.verdict, TestRun())
@@ -163,9 +161,8 @@ def waiting_offer(turn: Turn) -> Offer | None:
         return turn.offer
     draft = turn.conversation.load_draft(event.draft)
     proposal = Proposal(event.id, draft, event.verdict, event.summary, event.targets, turn.state.is_fix)
-    return Offer(
-        proposal, Targets(event.targets, Draft(), involved=frozenset(event.input_digests)), event.input_digests
-    )
+    targets = Targets(event.targets, Draft(), involved=frozenset(event.input_digests))
+    return Offer(proposal, targets, event.input_digests)
 
 
 def waiting_proposal(turn: Turn) -> Proposal | None:

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import SetupError, UnknownConversationError
-from proofmend.core.trust import check_format, project_folder
+from proofmend.core.folders import project_folder
+from proofmend.core.trust import check_format
 from proofmend.workspace.draft import Change, Draft
 
 KEPT = 50

@@ -1,4 +1,4 @@
-"""How a task ended, for people."""
+"""Showing a task's result at the terminal: its diff, verdict and brief."""
 
 import re
 from collections.abc import Collection
@@ -6,11 +6,7 @@ from collections.abc import Collection
 from proofmend.cli.screen import Screen, StyledText
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
-from proofmend.session_api.results import (
-    BriefHeading,
-    Proposal,
-    TaskResult,
-)
+from proofmend.session_api.results import BriefHeading, Proposal, TaskResult
 
 _STATUS_STYLES = {
     Status.PASSING: "bold green",
@@ -22,33 +18,29 @@ _STATUS_STYLES = {
 _DIFF_STYLES = {"+++ ": "bold", "--- ": "bold", "+": "green", "-": "red", "@@": "cyan"}
 
 
-def report_outcome(
-    screen: Screen, outcome: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str
-) -> None:
-    """`on_screen` are the texts and diffs that the user has just been shown. `resuming` is the command for that."""
-    if outcome.summary and outcome.summary not in on_screen:
-        screen.markdown(outcome.summary)
-    if outcome.proposal:
-        if outcome.proposal.diff not in on_screen:
-            show_proposal(screen, outcome.proposal)
-    elif outcome.brief and not usage.calls:
+def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str) -> None:
+    """Show the result, without the texts and diffs that are `on_screen` already."""
+    if result.summary and result.summary not in on_screen:
+        screen.markdown(result.summary)
+    if result.proposal:
+        if result.proposal.diff not in on_screen:
+            show_proposal(screen, result.proposal)
+    elif result.brief and not usage.calls:
         screen.line()
-        _show_brief(
-            screen,
-            outcome.brief if outcome.verdict is None else outcome.brief.partition(f"\n\n{BriefHeading.SOURCE}")[0],
-        )
-    if outcome.verdict and outcome.has_nothing_to_judge:
-        screen.line(("\nnothing to judge", "bold"), f": it changes no code; {outcome.verdict.tests}")
-    elif outcome.verdict:
+        without_source = result.brief.partition(f"\n\n{BriefHeading.SOURCE}")[0]
+        _show_brief(screen, without_source if result.verdict else result.brief)
+    if result.verdict and result.has_nothing_to_judge:
+        screen.line(("\nnothing to judge", "bold"), f": it changes no code; {result.verdict.tests}")
+    elif result.verdict:
         screen.line()
-        show_verdict(screen, outcome.verdict)
-    if outcome.halted:
-        why = "" if outcome.status else f": {outcome.halted}"
+        show_verdict(screen, result.verdict)
+    if result.halted:
+        why = "" if result.status else f": {result.halted}"
         screen.prose((f"The work is unfinished{why}. {resuming} goes on with it.", "yellow"))
     if usage.calls:
-        screen.line((str(usage), "dim"))
-    if outcome.advice:
-        screen.prose(outcome.advice)
+        screen.hint(str(usage))
+    if result.advice:
+        screen.prose(result.advice)
 
 
 def show_proposal(screen: Screen, proposal: Proposal) -> None:
@@ -71,11 +63,11 @@ def _show_brief(screen: Screen, brief: str) -> None:
             show_diff(screen, body)
         else:
             for line in body.split("\n"):
-                screen.line(*_brief_line(line))
+                screen.line(*_style_brief_line(line))
         screen.line()
 
 
-def _brief_line(line: str) -> list[StyledText]:
+def _style_brief_line(line: str) -> list[StyledText]:
     if suspect := re.fullmatch(r"(?!\d+[|>]|at )(\S.*:\d+) (\S+)( \(.*\))", line):
         return [(suspect[1], "cyan"), " ", (suspect[2], "bold"), (suspect[3], "dim")]
     if detail := re.fullmatch(r"  (call|branches|compare): (.*)", line):
@@ -86,9 +78,8 @@ def _brief_line(line: str) -> list[StyledText]:
 
 
 def show_verdict(screen: Screen, verdict: Verdict) -> None:
-    screen.line(
-        (verdict.label, "bold cyan" if verdict.is_provisional else _STATUS_STYLES[verdict.status]), f": {verdict.tests}"
-    )
+    label_style = "bold cyan" if verdict.is_provisional else _STATUS_STYLES[verdict.status]
+    screen.line((verdict.label, label_style), f": {verdict.tests}")
     for texts, style in ((verdict.reason_texts, ""), (verdict.notes, "dim")):
         for text in texts:
             for place, line in enumerate(screen.wrapped(text, 4)):

@@ -1,15 +1,16 @@
-"""The commands `commit` and `pr`."""
+"""The commands that act on an accepted proposal: `commit`, `pr` and `undo`."""
 
 from argparse import Namespace
 from pathlib import Path
 
 from proofmend.cli.inputs import root_of
-from proofmend.cli.outcome import show_diff
+from proofmend.cli.results import show_diff
 from proofmend.cli.screen import print_json
 from proofmend.cli.terminal import Terminal
 from proofmend.core.settings import Settings
+from proofmend.core.text import format_list
 from proofmend.session_api.json_output import to_json
-from proofmend.session_api.requests import Commit, OpenPullRequest, Request
+from proofmend.session_api.requests import Commit, OpenPullRequest, Request, Undo
 from proofmend.session_api.results import Published, TaskResult
 from proofmend.workspace.diff import unified_diff
 
@@ -27,7 +28,7 @@ def run_pr(arguments: Namespace) -> int:
 
 
 def terminal_for_git(root: Path, as_json: bool = False) -> Terminal:
-    """It is quiet, since a spinner would draw over git's question for a passphrase."""
+    """Return a terminal for git's work. It is quiet, since a spinner would draw over a question for a passphrase."""
     return Terminal(quiet=True, as_json=as_json).open(root, Settings(), is_logged=False)
 
 
@@ -42,7 +43,21 @@ def _publish(terminal: Terminal, request: Request[Published], arguments: Namespa
     elif arguments.dry_run:
         screen.line((f"On {published.branch}:\n\n", "dim"), published.message)
         show_diff(screen, unified_diff(published.draft))
-        screen.line(("\nNot committed.", "dim"))
+        screen.hint("\nNot committed.")
     else:
         screen.prose((str(published), "green"))
+    return 0
+
+
+def run_undo(arguments: Namespace) -> int:
+    terminal = Terminal(arguments.quiet, arguments.json).open(root_of(arguments.repo), Settings(), is_logged=False)
+    undone = terminal.run(Undo(arguments.id, arguments.dry_run))
+    draft = undone.draft
+    if arguments.json:
+        record = to_json(terminal.session.turn, TaskResult(), applied=not arguments.dry_run)
+        print_json({**record, "id": undone.proposal.partition(".")[0], "diff": unified_diff(draft)})
+    else:
+        show_diff(terminal.screen, unified_diff(draft))
+        ending = ("Not undone.", "dim") if arguments.dry_run else (f"Undone in {format_list(draft)}.", "green")
+        terminal.screen.line("\n", ending)
     return 0

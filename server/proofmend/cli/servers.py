@@ -1,0 +1,25 @@
+"""The commands that start a server on stdio: `serve` and `mcp`. Each imports only what its own server needs."""
+
+import gc
+from argparse import Namespace
+from importlib.util import find_spec
+
+from proofmend.core.errors import SetupError, how_to_install
+
+
+def run_serve(arguments: Namespace) -> int:
+    gc.disable()  # importing makes no garbage, and the server turns it on again
+    from proofmend.lsp.server import serve
+
+    return serve()
+
+
+def run_mcp(arguments: Namespace) -> int:
+    from proofmend.cli.inputs import root_of, settings_of
+
+    root, overrides = root_of(arguments.repo), settings_of(arguments)
+    if not find_spec("mcp"):
+        raise SetupError("missing-extra", "The MCP server needs the extra mcp.", how_to_install("mcp"))
+    from proofmend.mcp.server import serve
+
+    return serve(root, overrides)
