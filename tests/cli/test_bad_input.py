@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from proofmend.cli import history
 from proofmend.cli.arguments import parse
+from proofmend.session import queries
+from tests.support.cli import run_json
 from tests.support.fake_provider import propose
 from tests.support.repository import accept
 
@@ -75,7 +76,7 @@ def test_a_fault_or_ctrl_c_outside_a_turn_has_its_status_and_its_json(project, m
     def fail(root):
         raise raised
 
-    monkeypatch.setattr(history, "conversations_in", fail)
+    monkeypatch.setattr(queries, "conversations_in", fail)
     done = project.main("history", "--json")
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (status, code)
 
@@ -88,7 +89,7 @@ def test_a_missing_browser_leaves_one_object_on_stdout(project, monkeypatch):
 
 def test_an_environment_without_pytest(project):
     project.copy_example().make_venv(pytest=False)
-    result = project.json("fix")
+    result = run_json(project, "fix")
     assert (result["status"], result["error"]["code"]) == (2, "no-pytest")
     assert "pip install --python .venv/bin/python pytest" in result["error"]["message"]
 
@@ -96,11 +97,11 @@ def test_an_environment_without_pytest(project):
 def test_a_rejected_key(project, model, monkeypatch):
     model.will([propose()])
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-wrong")
-    result = project.copy_example().json("fix")
+    result = run_json(project.copy_example(), "fix")
     assert (result["status"], result["error"]["code"], len(model.requests)) == (2, "rejected-key", 1)
     assert "ANTHROPIC_API_KEY" in result["error"]["message"]
 
 
 def test_the_home_folder_is_not_a_project(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.root))
-    assert project.json("fix")["error"]["code"] == "bad-project"
+    assert run_json(project, "fix")["error"]["code"] == "bad-project"

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 import yaml
@@ -18,34 +19,24 @@ from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdi
 from proofmend.session_api.markdown_output import to_markdown
 from proofmend.session_api.results import Proposal, TaskResult
 from proofmend.workspace.draft import Change, Draft
+from tests.support.cli import run_json
 from tests.support.project import EXAMPLES, Project
 from tests.support.repository import program, with_own_git_settings
 
-PIECES = [
-    "`",
-    "```",
-    "~~~",
-    "\n",
-    "\r",
-    "\n\n",
-    "    ",
-    "</details>",
-    "<img src=x>",
-    "![a](b)",
-    "@all",
-    "# ",
-    "\\",
-    "\x1b",
-]
+PIECES = ["`", "```", "~~~", "\n", "\r", "\n\n", "    ", "</details>", "<img src=x>", "![a](b)", "@all", "# ", "\\"]
+PIECES += ["\x1b"]
+
+MARKDOWN = MarkdownIt()
 
 
+@cache
 def outside_code(text):
     verdict = Verdict(Status.FAILED, (Reason(ReasonCode.TEST_BROKEN, text),), TestCounts(fixed=(text,)), (text,))
     draft = Draft({"a.py": Change(b"", text.encode())})
     outcome = TaskResult(
         verdict, Proposal("", draft, verdict, text, (), True), None, (), (), *[text] * 3, Halt(HaltCode.STUCK, text)
     )
-    blocks = MarkdownIt().parse(to_markdown(None, outcome, error=SetupError("", text, text)))
+    blocks = MARKDOWN.parse(to_markdown(None, outcome, error=SetupError("", text, text)))
     tokens = (token for block in blocks for token in block.children or [block])
     return [(token.type, "" if token.type in ("fence", "code_inline") else token.content) for token in tokens]
 
@@ -58,9 +49,9 @@ def test_no_text_gets_out_of_its_code_in_the_summary(text):
 
 
 def test_a_wrong_call_is_in_the_summary_too_and_an_unwritable_one_stops_the_task(project):
-    assert project.run("fix", "--max-cost", "lots", "--markdown", "summary.md").returncode == 2
+    assert project.main("fix", "--max-cost", "lots", "--markdown", "summary.md").returncode == 2
     assert re.match(r"## Proofmend: stopped\n\n```text\nThe setting maxCost", (project / "summary.md").read_text())
-    result = project.json("fix", "--markdown", "no/folder.md")
+    result = run_json(project, "fix", "--markdown", "no/folder.md")
     assert (result["error"]["code"], result["id"]) == ("cannot-write", None)
 
 

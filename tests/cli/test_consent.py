@@ -9,6 +9,7 @@ from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
 from tests.sandbox.test_access import greet, needing
+from tests.support.cli import run_json
 from tests.support.fake_provider import call, edit, propose
 from tests.support.terminal import in_a_terminal
 
@@ -42,10 +43,10 @@ def test_an_untrusted_table_can_only_choose_pytest_arguments_and_tighten_limits(
 
 
 def test_trust_is_given_and_taken_back(project):
-    assert project.write(TABLE).json("trust")["trusted"]
+    assert run_json(project.write(TABLE), "trust")["trusted"]
     settings, notices = settings_of(project)
     assert (settings.sandbox, settings.allow_network, notices) == ("none", ("*",), [])
-    project.run("trust", "--revoke")
+    project.main("trust", "--revoke")
     assert settings_of(project)[0].sandbox == "auto"
 
 
@@ -68,11 +69,12 @@ def test_a_wrong_table_is_an_error_that_names_the_file(project, line, said):
 
 
 def test_a_projects_dotenv_does_not_choose_the_endpoint(project, model):
-    model.will(RIGHT)
+    model.will([call("run_tests")], ["One fails."])
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         project.copy_example().write(f"--- .env\nANTHROPIC_BASE_URL=http://127.0.0.1:{unused.getsockname()[1]}\n")
-        assert project.json("fix", "--env-file", ".env")["verdict"] == "verified"
+        result = run_json(project, "run", "Do they pass?", "--mode", "ask", "--env-file", ".env")
+    assert (result["summary"], "1 failed" in model.told()[0]) == ("One fails.", True)
 
 
 def test_the_setting_that_would_allow_a_service_is_offered_and_remembered(project, bubblewrap):
@@ -81,7 +83,7 @@ def test_the_setting_that_would_allow_a_service_is_offered_and_remembered(projec
         for typed, afterwards in ((b"o\n", None), (b"a\n", "passing")):
             status, shown = in_a_terminal(project, "fix", answers={"[n]o": lambda typed=typed: typed})
             assert (status, "Let the tests use localhost:" in shown) == (0, True)
-            assert project.json("fix")["verdict"] == afterwards
+            assert run_json(project, "fix")["verdict"] == afterwards
 
 
 @pytest.fixture
@@ -94,16 +96,17 @@ def no_bubblewrap(monkeypatch, tmp_path):
 
 def test_without_a_sandbox_the_user_agrees_once_to_a_models_drafts(project, model, no_bubblewrap):
     model.will(RIGHT)
-    result = project.copy_example().json("fix")
+    result = run_json(project.copy_example(), "fix")
     assert (result["status"], result["error"]["code"], model.requests) == (2, "needs-consent", [])
     assert "--sandbox none" in result["error"]["message"]
     assert in_a_terminal(project, "fix", "--dry-run", answers={"[n]o": lambda: b"a\n"})[0] == 0
-    assert project.json("fix")["verdict"] == "verified"
+    model.will(["Nothing needs doing."])
+    assert run_json(project, "run", "Look.")["summary"] == "Nothing needs doing."
 
 
 @pytest.mark.parametrize(("typed", "runs"), [(b"y\n", True), (b"\n", False)])
 def test_without_a_sandbox_each_command_needs_approval(project, model, tmp_path, typed, runs):
-    model.will([call("run_command", command=f"touch {tmp_path}/ran")], RIGHT)
-    arguments = ("fix", "--dry-run", "--sandbox", "none")
+    model.will([call("run_command", command=f"touch {tmp_path}/ran")], ["Done."])
+    arguments = ("run", "Leave a mark.", "--sandbox", "none")
     status, shown = in_a_terminal(project.copy_example(), *arguments, answers={"[n]o": lambda: typed})
     assert (status, "there is no sandbox" in shown, (tmp_path / "ran").exists()) == (0, True, runs)

@@ -4,11 +4,10 @@ import json
 
 import pytest
 
+from tests.support.cli import run_json
 from tests.support.fake_provider import Refusal, Reply, call, edit, propose, run
 from tests.support.repository import accept, with_own_git_settings
-from tests.support.terminal import Keyboard
-
-pytestmark = pytest.mark.thorough
+from tests.support.terminal import Keyboard, in_a_terminal
 
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 MODEL = ("--model", "openai:gpt-5")  # its client loads in a moment
@@ -21,7 +20,7 @@ def shop(project):
 
 def test_an_answer_goes_to_stdout_and_its_escapes_do_nothing(shop, model):
     model.will([call("list_files")], ["It is a \x1b]0;title\x07shop."])
-    done = shop.run("run", "-", "--mode", "ask", *MODEL, given="What is this?")
+    done = shop.main("run", "-", "--mode", "ask", *MODEL, given="What is this?")
     assert (done.returncode, done.stdout.split("\n")[0]) == (0, r"It is a \x1b]0;title\x07shop.")
     assert "Asking gpt-5  ($0.00" in done.stderr
     assert model.requests[0]["messages"][1]["content"].endswith("What is this?")
@@ -29,23 +28,23 @@ def test_an_answer_goes_to_stdout_and_its_escapes_do_nothing(shop, model):
 
 def test_work_that_a_limit_cut_off_is_listed_resumed_and_only_then_applied(shop, model):
     model.will([RIGHT], ["Done."])
-    first = shop.json("run", "Make", "50 free.", "--max-steps", "1", "--apply", *MODEL)
+    first = run_json(shop, "run", "Make", "50 free.", "--max-steps", "1", "--apply", *MODEL)
     assert (first["verdict"], first["applied"], "--max-steps" in first["halted"]) == ("verified", False, True)
     assert first["status"] == 1
-    (entry,) = shop.json("history")["conversations"]
+    (entry,) = run_json(shop, "history")["conversations"]
     assert (entry["id"], entry["title"], entry["state"]) == (first["id"], "Make 50 free.", "proposed")
 
-    assert shop.json("resume", first["id"][-4:], "--apply", cwd="..")["applied"]
+    assert run_json(shop, "resume", first["id"][-4:], "--apply", cwd="..")["applied"]
     assert ">= FREE_FROM" in (shop / "shop/shipping.py").read_text()
-    shown = shop.run("history", first["id"]).stdout
+    shown = shop.main("history", first["id"]).stdout
     assert ("> edit_file shop/shipping.py" in shown, "answer: accepted" in shown) == (True, True)
-    shop.run("history", first["id"], "--delete")
-    assert shop.json("resume", first["id"])["error"]["code"] == "unknown-conversation"
+    shop.main("history", first["id"], "--delete")
+    assert run_json(shop, "resume", first["id"])["error"]["code"] == "unknown-conversation"
 
 
 def test_a_cap_on_cost_ends_a_task_with_nothing_to_show_as_unfinished(shop, model):
     model.will([call("list_files")])
-    done = shop.run("run", "Look.", "--max-cost", "0.0001", *MODEL)
+    done = shop.main("run", "Look.", "--max-cost", "0.0001", *MODEL)
     assert (done.returncode, len(model.requests)) == (1, 1)
     assert "limit of $0.0001 (--max-cost). `proofmend resume " in done.stdout
 
@@ -54,10 +53,9 @@ def test_a_fix_is_answered_in_words_at_its_question(shop, model):
     model.will(
         [RIGHT, propose()], [edit("shop/shipping.py", "subtotal >= FREE_FROM", "FREE_FROM <= subtotal"), propose()]
     )
-    with Keyboard(shop, "fix", *MODEL) as keys:
-        keys.answer("what to change:", "put the constant first\n")
-        keys.answer("what to change:", "y\n")
-    assert (keys.status, "FREE_FROM <= subtotal" in (shop / "shop/shipping.py").read_text()) == (0, True)
+    typed = iter([b"put the constant first\n", b"y\n"])
+    status, _ = in_a_terminal(shop, "fix", *MODEL, answers={"what to change:": lambda: next(typed)})
+    assert (status, "FREE_FROM <= subtotal" in (shop / "shop/shipping.py").read_text()) == (0, True)
 
 
 def test_a_chat_with_a_paste_an_interruption_an_approval_and_an_undo(shop, model):
@@ -86,7 +84,7 @@ def test_an_approval_that_was_pending_at_a_kill_is_put_again(shop, model):
     with Keyboard(shop, "run", "Greet.", "--ask", "run_command", *MODEL) as keys:
         keys.wait_for("a reason to refuse:")
         keys.process.kill()
-    assert shop.json("history")["conversations"][0]["state"] == "asking"
+    assert run_json(shop, "history")["conversations"][0]["state"] == "asking"
     with Keyboard(shop, "resume") as keys:
         keys.wait_for("echo hello")
         keys.answer("a reason to refuse:", "not now\n")
@@ -96,13 +94,9 @@ def test_an_approval_that_was_pending_at_a_kill_is_put_again(shop, model):
 
 def test_a_chat_from_a_pipe_takes_a_message_a_line_and_survives_mistakes(shop, model):
     model.will(["One."], ["Two."])
-    done = shop.run("chat", *MODEL, given="First?\n/nonsense\n/accept\n/model no:such\n/usr/bin is what?\n/cost\n")
-    assert (done.returncode, "One." in done.stdout, "Two." in done.stdout, "2 calls" in done.stdout) == (
-        0,
-        True,
-        True,
-        True,
-    )
+    done = shop.main("chat", *MODEL, given="First?\n/nonsense\n/accept\n/model no:such\n/usr/bin is what?\n/cost\n")
+    assert done.returncode == 0
+    assert all(text in done.stdout for text in ("One.", "Two.", "2 calls"))
     assert done.stderr.count("error: ") == 3
 
 
@@ -138,9 +132,10 @@ def test_prose_alone_leaves_nothing_to_judge_and_is_not_applied_unasked(project,
 
 
 def test_enter_keeps_the_work_and_earlier_denials_hold_beside_new_ones(shop, model):
+    shop.make_venv(pytest=False)  # the tests have no part in this
     model.will([RIGHT], [call("read_file", path="shop/cart.py")], Refusal(400))
-    with Keyboard(shop, "run", "Go.", "--max-steps", "1", "--deny", "read_file(shop/cart.py)", *MODEL) as keys:
-        keys.answer("what to change:", "\n")
-    result = shop.json("resume", "--max-steps", "5", "--deny", "run_python")
+    options = ("--max-steps", "1", "--deny", "read_file(shop/cart.py)", *MODEL)
+    in_a_terminal(shop, "run", "Go.", *options, answers={"what to change:": lambda: b"\n"})
+    result = run_json(shop, "resume", "--max-steps", "5", "--deny", "run_python")
     assert (result["status"], ">= FREE_FROM" in result["diff"]) == (3, True)
     assert "Denied" in model.requests[-1]["messages"][-1]["content"]

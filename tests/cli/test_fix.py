@@ -9,8 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from proofmend.session import session
+from proofmend.session_api.requests import Fix
+from proofmend.session_api.results import TaskResult
+from proofmend.tasks.proposals.propose import waiting_proposal
+from proofmend.tasks.results import emit_finished
+from tests.support.cli import run_json
 from tests.support.processes import running_with, wait_until
 from tests.support.project import Project, changed_lines
+from tests.support.repository import emit_proposal, make_draft
 from tests.support.terminal import in_a_terminal
 
 TARGET = "tests/test_cart.py::test_free_shipping_starts_at_fifty"
@@ -20,6 +27,20 @@ THE_FIX = ["-    if subtotal > FREE_FROM:", "+    if subtotal >= FREE_FROM:"]
 @pytest.fixture
 def shop(project):
     return project.copy_example()
+
+
+@pytest.fixture
+def found_at_once(monkeypatch):
+    """`fix` proposes the right change without looking for it, for the tests of what the terminal then does."""
+
+    async def fix(turn, request):
+        turn.begin("fix")
+        draft = make_draft(turn.root, {"shop/shipping.py": (b"subtotal > FREE", b"subtotal >= FREE")})
+        emit_proposal(turn, draft, "Fifty is free.", (TARGET,))
+        proposal = waiting_proposal(turn)
+        return emit_finished(turn, TaskResult(proposal.verdict, proposal))
+
+    monkeypatch.setitem(session._TASKS, Fix, fix)
 
 
 def test_the_example_is_fixed_with_no_key_and_no_file_changes(shop, sandbox):
@@ -42,28 +63,35 @@ def test_the_example_is_fixed_with_no_key_and_no_file_changes(shop, sandbox):
     assert shop.contents() == before
 
 
-def test_apply_changes_only_the_mended_bytes(shop):
+def test_apply_changes_only_the_fixed_bytes_and_is_logged_for_the_user_alone(shop):
     file = shop / "shop/shipping.py"
     original = b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n").rstrip()
     file.write_bytes(original)
     file.chmod(0o750)
-    assert shop.json("fix", TARGET, "--apply")["applied"]
+    result = run_json(shop, "fix", TARGET, "--apply")
+    assert result["applied"]
     assert file.read_bytes() == original.replace(b"subtotal > FREE", b"subtotal >= FREE")
     assert file.stat().st_mode & 0o777 == 0o750
-    assert shop.json("fix")["verdict"] == "passing"
+    assert run_json(shop, "fix")["verdict"] == "passing"
+
+    log = Path(os.environ["XDG_STATE_HOME"], "proofmend/conversations", result["id"] + ".jsonl")
+    header, *events = map(json.loads, log.read_text().splitlines())
+    assert header == {"format": 1}
+    assert [event["type"] for event in (events[0], *events[-3:])] == ["Started", "Proposed", "Finished", "Answered"]
+    assert log.stat().st_mode & 0o077 == 0
 
 
 def test_a_project_whose_path_has_spaces_accents_and_percent_signs(tmp_path, sandbox):
     shop = Project(tmp_path / "mon café 100%20").copy_example().commit()
-    assert shop.json("fix", "--repo", shop.root, "--sandbox", sandbox, cwd="..")["verdict"] == "verified"
+    assert run_json(shop, "fix", "--repo", shop.root, "--sandbox", sandbox, cwd="..")["verdict"] == "verified"
 
 
 def test_a_test_is_found_from_the_folder_that_the_user_is_in(shop):
-    assert shop.json("explain", "test_cart.py", cwd="tests")["tests"]["failing"] == [TARGET]
+    assert run_json(shop, "explain", "test_cart.py", cwd="tests")["tests"]["failing"] == [TARGET]
 
 
 def test_people_see_the_command_the_diff_and_the_verdict(shop):
-    done = shop.run("fix", "--pytest-arg=-q", TARGET)
+    done = shop.main("fix", "--pytest-arg=-q", TARGET)
     assert "-m pytest -p proofmend_probe.plugin -q tests/test_cart.py" in done.stderr
     assert "its tests run in Proofmend's own" in done.stderr
     assert THE_FIX[1] in done.stdout
@@ -73,7 +101,7 @@ def test_people_see_the_command_the_diff_and_the_verdict(shop):
 
 def test_with_nothing_to_offer_it_shows_the_evidence_and_how_to_get_a_model(shop):
     shop.edit("shop/shipping.py", "> FREE_FROM", ">= FREE_FROM").edit("shop/shipping.py", "4.90", "3.75")
-    done = shop.run("fix", "--quiet")
+    done = shop.main("fix", "--quiet")
     assert done.returncode == 1
     assert "shop/shipping.py:7 shipping_cost" in done.stdout
     assert "ANTHROPIC_API_KEY" in done.stdout
@@ -81,15 +109,14 @@ def test_with_nothing_to_offer_it_shows_the_evidence_and_how_to_get_a_model(shop
 
 
 @pytest.mark.parametrize(("typed", "applied"), [(b"y\n", True), (b"\n", False), (b"\x04", False)])
-@pytest.mark.variations
-def test_on_a_terminal_it_asks_before_applying(shop, typed, applied):
+def test_on_a_terminal_it_asks_before_applying(shop, found_at_once, typed, applied):
     status, shown = in_a_terminal(shop, "fix", answers={"[y/N]": lambda: typed})
     assert status == 0
     assert "Apply this change?" in shown
     assert (">= FREE_FROM" in (shop / "shop/shipping.py").read_text()) is applied
 
 
-def test_what_the_user_saves_during_the_question_is_kept(shop):
+def test_what_the_user_saves_during_the_question_is_kept(shop, found_at_once):
     def save_and_agree():
         shop.edit("shop/shipping.py", "from decimal", "# Mine.\nfrom decimal")
         return b"y\n"
@@ -101,7 +128,7 @@ def test_what_the_user_saves_during_the_question_is_kept(shop):
 
 
 @pytest.mark.parametrize(("old", "new"), [("> FREE_FROM:", "> FREE_FROM:  # mine"), ('"50.00"', '"60.00"')])
-def test_a_save_that_conflicts_or_breaks_the_tests_is_not_applied_over(shop, old, new):
+def test_a_save_that_conflicts_or_breaks_the_tests_is_not_applied_over(shop, found_at_once, old, new):
     def save_and_agree():
         shop.edit("shop/shipping.py", old, new)
         return b"y\n"
@@ -136,14 +163,6 @@ def test_escapes_in_a_failure_do_not_reach_the_terminal(project):
         def test_loud():
             raise ValueError("\\x1b]0;title\\x07 [bold]as typed[/bold] \\udcff")
     """)
-    shown = project.run("explain").stdout
+    shown = project.main("explain").stdout
     assert "\x1b" not in shown
     assert r"ValueError: \x1b]0;title\x07 [bold]as typed[/bold] \udcff" in shown
-
-
-def test_the_events_are_logged_for_the_user_alone(shop):
-    log = Path(os.environ["XDG_STATE_HOME"], "proofmend/conversations", shop.json("fix", "--apply")["id"] + ".jsonl")
-    header, *events = map(json.loads, log.read_text().splitlines())
-    assert header == {"format": 1}
-    assert [event["type"] for event in (events[0], *events[-3:])] == ["Started", "Proposed", "Finished", "Answered"]
-    assert log.stat().st_mode & 0o077 == 0

@@ -35,9 +35,7 @@ def test_the_diff_is_shown_once_and_the_question_waits_for_nobody(project, suite
 def test_a_failure_after_an_early_accept_is_said_plainly(project, suite):
     answers = {QUESTION: lambda: b"y\n", "Applied to": lambda: suite.fails_without("more") or b""}
     status, screen = in_a_terminal(project, "fix", answers=answers)
-    assert (status, "test_the_rest now fails" in screen, "It is applied, and is not verified." in screen) == (
-        1,
-        True,
-        True,
-    )
+    assert status == 1
+    assert "test_the_rest now fails" in screen
+    assert "It is applied, and is not verified." in screen
     assert "total //" in (project / "fees.py").read_text()

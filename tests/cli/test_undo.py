@@ -1,11 +1,15 @@
+"""Taking back an applied proposal, and nothing else."""
+
 import json
 import subprocess
 
 import pytest
 
+from tests.support.cli import run_json
 from tests.support.repository import accept
 
 RIGHT = ("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
+FIX = {RIGHT[0]: (RIGHT[1].encode(), RIGHT[2].encode())}
 
 
 @pytest.fixture
@@ -15,14 +19,14 @@ def shop(project):
 
 def test_undo_takes_back_only_the_proposals_hunks(shop):
     (shop / "shop/shipping.py").chmod(0o755)
-    shop.json("fix", "--apply")
+    accept(shop.root, FIX)
     shop.edit("shop/shipping.py", "from decimal", "# Mine.\nfrom decimal")
-    assert not shop.json("undo", "--dry-run")["applied"]
-    assert "Undone in shop/shipping.py" in shop.run("undo").stdout
+    assert not run_json(shop, "undo", "--dry-run")["applied"]
+    assert "Undone in shop/shipping.py" in shop.main("undo").stdout
     text = (shop / "shop/shipping.py").read_text()
     assert (text.startswith("# Mine.\n"), RIGHT[1] in text) == (True, True)
     assert (shop / "shop/shipping.py").stat().st_mode & 0o777 == 0o755
-    assert shop.json("undo")["error"]["code"] == "nothing-to-undo"
+    assert run_json(shop, "undo")["error"]["code"] == "nothing-to-undo"
 
 
 def test_undo_brings_back_a_moved_script_with_its_mode(shop):
@@ -31,16 +35,16 @@ def test_undo_brings_back_a_moved_script_with_its_mode(shop):
     before = shop.contents()
     move = "diff --git a/run.sh b/go.sh\nsimilarity index 100%\nrename from run.sh\nrename to go.sh\n"
     patch = f"{move}diff --git a/{RIGHT[0]} b/{RIGHT[0]}\n{shop.patch(RIGHT)}"
-    task = shop.json("verify", "--patch", "-", "--apply", given=patch)["id"]
+    task = run_json(shop, "verify", "--patch", "-", "--apply", given=patch)["id"]
     assert (shop / "go.sh").stat().st_mode & 0o777 == 0o755
-    assert shop.json("undo", task)["applied"]
+    assert run_json(shop, "undo", task)["applied"]
     assert shop.contents() == before
 
 
 def test_undo_is_refused_where_the_user_has_changed_the_same_lines(shop):
-    shop.json("fix", "--apply")
+    accept(shop.root, FIX)
     before = shop.edit("shop/shipping.py", ">= FREE_FROM:", ">= FREE_FROM:  # mine").contents()
-    result = shop.json("undo")
+    result = run_json(shop, "undo")
     assert (result["status"], result["error"]["code"], shop.contents()) == (2, "stale", before)
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from proofmend.cli.arguments import parser
-from proofmend.cli.mcp import run_mcp
+from proofmend.cli.servers import run_mcp
 from proofmend.conversation.history import conversations_in, summarize
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
@@ -39,9 +39,9 @@ def client_of(project):
     """In this process. The SDK takes a second to import, so that waits until a test needs it."""
     from mcp import Client
 
-    from proofmend.mcp.server import Frontend
+    from proofmend.mcp.server import McpFrontend
 
-    return Client(Frontend(project.root, Settings()).server)
+    return Client(McpFrontend(project.root, Settings()).server)
 
 
 async def called(client, tool, **arguments):
@@ -95,16 +95,16 @@ def test_without_the_extra_it_says_how_to_install_it(project, monkeypatch):
 
 
 @pytest.mark.parametrize("uses_git", [True, False])
-def test_a_landmark_tells_later_edits_and_nothing_else(project, uses_git):
+def test_a_baseline_tells_later_edits_and_nothing_else(project, uses_git):
     project.write(FILES + "--- .gitattributes\n*.py text\n")
     (project / "fees.py").write_bytes((project / "fees.py").read_bytes().replace(b"\n", b"\r\n"))
     if uses_git:
         project.commit()
-    landmark = WorkingTreeBaseline.now(project.write("--- mine.py\nearlier = 1\n").root)
+    baseline = WorkingTreeBaseline.now(project.write("--- mine.py\nearlier = 1\n").root)
     project.edit("fees.py", "> 50", ">= 50").write("--- new/deep/a.py\n--- .env\nKEY=1\n--- __pycache__/a.pyc\n")
     (project / "test_fees.py").unlink()
     (project / "logo.png").write_bytes(b"\0")
-    edits, left_out = landmark.edits()
+    edits, left_out = baseline.edits()
     assert (list(edits), left_out) == (["fees.py", "new/deep/a.py", "test_fees.py"], ["logo.png"])
     assert edits["fees.py"].base == edits["fees.py"].new.replace(b">=", b">")
     as_it_was = take_snapshot(project.root, {path: change.base for path, change in edits.items()})

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.folders import state_folder
-from proofmend.report.page import page_of
+from proofmend.report.page import render_page
+from tests.support.cli import run_json
 from tests.support.fake_provider import call, edit, propose
 
 MARKUP = '</pre><script>alert(1)</script><img src="https://example.invalid/x" onerror=alert(1)>\x1b[2J'
@@ -48,7 +49,7 @@ async def test_a_fix_that_looped_and_failed_first_is_told_whole_and_all_of_it_st
     wrong, right = edit("fees.py", "> 50", "> 51"), edit("fees.py", "> 51", ">= 50")
     model.will(read, read, read, [edit("fees.py", MARKUP * 2, "")], [wrong, propose()], [right, propose(MARKUP)])
     result = await project.fix(model="openai:stand-in")
-    source = page_of(find_conversation(result["id"]))
+    source = render_page(find_conversation(result["id"]))
     page = Page(source)
     assert page.tags <= set(OURS.split())
     assert not re.search(r"\x1b|url\(|@import", source)
@@ -72,6 +73,6 @@ async def test_a_fix_that_looped_and_failed_first_is_told_whole_and_all_of_it_st
 
 def test_the_command_reports_on_a_conversation_of_the_first_format(project):
     shutil.copytree(Path(__file__).parents[1] / "contract/format_1", state_folder("conversations"), dirs_exist_ok=True)
-    result = project.json("report", "6f68", "--output", "report.html")
+    result = run_json(project, "report", "6f68", "--output", "report.html")
     assert (result["status"], result["report"]) == (0, str(project / "report.html"))
     assert "Proposal, " in Page((project / "report.html").read_text()).text

@@ -5,8 +5,10 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from proofmend.core.events import Proposed, Started
+from proofmend.core.log import digest
 from proofmend.core.verdict import Status, TestCounts, Verdict
 from proofmend.session_api.client import Client
 from proofmend.tasks.proposals import lifecycle
@@ -51,32 +53,35 @@ def stand_in_gh(monkeypatch, folder):
     return lambda: list(map(json.loads, calls.read_text().splitlines()))
 
 
+def make_draft(root, changes):
+    """Each change is a `Change`, or a pair of bytes to replace."""
+
+    def replacing(path, old, new):
+        return Change(base := read_if_there(root / path), base.replace(old, new))
+
+    return Draft({path: c if isinstance(c, Change) else replacing(path, *c) for path, c in changes.items()})
+
+
+def emit_proposal(turn, draft, summary, targets=()):
+    """Log a verified proposal, without running any test."""
+    stored, digests = turn.conversation.save_draft(draft), {path: digest(c.base) for path, c in draft.items()}
+    verdict = replace(VERIFIED, tests=replace(VERIFIED.tests, fixed=targets)) if targets else VERIFIED
+    turn.emit(Proposed(turn.answerable_id(), summary, unified_diff(draft), verdict, stored, targets, digests))
+
+
 def accept(root, changes, summary="Fifty is free.", said=(), before=()):
-    """As if a fix, or what was `said`, had led to it. A change can be a pair of bytes to replace. Returns the id."""
-    draft = Draft(
-        {
-            path: change
-            if isinstance(change, Change)
-            else Change(old := read_if_there(root / path), old.replace(*change))
-            for path, change in changes.items()
-        }
-    )
+    """Apply the changes as if a fix, or what was `said`, had led to them. Returns the conversation's id."""
     turn = Project(root).turn()
-    for event in before or [
-        Started("run" if text else "fix", str(root), text=text, own_words=text) for text in said or [""]
-    ]:
+    requests = [Started("run", str(root), text=text, own_words=text) for text in said]
+    for event in before or requests or [Started("fix", str(root))]:
         turn.emit(event)
-    turn.emit(
-        Proposed(
-            turn.answerable_id(), summary, unified_diff(draft), VERIFIED, turn.conversation.save_draft(draft), (), {}
-        )
-    )
+    emit_proposal(turn, make_draft(root, changes), summary)
     with ThreadPoolExecutor() as thread:  # the calling test may be in an event loop already
         thread.submit(asyncio.run, lifecycle.accept(turn, turn.state.proposal.id)).result()
     return turn.conversation.id
 
 
-async def aside(root, request, confirm=None):
+async def run_unlogged(root, request, confirm=None):
     """Run a request that is no conversation of its own, such as a commit."""
     (client := Client()).confirm = confirm
     return await Project(root).session(client=client, is_logged=False).run(request)

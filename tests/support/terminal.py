@@ -1,35 +1,51 @@
 """Running the command on a real terminal."""
 
+import io
 import os
 import pty
 import select
 import subprocess
+import sys
 import termios
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, closing, suppress
+from unittest import mock
 
+from proofmend.cli import app
 from tests.support.programs import needs
 
 
 def in_a_terminal(project, *arguments, answers):
-    """`answers` maps a question's end to a function that gives the keys. Returns the status and the screen."""
+    """Run the command in this process, on a terminal of its own. Returns the status and all that was shown.
+
+    `answers` maps a question's end to a function that gives the keys.
+    """
     ours, theirs = pty.openpty()
-    process = subprocess.Popen(
-        project.command(*arguments), cwd=project.root, stdin=theirs, stdout=theirs, stderr=theirs
-    )
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):  # how a terminal says that the program has gone
-        while more := os.read(ours, 65536):
-            shown += more
-            for question, answer in answers.items():
-                if question.encode() in more:
-                    os.write(ours, answer())
-    os.close(ours)
-    return process.wait(), shown.decode()
+
+    def watch():
+        shown = b""
+        with closing(io.FileIO(ours)), suppress(OSError):  # how a terminal says that the program has gone
+            while more := os.read(ours, 65536):
+                seen, shown = len(shown), shown + more
+                for question, answer in answers.items():
+                    if question.encode() in shown[max(0, seen - len(question) + 1) :]:
+                        os.write(ours, answer())
+        return shown.decode()
+
+    with ThreadPoolExecutor() as thread:
+        screen = thread.submit(watch)
+        with (
+            open(theirs, encoding="utf-8") as keys,
+            open(theirs, "w", encoding="utf-8", closefd=False) as output,
+            mock.patch.multiple(sys, stdin=keys, stdout=output, stderr=output),
+            chdir(project.root),
+        ):
+            status = app.run(list(map(str, arguments)))
+        return status, screen.result()
 
 
 class Keyboard:
-    """A user who waits for something to appear before they type."""
+    """Starts the command as a process, and plays a user who waits for something to appear before they type."""
 
     def __init__(self, project, *arguments):
         self._ours, theirs = pty.openpty()

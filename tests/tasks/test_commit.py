@@ -9,17 +9,18 @@ import pytest
 
 from proofmend.conversation.state import PLAN
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Asked, Choice, PartialAcceptVerified, QuestionAnswered, Started
+from proofmend.core.events import Asked, Choice, PartialAcceptVerified, ProposalResolved, QuestionAnswered, Started
 from proofmend.core.log import Log
 from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_TRACEBACK
+from proofmend.core.proposal_status import ProposalStatus
 from proofmend.session_api.requests import Commit
 from proofmend.tasks.proposals.accepted import accepted_proposal
-from proofmend.tasks.publish import _subject
+from proofmend.tasks.publish import _write_subject
 from proofmend.workspace.draft import Change
 from tests.support.editor import eventually
 from tests.support.programs import needs
 from tests.support.project import Project, changed_lines
-from tests.support.repository import VERIFIED, accept, aside, program, with_own_git_settings
+from tests.support.repository import VERIFIED, accept, program, run_unlogged, with_own_git_settings
 
 FILES = """
 --- fees.py
@@ -48,8 +49,8 @@ def fees(project):
     return project.write(FILES).commit()
 
 
-async def committed(project, **wish):
-    return await aside(project.root, Commit(**wish))
+async def committed(project, **options):
+    return await run_unlogged(project.root, Commit(**options))
 
 
 def lines(project, *command):
@@ -60,10 +61,10 @@ def state(project):
     return project.contents(), project.git("ls-files", "--stage"), project.git("for-each-ref")
 
 
-async def refused(project, words, **wish):
+async def refused(project, words, **options):
     before = state(project)
     with pytest.raises(SetupError, match=words):
-        await committed(project, **wish)
+        await committed(project, **options)
     assert state(project) == before
 
 
@@ -95,7 +96,7 @@ def asking(text, **more):
 
 def planning(answer):
     return [
-        asking("Explain the fees", mode="plan"),
+        asking("Explain the fees", own_words="Explain the fees", mode="plan"),
         Asked("q", "1. Write.", (), about=PLAN),
         QuestionAnswered("q", answer),
     ]
@@ -106,14 +107,14 @@ def planning(answer):
     [
         ([asking("Draft an AGENTS.md at the root. If", slash_command="/init")], "Add AGENTS.md"),
         ([asking(FIX_TRACEBACK.words.format(text="KeyError"))], "Add AGENTS.md"),
-        ([asking(EDIT_SELECTION.words.format(text="Say why"))], "Say why"),
+        ([asking(EDIT_SELECTION.words.format(text="Say why"), own_words="Say why")], "Say why"),
         ([*planning(Choice.APPROVE), asking("The plan is approved. Carry it out.")], "Explain the fees"),
-        ([*planning("No"), asking("Guide agents")], "Guide agents"),
+        ([*planning("No"), asking("Guide agents", own_words="Guide agents")], "Guide agents"),
     ],
 )
 async def test_the_subject_is_the_users_own_request_or_else_names_the_files(project, said, subject):
     accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, before=said)
-    assert _subject(replace((await latest_accepted(project)), verdict=None)) == subject
+    assert _write_subject(replace((await latest_accepted(project)), verdict=None)) == subject
 
 
 @pytest.mark.parametrize("taken_back", [("fees.py", "= 60", "= 50"), ("notes.txt", "Two", "One")])
@@ -123,13 +124,13 @@ async def test_what_is_left_of_a_proposal_is_not_called_verified(project, taken_
     accept(fees.root, {"fees.py": Change(old, new), "notes.txt": (b"One", b"Two")})
     fees.edit("fees.py", "return RATE", "return +RATE")
     assert (await latest_accepted(fees)).verdict == VERIFIED
-    verdict = latest_accepted(fees.edit(*taken_back)).verdict
+    verdict = (await latest_accepted(fees.edit(*taken_back))).verdict
     assert (verdict.status, "taken back" in verdict.reasons[0].text) == ("inconclusive", True)
 
 
 async def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(project):
     log = Log(accept(project.write(FILES).root, FIX))
-    log.append(QuestionAnswered(proposal := (await latest_accepted(project)).id, "partly accepted"))
+    log.append(ProposalResolved(proposal := (await latest_accepted(project)).id, ProposalStatus.PARTLY_ACCEPTED))
     assert (await latest_accepted(project)).verdict.status == "inconclusive"
     log.append(PartialAcceptVerified(proposal, VERIFIED))
     assert (await latest_accepted(project)).verdict == VERIFIED
@@ -137,7 +138,7 @@ async def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(proj
 
 async def test_git_am_does_not_apply_a_diff_that_the_summary_quotes(fees, tmp_path):
     accept(fees.root, FIX, "Not this:\n--- a/notes.txt\n+++ b/notes.txt\n@@ -1 +1 @@\n-One.\n+Two.")
-    branch = (await committed(fees, checkpoint=True)).plan.branch
+    branch = (await committed(fees, checkpoint=True)).branch
     (patch := tmp_path / "fix.patch").write_bytes(fees.git("format-patch", "-1", "--stdout", branch))
     fees.git("restore", ".")
     fees.git("am", str(patch))

@@ -8,27 +8,28 @@ from filelock import FileLock
 from proofmend.core.configuration import user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Started
-from proofmend.core.folders import cache_folder, state_folder
+from proofmend.core.folders import cache_folder, project_folder, state_folder
 from proofmend.core.log import Log
-from proofmend.core.trust import load_grants, project_folder
+from proofmend.core.trust import load_grants
 from proofmend.session import queries
 from proofmend.session_api.requests import Doctor
 from proofmend.tasks.cleanup import find_stale_files
+from tests.support.cli import run_json
 from tests.support.repository import program
 from tests.support.terminal import in_a_terminal
 from tests.workspace.test_interrupted_apply import DIE_AT, FILES, NO_GUARD, apply_in_a_process
 
 
-async def examined(project, **settings):
+async def run_checks(project, **settings):
     try:
         report = await project.session(is_logged=False, **settings).run(Doctor())
     except SetupError as error:
         report = queries.report_set_up_error(error)
-    return {finding.check: finding for finding in report.checks}
+    return {row.check: row for row in report.checks}
 
 
-def amiss(findings):
-    return {check: finding.status for check, finding in findings.items() if finding.status != "ok"}
+def amiss(checks):
+    return {name: check.status for name, check in checks.items() if check.status != "ok"}
 
 
 def aged(path):
@@ -39,10 +40,10 @@ def aged(path):
 
 async def test_a_sound_set_up_is_ready_and_nothing_is_called_run_or_logged(project, model, bubblewrap):
     project.copy_example().make_venv()
-    findings = await examined(project, model="openai:stand-in")
-    assert (amiss(findings), model.requests, list(state_folder("conversations").iterdir())) == ({}, [], [])
-    assert "collects 5 tests" in findings["pytest"].message
-    assert str(project / ".venv") in findings["interpreter"].message
+    checks = await run_checks(project, model="openai:stand-in")
+    assert (amiss(checks), model.requests, list(state_folder("conversations").iterdir())) == ({}, [], [])
+    assert "collects 5 tests" in checks["pytest"].message
+    assert str(project / ".venv") in checks["interpreter"].message
 
 
 def test_neither_doctor_nor_a_dry_undo_takes_back_an_interrupted_apply(project):
@@ -66,35 +67,35 @@ async def test_tests_that_the_set_up_keeps_from_loading_get_the_next_step_of_a_t
         --- test_models.py
         from django.contrib.auth.models import User
     """)
-    finding = (await examined(project))["pytest"]
-    assert (finding.status, "DJANGO_SETTINGS_MODULE = checks.settings" in finding.next_step) == ("problem", True)
+    check = (await run_checks(project))["pytest"]
+    assert (check.status, "DJANGO_SETTINGS_MODULE = checks.settings" in check.next_step) == ("problem", True)
 
 
 async def test_each_problem_is_named_with_its_next_step(project, tmp_path, monkeypatch):
     project.write("--- pyproject.toml\n[tool.proofmend]\nallowNetwork = ['*']\n").make_venv(pytest=False)
-    findings = await examined(project, sandbox="none", model="openai:gpt")
-    assert amiss(findings) == {"settings": "warning", "sandbox": "warning", "pytest": "problem", "model": "problem"}
-    assert "pip install" in findings["pytest"].next_step
-    assert "OPENAI_API_KEY" in findings["model"].next_step
+    checks = await run_checks(project, sandbox="none", model="openai:gpt")
+    assert amiss(checks) == {"settings": "warning", "sandbox": "warning", "pytest": "problem", "model": "problem"}
+    assert "pip install" in checks["pytest"].next_step
+    assert "OPENAI_API_KEY" in checks["model"].next_step
 
     broken = program(tmp_path / "bin/bwrap", "echo 'setting up uid map: Permission denied'; exit 1")
     monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{os.environ['PATH']}")
-    findings = await examined(project, sandbox="bubblewrap")
-    assert [findings[check].status for check in ("sandbox", "interpreter")] == ["problem", "skipped"]
-    assert "AppArmor" in findings["sandbox"].next_step
+    checks = await run_checks(project, sandbox="bubblewrap")
+    assert [checks[check].status for check in ("sandbox", "interpreter")] == ["problem", "skipped"]
+    assert "AppArmor" in checks["sandbox"].next_step
 
 
 async def test_unreadable_decisions_are_set_aside_and_open_folders_closed(project):
     (project_folder(project.root) / "decisions.json").write_text("{")
     state_folder().chmod(0o755)
-    findings = await examined(project)
-    assert (findings["settings"].status, findings["storage"].status) == ("problem", "warning")
-    queries.apply_remedy(project.root, findings["settings"])
-    queries.apply_remedy(project.root, findings["storage"])
+    checks = await run_checks(project)
+    assert (checks["settings"].status, checks["storage"].status) == ("problem", "warning")
+    queries.apply_remedy(project.root, checks["settings"])
+    queries.apply_remedy(project.root, checks["storage"])
     assert (load_grants(project.root).trusted, state_folder().stat().st_mode & 0o777) == (False, 0o700)
 
 
-def test_leftovers_are_never_a_conversation_or_in_use():
+def test_stale_files_are_never_a_conversation_or_in_use():
     shadows, logs = cache_folder("shadows"), state_folder("conversations")
     for name in ("old-0", "busy-0", "fresh-0"):
         (shadows / name / "tree").mkdir(parents=True)
@@ -111,8 +112,8 @@ def test_leftovers_are_never_a_conversation_or_in_use():
     for lock in (shadows / "gone-0.lock", logs / "deleted.lock", logs / "talk.lock"):
         lock.touch()
     with FileLock(shadows / "busy-0.lock"), FileLock(logs / "beginning.lock"):
-        for leftover in find_stale_files():
-            leftover.remove()
+        for stale in find_stale_files():
+            stale.remove()
         assert {path.name for path in (*shadows.iterdir(), *logs.iterdir())} == {
             *("busy-0", "busy-0.lock", "fresh-0"),
             *("talk.jsonl", "talk.lock", "torn.jsonl", "lately.jsonl", "beginning.lock"),
@@ -123,7 +124,7 @@ def test_the_command_mends_only_after_asking(project):
     user_file().parent.mkdir(parents=True, exist_ok=True)
     user_file().write_text("maxCots = 1\n")
     (lock := state_folder("conversations") / "deleted.lock").touch()
-    result = project.json("doctor", "--fix")
+    result = run_json(project, "doctor", "--fix")
     assert (result["status"], result["ok"], result["fixed"], lock.exists()) == (2, False, [], True)
     assert result["checks"][0]["next_step"] == "Did you mean maxCost?"
     status, screen = in_a_terminal(project, "doctor", "--fix", answers={"[y/N]": lambda: b"y\n"})

@@ -12,16 +12,8 @@ from tests.support.fake_provider import call, edit, propose
 from tests.support.project import User, changed_lines
 
 DOUBLE = edit("calc.py", "    return a + b\n", "    return a + b\n\n\ndef double(a):\n    return add(a, a)\n")
-WRITERS = {
-    "edit_file",
-    "write_file",
-    "replace_range",
-    "delete_file",
-    "move_file",
-    "run_command",
-    "run_python",
-    "propose",
-}
+WRITERS = {"edit_file", "write_file", "replace_range", "delete_file", "move_file", "run_command", "run_python"}
+WRITERS |= {"propose"}
 
 
 def new_test(body):
@@ -119,10 +111,8 @@ async def test_the_projects_checks_must_pass_too(calc, model, bubblewrap):
     calc.write('--- pyproject.toml\n[tool.proofmend]\nchecks = ["! grep -n TODO calc.py"]\n')
     model.will([edit("calc.py", "a + b", "b + a  # TODO"), propose()], [edit("calc.py", "  # TODO", ""), propose()])
     result = await calc.say("Swap the operands.")
-    assert ("The verdict is failed" in model.told()[-1], "2:    return b + a  # TODO" in model.told()[-1]) == (
-        True,
-        True,
-    )
+    assert "The verdict is failed" in model.told()[-1]
+    assert "2:    return b + a  # TODO" in model.told()[-1]
     assert (result["verdict"], result["notes"]) == ("verified", ["the check `! grep -n TODO calc.py` passed"])
 
 
@@ -170,6 +160,7 @@ async def test_in_ask_mode_no_writing_tool_is_offered_or_obeyed(calc, model):
 
 
 async def test_a_plan_is_revised_and_approved_before_anything_can_be_edited(calc, model):
+    calc.make_venv(pytest=False)  # the tests have no part in this
     plans = [[call("propose_plan", plan=text)] for text in ("1. Rewrite it.", "1. Swap them.")]
     model.will(*plans, [edit("calc.py", "a + b", "b + a"), propose()])
     result = await calc.say("Swap the operands.", mode="plan", user=(user := User("less, please", "Approve")))

@@ -12,7 +12,6 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Asked, ModelInputAdded, ToolCalled
 from proofmend.core.folders import state_folder
 from proofmend.core.log import Log
-from proofmend.tasks.agent_run import verify_loop
 from tests.support.fake_provider import call, edit, run, thinking
 from tests.support.project import User
 
@@ -21,6 +20,7 @@ STORED = Path(__file__).parents[1] / "contract/format_1"
 
 @pytest.fixture
 def notes(project):
+    project.make_venv(pytest=False)  # pytest has no part in these tests, and would take most of the time
     return project.write("--- notes.txt\nstart\n")
 
 
@@ -28,17 +28,7 @@ def lines_of(result):
     return find_conversation(result["id"]).log.path.read_bytes().splitlines(keepends=True)
 
 
-async def test_from_any_line_even_a_torn_one_the_work_ends_the_same_and_repeats_no_finished_call(
-    notes, model, monkeypatch
-):
-    async def unjudged(self, summary, is_finished=False):
-        self.best = verify_loop.Attempt(
-            self._desk.working_copy.draft, verify_loop.Verdict(verify_loop.Status.INCONCLUSIVE)
-        )
-
-    monkeypatch.setattr(
-        verify_loop.VerifyLoop, "verify", unjudged
-    )  # pytest has no part in this, and would take most of the time
+async def test_from_any_line_even_a_torn_one_the_work_ends_the_same_and_repeats_no_finished_call(notes, model):
     steps = [
         [thinking("One."), call("read_file", path="notes.txt"), edit("notes.txt", "start\n", "start\none\n")],
         [thinking("Two."), run("N=1$N; echo two $N >> notes.txt"), edit("notes.txt", "start\n", "start\nthree\n")],
@@ -110,12 +100,12 @@ def test_a_conversation_in_format_1_opens_whole():
     shutil.copytree(STORED, state_folder("conversations"), dirs_exist_ok=True)
     (file,) = STORED.glob("*.jsonl")
     conversation = find_conversation(file.stem)
-    ledger = conversation.state
+    state = conversation.state
     assert len(list(Log(file.stem).unread())) == len(file.read_text().splitlines()) - 1
-    assert conversation.load_draft(ledger.proposal.draft)["notes.txt"].new == b"start\nmore\n"
-    assert (ledger.agent.notes, ledger.agent.shell.variables, ledger.usage.calls) == (
+    assert conversation.load_draft(state.proposal.draft)["notes.txt"].new == b"start\nmore\n"
+    assert (state.agent.notes, state.agent.shell.variables, state.usage.calls) == (
         ("Keep it short.",),
         {"N": "1"},
         3,
     )
-    assert [message.role for message in ledger.transcript.messages] == ["user", "assistant"] * 3 + ["user"]
+    assert [message.role for message in state.transcript.messages] == ["user", "assistant"] * 3 + ["user"]

@@ -6,8 +6,9 @@ import pytest
 
 from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.session_api.requests import Commit, OpenPullRequest
+from tests.support.cli import run_json
 from tests.support.project import Project
-from tests.support.repository import accept, aside, program, stand_in_gh, with_own_git_settings
+from tests.support.repository import accept, program, run_unlogged, stand_in_gh, with_own_git_settings
 from tests.support.terminal import in_a_terminal
 from tests.tasks.test_commit import FILES, FIX, FIXED, lines, state
 
@@ -33,7 +34,7 @@ async def opened(project, agrees=True, **options):
         project.question = question
         return agrees
 
-    return await aside(project.root, OpenPullRequest(Commit(), **options), approve)
+    return await run_unlogged(project.root, OpenPullRequest(Commit(), **options), approve)
 
 
 async def test_the_approval_names_all_that_would_be_published(project, origin, gh):
@@ -47,7 +48,7 @@ async def test_the_approval_names_all_that_would_be_published(project, origin, g
         assert words in project.question
 
     with pytest.raises(SetupError, match="from main into itself"):
-        await aside(project.root, OpenPullRequest(Commit(branch="main")))
+        await run_unlogged(project.root, OpenPullRequest(Commit(branch="main")))
     assert (await opened(project, is_draft=True)).pull_request == ADDRESS
     assert lines(origin, "show", "--format=", branch) == FIXED
     (call,) = gh()
@@ -59,7 +60,7 @@ async def test_the_approval_names_all_that_would_be_published(project, origin, g
 
 async def test_asking_again_goes_on_from_the_step_that_failed(project, origin, gh, monkeypatch):
     branch = f"proofmend/{accept(project.root, FIX)}"
-    await aside(project.root, Commit())
+    await run_unlogged(project.root, Commit())
     hook = program(origin / "hooks/pre-receive", "echo Frozen; exit 1")
     with pytest.raises(SetupError, match=r"(?s)push to origin .* failed.*Frozen"):
         await opened(project)
@@ -89,7 +90,7 @@ async def test_from_a_fork_it_is_pushed_to_the_fork_and_opened_upstream(project,
 
 def test_the_command_pushes_only_with_a_yes(project, origin, gh):
     accept(project.root, FIX)
-    result = project.json("pr")
+    result = run_json(project, "pr")
     assert (result["status"], result["error"]["code"], gh()) == (2, "needs-consent", [])
     status, screen = in_a_terminal(project, "pr", "--branch", "fifty", answers={"[n]o": lambda: b"y\n"})
     assert (status, ADDRESS in screen, lines(origin, "show", "--format=", "fifty")) == (0, True, FIXED)

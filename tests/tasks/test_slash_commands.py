@@ -48,7 +48,7 @@ def calc(project):
 
 
 def described(project):
-    return {shortcut.name: shortcut.description for shortcut in list_slash_commands(project.root)}
+    return {command.name: command.description for command in list_slash_commands(project.root)}
 
 
 def test_they_are_found_in_the_common_places_and_a_repository_cannot_replace_the_users_or_ours(project, home):
@@ -77,12 +77,10 @@ def test_no_link_leads_to_a_file_that_is_not_the_projects_to_show_and_bad_files_
     os.mkfifo(folder / "pipe.md")
     for name, data in {"big": b"x" * 100_001, "latin": b"caf\xe9", "two words": b"Hi."}.items():
         (folder / f"{name}.md").write_bytes(data)
-    shelf = load_prompt_library(project.root)
-    assert (list(shelf.guides), load_prompt_library(project.root, lambda path: path != "docs/how.md").guides) == (
-        ["how"],
-        {},
-    )
-    assert [problem.removeprefix(f"{folder}/") for problem in shelf.problems] == [
+    library = load_prompt_library(project.root)
+    assert list(library.guides) == ["how"]
+    assert load_prompt_library(project.root, lambda path: path != "docs/how.md").guides == {}
+    assert [problem.removeprefix(f"{folder}/") for problem in library.problems] == [
         "big.md is left out: it is over 100,000 bytes.",
         "empty.md is left out: it has no instructions.",
         "latin.md is left out: it is not UTF-8 text.",
@@ -152,6 +150,7 @@ async def test_a_skill_is_only_named_until_the_model_loads_it(calc, model, home)
 
 
 async def test_a_skill_that_the_agent_writes_is_a_proposal_and_once_accepted_a_command(calc, model):
+    calc.make_venv(pytest=False)  # the tests have no part in this
     skill = "---\nname: sums\ndescription: Add a sum.\n---\nStart from @calc.py.\n"
     model.will(["Done."], [call("write_file", path=".agents/skills/sums/SKILL.md", content=skill), propose()], ["So."])
     result = await calc.say("/skill", to=await calc.say("Look."))
@@ -178,18 +177,19 @@ async def test_what_is_remembered_is_in_the_diff_and_is_told_later_only_if_accep
 async def test_the_memory_keeps_its_line_ends_has_a_limit_and_obeys_the_rules_on_edits(calc):
     (calc / ".agents").mkdir()
     (calc / ".agents/MEMORY.md").write_bytes(b"- One.\r\n- Two.")
-    async with tool_driver(calc) as hands:
-        await hands("remember", fact="Three.")
-        assert hands.shadow.read(".agents/MEMORY.md") == b"- One.\r\n- Two.\r\n- Three.\r\n"
-        assert "16,000 characters at most" in await hands("remember", fact="x" * 16_000, fails=True)
-    async with tool_driver(calc, deny=["edit_file(.agents/*)"]) as hands:
-        assert "Denied" in await hands("remember", fact="Three.", fails=True)
+    async with tool_driver(calc) as tools:
+        await tools("remember", fact="Three.")
+        assert tools.shadow.read(".agents/MEMORY.md") == b"- One.\r\n- Two.\r\n- Three.\r\n"
+        assert "16,000 characters at most" in await tools("remember", fact="x" * 16_000, fails=True)
+    async with tool_driver(calc, deny=["edit_file(.agents/*)"]) as tools:
+        assert "Denied" in await tools("remember", fact="Three.", fails=True)
 
 
 def test_in_a_chat_init_drafts_a_file_and_the_users_commands_are_listed(calc, model):
+    calc.make_venv(pytest=False)
     calc.write(RELEASE)
     model.will([call("write_file", path="AGENTS.md", content="Run pytest.\n"), propose()])
-    done = calc.run("chat", "--model", "openai:gpt-5", given="/help\n/no-such\n/init\n/accept\n")
+    done = calc.main("chat", "--model", "openai:gpt-5", given="/help\n/no-such\n/init\n/accept\n")
     assert ("/release  Cut a release." in done.stdout, "There is no command /no-such." in done.stderr) == (True, True)
     assert "Draft an AGENTS.md" in model.requests[0]["messages"][1]["content"]
     assert (calc / "AGENTS.md").read_text() == "Run pytest.\n"

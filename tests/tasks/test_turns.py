@@ -11,10 +11,8 @@ from proofmend.session_api.client import Client
 from proofmend.session_api.requests import Chat
 from tests.support.fake_provider import Refusal, Reply, call, edit, propose, run, thinking
 from tests.support.project import changed_lines
+from tests.support.recorded_fix import RIGHT, fix_shop
 
-pytestmark = pytest.mark.thorough
-
-RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 TARGET = "tests/test_cart.py::test_free_shipping_starts_at_fifty"
 
 
@@ -48,8 +46,8 @@ async def test_what_the_search_proposed_can_be_talked_over_with_a_model(shop, mo
 
 @pytest.mark.parametrize(("accept", "told", "line"), [(True, "accepted", ">="), (False, "rejected", "> ")])
 async def test_an_answered_proposal_leaves_the_draft_and_the_model_is_told(shop, model, accept, told, line):
-    model.will([RIGHT, propose()], [call("read_file", path="shop/shipping.py", start=9, end=9)], ["Done."])
-    await shop.answer(first := await shop.fix(), accept)
+    await shop.answer(first := await fix_shop(shop, model), accept)
+    model.will([call("read_file", path="shop/shipping.py", start=9, end=9)], ["Done."])
     result = await shop.say("And now?", to=first)
     assert (told in model.told(1)[-1], "has changed these" in model.told(1)[-1]) == (True, False)
     assert (f"subtotal {line}" in model.told()[0], result["diff"], result["verdict"]) == (True, "", None)
@@ -120,17 +118,16 @@ async def test_a_task_that_cannot_be_begun_says_why(shop, text, code):
 
 
 async def test_a_proposal_can_still_be_accepted_after_a_later_turn_has_broken_off(shop, model):
-    model.will([RIGHT, propose()], [edit("shop/shipping.py", "4.90", "junk")], Refusal(401))
-    await shop.say("Tweak it.", to=(first := await shop.fix()))
+    first = await fix_shop(shop, model)
+    model.will([edit("shop/shipping.py", "4.90", "junk")], Refusal(401))
+    await shop.say("Tweak it.", to=first)
     assert (await shop.answer(first, accept=True)).diff == first["diff"]
     assert not find_conversation(first["id"]).state.agent.draft
 
 
 async def test_a_rejected_fix_no_longer_binds_the_conversation(shop, model):
-    model.will(
-        [RIGHT, propose()], [edit("shop/shipping.py", "subtotal > FREE_FROM", "FREE_FROM < subtotal"), propose()]
-    )
-    await shop.answer(first := await shop.fix(), accept=False)
+    await shop.answer(first := await fix_shop(shop, model), accept=False)
+    model.will([edit("shop/shipping.py", "subtotal > FREE_FROM", "FREE_FROM < subtotal"), propose()])
     result = await shop.say("Leave that. Put the constant first.", to=first)
     assert (result["verdict"], result["tests"]["failed_before"]) == ("verified", [TARGET])
 
