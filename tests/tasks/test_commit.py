@@ -14,9 +14,9 @@ from proofmend.core.log import Log
 from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_TRACEBACK
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.session_api.requests import Commit
-from proofmend.tasks.proposals.accepted import accepted_proposal
+from proofmend.tasks.proposals.accepted import AcceptedProposal, accepted_proposal
 from proofmend.tasks.publish import _write_subject
-from proofmend.workspace.draft import Change
+from proofmend.workspace.draft import Change, Draft
 from tests.support.editor import eventually
 from tests.support.programs import needs
 from tests.support.project import Project, changed_lines
@@ -134,6 +134,15 @@ async def test_a_part_that_was_accepted_has_only_the_verdict_of_its_own_run(proj
     assert (await latest_accepted(project)).verdict.status == "inconclusive"
     log.append(PartialAcceptVerified(proposal, VERIFIED))
     assert (await latest_accepted(project)).verdict == VERIFIED
+
+
+@pytest.mark.parametrize(
+    ("test", "subject"),
+    [("test_a.py::TestA::test_b[x]", "Fix test_b[x]"), ("test_a.py", "Fix test_a.py")],
+)
+def test_the_subject_of_a_fix_names_the_test_without_its_file_or_class(test, subject):
+    verdict = replace(VERIFIED, tests=replace(VERIFIED.tests, fixed=(test,)))
+    assert _write_subject(AcceptedProposal("", Draft(), Started("fix", "/project"), verdict=verdict)) == subject
 
 
 async def test_git_am_does_not_apply_a_diff_that_the_summary_quotes(fees, tmp_path):

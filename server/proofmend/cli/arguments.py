@@ -144,9 +144,8 @@ def _add_set_up_commands(new: _NewCommand) -> None:
 
 
 def _add_server_commands(new: _NewCommand) -> None:
-    _add_settings(
-        new("mcp", "servers:run_mcp", "serve explain, verify and fix to another agent, as MCP tools on stdio")
-    )
+    mcp = new("mcp", "servers:run_mcp", "serve explain, verify and fix to another agent, as MCP tools on stdio")
+    _add_settings(mcp)
     serve = new("serve", "servers:run_serve", "run the language server on stdio")
     serve.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # some clients always add it
 

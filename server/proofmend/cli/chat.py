@@ -39,8 +39,7 @@ class ChatLoop:
         self._terminal = terminal
         self._screen = terminal.screen
         self._mode = mode
-        self._is_over = False
-        self._just_proposed = False
+        self._is_over = self._just_proposed = False
         self.commands: dict[str, tuple[Callable[[str], None], str]] = {
             "/ask": (partial(self._switch_mode, "ask"), "answer questions, and change nothing"),
             "/plan": (partial(self._switch_mode, "plan"), "make a plan for you to approve, and then carry it out"),
@@ -54,7 +53,7 @@ class ChatLoop:
             "/continue": (lambda _: self._perform(Resume()), "go on with work that was cut off"),
             "/model": (self._choose_model, "show the model, or name another"),
             "/cost": (self._show_cost, "show what this conversation has cost"),
-            "/new": (lambda _: self._begin_conversation(), "begin a new conversation"),
+            "/new": (self._begin_conversation, "begin a new conversation"),
             "/help": (self._show_help, "list these"),
             "/quit": (self._quit, "leave; so does Ctrl-D"),
         }
@@ -130,7 +129,7 @@ class ChatLoop:
         self._begin_conversation()
         self._perform(Fix(selectors))
 
-    def _begin_conversation(self) -> None:
+    def _begin_conversation(self, _: str = "") -> None:
         self._terminal.open(self._terminal.root, self._terminal.overrides)
 
     def _get_waiting_proposal(self) -> Proposal:

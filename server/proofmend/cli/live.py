@@ -58,7 +58,7 @@ class LiveView:
                 self._step, self._thought = event.text, ""
                 self._update()
                 if not self._animated:
-                    line(event.text + self._usage_suffix)
+                    line(event.text + self._cost)
             case events.Progress():
                 self._update(f" {event.done:,} of {event.total:,}")
             case events.PytestStarted() if not self._shown_command:
@@ -138,13 +138,11 @@ class LiveView:
             return await self._screen.choose(question)
 
     @property
-    def _usage_suffix(self) -> str:
+    def _cost(self) -> str:
         return f"  ({self._usage.brief})" if self._usage.calls else ""
 
     def _update(self, detail: str = "") -> None:
-        pieces = (
-            [self._unfinished_line] if self._unfinished_line else [self._step, (detail + self._usage_suffix, "dim")]
-        )
+        pieces = [self._unfinished_line] if self._unfinished_line else [self._step, (detail + self._cost, "dim")]
         self._spinner.update(text=styled(*pieces) or " ")
 
     def _finish_line(self) -> None:

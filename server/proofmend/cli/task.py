@@ -23,17 +23,15 @@ from proofmend.session_api.results import Proposal, TaskResult
 
 
 def run_fix(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Fix(_resolve_tests(root, arguments), arguments.update_test))
+    return _run(arguments, lambda root: Fix(_tests_in(root, arguments), arguments.update_test))
 
 
 def run_explain(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Explain(_resolve_tests(root, arguments)))
+    return _run(arguments, lambda root: Explain(_tests_in(root, arguments)))
 
 
 def run_verify(arguments: Namespace) -> int:
-    return _run(
-        arguments, lambda root: Verify(tests=_resolve_tests(root, arguments), patch=read_patch(arguments.patch))
-    )
+    return _run(arguments, lambda root: Verify(tests=_tests_in(root, arguments), patch=read_patch(arguments.patch)))
 
 
 def run_request(arguments: Namespace) -> int:
@@ -69,7 +67,7 @@ def _run(arguments: Namespace, make_request: Callable[[Path], Request[TaskResult
     return _run_and_report(terminal, request, arguments)
 
 
-def _resolve_tests(root: Path, arguments: Namespace) -> tuple[str, ...]:
+def _tests_in(root: Path, arguments: Namespace) -> tuple[str, ...]:
     return tuple(resolve_test(root, test, from_here=not arguments.repo) for test in arguments.words)
 
 
@@ -117,13 +115,13 @@ def _run_and_report(terminal: Terminal, request: Request[TaskResult], arguments:
             request = Chat(change)
     except (Exception, KeyboardInterrupt) as raised:
         error = to_proofmend_error(raised)
-    applied = terminal.has_applied(result)
+    turn, applied = terminal.session.turn, terminal.has_applied(result)
     try:
-        _append_markdown(arguments.markdown, to_markdown(terminal.session.turn, result, applied, error))
+        _append_markdown(arguments.markdown, to_markdown(turn, result, applied, error))
     except SetupError as raised:
         error = error or raised
     if arguments.json:
-        print_json(to_json(terminal.session.turn, result, applied, error))
+        print_json(to_json(turn, result, applied, error))
     if error:
         terminal.report_error(error)
         return error.exit_status
@@ -184,6 +182,5 @@ def _decide_or_ask(terminal: Terminal, result: TaskResult, proposal: Proposal, a
         return None
     is_in_doubt = not (is_verified or proposal.has_nothing_to_judge)
     question = "It is not verified. Apply it all the same?" if is_in_doubt else "Apply this change?"
-    return screen.ask(
-        f"{question} [y/N], or say what to change:" if terminal.session.turn.model else f"{question} [y/N]"
-    )
+    offer = ", or say what to change:" if terminal.session.turn.model else ""
+    return screen.ask(f"{question} [y/N]{offer}")

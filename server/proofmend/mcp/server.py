@@ -33,11 +33,11 @@ _PROGRESS_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 10
 """Some clients give a call up when it has been silent for a while."""
 
-_RequestContext = ServerRequestContext[Any]
+_Context = ServerRequestContext[Any]
 
 
 class _ProgressReporter:
-    def __init__(self, context: _RequestContext) -> None:
+    def __init__(self, context: _Context) -> None:
         self._context = context
         self._step = self._message = "Starting"
         self._has_changed = asyncio.Event()
@@ -84,9 +84,7 @@ class McpFrontend:
             call.session.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def _list_tools(
-        self, context: _RequestContext, params: types.PaginatedRequestParams | None
-    ) -> types.ListToolsResult:
+    async def _list_tools(self, context: _Context, params: object) -> types.ListToolsResult:
         hints = types.ToolAnnotations(read_only_hint=True)
         tools = [
             types.Tool(name=name, description=tool.description, input_schema=_schema(tool), annotations=hints)
@@ -94,7 +92,7 @@ class McpFrontend:
         ]
         return types.ListToolsResult(tools=tools)
 
-    async def _call_tool(self, context: _RequestContext, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call_tool(self, context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         if not (tool := self._tools.by_name.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name}.")
         call, error, progress = None, None, _ProgressReporter(context)

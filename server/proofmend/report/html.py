@@ -21,8 +21,8 @@ Content = Html | str | None
 def tag(name: str, /, *children: Content, **attributes: str | bool) -> Html:
     """Build an element, escaping its text and attributes. `name` can have classes, as in `li.call.failed`."""
     element, *classes = filter(None, name.split("."))
-    given = {"class": " ".join(classes), **{key.replace("_", "-"): value for key, value in attributes.items()}}
-    written = "".join(f" {k}" if v is True else f' {k}="{escape(escape_controls(v))}"' for k, v in given.items() if v)
+    named = {"class": " ".join(classes), **{key.replace("_", "-"): value for key, value in attributes.items()}}
+    written = "".join(f" {k}" if v is True else f' {k}="{escape(escape_controls(v))}"' for k, v in named.items() if v)
     inside = "".join(
         child.source if isinstance(child, Html) else escape(escape_controls(child)) for child in children if child
     )

@@ -1,6 +1,7 @@
 """How a task ended, in Markdown: for a CI job's summary, and for a pull request."""
 
 import textwrap
+from collections.abc import Sequence
 
 from proofmend.core.errors import ProofmendError
 from proofmend.core.markdown import block, span
@@ -34,21 +35,16 @@ def to_markdown(
         evidence = block(truncate_middle(result.brief, _LONGEST_TEXT))
         parts.append(f"<details>\n<summary>The evidence</summary>\n\n{evidence}\n\n</details>")
     if turn:
-        parts += _section("Notices", list(turn.notices))
+        parts += _section("Notices", turn.notices)
         parts.append(f"Conversation {span(turn.conversation)}: {span(str(turn.usage))}")
     return "\n\n".join(parts) + "\n"
 
 
 def verdict_in_markdown(verdict: Verdict) -> str:
     tests = verdict.tests
-    sections = {
-        "Why not verified": verdict.reason_texts,
-        "Fixed": tests.fixed,
-        "New tests": tests.added,
-        "Notes": verdict.notes,
-    }
-    listed = (part for title, items in sections.items() for part in _section(title, list(items)))
-    return "\n\n".join((f"**{verdict.status}**: {tests}.", *listed))
+    why, fixed = _section("Why not verified", verdict.reason_texts), _section("Fixed", tests.fixed)
+    added, notes = _section("New tests", tests.added), _section("Notes", verdict.notes)
+    return "\n\n".join((f"**{verdict.status}**: {tests}.", *why, *fixed, *added, *notes))
 
 
 def prose(text: str, width: int = _WIDTH) -> str:
@@ -61,7 +57,7 @@ def wrapped(text: str, width: int) -> str:
     return "\n".join(lines)
 
 
-def _section(title: str, items: list[str]) -> list[str]:
+def _section(title: str, items: Sequence[str]) -> list[str]:
     rows = cap_list([span(truncate_middle(item, _LONGEST_ITEM)) for item in items], _MOST_ITEMS)
     return [f"{title}:", "\n".join(f"- {row}" for row in rows)] if rows else []
 

@@ -62,7 +62,7 @@ async def resume_chat(turn: Turn) -> TaskResult:
         while True:
             request = turn.state.latest
             assert request
-            result = await _work(turn, model, request)
+            result = await _work_on_request(turn, model, request)
             if request.mode != "plan" or result.halt:
                 return emit_finished(turn, result)
             answered = await turn.ask(result.summary, (Choice.APPROVE, Choice.NO), "what to change", PLAN)
@@ -75,19 +75,19 @@ async def resume_chat(turn: Turn) -> TaskResult:
                 return emit_finished(turn, replace(result, advice="" if answered.answer else advice))
 
 
-async def _work(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
+async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
     state, wanted = turn.state, _earlier_targets(turn.state)
     async with turn.runner(wanted) as runner:
-        carried, news = await rebase_draft(turn, runner.environment.shadow)
+        carried, rebase_note = await rebase_draft(turn, runner.environment.shadow)
         if request.mode == "edit" or carried:
             await agree_to_no_sandbox(turn, runner.environment.sandbox)
         await model.model.ready()
         run = AgentRun(turn, model, runner, request.mode, wanted, carried)
         if not state.request_sent:
-            await _send_request(turn, run, request, news)
-            news = ""
+            await _send_request(turn, run, request, rebase_note)
+            rebase_note = ""
         if request.mode != "edit":
-            halt = await run.run(None, news)
+            halt = await run.run(None, rebase_note)
             return TaskResult(summary=run.last_words, halt=halt)
         inferred = InferredTargets(runner, "\n".join(state.requests_since_proposal), turn.emit)
         publisher = ProposalPublisher(turn, runner)
@@ -96,7 +96,7 @@ async def _work(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
             is_complete = ReasonCode.CUT_SHORT not in waiting.proposal.verdict.reason_codes
             if is_complete and await turn.files_match(waiting.input_digests):
                 loop.skip_verdict_on(carried)
-        halt = await run.run(loop, news)
+        halt = await run.run(loop, rebase_note)
         if loop.best.verdict:
             proposal = await publisher.finalize(replace(loop.best, halt=halt), _note_earlier_failures)
             return TaskResult(proposal.verdict, proposal, halt=halt)
@@ -112,7 +112,7 @@ async def _note_earlier_failures(runner: TestRunner, attempt: Attempt, verdict: 
     return verdict.with_notes(f"still failing, as before: {format_list(tests)}") if tests else verdict
 
 
-async def _send_request(turn: Turn, run: AgentRun, request: Started, news: str) -> None:
+async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note: str) -> None:
     shadow, state = run.tools.shadow, turn.state
     mentions = await run_in_thread(resolve_mentions, shadow, request.text, request.focus, run.char_budget)
     if mentions.unknown:
@@ -126,7 +126,8 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, news: str) 
         overview = f"# The project\n{outline}"
     if not state.transcript and (targets := _earlier_targets(state)):
         earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
-    run.send_request(overview, earlier, news, mentions.text, f"# The user says\n{request.text}", shown=mentions.files)
+    message = f"# The user says\n{request.text}"
+    run.send_request(overview, earlier, rebase_note, mentions.text, message, shown=mentions.files)
 
 
 def _earlier_targets(state: ConversationState) -> tuple[str, ...]:

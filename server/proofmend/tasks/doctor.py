@@ -60,9 +60,8 @@ def report_set_up_error(error: SetupError) -> DoctorReport:
     check = _problem("storage" if error.code == "no-storage" else "settings", error)
     if error.code == "bad-state":
         check = replace(check, fix="Set that file aside, so that the project is untrusted and nothing is allowed in it")
-    return _make_report(
-        [check, *(() if check.check == "storage" else _check_own_files())], (*_TEST_RUN_CHECKS, "model")
-    )
+    others = () if check.check == "storage" else _check_own_files()
+    return _make_report([check, *others], (*_TEST_RUN_CHECKS, "model"))
 
 
 def apply_remedy(root: Path, check: DoctorCheck) -> None:

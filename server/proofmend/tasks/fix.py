@@ -85,10 +85,8 @@ def verdict_without_failures(found: Reproduction) -> Verdict:
     run = found.run
     counts = TestCounts(ran=run.ran, collected=len(run.selected))
     if found.flaky:
-        texts = (
-            f"{test} sometimes passes and sometimes fails, so a pass would prove nothing: make it steady first"
-            for test in found.flaky
-        )
+        why = "sometimes passes and sometimes fails, so a pass would prove nothing: make it steady first"
+        texts = (f"{test} {why}" for test in found.flaky)
         return Verdict(Status.INCONCLUSIVE, tuple(make_reasons(ReasonCode.FLAKY, texts)), counts)
     skipped = sum(result.outcome == "skipped" for result in run.results.values())
     if skipped == len(run.results):
@@ -157,12 +155,12 @@ class _Drafter:
 
         turn, environment = self.turn, self.runner.environment
         await agree_to_no_sandbox(turn, environment.sandbox)
-        draft, news = await rebase_draft(turn, environment.shadow)
+        draft, rebase_note = await rebase_draft(turn, environment.shadow)
         run = AgentRun(turn, model, self.runner, "fix", self.evidence.representatives, draft)
         if not turn.state.request_sent:
             run.send_request(request, shown=sorted(self.brief.files))
         loop = VerifyLoop(run.tools, targets_for, self.publisher, run.reviewer, is_fix=True)
-        halt = await run.run(loop, news)
+        halt = await run.run(loop, rebase_note)
         if loop.best.verdict:
             return replace(loop.best, halt=halt)
         return Attempt(summary=run.last_words, remarks=("the model changed nothing",), halt=halt)
