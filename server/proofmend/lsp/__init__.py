@@ -1,1 +1,1 @@
-"""The editor front end: the only importer of pygls and lsprotocol."""
+"""The language server, which is the front end for editors. Only this package imports pygls and lsprotocol."""

@@ -1,4 +1,4 @@
-"""Getting a draft into the editor's buffers, and finding out what became of it."""
+"""Sends a draft to the editor's buffers, and finds out whether it was applied."""
 
 import asyncio
 from contextlib import suppress
@@ -30,12 +30,12 @@ async def apply_edit(editor: Editor, edit: Edit) -> ApplyResult:
     root, draft = edit.root, edit.draft
     own_changes = editor.documents.unsaved(root).keys()
     try:
-        is_claimed = (await editor.server.workspace_apply_edit_async(_params(editor, edit))).applied
+        is_claimed = (await editor.server.workspace_apply_edit_async(_make_params(editor, edit))).applied
     except JsonRpcException as error:
-        if not (is_claimed := await _arrives(editor, root, draft)):  # an answer of null is an error too
+        if not (is_claimed := await _wait_for_text(editor, root, draft)):  # an answer of null is an error too
             message = f"The editor could not apply the edit ({error.message})."
             raise SetupError("not-applied", message, "`proofmend resume` or `undo` can, in a terminal.") from None
-    if not (is_claimed and await _arrives(editor, root, draft)):
+    if not (is_claimed and await _wait_for_text(editor, root, draft)):
         return _why_not_applied(editor, edit, is_claimed)
     if editor.has_panel and edit.should_save:
         contents = {path: c.new for path, c in draft.items() if c.new is not None and path not in own_changes}
@@ -57,7 +57,7 @@ def unopened_files(editor: Editor, root: Path, draft: Draft) -> list[str]:
     return [path for path in draft if not editor.documents.get(root / path)]
 
 
-def _params(editor: Editor, edit: Edit) -> types.ApplyWorkspaceEditParams:
+def _make_params(editor: Editor, edit: Edit) -> types.ApplyWorkspaceEditParams:
     label, annotation = "Proofmend: undo" if edit.purpose == "undo" else "Proofmend, part of a proposal", None
     if proposal := edit.proposal:
         label = f"Proofmend, {proposal.verdict}"
@@ -76,7 +76,9 @@ def _why_not_applied(editor: Editor, edit: Edit, is_claimed: bool) -> ApplyResul
     return ApplyResult.UNCONFIRMED if is_hidden else ApplyResult.DECLINED
 
 
-async def _arrives(editor: Editor, root: Path, draft: Draft) -> bool:
+async def _wait_for_text(editor: Editor, root: Path, draft: Draft) -> bool:
+    """Wait a moment for the files to hold the draft, and return whether they do."""
+
     def holds(path: Path, data: bytes | None) -> bool:
         return not path.exists() if data is None else same_text(editor.documents.text(path), _text(data))
 
@@ -102,7 +104,7 @@ def _text(data: bytes | None) -> str:
 
 
 def _set_modes(root: Path, draft: Draft) -> None:
-    """No `WorkspaceEdit` can say this."""
+    """Set the execute bits on disk, since a `WorkspaceEdit` cannot."""
     for path, change in draft.items():
         if change.executable is not None and (file := root / path).is_file():
             file.chmod(with_execute_bit(file.stat().st_mode, change.executable))

@@ -1,6 +1,7 @@
-"""The server's commands. Each takes one object, and answers with the same JSON as `--json` prints."""
+"""The handlers of the server's commands. Each takes one object, and answers with the same JSON as `--json` prints."""
 
 import asyncio
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,196 +13,241 @@ from proofmend.analysis.source import Source
 from proofmend.core import prompt_templates
 from proofmend.core.errors import BusyError, SetupError
 from proofmend.core.events import Focus
-from proofmend.core.text import format_list
-from proofmend.core.trust import set_trust
+from proofmend.core.text import format_list, pluralize
+from proofmend.core.trust import project_key, set_trust
 from proofmend.core.verdict import Status
-from proofmend.lsp import code_actions
-from proofmend.lsp.chores import Chores
+from proofmend.lsp.code_actions import make_action
+from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.documents import BOM, path_of
-from proofmend.lsp.editor import Editor
+from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
-from proofmend.lsp.operations import Argument, Handler, Operation, Operations
+from proofmend.lsp.operations import CommandArgument, Handler, Operation, Operations
 from proofmend.lsp.reviews import Reviews, headline
-from proofmend.probe.records import EVERYTHING
-from proofmend.session_api.requests import Chat, Explain, Fix, Request, RunTests, Undo
-from proofmend.session_api.results import TaskResult
+from proofmend.probe.records import EVERYTHING, TestId
+from proofmend.session import queries
+from proofmend.session_api import requests
+from proofmend.session_api.markdown_output import wrapped
+from proofmend.session_api.results import DoctorReport, TaskResult
 from proofmend.workspace.paths import normalize_selector
 
 _LONGEST_HEADLINE = 120
+_DOCTOR_WIDTH = 68
 
 
 class Commands:
-    def __init__(self, editor: Editor, board: DiagnosticsPublisher, calls: Operations, reviews: Reviews) -> None:
+    """Turns each of the editor's commands into a request to a session, and shows the result."""
+
+    def __init__(self, editor: Editor, diagnostics: DiagnosticsPublisher) -> None:
         self._editor = editor
-        self._board = board
-        self._calls = calls
-        self._reviews = reviews
+        self._diagnostics = diagnostics
+        self.operations = Operations(editor)
+        self.reviews = Reviews(editor, diagnostics)
         self.handlers: dict[str, Handler] = {
-            code_actions.FIX_TEST: self._fix,
-            code_actions.UPDATE_TEST: partial(self._fix, update_test=True),
-            code_actions.EXPLAIN_FAILURE: self._explain,
-            code_actions.RUN_TESTS: self._run_tests,
-            code_actions.FIX_DIAGNOSTIC: partial(self._request, prompt_templates.FIX_DIAGNOSTIC),
-            code_actions.FIX_TRACEBACK: partial(self._request, prompt_templates.FIX_TRACEBACK),
-            code_actions.WRITE_TEST: partial(self._request, prompt_templates.WRITE_TEST),
-            code_actions.EDIT_SELECTION: partial(self._request, prompt_templates.EDIT_SELECTION),
-            code_actions.EXPLAIN_SELECTION: partial(self._request, prompt_templates.EXPLAIN_SELECTION),
-            code_actions.ACCEPT: partial(self._answer, accept=True),
-            code_actions.REJECT: partial(self._answer, accept=False),
-            code_actions.UNDO: self._undo,
-            code_actions.CANCEL: self._cancel,
-            code_actions.TRUST: self._trust,
-            **Chores(editor).handlers,
+            CommandName.FIX_TEST: self._fix,
+            CommandName.UPDATE_TEST: partial(self._fix, update_test=True),
+            CommandName.EXPLAIN_FAILURE: self._explain,
+            CommandName.RUN_TESTS: self._run_tests,
+            CommandName.FIX_DIAGNOSTIC: partial(self._run_template, prompt_templates.FIX_DIAGNOSTIC),
+            CommandName.FIX_TRACEBACK: partial(self._run_template, prompt_templates.FIX_TRACEBACK),
+            CommandName.WRITE_TEST: partial(self._run_template, prompt_templates.WRITE_TEST),
+            CommandName.EDIT_SELECTION: partial(self._run_template, prompt_templates.EDIT_SELECTION),
+            CommandName.EXPLAIN_SELECTION: partial(self._run_template, prompt_templates.EXPLAIN_SELECTION),
+            CommandName.ACCEPT: partial(self._resolve_proposal, accept=True),
+            CommandName.REJECT: partial(self._resolve_proposal, accept=False),
+            CommandName.UNDO: self._undo,
+            CommandName.CANCEL: self._cancel,
+            CommandName.TRUST: self._trust,
+            CommandName.COMMIT: self._publish,
+            CommandName.PULL_REQUEST: partial(self._publish, as_pull_request=True),
+            CommandName.REPORT: self._show_report,
+            CommandName.DOCTOR: self._run_doctor,
         }
 
     def actions(self, path: Path) -> list[types.CodeAction]:
-        """Neovim has no way of its own to cancel progress, so that is an action too."""
-        running = [w for call in self._calls if (w := call.work) and w.title and path.is_relative_to(w.root)]
-        cancels = [
-            code_actions.action(f"Cancel: {w.title}", code_actions.CANCEL, {"id": w.conversation}) for w in running
-        ]
-        return self._reviews.actions(path) + cancels
+        """Return the actions on proposals, and those that cancel, since Neovim has no way of its own to do that."""
+        running = [turn for turn in self.operations.turns if turn.title and path.is_relative_to(turn.root)]
+        cancels = [make_action(f"Cancel: {t.title}", CommandName.CANCEL, {"id": t.conversation}) for t in running]
+        return self.reviews.actions(path) + cancels
 
     async def execute(self, params: types.ExecuteCommandParams) -> dict[str, object]:
-        async def handle(call: Operation) -> None:
-            call.argument = _argument(params)
-            await self.handlers[params.command](call)
+        async def handle(operation: Operation) -> None:
+            operation.argument = _parse_argument(params)
+            await self.handlers[params.command](operation)
 
-        return await self._calls.perform(Operation(token=params.work_done_token), handle)
+        return await self.operations.perform(Operation(token=params.work_done_token), handle)
 
-    async def run_chat_turn(self, task: Request[TaskResult], call: Operation) -> None:
-        """A turn of a conversation, and the offer of what it proposes."""
-        work, is_ours = call.work, self._editor.has_panel
-        assert work
-        with self._reviews.follow_provisional(work):
-            call.outcome = outcome = await work.run("Proofmend", task, call.token)
-            if request := work.session.conversation.request:  # a fix that is continued ends here
-                await self._record(work, outcome, request.tests)
-            if outcome.proposal and (outcome.proposal.is_worth_offering or is_ours):
+    async def run_chat_turn(self, request: requests.Request[TaskResult], operation: Operation) -> None:
+        """Run one turn of a conversation, and offer what it proposes."""
+        turn, has_panel = operation.turn, self._editor.has_panel
+        assert turn
+        with self.reviews.follow_provisional(turn):
+            operation.result = result = await turn.run("Proofmend", request, operation.token)
+            if started := turn.session.conversation.request:  # a fix that is continued ends here
+                await self._record_baseline(turn, result, started.tests)
+            if result.proposal and (result.proposal.is_worth_offering or has_panel):
                 # A proposal that the model has only answered a question about has been seen already.
-                if not (outcome.summary and is_ours):
-                    call.note(*await self._reviews.offer(work, outcome.proposal))
-            elif not is_ours:
-                said = filter(None, (outcome.summary, str(outcome.verdict or ""), outcome.halted))
-                await self._editor.show(f"{work.conversation}.md", "\n\n".join(said) + "\n")
+                if not (result.summary and has_panel):
+                    operation.set_proposal(*await self.reviews.offer(turn, result.proposal))
+            elif not has_panel:
+                paragraphs = filter(None, (result.summary, str(result.verdict or ""), result.halted))
+                await self._editor.show(f"{turn.conversation}.md", "\n\n".join(paragraphs) + "\n")
 
-    async def _begin(self, call: Operation, loosely: bool = False) -> tuple[EditorTurn, Path | None]:
-        path = path_of(uri) if (uri := call.argument.uri) else None
-        if uri and not path:
+    async def _begin(self, operation: Operation, in_open_folder: bool = False) -> tuple[EditorTurn, Path | None]:
+        """Begin a turn in the project of the command's file, and return it with that file."""
+        if not (path := path_of(operation.argument.uri)) and operation.argument.uri:
             raise SetupError("bad-path", "This document has no file, so its tests cannot be run.", "Save it first.")
-        call.work = await EditorTurn.create(
-            self._editor, (self._editor.root_near if loosely else self._editor.root_of)(path)
-        )
-        return call.work, path
+        root = self._editor.root_near(operation.argument.uri) if in_open_folder else self._editor.root_of(path)
+        operation.turn = await EditorTurn.create(self._editor, root)
+        return operation.turn, path
 
-    async def _begin_on_tests(self, call: Operation) -> tuple[EditorTurn, tuple[str, ...]]:
-        work, path = await self._begin(call)
-        argument, root = call.argument, work.root
-        selector = argument.test or str(path or root)
+    async def _begin_on_tests(self, operation: Operation) -> tuple[EditorTurn, tuple[str, ...]]:
+        """Begin a turn, and return it with the tests that the command means. No tests means all of them."""
+        turn, path = await self._begin(operation)
+        argument = operation.argument
+        selector: str | Path | None = argument.test or path
         if path and argument.first and not argument.test:
-            found = await asyncio.to_thread(_tests_at, path, self._editor.documents.text(path), argument.first)
-            selector = found or str(root)
-        selector = normalize_selector(root, selector)
-        return work, () if selector == EVERYTHING else (selector,)
+            selector = await asyncio.to_thread(_tests_at, path, self._editor.documents.text(path), argument.first)
+        selector = normalize_selector(turn.root, str(selector or turn.root))
+        return turn, () if selector == EVERYTHING else (selector,)
 
-    async def _fix(self, call: Operation, update_test: bool = False) -> None:
-        work, tests = await self._begin_on_tests(call)
-        title = f"{'Updating' if update_test else 'Fixing'} {_named(tests)}"
-        if any(other.argument == call.argument and other.work and other.work.title == title for other in self._calls):
-            raise SetupError("busy", f"{_named(tests)} is being fixed already.")
-        with self._reviews.follow_provisional(work):
-            call.outcome = outcome = await work.run(title, Fix(tests, update_test), call.token)
-            is_accepted = work.is_accepted
-            await self._record(work, outcome, tests)
-            if outcome.proposal and (outcome.proposal.is_worth_offering or is_accepted):
-                call.note(*await self._reviews.offer(work, outcome.proposal))
+    async def _fix(self, operation: Operation, update_test: bool = False) -> None:
+        turn, tests = await self._begin_on_tests(operation)
+        request = requests.Fix(tests, update_test)
+        if any(o.argument == operation.argument and o.turn and o.turn.request == request for o in self.operations):
+            raise SetupError("busy", f"{_format_tests(tests)} is being fixed already.")
+        with self.reviews.follow_provisional(turn):
+            title = f"{'Updating' if update_test else 'Fixing'} {_format_tests(tests)}"
+            operation.result = result = await turn.run(title, request, operation.token)
+            is_accepted = turn.is_accepted
+            await self._record_baseline(turn, result, tests)
+            if result.proposal and (result.proposal.is_worth_offering or is_accepted):
+                operation.set_proposal(*await self.reviews.offer(turn, result.proposal))
             elif not self._editor.has_panel:
-                await self._report_no_fix(work, outcome, tests)
+                await self._report_no_fix(turn, result, _format_tests(tests))
 
-    async def _record(self, work: EditorTurn, outcome: TaskResult, tests: Sequence[str]) -> None:
-        """After an early accept, what failed at the start is history."""
-        if outcome.baseline and not work.is_accepted:
-            await self._board.record(work.root, outcome.baseline.results, tests or [EVERYTHING], outcome.failures)
+    async def _record_baseline(self, turn: EditorTurn, result: TaskResult, tests: Sequence[str]) -> None:
+        """Show what failed at the start of the task, unless a provisional proposal has been accepted since."""
+        if result.baseline and not turn.is_accepted:
+            await self._diagnostics.record(turn.root, result.baseline.results, tests or [EVERYTHING], result.failures)
 
-    async def _report_no_fix(self, work: EditorTurn, outcome: TaskResult, tests: Sequence[str]) -> None:
-        verdict = outcome.verdict
+    async def _report_no_fix(self, turn: EditorTurn, result: TaskResult, tests: str) -> None:
+        verdict = result.verdict
         assert verdict
         if verdict.status == Status.PASSING:
-            self._editor.show_message(
-                f"Nothing to fix in {_named(tests)} ({'; '.join([str(verdict), *verdict.notes])})."
-            )
+            self._editor.show_message(f"Nothing to fix in {tests} ({'; '.join([str(verdict), *verdict.notes])}).")
             return
-        said = headline(verdict, work.session.turn.usage)
-        self._editor.show_message(f"{said}. {outcome.advice}".strip(), types.MessageType.Warning)
-        if outcome.brief:
-            text = f"{said}.\n{outcome.advice}\n\n{outcome.brief}\n"
-            await self._editor.show(f"{work.conversation}.txt", text)
+        summary = headline(verdict, turn.session.turn.usage)
+        self._editor.show_message(f"{summary}. {result.advice}".strip(), WARNING)
+        if result.brief:
+            await self._editor.show(f"{turn.conversation}.txt", f"{summary}.\n{result.advice}\n\n{result.brief}\n")
 
-    async def _explain(self, call: Operation) -> None:
-        work, tests = await self._begin_on_tests(call)
-        call.outcome = outcome = await work.run(f"Explaining {_named(tests)}", Explain(tests), call.token)
-        await self._record(work, outcome, tests)
-        if outcome.advice:
-            self._editor.show_message(outcome.advice)
-        if outcome.brief:
-            await self._editor.show(f"{work.conversation}.txt", f"{outcome.brief}\n")
+    async def _explain(self, operation: Operation) -> None:
+        turn, tests = await self._begin_on_tests(operation)
+        title = f"Explaining {_format_tests(tests)}"
+        operation.result = result = await turn.run(title, requests.Explain(tests), operation.token)
+        await self._record_baseline(turn, result, tests)
+        if result.advice:
+            self._editor.show_message(result.advice)
+        if result.brief:
+            await self._editor.show(f"{turn.conversation}.txt", f"{result.brief}\n")
 
-    async def _run_tests(self, call: Operation) -> None:
-        work, tests = await self._begin_on_tests(call)
-        call.outcome = await work.run(f"Running {_named(tests)}", RunTests(tests), call.token)
-        run = call.outcome.baseline
+    async def _run_tests(self, operation: Operation) -> None:
+        turn, tests = await self._begin_on_tests(operation)
+        operation.result = await turn.run(f"Running {_format_tests(tests)}", requests.RunTests(tests), operation.token)
+        run = operation.result.baseline
         assert run
-        await self._board.record(work.root, run.results, tests or [EVERYTHING])
-        kind = types.MessageType.Warning if run.failed else types.MessageType.Info
+        await self._record_baseline(turn, operation.result, tests)
         headlines = {result.failure.headline for result in run.failed if result.failure}
         why = f" {headlines.pop()[:_LONGEST_HEADLINE]}" if len(headlines) == 1 else ""
-        self._editor.show_message(f"{_named(tests)}: {run.headline}.{why}", kind)
+        self._editor.show_message(f"{_format_tests(tests)}: {run.headline}.{why}", WARNING if run.failed else None)
 
-    async def _request(self, request: prompt_templates.PromptTemplate, call: Operation) -> None:
-        argument = call.argument
-        if request.needs and not argument.text.strip():
-            raise SetupError("bad-arguments", f"This command needs {request.needs}.", "Pass it as `text`.")
-        work, path = await self._begin(call, loosely=request is prompt_templates.FIX_TRACEBACK)
-        focus = focus_on(work.root, path, argument.first, argument.last)
-        if request is prompt_templates.WRITE_TEST and path and focus and focus.first:
+    async def _run_template(self, template: prompt_templates.PromptTemplate, operation: Operation) -> None:
+        """Run a chat turn whose message is a ready-made prompt."""
+        argument, text = operation.argument, operation.argument.text.strip()
+        if template.needs and not text:
+            raise SetupError("bad-arguments", f"This command needs {template.needs}.", "Pass it as `text`.")
+        turn, path = await self._begin(operation, in_open_folder=template is prompt_templates.FIX_TRACEBACK)
+        focus = focus_on(turn.root, path, argument.first, argument.last)
+        if template is prompt_templates.WRITE_TEST and path and focus and focus.first:
             source = Source(self._editor.documents.text(path).removeprefix(BOM))
-            function = await asyncio.to_thread(source.function_at, focus.first)
-            if not function:
+            if not (function := await asyncio.to_thread(source.function_at, focus.first)):
                 raise SetupError("bad-arguments", "There is no function here.", "Put the cursor in one.")
             focus = Focus(focus.path, function.lines[0], function.lines[-1])
-        if request.needs_selection and not (focus and focus.first):
+        if template.needs_selection and not (focus and focus.first):
             raise SetupError("bad-arguments", "This command needs lines in a file of the project.", "Select some.")
-        text = argument.text.strip()
-        own_words = text if request.describes_change else ""
-        await self.run_chat_turn(Chat(request.words.format(text=text), request.mode, focus, own_words), call)
+        prompt, own_words = template.words.format(text=text), text if template.describes_change else ""
+        await self.run_chat_turn(requests.Chat(prompt, template.mode, focus, own_words), operation)
 
-    async def _answer(self, call: Operation, accept: bool) -> None:
-        review = await self._reviews.find(call.argument.id)
-        if self._editor.has_panel and self._calls.is_running(review.turn.conversation) and not review.is_being_checked:
-            raise BusyError(review.turn.conversation)
-        call.work = review.turn
+    async def _resolve_proposal(self, operation: Operation, accept: bool) -> None:
+        review = await self.reviews.find(operation.argument.id)
+        conversation = review.turn.conversation
+        if self._editor.has_panel and self.operations.is_running(conversation) and not review.is_being_checked:
+            raise BusyError(conversation)
+        operation.turn = review.turn
         if not accept:
             review.reset()  # rejecting takes back what was accepted of it, too
         review.selection.decide(accept)
-        call.note(*await self._reviews.conclude(review))
+        operation.set_proposal(*await self.reviews.conclude(review))
 
-    async def _undo(self, call: Operation) -> None:
-        work, _ = await self._begin(call, loosely=True)
-        draft = (await work.run("Undoing", Undo(call.argument.id), call.token)).draft
-        call.applied = True
-        await self._board.undone(work.root)
-        self._editor.show_message(f"Undone in {format_list(draft)}.")
+    async def _undo(self, operation: Operation) -> None:
+        turn, _ = await self._begin(operation, in_open_folder=True)
+        undone = await turn.run("Undoing", requests.Undo(operation.argument.id), operation.token)
+        operation.applied = True
+        await self._diagnostics.record_undo(turn.root)
+        self._editor.show_message(f"Undone in {format_list(undone.draft)}.")
 
-    async def _trust(self, call: Operation) -> None:
-        root = self._editor.root_of(path_of(call.argument.uri or ""))
-        set_trust(root, True)
-        self._editor.show_message(
-            f"{root} is trusted: all of its [tool.proofmend] applies. `proofmend trust --revoke` ends that."
-        )
+    async def _trust(self, operation: Operation) -> None:
+        set_trust(root := self._editor.root_of(path_of(operation.argument.uri)), True)
+        text = f"{root} is trusted: all of its [tool.proofmend] applies. `proofmend trust --revoke` ends that."
+        self._editor.show_message(text)
 
-    async def _cancel(self, call: Operation) -> None:
-        self._calls.cancel(call.argument.id)
+    async def _cancel(self, operation: Operation) -> None:
+        for turn in self.operations.turns:
+            if operation.argument.id in (None, turn.conversation):
+                turn.session.cancel()
+
+    async def _publish(self, operation: Operation, as_pull_request: bool = False) -> None:
+        argument = operation.argument
+        operation.turn = await EditorTurn.create(self._editor, self._editor.root_near(argument.uri), is_logged=False)
+        commit = requests.Commit(argument.id, argument.branch, argument.checkpoint, argument.text)
+        if as_pull_request:
+            published = await operation.turn.run("Pull request", requests.OpenPullRequest(commit), operation.token)
+        else:
+            published = await operation.turn.run("Committing", commit, operation.token)
+        operation.fields = published.to_json()
+        self._editor.show_message(str(published))
+
+    async def _show_report(self, operation: Operation) -> None:
+        wanted = operation.argument.id or self._editor.root_near(operation.argument.uri)
+        conversation, file = await asyncio.to_thread(queries.write_report, wanted)
+        operation.fields = {"id": conversation, "report": str(file)}
+        await self._editor.open(file, in_a_browser=True)
+
+    async def _run_doctor(self, operation: Operation) -> None:
+        root, fixed = self._editor.root_near(operation.argument.uri), []
+        report = await self._run_checks(operation, root)
+        for check in report.checks if operation.argument.fix else ():
+            if check.fix and await self._editor.confirm(f"{check.message} {check.fix}?"):
+                await asyncio.to_thread(queries.apply_remedy, root, check)
+                fixed.append(check.check)
+        if fixed:
+            report = await self._run_checks(operation, root)
+        operation.fields = report.to_json(fixed)
+        await self._editor.show(f"doctor-{project_key(root)}.txt", _format_doctor_report(report))
+
+    async def _run_checks(self, operation: Operation, root: Path) -> DoctorReport:
+        try:
+            if operation.turn:
+                operation.turn.session.begin_turn(await self._editor.settings(root))
+            else:
+                operation.turn = await EditorTurn.create(self._editor, root, is_logged=False)
+        except SetupError as error:
+            return await asyncio.to_thread(queries.report_set_up_error, error)
+        # The editor's own token is good for one run.
+        token, operation.token = operation.token, None
+        operation.turn.shows_notices = False
+        return await operation.turn.run("Checking the set-up", requests.Doctor(), token)
 
 
 def focus_on(root: Path, path: Path | None, first: int | None, last: int | None) -> Focus | None:
@@ -209,22 +255,30 @@ def focus_on(root: Path, path: Path | None, first: int | None, last: int | None)
 
 
 def _tests_at(path: Path, text: str, line: int) -> str | None:
-    """The test that the line is in, or else its file's. None in a file that is not one of tests."""
+    """Return the test that the line is in, or else its file. Return None if that is not a test file."""
     for test in reversed(find_tests(Source(text.removeprefix(BOM)))):
         if line in test.lines:
-            return f"{path}::{test.name}"
+            return TestId.of(str(path), test.name)
     return str(path) if is_test_file(path.name) else None
 
 
-def _argument(params: types.ExecuteCommandParams) -> Argument:
+def _parse_argument(params: types.ExecuteCommandParams) -> CommandArgument:
     try:
         (given,) = params.arguments or [{}]
-        return Argument.model_validate(given)
+        return CommandArgument.model_validate(given)
     except ValueError:
         advice = 'Pass one such as {"uri": "file:///...", "test": "tests/test_cart.py::test_total"}.'
         message = f"{params.command} takes one object, whose values are strings, flags, and lines counted from 1."
         raise SetupError("bad-arguments", message, advice) from None
 
 
-def _named(tests: Sequence[str]) -> str:
-    return format_list(test.partition("::")[2] or test for test in tests) or "all tests"
+def _format_tests(tests: Sequence[str]) -> str:
+    return format_list(TestId(test).name or test for test in tests) or "all tests"
+
+
+def _format_doctor_report(report: DoctorReport) -> str:
+    rows = [f"{pluralize(problems, 'problem')} to mend.\n" if (problems := report.problems) else "Ready.\n"]
+    for check in report.checks:
+        text = "\n".join(filter(None, (check.message, check.next_step, f"fix: {check.fix}." if check.fix else "")))
+        rows += [f"{check.check}: {check.status}", textwrap.indent(wrapped(text, _DOCTOR_WIDTH), "  ")]
+    return "\n".join(rows) + "\n"

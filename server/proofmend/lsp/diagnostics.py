@@ -1,24 +1,26 @@
-"""Keeping what the editor shows in step with the text and with test results."""
+"""Keeps the editor's diagnostics and lenses in step with the text and with test results."""
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from proofmend.analysis.outline import Outline
+from proofmend.core.text import escape_controls, pluralize
 from proofmend.core.verdict import TestCounts
 from proofmend.lsp.code_actions import FileAnnotations
+from proofmend.lsp.documents import Document
 from proofmend.lsp.editor import Editor
-from proofmend.lsp.failure_locations import layout
 from proofmend.lsp.positions import Positions
-from proofmend.lsp.related_information import Links
-from proofmend.lsp.results import Results
+from proofmend.lsp.results import FailingTest, KnownResults
 from proofmend.probe.records import TestResult
+from proofmend.workspace.text import split_lines
 
 if TYPE_CHECKING:
     from proofmend.session_api.results import FailureSummary
@@ -29,71 +31,72 @@ _MOST_CLOSED_FILES = 100
 
 
 @dataclass
-class _Kept:
-    """For an open file, as long as its text stays the same."""
+class _CachedFile:
+    """What has been worked out about an open file. It is kept as long as the text stays the same."""
 
     text: str
     outline: Outline
-    offers: asyncio.Future[FileAnnotations] | None = None
+    annotations: asyncio.Future[FileAnnotations] | None = None
 
 
 class DiagnosticsPublisher:
+    """Publishes a diagnostic for each known test failure, and keeps the annotations of the open files."""
+
     def __init__(self, editor: Editor) -> None:
-        self.results = Results()
+        self.results = KnownResults()
         self._editor = editor
         self._published: dict[str, list[types.Diagnostic]] = {}
-        self._kept: dict[Path, _Kept] = {}
+        self._cached: dict[Path, _CachedFile] = {}
         self._roots: dict[Path, Path] = {}
         self._outdated = asyncio.Event()
         self._publishing = asyncio.Lock()
 
-    async def offers(self, path: Path) -> FileAnnotations:
-        documents, kept = self._editor.documents, self._kept.get(path)
+    async def annotations(self, path: Path) -> FileAnnotations:
+        documents, cached = self._editor.documents, self._cached.get(path)
         text = documents.text(path)
-        if kept is None or kept.text != text:
-            kept = _Kept(text, Outline(text, kept.outline if kept else None))
+        if cached is None or cached.text != text:
+            cached = _CachedFile(text, Outline(text, cached.outline if cached else None))
             if documents.get(path):
-                self._kept[path] = kept
-        if kept.offers is None:
-            root, uri = self._roots.get(path) or self._editor.root_of(path), documents.uri(path)
-            outline, failing = kept.outline, self.results.failing
-
-            def work_out() -> FileAnnotations:
-                positions = Positions(text, documents.encoding)
-                return FileAnnotations(root, path, uri, layout(path, outline, failing), positions, self.results)
-
-            kept.offers = asyncio.get_running_loop().run_in_executor(None, work_out)
-        return await asyncio.shield(kept.offers)
+                self._cached[path] = cached
+        if cached.annotations is None:
+            root, file = self._roots.get(path) or self._editor.root_of(path), Document(path, documents.uri(path), text)
+            making = partial(FileAnnotations, root, file, cached.outline, self.results, documents.encoding)
+            cached.annotations = asyncio.get_running_loop().run_in_executor(None, making)
+        return await asyncio.shield(cached.annotations)
 
     async def record(
-        self, root: Path, results: Iterable[TestResult], asked: Iterable[str], causes: Iterable["FailureSummary"] = ()
+        self, root: Path, results: Iterable[TestResult], asked: Sequence[str], groups: Iterable["FailureSummary"] = ()
     ) -> None:
-        self.results.record(root, results, list(asked), self._editor.documents.text)
-        self.results.note_suspects(root, causes, self._editor.documents.text)
+        """Show the results of a run of the selectors in `asked`, and the suspects of each group of failures."""
+        lines_of = cache(lambda path: split_lines(self._editor.documents.text(path)))
+        self.results.record(root, results, asked, lines_of)
+        for group in groups:
+            self.results.record_suspects(root, group, lines_of)
         await self._redraw()
 
-    async def accepted(self, root: Path, tests: TestCounts) -> None:
-        self.results.note_accepted(root, tests)
+    async def record_accept(self, root: Path, tests: TestCounts) -> None:
+        self.results.record_accept(root, tests)
         await self._redraw()
 
-    async def undone(self, root: Path) -> None:
-        self.results.note_undone(root)
+    async def record_undo(self, root: Path) -> None:
+        self.results.record_undo(root)
         await self._redraw()
 
-    def opened(self) -> None:
+    def on_open(self) -> None:
         self._read_caches()
         self._outdated.set()
 
-    def closed(self) -> None:
-        self._kept = {path: kept for path, kept in self._kept.items() if self._editor.documents.get(path)}
+    def on_close(self) -> None:
+        self._cached = {path: cached for path, cached in self._cached.items() if self._editor.documents.get(path)}
 
-    def edited(self) -> None:
+    def on_edit(self) -> None:
         if self.results.forget_passes():
-            self._forget_offers()
+            self._forget_annotations()
             self._refresh_lenses()
         self._outdated.set()
 
     async def keep_current(self) -> None:
+        """Publish again after each edit and each of the user's own pytest runs, until cancelled."""
         while True:
             if self._read_caches():
                 self._refresh_lenses()
@@ -105,7 +108,7 @@ class DiagnosticsPublisher:
                 await asyncio.sleep(_TYPING_SECONDS)
 
     def _read_caches(self) -> bool:
-        """pytest's root may be any folder from the project's down to a test file's own."""
+        """Read pytest's caches. Its root may be any folder from the project's down to a test file's own."""
         editor = self._editor
         folders = set(editor.folders)
         roots = {path: editor.root_of(path) for path in editor.documents.paths}
@@ -115,33 +118,52 @@ class DiagnosticsPublisher:
             self._outdated.set()
         if changed or roots != self._roots:
             self._roots = roots
-            self._forget_offers()
+            self._forget_annotations()
         return changed
 
     async def _redraw(self) -> None:
-        self._forget_offers()
+        self._forget_annotations()
         await self._publish()
         self._refresh_lenses()
 
-    def _forget_offers(self) -> None:
-        for kept in self._kept.values():
-            kept.offers = None
+    def _forget_annotations(self) -> None:
+        for cached in self._cached.values():
+            cached.annotations = None
 
     async def _publish(self) -> None:
         async with self._publishing:
             documents, failing = self._editor.documents, self.results.failing
-            paths = dict.fromkeys(path for f in failing for path in (f.path, *(spot.path for spot in f.spots)))
+            paths = dict.fromkeys(path for f in failing for path in f.paths)
             # pytest's cache can name anything, and `Path.is_file` raises for a name that is too long.
             closed = [path for path in paths if not documents.get(path) and os.path.isfile(path)][:_MOST_CLOSED_FILES]
-            current, links = {}, Links(documents)
+            current, positions_in = {}, cache(documents.positions)
             for path in (*filter(documents.get, paths), *closed):
-                offers = await self.offers(path)
-                current[offers.uri] = links.added_to(offers.diagnostics(), offers.layout.marks)
+                file = await self.annotations(path)
+                current[file.uri] = [
+                    self._make_diagnostic(file.positions.of_line(line), tests, positions_in)
+                    for line, tests in file.failures.items()
+                ]
             for uri in {**self._published, **current}:
                 if current.get(uri, []) != self._published.get(uri, []):
                     params = types.PublishDiagnosticsParams(uri, current.get(uri, []))
                     self._editor.server.text_document_publish_diagnostics(params)
             self._published = current
+
+    def _make_diagnostic(
+        self, span: types.Range, tests: list[FailingTest], positions_in: Callable[[Path], Positions]
+    ) -> types.Diagnostic:
+        """Return the diagnostic for the tests that fail on one line, with links to the suspects of the first."""
+        first, links = tests[0], []
+        for anchor, text in first.suspects:
+            positions = positions_in(anchor.path)
+            # A line that has itself been edited is likely to be where it was.
+            line = anchor.find_in(positions.lines) or anchor.line
+            location = types.Location(self._editor.documents.uri(anchor.path), positions.of_line(line))
+            links.append(types.DiagnosticRelatedInformation(location, text))
+        others = f" (and {pluralize(len(tests) - 1, 'more test')})" if len(tests) > 1 else ""
+        message = escape_controls(f"{first.name or first.path.name}{others}: {first.message[:500]}")
+        severity = types.DiagnosticSeverity.Error
+        return types.Diagnostic(span, message, severity, source="proofmend", related_information=links or None)
 
     def _refresh_lenses(self) -> None:
         if self._editor.can("workspace.code_lens.refresh_support"):

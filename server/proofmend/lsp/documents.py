@@ -1,4 +1,4 @@
-"""The editor's open files. pygls keeps them too, but takes a form feed for a line end and so corrupts them."""
+"""Keeps the text of the editor's open files. pygls does too, but corrupts it by taking a form feed for a line end."""
 
 import os
 from collections.abc import Callable
@@ -20,41 +20,45 @@ BOM = "\ufeff"
 
 @dataclass(frozen=True)
 class Document:
+    """One version of a file's text, with the URI by which the editor knows the file."""
+
     path: Path
     uri: str
     text: str
-    version: int
+    version: int = 0
 
 
-def path_of(uri: str) -> Path | None:
-    """None for a document with no file, such as an `untitled:` one."""
-    path = to_fs_path(uri.replace("file://localhost/", "file:///", 1)) if uri.startswith("file:") else None
+def path_of(uri: str | None) -> Path | None:
+    """Return a URI's real path, or None for a document with no file, such as an `untitled:` one."""
+    path = to_fs_path(uri.replace("file://localhost/", "file:///", 1)) if uri and uri.startswith("file:") else None
     return Path(os.path.realpath(path)) if path and "\0" not in path else None
 
 
 def same_text(a: str, b: str) -> bool:
-    """But for what editors change on opening a file: its BOM, its line ends, and a missing final newline."""
+    """Compare two texts, ignoring what editors change on opening a file: its BOM, line ends and final newline."""
     a, b = (with_line_ends(text.removeprefix(BOM)).removesuffix("\n") for text in (a, b))
     return a == b
 
 
 class Documents:
+    """The files that are open in the editor. It also gives the text and URI of a file that is not."""
+
     def __init__(self, folder_uris: Callable[[], list[str]]) -> None:
         self.encoding = "utf-16"
         self._folder_uris = folder_uris
         self._by_uri: dict[str, Document] = {}
         self._open: dict[Path, Document] = {}
-        """A file can be open twice, through a link. This is the one that was opened or changed last."""
+        """The document of each file that was opened or changed last. A file can be open twice, through a link."""
 
     def path_of(self, uri: str) -> Path | None:
-        """Asks the disk only about a document that is not open."""
+        """Return a URI's real path. The disk is asked only about a document that is not open."""
         return self._by_uri[uri].path if uri in self._by_uri else path_of(uri)
 
-    def opened(self, item: types.TextDocumentItem) -> None:
+    def on_open(self, item: types.TextDocumentItem) -> None:
         if path := path_of(item.uri):
             self._by_uri[item.uri] = self._open[path] = Document(path, item.uri, item.text, item.version)
 
-    def changed(self, params: types.DidChangeTextDocumentParams) -> None:
+    def on_change(self, params: types.DidChangeTextDocumentParams) -> None:
         if not (document := self._by_uri.get(params.text_document.uri)):
             return
         path, uri, text = document.path, document.uri, document.text
@@ -66,7 +70,7 @@ class Documents:
                 text = change.text
         self._by_uri[uri] = self._open[path] = Document(path, uri, text, params.text_document.version)
 
-    def closed(self, uri: str) -> None:
+    def on_close(self, uri: str) -> None:
         if (gone := self._by_uri.pop(uri, None)) and self._open[gone.path] is gone:
             del self._open[gone.path]
             self._open |= {other.path: other for other in self._by_uri.values() if other.path == gone.path}
@@ -79,7 +83,7 @@ class Documents:
         return self._open.get(path)
 
     def uri(self, path: Path) -> str:
-        """As the editor spells it. If its folder was opened through a link, the real path is another file to it."""
+        """Return a file's URI as the editor spells it. In a folder opened through a link, that is not the real path."""
         if document := self._open.get(path):
             return document.uri
         folders = {path_of(uri): uri for uri in self._folder_uris()}
@@ -90,7 +94,7 @@ class Documents:
         return path.as_uri()
 
     def text(self, path: Path) -> str:
-        """As the user sees it. Empty for a file that is missing or is not text."""
+        """Return a file's text as the user sees it. It is empty for a file that is missing or is not text."""
         if document := self._open.get(path):
             return document.text
         try:
@@ -98,8 +102,11 @@ class Documents:
         except (NotTextError, OSError):
             return ""
 
+    def positions(self, path: Path) -> Positions:
+        return Positions(self.text(path), self.encoding)
+
     def unsaved(self, root: Path) -> dict[str, bytes]:
-        """The files under `root` whose text is not what is on disk, as they would be if saved."""
+        """Return the files under `root` whose text is not what is on disk, as they would be if saved."""
         buffers = {}
         for path, document in list(self._open.items()):
             if path.is_relative_to(root):
@@ -111,6 +118,7 @@ class Documents:
 
 
 def _if_saved(text: str, saved: bytes | None, name: str) -> bytes | None:
+    """Return the bytes that saving `text` would write, or None if the file would stay as it is."""
     if saved is None:
         return Text("").encode(text, name) if text.strip() else None
     on_disk = Text.decode(saved, name)

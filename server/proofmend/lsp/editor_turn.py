@@ -10,7 +10,9 @@ from lsprotocol import types
 from proofmend.core import events
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.lsp.apply_edit import apply_edit
-from proofmend.lsp.editor import Editor, plain
+from proofmend.lsp.editor import WARNING, Editor, escape_message
+from proofmend.lsp.event_encoding import AnyEvent, encode_event
+from proofmend.lsp.protocol import EVENT
 from proofmend.session.session import Session
 from proofmend.session_api.client import Capabilities, Client, Edit
 from proofmend.session_api.requests import Request
@@ -27,6 +29,7 @@ class EditorTurn(Client):
     def __init__(self, editor: Editor) -> None:
         self.title = ""
         """The title of the request that is running, if one is."""
+        self.request: Request[object] | None = None
         self.shows_notices = True
         self.on_proposal: Callable[[], None] | None = None
         """This is called when a proposal is shown provisionally, and whenever its verdict changes."""
@@ -69,20 +72,27 @@ class EditorTurn(Client):
     async def run(self, title: str, request: Request[T], token: types.ProgressToken | None = None) -> T:
         """Run a request. `token` is the editor's own progress token, if its command came with one."""
         async with self._one_at_a_time:
-            self.title, progress = title, self._editor.server.work_done_progress
+            self.title, self.request, progress = title, request, self._editor.server.work_done_progress
             try:
-                self._token = token if token is not None else await self._editor.progress_token()
+                self._token = token if token is not None else await self._editor.create_progress_token()
                 if self._token is not None:
-                    progress.begin(self._token, types.WorkDoneProgressBegin(plain(title), cancellable=True))
+                    progress.begin(self._token, types.WorkDoneProgressBegin(escape_message(title), cancellable=True))
                     progress.tokens[self._token].add_done_callback(lambda _: self.session.cancel())
                 return await self.session.run(request)
             finally:
                 if self._token is not None:
                     progress.end(self._token, types.WorkDoneProgressEnd())
-                self.title, self._token = "", None
+                self.title, self.request, self._token = "", None, None
 
     async def ask(self, question: events.Asked) -> events.QuestionAnswered | None:
-        return await self._editor.ask(question)
+        if not self._editor.has_panel:
+            chosen = await self._editor.choose(question.text, question.choices)
+            return events.QuestionAnswered(question.id, chosen) if chosen else None
+        self._editor.questions[question.id] = asyncio.get_running_loop().create_future()
+        try:
+            return await self._editor.questions[question.id]
+        finally:
+            del self._editor.questions[question.id]
 
     async def confirm(self, question: str) -> bool:
         return await self._editor.confirm(question)
@@ -93,43 +103,49 @@ class EditorTurn(Client):
     async def apply(self, edit: Edit) -> ApplyResult:
         return await apply_edit(self._editor, edit)
 
+    def send_event(self, event: AnyEvent) -> None:
+        """Send an event to the editor, if that is one of our own clients."""
+        if self._editor.has_panel and (encoded := encode_event(event, self.session.conversation.usage)):
+            # An undo is a turn of its own, but it answers another conversation's proposal.
+            about = event.id.partition(".")[0] if isinstance(event, events.ProposalResolved) else self.conversation
+            params = {"conversation": about, "event": encoded.model_dump(exclude_unset=True)}
+            self._editor.server.protocol.notify(EVENT, params)
+
     def on_event(self, event: events.Event) -> None:
-        editor, conversation = self._editor, self.session.conversation
-        # An undo is a turn of its own, but it answers another conversation's proposal.
-        about = event.id.partition(".")[0] if isinstance(event, events.ProposalResolved) else conversation.id
-        editor.relay(about, event, conversation.usage)
+        editor = self._editor
+        self.send_event(event)
         match event:
             case events.Step():
                 self._step = event.text
-                self._report(event.text)
+                self._report_progress(event.text)
             case events.Progress():
-                self._report(f"{self._step}: {event.done:,} of {event.total:,}")
+                self._report_progress(f"{self._step}: {event.done:,} of {event.total:,}")
             case events.ToolCalled():
-                self._report(event.title)
+                self._report_progress(event.title)
                 editor.log(event.title)
             case events.Notice() if not self.shows_notices:
                 editor.log(event.text)
-            case events.Notice() if not (editor.has_panel and conversation.is_resumable):
-                editor.show_message(event.text, types.MessageType.Warning)
-            case events.PaidModelChosen() if not editor.has_panel and event.text not in editor.announced:
-                editor.announced.add(event.text)
+            case events.Notice() if not (editor.has_panel and self.session.conversation.is_resumable):
+                editor.show_message(event.text, WARNING)
+            case events.PaidModelChosen() if not editor.has_panel and event.text not in editor.cost_notices:
+                editor.cost_notices.add(event.text)
                 editor.show_message(event.text)
             case events.Proposed() | events.ProposalVerdictUpdated() if self.on_proposal:
                 if event.verdict.is_provisional or isinstance(event, events.ProposalVerdictUpdated):
                     self.on_proposal()
             case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
-                editor.show_message(f"The proposal is withdrawn: {event.reason}.", types.MessageType.Warning)
+                editor.show_message(f"The proposal is withdrawn: {event.reason}.", WARNING)
             case events.Asked():
-                self._report("Waiting for your answer")
+                self._report_progress("Waiting for your answer")
             case events.Retrying():
-                self._report(event.reason)
+                self._report_progress(event.reason)
                 editor.log(event.reason)
             case events.PytestStarted():
                 editor.log(f"$ {event.command}")
             case events.Replied() if event.text:
                 editor.log(event.text)
 
-    def _report(self, message: str) -> None:
+    def _report_progress(self, message: str) -> None:
         if self._token is not None:
-            report = types.WorkDoneProgressReport(cancellable=True, message=plain(message))
+            report = types.WorkDoneProgressReport(cancellable=True, message=escape_message(message))
             self._editor.server.work_done_progress.report(self._token, report)

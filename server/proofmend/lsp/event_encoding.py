@@ -1,51 +1,61 @@
-"""Events as our clients are sent them: only what they show, and already in words where they would need logic."""
+"""The events that our own clients are sent: only what they show, and already in words where they would need logic."""
 
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import create_model
 
 from proofmend.core import events
+from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.usage import Usage
-from proofmend.lsp.protocol import Offered, TurnEnded, shown_verdict
+from proofmend.lsp.protocol import Offered, TurnEnded, WireEvent, WireOutcome, WireVerdict
 
-SHOWN: dict[type, tuple[str, ...]] = {
-    events.Started: ("task", "root", "title", "mode"),
-    events.Resumed: (),
-    events.Step: ("text",),
-    events.Progress: ("done", "total"),
-    events.Notice: ("text",),
-    events.Streamed: ("text", "is_thinking"),
-    events.Retrying: ("reason",),
-    events.Replied: ("text", "thinking"),
-    events.UsageRecorded: ("total",),
-    events.Compacted: (),
-    events.ToolCalled: ("id", "name", "title", "details"),
-    events.ToolReturned: ("id", "text", "failed"),
-    events.TodosUpdated: ("todos",),
-    events.Asked: ("id", "text", "choices", "in_words"),
-    events.Proposed: ("id", "summary", "verdict", "files"),
-    Offered: ("id",),
-    events.ProposalVerdictUpdated: ("id", "verdict"),
-    events.QuestionAnswered: ("id", "answer", "words"),
-    events.ProposalResolved: ("id", "status", "reason"),
-    events.PartialAcceptVerified: ("id", "verdict"),
-    events.Finished: ("summary", "halted", "verdict", "advice"),
-    events.Stopped: ("code", "message"),
-    TurnEnded: ("outcome",),
+AnyEvent = events.Event | Offered | TurnEnded
+
+SHOWN: dict[type, dict[str, Any]] = {
+    events.Started: {"task": str, "root": str, "title": str, "mode": events.Mode},
+    events.Resumed: {},
+    events.Step: {"text": str},
+    events.Progress: {"done": int, "total": int},
+    events.Notice: {"text": str},
+    events.Streamed: {"text": str, "is_thinking": bool},
+    events.Retrying: {"reason": str},
+    events.Replied: {"text": str, "thinking": str},
+    events.UsageRecorded: {"total": str},
+    events.Compacted: {},
+    events.ToolCalled: {"id": str, "name": str, "title": str, "details": str},
+    events.ToolReturned: {"id": str, "text": str, "failed": bool},
+    events.TodosUpdated: {"todos": list[events.Todo]},
+    events.Asked: {"id": str, "text": str, "choices": list[str], "in_words": str},
+    events.QuestionAnswered: {"id": str, "answer": str, "words": str},
+    events.Proposed: {"id": str, "summary": str, "verdict": WireVerdict, "files": list[str]},
+    Offered: {"id": str},
+    events.ProposalVerdictUpdated: {"id": str, "verdict": WireVerdict},
+    events.ProposalResolved: {"id": str, "status": ProposalStatus, "reason": str},
+    events.PartialAcceptVerified: {"id": str, "verdict": WireVerdict},
+    events.Finished: {"summary": str, "halted": str, "verdict": WireVerdict | None, "advice": str},
+    events.Stopped: {"code": str, "message": str},
+    TurnEnded: {"outcome": WireOutcome},
 }
+"""The name and type of each field that is sent of an event. An event that is not listed is not sent."""
 
 
-def on_the_wire(event: events.Event | Offered | TurnEnded, total: Usage) -> dict[str, Any] | None:
-    """`total` is what the conversation has cost, this event included."""
-    names = SHOWN.get(type(event))
-    if names is None or (isinstance(event, events.ToolCalled) and not event.is_listed):
+def _make_model(name: str, fields: dict[str, Any]) -> type[WireEvent]:
+    tagged: dict[str, Any] = {"type": Literal[name], **fields}
+    return create_model(name, __base__=WireEvent, **tagged)
+
+
+WIRE_MODELS = {kind: _make_model(kind.__name__, fields) for kind, fields in SHOWN.items()}
+"""The model of each event as it is sent. It checks the fields, and the TypeScript types are made from its schema."""
+
+
+def encode_event(event: AnyEvent, total: Usage) -> WireEvent | None:
+    """Return the event as it is sent, if it is. `total` is what the conversation has cost, this event included."""
+    if (kind := type(event)) not in SHOWN or (isinstance(event, events.ToolCalled) and not event.is_listed):
         return None
-    fields = asdict(event)
-    match event:
-        case events.UsageRecorded():
-            fields["total"] = total.brief
-        case events.Proposed():
-            fields |= {"verdict": shown_verdict(event.verdict), "files": list(event.draft)}
-        case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() | events.Finished() if event.verdict:
-            fields["verdict"] = shown_verdict(event.verdict)
-    shown = {name: fields[name] if name in fields else getattr(event, name) for name in names}
-    return {"type": type(event).__name__, **shown}
+    fields: dict[str, Any] = {"total": total.brief} if isinstance(event, events.UsageRecorded) else {}
+    if isinstance(event, events.Proposed):
+        fields["files"] = list(event.draft)
+    if verdict := getattr(event, "verdict", None):
+        fields["verdict"] = WireVerdict.of(verdict)
+    unchanged = {name: getattr(event, name) for name in SHOWN[kind] if name not in fields}
+    return WIRE_MODELS[kind](type=kind.__name__, **unchanged, **fields)

@@ -1,4 +1,4 @@
-"""Keeping a process that lives for days quick and small."""
+"""Tunes garbage collection, so that a server that runs for days stays quick and small."""
 
 import asyncio
 import gc
@@ -22,6 +22,8 @@ def tune_interpreter() -> None:
 
 
 class Collector:
+    """Runs a full garbage collection after a task, and exempts newly imported modules from later ones."""
+
     def __init__(self) -> None:
         self._modules = 0
 
@@ -33,19 +35,19 @@ class Collector:
             gc.freeze()
 
 
-async def tidy_between_tasks(is_busy: Callable[[], bool], stirred: asyncio.Event) -> None:
-    """`stirred` is set whenever the editor asks for something that may start a task."""
+async def collect_between_tasks(is_busy: Callable[[], bool], activity: asyncio.Event) -> None:
+    """Free memory whenever the server falls idle. `activity` is set by each request that may start a task."""
     collector = Collector()
-    while await stirred.wait():
-        while stirred.is_set() or is_busy():
-            stirred.clear()
+    while await activity.wait():
+        while activity.is_set() or is_busy():
+            activity.clear()
             await asyncio.sleep(_POLL_SECONDS)
         collector.after_task()
         await asyncio.to_thread(_return_free_memory)
 
 
 def _return_free_memory() -> None:
-    """glibc keeps what each thread has freed."""
+    """Give freed memory back to the system, since glibc keeps what each thread has freed."""
     if sys.platform == "linux":
         with suppress(ImportError, AttributeError, OSError):
             import ctypes

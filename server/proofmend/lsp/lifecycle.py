@@ -1,4 +1,4 @@
-"""What LSP asks of any server, and pygls does not do."""
+"""The parts of LSP's lifecycle that pygls leaves out: answering every request, and ending with the editor."""
 
 import asyncio
 from typing import Any
@@ -12,7 +12,7 @@ _POLL_SECONDS = 3
 
 
 class AnsweringProtocol(LanguageServerProtocol):
-    """Every request gets an answer, also one that is malformed, or comes before `initialize` or after `shutdown`."""
+    """A protocol that answers every request, even a malformed one, or one before `initialize` or after `shutdown`."""
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         if "jsonrpc" in data and "method" in data:
@@ -46,8 +46,8 @@ class AnsweringProtocol(LanguageServerProtocol):
         return JsonRpcInvalidRequest("The server is initialized already.") if method == types.INITIALIZE else None
 
 
-async def outlives(process_id: int | None) -> bool:
-    """Waits for the editor's process to end. False, at once, if that did not start us.
+async def wait_for_editor_exit(process_id: int | None) -> bool:
+    """Wait for the editor's process to end, and return True. Return False at once if that did not start us.
 
     From inside a container the editor cannot be seen, and its id may be another process's.
     """

@@ -1,4 +1,4 @@
-"""What is running for the editor, how each ends, and cancelling it."""
+"""Keeps track of the commands and chat turns that are running for the editor, and reports how each ends."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -8,17 +8,18 @@ from lsprotocol import types
 from pydantic import BaseModel, PositiveInt
 
 from proofmend.core.errors import CancelledByUserError, ProofmendError
-from proofmend.core.usage import Usage
-from proofmend.lsp.editor import Editor
+from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import TurnEnded
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import Proposal, TaskResult
 
-_SEVERITIES = {"cancelled": types.MessageType.Info, "stale": types.MessageType.Warning}
+_SEVERITIES = {"cancelled": types.MessageType.Info, "stale": WARNING}
 
 
-class Argument(BaseModel):
+class CommandArgument(BaseModel):
+    """The one object that a command takes. `docs/editors.md` says which fields each command reads."""
+
     uri: str | None = None
     """A file or folder in the project. Without `test` or `first`, its tests are meant."""
     test: str | None = None
@@ -31,27 +32,29 @@ class Argument(BaseModel):
     fix: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class Operation:
-    """One command or turn of the chat, and what it has come to so far."""
+    """One running command or chat turn. Its handler fills in the result, which is reported even after an error."""
 
-    argument: Argument = field(default_factory=Argument)
+    argument: CommandArgument = field(default_factory=CommandArgument)
     token: types.ProgressToken | None = None
-    work: EditorTurn | None = None
-    outcome: TaskResult = field(default_factory=TaskResult)
+    turn: EditorTurn | None = None
+    result: TaskResult = field(default_factory=TaskResult)
     applied: bool = False
     fields: dict[str, object] = field(default_factory=dict)
-    """What a command that is not a task adds to the answer."""
+    """The JSON fields that a command such as `doctor` adds to the usual answer."""
     task: asyncio.Task[object] | None = None
 
-    def note(self, proposal: Proposal, applied: bool) -> None:
-        self.outcome, self.applied = replace(self.outcome, verdict=proposal.verdict, proposal=proposal), applied
+    def set_proposal(self, proposal: Proposal, applied: bool) -> None:
+        self.result, self.applied = replace(self.result, verdict=proposal.verdict, proposal=proposal), applied
 
 
 Handler = Callable[[Operation], Awaitable[None]]
 
 
 class Operations:
+    """Runs operations, lists those that have not ended, and tells the editor of each end and error."""
+
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
         self._running: list[Operation] = []
@@ -59,60 +62,52 @@ class Operations:
     def __iter__(self) -> Iterator[Operation]:
         return iter(self._running)
 
-    async def perform(self, call: Operation, handle: Handler) -> dict[str, object]:
-        """Returns the same JSON as `--json` prints."""
-        call.task = asyncio.current_task()
-        self._running.append(call)
-        return await self._to_its_end(call, handle)
+    @property
+    def turns(self) -> list[EditorTurn]:
+        return [operation.turn for operation in self if operation.turn]
 
-    def start(self, work: EditorTurn, handle: Handler) -> None:
-        """Nobody waits for it: its end is an event."""
-        self._running.append(call := Operation(work=work))
-        call.task = asyncio.create_task(self._to_its_end(call, handle))
+    async def perform(self, operation: Operation, handle: Handler) -> dict[str, object]:
+        """Run an operation in the current task, and return the same JSON as `--json` prints."""
+        operation.task = asyncio.current_task()
+        self._running.append(operation)
+        return await self._run_and_report(operation, handle)
+
+    def start(self, turn: EditorTurn, handle: Handler) -> None:
+        """Run an operation in the background. The client learns of its end from `TurnEnded`."""
+        self._running.append(operation := Operation(turn=turn))
+        operation.task = asyncio.create_task(self._run_and_report(operation, handle))
 
     def is_running(self, conversation: str) -> bool:
-        return any(call.work and call.work.conversation == conversation for call in self)
-
-    def cancel(self, conversation: str | None) -> None:
-        for call in self:
-            if call.work and conversation in (None, call.work.conversation):
-                call.work.session.cancel()
+        return any(turn.conversation == conversation for turn in self.turns)
 
     async def cancel_all(self) -> None:
-        tasks = [call.task for call in self if call.task]
-        for task in tasks:
-            task.cancel()
+        tasks = [operation.task for operation in self if operation.task and operation.task.cancel()]
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _to_its_end(self, call: Operation, handle: Handler) -> dict[str, object]:
+    async def _run_and_report(self, operation: Operation, handle: Handler) -> dict[str, object]:
         error: ProofmendError | None = CancelledByUserError()  # unless it comes to an end of its own
         try:
-            await handle(call)
+            await handle(operation)
             error = None
         except ProofmendError as caught:
             error = caught
-            if not (
-                self._editor.has_panel and call.work
-            ):  # ours show it from the event, with a button for the next step
-                self._tell(error)
+            # Our own clients show it from the event, with a button for the next step.
+            if not (self._editor.has_panel and operation.turn):
+                self._show_error(error)
         except Exception as caught:
             error = ProofmendError("internal", f"Proofmend itself failed ({type(caught).__name__}: {caught}).")
             raise
         finally:
-            self._running = [other for other in self._running if other is not call]
-            result = (
-                to_json(call.work.session.turn if call.work else None, call.outcome, call.applied, error) | call.fields
-            )
-            if call.work:
-                self._announce_end(call.work.conversation, result, error)
-        return result
+            self._running.remove(operation)
+            turn = operation.turn
+            answer = to_json(turn.session.turn if turn else None, operation.result, operation.applied, error)
+            answer |= operation.fields
+            # A provisional proposal is answered beside the turn that checks it, and the later of the two ends both.
+            if turn and not self.is_running(turn.conversation):
+                turn.send_event(TurnEnded(answer))
+            elif turn and error and self._editor.has_panel:
+                self._show_error(error)
+        return answer
 
-    def _announce_end(self, conversation: str, result: dict[str, object], error: ProofmendError | None) -> None:
-        """An early proposal is answered beside the turn that is checking it, and the later of the two ends both."""
-        if not self.is_running(conversation):
-            self._editor.relay(conversation, TurnEnded(result), Usage())
-        elif error and self._editor.has_panel:
-            self._tell(error)
-
-    def _tell(self, error: ProofmendError) -> None:
+    def _show_error(self, error: ProofmendError) -> None:
         self._editor.show_message(str(error), _SEVERITIES.get(error.code, types.MessageType.Error))

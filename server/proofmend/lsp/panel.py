@@ -1,9 +1,8 @@
-"""The server's side of our clients' chat panel and diff view."""
+"""The handlers of the custom requests, which the chat panel and diff view of our own clients send."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 
 from lsprotocol.types import LSPErrorCodes
 from pydantic import BaseModel, ValidationError
-from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMethodNotFound
 
 from proofmend.analysis.mention_completion import Mentionable
 from proofmend.core.errors import BusyError, ProofmendError, SetupError
-from proofmend.core.events import QuestionAnswered, Step, UsageRecorded
+from proofmend.core.events import Proposed, QuestionAnswered, Step, UsageRecorded
 from proofmend.core.log import Log
 from proofmend.core.text import escape_controls
 from proofmend.core.usage import Usage
@@ -24,9 +23,9 @@ from proofmend.lsp.commands import Commands, focus_on
 from proofmend.lsp.documents import path_of
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.editor_turn import EditorTurn
-from proofmend.lsp.event_encoding import on_the_wire
-from proofmend.lsp.operations import Operation, Operations
-from proofmend.lsp.reviews import Review, Reviews
+from proofmend.lsp.event_encoding import encode_event
+from proofmend.lsp.operations import Operation
+from proofmend.lsp.reviews import Review
 from proofmend.session import queries
 from proofmend.session.session import Session
 from proofmend.session_api.client import Client
@@ -38,32 +37,30 @@ _MOST_LISTED = 30
 _MENTIONS_KEPT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class _Mentions:
-    root: Path
-    begun_at: float
-    reading: asyncio.Task[Mentionable]
-
-
 class Panel:
-    def __init__(self, editor: Editor, calls: Operations, commands: Commands, reviews: Reviews) -> None:
+    """Answers the `proofmend/...` requests of `protocol.py`. A turn that one of them begins runs in the background."""
+
+    def __init__(self, editor: Editor, commands: Commands) -> None:
         self._editor = editor
-        self._calls = calls
         self._commands = commands
-        self._reviews = reviews
-        self._mentions: _Mentions | None = None
+        self._operations, self._reviews = commands.operations, commands.reviews
+        self._mentions: dict[Path, asyncio.Task[Mentionable]] = {}
+        """What can be mentioned in the project that was asked about last."""
+        self._mentions_read_at = 0.0
         self._handlers: dict[str, Callable[[Any], Awaitable[BaseModel]]] = {
-            "proofmend/handshake": self._handshake,
-            "proofmend/project": self._project,
+            "proofmend/handshake": self._shake_hands,
+            "proofmend/project": self._describe_project,
             "proofmend/send": self._send,
             "proofmend/answer": self._answer,
             "proofmend/replay": self._replay,
             "proofmend/review": self._review,
             "proofmend/complete": self._complete,
-            "proofmend/shortcuts": self._shortcuts,
+            "proofmend/slashCommands": self._list_slash_commands,
         }
 
     async def handle(self, method: str, params: Any) -> dict[str, Any]:
+        if method not in protocol.REQUESTS:
+            raise JsonRpcMethodNotFound.of(method)
         try:
             parsed = protocol.REQUESTS[method][0].model_validate(params._asdict() if hasattr(params, "_asdict") else {})
         except ValidationError as error:
@@ -76,7 +73,7 @@ class Panel:
         except ProofmendError as error:
             raise JsonRpcException(str(error), LSPErrorCodes.RequestFailed.value, {"code": error.code}) from None
 
-    async def _handshake(self, params: protocol.Handshake) -> protocol.HandshakeResult:
+    async def _shake_hands(self, params: protocol.Handshake) -> protocol.HandshakeResult:
         if params.protocol != protocol.VERSION:
             older = "server" if params.protocol > protocol.VERSION else "editor's plugin"
             message = "The Proofmend server and the editor's plugin do not match."
@@ -84,124 +81,116 @@ class Panel:
         self._editor.has_panel = True
         return protocol.HandshakeResult(protocol=protocol.VERSION, version=version("proofmend"))
 
-    async def _project(self, params: protocol.ProjectParams) -> protocol.ProjectInfo:
-        root = self._root_of(params.uri)
+    async def _describe_project(self, params: protocol.ProjectParams) -> protocol.ProjectInfo:
+        root = self._editor.root_near(params.uri)
         settings = queries.effective_settings(root, await self._editor.settings(root))
-        entries = await asyncio.to_thread(queries.list_conversations, root, _MOST_LISTED)
-        return protocol.ProjectInfo(
-            root=str(root), model=queries.model_name(settings), max_cost=settings.max_cost, conversations=entries
-        )
+        latest = await asyncio.to_thread(queries.list_conversations, root, _MOST_LISTED)
+        model = queries.model_name(settings)
+        return protocol.ProjectInfo(root=str(root), model=model, max_cost=settings.max_cost, conversations=latest)
 
     async def _send(self, params: protocol.SendParams) -> protocol.ConversationRef:
         if params.conversation:
-            self._check_is_idle(work := await EditorTurn.reopen(self._editor, params.conversation))
+            self._check_is_idle(turn := await EditorTurn.reopen(self._editor, params.conversation))
         elif params.text is None:
             raise SetupError("bad-arguments", "A new conversation needs text.")
         else:
-            work = await EditorTurn.create(self._editor, self._root_of(params.uri))
-        focus = focus_on(work.root, path_of(params.uri or ""), params.first, params.last)
-        task = Resume() if params.text is None else Chat(params.text, params.mode, focus)
-        self._calls.start(work, partial(self._commands.run_chat_turn, task))
-        return protocol.ConversationRef(conversation=work.conversation)
+            turn = await EditorTurn.create(self._editor, self._editor.root_near(params.uri))
+        focus = focus_on(turn.root, path_of(params.uri), params.first, params.last)
+        request = Resume() if params.text is None else Chat(params.text, params.mode, focus)
+        self._operations.start(turn, partial(self._commands.run_chat_turn, request))
+        return protocol.ConversationRef(conversation=turn.conversation)
 
     async def _answer(self, params: protocol.AnswerParams) -> protocol.ConversationRef:
         given = QuestionAnswered(params.id, params.answer, params.words)
-        if not self._editor.answer(given):  # it was asked before a restart, so the work must be taken up again
-            work = await EditorTurn.reopen(self._editor, params.id)
-            if work.session.conversation.question != params.id:
+        if (waiting := self._editor.questions.get(params.id)) and not waiting.done():
+            waiting.set_result(given)
+        else:  # it was asked before a restart, so the task must be taken up again
+            turn = await EditorTurn.reopen(self._editor, params.id)
+            if turn.session.conversation.question != params.id:
                 raise SetupError("no-question", "That question has been answered, or has lapsed.")
-            self._check_is_idle(work)
-            self._calls.start(work, partial(self._commands.run_chat_turn, Resume(given)))
+            self._check_is_idle(turn)
+            self._operations.start(turn, partial(self._commands.run_chat_turn, Resume(given)))
         return protocol.ConversationRef(conversation=params.id.partition(".")[0])
 
     async def _replay(self, params: protocol.ConversationRef) -> protocol.Replay:
         session = await asyncio.to_thread(Session.reopen, Client(), params.conversation)
         log, total = Log(session.conversation.id), Usage()
 
-        def read() -> list[dict[str, Any]]:
+        def read() -> Iterator[protocol.WireEvent | None]:
             nonlocal total
-            shown = []
             for event in log.unread():
                 total += event.usage if isinstance(event, UsageRecorded) else Usage()
-                shown.append(None if isinstance(event, Step) else on_the_wire(event, total))
-            return list(filter(None, shown))
+                yield None if isinstance(event, Step) else encode_event(event, total)
 
         # The last of it is read on the loop, so that no event falls between this answer and the next notification.
-        events = await asyncio.to_thread(read) + read()
-        if early := self._reviews.being_checked(log.id):  # the log never says that anything is still running
-            for event in events:
-                if (event["type"], event.get("id")) == ("Proposed", early.id):
-                    event["verdict"] = protocol.shown_verdict(early.verdict)
-        if self._calls.is_running(log.id):
+        events = list(filter(None, [*await asyncio.to_thread(list, read()), *read()]))
+        if checked := self._reviews.being_checked(log.id):  # the log never says that anything is still running
+            for index, event in enumerate(events):
+                if (event.type, getattr(event, "id", None)) == (Proposed.__name__, checked.id):
+                    events[index] = event.model_copy(update={"verdict": protocol.WireVerdict.of(checked.verdict)})
+        if self._operations.is_running(log.id):
             return protocol.Replay(events=events, state="running")
         state = session.summarize().state
         return protocol.Replay(events=events, state="elsewhere" if state == "running" else state)
 
     async def _review(self, params: protocol.ReviewParams) -> protocol.ReviewState:
-        async def conclude(call: Operation) -> None:
-            call.note(*await self._reviews.conclude(review))
+        async def conclude(operation: Operation) -> None:
+            operation.set_proposal(*await self._reviews.conclude(review))
 
         review = await self._reviews.find(params.id)
-        choosing = review.selection
-        if params.decision and choosing.pending:
+        selection = review.selection
+        if params.decision and selection.pending:
             if not review.is_being_checked:
                 self._check_is_idle(review.turn)
-            choosing.decide(params.decision == "accept", params.path, params.line, params.on_old_side)
-            if not choosing.pending:
-                self._calls.start(review.turn, conclude)
+            selection.decide(params.decision == "accept", params.path, params.line, params.on_old_side)
+            if not selection.pending:
+                self._operations.start(review.turn, conclude)
         return _state_of(review)
 
     async def _complete(self, params: protocol.CompletionParams) -> protocol.Completions:
-        root, kept = self._root_of(params.uri), self._mentions
-        if not kept or kept.root != root or time.monotonic() - kept.begun_at > _MENTIONS_KEPT_SECONDS:
-            reading = asyncio.create_task(asyncio.to_thread(Mentionable, root))
-            self._mentions = kept = _Mentions(root, time.monotonic(), reading)
-        return protocol.Completions(mentions=(await asyncio.shield(kept.reading)).like(params.text))
+        root, now = self._editor.root_near(params.uri), time.monotonic()
+        if root not in self._mentions or now - self._mentions_read_at > _MENTIONS_KEPT_SECONDS:
+            self._mentions = {root: asyncio.create_task(asyncio.to_thread(Mentionable, root))}
+            self._mentions_read_at = now
+        return protocol.Completions(mentions=(await asyncio.shield(self._mentions[root])).like(params.text))
 
-    async def _shortcuts(self, params: protocol.CompletionParams) -> protocol.SlashCommandList:
-        typed = params.text.lower()
-        found = [
-            s
-            for s in await asyncio.to_thread(queries.list_slash_commands, self._root_of(params.uri))
-            if typed in s.name.lower()
-        ]
-        found.sort(key=lambda shortcut: not shortcut.name.lower().startswith(f"/{typed}"))
-        return protocol.SlashCommandList(
-            shortcuts=[protocol.SlashCommandItem(s.name, escape_controls(s.description)) for s in found]
-        )
-
-    def _root_of(self, uri: str | None) -> Path:
-        return self._editor.root_near(path_of(uri or ""))
+    async def _list_slash_commands(self, params: protocol.CompletionParams) -> protocol.SlashCommandList:
+        typed, root = params.text.lower(), self._editor.root_near(params.uri)
+        known = await asyncio.to_thread(queries.list_slash_commands, root)
+        found = [command for command in known if typed in command.name.lower()]
+        found.sort(key=lambda command: not command.name.lower().startswith(f"/{typed}"))
+        items = [protocol.SlashCommandItem(command.name, escape_controls(command.description)) for command in found]
+        return protocol.SlashCommandList(commands=items)
 
     def _check_is_idle(self, turn: EditorTurn) -> None:
-        if self._calls.is_running(turn.conversation):
+        if self._operations.is_running(turn.conversation):
             raise BusyError(turn.conversation)
         turn.session.check_is_idle()
 
 
 def _state_of(review: Review) -> protocol.ReviewState:
-    proposal, choosing = review.proposal, review.selection
+    proposal, selection = review.proposal, review.selection
     return protocol.ReviewState(
         id=proposal.id,
         root=str(review.turn.root),
         summary=proposal.summary,
-        verdict=protocol.shown_verdict(proposal.verdict),
+        verdict=protocol.WireVerdict.of(proposal.verdict),
         cost=str(review.turn.session.conversation.usage),
-        files=list(map(_file, choosing.comparisons())),
-        accepted=len(choosing.accepted),
-        rejected=len(choosing.rejected),
+        files=list(map(_describe_file, selection.comparisons())),
+        accepted=len(selection.accepted),
+        rejected=len(selection.rejected),
     )
 
 
-def _file(compared: PendingFileDiff) -> protocol.ReviewedFile:
-    old, new = (Text.decode(data or b"", compared.path).content for data in (compared.old, compared.new))
-    hunks = [new_side.start for _, new_side in compared.places.values()]
-    return protocol.ReviewedFile(compared.path, _change(compared), compared.moved_from, old, new, hunks)
+def _describe_file(diff: PendingFileDiff) -> protocol.ReviewedFile:
+    old, new = (Text.decode(data or b"", diff.path).content for data in (diff.old, diff.new))
+    hunks = [new_side.start for _, new_side in diff.places.values()]
+    return protocol.ReviewedFile(diff.path, _kind_of_change(diff), diff.moved_from, old, new, hunks)
 
 
-def _change(compared: PendingFileDiff) -> protocol.FileChange:
-    if compared.moved_from:
+def _kind_of_change(diff: PendingFileDiff) -> protocol.FileChange:
+    if diff.moved_from:
         return "moved"
-    if compared.old is None:
+    if diff.old is None:
         return "added"
-    return "deleted" if compared.new is None else "modified"
+    return "deleted" if diff.new is None else "modified"

@@ -1,4 +1,4 @@
-"""Between LSP positions and offsets in a text, in whichever encoding was negotiated."""
+"""Converts between LSP positions and offsets in a text."""
 
 import bisect
 import itertools
@@ -11,6 +11,8 @@ _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32
 
 
 class Positions:
+    """The positions in one text, counted in the encoding that was negotiated with the editor."""
+
     def __init__(self, text: str, encoding: str) -> None:
         self._codec, self._width = _CODECS[encoding]
         self._length = len(text)
@@ -20,7 +22,7 @@ class Positions:
         self._starts = [0, *itertools.accumulate(map(len, self.lines[:-1]))]
 
     def offset(self, position: types.Position) -> int:
-        """A position beyond its line, or beyond the text, stands for the end of it."""
+        """Return a position's offset. One beyond its line, or beyond the text, stands for the end of that."""
         if position.line >= len(self.lines):
             return self._length
         line = self.lines[position.line].rstrip("\r\n")
@@ -38,7 +40,7 @@ class Positions:
         return types.Range(types.Position(index, start), types.Position(index, end))
 
     def code_in(self, number: int) -> tuple[int, int, int]:
-        """The index of a line that is counted from 1, and the columns of its code without the indentation."""
+        """Return the index of a line that is counted from 1, and the columns of its code without the indentation."""
         index = min(max(number, 1), len(self.lines)) - 1
         line = self.lines[index].rstrip()
         return index, self._units(line[: len(line) - len(line.lstrip())]), self._units(line)

@@ -1,12 +1,16 @@
-"""The custom methods, which only our own clients speak. `docs/protocol.md` is checked against this file."""
+"""The parameters and results of the custom methods, which only our own clients speak.
+
+`docs/protocol.md` is checked against this file and `event_encoding.py`. After a change to either, run
+`vscode-client/generate_protocol.py`.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, PositiveInt, SerializeAsAny
 
 from proofmend.core import events
-from proofmend.core.verdict import Verdict
+from proofmend.core.verdict import Status, Verdict
 from proofmend.session_api.results import ConversationSummary
 
 VERSION = 2
@@ -16,16 +20,56 @@ SAVE = "proofmend/save"
 FileChange = Literal["modified", "added", "deleted", "moved"]
 
 
+class WireVerdict(BaseModel):
+    """A verdict as a client shows it, with the counts of its tests in words."""
+
+    status: Status
+    is_provisional: bool
+    counts: str
+    reasons: list[str]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> Self:
+        texts = {"counts": str(verdict.tests), "reasons": verdict.reason_texts}
+        return cls.model_validate(vars(verdict) | texts)
+
+
+class WireFailure(BaseModel, extra="allow"):
+    """An error, with a code that a client can decide by and a message for the user."""
+
+    code: str
+    message: str
+
+
+class WireOutcome(BaseModel, extra="allow"):
+    """A task's public JSON, which is passed on whole. It has `error` only if the task ended in one."""
+
+    error: WireFailure | None = None
+
+
+class WireEvent(BaseModel):
+    """The base of the events as they are sent. `event_encoding.py` has the fields of each."""
+
+    type: str
+
+
 class Handshake(BaseModel):
+    """The version of this protocol that the client speaks."""
+
     protocol: int
 
 
 class HandshakeResult(BaseModel):
+    """The server's version of this protocol, and its version of Proofmend."""
+
     protocol: int
     version: str
 
 
 class SendParams(BaseModel):
+    """A message that begins a turn, with the open file and its selected lines. Without `text`, the turn resumes."""
+
     conversation: str | None = None
     text: str | None = None
     mode: events.Mode = "edit"
@@ -35,20 +79,28 @@ class SendParams(BaseModel):
 
 
 class AnswerParams(BaseModel):
+    """The answer to a question: one of its choices, or the user's own words."""
+
     id: str
     answer: str = ""
     words: str = ""
 
 
 class ConversationRef(BaseModel):
+    """The id of a conversation."""
+
     conversation: str
 
 
 class ProjectParams(BaseModel):
+    """A file or folder in the project that is meant. Without one, the first workspace folder is."""
+
     uri: str | None = None
 
 
 class ProjectInfo(BaseModel):
+    """A project's model, its cap on cost, and its latest conversations."""
+
     root: str
     model: str | None
     max_cost: float
@@ -56,30 +108,42 @@ class ProjectInfo(BaseModel):
 
 
 class Replay(BaseModel):
-    events: list[dict[str, Any]]
+    """The logged events from which a client draws a conversation again, and how that conversation stands."""
+
+    events: list[SerializeAsAny[WireEvent]]
     state: str
 
 
 class CompletionParams(BaseModel):
+    """What the user has typed after an `@` or a `/`."""
+
     text: str
     uri: str | None = None
 
 
 class Completions(BaseModel):
+    """The files and symbols that can follow an `@`, best first."""
+
     mentions: list[str]
 
 
 @dataclass(frozen=True)
 class SlashCommandItem:
+    """One slash command, as a completion menu lists it."""
+
     name: str
     description: str
 
 
 class SlashCommandList(BaseModel):
-    shortcuts: list[SlashCommandItem]
+    """The slash commands that match what has been typed, best first."""
+
+    commands: list[SlashCommandItem]
 
 
 class ReviewParams(BaseModel):
+    """A proposal, and any decision on it: on all that is left, on a file, or on the hunk nearest to a line."""
+
     id: str
     decision: Literal["accept", "reject"] | None = None
     path: str | None = None
@@ -89,6 +153,8 @@ class ReviewParams(BaseModel):
 
 @dataclass(frozen=True)
 class ReviewedFile:
+    """A file that still has hunks to decide, with the line in `new` at which each starts."""
+
     path: str
     change: FileChange
     moved_from: str | None
@@ -98,10 +164,12 @@ class ReviewedFile:
 
 
 class ReviewState(BaseModel):
+    """What is left to decide of a proposal, and how many hunks have been accepted and rejected."""
+
     id: str
     root: str
     summary: str
-    verdict: dict[str, Any]
+    verdict: WireVerdict
     cost: str
     files: list[ReviewedFile]
     accepted: int
@@ -116,9 +184,9 @@ REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
     "proofmend/replay": (ConversationRef, Replay),
     "proofmend/review": (ReviewParams, ReviewState),
     "proofmend/complete": (CompletionParams, Completions),
-    "proofmend/shortcuts": (CompletionParams, SlashCommandList),
+    "proofmend/slashCommands": (CompletionParams, SlashCommandList),
 }
-"""With the types of their parameters and results."""
+"""The custom requests, each with the types of its parameters and its result."""
 
 
 @dataclass(frozen=True)
@@ -133,13 +201,3 @@ class TurnEnded:
     """The last event of every turn, however it went. It is not logged."""
 
     outcome: dict[str, object]
-
-
-def shown_verdict(verdict: Verdict) -> dict[str, object]:
-    return {
-        "status": verdict.status.value,
-        "is_provisional": verdict.is_provisional,
-        "tally": str(verdict.tests),
-        "reasons": list(verdict.reason_texts),
-        "notes": list(verdict.notes),
-    }

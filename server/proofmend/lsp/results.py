@@ -1,4 +1,4 @@
-"""What is known of each test: from our own runs, and from pytest's cache of the user's."""
+"""Remembers which tests pass and fail, from our own runs and from pytest's cache of the user's runs."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proofmend.core.text import escape_controls
 from proofmend.core.verdict import TestCounts
-from proofmend.probe.records import EVERYTHING, TestResult, covers, file_of
-from proofmend.workspace.text import split_lines
+from proofmend.probe.records import EVERYTHING, TestId, TestResult, covers
 
 if TYPE_CHECKING:
     from proofmend.session_api.results import FailureSummary, SuspectSummary
@@ -28,6 +26,9 @@ _MOST_SUSPECTS = 5
 _MOST_CALLS = 2
 _LONGEST_CALL = 200
 
+LinesOf = Callable[[Path], list[str]]
+"""Returns the lines of a file as the user sees it."""
+
 
 @dataclass(frozen=True)
 class LineAnchor:
@@ -37,25 +38,42 @@ class LineAnchor:
     line: int
     code: str
 
-    def now_in(self, lines: list[str]) -> int | None:
+    def find_in(self, lines: list[str]) -> int | None:
+        """Return the number of the nearest line that has this code."""
         same = (number for number, line in enumerate(lines, start=1) if line.strip() == self.code)
         return min(same, key=lambda number: abs(number - self.line), default=None)
 
 
 @dataclass(frozen=True)
 class FailingTest:
+    """A test that is known to fail, with what its diagnostic says and where that is shown."""
+
     path: Path
     name: str
-    """What follows the file in the test's id. Empty when the file could not be collected."""
+    """What follows the file in the test's id. It is empty when the file could not be collected."""
     message: str
     seen_at: int
-    spots: tuple[LineAnchor, ...] = ()
-    """Where it failed in its own file, and where the error arose."""
+    anchors: tuple[LineAnchor, ...] = ()
+    """The lines where it failed in its own file, and where the error arose."""
     suspects: tuple[tuple[LineAnchor, str], ...] = ()
-    """Best first, each with its name, why it is suspected, and its values."""
+    """The suspects, best first. The text of each has its name, its values, and why it is suspected."""
+    is_new_break: bool = False
+    """An accepted proposal has broken it, so an undo takes the failure away."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files in which this failure is shown."""
+        return [self.path, *(anchor.path for anchor in self.anchors)]
+
+    def id_in(self, root: Path) -> TestId:
+        """Return the test's id in a project. Its file is absolute if it lies outside that."""
+        file = self.path.relative_to(root) if self.path.is_relative_to(root) else self.path
+        return TestId.of(file.as_posix(), self.name)
 
 
-class Results:
+class KnownResults:
+    """The latest known result of each test, in all the editor's projects."""
+
     def __init__(self) -> None:
         self._failing: dict[tuple[Path, str], FailingTest] = {}
         self._passed: dict[Path, set[str]] = {}
@@ -69,68 +87,62 @@ class Results:
         return name in self._passed.get(path, ())
 
     def forget_passes(self) -> bool:
-        """Any edit may have broken any test. Returns whether any was known to pass."""
+        """Forget which tests pass, since any edit may have broken any test. Return whether there were any."""
         passed, self._passed = self._passed, {}
         return bool(passed)
 
     def _forget_failures(self, root: Path, selectors: Sequence[str], keep: Sequence[str] = ()) -> None:
         def is_among(failing: FailingTest, tests: Sequence[str]) -> bool:
-            return any(_is_under(root, selector, failing) for selector in tests)
+            return failing.path.is_relative_to(root) and any(covers(test, failing.id_in(root)) for test in tests)
 
         self._failing = {key: f for key, f in self._failing.items() if is_among(f, keep) or not is_among(f, selectors)}
 
-    def record(
-        self, root: Path, results: Iterable[TestResult], asked: Sequence[str], text_of: Callable[[Path], str]
-    ) -> None:
-        """`asked` are the selectors that were run: what was known of the tests under them is replaced."""
+    def record(self, root: Path, results: Iterable[TestResult], asked: Sequence[str], lines_of: LinesOf) -> None:
+        """Replace what was known of the tests under the selectors that were run, `asked`, with these results."""
         self._forget_failures(root, asked)
         for result in results:
             path, name = _key(root, result.id)
             self._failing.pop((path, name), None)
-            if name:
-                self._failing.pop((path, ""), None)
-            if result.failure:
-                self._failing[path, name] = FailingTest(
-                    path, name, result.failure.headline, time.time_ns(), _spots(root, result, text_of)
-                )
-            elif result.outcome == "passed" and any(covers(s, result.id.partition("[")[0]) for s in asked):
-                self._passed.setdefault(path, set()).add(name.partition("[")[0])
+            self._failing.pop((path, ""), None)
+            function = TestId(result.id).function
+            if failure := result.failure:
+                frames = [frame for frame in failure.frames if frame.in_project]
+                own = [frame for frame in frames if frame.file == function.file]
+                found = (_make_anchor(root / frame.file, frame.line, lines_of) for frame in (*own[:1], *frames[-1:]))
+                anchors = tuple(dict.fromkeys(filter(None, found)))
+                self._failing[path, name] = FailingTest(path, name, failure.headline, time.time_ns(), anchors)
+            elif result.outcome == "passed" and any(covers(selector, function) for selector in asked):
+                self._passed.setdefault(path, set()).add(function.name)
 
-    def note_accepted(self, root: Path, tests: TestCounts) -> None:
-        """Whatever ran with the draft and is not said to have failed has passed."""
-        ran = [EVERYTHING] if tests.ran == tests.collected else list(map(file_of, tests.fixed))
+    def record_accept(self, root: Path, tests: TestCounts) -> None:
+        """Take in an accepted proposal's verdict. Whatever ran with it and is not said to have failed has passed."""
+        ran = [EVERYTHING] if tests.ran == tests.collected else [TestId(test).file for test in tests.fixed]
         self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before))
-        self.record(root, [TestResult(test, "passed") for test in tests.fixed], tests.fixed, lambda path: "")
+        self.record(root, [TestResult(test, "passed") for test in tests.fixed], tests.fixed, lambda path: [])
         kinds = {_NOT_FIXED: tests.failing, _BROKEN: tests.broken, _STILL_FAILING: tests.failed_before}
         for message, failed in kinds.items():
-            for path, name in (_key(root, test) for test in failed):
-                self._failing.setdefault((path, name), FailingTest(path, name, message, time.time_ns()))
+            for test in failed:
+                failing = FailingTest(*_key(root, test), message, time.time_ns(), is_new_break=test in tests.broken)
+                self._failing.setdefault(_key(root, test), failing)
 
-    def note_undone(self, root: Path) -> None:
-        self._failing = {
-            key: f for key, f in self._failing.items() if not (f.message == _BROKEN and f.path.is_relative_to(root))
-        }
+    def record_undo(self, root: Path) -> None:
+        self._failing = {k: f for k, f in self._failing.items() if not (f.is_new_break and f.path.is_relative_to(root))}
 
-    def note_suspects(self, root: Path, causes: Iterable[FailureSummary], text_of: Callable[[Path], str]) -> None:
-        """For failures that have been recorded. The values are those of a cause's first test, so only it has them."""
-        lines_of = cache(lambda path: split_lines(text_of(path)))
-        for cause in causes:
-            spots = [
-                (LineAnchor(root / suspect.file, suspect.line, code.strip()), suspect)
-                for suspect in cause.suspects[:_MOST_SUSPECTS]
-                for code in lines_of(root / suspect.file)[suspect.line - 1 : suspect.line]
-            ]
-            for test in cause.tests:
-                if failing := self._failing.get(key := _key(root, test)):
-                    described = ((spot, _described(suspect, test == cause.tests[0])) for spot, suspect in spots)
-                    self._failing[key] = replace(failing, suspects=tuple(described))
+    def record_suspects(self, root: Path, group: FailureSummary, lines_of: LinesOf) -> None:
+        """Add suspects to recorded failures. The values were seen in the group's first test, so only it has them."""
+        found = [(_make_anchor(root / s.file, s.line, lines_of), s) for s in group.suspects[:_MOST_SUSPECTS]]
+        for test in group.tests:
+            if failing := self._failing.get(key := _key(root, test)):
+                suspects = ((anchor, _describe(s, test == group.tests[0])) for anchor, s in found if anchor)
+                self._failing[key] = replace(failing, suspects=tuple(suspects))
 
     def read_caches(self, folders: Iterable[Path]) -> bool:
-        """Take in what the user's own runs have changed. Returns whether they have changed anything."""
-        return sum(map(self._read_cache, folders)) > 0
+        """Take in what the user's own runs have changed. Return whether they have changed anything."""
+        changed = [folder for folder in folders if self._read_cache(folder)]
+        return bool(changed)
 
     def _read_cache(self, folder: Path) -> bool:
-        """pytest rewrites `nodeids` in every run, and `lastfailed` only when that has changed."""
+        # pytest rewrites `nodeids` in every run, and `lastfailed` only when that has changed.
         files = [folder / _CACHE / name for name in ("lastfailed", "nodeids")]
         written_at = max(map(_written_at, files))
         if written_at == self._caches.get(folder, 0):
@@ -152,10 +164,10 @@ class Results:
 
 
 def _key(root: Path, test: str) -> tuple[Path, str]:
-    return root / file_of(test), test.partition("::")[2]
+    return root / TestId(test).file, TestId(test).name
 
 
-def _described(suspect: SuspectSummary, with_values: bool) -> str:
+def _describe(suspect: SuspectSummary, with_values: bool) -> str:
     calls = suspect.calls[:_MOST_CALLS] if with_values else ()
     values = "; ".join(call if len(call) <= _LONGEST_CALL else f"{call[:_LONGEST_CALL]}..." for call in calls)
     # The values come before the reasons, since editors cut a long line.
@@ -171,17 +183,5 @@ def _written_at(file: Path) -> int:
         return 0
 
 
-def _is_under(root: Path, selector: str, failing: FailingTest) -> bool:
-    if not failing.path.is_relative_to(root):
-        return False
-    return covers(selector, f"{failing.path.relative_to(root).as_posix()}::{failing.name}".removesuffix("::"))
-
-
-def _spots(root: Path, result: TestResult, text_of: Callable[[Path], str]) -> tuple[LineAnchor, ...]:
-    frames = [frame for frame in result.failure.frames if frame.in_project] if result.failure else []
-    own = [frame for frame in frames if frame.file == file_of(result.id)]
-    spots = []
-    for frame in (*own[:1], *frames[-1:]):
-        for code in split_lines(text_of(root / frame.file))[frame.line - 1 : frame.line]:
-            spots.append(LineAnchor(root / frame.file, frame.line, code.strip()))
-    return tuple(dict.fromkeys(spots))
+def _make_anchor(path: Path, line: int, lines_of: LinesOf) -> LineAnchor | None:
+    return next((LineAnchor(path, line, code.strip()) for code in lines_of(path)[line - 1 : line]), None)

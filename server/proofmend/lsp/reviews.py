@@ -1,4 +1,4 @@
-"""Showing proposals to the user in the editor, and passing their decisions to the session."""
+"""Shows proposals to the user in the editor, and passes their decisions to the session."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +14,13 @@ from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
 from proofmend.lsp.apply_edit import is_untouched, unopened_files
-from proofmend.lsp.code_actions import ACCEPT, REJECT, action
+from proofmend.lsp.code_actions import make_action
+from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
-from proofmend.lsp.editor import Editor
+from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import Offered
-from proofmend.probe.records import file_of
+from proofmend.probe.records import TestId
 from proofmend.session_api.requests import AcceptPart, Rebase, RunTests
 from proofmend.session_api.results import ApplyResult, Proposal
 from proofmend.workspace.hunk_selection import HunkSelection
@@ -42,6 +43,10 @@ class Review:
     def selection(self) -> HunkSelection:
         return HunkSelection(self.proposal.draft)
 
+    @property
+    def test_files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(TestId(test).file for test in self.proposal.targets))
+
     def reset(self) -> Self:
         """Forget the decisions."""
         self.selection = HunkSelection(self.proposal.draft)
@@ -49,6 +54,7 @@ class Review:
 
 
 def headline(verdict: Verdict, usage: Usage) -> str:
+    """Return the verdict, its first reasons and any cost, in one line."""
     return "; ".join([str(verdict), *verdict.reason_texts[:2], *([str(usage)] if usage.calls else [])])
 
 
@@ -59,9 +65,9 @@ class Reviews:
         self._editor = editor
         self._diagnostics = diagnostics
         self._open: dict[str, Review] = {}
-        """By conversation, the latest last. Others can still be waiting in their conversations' logs."""
+        """The open review of each conversation, the latest last. Other proposals may be waiting in the logs."""
         self._provisional: dict[str, Review] = {}
-        """By conversation, the latest that its running turn has shown, whatever has become of it."""
+        """The latest review that each conversation's running turn has shown, whatever has become of it."""
         self._concluding: set[str] = set()
 
     def actions(self, path: Path) -> list[types.CodeAction]:
@@ -69,10 +75,10 @@ class Reviews:
         actions = []
         for review in self._open.values():
             proposal, root = review.proposal, review.turn.root
-            files = (*proposal.draft, *map(file_of, proposal.targets))
-            if path == review.document or path in (root / file for file in files):
-                actions.append(action(f"Accept proposal ({proposal.verdict})", ACCEPT, {"id": proposal.id}))
-                actions.append(action("Reject proposal", REJECT, {"id": proposal.id}))
+            if path == review.document or path in (root / file for file in (*proposal.draft, *review.test_files)):
+                argument = {"id": proposal.id}
+                actions.append(make_action(f"Accept proposal ({proposal.verdict})", CommandName.ACCEPT, argument))
+                actions.append(make_action("Reject proposal", CommandName.REJECT, argument))
         return actions
 
     @contextmanager
@@ -102,10 +108,10 @@ class Reviews:
         return review.proposal if (review := self._provisional.get(conversation)) else None
 
     async def offer(self, turn: EditorTurn, proposal: Proposal) -> tuple[Proposal, bool]:
-        """Show a final proposal. Returns it as it was in the end, and whether it is now in the editor's text."""
+        """Show a final proposal. Return it as it was in the end, and whether it is now in the editor's text."""
         if (shown := self.being_checked(turn.conversation)) and shown.id == proposal.id:
             if is_applied := turn.is_accepted:
-                await self._diagnostics.accepted(turn.root, shown.verdict.tests)
+                await self._diagnostics.record_accept(turn.root, shown.verdict.tests)
             return shown, is_applied
         if self._editor.has_panel:
             self._open_in_panel(Review(turn, proposal))
@@ -113,23 +119,23 @@ class Reviews:
         return await self._offer_without_panel(Review(turn, proposal))
 
     async def _offer_without_panel(self, review: Review) -> tuple[Proposal, bool]:
-        """There is nowhere to show two proposals, or to merge on accepting, so both are settled first."""
+        """Offer the proposal in a plain editor, which can neither show two of them nor merge one on accepting."""
         editor, turn = self._editor, review.turn
         for earlier in [other for other in self._open.values() if other.turn.root == turn.root]:
             self._close(earlier)
             earlier.turn.session.replace(earlier.proposal.id)
         review = await self._rebase(review)
         proposal = review.proposal
-        said = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}."
-        kind = types.MessageType.Info if proposal.verdict.status == Status.VERIFIED else types.MessageType.Warning
+        summary = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}."
+        kind = None if proposal.verdict.status == Status.VERIFIED else WARNING
         if editor.previews_edits:
-            editor.show_message(f"{said} {proposal.summary}", kind)
+            editor.show_message(f"{summary} {proposal.summary}", kind)
             return proposal, await self._accept(review, needs_preview=True)
         self._keep(review)
-        document = await editor.show(f"{proposal.id}.diff", _as_document(review))
+        document = await editor.show(f"{proposal.id}.diff", _format_diff_document(review))
         if self._open.get(turn.conversation) is review:
             self._keep(replace(review, document=document))
-        editor.show_message(f"{said} Choose the code action Accept proposal or Reject proposal.", kind)
+        editor.show_message(f"{summary} Choose the code action Accept proposal or Reject proposal.", kind)
         return proposal, False
 
     async def find(self, proposal_id: str | None) -> Review:
@@ -161,10 +167,10 @@ class Reviews:
             return review.proposal, False
         if selection.rejected:
             turn.session.stop_checking()
-            taken = await turn.run("Testing what was accepted", AcceptPart(review.proposal.id, selection.chosen))
-            results = taken.run.results if taken.run else ()
+            resolution = await turn.run("Testing what was accepted", AcceptPart(review.proposal.id, selection.chosen))
+            results = resolution.run.results if resolution.run else ()
             await self._diagnostics.record(turn.root, results, [result.id for result in results])
-            return taken.proposal, True
+            return resolution.proposal, True
         rebased = await self._rebase(review)
         was_being_checked = rebased.is_being_checked  # that run goes on, since it tests just what the user will have
         is_applied = await self._accept(rebased)
@@ -177,7 +183,8 @@ class Reviews:
         session = review.turn.session
         while await session.needs_rebase(review.proposal.id):
             session.stop_checking()
-            review = Review(review.turn, await review.turn.run("Testing the merge", Rebase(review.proposal.id)))
+            merged = await review.turn.run("Testing the merge", Rebase(review.proposal.id))
+            review = Review(review.turn, merged, review.document)
         return review
 
     async def _accept(self, review: Review, needs_preview: bool = False) -> bool:
@@ -190,7 +197,7 @@ class Reviews:
             raise
         # While it was being saved, the user may have undone it, or the rest of the suite may have run.
         if result == ApplyResult.APPLIED and not is_untouched(editor, turn.root, draft):
-            await self._diagnostics.accepted(turn.root, review.proposal.verdict.tests)
+            await self._diagnostics.record_accept(turn.root, review.proposal.verdict.tests)
         elif result == ApplyResult.UNCONFIRMED:
             files = format_list(unopened_files(editor, turn.root, draft))
             editor.show_message(f"Save {files} for the tests to see the change.")
@@ -198,19 +205,18 @@ class Reviews:
             await self._test_altered_text(review)
         elif result == ApplyResult.STALE:
             self._keep(review.reset())
-            editor.show_message(
-                "The files changed during the preview. The code action Accept proposal merges it and tests it again."
-            )
+            advice = "The code action Accept proposal merges it and tests it again."
+            editor.show_message(f"The files changed during the preview. {advice}")
         return result == ApplyResult.APPLIED
 
     async def _test_altered_text(self, review: Review) -> None:
-        files = tuple(dict.fromkeys(map(file_of, review.proposal.targets)))
+        files = review.test_files
         run = (await review.turn.run("Testing what was accepted", RunTests(files, is_follow_up=True))).baseline
         assert run
         await self._diagnostics.record(review.turn.root, run.results, files)
         where = format_list(files) or "the project"
         text = f"The text is not what was tested, so the verdict does not hold for it. In {where}: {run.headline}."
-        self._editor.show_message(text, types.MessageType.Warning)
+        self._editor.show_message(text, WARNING)
 
     def _report_final_verdict(self, verdict: Verdict) -> None:
         if verdict.status == Status.VERIFIED:
@@ -218,12 +224,11 @@ class Reviews:
         else:
             how = "has failed" if verdict.status == Status.FAILED else "is not verified"
             text = f"What you accepted {how}, and can be undone: {'; '.join(verdict.reason_texts[:2])} ({verdict})."
-            self._editor.show_message(text, types.MessageType.Warning)
+            self._editor.show_message(text, WARNING)
 
     def _open_in_panel(self, review: Review) -> None:
         self._keep(review)
-        conversation = review.turn.session.conversation
-        self._editor.relay(conversation.id, Offered(review.proposal.id), conversation.usage)
+        review.turn.send_event(Offered(review.proposal.id))
 
     def _keep(self, review: Review) -> None:
         self._close(review)
@@ -240,12 +245,10 @@ class Reviews:
         raise NoProposalError
 
 
-def _as_document(review: Review) -> str:
+def _format_diff_document(review: Review) -> str:
     proposal, verdict = review.proposal, review.proposal.verdict
-    lines = [str(verdict), *(f"- {said}" for said in (*verdict.reason_texts, *verdict.notes))]
+    lines = [str(verdict), *(f"- {remark}" for remark in (*verdict.reason_texts, *verdict.notes))]
     lines += ["", proposal.summary, str(review.turn.session.turn.usage), ""]
-    lines.append(
-        f"Nothing has changed yet. In {format_list(proposal.draft)} or the test's file, choose the code action"
-    )
-    lines.append("Accept proposal or Reject proposal.")
+    lines += [f"Nothing has changed yet. In {format_list(proposal.draft)} or the test's file, choose the code action"]
+    lines += ["Accept proposal or Reject proposal."]
     return "".join(f"# {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n")) + "\n" + proposal.diff

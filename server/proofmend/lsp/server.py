@@ -1,4 +1,8 @@
-"""The language server: which message goes where."""
+"""The language server's entry point, which routes each LSP message to its handler.
+
+The commands, and with them the tasks and pydantic, take as long to import as all the rest. So they are loaded in the
+background, after `initialize` has been answered.
+"""
 
 import asyncio
 import signal
@@ -8,27 +12,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from cattrs import Converter
 from lsprotocol import types
-from pygls.exceptions import JsonRpcInvalidParams, JsonRpcMethodNotFound
+from pygls.exceptions import JsonRpcInvalidParams
 from pygls.io_ import run_async
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import default_converter, lsp_method
 
 from proofmend.analysis.discovery import is_test_code
-from proofmend.lsp import assists
-from proofmend.lsp.code_actions import COMMANDS
+from proofmend.lsp.code_actions import actions_on_code, actions_on_diagnostics
+from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
-from proofmend.lsp.gc_tuning import tidy_between_tasks, tune_interpreter
-from proofmend.lsp.lifecycle import AnsweringProtocol, outlives
+from proofmend.lsp.gc_tuning import collect_between_tasks, tune_interpreter
+from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
 from proofmend.lsp.stdio import Reader, Writer, take_stdio
 
 if TYPE_CHECKING:
-    from proofmend.lsp.services import Services
+    from proofmend.lsp.commands import Commands
+    from proofmend.lsp.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class _Json:
 
 
 class _Protocol(AnsweringProtocol):
-    """pygls's own handling of these is replaced, and not added to."""
+    """The handlers that replace pygls's own, where adding to those would not do."""
 
     _server: "Server"
 
@@ -49,79 +55,87 @@ class _Protocol(AnsweringProtocol):
 
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
-        self._server.editor.documents.opened(params.text_document)
-        self._server.diagnostics.opened()
+        self._server.editor.documents.on_open(params.text_document)
+        self._server.diagnostics.on_open()
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
-        self._server.editor.documents.changed(params)
-        self._server.diagnostics.edited()
+        self._server.editor.documents.on_change(params)
+        self._server.diagnostics.on_edit()
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
-        self._server.editor.documents.closed(params.text_document.uri)
-        self._server.diagnostics.closed()
+        self._server.editor.documents.on_close(params.text_document.uri)
+        self._server.diagnostics.on_close()
 
     @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
     async def lsp_workspace__execute_command(self, params: types.ExecuteCommandParams) -> object:  # type: ignore[override]
-        """As the request's own task, so that `$/cancelRequest` stops the work and not just the answer."""
-        if params.command not in COMMANDS:
+        """Run a command as the request's own task, so that `$/cancelRequest` stops it and not just its answer."""
+        if params.command not in list(CommandName):
             raise JsonRpcInvalidParams(f"There is no command {params.command}.")
-        return await (await self._server.services()).commands.execute(params)
+        return await (await self._server.load_commands()).execute(params)
 
     def _get_handler(self, feature_name: str) -> Callable[[Any], Any]:
-        """Which custom methods there are is known only once the services have been loaded."""
+        """Pass all custom methods to the panel, since their names are not known until that has been loaded."""
         if feature_name.startswith(f"{SECTION}/"):
-            return partial(_custom, self._server, feature_name)
+            return partial(_handle_custom, self._server, feature_name)
         return super()._get_handler(feature_name)
 
 
 class Server(LanguageServer):
+    """The language server for one editor."""
+
+    panel: "Panel"
+    """This is set together with `commands`."""
+
     def __init__(self) -> None:
         super().__init__("proofmend", version("proofmend"), protocol_cls=_Protocol, converter_factory=_converter)
         self.editor = Editor(self)
         self.diagnostics = DiagnosticsPublisher(self.editor)
-        self.loaded: Services | None = None
+        self.commands: Commands | None = None
         self.activity = asyncio.Event()
         self.background: list[asyncio.Future[Any]] = []
         self._reading: asyncio.Task[None] | None = None
         self._status = 0
-        self.feature(types.INITIALIZE)(_initialize)
+        self.feature(types.INITIALIZE)(lambda params: self.editor.initialize(params))
         self.feature(types.INITIALIZED)(_initialized)
-        self.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)(_configured)
+        self.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)(lambda params: self.editor.configure(params.settings))
         kinds = [types.CodeActionKind.QuickFix, types.CodeActionKind.Refactor]
         self.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=kinds))(_code_actions)
         self.feature(types.TEXT_DOCUMENT_CODE_LENS)(_code_lenses)
-        for name in COMMANDS:
+        for name in CommandName:
             self.command(name)(lambda: None)  # only so that it is announced
 
-    async def services(self) -> "Services":
-        services = self.loaded or await asyncio.shield(self._loading)
+    async def load_commands(self) -> "Commands":
+        """Return the commands, once they and the panel have been loaded."""
+        commands = self.commands or await asyncio.shield(self._loading)
         self.activity.set()
-        return services
+        return commands
 
     @cached_property
-    def _loading(self) -> "asyncio.Task[Services]":
-        def imported() -> "type[Services]":
-            from proofmend.lsp.services import Services
+    def _loading(self) -> "asyncio.Task[Commands]":
+        async def load() -> "Commands":
+            await asyncio.to_thread(import_module, "proofmend.lsp.panel")
+            from proofmend.lsp.commands import Commands
+            from proofmend.lsp.panel import Panel
 
-            return Services
-
-        async def load() -> "Services":
-            self.loaded = (await asyncio.to_thread(imported))(self.editor, self.diagnostics)
-            return self.loaded
+            self.commands = Commands(self.editor, self.diagnostics)
+            self.panel = Panel(self.editor, self.commands)
+            return self.commands
 
         return asyncio.create_task(load())
 
     async def listen(self, reader: Reader, writer: Writer) -> int:
-        """Until the editor goes, or `end` is called. Returns the exit status."""
+        """Serve until the editor goes or `end` is called, and return the exit status."""
         self.protocol.set_writer(writer)
         reading = run_async(threading.Event(), reader, self.protocol, error_handler=self.report_server_error)
         self._reading = asyncio.create_task(reading)
         with suppress(asyncio.CancelledError):
             await self._reading
-        if self.loaded:
-            await self.loaded.calls.cancel_all()  # without a sandbox, nothing else would end the tests
+        for task in self.background:
+            task.cancel()
+        if self.commands:
+            await self.commands.operations.cancel_all()  # without a sandbox, nothing else would end the tests
         return self._status
 
     def end(self, status: int) -> None:
@@ -135,36 +149,29 @@ def _converter() -> Converter:
     return converter
 
 
-def _initialize(ls: Server, params: types.InitializeParams) -> None:
-    ls.editor.initialize(params)
-
-
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
-    tidying = tidy_between_tasks(lambda: bool(ls.loaded and any(ls.loaded.calls)), ls.activity)
-    ls.background += map(asyncio.ensure_future, (ls.diagnostics.keep_current(), tidying, _load_and_watch(ls)))
+    collecting = collect_between_tasks(lambda: bool(ls.commands and any(ls.commands.operations)), ls.activity)
+    ls.background += map(asyncio.ensure_future, (ls.diagnostics.keep_current(), collecting, _load_and_watch(ls)))
 
 
 async def _load_and_watch(ls: Server) -> None:
-    await ls.services()
-    if await outlives(ls.process_id):  # the input need not end with it, since another process can hold that open
+    await ls.load_commands()
+    # The input need not end with the editor, since another process can hold that open.
+    if await wait_for_editor_exit(ls.process_id):
         ls.end(1)
-
-
-def _configured(ls: Server, params: types.DidChangeConfigurationParams) -> None:
-    ls.editor.configure(params.settings)
 
 
 async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     if not (path := ls.editor.documents.path_of(params.text_document.uri)):
         return []
-    offers = await ls.diagnostics.offers(path)
-    actions = (ls.loaded.commands.actions(path) if ls.loaded else []) + offers.actions(params.range)
+    annotations = await ls.diagnostics.annotations(path)
+    actions = (ls.commands.actions(path) if ls.commands else []) + annotations.actions(params.range)
     if path.suffix in (".py", ".pyi"):
-        actions += assists.on_diagnostics(params)
-        # These apply nearly everywhere, so they come when asked for, and light no bulb.
+        actions += actions_on_diagnostics(params)
+        # These apply nearly everywhere, so they come when asked for, and do not make the editor show its light bulb.
         if params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
-            is_test = is_test_code(path.relative_to(offers.root).as_posix())
-            on_code = partial(assists.on_code, params, ls.editor.documents.text(path), is_test, ls.editor.has_panel)
+            is_test = is_test_code(path.relative_to(annotations.root).as_posix())
+            on_code = partial(actions_on_code, params, ls.editor.documents.text(path), is_test, ls.editor.has_panel)
             actions += on_code() if is_test else await asyncio.to_thread(on_code)  # it parses only other code
     only = params.context.only
     return actions if not only or types.CodeActionKind.Empty in only else [a for a in actions if a.kind in only]
@@ -172,25 +179,22 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[type
 
 async def _code_lenses(ls: Server, params: types.CodeLensParams) -> _Json:
     path = ls.editor.documents.path_of(params.text_document.uri)
-    return _Json((await ls.diagnostics.offers(path)).lenses if path else [])
+    return _Json((await ls.diagnostics.annotations(path)).lenses if path else [])
 
 
-async def _custom(ls: Server, method: str, params: object) -> object:
-    services = await ls.services()
-    from proofmend.lsp.protocol import REQUESTS
-
-    if method not in REQUESTS:
-        raise JsonRpcMethodNotFound.of(method)
-    return await services.panel.handle(method, params)
+async def _handle_custom(ls: Server, method: str, params: object) -> object:
+    await ls.load_commands()
+    return await ls.panel.handle(method, params)
 
 
 def serve() -> int:
+    """Run the server on the standard streams, and return the exit status."""
     server = Server()
     tune_interpreter()
-    return asyncio.run(_on_stdio(server))
+    return asyncio.run(_listen_on_stdio(server))
 
 
-async def _on_stdio(server: Server) -> int:
+async def _listen_on_stdio(server: Server) -> int:
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, server.end, 128 + number)

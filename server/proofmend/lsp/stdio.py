@@ -1,4 +1,4 @@
-"""The editor's two streams."""
+"""Reads and writes the standard streams over which the editor talks to the server."""
 
 import asyncio
 import os
@@ -9,6 +9,8 @@ from contextlib import suppress
 
 
 class Reader(asyncio.StreamReader):
+    """The stream from the editor. It lets other tasks run between messages, and takes a cut-off message for the end."""
+
     def __init__(self) -> None:
         super().__init__()
         self._is_between_messages = False
@@ -28,6 +30,8 @@ class Reader(asyncio.StreamReader):
 
 
 class Writer:
+    """The stream to the editor. It writes at once, and ignores an editor that has gone."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
@@ -42,7 +46,7 @@ class Writer:
 
 
 def take_stdio() -> tuple[Reader, Writer]:
-    """From now on, nothing else can read or write them.
+    """Take over stdin and stdout, so that nothing else in the process can read or write them.
 
     A plug-in's `print` would garble a message. On Windows, a child that inherits stdin hangs while we are reading it.
     """
@@ -59,7 +63,7 @@ def take_stdio() -> tuple[Reader, Writer]:
 
 
 def _read_on_the_loop(descriptor: int, reader: Reader) -> None:
-    """While a task keeps the interpreter busy, each handover from another thread would wait for its lock."""
+    """Read without a thread. While a task keeps the interpreter busy, each handover would wait for its lock."""
     loop = asyncio.get_running_loop()
 
     def read() -> None:
@@ -73,7 +77,7 @@ def _read_on_the_loop(descriptor: int, reader: Reader) -> None:
 
 
 def read_in_a_thread(descriptor: int, reader: Reader) -> None:
-    """A daemon, so that the process can end in the middle of a read."""
+    """Read in a daemon thread, so that the process can end in the middle of a read."""
     loop = asyncio.get_running_loop()
 
     def read() -> None:
