@@ -14,6 +14,7 @@ const VIEW = "proofmend.chat";
 const SHOWN = "conversation";
 const NOT_CONVERSATIONS = ["test", "explain"];
 
+/** Provides the panel's webview, and passes messages between that and the server. */
 export class Chat implements vscode.WebviewViewProvider {
   private readonly waits = new vscode.EventEmitter<void>();
   readonly onWaitingChanged = this.waits.event;
@@ -27,7 +28,7 @@ export class Chat implements vscode.WebviewViewProvider {
   /** The message that has been sent but not yet taken up, which an error gives back. */
   private sent?: { text?: string };
   private lastFailure = "";
-  /** Of each conversation that is at work. A replay has no steps, and the first comes while it is being loaded. */
+  /** The current step of each running conversation. A replay has none, and the first comes during its loading. */
   private readonly steps = new Map<string, Event>();
 
   constructor(
@@ -38,11 +39,13 @@ export class Chat implements vscode.WebviewViewProvider {
     context.subscriptions.push(
       vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions: { retainContextWhenHidden: true } }),
       server.onEvent(({ conversation, event }) => this.follow(conversation, event)),
-      server.onChange((isReady) => (isReady ? void this.load(this.shown) : this.relay({ type: "Ended", outcome: {} }))),
+      server.onChange((isReady) =>
+        isReady ? void this.load(this.shown) : this.relay({ type: "TurnEnded", outcome: {} }),
+      ),
       vscode.window.onDidChangeTextEditorSelection(() => this.showPlace()),
       vscode.window.onDidChangeActiveTextEditor(() => this.showPlace()),
       vscode.workspace.onDidChangeConfiguration(
-        (change) => change.affectsConfiguration("proofmend") && this.showTerms(),
+        (change) => change.affectsConfiguration("proofmend") && this.showModel(),
       ),
     );
   }
@@ -57,7 +60,7 @@ export class Chat implements vscode.WebviewViewProvider {
       <link rel="stylesheet" href="${webview.asWebviewUri(asset("media/panel.css")).toString()}"></head>
       <body><script nonce="${nonce}" src="${webview.asWebviewUri(asset("dist/panel.js")).toString()}"></script></body></html>`;
     webview.onDidReceiveMessage((message: FromPanel) =>
-      this.obey(message).catch((error) => this.fail(failureOf(error))),
+      this.handleMessage(message).catch((error) => this.fail(failureOf(error))),
     );
     view.onDidDispose(() => ([this.view, this.isListening] = [undefined, false]));
   }
@@ -82,7 +85,7 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  /** With no id, it is ready for a new one. */
+  /** Show this conversation in the panel. With no id, the panel is made ready for a new one. */
   async load(id: string | undefined): Promise<void> {
     const attempt = ++this.loading;
     this.shown = id;
@@ -101,7 +104,7 @@ export class Chat implements vscode.WebviewViewProvider {
       if (step) {
         this.post({ kind: "event", event: step });
       }
-      this.showTerms();
+      this.showModel();
     }
   }
 
@@ -116,7 +119,7 @@ export class Chat implements vscode.WebviewViewProvider {
   private follow(conversation: string, event: Event): void {
     if (event.type === "Step") {
       this.steps.set(conversation, event);
-    } else if (["Asked", "ToolCalled", "Ended"].includes(event.type)) {
+    } else if (["Asked", "ToolCalled", "TurnEnded"].includes(event.type)) {
       this.steps.delete(conversation);
     }
     const begins = event.type === "Started" && !NOT_CONVERSATIONS.includes(event.task);
@@ -127,7 +130,7 @@ export class Chat implements vscode.WebviewViewProvider {
         void this.load(conversation);
       }
     }
-    const error = event.type === "Ended" ? event.outcome.error : undefined;
+    const error = event.type === "TurnEnded" ? event.outcome.error : undefined;
     if (conversation === this.shown && !this.loading) {
       this.relay(event);
     }
@@ -147,7 +150,7 @@ export class Chat implements vscode.WebviewViewProvider {
     } else if (event.type === "Stopped") {
       this.lastFailure = event.message;
       this.post({ kind: "remedies", code: event.code, labels: remediesFor(event.code).map(({ label }) => label) });
-    } else if (event.type === "Proposed" || (event.type === "Answered" && event.id === this.waiting)) {
+    } else if (event.type === "Proposed" || (event.type === "ProposalResolved" && event.id === this.waiting)) {
       this.waiting = event.type === "Proposed" ? event.id : undefined;
       this.waits.fire();
     }
@@ -165,7 +168,7 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  private async obey(message: FromPanel): Promise<void> {
+  private async handleMessage(message: FromPanel): Promise<void> {
     const server = this.server;
     switch (message.kind) {
       case "ready":
@@ -230,8 +233,8 @@ export class Chat implements vscode.WebviewViewProvider {
   private async complete(typed: string): Promise<Completion[]> {
     const params = { ...this.project(), text: typed.slice(1) };
     if (typed.startsWith("/")) {
-      const { shortcuts } = await this.server.request("shortcuts", params);
-      return shortcuts.map(({ name, description }) => ({ text: name, label: name, description }));
+      const { commands } = await this.server.request("slashCommands", params);
+      return commands.map(({ name, description }) => ({ text: name, label: name, description }));
     }
     const { mentions } = await this.server.request("complete", params);
     return mentions.map((mention) => ({ text: `@${mention}`, label: mention }));
@@ -241,7 +244,7 @@ export class Chat implements vscode.WebviewViewProvider {
     return { uri: (this.root ? vscode.Uri.file(this.root) : fileEditor()?.document.uri)?.toString() };
   }
 
-  private showTerms(): void {
+  private showModel(): void {
     if (this.isListening) {
       this.server.request("project", this.project()).then(
         ({ model, max_cost }) =>

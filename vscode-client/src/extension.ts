@@ -18,7 +18,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const review = new Review(server, context);
   const chat = new Chat(server, review, context);
 
-  /** The Test Explorer passes its item, and the editor's own menu passes a bare URI. */
+  /** Make a command on a place in the code. The Test Explorer passes its item, and the editor's menu a bare URI. */
   const onCode = (command: string) => (item?: Partial<vscode.TestItem>) => {
     const editor = fileEditor();
     const place = item?.uri ? placeOf(item.uri, item.range) : editor && placeOf(editor.document.uri, editor.selection);

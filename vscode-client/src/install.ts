@@ -80,7 +80,7 @@ function wheel(context: vscode.ExtensionContext): string {
   return path.join(folder, readdirSync(folder).find((name) => name.endsWith(".whl")) ?? "");
 }
 
-/** Named after the wheel, so that a new version of the extension does not run an old server. */
+/** Return the server's folder. It is named after the wheel, so that a new extension does not run an old server. */
 function privateEnvironment(context: vscode.ExtensionContext): string {
   const name = createHash("sha256")
     .update(readFileSync(wheel(context)))

@@ -18,7 +18,7 @@ export async function storedKeys(secrets: vscode.SecretStorage): Promise<Record<
   return keys;
 }
 
-/** Returns whether a key has changed. */
+/** Ask for a key and store it. Return whether one has changed. */
 export async function askForKey(secrets: vscode.SecretStorage): Promise<boolean> {
   const provider = await vscode.window.showQuickPick(PROVIDERS, { title: "Whose key is it?" });
   if (!provider) {

@@ -18,7 +18,7 @@ export function placeOf(uri: vscode.Uri, range?: vscode.Range): Place {
   return { uri: uri.toString(), first: range.start.line + 1, last: range.end.line + (endsOnALineStart ? 0 : 1) };
 }
 
-/** The workspace folder that is meant. With several, and no file open in one, the user is asked. */
+/** Return the workspace folder that is meant. With several, and no file open in one, the user is asked. */
 export async function chosenFolder(): Promise<vscode.Uri | undefined> {
   const open = fileEditor()?.document.uri;
   const folders = vscode.workspace.workspaceFolders ?? [];
@@ -28,7 +28,7 @@ export async function chosenFolder(): Promise<vscode.Uri | undefined> {
   return folder?.uri ?? (folders.length ? undefined : open);
 }
 
-/** `name` may come from the model, so it cannot lead out of the project. */
+/** Open a file at a line. `name` may come from the model, so it must not lead out of the project. */
 export async function openInProject(root: string, name: string, line = 1): Promise<void> {
   const file = path.resolve(root, name);
   if (!holds(root, file)) {
@@ -41,7 +41,7 @@ export async function openInProject(root: string, name: string, line = 1): Promi
   await vscode.window.showTextDocument(document, { selection: new vscode.Range(position, position) });
 }
 
-/** The server gives real paths. In a folder that was opened through a link, those would be other documents. */
+/** Return the URI for a real path. In a folder opened through a link, the path itself would be another document. */
 async function asOpened(file: string): Promise<vscode.Uri> {
   for (const { uri } of vscode.workspace.workspaceFolders ?? []) {
     const real = await realpath(uri.fsPath).catch(() => uri.fsPath);

@@ -55,7 +55,7 @@ export class ProofmendError extends Error {
   }
 }
 
-/** Our own errors and the server's both have their code in `data`. */
+/** Return an error's code and message. Our own errors and the server's both have their code in `data`. */
 export function failureOf(error: unknown): Failure {
   const { message, data } = error as { message?: string; data?: { code?: string } };
   return { code: data?.code ?? "internal", message: message ?? String(error) };

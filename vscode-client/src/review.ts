@@ -3,7 +3,7 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { openInProject } from "./places";
-import { type Decision, type Event, labelOf, type ReviewedFile, type ReviewState } from "./protocol";
+import { type Decision, type Event, isAccepted, labelOf, type ReviewedFile, type ReviewState } from "./protocol";
 import { notifyOf } from "./remedies";
 import type { Server } from "./server";
 
@@ -13,6 +13,7 @@ const ICONS = { verified: "pass", passing: "pass", failed: "error", inconclusive
 
 type Scope = "hunk" | "file";
 
+/** Shows the proposal under review, with lenses on its hunks, and sends the user's decisions to the server. */
 export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
   private readonly texts = new vscode.EventEmitter<vscode.Uri>();
   private readonly lenses = new vscode.EventEmitter<void>();
@@ -23,7 +24,7 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
   private state?: ReviewState;
   private lensUsed?: ReviewState;
   /** Where the user is taken once the edit is in, so that Undo finds it. */
-  private landing?: () => Promise<void>;
+  private openAccepted?: () => Promise<void>;
   private lastTyped = 0;
   private deciding = Promise.resolve();
 
@@ -53,7 +54,7 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     await this.show(await this.server.request("review", { id }), file, 1, preserveFocus);
   }
 
-  /** From a lens, which is out of date once anything else has been decided, as by the first half of a double click. */
+  /** Decide for a lens, unless something has been decided since it was drawn, as by half of a double click. */
   async decideOnce(id: string, decision: Decision, decided: number): Promise<void> {
     if (
       this.state?.id === id &&
@@ -66,20 +67,20 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     }
   }
 
-  /** One at a time, since each moves the lines that the next is about. */
+  /** Send a decision. They go one at a time, since each moves the lines that the next is about. */
   decide(id: string, decision: () => Decision): Promise<void> {
     const next = async () => {
       const chosen = decision();
       const before = this.state?.files.find((file) => file.path === chosen.path) ?? this.state?.files[0];
       const state = await this.server.request("review", { id, ...chosen });
-      const lands = !state.files.length && state.accepted && before?.change === "modified";
-      this.landing = lands ? () => openInProject(state.root, before.path, before.hunks[0]) : undefined;
+      const opens = !state.files.length && state.accepted && before?.change === "modified";
+      this.openAccepted = opens ? () => openInProject(state.root, before.path, before.hunks[0]) : undefined;
       await this.show(state, chosen.path, chosen.line);
     };
     return (this.deciding = this.deciding.then(next).catch(notifyOf));
   }
 
-  /** From a key or a menu in the diff editor. */
+  /** Decide on the hunk or file at the cursor, for a key or a menu in the diff editor. */
   async decideHere(decision: "accept" | "reject", scope: Scope): Promise<void> {
     await this.deciding;
     const editor = vscode.window.activeTextEditor;
@@ -123,9 +124,9 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
       });
     };
     const left = state.files.reduce((sum, each) => sum + each.hunks.length, 0);
-    const { status, is_provisional, tally } = state.verdict;
+    const { status, is_provisional, counts } = state.verdict;
     const heading = `$(${is_provisional ? "loading~spin" : ICONS[status]})\u00a0${labelOf(state.verdict)}`;
-    const verdict = state.rejected ? "what you accept is tested again" : `${heading}: ${tally}`;
+    const verdict = state.rejected ? "what you accept is tested again" : `${heading}: ${counts}`;
     const remarks = [verdict, ...(left > 1 || decided ? [`${left} left, then applied`] : [])];
     return file.hunks.flatMap((line) => [
       lens(line, "$(check)\u00a0Accept", "proofmend.ui.decide", { decision: "accept", path: file.path, line }),
@@ -140,15 +141,15 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     // It does not open over someone's typing, or over another review. The panel and the status bar still offer it.
     if (event.type === "Offered" && Date.now() - this.lastTyped > TYPING_PAUSE_MS && (isOurs || !isShown)) {
       await this.open(event.id, undefined, this.leavesFocus);
-    } else if (event.type === "Checked" && this.state?.id === event.id) {
+    } else if (event.type === "ProposalVerdictUpdated" && this.state?.id === event.id) {
       this.state.verdict = event.verdict;
       this.lenses.fire();
-    } else if (["Started", "Resumed", "Answered"].includes(event.type) && isOurs) {
+    } else if (["Started", "Resumed", "ProposalResolved"].includes(event.type) && isOurs) {
       await this.show(undefined);
-    } else if (event.type === "Answered" && event.answer.endsWith("accepted")) {
-      const landing = this.landing;
-      this.landing = undefined;
-      await landing?.();
+    } else if (event.type === "ProposalResolved" && isAccepted(event.status)) {
+      const openAccepted = this.openAccepted;
+      this.openAccepted = undefined;
+      await openAccepted?.();
     }
   }
 

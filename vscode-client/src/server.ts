@@ -11,12 +11,13 @@ import { showReport } from "./report";
 import { saveAsItIs } from "./saving";
 import { settingsFor } from "./settings";
 
+/** Starts the server when it is needed, sends it requests and commands, and passes on its events. */
 export class Server {
   readonly log = vscode.window.createOutputChannel("Proofmend", { log: true });
   private readonly events = new vscode.EventEmitter<{ conversation: string; event: Event }>();
   private readonly changes = new vscode.EventEmitter<boolean>();
   readonly onEvent = this.events.event;
-  /** With whether it is now ready. Whatever was running before has ended. */
+  /** Fires with whether the server is now ready. Whatever was running before has ended. */
   readonly onChange = this.changes.event;
   private client?: LanguageClient;
   private connection?: Promise<LanguageClient>;
@@ -32,7 +33,7 @@ export class Server {
     return vscode.commands.executeCommand(`proofmend.${command}`, argument);
   }
 
-  /** Starts it if need be. A start that has failed is tried again the next time. */
+  /** Return the client, starting the server if need be. A start that has failed is tried again the next time. */
   ready(): Promise<LanguageClient> {
     return (this.connection ??= this.start().catch((error: unknown) => {
       this.connection = undefined;
@@ -70,15 +71,15 @@ export class Server {
       if (client === this.client && newState !== State.Starting) {
         const isUp = newState === State.Running;
         this.connection = isUp
-          ? this.greeted(client)
+          ? this.shakeHands(client)
           : Promise.reject(new ProofmendError("server-down", "Proofmend's server has stopped."));
         this.connection.catch(() => this.changes.fire(false));
       }
     });
-    return this.greeted(client);
+    return this.shakeHands(client);
   }
 
-  private async greeted(client: LanguageClient): Promise<LanguageClient> {
+  private async shakeHands(client: LanguageClient): Promise<LanguageClient> {
     await client.sendRequest("proofmend/handshake", { protocol: PROTOCOL });
     this.changes.fire(true);
     return client;
@@ -123,7 +124,7 @@ export class Server {
   }
 }
 
-/** A code action cannot ask for words, so that is done on its way to the server. */
+/** Ask for the words that a command needs, on its way to the server, since a code action cannot ask. */
 async function withText(command: string, argument: { text?: string } = {}): Promise<object | undefined> {
   if (command !== "proofmend.editSelection" || argument.text) {
     return argument;

@@ -7,7 +7,7 @@ import * as vscode from "vscode";
 
 const OUR_OWN = ["serverPath"];
 
-/** Only what the user has set, since a default from here would override the project's [tool.proofmend]. */
+/** Return only what the user has set, since a default from here would override the project's [tool.proofmend]. */
 export async function settingsFor(uri: vscode.Uri | undefined): Promise<Record<string, unknown>> {
   const section = vscode.workspace.getConfiguration("proofmend", uri);
   const names = Object.keys(vscode.workspace.getConfiguration(undefined, uri).get<object>("proofmend") ?? {});

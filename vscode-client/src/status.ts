@@ -42,7 +42,7 @@ export function showStatus(server: Server, chat: Chat): vscode.Disposable {
       void vscode.commands.executeCommand("setContext", "proofmend.ready", ready);
     }),
     server.onEvent(({ conversation, event }) => {
-      if (event.type === "Ended") {
+      if (event.type === "TurnEnded") {
         turns.delete(conversation);
       } else if (["Step", "Asked", "ToolCalled"].includes(event.type)) {
         turns.set(conversation, event.type === "Asked" ? "asking" : "working");

@@ -14,7 +14,7 @@ function M.loaded_in(root)
   end, api.nvim_list_bufs())
 end
 
----Of any filetype: a test can as well depend on a fixture in JSON.
+---Tell the server of the project's unsaved buffers, of any filetype: a test can depend on a fixture in JSON.
 ---@param client vim.lsp.Client
 function M.attach_unsaved(client)
   for _, buf in ipairs(M.loaded_in(client.root_dir)) do
@@ -24,7 +24,7 @@ function M.attach_unsaved(client)
   end
 end
 
----The server would take a buffer that has fallen behind its file for unsaved work.
+---Reload the buffers that have fallen behind their files, which the server would take for unsaved work.
 ---@param root string
 function M.reload(root)
   for _, buf in ipairs(M.loaded_in(root)) do
@@ -34,7 +34,7 @@ function M.reload(root)
   end
 end
 
----Neovim checks only the first file of an edit, and would corrupt the others.
+---Return whether a buffer is newer than an edit. Neovim checks only an edit's first file, and would corrupt the rest.
 ---@param document lsp.OptionalVersionedTextDocumentIdentifier
 local function has_changed_since(document)
   local buf = vim.uri_to_bufnr(document.uri)
@@ -68,7 +68,7 @@ local function edit(client, change)
   close_undo_block(buf)
 end
 
----Deleting a buffer closes its windows, so they are given another first.
+---Give a buffer's windows another buffer, since deleting it would close them.
 ---@param uri string
 local function vacate(uri)
   for _, win in ipairs(vim.fn.win_findbuf(vim.uri_to_bufnr(uri))) do
@@ -76,7 +76,7 @@ local function vacate(uri)
   end
 end
 
----All of it, or none if the user has typed since the server made it.
+---Apply all of an edit, or none if the user has typed since the server made it.
 ---@param client vim.lsp.Client
 ---@param workspace_edit lsp.WorkspaceEdit
 ---@return lsp.ApplyWorkspaceEditResult
@@ -105,7 +105,7 @@ function M.apply(client, workspace_edit)
   return { applied = true }
 end
 
----Exactly what was tested is written: no formatter runs, and no final newline is added.
+---Write exactly what was tested: no formatter runs, and no final newline is added.
 ---@param uris string[]
 function M.save(uris)
   for _, buf in ipairs(vim.tbl_map(vim.uri_to_bufnr, uris)) do

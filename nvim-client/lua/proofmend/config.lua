@@ -37,7 +37,7 @@ local defaults = {
   },
 }
 
----Read afresh each time, so that a change needs no restart.
+---Return the options. They are read afresh each time, so that a change needs no restart.
 ---@return proofmend.Config
 ---@return string[] problems with the options that were left out
 function M.get()

@@ -20,8 +20,8 @@ local text = require("proofmend.ui.text")
 ---@field question? proofmend.Block that waits for an answer
 ---@field proposal? proofmend.Block that waits for an answer
 ---@field can_continue? boolean
----@field early? proofmend.Block the proposal that this turn has made before its verdict
----@field has_news? boolean the turn has said something that no review shows
+---@field provisional? proofmend.Block the proposal that this turn has made before its final verdict
+---@field has_unseen_output? boolean the turn has said something that no review shows
 ---@field streaming table<string, proofmend.Block> the reply that is arriving, and its thinking
 local Conversation = {}
 Conversation.__index = Conversation
@@ -33,7 +33,7 @@ function Conversation.new(root, id)
   return setmetatable({ root = root, id = id, blocks = {}, streaming = {}, mode = "edit" }, Conversation)
 end
 
----A test run and an undo send events too, but cannot be replayed or replied to.
+---Return whether this can be replayed and replied to. A test run and an undo send events too, but cannot.
 function Conversation:is_chat()
   return self.task ~= nil and self.task ~= "test" and self.task ~= "explain"
 end
@@ -88,22 +88,23 @@ function Conversation:close(slot, fields)
   self[slot] = nil
 end
 
----Nothing more will come of the turn.
+---Mark whatever is unfinished as cut off, since nothing more will come of the turn.
 function Conversation:halt()
   self.step, self.count, self.streaming = nil, nil, {}
   self:close("question")
-  if self.early then
-    change(self.early, { verdict = vim.tbl_extend("force", self.early.verdict, { is_provisional = false }) })
-    self.early = nil
+  if self.provisional then
+    local verdict = vim.tbl_extend("force", self.provisional.verdict, { is_provisional = false })
+    change(self.provisional, { verdict = verdict })
+    self.provisional = nil
   end
   for _, block in ipairs(vim.tbl_filter(is_running_tool, self.blocks)) do
     change(block, { result = "", is_cut_off = true })
   end
 end
 
----A turn's last words, and a plan, are often the reply that is on the screen already.
+---Return the words, or nothing if they repeat the last reply, as a turn's summary and a plan often do.
 ---@param words string
-function Conversation:unless_said(words)
+function Conversation:unless_repeated(words)
   local reply = self:last("reply")
   return reply and vim.trim(reply.text) == vim.trim(words) and "" or words
 end
@@ -112,7 +113,7 @@ end
 local on = {}
 
 function on.Resumed(conversation)
-  conversation.step, conversation.can_continue, conversation.has_news = "Starting", false, true
+  conversation.step, conversation.can_continue, conversation.has_unseen_output = "Starting", false, true
 end
 
 function on.Started(conversation, event)
@@ -174,7 +175,7 @@ function on.Replied(conversation, event)
   conversation.streaming = {}
 end
 
-function on.Spent(conversation, event)
+function on.UsageRecorded(conversation, event)
   conversation.cost = event.total
 end
 
@@ -187,64 +188,66 @@ function on.ToolReturned(conversation, event)
   change(conversation:last("tool", event.id), { result = event.text, failed = event.failed, is_cut_off = false })
 end
 
-function on.Planned(conversation, event)
+function on.TodosUpdated(conversation, event)
   conversation:add("todos", event)
 end
 
 function on.Asked(conversation, event)
   conversation:close("question")
   conversation.question = conversation:add("question", event)
-  change(conversation.question, { is_open = true, text = conversation:unless_said(event.text) })
+  change(conversation.question, { is_open = true, text = conversation:unless_repeated(event.text) })
 end
 
 function on.Proposed(conversation, event)
-  conversation:close("proposal", { answer = "replaced" })
+  conversation:close("proposal", { status = "replaced" })
   conversation.proposal = conversation:add("proposal", event)
-  change(conversation.proposal, { is_open = true, summary = conversation:unless_said(event.summary) })
-  conversation.early = event.verdict.is_provisional and conversation.proposal or nil
+  change(conversation.proposal, { is_open = true, summary = conversation:unless_repeated(event.summary) })
+  conversation.provisional = event.verdict.is_provisional and conversation.proposal or nil
 end
 
 function on.Offered(conversation)
-  conversation.has_news = false
+  conversation.has_unseen_output = false
 end
 
-function on.Checked(conversation, event)
+function on.ProposalVerdictUpdated(conversation, event)
   change(conversation:last("proposal", event.id), { verdict = event.verdict })
 end
 
-function on.Answered(conversation, event)
+function on.QuestionAnswered(conversation, event)
+  change(conversation:last("question", event.id), event)
+  conversation:close("question")
+end
+
+function on.ProposalResolved(conversation, event)
   if conversation.proposal and conversation.proposal.id == event.id then
     conversation:close("proposal", event)
-    conversation.has_news = conversation.has_news or event.answer == "withdrawn"
-  else
-    change(conversation:last("question", event.id), event)
-    conversation:close("question")
+    conversation.has_unseen_output = conversation.has_unseen_output or event.status == "withdrawn"
   end
 end
 
-function on.Retested(conversation, event)
+function on.PartialAcceptVerified(conversation, event)
   conversation:add("verdict", event)
 end
 
 function on.Finished(conversation, event)
   local block = conversation:add("ending", event)
-  block.summary, conversation.can_continue = conversation:unless_said(event.summary), event.halted ~= ""
+  block.summary, conversation.can_continue = conversation:unless_repeated(event.summary), event.halted ~= ""
 end
 
 function on.Stopped(conversation, event)
   conversation:add("error", event)
-  local was_at_work = conversation.has_news or conversation.early ~= nil
+  local was_at_work = conversation.has_unseen_output or conversation.provisional ~= nil
   conversation.can_continue = conversation.can_continue or (was_at_work and conversation:is_chat())
 end
 
-function on.Ended(conversation, event)
+function on.TurnEnded(conversation, event)
   local failure, last = event.outcome.error, conversation.blocks[#conversation.blocks]
   if failure and last and last.kind == "error" and last.code == failure.code then
     change(last, failure)
   elseif failure then
     conversation:add("error", failure)
   end
-  conversation.has_news = false
+  conversation.has_unseen_output = false
   conversation:halt()
 end
 
@@ -258,13 +261,13 @@ end
 ---@param events proofmend.Event[] all that were logged
 ---@param state string
 function Conversation:restore(events, state)
-  local step, has_news = self.step, self.has_news
+  local step, has_unseen_output = self.step, self.has_unseen_output
   self.blocks, self.streaming, self.question, self.proposal = {}, {}, nil, nil
   for _, event in ipairs(events) do
     self:apply(event)
   end
   -- One that runs in another process sends us no events, and so no end to its progress.
-  self.step, self.has_news, self.can_continue = step, has_news, state == "unfinished"
+  self.step, self.has_unseen_output, self.can_continue = step, has_unseen_output, state == "unfinished"
   if not step and state ~= "asking" then
     self:halt()
   end

@@ -20,7 +20,10 @@ function M.show(root, path)
   vim.b[buf].proofmend_root = root
   local is_doctors = vim.startswith(vim.fs.basename(path), "doctor-")
   local win = scratch.window(buf, { split = "below", win = -1, height = math.floor(vim.o.lines * 0.4) })
-  local keys = ("%s%s close "):format(is_doctors and "" or ":Proofmend suspects  <CR> go to file  ", scratch.key("close"))
+  local keys = ("%s%s close "):format(
+    is_doctors and "" or ":Proofmend suspects  <CR> go to file  ",
+    scratch.key("close")
+  )
   local title = is_doctors and " Set-up" or " Evidence"
   scratch.set(win, { winbar = text.bar({ { title, "ProofmendTitle" } }, { { keys, "ProofmendMuted" } }) })
   open = { win }

@@ -7,13 +7,13 @@ server.listener = require("proofmend.reactions")
 
 local M = {}
 
----Optional: the same as setting `vim.g.proofmend`.
+---Set the options. This is optional, and the same as setting `vim.g.proofmend`.
 ---@param options? proofmend.Options
 function M.setup(options)
   vim.g.proofmend = vim.tbl_deep_extend("force", vim.g.proofmend or {}, options or {})
 end
 
----What is being done, in a line that is safe in 'statusline'. Empty when nothing is.
+---Return what is being done, in a line that is safe in 'statusline'. It is empty when nothing is.
 ---@return string
 function M.status()
   return require("proofmend.ui.text").for_bar(corner.summary())

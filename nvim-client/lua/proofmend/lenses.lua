@@ -1,4 +1,4 @@
----Neovim shows no lens unasked. From 0.12 it keeps them current once they are on; before, that is up to us.
+---Turns on code lenses. From 0.12 Neovim keeps them current once they are on; before, that is up to us.
 local config = require("proofmend.config")
 
 local codelens = vim.lsp.codelens

@@ -41,7 +41,7 @@ function M.of_buffer(buf)
   return file and (marked(vim.fs.dirname(file)) or (M.holds(cwd, buf) and not is_too_wide(cwd) and cwd)) or nil
 end
 
----The project that a command is meant for. Our own buffers name theirs.
+---Return the project that a command is meant for. Our own buffers name theirs.
 ---@return string root
 function M.current()
   local buf, cwd = vim.api.nvim_get_current_buf(), vim.fn.getcwd()

@@ -1,5 +1,5 @@
 ---What the server sends and takes. `docs/protocol.md` says what it means.
-local M = { VERSION = 1 }
+local M = { VERSION = 2 }
 
 ---@alias proofmend.Mode "ask"|"plan"|"edit"
 
@@ -23,11 +23,11 @@ M.MODES = { "edit", "ask", "plan" }
 ---@class proofmend.Verdict
 ---@field status string
 ---@field is_provisional? boolean
----@field tally string
+---@field counts string
 ---@field reasons string[]
 ---@field notes string[]
 
----@class proofmend.Entry a past conversation
+---@class proofmend.ConversationSummary a past conversation
 ---@field id string
 ---@field time string
 ---@field title string
@@ -37,7 +37,7 @@ M.MODES = { "edit", "ask", "plan" }
 ---@class proofmend.Project
 ---@field model? string
 ---@field max_cost number
----@field conversations proofmend.Entry[]
+---@field conversations proofmend.ConversationSummary[]
 
 ---@class proofmend.ReviewedFile
 ---@field path string
@@ -56,7 +56,7 @@ M.MODES = { "edit", "ask", "plan" }
 ---@field accepted integer
 ---@field rejected integer
 
----Neovim's versions differ on whether JSON's null arrives as `nil`, and `vim.NIL` is true.
+---Turn each `vim.NIL`, which is true, into `nil`. Neovim's versions differ on how JSON's null arrives.
 ---@generic T
 ---@param value T
 ---@return T

@@ -8,7 +8,7 @@ local panel = require("proofmend.panel")
 local review = require("proofmend.review")
 local subcommands = require("proofmend.subcommands")
 
----@type table<string, fun(conversation: proofmend.Conversation, event: proofmend.Event, had_news?: boolean)>
+---@type table<string, fun(conversation: proofmend.Conversation, event: proofmend.Event, had_output?: boolean)>
 local on = {}
 
 function on.Started(conversation, event)
@@ -25,30 +25,30 @@ on.Proposed = review.close
 on.Asked = panel.reveal
 on.Offered = review.offer
 
-function on.Checked(conversation, event)
+function on.ProposalVerdictUpdated(conversation, event)
   local is_shown = review.show_verdict(conversation) or panel.is_showing(conversation)
   if conversation.proposal and not is_shown and event.verdict.status == "verified" then
-    message.info(("The proposal is verified: %s. `:Proofmend review` opens it."):format(event.verdict.tally))
+    message.info(("The proposal is verified: %s. `:Proofmend review` opens it."):format(event.verdict.counts))
   elseif not conversation.proposal and event.verdict.status == "failed" then
     panel.reveal(conversation) -- it has been accepted, and a message could be missed
   end
 end
 
-function on.Answered(conversation)
-  buffers.reload(conversation.root) -- after an early accept, the turn's end is far off
+function on.ProposalResolved(conversation)
+  buffers.reload(conversation.root) -- after a provisional proposal is accepted, the turn's end is far off
   if not conversation.proposal then
     review.close(conversation)
   end
 end
 
-function on.Retested(conversation, event)
+function on.PartialAcceptVerified(conversation, event)
   if not panel.is_showing(conversation) then
     local tell = event.verdict.status == "verified" and message.info or message.warn
-    tell(("What you accepted: %s, %s."):format(event.verdict.status, event.verdict.tally))
+    tell(("What you accepted: %s, %s."):format(event.verdict.status, event.verdict.counts))
   end
 end
 
-function on.Ended(conversation, event, had_news)
+function on.TurnEnded(conversation, event, had_output)
   local failure = event.outcome.error
   buffers.reload(conversation.root)
   panel.ended(conversation)
@@ -58,7 +58,7 @@ function on.Ended(conversation, event, had_news)
     message.info(failure.message)
   elseif event.outcome.verdict == "passing" then
     message.info("Nothing to fix: the tests pass.")
-  elseif conversation:is_chat() and (failure or had_news) then
+  elseif conversation:is_chat() and (failure or had_output) then
     panel.reveal(conversation)
   elseif failure then
     message.error(failure.message)
@@ -72,10 +72,10 @@ return {
 
   event = function(root, id, event)
     local conversation = conversations.get(root, id)
-    local had_news = conversation.has_news
+    local had_output = conversation.has_unseen_output
     conversation:apply(event)
     if on[event.type] then
-      on[event.type](conversation, event, had_news)
+      on[event.type](conversation, event, had_output)
     end
     panel.redraw()
     corner.redraw()

@@ -68,13 +68,13 @@ local function shake_hands(root, client)
     end
   end
   ---@diagnostic disable-next-line: param-type-mismatch
-  client:request("proofmend/handshake", { protocol = protocol.VERSION }, function(failure, greeting)
+  client:request("proofmend/handshake", { protocol = protocol.VERSION }, function(failure, handshake)
     if failure then
       message.error(failure.message)
       given_up[root] = true
       client:stop()
     else
-      server.version = greeting.version
+      server.version = handshake.version
       release(server, client)
     end
   end)
@@ -208,7 +208,7 @@ function M.restart(root)
   end
 end
 
----The server is started if need be, and first told of all unsaved text. A failure is shown to the user.
+---Send a request, after starting the server if need be and telling it of all unsaved text. A failure is shown.
 ---@param root string
 ---@param method string
 ---@param params table
@@ -246,7 +246,7 @@ function M.request(root, method, params, on_result, on_failure)
   end
 end
 
----What comes of it arrives as events.
+---Send a command. What comes of it arrives as events.
 ---@param root string
 ---@param name string without `proofmend.`
 ---@param argument? proofmend.Argument

@@ -20,7 +20,7 @@ local M = {}
 ---@field last integer
 ---@field here? proofmend.Argument those lines, if the buffer is a file's
 
----Commands from code actions and lenses come this way too.
+---Run one of the server's commands. Those from code actions and lenses come this way too.
 ---@param root string
 ---@param name string
 ---@param argument? proofmend.Argument
@@ -44,7 +44,7 @@ local function on_project(name, argument)
   end
 end
 
----The words are the commit's message.
+---Make a subcommand on the accepted proposal, whose words are the commit's message.
 ---@param name string
 ---@param checkpoint? boolean
 ---@return fun(call: proofmend.Call)
@@ -54,7 +54,7 @@ local function on_accepted(name, checkpoint)
   end
 end
 
----The test that is named, or the one at the cursor. The server widens that to the file's, or to all.
+---Make a subcommand on the named test, or the one at the cursor. The server widens that to the file's, or to all.
 ---@param name string
 ---@return fun(call: proofmend.Call)
 local function on_tests(name)
@@ -74,7 +74,7 @@ local function on_lines(name)
   end
 end
 
----The proposal under review, or the panel's, or the project's latest, which can be from a terminal.
+---Make a subcommand on the proposal under review, or the panel's, or the project's latest, perhaps from a terminal.
 ---@param action fun(conversation: proofmend.Conversation)
 ---@return fun(call: proofmend.Call)
 local function on_proposal(action)

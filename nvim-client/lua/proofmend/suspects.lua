@@ -21,7 +21,7 @@ local function entries(diagnostics)
   return found
 end
 
----Of the failure on the cursor's line, or else of all of the project's.
+---List the suspects of the failure on the cursor's line, or else those of all the project's failures.
 ---@param call proofmend.Call
 function M.list(call)
   local items = entries(vim.diagnostic.get(0, { lnum = call.first - 1 }))

@@ -1,19 +1,22 @@
 /** The things in a conversation that wait for the user: questions and proposals. */
 
-import { type EventOf, labelOf, type Verdict } from "../protocol";
+import { type EventOf, isAccepted, labelOf, type ProposalStatus, type Verdict } from "../protocol";
 import { button, buttons, element } from "./dom";
 import { markdown, withFileLinks } from "./markdown";
 import type { Post } from "./messages";
 
 export interface Card {
   readonly node: HTMLElement;
-  settle(outcome: string, why?: string): void;
-  /** With no verdict, none is going to come. */
+  /** Stop waiting, because no answer will be taken any more. */
+  lapse(): void;
+  showAnswer?(answer: string): void;
+  showStatus?(status: ProposalStatus, reason: string): void;
+  /** Show a proposal's new verdict. With no verdict, none is going to come. */
   update?(verdict?: Verdict): void;
 }
 
 export function verdictView(verdict: Verdict): HTMLElement {
-  const { status, is_provisional, tally, reasons, notes } = verdict;
+  const { status, is_provisional, counts, reasons, notes } = verdict;
   const remarks = [
     ...reasons.map((text) => element("li", {}, text)),
     ...notes.map((text) => element("li", { class: "dim" }, text)),
@@ -21,7 +24,7 @@ export function verdictView(verdict: Verdict): HTMLElement {
   return element(
     "div",
     { class: `verdict ${is_provisional ? "provisional" : status}` },
-    element("p", {}, element("strong", {}, labelOf(verdict)), " ", element("span", {}, tally)),
+    element("p", {}, element("strong", {}, labelOf(verdict)), " ", element("span", {}, counts)),
     remarks.length > 0 && withFileLinks(element("ul", {}, ...remarks)),
   );
 }
@@ -44,13 +47,11 @@ export function questionCard({ id, text, choices, in_words }: EventOf<"Asked">, 
     markdown(text),
     controls,
   );
-  return {
-    node,
-    settle(outcome) {
-      node.classList.remove("waiting");
-      controls.replaceChildren(element("p", { class: "dim" }, outcome ? `You answered: ${outcome}` : "Not answered"));
-    },
+  const showAnswer = (answer: string) => {
+    node.classList.remove("waiting");
+    controls.replaceChildren(element("p", { class: "dim" }, answer ? `You answered: ${answer}` : "Not answered"));
   };
+  return { node, showAnswer, lapse: () => showAnswer("") };
 }
 
 export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed">, post: Post): Card {
@@ -87,8 +88,21 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     list,
     controls,
   );
+  const showStatus = (status: ProposalStatus, why = "") => {
+    node.classList.remove("waiting");
+    node.classList.toggle("outdated", status === "partly accepted");
+    list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
+    const next = [
+      button("Undo", () => post({ kind: "undo", id }), "link"),
+      button("Commit", () => post({ kind: "commit", id }), "link"),
+    ];
+    const label = why && !verdict.reasons.some((reason) => why.startsWith(reason)) ? `${status}: ${why}` : status;
+    controls.replaceChildren(element("span", { class: "proposal-status" }, label), ...(isAccepted(status) ? next : []));
+  };
   return {
     node,
+    showStatus,
+    lapse: () => showStatus("replaced"),
     update(latest) {
       if (latest || verdict.is_provisional) {
         verdict = latest ?? { ...verdict, is_provisional: false };
@@ -97,20 +111,6 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
           controls.replaceChildren(...choices());
         }
       }
-    },
-    settle(outcome, why = "") {
-      node.classList.remove("waiting");
-      node.classList.toggle("outdated", outcome === "partly accepted");
-      list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
-      const next = [
-        button("Undo", () => post({ kind: "undo", id }), "link"),
-        button("Commit", () => post({ kind: "commit", id }), "link"),
-      ];
-      const fate = why && !verdict.reasons.some((reason) => why.startsWith(reason)) ? `${outcome}: ${why}` : outcome;
-      controls.replaceChildren(
-        element("span", { class: "fate" }, fate || "replaced"),
-        ...(outcome.endsWith("accepted") ? next : []),
-      );
     },
   };
 }

@@ -102,7 +102,7 @@ export class Composer {
     }
   }
 
-  /** Returns whether the key is used up. */
+  /** Handle a key, and return whether it is used up. */
   private handle({ key, shiftKey }: KeyboardEvent): boolean {
     const step = { ArrowDown: 1, ArrowUp: this.completions.length - 1 }[key];
     if (this.completions.length && step !== undefined) {

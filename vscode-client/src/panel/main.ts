@@ -45,7 +45,7 @@ const progress = element("p", { class: "progress", hidden: "" });
 const content = element("div", {}, transcript.node, welcome, progress);
 const scroller = element("main", { tabindex: "0", "aria-label": "Conversation" }, content);
 const [terms, cost] = [element("span"), element("span", { class: "cost" })];
-/** A screen reader is told of whole things, and not of each streamed piece. */
+/** The region for a screen reader, which is told of whole things, and not of each streamed piece. */
 const announcer = element("div", { class: "unseen", role: "status" });
 document.body.append(scroller, composer.node, element("footer", {}, terms, cost), announcer);
 
@@ -77,11 +77,11 @@ function show(event: Event): void {
     case "Asked":
       followsTheEnd = true;
       return showProgress("");
-    case "Spent":
+    case "UsageRecorded":
       cost.textContent = event.total;
       return;
     case "Stopped":
-    case "Ended":
+    case "TurnEnded":
       return showProgress("", false);
   }
 }
@@ -93,9 +93,9 @@ function announcement(event: Event): string | undefined {
     case "Asked":
       return `Question: ${event.text}`;
     case "Proposed":
-    case "Checked":
-    case "Retested":
-      return `Proposal ${labelOf(event.verdict)}: ${event.verdict.tally}`;
+    case "ProposalVerdictUpdated":
+    case "PartialAcceptVerified":
+      return `Proposal ${labelOf(event.verdict)}: ${event.verdict.counts}`;
   }
 }
 

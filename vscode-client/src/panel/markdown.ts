@@ -1,4 +1,4 @@
-/** The model's text. It can hold no HTML and no image, and a link does nothing until it is clicked. */
+/** Renders the model's text. It can hold no HTML and no image, and a link does nothing until it is clicked. */
 
 import MarkdownIt from "markdown-it";
 import { element } from "./dom";

@@ -2,7 +2,7 @@
 
 import type { Event, Failure, Mode } from "../protocol";
 
-/** Its text replaces what has been typed, from the `@` or `/` on. */
+/** One item of the completion menu. Its text replaces what has been typed, from the `@` or `/` on. */
 export interface Completion {
   text: string;
   label: string;

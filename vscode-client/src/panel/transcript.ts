@@ -51,8 +51,8 @@ export class Transcript {
   private readonly cards = new Map<string, Card>();
   private reply?: Reply;
   private todos?: HTMLElement;
-  private lastWords = "";
-  private wayOn?: HTMLElement;
+  private lastReply = "";
+  private continueNote?: HTMLElement;
 
   constructor(
     private readonly post: Post,
@@ -60,13 +60,13 @@ export class Transcript {
   ) {}
 
   get offersToContinue(): boolean {
-    return this.wayOn?.parentElement === this.node;
+    return this.continueNote?.parentElement === this.node;
   }
 
-  /** For work that was cut off. */
+  /** Show a button that resumes work that was cut off. */
   offerToContinue(why: string, label = "Continue"): void {
-    this.wayOn?.remove();
-    this.wayOn = this.add(
+    this.continueNote?.remove();
+    this.continueNote = this.add(
       element(
         "div",
         { class: "note" },
@@ -89,12 +89,12 @@ export class Transcript {
   show(event: Event): void {
     switch (event.type) {
       case "Started":
-        this.takeUp(".question.waiting");
+        this.clearUnfinished(".question.waiting");
         this.todos = undefined;
         this.add(element("div", { class: "request", "aria-label": "You" }, event.title));
         break;
       case "Resumed":
-        this.takeUp();
+        this.clearUnfinished();
         break;
       case "Streamed":
         this.streaming().add(event.text, event.is_thinking);
@@ -107,7 +107,7 @@ export class Transcript {
         break;
       case "Replied":
         this.streaming().finish(event);
-        [this.reply, this.lastWords] = [undefined, event.text.trim()];
+        [this.reply, this.lastReply] = [undefined, event.text.trim()];
         break;
       case "ToolCalled":
         this.showCall(event);
@@ -115,7 +115,7 @@ export class Transcript {
       case "ToolReturned":
         this.showResult(event);
         break;
-      case "Planned":
+      case "TodosUpdated":
         this.todos?.remove();
         this.todos = this.add(
           element(
@@ -134,20 +134,23 @@ export class Transcript {
         this.note("The earlier conversation has been summarised for the model.", "dim");
         break;
       case "Asked":
-        this.lastWords = event.text;
+        this.lastReply = event.text;
         this.showCard(event.id, questionCard(event, this.post));
         break;
       case "Proposed":
-        this.settle(".proposal.waiting");
+        this.lapse(".proposal.waiting");
         this.showCard(event.id, proposalCard(event, this.post));
         break;
-      case "Checked":
+      case "ProposalVerdictUpdated":
         this.cards.get(event.id)?.update?.(event.verdict);
         break;
-      case "Answered":
-        this.cards.get(event.id)?.settle(event.answer || event.words, event.words);
+      case "QuestionAnswered":
+        this.cards.get(event.id)?.showAnswer?.(event.answer || event.words);
         break;
-      case "Retested":
+      case "ProposalResolved":
+        this.cards.get(event.id)?.showStatus?.(event.status, event.reason);
+        break;
+      case "PartialAcceptVerified":
         this.add(
           element(
             "section",
@@ -163,7 +166,7 @@ export class Transcript {
       case "Stopped":
         this.showStop(event);
         break;
-      case "Ended":
+      case "TurnEnded":
         this.cards.forEach((card) => card.update?.()); // the server may have gone
         break;
     }
@@ -184,17 +187,17 @@ export class Transcript {
     return this.reply;
   }
 
-  private takeUp(lapsed?: string): void {
-    this.wayOn?.remove();
+  private clearUnfinished(lapsed?: string): void {
+    this.continueNote?.remove();
     this.reply = undefined;
     this.dropOpenCalls();
     if (lapsed) {
-      this.settle(lapsed);
+      this.lapse(lapsed);
     }
   }
 
-  private settle(selector: string): void {
-    this.cards.forEach((card) => card.node.matches(selector) && card.settle(""));
+  private lapse(selector: string): void {
+    this.cards.forEach((card) => card.node.matches(selector) && card.lapse());
   }
 
   private dropOpenCalls(): void {
@@ -235,7 +238,7 @@ export class Transcript {
   }
 
   private showEnd({ summary, halted, verdict, advice }: EventOf<"Finished">): void {
-    if (summary && !summary.endsWith(this.lastWords || "\0")) {
+    if (summary && !summary.endsWith(this.lastReply || "\0")) {
       this.add(markdown(summary));
     }
     if (verdict) {
@@ -256,7 +259,7 @@ export class Transcript {
   }
 
   private showStop(event: EventOf<"Stopped">): void {
-    this.takeUp(".question.waiting");
+    this.clearUnfinished(".question.waiting");
     if (event.code === "cancelled") {
       this.offerToContinue(event.message);
     } else {

@@ -84,11 +84,11 @@ function draw.question(page, block, controls)
 end
 
 function draw.proposal(page, block, controls)
-  page:line({ { "Proposal", "ProofmendTitle" }, { block.answer and " " .. block.answer or "", "ProofmendMuted" } })
+  page:line({ { "Proposal", "ProofmendTitle" }, { block.status and " " .. block.status or "", "ProofmendMuted" } })
   page:markdown(block.summary)
   page:verdict(block.verdict)
-  if block.words and not vim.startswith(block.words, block.verdict.reasons[1] or "\0") then
-    page:text(block.words, "ProofmendDoubtful", "! ")
+  if block.reason and not vim.startswith(block.reason, block.verdict.reasons[1] or "\0") then
+    page:text(block.reason, "ProofmendDoubtful", "! ")
   end
   for _, path in ipairs(block.files) do
     page:text(path, "ProofmendPath", "  ")
@@ -170,7 +170,7 @@ local function welcome(project)
   return page
 end
 
----What follows the blocks. It is never empty, since no buffer is.
+---Return the page that follows the blocks. It is never empty, since no buffer is.
 ---@param conversation proofmend.Conversation
 ---@param project? proofmend.Project
 ---@param doing? string

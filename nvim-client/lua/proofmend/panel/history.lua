@@ -5,14 +5,14 @@ local text = require("proofmend.ui.text")
 
 local M = {}
 
----@param entry proofmend.Entry
+---@param entry proofmend.ConversationSummary
 local function describe(entry)
   local time = entry.time:sub(1, 16):gsub("T", " ")
   return ("%s  %-15s  %s"):format(time, entry.state, text.one_line(entry.title, 70))
 end
 
 ---@param root string
----@param entries proofmend.Entry[]
+---@param entries proofmend.ConversationSummary[]
 ---@param on_chosen fun(conversation: proofmend.Conversation)
 function M.pick(root, entries, on_chosen)
   if not entries[1] then

@@ -55,7 +55,7 @@ local function turn_to(conversation)
 end
 
 ---@param root string
----@param on_done? fun(entries: proofmend.Entry[])
+---@param on_done? fun(entries: proofmend.ConversationSummary[])
 local function look_up(root, on_done)
   conversations.list(root, function(found)
     projects[root] = found
@@ -104,7 +104,7 @@ local function begin_turn(conversation, words)
   end, give_back)
 end
 
----A message, or while there is a question its answer.
+---Send the text as a message, or as the answer if a question is waiting.
 ---@param words string
 ---@return boolean is_taken
 function M.send(words)
@@ -190,7 +190,7 @@ function M.is_showing(conversation)
   return current == conversation and view ~= nil and view:is_here()
 end
 
----Make it the one that the panel is on, unless that would interrupt another.
+---Put the panel on this conversation, unless that would interrupt another.
 ---@param conversation proofmend.Conversation
 function M.follow(conversation)
   if not (current and current.step and M.is_showing(current)) then
@@ -198,7 +198,7 @@ function M.follow(conversation)
   end
 end
 
----Show it, and leave the focus where it is.
+---Show the conversation, and leave the focus where it is.
 ---@param conversation proofmend.Conversation
 function M.reveal(conversation)
   if vim.fn.getcmdwintype() ~= "" then -- no window can be opened from there
@@ -223,7 +223,7 @@ function M.ended(conversation)
   sent = nil
 end
 
----On a question that is waiting, or the conversation that it was on, or the project's latest.
+---Open the panel on a waiting question, or the conversation that it was on, or the project's latest.
 ---@param root string
 ---@param lines? proofmend.Argument to go with the next message
 ---@param on_ready? fun() called in place of taking the focus
@@ -315,7 +315,7 @@ function M.history(root)
   end)
 end
 
----After a restart or a failure, the log says how the conversation stands.
+---Draw the conversation again from its log, after a restart or a failure.
 ---@param root string
 function M.reload(root)
   if server.running[root] and current and current.root == root and current:is_chat() then

@@ -14,8 +14,8 @@ local function completable()
   return (" " .. before):match("[%s(](@[^%s@]*)$") or (row == 1 and before:match("^/[%w_-]*$") or nil)
 end
 
----The server has matched them, and not only by their starts.
----@param result { mentions?: string[], shortcuts?: { name: string, description: string }[] }
+---Return the menu's items, all exempt from filtering, since the server matches them by more than their starts.
+---@param result { mentions?: string[], commands?: { name: string, description: string }[] }
 local function items_of(result)
   return vim.tbl_map(function(found)
     if type(found) == "string" then
@@ -23,7 +23,7 @@ local function items_of(result)
     end
     local about = text.one_line(found.description, LONGEST_DESCRIPTION)
     return { word = found.name:sub(2), abbr = found.name, menu = about, equal = 1 }
-  end, result.mentions or result.shortcuts)
+  end, result.mentions or result.commands)
 end
 
 ---@param buf integer
@@ -39,7 +39,7 @@ function M.complete_in(buf)
         return
       end
       local root, rest = project.current(), typed:sub(2)
-      local method = vim.startswith(typed, "/") and "proofmend/shortcuts" or "proofmend/complete"
+      local method = vim.startswith(typed, "/") and "proofmend/slashCommands" or "proofmend/complete"
       server.request(root, method, { text = rest, uri = vim.uri_from_fname(root) }, function(result)
         if vim.api.nvim_get_current_buf() == buf and vim.fn.mode() == "i" and completable() == typed then
           vim.fn.complete(vim.fn.col(".") - #rest, items_of(result))

@@ -46,7 +46,7 @@ local function input_buffer(controls)
   return input
 end
 
----Moving the cursor there is not enough: Neovim can leave it out of sight in a window that is not the current one.
+---Scroll to the end. Moving the cursor is not enough: in a window without the focus it can stay out of sight.
 ---@param win integer
 local function scroll_to_end(win)
   local last, room = api.nvim_buf_line_count(api.nvim_win_get_buf(win)), vim.fn.winheight(win)
@@ -147,7 +147,7 @@ function View:type(words)
   api.nvim_buf_set_lines(self.input, 0, -1, true, text.lines(words))
 end
 
----Digits are counts, except while there is a question for them to answer.
+---Map the digits to a question's choices while it waits. Otherwise they are counts.
 ---@private
 ---@param choices integer
 function View:number(choices)
@@ -211,7 +211,7 @@ function View:draw_bars(conversation, project, context)
   })
 end
 
----The view follows the end of the transcript, unless the user has moved up to read.
+---Draw the panel. The view follows the end of the transcript, unless the user has moved up to read.
 ---@param conversation proofmend.Conversation
 ---@param project? proofmend.Project
 ---@param context string the file or lines that go with the next message

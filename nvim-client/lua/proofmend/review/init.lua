@@ -1,4 +1,4 @@
----Going through a proposal. The server keeps the decisions, and each of its answers is what is left to decide.
+---Leads the user through a proposal. The server keeps the decisions, and answers each with what is left to decide.
 local View = require("proofmend.review.view")
 local idle = require("proofmend.ui.idle")
 local message = require("proofmend.ui.message")
@@ -113,7 +113,7 @@ function M.open(conversation)
   end)
 end
 
----It does not take the place of another that the user is in the middle of.
+---Open the review of a new proposal, unless the user is in the middle of another.
 ---@param conversation proofmend.Conversation
 function M.offer(conversation)
   if open_review() or opening then
@@ -146,7 +146,7 @@ function M.close(conversation)
   end
 end
 
----A new server knows of no decisions, so the whole proposal is shown again.
+---Show the whole proposal again, since a new server knows of no decisions.
 ---@param root string
 function M.reload(root)
   local shown = open_review()

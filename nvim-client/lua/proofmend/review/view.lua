@@ -148,7 +148,7 @@ local function fit(win, page, extra)
   api.nvim_win_set_height(win, math.min(api.nvim_win_text_height(win, {}).all, math.floor(vim.o.lines / 3)) + extra)
 end
 
----Only the colours of the file's type are wanted, and not its plugins, linters or servers.
+---Fill one side with a file's text, in its type's colours but without that type's plugins, linters or servers.
 ---@param win integer
 ---@param path string
 ---@param content string
@@ -168,8 +168,8 @@ end
 ---@param index integer of the file that is shown
 function View:draw_header(state, index)
   local wins = self.wins
-  local verdict = { { " " }, highlights.status(state.verdict), { ": " .. state.verdict.tally } }
-  local is_wide = #state.verdict.tally + #state.cost + 28 < vim.o.columns
+  local verdict = { { " " }, highlights.status(state.verdict), { ": " .. state.verdict.counts } }
+  local is_wide = #state.verdict.counts + #state.cost + 28 < vim.o.columns
   local page = header(state, index)
   page:text(is_wide and "" or state.cost, "ProofmendMuted")
   scratch.set(

@@ -33,7 +33,7 @@ local function over_background(colour, share)
   return mixed
 end
 
----Diff mode colours both sides alike, and many schemes make DiffDelete's text unreadable, so no link would do.
+---Define the review's tints. No link would do: diff mode colours both sides alike, often unreadably.
 local function tint_the_sides()
   for side, colour in pairs({ Old = 0xf85149, New = 0x2ea043 }) do
     for part, tint in pairs({ [""] = { "DiffChange", 0.2 }, Text = { "DiffText", 0.5 } }) do

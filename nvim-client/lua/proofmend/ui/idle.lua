@@ -1,4 +1,4 @@
----Taking the focus without taking the user's keystrokes.
+---Waits until the user is not typing, so that a window can take the focus without taking keystrokes.
 local M = {}
 
 local QUIET_MILLISECONDS = 1000
@@ -9,7 +9,7 @@ function M.is_typing()
   return state.mode ~= "n" or state.blocking or vim.fn.getcmdwintype() ~= "" or vim.fn.reg_recording() ~= ""
 end
 
----At once in Normal mode. Otherwise after a pause in it, since <Esc> is often followed by `:w`.
+---Call back at once in Normal mode. Otherwise wait for a pause in that mode, since <Esc> is often followed by `:w`.
 ---@param action fun()
 function M.when_idle(action)
   if not M.is_typing() then

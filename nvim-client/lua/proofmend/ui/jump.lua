@@ -1,4 +1,4 @@
----From `file:line` in our text to that place in the user's own window.
+---Jumps from `file:line` in our text to that place in the user's own window.
 local project = require("proofmend.project")
 
 local api = vim.api

@@ -1,4 +1,4 @@
----Each piece of Markdown is parsed alone, so that an open fence or comment cannot restyle or hide what follows it.
+---Highlights Markdown. Each piece is parsed alone, so that an open fence cannot restyle or hide what follows it.
 local M = {}
 
 local UNSTYLED = { spell = true, nospell = true, conceal = true }

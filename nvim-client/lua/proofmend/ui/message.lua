@@ -47,7 +47,7 @@ local function show(words, level)
   vim.notify(whole, level)
 end
 
----Scheduled, since an error that is echoed from inside a command would abort it, with a traceback.
+---Make a function that shows a message. It is scheduled, since an error echoed inside a command would abort that.
 ---@param level integer
 ---@return fun(words: string)
 local function at(level)

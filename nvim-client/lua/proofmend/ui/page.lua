@@ -55,7 +55,7 @@ end
 
 ---@param verdict proofmend.Verdict
 function Page:verdict(verdict)
-  self:line({ highlights.status(verdict), { ": " .. verdict.tally } })
+  self:line({ highlights.status(verdict), { ": " .. verdict.counts } })
   self:reasons(verdict)
 end
 

@@ -19,7 +19,7 @@ function M.buffer(name, options)
   return buf
 end
 
----As `:setlocal`, so that no file that is opened from the window inherits them.
+---Set a window's options as `:setlocal` does, so that no file that is opened from the window inherits them.
 ---@param win integer
 ---@param options table<string, any>
 function M.set(win, options)
@@ -28,7 +28,7 @@ function M.set(win, options)
   end
 end
 
----A window for prose, whatever the user's options for code.
+---Open a window for prose, whatever the user's options for code.
 ---@param buf integer
 ---@param placement vim.api.keyset.win_config
 ---@return integer win
@@ -72,7 +72,7 @@ function M.at_the_right(placement)
   return vim.tbl_extend("force", frame, placement)
 end
 
----A window to be read and never entered.
+---Open a window that is read and never entered.
 ---@param buf integer
 ---@param placement vim.api.keyset.win_config
 ---@return integer win

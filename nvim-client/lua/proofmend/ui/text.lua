@@ -1,4 +1,4 @@
----Text from a model or a file is data. These keep it so wherever it is shown.
+---Prepares text for display. Text from a model or a file is data, and must never be run.
 local M = {}
 
 ---@alias proofmend.Chunk [string, string?] text, and its highlight group
@@ -24,7 +24,7 @@ function M.one_line(words, width)
   return line .. "…"
 end
 
----In 'winbar' and 'statusline', `%{...}` would be run.
+---Escape text for 'winbar' and 'statusline', where `%{...}` would be run.
 ---@param words string
 ---@return string
 function M.for_bar(words)
@@ -43,7 +43,7 @@ function M.bar(left, right)
   return ("%s%%=%s"):format(side(left), side(right or {}))
 end
 
----As the server writes it: 1,442.
+---Format a number as the server does: 1,442.
 ---@param number integer
 ---@return string
 function M.number(number)

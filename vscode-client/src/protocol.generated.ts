@@ -1,0 +1,307 @@
+// Generated from server/proofmend/lsp/protocol.py and event_encoding.py. Do not edit it.
+// To make it again, run: .venvs/dev/bin/python vscode-client/generate_protocol.py
+
+export const PROTOCOL = 2;
+
+/** The parameters and the result of each request. */
+export interface Requests {
+  handshake: [Handshake, HandshakeResult];
+  project: [ProjectParams, ProjectInfo];
+  send: [SendParams, ConversationRef];
+  answer: [AnswerParams, ConversationRef];
+  replay: [ConversationRef, Replay];
+  review: [ReviewParams, ReviewState];
+  complete: [CompletionParams, Completions];
+  slashCommands: [CompletionParams, SlashCommandList];
+}
+
+export type Event =
+  | Started
+  | Resumed
+  | Step
+  | Progress
+  | Notice
+  | Streamed
+  | Retrying
+  | Replied
+  | UsageRecorded
+  | Compacted
+  | ToolCalled
+  | ToolReturned
+  | TodosUpdated
+  | Asked
+  | QuestionAnswered
+  | Proposed
+  | Offered
+  | ProposalVerdictUpdated
+  | ProposalResolved
+  | PartialAcceptVerified
+  | Finished
+  | Stopped
+  | TurnEnded;
+
+export interface AnswerParams {
+  id: string;
+  answer?: string;
+  words?: string;
+}
+
+export interface Asked {
+  type: "Asked";
+  id: string;
+  text: string;
+  choices: string[];
+  in_words: string;
+}
+
+export interface Compacted {
+  type: "Compacted";
+}
+
+export interface CompletionParams {
+  text: string;
+  uri?: string;
+}
+
+export interface Completions {
+  mentions: string[];
+}
+
+export interface ConversationRef {
+  conversation: string;
+}
+
+export interface ConversationSummary {
+  id: string;
+  time: string;
+  title: string;
+  state: string;
+  verdict: string | null;
+  calls: number;
+  estimated_cost: number;
+}
+
+export interface Finished {
+  type: "Finished";
+  summary: string;
+  halted: string;
+  verdict: Verdict | null;
+  advice: string;
+}
+
+export interface Handshake {
+  protocol: number;
+}
+
+export interface HandshakeResult {
+  protocol: number;
+  version: string;
+}
+
+export interface Notice {
+  type: "Notice";
+  text: string;
+}
+
+export interface Offered {
+  type: "Offered";
+  id: string;
+}
+
+export interface PartialAcceptVerified {
+  type: "PartialAcceptVerified";
+  id: string;
+  verdict: Verdict;
+}
+
+export interface Progress {
+  type: "Progress";
+  done: number;
+  total: number;
+}
+
+export interface ProjectInfo {
+  root: string;
+  model: string | null;
+  max_cost: number;
+  conversations: ConversationSummary[];
+}
+
+export interface ProjectParams {
+  uri?: string;
+}
+
+export interface ProposalResolved {
+  type: "ProposalResolved";
+  id: string;
+  status: ProposalStatus;
+  reason: string;
+}
+
+export type ProposalStatus = "proposed" | "accepted" | "partly accepted" | "sent" | "rejected" | "replaced" | "withdrawn" | "undone";
+
+export interface ProposalVerdictUpdated {
+  type: "ProposalVerdictUpdated";
+  id: string;
+  verdict: Verdict;
+}
+
+export interface Proposed {
+  type: "Proposed";
+  id: string;
+  summary: string;
+  verdict: Verdict;
+  files: string[];
+}
+
+export interface QuestionAnswered {
+  type: "QuestionAnswered";
+  id: string;
+  answer: string;
+  words: string;
+}
+
+export interface Replay {
+  events: Event[];
+  state: string;
+}
+
+export interface Replied {
+  type: "Replied";
+  text: string;
+  thinking: string;
+}
+
+export interface Resumed {
+  type: "Resumed";
+}
+
+export interface Retrying {
+  type: "Retrying";
+  reason: string;
+}
+
+export interface ReviewParams {
+  id: string;
+  decision?: "accept" | "reject";
+  path?: string;
+  line?: number;
+  on_old_side?: boolean;
+}
+
+export interface ReviewState {
+  id: string;
+  root: string;
+  summary: string;
+  verdict: Verdict;
+  cost: string;
+  files: ReviewedFile[];
+  accepted: number;
+  rejected: number;
+}
+
+export interface ReviewedFile {
+  path: string;
+  change: "modified" | "added" | "deleted" | "moved";
+  moved_from: string | null;
+  old: string;
+  new: string;
+  hunks: number[];
+}
+
+export interface SendParams {
+  conversation?: string;
+  text?: string;
+  mode?: "ask" | "plan" | "edit";
+  uri?: string;
+  first?: number;
+  last?: number;
+}
+
+export interface SlashCommandItem {
+  name: string;
+  description: string;
+}
+
+export interface SlashCommandList {
+  commands: SlashCommandItem[];
+}
+
+export interface Started {
+  type: "Started";
+  task: string;
+  root: string;
+  title: string;
+  mode: "ask" | "plan" | "edit";
+}
+
+export type Status = "passing" | "failed" | "inconclusive" | "needs-review" | "verified";
+
+export interface Step {
+  type: "Step";
+  text: string;
+}
+
+export interface Stopped {
+  type: "Stopped";
+  code: string;
+  message: string;
+}
+
+export interface Streamed {
+  type: "Streamed";
+  text: string;
+  is_thinking: boolean;
+}
+
+export interface Todo {
+  text: string;
+  status: "todo" | "doing" | "done";
+}
+
+export interface TodosUpdated {
+  type: "TodosUpdated";
+  todos: Todo[];
+}
+
+export interface ToolCalled {
+  type: "ToolCalled";
+  id: string;
+  name: string;
+  title: string;
+  details: string;
+}
+
+export interface ToolReturned {
+  type: "ToolReturned";
+  id: string;
+  text: string;
+  failed: boolean;
+}
+
+export interface TurnEnded {
+  type: "TurnEnded";
+  outcome: Outcome;
+}
+
+export interface UsageRecorded {
+  type: "UsageRecorded";
+  total: string;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+}
+
+export interface Outcome {
+  error?: Failure;
+}
+
+export interface Verdict {
+  status: Status;
+  is_provisional: boolean;
+  counts: string;
+  reasons: string[];
+  notes: string[];
+}
