@@ -34,12 +34,12 @@ Times = dict[str, list[float]]
 
 def rows(folder: Path) -> Iterator[Row]:
     large = django.django_project(folder)
-    with tempfile.TemporaryDirectory() as name, FakeProvider() as stand_in:
-        env = django.environment(scratch := Path(name).resolve(), stand_in.url, FakeProvider.KEY)
+    with tempfile.TemporaryDirectory() as name, FakeProvider() as provider:
+        env = django.environment(scratch := Path(name).resolve(), provider.url, FakeProvider.KEY)
         shop = _shop(scratch / "shop")
         yield from starting(shop, env)
-        yield from answering(shop, env, stand_in)
-        yield from memory(shop, large, env, stand_in)
+        yield from measure_answers(shop, env, provider)
+        yield from memory(shop, large, env, provider)
 
 
 def starting(shop: Path, env: Environment) -> Iterator[Row]:
@@ -61,9 +61,9 @@ def starting(shop: Path, env: Environment) -> Iterator[Row]:
         yield Row(f"From start to {what}", f"{seconds / bare:.2f} times that bare server ({seconds:.2f} s)")
 
 
-def answering(shop: Path, env: Environment, stand_in: FakeProvider) -> Iterator[Row]:
-    """Each round has a new server, so that each with a model loads its SDK."""
-    stand_in.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
+def measure_answers(shop: Path, env: Environment, provider: FakeProvider) -> Iterator[Row]:
+    """Time requests during a fix. Each round has a new server, so that each with a model loads its SDK."""
+    provider.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
     for model, is_typing in itertools.product(("none", MODEL), (False, True)):
         idle: Times = defaultdict(list)
         busy: Times = defaultdict(list)
@@ -78,30 +78,32 @@ def answering(shop: Path, env: Environment, stand_in: FakeProvider) -> Iterator[
                 _sample(editor, is_typing, busy, task.done)
                 _check(task.result()[1])
                 _sample(editor, is_typing, idle, _after(1.5))
-        during = f"a fix with {'no model' if model == 'none' else 'the stand-in'}{', while typing' * is_typing}"
+        during = "a fix with no model" if model == "none" else "a fix with the stand-in"
+        if is_typing:
+            during += ", while typing"
         for kind in idle:
             a, b = (1000 * statistics.quantiles(times[kind], n=20, method="inclusive")[-1] for times in (busy, idle))
             measured = f"{a / b:.1f} times idle ({a:.1f} ms, {b:.1f} ms; {len(busy[kind])} requests)"
             yield Row(f"{kind}, p95, during {during}", measured, "2 times", a <= 2 * b)
 
 
-def memory(shop: Path, large: Path, env: Environment, stand_in: FakeProvider) -> Iterator[Row]:
+def memory(shop: Path, large: Path, env: Environment, provider: FakeProvider) -> Iterator[Row]:
     with TimedEditor(SERVER, shop, env) as editor:
         editor.configure(model=MODEL, python=sys.executable)
         editor.open(LONG_FILE)
         _sample(editor, True, defaultdict(list), _after(3))
-        stand_in.will(
+        provider.will(
             [call("find_references", path="django/core/exceptions.py", line=119, name="ImproperlyConfigured")],
             [call("find_references", path="django/db/models/query.py", line=1487, name="filter")],
             [edit(django.FILE, django.WRONG, django.RIGHT), propose()],
         )
         _check(editor.command("fixTest", uri=large.as_uri(), test=django.TEST).result()[1])
-        assert "django/conf/__init__.py" in stand_in.told(-2)[0]
+        assert "django/conf/__init__.py" in provider.told(-2)[0]
         size = _idle_size(editor)
         what = "Idle memory after typing, and a fix in Django with the stand-in and Jedi"
         yield Row(what, f"{size:.0f} MB", "150 MB", size < 150)
 
-        stand_in.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
+        provider.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
         (shop / LONG_FILE).unlink()  # it would only make each verdict slower
         editor.notify("textDocument/didClose", {"textDocument": editor.document(LONG_FILE)})
         sizes = {}

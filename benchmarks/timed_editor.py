@@ -10,10 +10,12 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
-_PATIENCE = 300
+_TIMEOUT_SECONDS = 300
 
 
 class TimedEditor:
+    """Starts a server, speaks LSP to it, and notes when each answer comes."""
+
     def __init__(self, command: Sequence[str], root: Path, env: Mapping[str, str]) -> None:
         self.root = root
         self.started = time.perf_counter()
@@ -39,15 +41,15 @@ class TimedEditor:
         return time.perf_counter() - self.started
 
     def start(self, method: str, params: object) -> Future[tuple[float, Any]]:
-        """Gives the time at which the answer's last byte came, and its result."""
+        """Send a request. The future gives the time at which the answer's last byte came, and its result."""
         self._waiting[number := next(self._numbers)] = future = Future()
         self._send({"id": number, "method": method, "params": params})
         return future
 
     def request(self, method: str, params: object) -> tuple[float, Any]:
-        """The seconds that it took, and its result."""
+        """Send a request, and return the seconds that it took and its result."""
         sent = time.perf_counter()
-        answered, result = self.start(method, params).result(_PATIENCE)
+        answered, result = self.start(method, params).result(_TIMEOUT_SECONDS)
         return answered - sent, result
 
     def notify(self, method: str, params: object) -> None:

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.timeout(400)
 
 @pytest.fixture(scope="module")
 def model():
-    with FakeProvider() as stand_in:
-        yield stand_in
-    assert not stand_in.complaints
+    with FakeProvider() as provider:
+        yield provider
+    assert not provider.complaints
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_a_fix_from_the_code_action_is_shown_first_then_accepted_saved_and_undon
     expect(code.diff).to_contain_text(re.compile(r"subtotal\s>=\sFREE_FROM"))
     expect(code.lens("still being checked")).to_be_visible()
     expect(code.button("Accept now")).to_be_visible()
-    code.look("early")
+    code.look("provisional")
     suite.passes()
     expect(code.lens("verified")).to_have_text(re.compile(r"1 of 1 fixed, ran 7 of 7 tests$"))
     expect(code.button("Accept")).to_be_visible()

@@ -61,7 +61,8 @@ def workbench(home, settings, env, trusting=True, extensions=(), server_path=Non
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     options = ["--bind-addr", f"127.0.0.1:{port}", "--auth", "none", "--disable-telemetry", "--disable-update-check"]
-    options += ["--disable-workspace-trust"] * trusting
+    if trusting:
+        options.append("--disable-workspace-trust")
     server = psutil.Popen([program, *folders, *options], env=env, stdout=subprocess.DEVNULL)
     try:
         with sync_playwright() as playwright:

@@ -2,20 +2,23 @@
 
 import json
 import re
+import runpy
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+from proofmend.core import events
 from proofmend.core.settings import Settings
+from proofmend.core.usage import Usage
 from proofmend.lsp import protocol
-from proofmend.lsp.code_actions import COMMANDS
-from proofmend.lsp.event_encoding import SHOWN
+from proofmend.lsp.command_names import CommandName
+from proofmend.lsp.event_encoding import SHOWN, encode_event
 
 TOP = Path(__file__).parents[2]
 MANIFEST = json.loads((TOP / "vscode-client/package.json").read_bytes())
 OFFERED = MANIFEST["contributes"]["configuration"]["properties"]
-SERVERS = {name.removeprefix("proofmend.") for name in COMMANDS}
+SERVERS = {name.removeprefix("proofmend.") for name in CommandName}
 
 
 def found(pattern, *globs):
@@ -80,9 +83,6 @@ def test_neovims_subcommands_all_have_help_and_mappings():
 @pytest.mark.parametrize(
     ("file", "pattern", "expected"),
     [
-        ("vscode-client/src/protocol.ts", r"PROTOCOL = (\d+)", {str(protocol.VERSION)}),
-        ("vscode-client/src/protocol.ts", r'\{ type: "(\w+)"', {kind.__name__ for kind in SHOWN}),
-        ("vscode-client/src/protocol.ts", r"^  (\w+): \[", {name.partition("/")[2] for name in protocol.REQUESTS}),
         ("vscode-client/package.json", r'^  "version": "(.*?)"', {version("proofmend")}),
         ("nvim-client/lua/proofmend/protocol.lua", r"VERSION = (\d+)", {str(protocol.VERSION)}),
         ("nvim-client/lua/proofmend/conversation.lua", r"^function on\.(\w+)", {kind.__name__ for kind in SHOWN}),
@@ -90,3 +90,31 @@ def test_neovims_subcommands_all_have_help_and_mappings():
 )
 def test_the_clients_speak_the_servers_protocol(file, pattern, expected):
     assert set(found(pattern, file)) == expected
+
+
+def test_the_typescript_types_are_those_that_the_servers_would_generate():
+    generator = runpy.run_path(str(TOP / "vscode-client/generate_protocol.py"))
+    assert generator["OUTPUT"].read_text("utf-8") == generator["generate"](), "Run vscode-client/generate_protocol.py."
+
+
+def test_neovim_names_only_requests_and_events_that_the_server_has():
+    assert set(found(r'"(proofmend/\w+)"', "nvim-client/lua/**/*.lua")) == {
+        *protocol.REQUESTS,
+        protocol.EVENT,
+        protocol.SAVE,
+    }
+    reactions = found(r"^(?:function )?on\.(\w+)", "nvim-client/lua/proofmend/reactions.lua")
+    assert set(reactions) <= {kind.__name__ for kind in SHOWN}
+
+
+def test_an_event_is_sent_with_the_fields_that_are_shown_whatever_its_text():
+    def sent(event):
+        encoded = encode_event(event, Usage())
+        return encoded and json.loads(json.dumps(encoded.model_dump(exclude_unset=True)))
+
+    todos = events.TodosUpdated((events.Todo("Read it."),))
+    assert sent(todos) == {"type": "TodosUpdated", "todos": [{"text": "Read it.", "status": "todo"}]}
+    assert sent(events.Step("Not UTF-8: \udcff", is_model_call=True)) == {"type": "Step", "text": "Not UTF-8: \udcff"}
+    assert sent(events.Finished())["verdict"] is None
+    assert sent(protocol.TurnEnded({"diff": "\udcff"}))["outcome"] == {"diff": "\udcff"}
+    assert sent(events.PytestStarted("pytest")) is None

@@ -1,6 +1,7 @@
 """From a code action to an edit, against the real server."""
 
 import asyncio
+import json
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +11,12 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
+from proofmend.core.trust import project_folder
+from proofmend.lsp.server import Server
+from proofmend.workspace.draft import Change
 from tests.support.editor import eventually
 from tests.support.fake_provider import Reply, call, edit, propose
 from tests.support.processes import running_with, wait_until
-
-pytestmark = pytest.mark.thorough
 
 TESTS, SHIPPING = "tests/test_cart.py", "shop/shipping.py"
 FIX = ("Fix failing test", TESTS, 24)
@@ -23,7 +25,7 @@ RIGHT = edit(SHIPPING, "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 
 async def test_a_fix_arrives_as_a_minimal_edit_to_confirm_with_its_verdict(editor, project):
     before = project.contents()
-    async with editor.running():
+    async with editor.running(in_process=False):
         editor.open(SHIPPING)
         action = (await editor.actions(TESTS, 24))["Fix failing test test_free_shipping_starts_at_fifty"]
         assert (action.kind, action.command.command) == ("quickfix", "proofmend.fixTest")
@@ -61,7 +63,7 @@ async def test_a_bug_and_its_test_exist_only_in_unsaved_buffers(editor, project,
 
 
 @pytest.mark.parametrize("client", [{"previews": False}, {"name": "Neovim"}])
-async def test_an_editor_that_cannot_preview_gets_a_diff_and_two_actions(editor, client):
+async def test_an_editor_that_cannot_preview_gets_a_diff_and_two_actions(editor, known_fix, client):
     async with editor.running(**client):
         editor.open(SHIPPING)
         assert not (await editor.choose(*FIX))["applied"]
@@ -75,7 +77,7 @@ async def test_an_editor_that_cannot_preview_gets_a_diff_and_two_actions(editor,
     assert "subtotal >= FREE_FROM" in editor.text(SHIPPING)
 
 
-async def test_a_rejected_or_replaced_proposal_cannot_be_accepted(editor):
+async def test_a_rejected_or_replaced_proposal_cannot_be_accepted(editor, known_fix):
     async with editor.running(previews=False):
         accepts = []
         for _ in range(2):
@@ -87,7 +89,7 @@ async def test_a_rejected_or_replaced_proposal_cannot_be_accepted(editor):
     assert editor.edits == []
 
 
-async def test_typing_elsewhere_while_a_proposal_is_open_is_merged_and_tested_again(editor):
+async def test_typing_elsewhere_while_a_proposal_is_open_is_merged_and_tested_again(editor, known_fix):
     async with editor.running(previews=False):
         editor.open(SHIPPING)
         await editor.choose(*FIX)
@@ -99,7 +101,7 @@ async def test_typing_elsewhere_while_a_proposal_is_open_is_merged_and_tested_ag
 
 
 @pytest.mark.parametrize(("old", "new"), [("> FREE_FROM:", "> FREE_FROM:  # mine"), ('"50.00"', '"60.00"')])
-async def test_a_stale_proposal_is_refused(editor, old, new):
+async def test_a_stale_proposal_is_refused(editor, known_fix, old, new):
     async with editor.running(previews=False):
         editor.open(SHIPPING)
         await editor.choose(*FIX)
@@ -109,7 +111,7 @@ async def test_a_stale_proposal_is_refused(editor, old, new):
     assert "othing was applied" in editor.messages
 
 
-async def test_typing_while_the_task_runs_is_merged_before_the_preview(editor):
+async def test_typing_while_the_task_runs_is_merged_before_the_preview(editor, known_fix):
     async with editor.running():
         editor.open(SHIPPING)
         fixing = asyncio.ensure_future(editor.choose(*FIX))
@@ -120,7 +122,8 @@ async def test_typing_while_the_task_runs_is_merged_before_the_preview(editor):
     assert editor.text(SHIPPING) == typed.replace("subtotal > FREE", "subtotal >= FREE")
 
 
-async def test_an_editor_that_says_applied_but_changes_nothing_is_not_believed(editor):
+async def test_an_editor_that_says_applied_but_changes_nothing_is_not_believed(editor, known_fix, monkeypatch):
+    monkeypatch.setattr("proofmend.lsp.apply_edit._SETTLE_SECONDS", 0)
     editor.on_edit = lambda edit: True
     async with editor.running():
         editor.open(SHIPPING)
@@ -128,8 +131,31 @@ async def test_an_editor_that_says_applied_but_changes_nothing_is_not_believed(e
     assert len(editor.diagnostics(TESTS)) == 1
 
 
-async def test_after_a_partial_accept_the_tests_run_again(editor, model):
-    model.will([edit("shop/cart.py", "class Line:", "class Line:  # a row"), RIGHT, propose()])
+@pytest.mark.parametrize("is_taken", [True, False])
+async def test_the_undo_record_is_on_disk_before_the_edit_is_sent_and_stays_only_if_it_is_taken(
+    editor, known_fix, monkeypatch, is_taken
+):
+    def records():
+        return [json.loads(file.read_bytes()) for file in project_folder(editor.root, "applied").glob("*.json")]
+
+    def send_edit(server, params):
+        at_sending.extend(records())
+        return send(server, params)
+
+    at_sending, send = [], Server.workspace_apply_edit_async
+    monkeypatch.setattr(Server, "workspace_apply_edit_async", send_edit)
+    editor.on_edit = lambda edit: is_taken and editor.apply(edit)
+    async with editor.running(previews=False):
+        editor.open(SHIPPING)
+        await editor.choose(*FIX)
+        assert records() == []
+        assert (await editor.choose("Accept proposal", SHIPPING, 1))["applied"] == is_taken
+    assert [list(record["changes"]) for record in at_sending] == [[SHIPPING]]
+    assert records() == (at_sending if is_taken else [])
+
+
+async def test_after_a_partial_accept_the_tests_run_again(editor, known_fix):
+    known_fix.edit("shop/cart.py", "class Line:", "class Line:  # a row")
     editor.on_edit = lambda edit: editor.apply(edit, files=slice(1))
     async with editor.running():
         assert not (await editor.choose(*FIX))["applied"]
@@ -137,14 +163,14 @@ async def test_after_a_partial_accept_the_tests_run_again(editor, model):
     assert "1 failed, 4 passed" in editor.messages
 
 
-async def test_a_proposal_can_create_a_file(editor, model):
-    model.will([call("write_file", path="shop/notes.py", content="X = 1\n"), RIGHT, propose()])
+async def test_a_proposal_can_create_a_file(editor, known_fix):
+    known_fix.changes["shop/notes.py"] = Change(None, b"X = 1\n")
     async with editor.running():
         assert (await editor.choose(*FIX))["applied"]
     assert editor.text("shop/notes.py") == "X = 1\n"
 
 
-async def test_a_change_to_the_test_itself_makes_a_proposal_stale(editor):
+async def test_a_change_to_the_test_itself_makes_a_proposal_stale(editor, known_fix):
     async with editor.running(previews=False):
         editor.open(TESTS)
         await editor.choose(*FIX)
@@ -153,8 +179,8 @@ async def test_a_change_to_the_test_itself_makes_a_proposal_stale(editor):
     assert editor.edits == []
 
 
-async def test_an_accepted_change_of_mode_is_made(editor, project, model, bubblewrap):
-    model.will([call("run_command", command="chmod +x shop/cart.py"), RIGHT, propose()])
+async def test_an_accepted_change_of_mode_is_made(editor, project, known_fix):
+    known_fix.edit("shop/cart.py", "", "", executable=True)
     async with editor.running():
         assert (await editor.choose(*FIX))["applied"]
     assert (project / "shop/cart.py").stat().st_mode & 0o100
@@ -191,7 +217,7 @@ async def test_a_terminated_server_takes_unconfined_tests_with_it(editor, projec
     sleep = f"[sys.executable, '-c', 'import time; time.sleep(300)', '{mark}']"
     project.write(f"--- conftest.py\nimport subprocess, sys\nsubprocess.run({sleep})\n")
     with suppress(Exception, asyncio.CancelledError):  # the client does not expect its server to go
-        async with editor.running(options={"sandbox": "none"}):
+        async with editor.running(options={"sandbox": "none"}, in_process=False):
             fixing = asyncio.ensure_future(editor.execute("proofmend.runTests"))
             (sleeper,) = await eventually(lambda: running_with(mark))
             sleeper.parent().parent().terminate()
@@ -243,7 +269,7 @@ async def test_with_no_fix_the_evidence_is_shown(editor, project):
     assert "shipping_cost" in Path(to_fs_path(editor.client.shown_documents[0].uri)).read_text()
 
 
-async def test_settings_come_from_the_options_and_the_configuration(editor):
+async def test_settings_come_from_the_options_and_the_configuration(editor, known_fix):
     async with editor.running(options={"python": "no/python", "pytestArgs": ["-q"]}):
         assert (await editor.choose(*FIX))["error"]["code"] == "no-interpreter"
         editor.client.set_configuration({"python": "", "pytestArg": []}, section="proofmend")

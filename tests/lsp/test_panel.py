@@ -10,8 +10,6 @@ from pygls.exceptions import JsonRpcException
 from tests.support.editor import Panel, eventually
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 
-pytestmark = pytest.mark.thorough
-
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 OPTIONS = {"model": "llamacpp:small", "ask": ["run_command"]}
 
@@ -32,7 +30,7 @@ async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
             await panel.request("send", conversation=sent.conversation, text="Hello?")
         await panel.request("answer", id=question.id, answer="Once")
         proposal = await panel.next("Proposed")
-        ended = await panel.next("Ended")
+        ended = await panel.next("TurnEnded")
         assert (ended.outcome.verdict, proposal.summary, panel.edits) == ("verified", "Inclusive.", [])
         assert (await panel.execute("proofmend.acceptProposal", {"id": proposal.id}))["applied"]
         assert "subtotal >= FREE_FROM:  # unsaved" in panel.text("shop/shipping.py")
@@ -44,7 +42,7 @@ async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
 
 async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
     model.will([run("echo hello")], [RIGHT, propose()])
-    async with Panel(shop.root).running(options=OPTIONS) as panel:
+    async with Panel(shop.root).running(options=OPTIONS, in_process=False) as panel:
         await panel.request("handshake", protocol=2)
         await panel.request("send", text="Fix it.")
         question = await panel.next("Asked")
@@ -57,7 +55,7 @@ async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
         await panel.request("answer", id=question.id, answer="Once")
         proposal = await panel.next("Proposed")
         assert next(event.text[:5] for event in panel.before if event.type == "ToolReturned") == "hello"
-        await panel.next("Ended")
+        await panel.next("TurnEnded")
     async with Panel(shop.root).running(options=OPTIONS) as panel:
         assert (await panel.execute("proofmend.acceptProposal", {"id": proposal.id}))["applied"]
         assert (await panel.execute("proofmend.rejectProposal", {"id": proposal.id}))["error"]["code"] == "no-proposal"
@@ -69,25 +67,25 @@ async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model
     async with Panel(shop.root).running(options=OPTIONS) as panel:
         await panel.request("handshake", protocol=2)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
-        await panel.next("Ended")
+        await panel.next("TurnEnded")
         await panel.request("send", conversation=conversation, text="Why?")
         await panel.next("Streamed")
         await panel.execute("proofmend.cancel", {"id": conversation})
-        assert (await panel.next("Ended")).outcome.error.code == "cancelled"
+        assert (await panel.next("TurnEnded")).outcome.error.code == "cancelled"
         await panel.request("send", conversation=conversation)
-        outcome = (await panel.next("Ended")).outcome
+        outcome = (await panel.next("TurnEnded")).outcome
     assert (outcome.summary, outcome.verdict) == ("It is inclusive.", "verified")
 
 
-async def test_a_fix_that_is_continued_after_its_set_up_is_mended_marks_what_fails(project):
+async def test_a_fix_that_is_continued_after_its_set_up_is_corrected_marks_what_fails(project):
     project.write("--- pytest.ini\n[pytest]\naddopts = --no-such-option\n--- test_a.py\ndef test_a():\n    assert 0\n")
     async with Panel(project.root).running(options={"model": "none"}) as panel:
         await panel.request("handshake", protocol=2)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
-        assert (await panel.next("Ended")).outcome.error
+        assert (await panel.next("TurnEnded")).outcome.error
         project.edit("pytest.ini", "--no-such-option", "")
         await panel.request("send", conversation=conversation)
-        await panel.next("Ended")
+        await panel.next("TurnEnded")
         assert [line for line, _ in panel.diagnostics("test_a.py")] == [2]
 
 
@@ -104,10 +102,10 @@ async def test_wrong_requests_say_what_is_wrong(shop):
             with pytest.raises(JsonRpcException, match=said) if said else nullcontext():
                 await panel.request(method, **params)
         await panel.request("send", text="Go.")
-        assert (await panel.next("Ended")).outcome.error.code == "no-model"
+        assert (await panel.next("TurnEnded")).outcome.error.code == "no-model"
 
 
-async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_saved_and_judged(shop, model):
+async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_saved_and_verified(shop, model):
     (shop / "old.py").write_text("a = 1\nb = 2\nc = 3\n")
     header = edit("shop/shipping.py", "from decimal", "# One.\n# Two.\nfrom decimal")
     model.will([header, RIGHT, call("move_file", path="old.py", destination="new.py"), propose()])
@@ -122,9 +120,9 @@ async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_s
         assert (left.old[:6], left.hunks, panel.edits) == ("# One.", [11], [])
         assert not (await panel.request("review", id=proposal, decision="reject")).files
         verdict = (await panel.next("PartialAcceptVerified")).verdict
-        assert (verdict.status, verdict.tally[:12], len(panel.edits)) == ("failed", "0 of 1 fixed", 1)
+        assert (verdict.status, verdict.counts[:12], len(panel.edits)) == ("failed", "0 of 1 fixed", 1)
         assert ((shop / "shop/shipping.py").read_text(), (shop / "old.py").exists()) == (left.old, True)
-        await panel.next("Ended")
+        await panel.next("TurnEnded")
         assert (await panel.execute("proofmend.undo", {}))["applied"]
     assert (shop / "shop/shipping.py").read_text().startswith("from decimal")
 
@@ -154,7 +152,7 @@ async def test_the_model_and_the_cap_are_agreed_to_before_the_first_paid_call(sh
             if answer:
                 question = await panel.next("Asked")
                 await panel.request("answer", id=question.id, answer=answer)
-            await panel.next("Ended")
+            await panel.next("TurnEnded")
             assert len(model.requests) == calls
         assert "openai:gpt-5, and spends up to $0.5" in question.text
         assert (await panel.request("complete", text="ship")).mentions[:2] == ["shipping_cost", "shop/shipping.py"]
@@ -170,15 +168,15 @@ async def test_decisions_are_kept_apart_made_once_and_void_when_the_whole_is_rej
             await panel.request("send", text="Tidy up.", uri=Path(pytest.__file__).as_uri())
             assert (await panel.next("Started")).root == str(shop.root)
             proposals.append((await panel.next("Offered")).id)
-            await panel.next("Ended")
+            await panel.next("TurnEnded")
             await panel.request("review", id=proposals[-1], decision=decision, **first_hunk)
         assert not (await panel.execute("proofmend.rejectProposal", {"id": proposals[1]}))["applied"]
         accepts = [panel.request("review", id=proposals[0], decision="accept") for _ in range(2)]
         await asyncio.gather(*accepts, return_exceptions=True)
-        await eventually(lambda: any(getattr(e, "answer", "") == "partly accepted" for e in panel.events))
+        await eventually(lambda: any(getattr(e, "status", "") == "partly accepted" for e in panel.events))
         await panel.execute("proofmend.cancel", {})
         assert "applied, but was not tested" in (await panel.next("PartialAcceptVerified")).verdict.reasons[0]
-        assert (await panel.next("Ended")).outcome.applied
+        assert (await panel.next("TurnEnded")).outcome.applied
         entries = (await panel.request("project")).conversations
     assert (len(panel.edits), "# One." in (shop / "shop/shipping.py").read_text()) == (1, False)
     assert (entries[0].state, entries[0].verdict) == ("partly accepted", "inconclusive")

@@ -98,19 +98,17 @@ async def test_an_exit_without_a_shutdown_is_a_failure():
 
 
 async def test_it_ends_with_the_editor_but_not_for_an_id_that_is_no_ancestors(tmp_path, monkeypatch):
-    assert not await lifecycle.outlives(None)
-    assert not await lifecycle.outlives(os.getpid())
+    assert not await lifecycle.wait_for_editor_exit(None)
+    assert not await lifecycle.wait_for_editor_exit(os.getpid())
     answers = iter([True, False])
     monkeypatch.setattr(lifecycle, "_POLL_SECONDS", 0)
-    monkeypatch.setattr("proofmend.lsp.server.tidy_between_tasks", lambda *_: asyncio.sleep(0))
+    monkeypatch.setattr("proofmend.lsp.server.collect_between_tasks", lambda *_: asyncio.sleep(0))
     editor = psutil.Process().parent()
     monkeypatch.setattr(psutil.Process, "parents", lambda self: [editor])
     monkeypatch.setattr(psutil.Process, "is_running", lambda self: next(answers))
     await (wire := Wire()).ask("initialize", params={"capabilities": {}, "processId": editor.pid})
     wire.send(method="initialized", params={})
     assert (await wire.status, list(answers)) == (1, [])
-    for task in wire.server.background:
-        task.cancel()
 
 
 async def test_a_pipe_can_be_read_as_on_windows_and_one_that_has_broken_is_no_error():
@@ -179,8 +177,8 @@ async def test_a_folder_that_was_opened_through_a_link_is_named_as_the_editor_na
     async with initialized(link, capabilities={"workspace": {"configuration": True}}) as wire:
         wire.replies["workspace/configuration"] = {"result": [None]}
         await wire.server.editor.settings(project.root)
-        tally = TestCounts(failing=("sub dir/test_a.py::test_a",), broken=("sub dir/test_a.py::test_b",))
-        await wire.server.diagnostics.accepted(project.root, tally)
+        counts = TestCounts(failing=("sub dir/test_a.py::test_a",), broken=("sub dir/test_a.py::test_b",))
+        await wire.server.diagnostics.record_accept(project.root, counts)
     assert wire.sent("workspace/configuration")[0]["items"][0]["scopeUri"] == link.as_uri()
     (published,) = wire.sent("textDocument/publishDiagnostics")
     assert published["uri"] == (link / "sub dir/test_a.py").as_uri()
@@ -211,7 +209,7 @@ async def test_a_document_that_the_editor_does_not_open_is_named(tmp_path, reply
     assert str(path) in wire.sent("window/showMessage")[0]["message"]
 
 
-async def test_an_edit_that_is_answered_with_null_is_judged_by_the_text(tmp_path, monkeypatch):
+async def test_an_edit_that_is_answered_with_null_is_checked_by_the_text(tmp_path, monkeypatch):
     monkeypatch.setattr("proofmend.lsp.apply_edit._SETTLE_SECONDS", 0)
     (tmp_path / "a.py").write_bytes(b"new")
     edit = Edit(tmp_path, Draft({"a.py": Change(b"old", b"new")}), "undo", should_save=True)

@@ -4,12 +4,12 @@ import json
 import subprocess
 import sys
 
-from proofmend.lsp.code_actions import COMMANDS
-from proofmend.lsp.services import Services
+from proofmend.lsp.command_names import CommandName
+from proofmend.lsp.commands import Commands
 
 
 def test_the_commands_that_are_announced_are_those_that_have_handlers():
-    assert set(COMMANDS) == set(Services(None, None).commands.handlers)
+    assert set(CommandName) == set(Commands(None, None).handlers)
 
 
 def test_it_starts_without_tasks_and_reads_even_from_a_plain_file(tmp_path):

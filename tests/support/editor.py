@@ -3,12 +3,19 @@
 import asyncio
 import re
 import sys
+import threading
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
+from unittest import mock
 
 from lsprotocol import types
+from pygls.io_ import run_async
 from pygls.protocol import default_converter
 from pytest_lsp import LanguageClient
 from pytest_lsp.client import register_lsp_features
+
+from proofmend.lsp import server
+from proofmend.lsp.stdio import Reader
 
 WIDTHS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -38,6 +45,8 @@ def _converter():
 
 
 class Editor:
+    """An editor with none of our plugins. Its server runs in this process, unless `running` is told otherwise."""
+
     def __init__(self, root):
         self.root = root
         self.client = LanguageClient(converter_factory=_converter)
@@ -55,7 +64,7 @@ class Editor:
             return types.ApplyWorkspaceEditResult(applied=self.on_edit(params.edit))
 
     @asynccontextmanager
-    async def running(self, previews=True, name="Test", encoding="utf-16", options=None):
+    async def running(self, previews=True, name="Test", encoding="utf-16", options=None, in_process=True):
         self.encoding = encoding
         annotations = types.ChangeAnnotationsSupportOptions() if previews else None
         edits = types.WorkspaceEditClientCapabilities(document_changes=True, change_annotation_support=annotations)
@@ -65,21 +74,42 @@ class Editor:
             workspace=types.WorkspaceClientCapabilities(apply_edit=True, workspace_edit=edits, configuration=True),
         )
         folders = [types.WorkspaceFolder(self.root.as_uri(), "project")]
+        info = types.ClientInfo(name)
+        params = types.InitializeParams(capabilities, client_info=info, workspace_folders=folders)
+        params.initialization_options = options
+        async with self._serve_in_process() if in_process else self._serve_in_subprocess():
+            await self.client.initialize_session(params)
+            yield self
+
+    @asynccontextmanager
+    async def _serve_in_subprocess(self):
         await self.client.start_io(sys.executable, "-m", "proofmend", "serve")
         try:
-            await self.client.initialize_session(
-                types.InitializeParams(
-                    capabilities,
-                    client_info=types.ClientInfo(name),
-                    workspace_folders=folders,
-                    initialization_options=options,
-                )
-            )
-            yield self
+            yield
         finally:
             async with asyncio.timeout(20):
                 await self.client.shutdown_session()
                 await self.client.stop()
+
+    @asynccontextmanager
+    async def _serve_in_process(self):
+        """The two sides still exchange only bytes, so every message is serialised and parsed as it is in use."""
+        to_server, to_client, client = Reader(), asyncio.StreamReader(), self.client
+        client.protocol.set_writer(SimpleNamespace(write=to_server.feed_data))
+        serving = asyncio.create_task(server.Server().listen(to_server, SimpleNamespace(write=to_client.feed_data)))
+        reading = run_async(threading.Event(), to_client, client.protocol, error_handler=client.report_server_error)
+        reading = asyncio.create_task(reading)
+        try:
+            # It would collect and freeze the objects of the whole test run.
+            with mock.patch.object(server, "collect_between_tasks", mock.AsyncMock()):
+                yield
+        finally:
+            async with asyncio.timeout(20):
+                await client.shutdown_session()
+                to_server.feed_eof()
+                status = await serving
+                reading.cancel()
+        assert (status, client.error) == (0, None)
 
     def uri(self, path):
         return (self.root / path).as_uri()
@@ -95,7 +125,7 @@ class Editor:
         return self.buffers[self.uri(path)]
 
     def type(self, path, old, new):
-        """As an incremental change."""
+        """Replace `old` with `new`, and send that as an incremental change."""
         text = self.text(path)
         start = text.index(old)
         span = types.Range(self._position(text[:start]), self._position(text[: start + len(old)]))
@@ -126,7 +156,7 @@ class Editor:
         return True
 
     async def actions(self, path, line):
-        """By title. `line` counts from 1."""
+        """Return the code actions by title. `line` counts from 1."""
         span = types.Range(types.Position(line - 1, 0), types.Position(line - 1, 0))
         params = types.CodeActionParams(types.TextDocumentIdentifier(self.uri(path)), span, types.CodeActionContext([]))
         return {action.title: action for action in await self.client.text_document_code_action_async(params)}
@@ -158,7 +188,7 @@ class Editor:
 
 
 class Panel(Editor):
-    """One that speaks the custom methods, as our own clients do."""
+    """An editor that speaks the custom methods, as our own clients do."""
 
     def __init__(self, root):
         super().__init__(root)
@@ -182,5 +212,5 @@ class Panel(Editor):
 async def eventually(condition):
     async with asyncio.timeout(60):
         while not (value := condition()):  # noqa: ASYNC110 (there is no event for it)
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
     return value

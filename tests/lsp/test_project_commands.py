@@ -35,9 +35,9 @@ async def test_an_accepted_proposal_is_committed_published_after_a_yes_and_repor
         project.write("--- .agents/commands/tidy-imports.md\n---\ndescription: sort them\n---\nSort the imports.\n")
         await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": 2})
         editor.client.feature("proofmend/event")(lambda params: None)
-        typed = await editor.client.protocol.send_request_async("proofmend/shortcuts", {"text": "I"})
-        assert [found.name for found in typed.shortcuts] == ["/init", "/skill", "/tidy-imports"]
-        assert typed.shortcuts[-1].description == "sort them"
+        typed = await editor.client.protocol.send_request_async("proofmend/slashCommands", {"text": "I"})
+        assert [found.name for found in typed.commands] == ["/init", "/skill", "/tidy-imports"]
+        assert typed.commands[-1].description == "sort them"
 
         report = await editor.execute("proofmend.showReport", {})
         shown = editor.client.shown_documents[-1]

@@ -3,14 +3,11 @@
 import subprocess
 import sys
 
-import pytest
 from lsprotocol import types
 
 from proofmend.core.verdict import TestCounts
-from proofmend.lsp.results import Results
+from proofmend.lsp.results import KnownResults
 from tests.support.editor import eventually
-
-pytestmark = pytest.mark.thorough
 
 TESTS = "tests/test_cart.py"
 FAILING = "test_free_shipping_starts_at_fifty"
@@ -84,7 +81,7 @@ async def test_a_failure_from_the_editors_run_goes_with_a_green_run_in_a_termina
         await eventually(lambda: not editor.diagnostics(TESTS))
 
 
-async def test_accepting_clears_every_failure_that_the_fix_mends_and_no_other(editor, project):
+async def test_accepting_clears_every_failure_that_the_fix_cures_and_no_other(editor, project):
     project.edit("shop/cart.py", "self.subtotal()", "self.subtotl()")
     async with editor.running():
         await editor.execute("proofmend.runTests")
@@ -94,7 +91,9 @@ async def test_accepting_clears_every_failure_that_the_fix_mends_and_no_other(ed
 
 
 def test_what_the_check_found_failing_before_too_is_marked_once_the_proposal_is_accepted(tmp_path):
-    (results := Results()).note_accepted(tmp_path, TestCounts(fixed=("t.py::test_a",), failed_before=("t.py::test_b",)))
+    (results := KnownResults()).record_accept(
+        tmp_path, TestCounts(fixed=("t.py::test_a",), failed_before=("t.py::test_b",))
+    )
     assert [(failing.name, failing.message) for failing in results.failing] == [
         ("test_b", "fails with or without the proposal that you accepted")
     ]

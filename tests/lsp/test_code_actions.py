@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from proofmend.core.trust import load_grants
 from tests.support.fake_provider import call, edit, propose
-
-pytestmark = pytest.mark.thorough
 
 SHIPPING = "shop/shipping.py"
 OPTIONS = {"model": "openai:gpt-5"}
