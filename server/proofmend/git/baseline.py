@@ -1,4 +1,4 @@
-"""An earlier state of the project, from which the edits that have since been made on disk can be told."""
+"""Remembers an earlier state of the project, to find the edits that have since been made on disk."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -21,17 +21,19 @@ MAX_KEPT = 256 * 2**20
 
 @dataclass(frozen=True)
 class WorkingTreeBaseline:
+    """The project's files at one moment, kept as a commit plus the files that differed from it."""
+
     root: Path
     commit: str | None
     files: Mapping[str, bytes | None] = field(default_factory=dict)
-    """Those that were not as in the commit. With no commit, all."""
+    """These files were not as in the commit. With no commit, they are all the files."""
 
     @classmethod
     def now(cls, root: Path) -> Self | None:
-        """None if too much of the project is in no commit."""
+        """Record the project as it is now. Return None if too much of it is in no commit."""
         snapshot = take_snapshot(root)
         commit = git_read.commit_named(root, "HEAD") if snapshot.ignores.uses_git else None
-        paths = _suspects(snapshot, commit)
+        paths = _maybe_changed(snapshot, commit)
         if sum(snapshot.tree.files[path].size for path in paths if path in snapshot.tree.files) > MAX_KEPT:
             return None
         return cls(root, commit, {path: read_if_there(root / path) for path in paths})
@@ -43,11 +45,10 @@ class WorkingTreeBaseline:
         return cls(root, commit)
 
     def edits(self) -> tuple[Draft, list[str]]:
-        """From then to now; and the changed files that no diff can hold."""
-        paths = _suspects(take_snapshot(self.root), self.commit, self.files)
-        committed = (
-            git_read.committed(self.root, [p for p in paths if p not in self.files], self.commit) if self.commit else {}
-        )
+        """Return the changes since the baseline, and the changed files that no diff can hold."""
+        paths = _maybe_changed(take_snapshot(self.root), self.commit, self.files)
+        not_kept = [path for path in paths if path not in self.files]
+        committed = git_read.committed(self.root, not_kept, self.commit) if self.commit else {}
         changes, left_out = {}, []
         for path in paths:
             new = read_if_there(self.root / path)
@@ -60,8 +61,8 @@ class WorkingTreeBaseline:
         return Draft(changes), left_out
 
 
-def _suspects(snapshot: Snapshot, commit: str | None, also: Iterable[str] = ()) -> list[str]:
-    """The user's own files that may differ from the commit."""
+def _maybe_changed(snapshot: Snapshot, commit: str | None, also: Iterable[str] = ()) -> list[str]:
+    """Return the user's own files that may differ from the commit."""
     changed = git_read.maybe_changed(snapshot.root, commit) if commit else None
     tree = snapshot.tree
     paths = {*(snapshot.paths if changed is None else changed), *also} - tree.links.keys() - tree.folders
@@ -70,7 +71,7 @@ def _suspects(snapshot: Snapshot, commit: str | None, also: Iterable[str] = ()) 
 
 
 def _with_line_ends_of(working: bytes | None, committed: bytes | None) -> bytes | None:
-    """git may be converting them."""
+    """Return the committed content with the working file's line ends, since git may be converting them."""
     if working and committed and b"\r" not in committed and working.count(b"\r\n") == working.count(b"\n"):
         return committed.replace(b"\n", b"\r\n") if b"\n" in working else committed
     return committed

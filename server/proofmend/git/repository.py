@@ -1,6 +1,7 @@
-"""The repository that holds a project, for changes that the user has asked for.
+"""Runs git in the repository that holds a project, for changes that the user has asked for.
 
-Unlike `git.py`, which only looks, this runs git as the user would: with their hooks, filters, signing and helpers.
+Unlike `workspace/git_read.py`, which only reads, this runs git as the user would: with their hooks, filters, signing
+and helpers.
 """
 
 import asyncio
@@ -30,6 +31,8 @@ _SECONDS_TO_END = 3
 
 @dataclass(frozen=True)
 class GitResult:
+    """The exit status and output of git, `gh` or a hook."""
+
     status: int
     output: bytes
     errors: bytes
@@ -39,52 +42,57 @@ class GitResult:
         return os.fsdecode(self.output).removesuffix("\n")
 
     @property
-    def said(self) -> str:
-        """For a message. A remote's address can hold a password."""
+    def message(self) -> str:
+        """All the output, shortened for the user and without the password that a remote's address can hold."""
         text = (self.output + self.errors).decode(errors="replace").strip()
         return truncate_middle(re.sub(r"://[^\s/@]+@", "://", text), 4000)
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A git repository, and the place of the project in it."""
+
     top: Path
     prefix: str
-    """Of the project's paths: empty, or its folder with a final slash."""
+    """This is the project's folder with a final slash, or empty if the project is at the top."""
 
     @classmethod
     async def holding(cls, root: Path) -> Self:
+        """Find the repository that holds `root`."""
         if not shutil.which("git"):
             raise SetupError("no-git", "git is not installed.", "Install it, or put it on the PATH.")
         found = await cls(root, "").run("git", "rev-parse", "--show-toplevel")
         if found.status:
-            raise SetupError("no-repository", f"git finds no repository at {root}:\n{found.said}")
+            raise SetupError("no-repository", f"git finds no repository at {root}:\n{found.message}")
         return cls(Path(found.text), (await cls(root, "").git("rev-parse", "--show-prefix")).text)
 
     async def git(self, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> GitResult:
-        ran = await self.run("git", *arguments, given=given, env=env)
-        if ran.status:
+        """Run git, and raise `SetupError` if it fails."""
+        result = await self.run("git", *arguments, given=given, env=env)
+        if result.status:
             command = next(word for word in arguments if not word.startswith("-"))
-            raise SetupError("git-failed", f"git {command} failed:\n{ran.said}")
-        return ran
+            raise SetupError("git-failed", f"git {command} failed:\n{result.message}")
+        return result
 
-    async def answer(self, *arguments: str) -> str | None:
-        """For a question to which git may have none."""
-        ran = await self.run("git", *arguments)
-        return None if ran.status else ran.text
+    async def query(self, *arguments: str) -> str | None:
+        """Run git and return its output, or None if it has no answer."""
+        result = await self.run("git", *arguments)
+        return None if result.status else result.text
 
     async def commit_at(self, reference: str) -> str | None:
-        return await self.answer("rev-parse", "--verify", "--quiet", f"{reference}^{{commit}}")
+        return await self.query("rev-parse", "--verify", "--quiet", f"{reference}^{{commit}}")
 
     async def current_branch(self) -> str | None:
-        """None on a detached HEAD."""
-        reference = await self.answer("symbolic-ref", "--quiet", "HEAD")
+        """Return the current branch's name, or None on a detached HEAD."""
+        reference = await self.query("symbolic-ref", "--quiet", "HEAD")
         return reference and reference.removeprefix("refs/heads/")
 
     async def own_file(self, name: str) -> Path:
+        """Return the path of a file in git's own folder."""
         return self.top / (await self.git("rev-parse", "--git-path", name)).text
 
     async def run(self, *argv: str, given: bytes = b"", env: Mapping[str, str] | None = None) -> GitResult:
-        """It keeps the terminal, where there is one, to ask for a passphrase."""
+        """Run a program. It keeps the terminal, where there is one, to ask for a passphrase."""
         variables = {name: value for name, value in os.environ.items() if not _WITHHELD.match(name)}
         variables |= {"GIT_OPTIONAL_LOCKS": "0", **({} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"})}
         pipe = subprocess.PIPE
@@ -94,13 +102,16 @@ class Repository:
         try:
             output, errors = await process.communicate(given)
         except asyncio.CancelledError:
-            await uninterruptible(_end(process))
+            await uninterruptible(_stop_process(process))
             raise
         return GitResult(await process.wait(), output, errors)
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
-    """Gently first, so that git takes its locks away and a hook can put back what it has stashed."""
+async def _stop_process(process: asyncio.subprocess.Process) -> None:
+    """Stop a process and its children.
+
+    It asks first, so that git removes its locks and a hook can restore what it has stashed.
+    """
     family: list[psutil.Process] = []
     with suppress(psutil.Error):
         family.append(psutil.Process(process.pid))

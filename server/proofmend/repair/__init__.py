@@ -1,1 +1,1 @@
-"""The model-free search for everyday slips."""
+"""Repairs that need no model: common one-line mistakes, half-done renames and moves, and outdated expectations."""

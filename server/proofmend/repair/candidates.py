@@ -1,4 +1,4 @@
-"""The slips at a cause's suspects, as changes that can be tried."""
+"""Lists and ranks the candidate fixes for a group of failures, and tells which of them behave alike."""
 
 import ast
 import math
@@ -11,127 +11,184 @@ from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Source, Sources, lines_of, source_of
 from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import FunctionPatch
-from proofmend.repair.equivalence import normal_form
 from proofmend.repair.name_index import NameIndex
-from proofmend.repair.patterns import PATTERNS
-from proofmend.repair.site import Edit, Mutation, MutationSite, Priority
+from proofmend.repair.patterns import mutations_at
+from proofmend.repair.site import Mutation, MutationSite, Priority, TextEdit
 from proofmend.workspace.text import split_lines
 
 _MOST_SUSPECTS = 40
 _PRIORS = {Priority.MATCHES_HEAD: 100, Priority.INDICATED: 2, Priority.COMMON: 1, Priority.RARE: 0.3}
 _WHERE_IT_BROKE = 30
+_OPPOSITES = ((ast.Eq, ast.NotEq), (ast.Is, ast.IsNot), (ast.In, ast.NotIn), (ast.Lt, ast.GtE), (ast.Gt, ast.LtE))
+_NEGATIONS: dict[type, type[ast.cmpop]] = {one: other for pair in _OPPOSITES for one, other in (pair, pair[::-1])}
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One mutation at one suspect: a small change that may fix a failure."""
+
     site: MutationSite
-    slip: Mutation
+    mutation: Mutation
 
     @property
     def file(self) -> str:
         return self.site.suspect.file
 
+    @property
+    def priority(self) -> Priority:
+        return self.mutation.priority
+
     @cached_property
     def swap(self) -> FunctionPatch | None:
-        """None when the change is not within one function's body, and needs the module to be imported again."""
-        site = self.site
-        function = site.source.function_at(site.suspect.line)
-        if function is None:
-            return None
-        start, stop = site.source.offset(function.lines.start), site.source.offset(function.lines.stop)
-        body = site.source.offset(function.node.body[0].lineno, function.node.body[0].col_offset)
-        if not all(body <= edit.start and edit.stop <= stop for edit in self.slip.edits):
-            return None
-        shifted = [Edit(edit.start - start, edit.stop - start, edit.text) for edit in self.slip.edits]
-        source = edited(site.source.content[start:stop], shifted)
-        return FunctionPatch(self.file, function.lines.start, list(function.classes), source)
+        """The changed function, for patching into a running process.
 
-    @property
-    def meaning(self) -> Hashable:
-        """Equal for candidates that are known to behave alike."""
-        if self.slip.equivalence_key:
-            return self.slip.equivalence_key
-        return self.file, normal_form(Source(edited(self.site.source.content, self.slip.edits)).tree)
+        It is None when the change is not within one function's body, and needs the module to be imported again.
+        """
+        source, edits = self.site.source, self.mutation.edits
+        if (function := source.function_at(self.site.suspect.line)) is None:
+            return None
+        start, stop = source.offset(function.lines.start), source.offset(function.lines.stop)
+        body = self.site.start(function.node.body[0])
+        if not all(body <= edit.start and edit.stop <= stop for edit in edits):
+            return None
+        text = apply_edits(source.content[start:stop], edits, offset=start)
+        return FunctionPatch(self.file, function.lines.start, list(function.classes), text)
+
+    def equivalence_key(self) -> Hashable:
+        """Return a value that is equal for candidates that are known to behave alike."""
+        if self.mutation.equivalence_key:
+            return self.mutation.equivalence_key
+        tree = Source(apply_edits(self.site.source.content, self.mutation.edits)).tree
+        return self.file, ast.dump(_Normaliser().visit(tree))
 
     @property
     def new_lines(self) -> list[str]:
-        """The line of each edit, as it would be."""
-        content, lines = self.site.source.content, []
-        for edit in self.slip.edits:
+        """The line of each edit, as it would read after the change."""
+        content, edits, lines = self.site.source.content, self.mutation.edits, []
+        for edit in edits:
             start = max(content.rfind("\n", 0, edit.start), content.rfind("\r", 0, edit.start)) + 1
-            own = [Edit(e.start - start, e.stop - start, e.text) for e in self.slip.edits if e.start >= start]
-            mended = split_lines(edited(content[start : self.slip.edits[-1].stop + 500], own))
-            fresh = [line for line in mended[: edit.text.count("\n") + 1] if line.strip()]
+            own = [other for other in edits if other.start >= start]
+            changed = split_lines(apply_edits(content[start : edits[-1].stop + 500], own, offset=start))
+            fresh = [line for line in changed[: edit.text.count("\n") + 1] if line.strip()]
             lines += [line.strip() for line in (fresh[-1:] if edit.text[:1] in "\r\n" and edit.text else fresh[:1])]
         return list(dict.fromkeys(lines))
 
     def shares_line_with(self, other: "Candidate") -> bool:
-        return self.site is other.site and self.slip.node.lineno == other.slip.node.lineno
+        return self.site is other.site and self.mutation.node.lineno == other.mutation.node.lineno
 
     def controls(self, strict: bool) -> list["Candidate"]:
-        """Changes that plainly disable something in the same place.
+        """Return changes that plainly disable something in the same place.
 
-        If one of them passes too, the tests cannot tell this candidate from it. The `strict` ones
-        are for code that many passing tests already run, and so deserves more doubt.
+        If one of them passes too, the tests cannot tell this candidate from it. The `strict` ones are for code that
+        many passing tests already run, and so deserves more doubt.
         """
-        site, node = self.site, self.slip.node
-        if self.slip.priority <= Priority.INDICATED:
+        site, node = self.site, self.mutation.node
+        if self.priority <= Priority.INDICATED:
             return []
-        edits = [] if strict else list(self.slip.control_mutations)
-        if (condition := site.condition_of(node)) and strict == self.slip.inverts:
+        edits = [] if strict else list(self.mutation.control_mutations)
+        if (condition := site.condition_of(node)) and strict == self.mutation.inverts:
             edits += [site.replace(condition, constant) for constant in ("True", "False")]
         if strict and isinstance(node, ast.BoolOp):
             edits += [site.replace(node, f"({site.text(value)})") for value in node.values]
-        return [Candidate(site, replace(self.slip, edits=own)) for own in edits]
+        return [Candidate(site, replace(self.mutation, edits=own)) for own in edits]
 
     def __str__(self) -> str:
-        return f"{self.slip.kind} at {self.file}:{self.slip.node.lineno} (`{'`, `'.join(self.new_lines[:2])}`)"
+        return f"{self.mutation.kind} at {self.file}:{self.mutation.node.lineno} (`{'`, `'.join(self.new_lines[:2])}`)"
 
 
-def edited(content: str, edits: Iterable[Edit]) -> str:
+def apply_edits(content: str, edits: Iterable[TextEdit], offset: int = 0) -> str:
+    """Return `content` with the edits made. If it is only a part of the file, `offset` is where that part starts."""
     for edit in sorted(edits, reverse=True):
-        content = content[: edit.start] + edit.text + content[edit.stop :]
+        content = content[: edit.start - offset] + edit.text + content[edit.stop - offset :]
     return content
 
 
-def candidates_for(cause: FailureGroup, sources: Sources, vocabulary: NameIndex) -> list[Candidate]:
-    """The most promising first. Tests are never changed."""
-    found: dict[tuple[str, tuple[Edit, ...]], Candidate] = {}
-    for suspect in [suspect for suspect in cause.suspects if not is_test_code(suspect.file)][:_MOST_SUSPECTS]:
-        for candidate in _at(MutationSite(suspect, sources(suspect.file), cause.failure, vocabulary)):
-            key = (candidate.file, candidate.slip.edits)
-            if key not in found or candidate.slip.priority < found[key].slip.priority:
+def candidates_for(group: FailureGroup, sources: Sources, names: NameIndex) -> list[Candidate]:
+    """Return the candidates at the group's suspects, the most promising first. Tests are never changed."""
+    found: dict[tuple[str, tuple[TextEdit, ...]], Candidate] = {}
+    for suspect in [suspect for suspect in group.suspects if not is_test_code(suspect.file)][:_MOST_SUSPECTS]:
+        for candidate in _candidates_at(MutationSite(suspect, sources(suspect.file), group.failure, names)):
+            key = (candidate.file, candidate.mutation.edits)
+            if key not in found or candidate.priority < found[key].priority:
                 found[key] = candidate
     in_function = Counter(id(candidate.site) for candidate in found.values())
-    alike = Counter((c.slip.node, c.slip.kind, c.slip.priority) for c in found.values())
+    alike = Counter((c.mutation.node, c.mutation.kind, c.priority) for c in found.values())
 
-    def promise(candidate: Candidate) -> float:
-        """Twenty other names for one variable are together no likelier than the one other truth value."""
-        site, slip = candidate.site, candidate.slip
-        place = math.sqrt(site.suspect.likelihood / in_function[id(site)]) * _doubt_of_line(candidate)
-        return place * _PRIORS[slip.priority] / alike[slip.node, slip.kind, slip.priority]
+    def score(candidate: Candidate) -> float:
+        """Share each prior among its kind.
 
-    return sorted(found.values(), key=promise, reverse=True)
+        Twenty other names for one variable are together no likelier than the one other truth value.
+        """
+        site, mutation = candidate.site, candidate.mutation
+        place = math.sqrt(site.suspect.likelihood / in_function[id(site)]) * _line_weight(candidate)
+        return place * _PRIORS[mutation.priority] / alike[mutation.node, mutation.kind, mutation.priority]
+
+    return sorted(found.values(), key=score, reverse=True)
 
 
-def _doubt_of_line(candidate: Candidate) -> float:
-    """Each passing test that runs a line speaks for it."""
-    site, lines = candidate.site, lines_of(candidate.slip.node)
+def _line_weight(candidate: Candidate) -> float:
+    """Return how suspicious the candidate's line is. Each passing test that runs the line makes it less so."""
+    site, lines = candidate.site, lines_of(candidate.mutation.node)
     passes = site.suspect.executed
     doubt = (1 + min(passes.values(), default=0)) / (1 + passes.get(lines.start, max(passes.values(), default=0)))
     broke = any(frame.file == candidate.file and frame.line in lines for frame in site.failure.frames[-1:])
     return math.sqrt(doubt) * (_WHERE_IT_BROKE if broke else 1)
 
 
-def _at(site: MutationSite) -> Iterator[Candidate]:
-    change = site.vocabulary.changes.get(site.suspect.file)
+def _candidates_at(site: MutationSite) -> Iterator[Candidate]:
+    change = site.names.changes.get(site.suspect.file)
     committed = {line.strip() for line in source_of(change.base).lines} if change else set()
     lost = committed - {line.strip() for line in site.source.lines}
     for node in site.nodes:
-        for slip in (slip for pattern in PATTERNS for slip in pattern(site, node)):
-            candidate = Candidate(site, slip)
-            if all(site.source.content[edit.start : edit.stop] == edit.text for edit in slip.edits):
+        for mutation in mutations_at(site, node):
+            if all(site.source.content[edit.start : edit.stop] == edit.text for edit in mutation.edits):
                 continue
+            candidate = Candidate(site, mutation)
             if lost and node.lineno in site.suspect.changed and lost.issuperset(candidate.new_lines):
-                candidate = Candidate(site, replace(slip, priority=Priority.MATCHES_HEAD))
+                candidate = Candidate(site, replace(mutation, priority=Priority.MATCHES_HEAD))
             yield candidate
+
+
+class _Normaliser(ast.NodeTransformer):
+    """Rewrites two spellings of one thing, such as `i <= n - 1` and `i < n`, to the same tree.
+
+    It changes the tree in place, and assumes that the operands are integers.
+    """
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        inner = node.operand
+        if isinstance(node.op, ast.Not) and isinstance(inner, ast.Compare) and len(inner.ops) == 1:
+            return self.visit_Compare(ast.Compare(inner.left, [_NEGATIONS[type(inner.ops[0])]()], inner.comparators))
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        operator, left, right = node.ops[0], node.left, node.comparators[0]
+        if len(node.ops) > 1 or not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+            return node
+        if isinstance(operator, ast.Gt | ast.GtE):
+            left, right = right, left
+        (left, below), (right, above) = _without_offset(left), _without_offset(right)
+        slack = above - below + (1 if isinstance(operator, ast.LtE | ast.GtE) else 0)
+        return ast.Compare(left, [ast.Lt()], [ast.BinOp(right, ast.Add(), ast.Constant(slack))])
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Mult) and not isinstance(node.right, ast.Constant):
+            node.left, node.right = sorted((node.left, node.right), key=ast.dump)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if ast.unparse(node.func) == "range" and len(node.args) == 2 and ast.unparse(node.args[0]) == "0":
+            del node.args[0]
+        return node
+
+
+def _without_offset(node: ast.expr) -> tuple[ast.expr, int]:
+    match node:
+        case ast.BinOp(left, ast.Add(), ast.Constant(int(offset))):
+            return left, offset
+        case ast.BinOp(left, ast.Sub(), ast.Constant(int(offset))):
+            return left, -offset
+    return node, 0

@@ -1,4 +1,4 @@
-"""What the project as a whole says about a name."""
+"""Looks up how a name is used across the project."""
 
 import ast
 import re
@@ -12,9 +12,15 @@ from proofmend.workspace.draft import Draft
 _MOST_FILES = 300
 
 
+def last_name(node: ast.AST | None) -> str:
+    """Return the name of a variable, or the `b` of `a.b`. For any other node it is empty."""
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
 class NameIndex:
+    """Finds the uses, definitions and renames of a name in the project's Python `files`, the most relevant first."""
+
     def __init__(self, files: Sequence[str], sources: Sources, changes: Draft) -> None:
-        """`files` are the project's Python files, the most relevant first."""
         self.files = files
         self.changes = changes
         self._sources = sources
@@ -25,24 +31,20 @@ class NameIndex:
         return {file: source for file, source in sources.items() if name in source.content}
 
     def uses(self, name: str) -> int:
+        """Count how often the name occurs as a word."""
         word = re.compile(rf"\b{re.escape(name)}\b")
         return sum(len(word.findall(source.content)) for source in self.mentioning(name).values())
 
     def callees(self, call: ast.Call) -> list[Definition]:
-        """The project's functions that go by the name that is called."""
-        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-        if not name:
+        """Return the project's functions that have the name that is called."""
+        if not (name := last_name(call.func)):
             return []
         sources = {**self.mentioning(f"def {name}("), **self.mentioning(f"class {name}")}.values()
-        return [
-            found
-            for source in sources
-            for found in source.definitions
-            if found.is_function and (found.node.name == name or found.name.endswith(f"{name}.__init__"))
-        ]
+        functions = (found for source in sources for found in source.definitions if found.is_function)
+        return [found for found in functions if found.node.name == name or found.name.endswith(f"{name}.__init__")]
 
     def renamed_to(self, name: str) -> list[str]:
-        """The names that have taken this one's place in the user's uncommitted changes."""
+        """Return the names that have taken this one's place in the user's uncommitted changes."""
         found = []
         for change in self.changes.values():
             old = (change.base or b"").splitlines()

@@ -1,73 +1,66 @@
-"""The order in which candidates are tried. There are often thousands, and time for a few hundred."""
+"""Decides in which order candidates are tried. There are often thousands, and time for a few hundred."""
 
 import itertools
 import time
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from operator import attrgetter
 
 from proofmend.core.events import Emit, Progress
+from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.screening import screen_candidates
-from proofmend.repair.site import Priority
+from proofmend.repair.site import INDICATED, RARE, Priority
 from proofmend.runners.runner import TestRunner
 
-# The oddest slips that each stage tries, how far down the list it goes, and its share of the time that is left.
-_STAGES = (
-    (Priority.MATCHES_HEAD, None, 1),
-    (Priority.INDICATED, 150, 0.2),
-    (Priority.RARE, 150, 1),
-    (Priority.RARE, None, 1),
-)
+# The last priority that each stage tries, how far down the list it goes, and its share of the time that is left.
+_STAGES = ((Priority.MATCHES_HEAD, None, 1), (INDICATED, 150, 0.2), (RARE, 150, 1), (RARE, None, 1))
 _LEAST_SECONDS = 2
+SEARCH_SECONDS = 10
+"""The time for trying the candidates of one group of failures."""
+_priority = attrgetter("priority")
 
 
 class CandidateScheduler:
-    def __init__(
-        self, runner: TestRunner, candidates: Sequence[Candidate], test: str, each: float, total: float, emit: Emit
-    ) -> None:
-        """The most promising `candidates` come first. One has `each` seconds to pass the test, and all `total`."""
+    """Tries ranked candidates against a group's first failing test, in stages, until the time is used up."""
+
+    def __init__(self, runner: TestRunner, candidates: Sequence[Candidate], group: FailureGroup, emit: Emit) -> None:
         self.untried = list(candidates)
-        self._runner = runner
-        self._test = test
-        self._each = each
-        self._left = total
+        seconds_each = 0.25 + 5 * group.results[0].seconds if group.failure.kind != "Hang" else 1
+        self._screen = partial(screen_candidates, runner, tests=[group.test], each=seconds_each)
+        self._seconds_left: float = SEARCH_SECONDS
         self._size = len(candidates)
         self._emit = emit
 
     async def levels(self) -> AsyncIterator[list[Candidate]]:
-        """Groups that pass the test and are equally odd. A rare slip waits until no other is left to find."""
+        """Yield batches of candidates that pass the test and have the same priority. The rare ones come last."""
         rare: list[Candidate] = []
-        for oddest, reach, share in _STAGES:
-            passed = await self._try([c for c in self.untried[:reach] if c.slip.priority <= oddest], share)
-            passed += await self._try([c for c in self.untried if any(_rivals(c, found) for found in passed)])
-            for oddness, level in itertools.groupby(sorted(passed, key=_oddness), key=_oddness):
-                if oddness == Priority.RARE:
+        for last_priority, depth, share in _STAGES:
+            passed = await self._try([c for c in self.untried[:depth] if c.priority <= last_priority], share)
+            passed += await self._try([c for c in self.untried if any(_is_rival(c, found) for found in passed)])
+            for priority, level in itertools.groupby(sorted(passed, key=_priority), key=_priority):
+                if priority == RARE:
                     rare += level
                 else:
                     yield list(level)
         yield rare
 
     def has_untried_rival(self, best: Candidate) -> bool:
-        return any(_rivals(rival, best) and rival.shares_line_with(best) for rival in self.untried)
+        return any(_is_rival(rival, best) and rival.shares_line_with(best) for rival in self.untried)
 
     async def _try(self, batch: list[Candidate], share: float = 1) -> list[Candidate]:
-        started, seconds = time.monotonic(), max(share * self._left, _LEAST_SECONDS)
-        sifted = await screen_candidates(
-            self._runner, batch, [self._test], each=self._each, total=seconds, tell=self._tell
-        )
-        self._left -= time.monotonic() - started
-        tried = set(batch).difference(sifted.untried)
+        started, seconds = time.monotonic(), max(share * self._seconds_left, _LEAST_SECONDS)
+        screened = await self._screen(batch, total=seconds, on_progress=self._emit_progress)
+        self._seconds_left -= time.monotonic() - started
+        tried = set(batch).difference(screened.untried)
         self.untried = [candidate for candidate in self.untried if candidate not in tried]
-        return sifted.passed
+        return screened.passed
 
-    def _tell(self, tried: int) -> None:
+    def _emit_progress(self, tried: int) -> None:
         self._emit(Progress(self._size - len(self.untried) + tried, self._size))
 
 
-def _oddness(candidate: Candidate) -> Priority:
-    return candidate.slip.priority
-
-
-def _rivals(other: Candidate, found: Candidate) -> bool:
-    """It is no odder, and on the same line, or in the same function if neither is rare."""
-    is_near = other.shares_line_with(found) or (other.site is found.site and found.slip.priority < Priority.RARE)
-    return is_near and other.slip.priority <= found.slip.priority
+def _is_rival(other: Candidate, found: Candidate) -> bool:
+    """Return whether `other` is as likely as `found`, and on its line, or in its function if neither is rare."""
+    is_near = other.shares_line_with(found) or (other.site is found.site and found.priority < RARE)
+    return is_near and other.priority <= found.priority

@@ -1,63 +1,75 @@
-"""A suspect's code as the patterns see it, and the slips that they propose."""
+"""The types that the repair patterns work with: a suspect's code, and the mutations that they propose for it."""
 
 import ast
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from proofmend.analysis.source import FunctionNode, Source
+from proofmend.analysis.scopes import name_bound_by
+from proofmend.analysis.source import FunctionNode, Source, lines_of
 from proofmend.diagnosis.suspects import Suspect
 from proofmend.probe.records import Failure
-from proofmend.repair.name_index import NameIndex
+from proofmend.repair.name_index import NameIndex, last_name
 
-Node = ast.expr | ast.stmt | ast.keyword | ast.alias
+CodeNode = ast.expr | ast.stmt | ast.keyword | ast.alias
 
 
 class Priority(IntEnum):
-    """How unlikely it is that a person made this slip. Of two that pass, the less odd one wins."""
+    """How likely it is that a person made this mistake. A lower value is tried first, and wins a tie."""
 
     MATCHES_HEAD = 0
-    """The mended line is the committed one."""
+    """The mutation restores the line that is committed."""
     INDICATED = 1
-    """The classic slips, and those that the error or the code itself points at."""
+    """The mistake is a classic one, or the error or the code itself points at it."""
     COMMON = 2
     RARE = 3
 
 
+INDICATED, COMMON, RARE = Priority.INDICATED, Priority.COMMON, Priority.RARE
+
+
 @dataclass(frozen=True, order=True)
-class Edit:
+class TextEdit:
+    """Replaces the characters of a file from offset `start` up to `stop` with `text`."""
+
     start: int
     stop: int
     text: str
 
 
+FileEdit = tuple[str, TextEdit]
+"""The path of a file, and an edit to it."""
+
+
 @dataclass(frozen=True)
 class Mutation:
-    """The edits that would undo it."""
+    """The edits that would undo one possible mistake at `node`."""
 
-    edits: tuple[Edit, ...]
+    edits: tuple[TextEdit, ...]
     priority: Priority
     kind: str
-    """Such as "a wrong comparison"."""
-    node: Node
+    """Names the mistake for the user, such as "a wrong comparison"."""
+    node: CodeNode
     inverts: bool = False
-    """It exchanges a condition's two branches, and so cannot disable one."""
+    """True if it exchanges a condition's two branches, and so cannot disable one."""
     equivalence_key: object = None
-    """Slips that share one are known to behave alike, and the first of them is preferred."""
-    control_mutations: tuple[tuple[Edit, ...], ...] = ()
-    """Changes that are plainly wrong if this one is right. The tests have to tell it from them."""
+    """Mutations that share a key are known to behave alike, and the first of them is preferred."""
+    control_mutations: tuple[tuple[TextEdit, ...], ...] = ()
+    """These changes are plainly wrong if this one is right. The tests have to tell it from them."""
 
 
 @dataclass(frozen=True)
 class MutationSite:
+    """One suspect function or statement, with what the patterns need to read it and to write edits for it."""
+
     suspect: Suspect
     source: Source
     failure: Failure
-    vocabulary: NameIndex
+    names: NameIndex
 
     @cached_property
     def root(self) -> ast.stmt | None:
@@ -70,32 +82,31 @@ class MutationSite:
         return {child: node for node in nodes for child in ast.iter_child_nodes(node)}
 
     @cached_property
-    def nodes(self) -> list[Node]:
-        """What the test ran, in order, and the defaults of parameters. Annotations and decorators are left out."""
+    def nodes(self) -> list[CodeNode]:
+        """The nodes that the test ran, and the defaults of parameters, in order.
+
+        Annotations and decorators are left out.
+        """
         if isinstance(root := self.root, FunctionNode):
             parts = [*root.args.defaults, *filter(None, root.args.kw_defaults), *root.body]
-            ran: list[Node] = [root, *(node for part in parts for node in self._ran(part))]
+            ran: list[CodeNode] = [root, *(node for part in parts for node in self._executed_nodes(part))]
         else:
-            ran = list(self._ran(root)) if root else []
-        found = filter(self._has_true_position, ran)
-        return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+            ran = list(self._executed_nodes(root)) if root else []
+        return sorted(filter(self._has_true_position, ran), key=lambda node: (node.lineno, node.col_offset))
 
-    def _ran(self, node: ast.AST) -> Iterator[Node]:
-        executed = self.suspect.executed
-        if (
-            isinstance(node, ast.stmt)
-            and executed
-            and executed.keys().isdisjoint(range(node.lineno, _last_line(node) + 1))
-        ):
+    def _executed_nodes(self, node: ast.AST) -> Iterator[CodeNode]:
+        lines = self.suspect.executed.keys()
+        if lines and isinstance(node, ast.stmt) and lines.isdisjoint(range(node.lineno, lines_of(node).stop)):
             return
-        if isinstance(node, Node):
+        if isinstance(node, CodeNode):
             yield node
+        annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
         for child in ast.iter_child_nodes(node):
-            if child not in (getattr(node, "annotation", None), getattr(node, "returns", None)):
-                yield from () if isinstance(child, ast.arguments) else self._ran(child)
+            if child not in annotations and not isinstance(child, ast.arguments):
+                yield from self._executed_nodes(child)
 
-    def _has_true_position(self, node: Node) -> bool:
-        """Before Python 3.12, what is inside an f-string may not."""
+    def _has_true_position(self, node: CodeNode) -> bool:
+        """Return whether the node is where it says. Before Python 3.12, a node inside an f-string may not be."""
         if not any(isinstance(above, ast.JoinedStr) for above in self.ancestors(node)):
             return True
         return re.sub(r"[\s'\"()]", "", self.text(node)) == re.sub(r"[\s'\"()]", "", ast.unparse(node))
@@ -117,7 +128,7 @@ class MutationSite:
 
     @cached_property
     def reads(self) -> Counter[str]:
-        """How often each variable is read here, and each of the module's constants anywhere in it."""
+        """Count the reads of each variable in this code, and of each constant in the whole module."""
         own = (node.id for node in self.parents if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
         reads = Counter[str](re.findall(r"\b[A-Z][A-Z0-9_]*\b", self.source.content))
         reads.subtract(self.constants)
@@ -129,60 +140,50 @@ class MutationSite:
         return list(dict.fromkeys(re.findall(r"(?m)^([A-Z][A-Z0-9_]*)\s*[:=]", self.source.content)))
 
     def condition_of(self, node: ast.AST) -> ast.expr | None:
-        """The condition of the branch that `node` helps to decide, if any."""
+        """Return the condition of the branch that `node` helps to decide, if there is one."""
         for inner, outer in itertools.pairwise([node, *self.ancestors(node)]):
             if inner is getattr(outer, "test", None) or inner in getattr(outer, "ifs", ()):
                 return inner if isinstance(inner, ast.expr) else None
         return None
 
-    def start(self, node: Node) -> int:
+    def start(self, node: CodeNode) -> int:
         return span_of(self.source, node)[0]
 
-    def stop(self, node: Node) -> int:
+    def stop(self, node: CodeNode) -> int:
         return span_of(self.source, node)[1]
 
-    def text(self, node: Node) -> str:
+    def text(self, node: CodeNode) -> str:
         return self.source.content[slice(*span_of(self.source, node))]
 
-    def replace(self, node: Node, text: str) -> tuple[Edit, ...]:
-        return (Edit(*span_of(self.source, node), text),)
+    def replace(self, node: CodeNode, text: str) -> tuple[TextEdit, ...]:
+        return (TextEdit(*span_of(self.source, node), text),)
 
-    def replace_between(self, left: Node, right: Node, text: str) -> tuple[Edit, ...]:
-        """Replace the operator between two operands, whatever brackets and comments surround it."""
+    def replace_last_name(self, node: CodeNode, text: str) -> tuple[TextEdit, ...]:
+        """Return the edit that replaces a variable's name, or the `b` of `a.b`."""
+        return (TextEdit(self.stop(node) - len(last_name(node)), self.stop(node), text),)
+
+    def replace_between(self, left: CodeNode, right: CodeNode, text: str) -> tuple[TextEdit, ...]:
+        """Return the edit that replaces the operator between two operands, keeping brackets and comments."""
         start = self.stop(left)
         gap = re.sub(r"#.*|[()\\]", lambda match: " " * len(match[0]), self.source.content[start : self.start(right)])
-        return (Edit(start + len(gap) - len(gap.lstrip()), start + len(gap.rstrip()), text),)
+        return (TextEdit(start + len(gap) - len(gap.lstrip()), start + len(gap.rstrip()), text),)
 
     def operand(self, node: ast.expr) -> str:
-        """Its text, in brackets if it binds more loosely than arithmetic."""
+        """Return the node's text, in brackets if it binds more loosely than arithmetic."""
         is_loose = isinstance(node, ast.BoolOp | ast.Compare | ast.IfExp | ast.Lambda | ast.NamedExpr)
         return f"({self.text(node)})" if is_loose else self.text(node)
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """What these statements bind, without looking into the functions and classes that they define."""
+    """Yield the names that these statements bind, without looking into the functions and classes that they define."""
     for node in nodes:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield node.name
-            continue
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            yield node.id
-        elif isinstance(node, ast.arg):
-            yield node.arg
-        elif isinstance(node, ast.alias):
-            yield node.asname or node.name.partition(".")[0]
-        elif isinstance(node, ast.ExceptHandler) and node.name:
-            yield node.name
-        yield from assigned_names(ast.iter_child_nodes(node))
+        if not isinstance(node, ast.pattern) and (name := name_bound_by(node)):
+            yield name
+        if not isinstance(node, FunctionNode | ast.ClassDef):
+            yield from assigned_names(ast.iter_child_nodes(node))
 
 
-def span_of(source: Source, node: Node) -> tuple[int, int]:
-    return source.offset(node.lineno, node.col_offset), source.offset(_last_line(node), node.end_col_offset or 0)
-
-
-def _last_line(node: Node) -> int:
-    return node.end_lineno or node.lineno
-
-
-Pattern = Callable[[MutationSite, Node], Iterator[Mutation]]
-"""Gives the slips of one kind that may have made this node what it is."""
+def span_of(source: Source, node: CodeNode) -> tuple[int, int]:
+    """Return the offsets at which the node starts and stops."""
+    last_line = node.end_lineno or node.lineno
+    return source.offset(node.lineno, node.col_offset), source.offset(last_line, node.end_col_offset or 0)

@@ -1,1 +1,1 @@
-"""The user's files as values: text, snapshots, drafts and hunks."""
+"""Reads, compares and writes the user's files, as text, snapshots, drafts and hunks."""

@@ -1,4 +1,4 @@
-"""Writing an accepted draft to the user's disk: all of it, or none."""
+"""Writes an accepted draft to the user's disk: all of it, or none."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
-from proofmend.core.trust import project_folder, writing_lock
+from proofmend.core.trust import check_format, project_folder, writing_lock
 from proofmend.workspace import journal
 from proofmend.workspace.draft import Change, Draft, StaleError
 from proofmend.workspace.journal import Journal, JournalStep, digest, write_durably
@@ -19,35 +19,46 @@ from proofmend.workspace.paths import inside, read_if_there
 
 
 def with_execute_bit(mode: int, executable: bool | None) -> int:
+    """Return `mode` with execution allowed wherever reading is, or with it forbidden. None leaves it as it is."""
     if executable is None:
         return mode
     return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
 
 
 def recover(root: Path) -> bool:
-    """Take back a draft that a crash of the whole machine left half applied. Returns whether there was one."""
+    """Take back a draft that a crash of the whole machine left half applied, and return whether there was one."""
     with writing_lock(root):
         return any([record.settle() for record in _journals(root)])  # noqa: C419
 
 
 def half_applied(root: Path) -> list[str]:
-    """The files that `recover` would take back."""
+    """Return the files that `recover` would take back."""
     with writing_lock(root):
         return [os.path.relpath(file, root) for record in _journals(root) for file in record.half_applied()]
 
 
 def _journals(root: Path) -> Iterator[Journal]:
-    return map(Journal, project_folder(root).glob("journal-*.json"))
+    """Yield the project's journals.
+
+    One in a later format raises `NewerFormatError`, since misreading it could lose work.
+    """
+    for file in project_folder(root).glob("journal-*.json"):
+        if record := read_if_there(file):  # its guard process may just have settled it
+            check_format(record, file)
+            yield Journal(file)
 
 
 def apply_draft(root: Path, draft: Draft) -> None:
-    """Whatever can run out of room or permission is done before the first file is replaced."""
+    """Write the draft, or raise `StaleError` if a file is not as the draft expects.
+
+    Whatever can run out of room or permission is done before the first file is replaced.
+    """
     with writing_lock(root):
         targets = {path: root / inside(root, path) for path in draft}
         for path, target in targets.items():
             if read_if_there(target) != draft[path].base:
                 raise StaleError(path)
-        steps = [_step(targets[path], change) for path, change in draft.items()]
+        steps = [_plan_step(targets[path], change) for path, change in draft.items()]
         folders = sorted({folder for target in targets.values() for folder in target.parents if not folder.exists()})
         record, path = Journal(project_folder(root) / f"journal-{secrets.token_hex(4)}.json"), str(project_folder(root))
         try:
@@ -57,14 +68,13 @@ def apply_draft(root: Path, draft: Draft) -> None:
                     _stage(step, draft[path])
                 record.carry_out(steps)
         except OSError as error:
-            raise SetupError(
-                "cannot-write", f"Could not write {path}: {error.strerror}.", "No file was changed."
-            ) from None
+            message = f"Could not write {path}: {error.strerror}."
+            raise SetupError("cannot-write", message, "No file was changed.") from None
 
 
 @contextmanager
 def _guarded(record: Journal) -> Iterator[None]:
-    """The journal is settled afterwards: by us, or if we are killed, by a process that has waited for that."""
+    """Settle the journal afterwards. If this process is killed, a second one that has waited for that does it."""
     command = [sys.executable, "-I", "-S", journal.__file__, str(record.path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True):
         try:
@@ -73,7 +83,7 @@ def _guarded(record: Journal) -> Iterator[None]:
             record.settle()
 
 
-def _step(target: Path, change: Change) -> JournalStep:
+def _plan_step(target: Path, change: Change) -> JournalStep:
     old, new = (
         None if content is None else str(target.with_name(f".proofmend-{secrets.token_hex(4)}"))
         for content in (change.base, change.new)
@@ -82,7 +92,7 @@ def _step(target: Path, change: Change) -> JournalStep:
 
 
 def _stage(step: JournalStep, change: Change) -> None:
-    """The old and the new content, each in a hidden file beside the target."""
+    """Write the old and the new content, each to a hidden file beside the target."""
     target = Path(step.target)
     if step.old and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")

@@ -1,4 +1,4 @@
-"""A draft as a unified diff that `git apply` takes."""
+"""Writes a draft as a unified diff that `git apply` accepts."""
 
 import os
 import re
@@ -12,20 +12,16 @@ NO_NEWLINE = b"\\ No newline at end of file\n"
 
 
 def diff_lines(data: bytes) -> list[bytes]:
-    """In a diff only LF ends a line; a CR is part of it."""
+    """Split `data` into lines as a diff does: only LF ends a line, and a CR is part of it."""
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
 def unified_diff(draft: Draft) -> str:
-    """Bytes that are not UTF-8 come out as surrogate escapes, so the diff can be encoded back exactly."""
+    """Return the draft's diff. Bytes that are not UTF-8 become surrogate escapes, so it can be encoded back exactly."""
     # After one file with git's header, git reads a file without it as part of the same patch.
-    git_headers = any(map(_needs_git_header, draft.values()))
+    git_headers = any(change.executable is not None or not (change.base or change.new) for change in draft.values())
     lines = (line for path, change in draft.items() for line in _file_diff(path, change, git_headers))
     return b"".join(lines).decode("utf-8", "surrogateescape")
-
-
-def _needs_git_header(change: Change) -> bool:
-    return change.executable is not None or not (change.base or change.new)
 
 
 def _file_diff(path: str, change: Change, git_header: bool) -> Iterator[bytes]:
@@ -71,11 +67,9 @@ def _groups(changes: list[Hunk[bytes]]) -> list[list[Hunk[bytes]]]:
 def _group_diff(old: list[bytes], group: list[Hunk[bytes]]) -> Iterator[bytes]:
     first, last = group[0], group[-1]
     above, below = min(CONTEXT, first.start), min(CONTEXT, len(old) - last.stop)
-    yield b"@@ -%s +%s @@\n" % (
-        _range(first.start - above, last.stop + below),
-        _range(first.new_start - above, last.new_stop + below),
-    )
     position = first.start - above
+    old_range, new_range = _range(position, last.stop + below), _range(first.new_start - above, last.new_stop + below)
+    yield b"@@ -%s +%s @@\n" % (old_range, new_range)
     for hunk in group:
         yield from _marked(b" ", old[position : hunk.start])
         yield from _marked(b"-", old[hunk.start : hunk.stop])

@@ -1,4 +1,4 @@
-"""The changes made on top of a snapshot, as a value."""
+"""Defines the draft: an immutable set of changes on top of a snapshot."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -9,10 +9,12 @@ from proofmend.core.errors import SetupError
 from proofmend.workspace.hunks import ConflictError, merge
 
 Read = Callable[[str], bytes | None]
-"""Gives the bytes at a path relative to the project, or None where there is no file."""
+"""A function that returns the bytes at a path relative to the project, or None where there is no file."""
 
 
 class StaleError(SetupError):
+    """Raised when the user has changed a file in the same lines as a draft does."""
+
     def __init__(self, path: str) -> None:
         message = f"{path} has changed in the same lines as the proposal, so nothing was applied."
         super().__init__("stale", message, "Your changes are as you left them. Ask for a new fix.")
@@ -21,16 +23,18 @@ class StaleError(SetupError):
 
 @dataclass(frozen=True)
 class Change:
+    """The content of one file before and after a draft."""
+
     base: bytes | None
-    """None for a file that the draft creates."""
+    """This is None for a file that the draft creates."""
     new: bytes | None
-    """None for a file that the draft deletes."""
+    """This is None for a file that the draft deletes."""
     executable: bool | None = None
     """None leaves the mode as it is."""
 
 
 class Draft(Mapping[str, Change]):
-    """The changed files by path, in order. A change that changes nothing is left out."""
+    """Maps each changed file's path to its change, in order of path. A change that changes nothing is left out."""
 
     def __init__(self, changes: Mapping[str, Change] | None = None) -> None:
         self._changes = {
@@ -59,18 +63,18 @@ class Draft(Mapping[str, Change]):
         return f"Draft({self._changes!r})"
 
     def with_change(self, path: str, change: Change) -> "Draft":
-        """This draft, followed by a change to what it has made of `path`."""
+        """Return this draft followed by one more change, whose base is what this draft has made of `path`."""
         if earlier := self.get(path):
             executable = earlier.executable if change.executable is None else change.executable
             change = Change(earlier.base, change.new, executable)
         return Draft({**self, path: change})
 
     def rebased(self, read: Read) -> "Draft":
-        """The same changes on top of the files as they are now. Raises `StaleError` where they conflict."""
+        """Return the same changes on top of the files as they are now. Raise `StaleError` where they conflict."""
         return Draft({path: _rebased(path, change, read(path)) for path, change in self.items()})
 
     def rebase_dropping_conflicts(self, read: Read) -> tuple["Draft", list[str]]:
-        """As `rebased`, but the hunks that conflict are left out. Also gives the files that have lost some."""
+        """Rebase the draft without the hunks that conflict. Also return the files that have lost some."""
         changes, conflicts = {}, []
         for path, change in self.items():
             try:
@@ -78,16 +82,16 @@ class Draft(Mapping[str, Change]):
             except StaleError:
                 conflicts.append(path)
                 with suppress(StaleError):
-                    changes[path] = _rebased(path, change, read(path), yielding=True)
+                    changes[path] = _rebased(path, change, read(path), drop_conflicts=True)
         return Draft(changes), conflicts
 
 
-def _rebased(path: str, change: Change, current: bytes | None, yielding: bool = False) -> Change:
+def _rebased(path: str, change: Change, current: bytes | None, drop_conflicts: bool = False) -> Change:
     if current in (change.base, change.new):
         return Change(current, change.new, change.executable)
     if current is None or change.base is None or change.new is None:
         raise StaleError(path)
     try:
-        return Change(current, merge(change.base, change.new, current, yielding), change.executable)
+        return Change(current, merge(change.base, change.new, current, drop_conflicts), change.executable)
     except ConflictError:
         raise StaleError(path) from None

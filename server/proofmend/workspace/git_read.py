@@ -1,4 +1,4 @@
-"""Asking git about a project, without letting the repository's configuration run a program."""
+"""Asks git about a project, without letting the repository's configuration run a program."""
 
 import os
 import subprocess
@@ -10,18 +10,19 @@ _TIMEOUT = 30
 
 
 def ignored_now(root: Path) -> frozenset[str] | None:
-    """The ignored files and folders that exist, or None where git has no say over `root`."""
+    """Return the ignored files and folders that exist, or None if git does not track `root`."""
     found = _paths(_git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
     return None if found is None or "." in found else frozenset(found)
 
 
 def would_ignore(root: Path, paths: Iterable[str]) -> set[str]:
+    """Return those of the paths that git would ignore, whether or not they exist."""
     names = b"\0".join(map(os.fsencode, paths))
     return set(_paths(_git(root, "check-ignore", "-z", "--stdin", given=names)) or ())
 
 
 def maybe_changed(root: Path, commit: str = "HEAD") -> list[str] | None:
-    """The files that may differ from a commit, new ones too, or None where git cannot safely say."""
+    """Return the files that may differ from a commit, new ones too, or None where git cannot safely say."""
     # To settle a doubtful timestamp git reads the file, through any filter that is configured.
     filters = _paths(_git(root, "config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$")) or []
     if any("=" in key for key in filters):
@@ -34,11 +35,10 @@ def maybe_changed(root: Path, commit: str = "HEAD") -> list[str] | None:
 
 
 def committed(root: Path, paths: list[str], commit: str = "HEAD") -> dict[str, bytes]:
-    """A commit's version of those of `paths` that it has."""
+    """Return a commit's version of each of the paths that it has."""
     paths = [path for path in paths if "\n" not in path]
     requests = b"".join(os.fsencode(f"{commit}:./{path}\n") for path in paths)
-    output = _git(root, "cat-file", "--batch=%(objecttype) %(objectsize)", given=requests)
-    if not output:
+    if not (output := _git(root, "cat-file", "--batch=%(objecttype) %(objectsize)", given=requests)):
         return {}
     contents, position = {}, 0
     for path in paths:
@@ -51,23 +51,25 @@ def committed(root: Path, paths: list[str], commit: str = "HEAD") -> dict[str, b
 
 
 def commit_named(root: Path, revision: str) -> str | None:
-    """Its full id, which unlike a name from outside is safe to pass on."""
+    """Return a revision's full commit id, which unlike a name from outside is safe to pass on to git."""
     if revision.startswith("-"):
         return None
     return _text(_git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
 
 
 def branch(root: Path) -> str | None:
+    """Return the current branch's name, or the short id of a detached HEAD."""
     return _text(_git(root, "symbolic-ref", "--quiet", "--short", "HEAD") or _git(root, "rev-parse", "--short", "HEAD"))
 
 
 def history(root: Path, commit: str, path: str, most: int) -> str:
+    """Return the latest commits that touch a path, one to a line."""
     options = ("--no-show-signature", "--date=short", "--format=%h %ad %an: %s", f"--max-count={most}")
     return _text(_git(root, "--literal-pathspecs", "log", *options, commit, "--", path)) or ""
 
 
 def folders_elsewhere(root: Path) -> list[Path]:
-    """Where a linked worktree keeps its history, if that place agrees that it does."""
+    """Return the git folder of a linked worktree, if that folder links back to `root`."""
     with suppress(OSError, ValueError):
         own = (root / (root / ".git").read_text("utf-8").removeprefix("gitdir:").strip()).resolve()
         way_back = (own / (own / "gitdir").read_text("utf-8").strip()).resolve()
@@ -85,16 +87,14 @@ def _paths(output: bytes | None) -> list[str] | None:
 
 
 def _git(root: Path, *arguments: str, given: bytes = b"", config: dict[str, str] | None = None) -> bytes | None:
-    # Set inside a git hook, GIT_DIR and its kin would point us at another repository.
+    """Run git and return its output, or None if it fails."""
+    # Set inside a git hook, GIT_DIR and the like would point us at another repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
     # Before 2.31 git ignores GIT_CONFIG_COUNT, and before 2.36 it takes `false` for a monitor's name.
     settings = {"core.fsmonitor": "", **(config or {})}
     command = ["git", "-C", str(root), *(word for key in settings for word in ("-c", f"{key}={settings[key]}"))]
-    try:
-        done = subprocess.run(
-            [*command, *arguments], env=env, input=given, capture_output=True, timeout=_TIMEOUT, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return None if done.returncode else done.stdout
+    command += arguments
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(command, env=env, input=given, capture_output=True, timeout=_TIMEOUT, check=True).stdout
+    return None

@@ -1,4 +1,4 @@
-"""Going through a draft piece by piece, taking some and leaving others."""
+"""Lets the user go through a draft piece by piece, accepting some changes and rejecting others."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,50 +22,59 @@ class SelectableChange:
 
 @dataclass(frozen=True)
 class PendingFileDiff:
-    """What is left to decide in one file. What has been accepted is on both sides."""
+    """The changes that are left to decide in one file. What has been accepted is on both sides."""
 
     path: str
     moved_from: str | None
     old: bytes | None
     new: bytes | None
     places: dict[SelectableChange, tuple[range, range]]
-    """Each piece's lines on the two sides, counted from 1."""
+    """This holds each piece's lines on the old and the new side, counted from 1."""
 
 
 class HunkSelection:
+    """Tracks which pieces of a draft are accepted, rejected or still pending."""
+
     def __init__(self, draft: Draft) -> None:
-        self.pending = list(_pieces(draft))
+        self.pending = list(_split_draft(draft))
         self.accepted: list[SelectableChange] = []
         self.rejected: list[SelectableChange] = []
         self._draft = draft
 
     @property
     def chosen(self) -> Draft:
-        return self._with(self.accepted)
+        """The draft that holds only the accepted pieces."""
+        pieces = self.accepted
+        whole = {path for piece in pieces if not piece.hunk for path in (piece.path, piece.moved_from) if path}
+        changes = {path: self._draft[path] for path in whole}
+        for path in {piece.path for piece in pieces} - whole:
+            change = self._draft[path]
+            changes[path] = Change(change.base, _apply(change, (piece for piece in pieces if piece.path == path)))
+        return Draft(changes)
 
     def decide(self, accept: bool, path: str | None = None, line: int | None = None, on_old_side: bool = False) -> None:
-        """On all that is left, or on all in a file, or on the piece nearest to a line."""
+        """Accept or reject all that is pending, or all in one file, or the piece nearest to a line."""
         pieces = [piece for piece in self.pending if path in (None, piece.path)]
         if path and line and pieces:
-            spans = {piece: sides[not on_old_side] for piece, sides in self._compared(path).places.items()}
+            spans = {piece: sides[0 if on_old_side else 1] for piece, sides in self._compare_file(path).places.items()}
             pieces = [min(pieces, key=lambda piece: _distance(line, spans[piece]))]
         (self.accepted if accept else self.rejected).extend(pieces)
         decided = set(pieces)
         self.pending = [piece for piece in self.pending if piece not in decided]
 
     def comparisons(self) -> list[PendingFileDiff]:
-        return [self._compared(path) for path in dict.fromkeys(piece.path for piece in self.pending)]
+        """Return a diff for each file that has pending pieces."""
+        return [self._compare_file(path) for path in dict.fromkeys(piece.path for piece in self.pending)]
 
-    def _compared(self, path: str) -> PendingFileDiff:
+    def _compare_file(self, path: str) -> PendingFileDiff:
         pending, accepted = ([piece for piece in some if piece.path == path] for some in (self.pending, self.accepted))
         change, first = self._draft[path], pending[0]
         if first.hunk is None:
             old = self._draft[first.moved_from or path].base
             return PendingFileDiff(path, first.moved_from, old, change.new, {first: (range(1, 2), range(1, 2))})
         places, old_shift, new_shift = {}, 1, 1
-        for hunk, piece in sorted(
-            ((p.hunk, p) for p in (*pending, *accepted) if p.hunk), key=lambda pair: pair[0].start
-        ):
+        by_hunk = {piece.hunk: piece for piece in (*pending, *accepted) if piece.hunk}
+        for hunk, piece in sorted(by_hunk.items(), key=lambda pair: pair[0].start):
             growth = len(hunk.lines) - (hunk.stop - hunk.start)
             if piece in accepted:
                 old_shift += growth
@@ -73,23 +82,15 @@ class HunkSelection:
                 old_side = range(hunk.start + old_shift, hunk.stop + old_shift)
                 places[piece] = old_side, range(hunk.start + new_shift, hunk.stop + new_shift + growth)
             new_shift += growth
-        return PendingFileDiff(path, None, _applied(change, accepted), _applied(change, [*accepted, *pending]), places)
-
-    def _with(self, pieces: list[SelectableChange]) -> Draft:
-        whole = {path for piece in pieces if not piece.hunk for path in (piece.path, piece.moved_from) if path}
-        changes = {path: self._draft[path] for path in whole}
-        for path in {piece.path for piece in pieces} - whole:
-            change = self._draft[path]
-            changes[path] = Change(change.base, _applied(change, (piece for piece in pieces if piece.path == path)))
-        return Draft(changes)
+        return PendingFileDiff(path, None, _apply(change, accepted), _apply(change, [*accepted, *pending]), places)
 
 
 def _distance(line: int, span: range) -> int:
-    """A hunk with no lines on this side stands at the line after its gap."""
+    """Return how far a line is from a hunk. A hunk with no lines on this side stands at the line after its gap."""
     return max(span.start - line, line - max(span.start, span.stop - 1), 0)
 
 
-def _applied(change: Change, pieces: Iterable[SelectableChange]) -> bytes:
+def _apply(change: Change, pieces: Iterable[SelectableChange]) -> bytes:
     return b"".join(apply_hunks(_lines(change.base), (piece.hunk for piece in pieces if piece.hunk)))
 
 
@@ -97,8 +98,8 @@ def _lines(data: bytes | None) -> list[bytes]:
     return (data or b"").splitlines(keepends=True)
 
 
-def _pieces(draft: Draft) -> Iterator[SelectableChange]:
-    origins = _moves(draft)
+def _split_draft(draft: Draft) -> Iterator[SelectableChange]:
+    origins = _find_moves(draft)
     for path, change in draft.items():
         if change.base is not None and change.new is not None and change.executable is None:
             yield from (SelectableChange(path, hunk) for hunk in hunks(_lines(change.base), _lines(change.new)))
@@ -106,8 +107,8 @@ def _pieces(draft: Draft) -> Iterator[SelectableChange]:
             yield SelectableChange(path, moved_from=origins.get(path))
 
 
-def _moves(draft: Draft) -> dict[str, str]:
-    """For each new file, the deleted one that it is most like."""
+def _find_moves(draft: Draft) -> dict[str, str]:
+    """Map each new file to the deleted one that it is most like, if they are alike enough."""
     deleted = {path: change.base for path, change in draft.items() if change.new is None}
     created = {path: change.new for path, change in draft.items() if change.base is None}
     is_small = len(deleted) * len(created) <= _MOST_PAIRS

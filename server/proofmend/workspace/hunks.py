@@ -1,4 +1,4 @@
-"""The differences between two versions of a file, as runs of lines, and merging on top of them."""
+"""Finds the differences between two versions of a file as runs of lines, and merges two sets of them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _EXACT_DIFF_LINES = 2000
 
 
 class ConflictError(Exception):
-    """Both sides changed the same lines."""
+    """Raised when both sides of a merge have changed the same lines."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Hunk(Generic[AnyStr]):
 
 
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk[AnyStr]]:
+    """Return the hunks that turn `old` into `new`."""
     head, tail = common_ends(old, new)
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     matcher = SequenceMatcher(None, before, after, autojunk=len(after) > _EXACT_DIFF_LINES)
@@ -39,7 +40,7 @@ def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk[AnyStr]]:
 
 
 def common_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
-    """How many items the two share at the start, and how many more at the end."""
+    """Return how many items the two share at the start, and how many more at the end."""
     most = min(len(old), len(new))
     head = next((i for i in range(most) if old[i] != new[i]), most)
     tail = next((i for i in range(most - head) if old[-1 - i] != new[-1 - i]), most - head)
@@ -53,17 +54,17 @@ def apply_hunks(old: Sequence[AnyStr], changes: Iterable[Hunk[AnyStr]]) -> list[
     return lines
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes, yielding: bool = False) -> bytes:
-    """`base` with the changes of both sides. A change that both made is made once.
+def merge(base: bytes, ours: bytes, theirs: bytes, drop_conflicts: bool = False) -> bytes:
+    """Return `base` with the changes of both sides. A change that both made is made once.
 
-    With `yielding`, those of our hunks that conflict are left out.
+    With `drop_conflicts`, those of our hunks that conflict are left out, and do not raise `ConflictError`.
     """
     lines = base.splitlines(keepends=True)
     mine, others = (hunks(lines, side.splitlines(keepends=True)) for side in (ours, theirs))
     made = {(hunk.start, hunk.stop, hunk.lines) for hunk in others}
     mine = [hunk for hunk in mine if (hunk.start, hunk.stop, hunk.lines) not in made]
     clear = [hunk for hunk in mine if not any(_collide(hunk, other) for other in others)]
-    if len(clear) < len(mine) and not yielding:
+    if len(clear) < len(mine) and not drop_conflicts:
         raise ConflictError
     merged = apply_hunks(lines, clear + others)
     if not all(line.endswith((b"\n", b"\r")) for line in merged[:-1]):

@@ -1,4 +1,4 @@
-"""Which files are not the user's own work: git's answer, or common sense where there is no git."""
+"""Tells which files are not the user's own work, such as caches and build output."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,12 +10,14 @@ from pathspec import GitIgnoreSpec
 from proofmend.workspace import git_read
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-"""Folders that are never copied and never join a draft, whatever git says."""
+"""These folders are never copied and never join a draft, whatever git says."""
 
 _DEFAULTS = ("/build/", "/dist/", "htmlcov/", "*.egg-info/", "*.py[co]", "*.so", "*.log", ".coverage", ".coverage.*")
 
 
 class Ignores:
+    """A project's ignore rules: git's own, or without git some defaults and the root's `.gitignore`."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._from_git = git_read.ignored_now(root)
@@ -25,13 +27,13 @@ class Ignores:
         return self._from_git is not None
 
     def covers(self, path: str, is_folder: bool) -> bool:
-        """For a path that exists, in a folder that is not itself ignored."""
+        """Return whether a path is ignored. It must exist, in a folder that is not itself ignored."""
         if self._from_git is not None:
             return path in self._from_git
         return self._spec.match_file(f"{path}/" if is_folder else path)
 
     def among(self, paths: Collection[str]) -> set[str]:
-        """For any files, also those that do not exist in the project."""
+        """Return the ignored ones among these files, which need not exist."""
         cached = {path for path in paths if CACHES.intersection(PurePosixPath(path).parts)}
         if paths and self.uses_git:
             return cached | git_read.would_ignore(self._root, paths)

@@ -1,7 +1,9 @@
-"""The record that lets a half-applied draft be taken back, whatever interrupted it.
+"""Keeps the record that lets a half-applied draft be taken back, whatever interrupted it.
 
-As a script, given the journal, it waits for its standard input to close and then settles it. So it
-uses the standard library alone.
+This file also runs as a script, and so uses only the standard library. Given a journal's path, the script waits for its
+standard input to close and then settles the journal.
+
+The record is stored as JSON. It has no `format` field, which stands for format 1.
 """
 
 import hashlib
@@ -15,10 +17,13 @@ from typing import NamedTuple
 
 
 class JournalStep(NamedTuple):
+    """The replacement of one file. It is stored as a list, so the order of the fields must stay."""
+
     target: str
     old: str | None
-    """A staged copy of what the file held, if it was there."""
+    """The path of a staged copy of what the file held, or None if it is being created."""
     new: str | None
+    """The path of a staged copy of what the file will hold, or None if it is being deleted."""
     new_digest: str | None
 
 
@@ -34,6 +39,7 @@ def write_durably(path: Path, data: bytes) -> None:
 
 
 def put(staged: str | None, target: str) -> None:
+    """Replace `target` with a staged file, or delete it if there is none."""
     if staged is None:
         os.unlink(target)
     elif _has_other_names(target):
@@ -47,10 +53,12 @@ def _has_other_names(path: str) -> bool:
 
 
 class Journal:
+    """The record on disk of one draft that is being applied."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unfinished = path.with_suffix(".unfinished")
-        """There from before the first file is replaced until after the last."""
+        """This file exists from before the first file is replaced until after the last."""
 
     def open(self, steps: list[JournalStep], new_folders: list[str]) -> None:
         staged = self.path.with_suffix(".staged")
@@ -64,14 +72,14 @@ class Journal:
         self._unfinished.unlink()
 
     def half_applied(self) -> list[str]:
-        """The files that settling it would take back."""
+        """Return the files that `settle` would take back."""
         if not self._unfinished.exists():
             return []
         steps = (JournalStep(*step) for step in json.loads(self.path.read_bytes())["steps"])
         return [step.target for step in steps if _was_made(step)]
 
     def settle(self) -> bool:
-        """Take back an unfinished change, and clear up after any. Returns whether there was one to take back."""
+        """Take back the change if it is unfinished, and delete the staged files. Return whether it was unfinished."""
         try:
             record = json.loads(self.path.read_bytes())
         except FileNotFoundError:
@@ -93,7 +101,7 @@ class Journal:
 
 
 def _was_made(step: JournalStep) -> bool:
-    """And not edited since, for a journal may be settled days later."""
+    """Return whether the step was made and the file not edited since, for a journal may be settled days later."""
     current = Path(step.target).read_bytes() if os.path.isfile(step.target) else None
     if step.new and current is not None and _has_other_names(step.target):
         return Path(step.new).read_bytes().startswith(current)  # it is written in place, perhaps in part

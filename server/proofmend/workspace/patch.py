@@ -1,4 +1,4 @@
-"""Turning someone's unified diff into a draft."""
+"""Turns a unified diff that someone else wrote into a draft."""
 
 import os
 from collections.abc import Callable
@@ -7,11 +7,16 @@ from proofmend.workspace.diff import diff_lines
 from proofmend.workspace.draft import Change, Draft, Read
 from proofmend.workspace.patch_syntax import AlreadyAppliedError, FilePatch, PatchError, PatchHunk, parse_patch
 
+_WRONG_FOLDER = "Its paths must be relative to the project's folder (`git diff --relative`)."
+
 
 def draft_from_patch(
     data: bytes, resolve: Callable[[str], str], read: Read, is_executable: Callable[[str], bool] = lambda path: False
 ) -> Draft:
-    """`resolve` turns a name from the patch into a path in the project, or refuses it."""
+    """Return the draft that a patch makes, or raise `PatchError`.
+
+    `resolve` turns a name from the patch into a path in the project, or refuses it.
+    """
     draft = Draft()
 
     def current(path: str) -> bytes | None:
@@ -26,7 +31,7 @@ def draft_from_patch(
             raise PatchError(f"The patch changes {source}, which is not in the project.", _WRONG_FOLDER)
         if target and target != source and current(target) is not None:
             raise AlreadyAppliedError(f"The patch creates {target}, which exists already.")
-        new = _patched(source or target or "", old, file.hunks)
+        new = _apply_hunks(source or target or "", old, file.hunks)
         if source and source != target and not file.copies:
             if target is None and new:
                 raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")
@@ -39,11 +44,8 @@ def draft_from_patch(
     return draft
 
 
-_WRONG_FOLDER = "Its paths must be relative to the project's folder (`git diff --relative`)."
-
-
 def _paths(file: FilePatch, resolve: Callable[[str], str], read: Read) -> tuple[str | None, str | None]:
-    """The file that is read and the one that is written."""
+    """Return the file that is read and the one that is written."""
     old, new = file.old, file.new
     if _has_prefixes(old, new):
         old, new = (name and name.partition("/")[2] for name in (old, new))
@@ -60,7 +62,7 @@ def _has_prefixes(old: str | None, new: str | None) -> bool:
     return bool(old_rest) and old_rest == new_rest and old_top != new_top
 
 
-def _patched(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
+def _apply_hunks(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
     old = diff_lines(data)
     bare = [_bare(line) for line in old]
     new: list[bytes] = []
@@ -69,9 +71,8 @@ def _patched(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
         at = _locate(bare, hunk.side(b"-"), hunk.start + drift, position)
         if at is None:
             first = os.fsdecode(_bare(next(iter(hunk.side(b"-")), b""))).strip()
-            message = (
-                f"The patch does not apply: {path} does not have the lines expected at {hunk.start + 1} ({first})."
-            )
+            problem = f"{path} does not have the lines expected at {hunk.start + 1} ({first})"
+            message = f"The patch does not apply: {problem}."
             if _locate(bare, hunk.side(b"+"), hunk.start, 0) is not None:
                 raise AlreadyAppliedError(message)
             raise PatchError(message, "Make it again from the files as they are now.")
@@ -85,13 +86,14 @@ def _bare(line: bytes) -> bytes:
 
 
 def _locate(bare: list[bytes], wanted: list[bytes], near: int, earliest: int) -> int | None:
+    """Return the place, from `earliest` on, that has the wanted lines and is closest to `near`."""
     wanted = [_bare(line) for line in wanted]
     places = sorted(range(earliest, len(bare) - len(wanted) + 1), key=lambda at: abs(at - near))
     return next((at for at in places if bare[at : at + len(wanted)] == wanted), None)
 
 
 def _new_lines(old: list[bytes], at: int, hunk: PatchHunk) -> list[bytes]:
-    """A patch whose line ends were changed in transit takes those of the file."""
+    """Return the hunk's new lines. A patch whose line ends were changed in transit takes those of the file."""
     expected = hunk.side(b"-")
     if old[at : at + len(expected)] == expected:
         return hunk.side(b"+")

@@ -1,4 +1,4 @@
-"""Reading a unified diff, from git, from `diff -u`, or pasted into a message."""
+"""Parses a unified diff that comes from git or `diff -u`, or was pasted into a message."""
 
 import codecs
 import os
@@ -16,12 +16,14 @@ _GIT_FIELD = re.compile(rb"(new file mode|deleted file mode|new mode|rename from
 
 
 class PatchError(SetupError):
+    """Raised when a patch is malformed or does not apply."""
+
     def __init__(self, message: str, next_step: str = "Make the patch again with `git diff`.") -> None:
         super().__init__("bad-patch", message, next_step)
 
 
 class AlreadyAppliedError(PatchError):
-    """The patch does not apply, and the files look as if it has been applied."""
+    """Raised when a patch does not apply, and the files look as if it has been applied."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, "If the patch is already applied, take it back first (`git apply -R`).")
@@ -29,18 +31,21 @@ class AlreadyAppliedError(PatchError):
 
 @dataclass
 class PatchHunk:
+    """One `@@` section of a patch."""
+
     start: int
-    """Where the old lines are said to begin, counted from 0."""
+    """The patch says that the old lines begin here, counted from 0."""
     lines: list[tuple[bytes, bytes]]
-    """Each with its mark: a space, `-` or `+`."""
+    """Each line comes with its mark: a space, `-` or `+`."""
 
     def side(self, mark: bytes) -> list[bytes]:
+        """Return the old lines for `-`, or the new ones for `+`."""
         return [line for own, line in self.lines if own in (b" ", mark)]
 
 
 @dataclass
 class FilePatch:
-    """The names are as written, with any `a/` and `b/`. None stands for no file."""
+    """The part of a patch for one file. The names are as written, with any `a/` and `b/`; None stands for no file."""
 
     old: str | None
     new: str | None
@@ -68,7 +73,7 @@ def parse_patch(data: bytes) -> list[FilePatch]:
             files[-1].old, files[-1].new = _name(line[4:]), _name(lines.popleft()[4:].rstrip(b"\r\n"))
             in_git_header = False
         elif line.startswith(b"@@") and files:
-            files[-1].hunks.append(_hunk(line, lines, files[-1].new or files[-1].old))
+            files[-1].hunks.append(_parse_hunk(line, lines, files[-1].new or files[-1].old))
         elif line == b"GIT binary patch" or re.fullmatch(rb"Binary files .* differ", line):
             raise PatchError("The patch changes a binary file, which is not supported.", "Leave that file out.")
         elif in_git_header and (found := _GIT_FIELD.match(line)):
@@ -87,9 +92,8 @@ def _name(written: bytes) -> str | None:
 
 def _note_git_field(file: FilePatch, key: bytes, value: bytes) -> None:
     if key.endswith(b"mode") and not value.startswith(b"100"):
-        raise PatchError(
-            f"The patch changes {file.new}, a link or a submodule.", "Leave it out: only files can change."
-        )
+        advice = "Leave it out: only files can change."
+        raise PatchError(f"The patch changes {file.new}, a link or a submodule.", advice)
     match key:
         case b"new file mode":
             file.old, file.executable = None, value == b"100755" or None
@@ -103,7 +107,7 @@ def _note_git_field(file: FilePatch, key: bytes, value: bytes) -> None:
             file.copies = True
 
 
-def _hunk(header: bytes, lines: deque[bytes], name: str | None) -> PatchHunk:
+def _parse_hunk(header: bytes, lines: deque[bytes], name: str | None) -> PatchHunk:
     malformed = PatchError(f"In the patch for {name}, the lines of `{os.fsdecode(header)}` do not match its counts.")
     if not (numbers := _HUNK_HEADER.match(header)):
         raise malformed
@@ -114,8 +118,8 @@ def _hunk(header: bytes, lines: deque[bytes], name: str | None) -> PatchHunk:
         if line in (b"\n", b"\r\n"):  # editors strip the space that marks an empty line of context
             line = b" " + line
         mark, text = line[:1], line[1:]
-        old_left -= mark != b"+"
-        new_left -= mark != b"-"
+        old_left -= 0 if mark == b"+" else 1
+        new_left -= 0 if mark == b"-" else 1
         if mark not in (b" ", b"-", b"+") or min(old_left, new_left) < 0:
             raise malformed
         if lines and lines[0].startswith(b"\\"):

@@ -1,4 +1,4 @@
-"""Paths in a project: relative to its root, with forward slashes, and never leading out of it."""
+"""Handles paths in a project, which are relative to its root, have forward slashes, and never lead out of it."""
 
 import errno
 import os
@@ -10,26 +10,31 @@ from proofmend.core.errors import SetupError
 from proofmend.probe.records import TestId
 
 _LONGEST_NAME = 255
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
 
 
 class PathError(SetupError):
+    """Raised for a path that is invalid or leads out of the project."""
+
     def __init__(self, message: str, next_step: str = "Use a path relative to the project's root.") -> None:
         super().__init__("bad-path", message, next_step)
 
 
 def find_root(start: Path) -> Path:
-    """The project that `start` is in: the nearest folder that looks like one, or else `start` itself."""
+    """Return the nearest folder from `start` upwards that looks like a project, or else `start` itself."""
     for folder in (start, *start.parents):
         if folder == Path.home():
             break
-        if any((folder / mark).exists() for mark in (*_PROJECT_MARKS, ".git")):
+        if any((folder / mark).exists() for mark in _PROJECT_MARKS):
             return folder
     return start
 
 
 def inside(folder: Path, name: str) -> str:
-    """The path in `folder`, which is resolved, of the file that `name` leads to through any links."""
+    """Return the path of `name` relative to `folder`, following links.
+
+    `folder` must be resolved. A name that leads out of it raises `PathError`.
+    """
     try:
         target = Path(os.path.realpath(folder / name))
     except ValueError:
@@ -43,7 +48,10 @@ def inside(folder: Path, name: str) -> str:
 
 
 def _as_spelt_on_disk(folder: Path, path: Path) -> Path:
-    """On macOS `.ENV` opens `.env`, and `realpath` does not say so, as it does on Windows."""
+    """Return the path as the disk spells it.
+
+    On macOS `.ENV` opens `.env`, and `realpath` does not say so, as it does on Windows.
+    """
     place = folder
     for part in path.parts:
         names = os.listdir(place) if os.path.lexists(place / part) else []
@@ -57,6 +65,7 @@ def _folded(name: str) -> str:
 
 
 def read_if_there(path: Path) -> bytes | None:
+    """Return the file's bytes, or None if there is no such file."""
     try:
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
@@ -68,14 +77,12 @@ def read_if_there(path: Path) -> bytes | None:
         raise
 
 
-def normalize_selector(root: Path, selector: str) -> str:
+def normalize_selector(root: Path, selector: str) -> TestId:
     """Return a test id or path as the user gave it, relative to the project and with forward slashes."""
-    path = TestId(selector).file.replace("\\", "/")
+    path = (test := TestId(selector)).file.replace("\\", "/")
     try:
         real, written = inside(root, path), Path(os.path.normpath(root / path))
     except PathError as error:
         raise PathError(error.message, f"The project is {root}; --repo names another.") from None
     # A link to a file of tests has tests of its own.
-    return TestId.of(
-        written.relative_to(root).as_posix() if written.is_relative_to(root) else real, TestId(selector).name
-    )
+    return TestId.of(written.relative_to(root).as_posix() if written.is_relative_to(root) else real, test.name)

@@ -1,4 +1,4 @@
-"""Replacing a piece of text that was quoted without regard to its line ends."""
+"""Finds and replaces a piece of text that was quoted without regard to its line ends."""
 
 import dataclasses
 import re
@@ -10,13 +10,13 @@ Span = tuple[int, int]
 
 
 def find(content: str, quoted: str) -> list[Span]:
-    """Every place, overlapping ones too, where `quoted` stands with line ends of any kind."""
+    """Return every span, overlapping ones too, where `quoted` stands with line ends of any kind."""
     pattern = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, with_line_ends(quoted).split("\n")))
     return [match.span(1) for match in re.finditer(f"(?=({pattern}))", content)]
 
 
 def replace(content: str, span: Span, replacement: str) -> str:
-    """`content` with `span` replaced. Lines that stay keep their ends, and new lines follow their neighbours."""
+    """Return `content` with `span` replaced. Lines that stay keep their ends, and new lines follow their neighbours."""
     start, stop = span
     old = split_lines(content[start:stop])
     changes = hunks([with_line_ends(line) for line in old], split_lines(with_line_ends(replacement)))

@@ -1,4 +1,4 @@
-"""The project as the user sees it when a turn starts: the disk, plus unsaved buffers."""
+"""Takes a snapshot: the project as the user sees it when a turn starts, on disk and in unsaved buffers."""
 
 import os
 import stat
@@ -20,26 +20,28 @@ MAX_COPIED = 2 * 2**30
 MAX_COPIED_FILE = 16 * 2**20
 MAX_COPIED_DATA_FOLDER = 64 * 2**20
 MAX_COPIED_IGNORED_FILES = 5000
-_ALWAYS_BORROWED = frozenset({".git", ".hg", ".jj", ".tox", ".nox", ".pixi", "node_modules"})
+_NEVER_COPIED = frozenset({".git", ".hg", ".jj", ".tox", ".nox", ".pixi", "node_modules"})
 _CLOCK_GRAIN_NS = 2 * 10**9
 
 
 def signature(status: os.stat_result) -> str:
-    """Differs whenever the file may."""
+    """Return a string that differs whenever the file may have changed."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_mode}"
 
 
 def changed_at(status: os.stat_result) -> int:
-    """In nanoseconds. On Windows, `st_ctime` is when the file was made."""
+    """Return when the file last changed, in nanoseconds. On Windows, `st_ctime` is when it was created."""
     return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
 
 
 def is_settled(status: os.stat_result, now_ns: int) -> bool:
-    """False when it was written so lately that a further write could leave its signature as it is."""
+    """Return False if the file was written so recently that another write could leave its signature the same."""
     return now_ns - changed_at(status) > _CLOCK_GRAIN_NS
 
 
-class File(NamedTuple):
+class FileInfo(NamedTuple):
+    """What a snapshot knows of one file, without reading it."""
+
     signature: str
     size: int
     mode: int
@@ -49,11 +51,13 @@ class File(NamedTuple):
 
 @dataclass
 class Tree:
-    files: dict[str, File] = field(default_factory=dict)
+    """The files, links and folders below a folder, by their paths in the project."""
+
+    files: dict[str, FileInfo] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     uncopied: set[str] = field(default_factory=set)
-    """Too large to copy, and not code to mend: environments, history, data. Commands see them read-only."""
+    """Environments, history and data are too large to copy, and are not code to fix. Commands see them read-only."""
     size: int = 0
 
     def absorb(self, other: "Tree") -> None:
@@ -64,20 +68,20 @@ class Tree:
         self.size += other.size
 
     def leave_out(self, paths: set[str]) -> None:
-        """With the folders that hold nothing else, since Python would import even an empty one."""
+        """Remove these files, and the folders that hold nothing else, since Python would import even an empty one."""
         for path in paths:
             self.files.pop(path, None)
         if emptied := {str(folder) for path in paths for folder in PurePosixPath(path).parents}:
-            holders = {
-                path.rpartition("/")[0] for path in (*self.files, *self.links, *self.uncopied, *self.folders - emptied)
-            }
-            self.folders -= (
-                emptied - holders - {str(above) for folder in holders for above in PurePosixPath(folder).parents}
-            )
+            kept = (*self.files, *self.links, *self.uncopied, *self.folders - emptied)
+            holders = {path.rpartition("/")[0] for path in kept}
+            above = {str(folder) for holder in holders for folder in PurePosixPath(holder).parents}
+            self.folders -= emptied - holders - above
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A listing of the project's files at one moment, with the content of the editor's unsaved buffers."""
+
     root: Path
     tree: Tree
     buffers: Mapping[str, bytes]
@@ -85,7 +89,7 @@ class Snapshot:
 
     @cached_property
     def paths(self) -> Sequence[str]:
-        """The user's own files: those that are neither ignored nor borrowed."""
+        """The user's own files, which are those that are neither ignored nor uncopied."""
         return sorted({path for path, file in self.tree.files.items() if not file.ignored} | set(self.buffers))
 
     def is_uncopied(self, path: str) -> bool:
@@ -93,12 +97,15 @@ class Snapshot:
 
 
 def take_snapshot(root: Path, buffers: Mapping[str, bytes | None] | None = None) -> Snapshot:
-    """`root` must be resolved. `buffers` holds unsaved files, by their paths in the project. None leaves one out."""
+    """List the project at `root`, which must be resolved.
+
+    `buffers` holds unsaved files by their paths in the project. A value of None leaves that file out.
+    """
     if Path.home().resolve().is_relative_to(root):
         message = f"{root} holds your whole home folder, so it cannot be the project."
         raise SetupError("bad-project", message, "Run this in the project's folder, or name it with --repo.")
     ignores = Ignores(root)
-    snapshot = Snapshot(root, _Scan(root, ignores).folder(""), {}, ignores)
+    snapshot = Snapshot(root, _Scanner(root, ignores).scan(""), {}, ignores)
     if snapshot.tree.size > MAX_COPIED:
         sizes: Counter[str] = Counter()
         for path, file in snapshot.tree.files.items():
@@ -112,17 +119,17 @@ def take_snapshot(root: Path, buffers: Mapping[str, bytes | None] | None = None)
 
 
 class _TooLargeToCopyError(Exception):
-    """Stops the scan of an ignored folder as soon as it is known that it will be borrowed."""
+    """Stops the scan of an ignored folder as soon as it is known that the folder will not be copied."""
 
 
-class _Scan:
+class _Scanner:
     def __init__(self, root: Path, ignores: Ignores) -> None:
         self._root = str(root)
         self._ignores = ignores
         self._ours = {str(cache_folder()), str(state_folder())}
         self._now = time.time_ns()
 
-    def folder(self, prefix: str, ignored: bool = False) -> Tree:
+    def scan(self, prefix: str, ignored: bool = False) -> Tree:
         tree = Tree()
         with os.scandir(os.path.join(self._root, prefix)) as entries:
             for entry in entries:
@@ -131,7 +138,7 @@ class _Scan:
                     if entry.is_symlink():
                         tree.links[path] = os.readlink(entry)
                     elif entry.is_dir() and entry.name not in CACHES and entry.path not in self._ours:
-                        tree.absorb(self._subfolder(entry, path, ignored))
+                        tree.absorb(self._scan_subfolder(entry, path, ignored))
                     elif entry.is_file():
                         self._add_file(tree, os.stat(entry), path, ignored)  # on Windows, the entry's can be stale
                 except (FileNotFoundError, PermissionError):
@@ -143,11 +150,11 @@ class _Scan:
                     raise SetupError("too-many-files", message, "Add data and build folders to .gitignore.")
         return tree
 
-    def _subfolder(self, entry: os.DirEntry[str], path: str, in_ignored: bool) -> Tree:
-        if entry.name in _ALWAYS_BORROWED or is_environment(entry.path):
+    def _scan_subfolder(self, entry: os.DirEntry[str], path: str, in_ignored: bool) -> Tree:
+        if entry.name in _NEVER_COPIED or is_environment(entry.path):
             return Tree(uncopied={path})
         try:
-            tree = self.folder(f"{path}/", in_ignored or self._ignores.covers(path, is_folder=True))
+            tree = self.scan(f"{path}/", in_ignored or self._ignores.covers(path, is_folder=True))
         except _TooLargeToCopyError:
             if in_ignored:
                 raise
@@ -164,16 +171,16 @@ class _Scan:
         ignored = in_ignored or self._ignores.covers(path, is_folder=False)
         settled = is_settled(status, self._now)
         tree.size += status.st_size
-        tree.files[path] = File(signature(status), status.st_size, stat.S_IMODE(status.st_mode), ignored, settled)
+        tree.files[path] = FileInfo(signature(status), status.st_size, stat.S_IMODE(status.st_mode), ignored, settled)
 
 
 def _is_data(tree: Tree) -> bool:
-    """A stray script, such as the one that downloaded the data, does not make a folder code."""
+    """Return whether a folder holds data. A stray script, such as the one that downloaded it, does not make it code."""
     code = [path.rpartition("/")[2] for path, file in tree.files.items() if path.endswith(".py") and not file.ignored]
-    is_code = any(name == "__init__.py" or "test" in name for name in code) or len(code) > 5
-    return not is_code
+    return len(code) <= 5 and not any(name == "__init__.py" or "test" in name for name in code)
 
 
 def is_environment(folder: Path | str) -> bool:
+    """Return whether the folder is a virtual or conda environment."""
     # It is asked of every folder, and `access` says no without the cost of an exception.
     return os.access(f"{folder}/pyvenv.cfg", os.F_OK) or os.access(f"{folder}/conda-meta/", os.F_OK)

@@ -1,4 +1,4 @@
-"""Text that goes back to exactly the bytes it came from."""
+"""Decodes and edits text so that it can be encoded back to exactly the bytes that it came from."""
 
 import codecs
 import io
@@ -16,12 +16,14 @@ _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_
 
 
 class NotTextError(SetupError):
+    """Raised when a file is binary, or when its content and its encoding do not fit each other."""
+
     def __init__(self, message: str, next_step: str = "") -> None:
         super().__init__("not-text", message, next_step)
 
 
 def split_lines(text: str) -> list[str]:
-    """The lines of `text`, each with its own line end."""
+    """Return the lines of `text`, each with its own line end."""
     return _LINE.findall(text)
 
 
@@ -30,7 +32,7 @@ def with_line_ends(text: str, end: str = "\n") -> str:
 
 
 def line_end_at(text: str, offset: int) -> str:
-    """The line end that new lines at `offset` should have: that line's own, or else the last one before it."""
+    """Return the line end for new lines at `offset`: that line's own, or else the last one before it."""
     if following := _LINE_END.search(text, offset):
         return following[0]
     ends: list[str] = _LINE_END.findall(text)
@@ -39,7 +41,7 @@ def line_end_at(text: str, offset: int) -> str:
 
 @dataclass(frozen=True)
 class Text:
-    """A file's characters, with their line ends as they are, and the way back to its bytes."""
+    """A file's characters, with their line ends unchanged, and the encoding that turns them back into its bytes."""
 
     content: str
     encoding: str = "utf-8"
@@ -60,7 +62,7 @@ class Text:
         return text
 
     def encode(self, content: str, path: str) -> bytes:
-        """The bytes of this file with `content` in place of its own."""
+        """Return the bytes of this file with `content` in place of its own."""
         try:
             return self.bom + content.encode(self.encoding)
         except UnicodeEncodeError as error:

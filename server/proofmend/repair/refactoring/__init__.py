@@ -1,1 +1,1 @@
-"""Finishing a rename or a move that the uncommitted changes have begun."""
+"""Finishes a rename or a move that the user's uncommitted changes have begun."""

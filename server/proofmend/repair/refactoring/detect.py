@@ -1,4 +1,4 @@
-"""The renames and moves that the user's uncommitted changes show."""
+"""Detects the renames and moves in the user's uncommitted changes."""
 
 import ast
 import itertools
@@ -13,24 +13,26 @@ from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import can_be_spelt, module_parts
 from proofmend.analysis.scopes import Scopes
 from proofmend.analysis.source import FunctionNode, Source, lines_of, source_of
-from proofmend.repair.patterns.misspellings import likeness
+from proofmend.repair.patterns.wrong_names import likeness
 from proofmend.runners.changes import line_hunks
 from proofmend.workspace.draft import Change, Draft
 
-_A_SLIP = 0.8
+_TYPO_LIKENESS = 0.8
 _SAME_BODY = 0.5
-_A_REWRITE = 50
+_MOST_LOST_NAMES = 50
 """A file that has lost more names than this is not looked through for renames."""
 
 
 @dataclass(frozen=True)
 class Rename:
+    """A module-level name, a method or a parameter that the user has renamed in `file`."""
+
     file: str
     old: str
     new: str
     kind: Literal["global", "method", "parameter"]
     owner: str = ""
-    """A method's class, or what is called with a parameter: `f`, `Class` or `Class.method`."""
+    """For a method, this is its class. For a parameter, it is what is called: `f`, `Class` or `Class.method`."""
 
     def __str__(self) -> str:
         return f"rename of `{self.old}` to `{self.new}`"
@@ -38,13 +40,18 @@ class Rename:
 
 @dataclass(frozen=True)
 class Move:
+    """A module-level definition that the user has moved from `file` to the file `to`."""
+
     file: str
     old: str
-    """The name, which stays."""
+    """The definition's name, which stays the same."""
     to: str
 
     def __str__(self) -> str:
         return f"move of `{self.old}` to {self.to}"
+
+
+Refactoring = Rename | Move
 
 
 class _Version:
@@ -60,14 +67,15 @@ class _Version:
 
     @cached_property
     def bound(self) -> Mapping[str, list[ast.AST]]:
-        """Wanted only once a name has come or gone, which in most changed files none has."""
+        """The module's names. They are needed only once a name has come or gone, which is rare."""
         return Scopes(self.source.tree).module.bound
 
     def lacking_in(self, other: "_Version") -> Mapping[str, ast.stmt]:
         return {n: node for n, node in self.statements.items() if n not in other.statements and n not in other.bound}
 
 
-def begun(changes: Draft) -> list[Rename | Move]:
+def detect_refactorings(changes: Draft) -> list[Refactoring]:
+    """Return the renames and then the moves that these changes make."""
     code = {path: (_Version(c.base), _Version(c.new)) for path, c in changes.items() if path.endswith(".py")}
     code = {path: pair for path, pair in code.items() if not any(version.source.syntax_error for version in pair)}
     moves, renames = list(_moves(code)), list[Rename]()
@@ -79,9 +87,9 @@ def begun(changes: Draft) -> list[Rename | Move]:
 
 
 def _renames(path: str, change: Change, before: _Version, after: _Version) -> Iterator[Rename]:
-    """A definition has given way, in the same place, to one that is more like it than any other."""
+    """Yield each definition that was replaced, in the same place, by one that is more like it than any other."""
     lost, gained = before.lacking_in(after), after.lacking_in(before)
-    if not (0 < len(lost) <= _A_REWRITE and gained):
+    if not (0 < len(lost) <= _MOST_LOST_NAMES and gained):
         return
     for hunk in line_hunks(change):
         gone = [name for name, node in lost.items() if hunk.start < node.lineno <= hunk.stop]
@@ -93,15 +101,15 @@ def _renames(path: str, change: Change, before: _Version, after: _Version) -> It
         }
         for (old, new), score in scores.items():
             rivals = (other for (a, b), other in scores.items() if (a == old) != (b == new))
-            # A variable that has become nearly the same word was more likely mistyped, which the search mends.
-            is_a_slip = not hasattr(lost[old], "body") and likeness(old, new) >= _A_SLIP
-            if score >= _SAME_BODY and not is_a_slip and all(other < score for other in rivals):
+            # A variable that has become nearly the same word was more likely mistyped, which the search fixes.
+            is_a_typo = not hasattr(lost[old], "body") and likeness(old, new) >= _TYPO_LIKENESS
+            if score >= _SAME_BODY and not is_a_typo and all(other < score for other in rivals):
                 owner, _, own = old.rpartition(".")
                 yield Rename(path, own, new.rpartition(".")[2], "method" if owner else "global", owner)
 
 
 def _resemblance(before: Source, old: ast.stmt, after: Source, new: ast.stmt) -> float:
-    """The share of words that two bodies have in common. Two variables must have the very same value."""
+    """Return the share of words that two bodies have in common. Two variables must have the very same value."""
     if type(old) is not type(new):
         return 0
     if not isinstance(old, FunctionNode | ast.ClassDef):
@@ -116,7 +124,7 @@ def _content(source: Source, node: ast.stmt) -> str:
 
 
 def _parameters(path: str, before: _Version, after: _Version) -> Iterator[Rename]:
-    """One with another default has been replaced, not renamed."""
+    """Yield the renamed parameters. One with another default has been replaced, not renamed."""
     for name, node in before.statements.items():
         had, has = _defaults(node), _defaults(after.statements.get(name))
         for old, new in zip(had, has, strict=True) if len(had) == len(has) else ():
@@ -125,11 +133,11 @@ def _parameters(path: str, before: _Version, after: _Version) -> Iterator[Rename
 
 
 def _defaults(node: ast.AST | None) -> dict[str, str | None]:
-    """Of each parameter that can be passed by keyword."""
+    """Return the default of each parameter that can be passed by keyword."""
     if not isinstance(node, FunctionNode):
         return {}
     given = node.args
-    defaults = [*[None] * len(given.args), *given.defaults][-len(given.args) :] if given.args else []
+    defaults = [*(None for _ in given.args), *given.defaults][-len(given.args) :] if given.args else []
     pairs = zip((*given.args, *given.kwonlyargs), (*defaults, *given.kw_defaults), strict=True)
     return {each.arg: ast.dump(default) if default else None for each, default in pairs}
 
@@ -146,7 +154,7 @@ def _moves(code: dict[str, tuple[_Version, _Version]]) -> Iterator[Move]:
 
 
 def _can_be_imported(file: str, by: str) -> bool:
-    """What the two paths have in common need not be spelt."""
+    """Return whether the file `by` can import `file`. The folders that they share need not be valid module names."""
     folders = file.split("/")[:-1]
     shared = max(n for n in range(len(folders) + 1) if folders[:n] == by.split("/")[:n])
     return can_be_spelt(module_parts(file)[shared:]) and (is_test_code(by) or not is_test_code(file))

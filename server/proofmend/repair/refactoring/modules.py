@@ -1,4 +1,4 @@
-"""The project's Python files, and which of them an import means, judged by their paths."""
+"""Maps between the project's Python files and the dotted names that import them, going by their paths alone."""
 
 import ast
 import re
@@ -14,6 +14,8 @@ Parts = tuple[str, ...]
 
 
 class Modules:
+    """The project's Python files, with their sources, scopes and module names."""
+
     def __init__(self, files: Sequence[str], sources: Sources) -> None:
         self.files = files
         self.sources = sources
@@ -30,7 +32,7 @@ class Modules:
         return [file for file in self.files if name in (text := self.sources(file).content) and word.search(text)]
 
     def means(self, name: Parts, files: Collection[str]) -> bool:
-        """Whether it can only name one of the files. A folder above their packages may be a namespace."""
+        """Return whether `name` can only mean one of the files. A folder above their packages may be a namespace."""
         fitting = {file for file in (*files, *self._by_last_part.get(name[-1:], ())) if self._fits(name, file)}
         if exact := {file for file in fitting if self._parts(file) == name}:
             return not exact.isdisjoint(files)
@@ -39,8 +41,11 @@ class Modules:
     def has_submodule(self, file: str, name: str) -> bool:
         return any(self._parts(other)[:-1] == self._parts(file) for other in self._by_last_part.get((name,), ()))
 
-    def spelt(self, file: str, importer: str, level: int = 0, root: Parts | None = None) -> str:
-        """`level` and `root` are those of an import that works there, and so show a namespace package."""
+    def import_name(self, file: str, importer: str, level: int = 0, root: Parts | None = None) -> str:
+        """Return the module name by which `importer` should import `file`.
+
+        `level` and `root` are those of an import that works there, and so show a namespace package.
+        """
         folder, parts = tuple(importer.split("/")[:-1]), module_parts(file)
         shared = next((n for n in range(len(folder), 0, -1) if parts[:n] == folder[:n]), 0)
         if level and shared and (folder[:shared] in self._packages or shared > len(folder) - level):
@@ -52,11 +57,12 @@ class Modules:
         return self._parts(file)[-len(name) :] == name and len(name) >= len(self._name_of(file))
 
     def _name_of(self, file: str) -> Parts:
-        """From its outermost package on."""
+        """Return the file's module name, from its outermost package on."""
         parts = module_parts(file)
         return parts[next((n for n in range(len(parts)) if parts[: n + 1] in self._packages), len(parts) - 1) :]
 
 
 def imported_from(statement: ast.ImportFrom, importer: str) -> Parts:
+    """Return the module that the statement imports from, with any leading dots resolved."""
     above = importer.split("/")[: -statement.level] if statement.level else []
     return (*above, *filter(None, (statement.module or "").split(".")))

@@ -1,4 +1,4 @@
-"""The edits that make imports follow a definition to its new file."""
+"""Makes imports follow a definition to its new file."""
 
 import ast
 import itertools
@@ -7,18 +7,17 @@ from collections.abc import Iterator, Sequence
 
 from proofmend.analysis.imports import can_be_spelt, module_parts
 from proofmend.analysis.source import Source, lines_of
-from proofmend.repair.patterns.imports import Import, insertion
+from proofmend.repair.patterns.missing_code import Import, insertion
 from proofmend.repair.refactoring.detect import Move
 from proofmend.repair.refactoring.modules import Modules, imported_from
-from proofmend.repair.refactoring.renames import Found
-from proofmend.repair.site import Edit, Node, span_of
+from proofmend.repair.site import CodeNode, FileEdit, TextEdit, span_of
 from proofmend.workspace.text import line_end_at
 
 _COMMA = re.compile(r"(\s*,)?[ \t]*")
 
 
-def following_moves(moves: Sequence[Move], modules: Modules) -> Found:
-    """For all of them at once, since one statement may import several of the names."""
+def follow_moves(moves: Sequence[Move], modules: Modules) -> Iterator[FileEdit]:
+    """Yield the edits for all the moves at once, since one statement may import several of the names."""
     for move in moves:
         yield from _where_it_was(move, modules)
     moved = {move.old for move in moves}
@@ -32,24 +31,25 @@ def following_moves(moves: Sequence[Move], modules: Modules) -> Found:
                 move = homes[alias.name]
                 if move.to != file or alias.asname:
                     root = None if node.level else module_parts(move.file)[: -len(named)]
-                    wanted.setdefault(modules.spelt(move.to, file, node.level, root), []).append(alias)
-            yield from ((file, edit) for edit in (_split(source, node, gone, wanted, moved) if gone else ()))
+                    wanted.setdefault(modules.import_name(move.to, file, node.level, root), []).append(alias)
+            yield from ((file, edit) for edit in (_split_import(source, node, gone, wanted, moved) if gone else ()))
 
 
-def _where_it_was(move: Move, modules: Modules) -> Found:
+def _where_it_was(move: Move, modules: Modules) -> Iterator[FileEdit]:
+    """Yield the import that the old file needs if it still uses the definition."""
     home, scopes = modules.sources(move.file), modules.scopes(move.file)
     uses = (node for node in ast.walk(home.tree) if isinstance(node, ast.Name) and node.id == move.old)
     if any(scopes.owner(move.old, use) is scopes.module for use in uses):
         level = max((node.level for node in home.tree.body if isinstance(node, ast.ImportFrom)), default=0)
-        module = modules.spelt(move.to, move.file, level)
+        module = modules.import_name(move.to, move.file, level)
         if can_be_spelt(filter(None, module.split("."))):
             yield move.file, insertion(home, f"from {module} import {move.old}")
 
 
-def _split(
+def _split_import(
     source: Source, node: ast.ImportFrom, gone: list[ast.alias], wanted: dict[str, list[ast.alias]], moved: set[str]
-) -> Iterator[Edit]:
-    """`wanted` says which module each of the names that are `gone` is now to come from."""
+) -> Iterator[TextEdit]:
+    """Take the names that are `gone` out of an import. `wanted` says which module each is now to come from."""
     start, stop = span_of(source, node)
     for other in _neighbours(source, node):
         is_settled = (moved - {alias.name for alias in gone}).isdisjoint(alias.name for alias in other.names)
@@ -57,7 +57,7 @@ def _split(
             yield _appended(source, other, names)
     if gone == node.names and [gone] == list(wanted.values()):
         head = re.compile(r"from\s*[\w.]+").match(source.content, start)
-        yield Edit(start, head.end() if head else start, f"from {next(iter(wanted))}")
+        yield TextEdit(start, head.end() if head else start, f"from {next(iter(wanted))}")
         return
     added = [f"from {module} import {', '.join(map(ast.unparse, names))}" for module, names in wanted.items()]
     gap, end = "; ", stop
@@ -66,47 +66,48 @@ def _split(
         end = own.start + len(source.content[own.start : own.stop].rstrip("\r\n"))
     if gone != node.names:
         yield from _without(source, node, gone)
-        yield Edit(end, end, "".join(gap + statement for statement in added))
+        yield TextEdit(end, end, "".join(gap + statement for statement in added))
     elif not added and own and not _is_a_whole_block(source, node):
-        yield Edit(own.start, own.stop, "")
+        yield TextEdit(own.start, own.stop, "")
     else:
-        yield Edit(start, stop, gap.join(added) or "pass")
+        yield TextEdit(start, stop, gap.join(added) or "pass")
 
 
 def _neighbours(source: Source, node: ast.ImportFrom) -> list[ast.ImportFrom]:
-    """The statements that can take a name from it: nothing runs between them, and no comment would be displaced."""
+    """Return the imports that can take a name from `node`: nothing runs between them, and no comment is displaced."""
     runs = (list(run) for _, run in itertools.groupby(source.tree.body, lambda each: isinstance(each, Import)))
     beside = (each for run in runs if node in run for each in run if isinstance(each, ast.ImportFrom))
     return [each for each in beside if each.names[0].name != "*" and "#" not in source.text(lines_of(each))]
 
 
-def _appended(source: Source, statement: ast.ImportFrom, names: list[ast.alias]) -> Edit:
-    """Those that it does not import yet, each on a line of its own if its last name has one."""
+def _appended(source: Source, statement: ast.ImportFrom, names: list[ast.alias]) -> TextEdit:
+    """Return the edit that adds the missing names to an import, one to a line if it is laid out that way."""
     last, present = statement.names[-1], set(map(ast.unparse, statement.names))
     start, stop = span_of(source, last)
     indent = source.content[source.offset(last.lineno) : start]
     is_stacked = indent.isspace() and "(" in source.text(lines_of(statement))
     gap = line_end_at(source.content, start) + indent if is_stacked else " "
-    return Edit(stop, stop, "".join(f",{gap}{name}" for name in map(ast.unparse, names) if name not in present))
+    return TextEdit(stop, stop, "".join(f",{gap}{name}" for name in map(ast.unparse, names) if name not in present))
 
 
-def _without(source: Source, statement: ast.ImportFrom, gone: list[ast.alias]) -> Iterator[Edit]:
+def _without(source: Source, statement: ast.ImportFrom, gone: list[ast.alias]) -> Iterator[TextEdit]:
+    """Yield the edits that remove these names from an import."""
     start, stop = span_of(source, statement)
     is_stacked = len(lines_of(statement)) > 1 and source.content[start:stop].endswith(")")
     last_kept = next(alias for alias in reversed(statement.names) if alias not in gone)
     for alias in gone:
         start, stop = span_of(source, alias)
         if is_stacked and (own := _own_lines(source, alias)):
-            yield Edit(own.start, own.stop, "")
+            yield TextEdit(own.start, own.stop, "")
         elif is_stacked or start < span_of(source, last_kept)[0]:
             comma = _COMMA.match(source.content, stop)
-            yield Edit(start, comma.end() if comma else stop, "")
+            yield TextEdit(start, comma.end() if comma else stop, "")
     if not is_stacked:
-        yield Edit(span_of(source, last_kept)[1], span_of(source, statement.names[-1])[1], "")
+        yield TextEdit(span_of(source, last_kept)[1], span_of(source, statement.names[-1])[1], "")
 
 
-def _own_lines(source: Source, node: Node) -> range | None:
-    """The offsets of its lines, if they hold nothing else but its comma and a comment."""
+def _own_lines(source: Source, node: CodeNode) -> range | None:
+    """Return the offsets of the node's lines, if they hold nothing else but its comma and a comment."""
     start, stop = span_of(source, node)
     lines = range(source.offset(node.lineno), source.offset(lines_of(node).stop))
     before, after = source.content[lines.start : start], source.content[stop : lines.stop]
