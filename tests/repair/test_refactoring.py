@@ -3,11 +3,11 @@
 import pytest
 
 from proofmend.analysis.source import Source
-from proofmend.repair.candidates import edited
-from proofmend.repair.refactoring.detect import Move, Rename, begun
+from proofmend.repair.candidates import apply_edits
+from proofmend.repair.refactoring.detect import Move, Rename, detect_refactorings
 from proofmend.repair.refactoring.modules import Modules
-from proofmend.repair.refactoring.moves import following_moves
-from proofmend.repair.refactoring.renames import following_renames
+from proofmend.repair.refactoring.moves import follow_moves
+from proofmend.repair.refactoring.renames import follow_renames
 from proofmend.workspace.draft import Change, Draft
 from tests.support.project import changed_lines, parse_files
 
@@ -186,7 +186,7 @@ async def test_the_brief_shows_a_change_to_a_module_that_was_never_imported(proj
 )
 def test_what_counts_as_a_rename(old, new, found):
     changes = Draft({"lib.py": Change(old.encode(), new.encode())})
-    assert [(rename.old, rename.new, rename.kind) for rename in begun(changes)] == found
+    assert [(rename.old, rename.new, rename.kind) for rename in detect_refactorings(changes)] == found
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,9 @@ def test_what_counts_as_a_rename(old, new, found):
     ],
 )
 def test_what_counts_as_a_move(left, home, new, found):
-    assert begun(Draft({"a.py": Change(b"A = 3", left.encode()), home: Change(None, new.encode())})) == found
+    assert (
+        detect_refactorings(Draft({"a.py": Change(b"A = 3", left.encode()), home: Change(None, new.encode())})) == found
+    )
 
 
 def followed(change, text, *also, file="p/user.py", package="--- p/__init__.py\nfrom .a import *\n"):
@@ -208,8 +210,8 @@ def followed(change, text, *also, file="p/user.py", package="--- p/__init__.py\n
         file: text
     }
     modules = Modules(list(files), {path: Source(content) for path, content in files.items()}.get)
-    found = (following_moves if isinstance(change, Move) else following_renames)([change, *also], modules)
-    return edited(text, {edit for path, edit in found if path == file})
+    found = (follow_moves if isinstance(change, Move) else follow_renames)([change, *also], modules)
+    return apply_edits(text, {edit for path, edit in found if path == file})
 
 
 def check_that_the_marks_follow(rename, text, **where):

@@ -1,21 +1,34 @@
-"""What the model-free search mends, and what it leaves alone."""
+"""What the search without a model fixes, and what it leaves alone.
 
-import textwrap
+Most cases run in memory. Those that depend on what the probe reports, on patching a running process, or on the real
+verifier run as a whole fix, with pytest in the sandbox.
+"""
 
 import pytest
 
+from proofmend.workspace.diff import unified_diff
+from tests.repair.in_memory import InMemoryRunner, files_with
 from tests.support.project import changed_lines
 
 
 def write(project, code, *checks):
-    """One test for each check, so that some can pass while others fail."""
-    tests = "".join(f"def test_{number}():\n    assert {check}\n" for number, check in enumerate(checks))
-    (project / "lib.py").write_text(textwrap.dedent(code).lstrip())
-    (project / "test_lib.py").write_text(f"import asyncio\nfrom lib import *\n{tests}")
+    for path, text in files_with(code, *checks).items():
+        (project / path).write_text(text)
     return project
 
 
-SLIPS = {
+def added(diff):
+    return [line[1:] for line in changed_lines(diff) if line.startswith("+")]
+
+
+async def fixed_lines(code, *checks, committed=None):
+    repair = await InMemoryRunner(code, *checks, committed=committed).search()
+    assert repair.verdict, repair.why_not
+    assert repair.verdict.status == "verified"
+    return added(unified_diff(repair.draft))
+
+
+MISTAKES = {
     "boundary, with odd formatting": (
         "def adult(age):\n    return (age  # years\n            >18)",
         ["adult(18)", "not adult(17)"],
@@ -149,13 +162,17 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize(("code", "checks", "mended"), SLIPS.values(), ids=SLIPS)
-@pytest.mark.variations
-async def test_a_slip_is_mended(project, code, checks, mended):
-    result = await write(project, code + "\n", *checks).fix()
-    assert result["verdict"] == "verified", result["reasons"]
-    added = [line[1:] for line in changed_lines(result["diff"]) if line.startswith("+")]
-    assert added in ([[mended]] if mended else [["    return height * width"], ["    return width * height"]])
+@pytest.mark.parametrize(("code", "checks", "fixed"), MISTAKES.values(), ids=MISTAKES)
+async def test_a_mistake_is_fixed(code, checks, fixed):
+    expected = [[fixed]] if fixed else [["    return height * width"], ["    return width * height"]]
+    assert await fixed_lines(code, *checks) in expected
+
+
+@pytest.mark.parametrize("name", ["misspelt method", "misspelt module", "a default", "in a decorated method's closure"])
+async def test_a_whole_fix_finds_and_verifies_it(project, name):
+    code, checks, fixed = MISTAKES[name]
+    result = await write(project, code, *checks).fix()
+    assert (result["verdict"], added(result["diff"])) == ("verified", [fixed]), result["reasons"]
 
 
 LEFT_ALONE = {
@@ -172,14 +189,19 @@ LEFT_ALONE = {
     ),
     "a change that breaks another test": ("def f(a, b):\n    return a + b", ["f(3, 1) == 2", "f(1, 1) == 2"]),
     "an index that could be the first or the last": ("def f(xs):\n    return xs[1]", ["f([7]) == 7"]),
-    "a slip in the test": ("def f():\n    return 1", ["ff() == 1"]),
+    "a mistake in the test": ("def f():\n    return 1", ["ff() == 1"]),
 }
 
 
 @pytest.mark.parametrize(("code", "checks"), LEFT_ALONE.values(), ids=LEFT_ALONE)
-@pytest.mark.variations
-async def test_nothing_is_offered_for(project, code, checks):
-    result = await write(project, code + "\n", *checks).fix()
+async def test_nothing_is_offered_for(code, checks):
+    repair = await InMemoryRunner(code, *checks).search()
+    assert (dict(repair.draft), repair.verdict, len(repair.why_not)) == ({}, None, 1)
+
+
+async def test_a_whole_fix_that_finds_nothing_says_how_to_set_up_a_model(project):
+    code, checks = LEFT_ALONE["a magic number"]
+    result = await write(project, code, *checks).fix()
     assert (result["verdict"], result["diff"]) == ("failed", "")
     assert "ANTHROPIC_API_KEY" in result["advice"]
 
@@ -197,31 +219,28 @@ async def test_it_names_a_change_that_the_tests_cannot_tell_from_a_disabled_bran
     assert "cannot tell" in result["reasons"][0]
 
 
-async def test_failing_tests_that_were_not_asked_about_settle_a_tie_but_need_not_be_mended(project):
+async def test_failing_tests_that_were_not_asked_about_settle_a_tie_but_need_not_be_fixed(project):
     write(project, "def f(a, b):\n    return a - b\n", "f(2, 2) == 4", "f(2, 3) == 6", "'unrelated' == ''")
     result = await project.fix("test_lib.py::test_0")
-    assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    return a * b")
+    assert (result["verdict"], added(result["diff"])) == ("verified", ["    return a * b"])
 
 
-async def test_the_committed_line_settles_a_tie(project):
-    write(project, "def f(a, b):\n    return a * b\n", "f(2, 2) == 4").commit().edit("lib.py", "*", "-")
-    result = await project.fix()
-    assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    return a * b")
+async def test_the_committed_line_settles_a_tie():
+    code = "def f(a, b):\n    return a * b\n"
+    assert await fixed_lines(code.replace("*", "-"), "f(2, 2) == 4", committed=code) == ["    return a * b"]
 
 
-async def test_two_ways_of_writing_the_same_fix_are_no_tie(project):
+async def test_two_ways_of_writing_the_same_fix_are_no_tie():
     code = "def fits(i, n):\n    return i < n + 1\n"
-    result = await write(project, code, "fits(2, 3)", "not fits(3, 3)", "not fits(4, 3)").fix()
-    assert changed_lines(result["diff"])[1] == "+    return i < n"
+    assert await fixed_lines(code, "fits(2, 3)", "not fits(3, 3)", "not fits(4, 3)") == ["    return i < n"]
 
 
-async def test_two_slips_in_two_places_are_both_mended(project):
+async def test_two_mistakes_in_two_places_are_both_fixed():
     code = "def a(x):\n    return x > 3\ndef b(xs):\n    return xs[1]\n"
-    result = await write(project, code, "a(3)", "not a(2)", "b('xyz') == 'x'").fix()
-    assert (result["verdict"], len(changed_lines(result["diff"]))) == ("verified", 4)
+    assert await fixed_lines(code, "a(3)", "not a(2)", "b('xyz') == 'x'") == ["    return x >= 3", "    return xs[0]"]
 
 
-async def test_a_plain_slip_is_found_far_down_the_suspects(project):
+async def test_a_plain_mistake_is_found_far_down_the_suspects(project):
     steps = "".join(f"def step{n}(x):\n    y = str(x)\n    z = int(y)\n    return z\n" for n in range(20))
     calls = "".join(f"    x = step{n}(x)\n" for n in range(20))
     code = f"def _lt(a, b):\n    return a <= b\n{steps}def run(x):\n    early = _lt(x, 5)\n{calls}    return early\n"
@@ -230,13 +249,13 @@ async def test_a_plain_slip_is_found_far_down_the_suspects(project):
     assert changed_lines(result["diff"])[1] == "+    return a < b"
 
 
-async def test_a_rename_that_is_half_done_is_completed(project):
-    write(project, "def tax(x):\n    return x / 5\ndef f(x):\n    return x + tax(x)\n", "f(10) == 12").commit()
-    result = await project.edit("lib.py", "def tax", "def value_added").fix()
-    assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    return x + value_added(x)")
+async def test_a_rename_that_is_half_done_is_completed():
+    code = "def tax(x):\n    return x / 5\ndef f(x):\n    return x + tax(x)\n"
+    renamed = code.replace("def tax", "def value_added")
+    assert await fixed_lines(renamed, "f(10) == 12", committed=code) == ["    return x + value_added(x)"]
 
 
-async def test_a_slip_that_makes_a_loop_endless(project):
+async def test_a_mistake_that_makes_a_loop_endless(project):
     code = "def count(n):\n    i = 0\n    while i < n:\n        i -= 1\n    return i\n"
     result = await write(project, code, "count(3) == 3").fix(test_timeout=1)
     assert changed_lines(result["diff"])[1] == "+        i += 1"

@@ -11,8 +11,7 @@ DRAFT = Draft({"f": Change(BASE, b"1\ntwo\n3\n4\n")})
 
 
 @pytest.mark.parametrize(
-    ("current", "merged"),
-    [(b"0\n1\n2\n3\n4\n", b"0\n1\ntwo\n3\n4\n"), (b"1\n2\nthree\n4\n", b"1\ntwo\nthree\n4\n")],
+    ("current", "merged"), [(b"0\n1\n2\n3\n4\n", b"0\n1\ntwo\n3\n4\n"), (b"1\n2\nthree\n4\n", b"1\ntwo\nthree\n4\n")]
 )
 def test_a_draft_moves_onto_other_changes(current, merged):
     assert DRAFT.rebased(lambda path: current) == Draft({"f": Change(current, merged)})

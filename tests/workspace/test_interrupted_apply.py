@@ -1,11 +1,14 @@
 """A proposal of several files is applied whole or not at all, whatever happens meanwhile."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
-from proofmend.workspace.apply import recover
+from proofmend.core.errors import NewerFormatError
+from proofmend.core.trust import project_folder
+from proofmend.workspace.apply import half_applied, recover
 from tests.support.processes import wait_until
 from tests.support.programs import needs
 
@@ -61,6 +64,17 @@ def test_when_the_whole_machine_stops_the_next_task_takes_it_back_but_not_later_
         "c": b"mine",
     }
     assert not recover(project.root)
+
+
+@pytest.mark.parametrize("read", [recover, half_applied])
+def test_a_journal_from_a_later_version_is_left_as_it_is(project, read):
+    apply_in_a_process(project.write(FILES), NO_GUARD + DIE_AT.format(module="journal", function="put", call=1))
+    (journal,) = project_folder(project.root).glob("journal-*.json")
+    journal.write_text(json.dumps({**json.loads(journal.read_text()), "format": 2}))
+    before = project.contents()
+    with pytest.raises(NewerFormatError, match="later version of Proofmend"):
+        read(project.root)
+    assert (project.contents(), journal.exists()) == (before, True)
 
 
 def test_when_the_disk_is_full(project, bubblewrap):

@@ -44,14 +44,14 @@ async def updated_expectations(
         draft = shadow.draft
     for _ in range(_MOST_ROUNDS):  # a test shows only its first wrong expectation
         failed = (await runner.run(draft, replace(request, capture_operands=True), warm=True)).failed
-        if not (updates := updated_files(failed, shadow)):
+        if not (updates := _updated_files(failed, shadow)):
             break
         for path, data in updates.items():
             draft = draft.with_change(path, Change(shadow.read(path), data))
     return draft
 
 
-def updated_files(failed: Sequence[TestResult], shadow: Shadow) -> dict[str, bytes]:
+def _updated_files(failed: Sequence[TestResult], shadow: Shadow) -> dict[str, bytes]:
     """Return the new content of each file that holds a failed expectation.
 
     Where several tests fail on one expectation, the first of them decides.

@@ -1,5 +1,7 @@
 """When it is the test that is out of date."""
 
+import json
+
 import pytest
 
 from tests.support.fake_provider import edit, propose
@@ -56,10 +58,9 @@ KINDS = {
 
 
 @pytest.mark.parametrize(("test", "plugins", "added"), KINDS.values(), ids=KINDS)
-@pytest.mark.variations
-def test_it_is_updated_with_no_model_and_needs_review(project, test, plugins, added):
+async def test_it_is_updated_with_no_model_and_needs_review(project, test, plugins, added):
     project.write(f"{CODE}--- test_it.py\nimport lib\n{test}")
-    result = project.json("fix", "--update-test", *(f"--pytest-arg={word}" for word in plugins))
+    result = await project.fix(update_test=True, pytest_args=tuple(plugins))
     assert result["verdict"] == "needs-review", result["reasons"]
     assert [line.replace("'Hi, A')", '"Hi, A")') for line in changed_lines(result["diff"]) if line[0] == "+"] == added
 
@@ -67,7 +68,7 @@ def test_it_is_updated_with_no_model_and_needs_review(project, test, plugins, ad
 def test_when_there_is_more_to_it_the_model_is_asked_to_leave_the_code_alone(project, model):
     project.write(f"{CODE}--- test_it.py\nimport lib\ndef test_it():\n    assert lib.greet('A').startswith('Hello')\n")
     model.will([edit("test_it.py", "Hello", "Hi"), propose()])
-    assert project.json("fix", "--update-test")["verdict"] == "needs-review"
+    assert json.loads(project.main("fix", "--update-test", "--json").stdout)["verdict"] == "needs-review"
     assert "leave the code alone" in model.told()[0]
 
 
