@@ -1,4 +1,4 @@
-"""What passes between Proofmend and the probe: one request in, and a line of JSON for each record out.
+"""The records that pass between Proofmend and the probe: one request in, and a line of JSON for each record out.
 
 Paths and test ids are relative to the project. Files outside it have absolute paths. All have forward slashes.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,7 +19,7 @@ Phase = Literal["collect", "setup", "call", "teardown", "crash"]
 
 
 def covers(selector: str, test: str) -> bool:
-    """Whether `test` is `selector`, or a test in that folder, file, class or parametrised function."""
+    """Return whether `test` is `selector`, or a test in that folder, file, class or parametrised function."""
     if selector in (EVERYTHING, test):
         return True
     return test.startswith(selector) and test[len(selector) :].startswith(("::", "[", "/"))
@@ -35,6 +36,25 @@ class TestId(str):
     @classmethod
     def of(cls, file: str, name: str) -> TestId:
         return cls(f"{file}::{name}" if name else file)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type, handler: object) -> dict[str, object]:
+        """Let pydantic read a string of the report as an id. The probe itself never imports pydantic."""
+        return {"type": "function-after", "function": {"type": "no-info", "function": cls}, "schema": {"type": "str"}}
+
+    @property
+    def is_path(self) -> bool:
+        """Whether this is a whole file or folder."""
+        return "::" not in self
+
+    @property
+    def has_parameters(self) -> bool:
+        return "[" in (self.name or self.last_part)
+
+    @property
+    def last_part(self) -> str:
+        """The end of the id, such as `test_total[empty]`, or of the path, such as `test_cart.py`."""
+        return self.rpartition("/" if self.is_path else "::")[2]
 
     @property
     def file(self) -> str:
@@ -72,7 +92,7 @@ class FunctionPatch:
 
 @dataclass(frozen=True)
 class ForkedRuns:
-    """Run the selected tests once for each entry of `swaps`, each time in a fork. None changes nothing."""
+    """A request to run the selected tests in a fork for each entry of `swaps`. An entry of None changes nothing."""
 
     swaps: list[FunctionPatch | None]
     each_seconds: float
@@ -82,29 +102,31 @@ class ForkedRuns:
 
 @dataclass(frozen=True)
 class Logpoint:
-    """Evaluate these just before the statement at `line` runs."""
+    """A request to evaluate expressions just before the statement at `line` runs."""
 
     file: str
     line: int
     last_line: int
     expressions: list[str]
     hits: list[int]
-    """Counted from 1, among those where the `condition` holds."""
+    """Which arrivals at the line to report, counted from 1 among those where the `condition` holds."""
     condition: str = ""
 
 
 @dataclass(frozen=True)
 class RunRequest:
+    """The instructions for one pytest process: which tests to run, in which order, and what to trace."""
+
     collect: list[str] = field(default_factory=list)
-    """Files and folders. Empty means whatever the user's own `pytest` would collect."""
-    select: list[str] = field(default_factory=lambda: [EVERYTHING])
-    skip: list[str] = field(default_factory=list)
+    """The files and folders to collect. Empty means whatever the user's own `pytest` would collect."""
+    select: Sequence[str] = field(default_factory=lambda: [EVERYTHING])
+    skip: Sequence[str] = field(default_factory=list)
     first: list[str] = field(default_factory=list)
     """Files whose tests run before the others, in this order."""
     essential: list[str] = field(default_factory=list)
     """Files whose tests run whatever the budget."""
     budget: float | None = None
-    trace: list[str] = field(default_factory=list)
+    trace: Sequence[str] = field(default_factory=list)
     """The tests whose executed lines are reported."""
     watch: dict[str, list[int]] | None = None
     """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
@@ -120,13 +142,15 @@ class RunRequest:
     """Stop after a file, if pytest-xdist is there and the rest would be worth spreading over the cores."""
     parallel: bool = False
     timeout: float = math.inf
-    """For one test. The runner lowers it to the user's setting."""
+    """The seconds that one test may take. The runner lowers this to the user's setting."""
     root: str = ""
     report: str = ""
 
 
 @dataclass(frozen=True)
 class Frame:
+    """One entry of a traceback, with the values of its variables as text."""
+
     file: str
     line: int
     function: str
@@ -139,24 +163,26 @@ class Frame:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a test, or the collection of a file, failed."""
+
     phase: Phase
     kind: str
     message: str
     frames: list[Frame] = field(default_factory=list)
-    """Outermost first."""
+    """The traceback, with the outermost frame first."""
     causes: list[str] = field(default_factory=list)
     """The exceptions that led to this one, as `Kind: message`."""
     compared: list[str] = field(default_factory=list)
     """The two sides of a failed comparison, which pytest's message may have shortened."""
     sides: list[str] = field(default_factory=list)
-    """The same as source code, if that was asked for and they are plain data."""
+    """The two sides as source code, if that was asked for and they are plain data."""
     sides_at: Frame | None = None
     """Where the project compared them. `frames` may go on into an exception that was being handled."""
     addresses: list[str] = field(default_factory=list)
     """What the libraries in the traceback were connecting to, as Python would write it."""
     missing_module: str | None = None
     attributes: list[str] = field(default_factory=list)
-    """Those of the object or module that lacked the one asked for."""
+    """The attributes of the object or module that lacked the one asked for."""
     output: str = ""
 
     @property
@@ -167,6 +193,8 @@ class Failure:
 
 @dataclass
 class TracedCall:
+    """One call of a function, with its arguments and result as text. `began` and `ended` count the trace's steps."""
+
     line: int
     """Where the function's code starts."""
     name: str
@@ -179,6 +207,8 @@ class TracedCall:
 
 @dataclass(frozen=True)
 class LogpointHit:
+    """The values of a logpoint's expressions at one arrival at its line."""
+
     hit: int
     called_from: str
     values: list[str]
@@ -186,6 +216,8 @@ class LogpointHit:
 
 @dataclass(frozen=True)
 class Trace:
+    """What the project's code did during one test, or during start-up and collection."""
+
     lines: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By file: each line that ran, with its place in time when it last did."""
     opened: dict[str, list[str]] = field(default_factory=dict)
@@ -197,7 +229,7 @@ class Trace:
     """By file: a line, the next, how often, and when first. 0 stands for outside the function."""
     answers: list[LogpointHit] = field(default_factory=list)
     hits: int = 0
-    """Of the question's line, in this process so far."""
+    """How often the logpoint's line has been reached in this process so far."""
 
     def reaches(self, wanted: dict[str, list[int]]) -> bool:
         return any(not set(lines).isdisjoint(dict(self.lines.get(file, ()))) for file, lines in wanted.items())
@@ -212,18 +244,20 @@ class TestStarted:
 
 @dataclass(frozen=True)
 class Collected:
+    """The tests that pytest has collected, and those of them that it is about to run."""
+
     tests: list[str]
     selected: list[str]
     deselected: list[str]
-    """By the user's own options, such as `-m`."""
+    """The tests that the user's own options, such as `-m`, leave out."""
     trace: Trace | None = None
 
 
 @dataclass(frozen=True)
 class TestResult:
-    """Of a test, or of a file or folder that could not be collected."""
+    """The result of a test, or of a file or folder that could not be collected."""
 
-    id: str
+    id: TestId
     outcome: Outcome
     seconds: float = 0
     line: int | None = None
@@ -233,16 +267,20 @@ class TestResult:
 
 @dataclass(frozen=True)
 class ForkResult:
+    """The outcome of one fork of `ForkedRuns`. `index` is its place in `swaps`."""
+
     index: int
     passed: list[str]
     failed: list[str]
-    """Also a test that hung or crashed. Tests in neither list were skipped or not reached."""
+    """This includes a test that hung or crashed. Tests in neither list were skipped or not reached."""
     swapped: bool = True
     """False when the function could not be replaced in the running process, so nothing ran."""
 
 
 @dataclass(frozen=True)
 class SessionEnded:
+    """The last record of a pytest process. `handed_over` says that it left the other tests for pytest-xdist."""
+
     modules: list[str]
     """The files of everything that was imported, but for the standard library."""
     handed_over: bool = False

@@ -1,1 +1,1 @@
-"""Running pytest on a draft, and what such a run showed."""
+"""Runs pytest on a draft, and holds what such a run showed."""

@@ -9,7 +9,7 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit
 from proofmend.core.settings import Settings
 from proofmend.probe.records import covers
-from proofmend.runners.interpreter import find_python, fit_for_tests
+from proofmend.runners.interpreter import check_can_run_tests, find_python
 from proofmend.runners.members import members_of, members_with_tests
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
@@ -33,13 +33,14 @@ class TestEnvironment:
         self._describing = asyncio.Lock()
 
     def member_for(self, path: str) -> str:
+        """Return the innermost member that holds `path`, or else the first member."""
         holders = [member for member in self.members if covers(member, path)]
         return max(holders, key=len, default=self.members[0])
 
     async def python(self, member: str | None = None) -> Interpreter:
         """Return the member's interpreter, or raise `SetupError` if it cannot run tests."""
         member = member or self.members[0]
-        return fit_for_tests(await self.any_python(member), self.shadow.snapshot.root, member)
+        return check_can_run_tests(await self.any_python(member), self.shadow.snapshot.root, member)
 
     async def any_python(self, member: str | None = None) -> Interpreter:
         """Return the member's interpreter, even if it lacks pytest."""
@@ -50,8 +51,8 @@ class TestEnvironment:
                 self._pythons[member] = await find_python(self.sandbox, setting, member, self._emit)
         return self._pythons[member]
 
-    async def include(self, paths: Iterable[str]) -> list[str]:
-        """Add the members that hold these files. Returns a note for each whose tests cannot be run."""
+    async def add_members_of(self, paths: Iterable[str]) -> list[str]:
+        """Add the members that hold these files. Return a note for each whose tests cannot be run."""
         root, notes = self.shadow.snapshot.root, []
         members = set(await run_in_thread(members_with_tests, root, self.shadow.paths)) - set(self.members)
         for member in await run_in_thread(members_of, root, paths if members else ()):

@@ -1,11 +1,12 @@
-"""Telling whether a test is steady, by running it again and again."""
+"""Tells whether a test is steady, by running it again and again."""
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from proofmend.probe.records import ForkedRuns, Outcome
+from proofmend.runners.run import is_flaky as is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
 
@@ -17,10 +18,6 @@ _PROCESS_SECONDS = 4
 _USES_HASHES = re.compile(r"\b(frozenset|set|hash)\(|[=(,] ?\{[^:{}\n]+\}")
 
 
-def is_flaky(outcomes: Sequence[Outcome]) -> bool:
-    return "passed" in outcomes and "failed" in outcomes
-
-
 def may_depend_on_hashes(code: Iterable[str]) -> bool:
     """The order of a set of strings differs from process to process, but not from fork to fork."""
     return any(map(_USES_HASHES.search, code))
@@ -29,18 +26,16 @@ def may_depend_on_hashes(code: Iterable[str]) -> bool:
 async def repeat(
     runner: TestRunner, draft: Draft, selectors: Iterable[str], *, should_pass: bool, hashes: bool = False
 ) -> dict[str, list[Outcome]]:
-    """Each test's outcomes: in many quick forks where those can be believed, and otherwise in a few processes."""
-    request = request_for(selectors)
-    trials = ForkedRuns([None] * _FORKS, runner.environment.settings.test_timeout, _FORK_SECONDS)
-    run = await runner.run(draft, replace(request, forked_runs=trials), warm=runner.is_warm)
-    if runner.is_warm and any(tried.failed if should_pass else tried.passed for tried in run.tried):
-        run = await runner.run(
-            draft, replace(request, forked_runs=trials)
-        )  # a surprise must not be the warm runner's doing
+    """Return each test's outcomes, from many quick forks if those can be believed, or else from a few processes."""
+    request, timeout = request_for(selectors), runner.environment.settings.test_timeout
+    forked = replace(request, forked_runs=ForkedRuns([None] * _FORKS, timeout, _FORK_SECONDS))
+    run = await runner.run(draft, forked, warm=runner.is_warm)
+    if runner.is_warm and any(fork.failed if should_pass else fork.passed for fork in run.tried):
+        run = await runner.run(draft, forked)  # a surprise must not be the warm runner's doing
     outcomes: dict[str, list[Outcome]] = {}
-    for tried in run.tried:
-        for test in (*tried.passed, *tried.failed):
-            outcomes.setdefault(test, []).append("passed" if test in tried.passed else "failed")
+    for fork in run.tried:
+        for test in (*fork.passed, *fork.failed):
+            outcomes.setdefault(test, []).append("passed" if test in fork.passed else "failed")
     # Forks share their files and what was set up at import. A test that uses those up fails in all but the first.
     spoilt = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]
     outcomes |= {test: [] for test in spoilt}

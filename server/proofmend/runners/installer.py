@@ -1,4 +1,4 @@
-"""The command with which this project installs its packages."""
+"""Works out the command with which this project installs its packages."""
 
 import os
 import re
@@ -17,30 +17,29 @@ _BY_LOCK_FILE = {
 
 
 def install_command(root: Path, folder: str, python: Interpreter, package: str | None = None) -> str:
-    """For `package`, which may have a version specifier; or with none, for the project itself."""
+    """Return the command that installs `package`, which may have a version specifier, or else the project itself."""
     if python.image:
         return shlex.join(["pip", "install", package or folder])
     for place in (root / folder, root):
         for lock_file, (sync, add) in _BY_LOCK_FILE.items():
             if (place / lock_file).exists():
-                declared = package is None or _mentions(
-                    place, package, "pyproject.toml", "Pipfile", "pixi.toml", lock_file
-                )
-                return sync if declared else f"{add} {shlex.quote(package or '')}"
+                if package is None or _mentions(place, package, "pyproject.toml", "Pipfile", "pixi.toml", lock_file):
+                    return sync
+                return f"{add} {shlex.quote(package)}"
     wanted = ["-e", folder] if package is None else [package]
     for file in sorted((root / folder).glob("*requirements*.txt")):
         if package and _mentions(file.parent, package, file.name):
             wanted = ["-r", file.relative_to(root).as_posix()]
-    executable = (
-        os.path.relpath(python.executable, root) if python.executable.is_relative_to(root) else python.executable
-    )
+    executable = str(python.executable)
+    if python.executable.is_relative_to(root):
+        executable = os.path.relpath(executable, root)
     if any((folder / "pip").is_dir() for folder in python.site_folders):
-        return shlex.join([str(executable), "-m", "pip", "install", *wanted])
-    return shlex.join(["uv", "pip", "install", "--python", str(executable), *wanted])
+        return shlex.join([executable, "-m", "pip", "install", *wanted])
+    return shlex.join(["uv", "pip", "install", "--python", executable, *wanted])
 
 
 def install_step(root: Path, folder: str, python: Interpreter, package: str | None = None) -> str:
-    """The same, worded to follow "run"."""
+    """Return the install command, worded to follow "run"."""
     where = f" in the build of the image {python.image}" if python.image else ""
     return f"`{install_command(root, folder, python, package)}`{where}"
 

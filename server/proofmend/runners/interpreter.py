@@ -1,4 +1,4 @@
-"""Finding the interpreter that the user runs their tests with."""
+"""Finds the interpreter that the user runs their tests with."""
 
 import base64
 import hashlib
@@ -24,9 +24,10 @@ _NAME_ANOTHER = "or name another interpreter with --python (the python setting)"
 
 
 async def find_python(sandbox: Sandbox, setting: str | None, folder: str, emit: Emit) -> Interpreter:
-    """The setting; or else the first with pytest of the active environment and the project's own; or else ours.
+    """Return the interpreter that the setting names, or else one from the active or the project's environment.
 
-    It may lack pytest, which only `fit_for_tests` insists on.
+    One with pytest is preferred, and ours is the last resort. It may lack pytest, which only
+    `check_can_run_tests` insists on.
     """
     root = sandbox.shadow.snapshot.root
     if image := sandbox.backend.image:
@@ -54,9 +55,8 @@ def _named(setting: str, root: Path) -> Path:
     # Not resolved: it is the link's own place that makes a virtual environment.
     if found := (path if path.is_file() else shutil.which(setting)):
         return Path(os.path.abspath(found))
-    raise SetupError(
-        "no-interpreter", f"There is no interpreter at {setting}.", "Correct --python (the python setting)."
-    )
+    message = f"There is no interpreter at {setting}."
+    raise SetupError("no-interpreter", message, "Correct --python (the python setting).")
 
 
 def _executable_in(environment: Path) -> Path:
@@ -94,7 +94,8 @@ def _conda_environments(folder: Path) -> Iterator[Path]:
                 yield from (path for path in map(Path, known) if path.name == name[1])
 
 
-def fit_for_tests(python: Interpreter, root: Path, folder: str) -> Interpreter:
+def check_can_run_tests(python: Interpreter, root: Path, folder: str) -> Interpreter:
+    """Return `python`, or raise `SetupError` if it is too old or has no usable pytest."""
     if python.version < OLDEST_PYTHON:
         message = "{} is Python {}.{}, and Proofmend needs {}.{} or later."
         raise SetupError("old-interpreter", message.format(python.executable, *python.version, *OLDEST_PYTHON))
@@ -103,9 +104,8 @@ def fit_for_tests(python: Interpreter, root: Path, folder: str) -> Interpreter:
         raise SetupError("no-pytest", message, f"Add it to the image, {_NAME_ANOTHER}.")
     if python.pytest is None:
         command = install_command(root, folder, python, "pytest")
-        raise SetupError(
-            "no-pytest", f"pytest is not installed for {python.executable}.", f"Run `{command}`, {_NAME_ANOTHER}."
-        )
+        message = f"pytest is not installed for {python.executable}."
+        raise SetupError("no-pytest", message, f"Run `{command}`, {_NAME_ANOTHER}.")
     if (major := python.pytest.partition(".")[0]).isdigit() and 0 < int(major) < OLDEST_PYTEST:
         message = f"{python.executable} has pytest {python.pytest}, and Proofmend needs {OLDEST_PYTEST} or later."
         raise SetupError("old-pytest", message, f"Upgrade it, {_NAME_ANOTHER}.")

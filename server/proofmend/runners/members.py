@@ -1,4 +1,4 @@
-"""The folders that pytest is run from: the project's root, or the members of a monorepo."""
+"""Finds the folders that pytest is run from: the project's root, or the "members" (packages) of a monorepo."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -35,12 +35,12 @@ def pytest_settings_text(folder: Path) -> str:
 
 
 def member_of(root: Path, path: str) -> str:
-    """Like pytest's own root for `path`, except that a package with its own environment always stands alone."""
-    return _member(partial(_kind_of, root), path)
+    """Return pytest's own root for `path`, except that a package with its own environment always stands alone."""
+    return members_of(root, [path])[0]
 
 
 def members_of(root: Path, paths: Iterable[str]) -> list[str]:
-    """Each once, in the order of `paths`."""
+    """Return the members that hold these paths, each once, in the order of `paths`."""
     kind_of = cache(partial(_kind_of, root))
     return list(dict.fromkeys(_member(kind_of, path) for path in paths))
 
@@ -63,7 +63,7 @@ def _kind_of(root: Path, path: str) -> _Kind:
 
 
 def all_members(root: Path, paths: Iterable[str]) -> list[str]:
-    """Where to look when no test is named. Settings at the root say that one run from there finds everything."""
+    """Return the members to run when no test is named. With settings at the root, one run there finds everything."""
     if has_pytest_settings(root):
         return ["."]
     return members_with_tests(root, paths) or ["."]

@@ -1,4 +1,4 @@
-"""Reading the probe's report while pytest is still writing it."""
+"""Reads the probe's report while pytest is still writing it."""
 
 import os
 import time
@@ -19,11 +19,11 @@ _MOST_BYTES = 512 * 2**20
 
 
 class ReportReader:
-    """Adds the records of one process to `run`."""
+    """Reads the records of one pytest process into a `TestRun`, with secrets redacted, and notices when it hangs."""
 
     def __init__(self, file: BinaryIO, request: RunRequest, run: TestRun, redact: Redactor, emit: Emit) -> None:
         self.pending: TestStarted | None = None
-        """What had begun and not ended. Once the process is gone, it is what ended it."""
+        """The test or file that has begun and not ended. Once the process is gone, this is what ended it."""
         self.collected = False
         self._ended = False
         self._file = file
@@ -32,7 +32,7 @@ class ReportReader:
         self._redact = redact
         self._emit = emit
         self._unfinished_line = b""
-        self._heard = time.monotonic()
+        self._last_record_at = time.monotonic()
 
     def read(self) -> None:
         *lines, self._unfinished_line = (self._unfinished_line + self._file.read(self._unread())).split(b"\n")
@@ -42,7 +42,7 @@ class ReportReader:
                 record = _ADAPTERS[kind].validate_json(body)
             except (KeyError, ValidationError):
                 continue  # a test wrote to a descriptor that was not its own
-            self._heard = time.monotonic()
+            self._last_record_at = time.monotonic()
             self.collected |= isinstance(record, Collected)
             self._ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
             if isinstance(record, TestStarted):
@@ -52,11 +52,8 @@ class ReportReader:
                 self.pending = None
             if isinstance(record, TestResult) and record.failure:
                 record = replace(record, failure=self._redact.within(record.failure))
-            if (
-                isinstance(record, TestResult | Collected)
-                and (trace := record.trace)
-                and (trace.calls or trace.answers)
-            ):
+            trace = record.trace if isinstance(record, TestResult | Collected) else None
+            if trace and (trace.calls or trace.answers):
                 calls, answers = self._redact.within((trace.calls, trace.answers))
                 record = replace(record, trace=replace(trace, calls=calls, answers=answers))
             self._run.add(record)
@@ -65,7 +62,7 @@ class ReportReader:
         return max(0, min(os.fstat(self._file.fileno()).st_size, _MOST_BYTES + 1) - self._file.tell())
 
     def watch(self) -> str | None:
-        """Why the process must be stopped. The probe interrupts most hangs itself; this is for the rest."""
+        """Read on, and return why the process must be stopped, if it must. The probe interrupts most hangs itself."""
         self.read()
         run, request = self._run, self._request
         if request.forked_runs and any(request.forked_runs.swaps):
@@ -74,7 +71,7 @@ class ReportReader:
             self._emit(Progress(run.ran, len(run.selected)))
         if self._file.tell() > _MOST_BYTES:
             return "was stopped for writing too large a report"
-        silence = time.monotonic() - self._heard
+        silence = time.monotonic() - self._last_record_at
         if self._ended and silence > _EXIT_SECONDS:
             return "was kept from exiting by a thread or a child"
         patience = request.timeout * (len(run.selected) if request.forked_runs and self.collected else 1)

@@ -1,4 +1,4 @@
-"""Running pytest on a draft: in the sandbox, in the user's interpreter, through the probe."""
+"""Runs pytest on a draft: in the sandbox, in the user's interpreter, through the probe."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.events import Emit, PytestStarted
 from proofmend.core.text import truncate_middle
-from proofmend.probe.records import REQUEST_VARIABLE, Failure, RunRequest, TestResult, covers, file_of
+from proofmend.probe.records import REQUEST_VARIABLE, Failure, RunRequest, TestId, TestResult, covers, file_of
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
@@ -34,7 +34,7 @@ _NOT_IN_CI = dict.fromkeys(("CI", "GITHUB_ACTIONS", "BUILD_ID", "BUILD_NUMBER"),
 
 
 def request_for(selectors: Iterable[str]) -> RunRequest:
-    """Run these tests, collecting no more than their files."""
+    """Return a request to run these tests that collects no more than their files."""
     chosen = list(selectors)
     return RunRequest(collect=list(dict.fromkeys(map(file_of, chosen))), select=chosen)
 
@@ -47,10 +47,10 @@ class TestRunner:
         self._emit = emit
         self._emit_progress = emit
         self._baselines: dict[tuple[str, ...], TestRun] = {}
-        self._ahead: dict[tuple[str, bool], WarmRunner] = {}
+        self._prestarted: dict[tuple[str, bool], WarmRunner] = {}
 
     async def close(self) -> None:
-        await uninterruptible(asyncio.gather(*(each.close() for each in self._ahead.values())))
+        await uninterruptible(asyncio.gather(*(each.close() for each in self._prestarted.values())))
 
     @property
     def baseline(self) -> TestRun | None:
@@ -62,26 +62,19 @@ class TestRunner:
 
     async def prestart(self, warm: bool, member: str | None = None) -> None:
         """Have pytest loading, on another core, for runs that are to come: the warm runner, or one fresh process."""
-        if (
-            _CAN_FORK and not self.environment.sandbox.backend.image
-        ):  # in a container, we could not end what a run leaves
-            member = member or self.environment.members[0]
-            made = WarmRunner(
-                self.environment.sandbox,
-                await self.environment.python(member),
-                member,
-                self._exchange(member, warm),
-                forks=warm,
-            )
-            await self._ahead.setdefault((member, warm), made).start()
+        sandbox, member = self.environment.sandbox, member or self.environment.members[0]
+        if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
+            python = await self.environment.python(member)
+            made = WarmRunner(sandbox, python, member, self._exchange(member, warm), forks=warm)
+            await self._prestarted.setdefault((member, warm), made).start()
 
     @property
     def is_warm(self) -> bool:
-        return any(warm and runner.is_safe for (_, warm), runner in self._ahead.items())
+        return any(warm and runner.is_safe for (_, warm), runner in self._prestarted.items())
 
     @contextmanager
     def progress_to(self, emit: Emit) -> Iterator[None]:
-        """For many short runs, whose own counts would say nothing of how far the work has come."""
+        """Send progress elsewhere during many short runs, whose own counts say nothing of the whole."""
         self._emit_progress = emit
         try:
             yield
@@ -97,8 +90,9 @@ class TestRunner:
         updating: Sequence[str] = (),
         warm: bool = False,
     ) -> TestRun:
-        """Adds to `run`, if one is given. With `updating` options, what pytest rewrites joins the shadow's draft.
+        """Run pytest on the draft, adding to `run` if one is given.
 
+        With `updating` options, what pytest rewrites joins the shadow's draft.
         A `warm` run starts several times sooner, and is for anything but a verdict.
         """
         await self.environment.shadow.set(draft)
@@ -123,55 +117,47 @@ class TestRunner:
         return run
 
     async def _run_process(
-        self,
-        member: str,
-        request: RunRequest,
-        run: TestRun,
-        env: Mapping[str, str],
-        updating: Sequence[str],
-        warm: bool,
+        self, member: str, part: RunRequest, run: TestRun, env: Mapping[str, str], updating: Sequence[str], warm: bool
     ) -> bool:
-        """False if a test or a file ended the process, and a new one can go on without it."""
+        """Run one process. Return False if a test or a file ended it, and a new one can go on without that."""
         python = await self.environment.python(member)
-        named = [os.path.relpath(path, member) for path in request.collect[:_MOST_NAMED_FILES]]
+        named = [os.path.relpath(path, member) for path in part.collect[:_MOST_NAMED_FILES]]
         arguments = ["-p", f"{PROBE}.plugin", *self.environment.settings_for(member).pytest_args, *updating]
         arguments += [f"./{path}" if path.startswith(("-", "@")) else path for path in named]
         argv = [str(python.executable), "-m", "pytest", *arguments]
         self._emit(PytestStarted(("" if member == "." else f"cd {shlex.quote(member)} && ") + shlex.join(argv)))
         exchange = request_file, report_file = self._exchange(member, warm)
-        timeout = min(request.timeout, self.environment.settings.test_timeout)
-        request = replace(request, root=str(self.environment.shadow.seen_at), report=str(report_file), timeout=timeout)
+        timeout = min(part.timeout, self.environment.settings.test_timeout)
+        request = replace(part, root=str(self.environment.shadow.seen_at), report=str(report_file), timeout=timeout)
         request_file.write_text(json.dumps(request, default=vars))
         report_file.write_bytes(b"")
         variables = {**env, **(_NOT_IN_CI if updating else {}), REQUEST_VARIABLE: str(request_file)}
         known = len(run.results)
         with report_file.open("rb") as file:
             report = ReportReader(file, request, run, self.environment.sandbox.redact, self._emit_progress)
-            started = None if env or updating else await self._started(member, warm)
+            if warm and not (env or updating):
+                await self.prestart(warm, member)
+            started = None if env or updating else self._prestarted.get((member, warm))
             finished = await started.run(arguments, variables, report.watch) if started else None
             finished = finished or await self.environment.sandbox.run_tests(
                 argv, python, member, env=variables, exchange=exchange, watch=report.watch, keep=bool(updating)
             )
             report.read()
         if report.pending and finished.status != _USAGE_STATUS and not request.parallel:
-            run.add(_crash(report.pending.id, finished))
+            run.add(_crash_result(report.pending.id, finished))
             return False
         if not report.collected and len(run.results) == known:
-            run.add(_crash(member, finished))
+            run.add(_crash_result(member, finished))
         return True
 
-    async def _started(self, member: str, warm: bool) -> WarmRunner | None:
-        if warm:
-            await self.prestart(warm, member)
-        return self._ahead.get((member, warm))
-
     def _exchange(self, member: str, warm: bool) -> tuple[Path, Path]:
-        """For a request and its report. The warm runner outlives its runs, and so is not shown a verdict's."""
+        """Return the request and report files. The warm runner outlives its runs, so it never sees a verdict's."""
         name = f"{'warm' if warm else 'cold'}-{self.environment.members.index(member)}"
         return self.environment.shadow.home / f"{name}.json", self.environment.shadow.home / f"{name}.jsonl"
 
 
-def _crash(culprit: str, finished: ProcessResult) -> TestResult:
+def _crash_result(culprit: str, finished: ProcessResult) -> TestResult:
     output = truncate_middle(finished.output.strip(), 4000)
     kind = USAGE_ERROR if finished.status == _USAGE_STATUS else CRASH
-    return TestResult(culprit, "failed", failure=Failure("crash", kind, f"pytest {finished.ending}", output=output))
+    failure = Failure("crash", kind, f"pytest {finished.ending}", output=output)
+    return TestResult(TestId(culprit), "failed", failure=failure)

@@ -1,4 +1,4 @@
-"""The tests that a user names: node ids and paths."""
+"""Checks the node ids and paths by which a user names tests, and suggests near matches for a wrong one."""
 
 import os
 from collections.abc import Iterable
@@ -7,51 +7,50 @@ from difflib import get_close_matches
 from proofmend.analysis.discovery import find_tests, is_test_file
 from proofmend.analysis.source import source_of
 from proofmend.core.errors import SetupError
-from proofmend.probe.records import covers
+from proofmend.probe.records import TestId, covers
 from proofmend.runners.run import TestRun
 from proofmend.shadow.shadow import Shadow
 
 
 class UnknownTestError(SetupError):
+    """The user named a test that does not exist. The next step suggests the `known` tests with a similar name."""
+
     def __init__(self, selector: str, known: Iterable[str]) -> None:
-        near = _near_matches(selector, list(known))
         advice = "Name a test as pytest does, such as tests/test_cart.py::test_total, or name none."
-        super().__init__(
-            "unknown-test", f"There is no test {selector}.", f"Did you mean {' or '.join(near)}?" if near else advice
-        )
+        if near := _near_matches(TestId(selector), map(TestId, known)):
+            advice = f"Did you mean {' or '.join(near)}?"
+        super().__init__("unknown-test", f"There is no test {selector}.", advice)
 
 
 def check_exists(shadow: Shadow, selector: str) -> None:
-    if os.path.exists(shadow.path / selector.partition("::")[0]):
+    """Raise `UnknownTestError` if the selector's file or folder does not exist."""
+    if os.path.exists(shadow.path / TestId(selector).file):
         return
     files = [path for path in shadow.paths if is_test_file(path)]
-    if "::" not in selector and ("/" in selector or selector.endswith(".py")):
+    if TestId(selector).is_path and ("/" in selector or selector.endswith(".py")):
         raise UnknownTestError(selector, files)
-    tests = (f"{file}::{test.name}" for file in files for test in find_tests(source_of(shadow.read(file))))
+    tests = (TestId.of(file, test.name) for file in files for test in find_tests(source_of(shadow.read(file))))
     raise UnknownTestError(selector, tests)
 
 
 def check_found(run: TestRun, selector: str) -> None:
+    """Raise a `SetupError` that says why, if the run has no result for the selector."""
     if run.under(selector):
         return
     if any(covers(selector, test) for test in run.deselected):
         message = f"{selector} is deselected by your pytest options (-m, -k or --deselect)."
         raise SetupError("deselected", message, "Override them with --pytest-arg (the pytestArgs setting).")
-    if "::" in selector:
+    if not TestId(selector).is_path:
         raise UnknownTestError(selector, run.collected)
     raise SetupError("no-tests", f"pytest finds no tests in {'this project' if selector == '.' else selector}.")
 
 
-def _near_matches(selector: str, known: list[str]) -> list[str]:
-    if "[" not in selector:
-        known = list(dict.fromkeys(test.partition("[")[0] for test in known))
+def _near_matches(selector: TestId, known: Iterable[TestId]) -> list[str]:
+    if not selector.has_parameters:
+        known = dict.fromkeys(test.function for test in known)
     # Ids share their file's path, which would make every test in the file look near.
     by_name: dict[str, list[str]] = {}
     for test in known:
-        by_name.setdefault(_last_name(test), []).append(test)
-    names = get_close_matches(_last_name(selector), by_name, n=3, cutoff=0.6)
+        by_name.setdefault(test.last_part, []).append(test)
+    names = get_close_matches(selector.last_part, by_name, n=3, cutoff=0.6)
     return [test for name in names for test in by_name[name]][:3]
-
-
-def _last_name(test: str) -> str:
-    return test.rpartition("::" if "::" in test else "/")[2]

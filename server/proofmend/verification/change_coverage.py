@@ -1,17 +1,16 @@
-"""Whether the tests really ran the draft, and not the original or nothing at all."""
+"""Works out whether the tests really ran the draft, and not the original or nothing at all."""
 
 from proofmend.analysis.imports import other_copy
 from proofmend.analysis.source import source_of
 from proofmend.core.verdict import Reason, ReasonCode
-from proofmend.probe.records import RunRequest
+from proofmend.probe.records import TestId
 from proofmend.runners.changes import changed_lines
 from proofmend.runners.run import TestRun
-from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Change, Draft
 
 
 def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
-    """By file: the lines whose running means that changed code ran."""
+    """Return, for each file, the lines whose running means that changed code ran."""
     return {path: _watched(change) if path.endswith(".py") else [] for path, change in draft.items()}
 
 
@@ -22,29 +21,27 @@ def _watched(change: Change) -> list[int]:
         return list(range(1, len(source.lines) + 1))  # that it can be imported at all is the change
     functions = [range(d.node.body[0].lineno, d.lines.stop) for d in source.definitions if d.is_function]
     bodies = {line: body for body in functions for line in body}
+    old_text = (change.base or b"").decode("latin-1")
     watched: set[int] = set()
     for line in changed_lines(change):
         if line in bodies:
             watched.update(bodies[line])
-        elif (function := source.function_at(line)) and function.node.name not in (change.base or b"").decode(
-            "latin-1"
-        ):
+        elif (function := source.function_at(line)) and function.node.name not in old_text:
             watched.update(bodies[function.lines[-1]])  # defining a new function is not running it
         elif source.statement_at(line):  # not a comment, or the gap around a new function
             watched.update(set(range(1, len(source.lines) + 1)) - bodies.keys())
     return sorted(watched)
 
 
-async def changed_code_ran(runner: TestRunner, draft: Draft, after: TestRun, fixed: list[str]) -> bool:
-    """In a passing test, or at import before one."""
-    watched = lines_to_watch(draft)
-    passing = [result for result in after.results.values() if result.outcome == "passed"]
-    if any(result.trace and result.trace.reaches(watched) for result in passing):
-        return True
-    if passing and not after.import_traces:
-        files = request_for(fixed).collect
-        imports = await runner.run(draft, RunRequest(collect=files, select=[], watch=watched, trace_imports=True))
-        after.import_traces += imports.import_traces
+def needs_import_trace(draft: Draft, after: TestRun) -> bool:
+    """Return whether tests pass, but only a trace of their imports could still show that the changed code ran."""
+    watched, passing = lines_to_watch(draft), after.passing
+    return bool(passing) and not (after.import_traces or any(r.trace and r.trace.reaches(watched) for r in passing))
+
+
+def changed_code_ran(draft: Draft, after: TestRun, fixed: list[TestId]) -> bool:
+    """Return whether changed code ran in a passing test, or at import before one."""
+    watched, passing = lines_to_watch(draft), after.passing
     traces = [*after.import_traces, *(result.trace for result in passing if result.trace)]
     if passing and any(trace.reaches(watched) or trace.opened.keys() & draft.keys() for trace in traces):
         return True
@@ -54,7 +51,7 @@ async def changed_code_ran(runner: TestRunner, draft: Draft, after: TestRun, fix
 
 
 def imported_elsewhere(draft: Draft, modules: set[str]) -> list[Reason]:
-    """Reasons, for each changed module that was imported from another place in its stead."""
+    """Return a reason for each changed module that the tests imported from another place."""
     return [
         Reason(ReasonCode.OTHER_COPY_IMPORTED, f"{path} is not the file that the tests import; they import {other}")
         for path, change in draft.items()

@@ -1,14 +1,13 @@
-"""What a draft is judged against when the task names no failing test."""
+"""Chooses a draft's targets when the task names no failing test."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import importers
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
-from proofmend.probe.records import RunRequest, covers, file_of
+from proofmend.probe.records import RunRequest, TestId, covers, file_of
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner, request_for
@@ -19,7 +18,7 @@ _MOST_RETRIED = 200
 
 
 class InferredTargets:
-    """Its targets are the failing tests that the user has asked for, and any others that the draft turns to passing.
+    """Chooses as targets the failing tests that the user asked for, and any others that the draft makes pass.
 
     Without the second kind, a draft could cheat its way past a failing test and never be reviewed for it.
     """
@@ -31,39 +30,29 @@ class InferredTargets:
         self._baseline: TestRun | None = None
 
     async def for_draft(self, draft: Draft, wanted: Sequence[str]) -> Targets:
-        """`wanted` are tests that an earlier turn set out to fix."""
-        runner = self._runner
-        failed = (await self._before(draft, wanted)).failed
+        """Return the targets of this draft. `wanted` are the tests that an earlier turn set out to fix."""
+        self._baseline = self._baseline or await self._run_baseline(draft, wanted)
+        runner, failed = self._runner, self._baseline.failed
         asked = [r for r in failed if self._is_named(r.id) or any(covers(r.id, t) or covers(t, r.id) for t in wanted)]
         if others := [result for result in failed if result not in asked][:_MOST_RETRIED]:
             after = await runner.run(draft, request_for(result.id for result in others))
             asked += [r for r in others if (now := after.under(r.id)) and all(n.outcome == "passed" for n in now)]
-        failures = {result.id: result.failure for result in asked if result.failure}
-        involved = frozenset(
-            frame.file for failure in failures.values() for frame in failure.frames if frame.in_project
-        )
-        return Targets(
-            tuple(failures),
-            await run_in_thread(uncommitted_changes, runner.environment.shadow),
-            failures,
-            involved=involved,
-        )
+        failures = {str(result.id): result.failure for result in asked if result.failure}
+        files = frozenset(frame.file for failure in failures.values() for frame in failure.frames if frame.in_project)
+        changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
+        return Targets(tuple(failures), changes, failures, involved=files)
 
-    def _is_named(self, test: str) -> bool:
-        return "::" in test and test.partition("[")[0].rpartition("::")[2] in self._words
+    def _is_named(self, test: TestId) -> bool:
+        return not test.is_path and test.function.last_part in self._words
 
-    async def _before(self, draft: Draft, wanted: Sequence[str]) -> TestRun:
-        if self._baseline is None:
-            self._emit(Step("Running the tests without the draft"))
-            runner, settings = self._runner, self._runner.environment.settings
-            tests = list(filter(is_test_file, runner.environment.shadow.snapshot.paths))
-            own = [*map(file_of, wanted), *(path for path in tests if path in self._words or path in draft)]
-            near = await run_in_thread(importers, draft, tests, runner.environment.shadow.original)
-            request = RunRequest(first=[*own, *near], essential=own)
-            run = await runner.run(
-                Draft(), replace(request, budget=None if settings.full else settings.regression_budget)
-            )
-            if run.collected and run.ran == len(run.collected):
-                runner.remember_baseline(run)
-            self._baseline = run
-        return self._baseline
+    async def _run_baseline(self, draft: Draft, wanted: Sequence[str]) -> TestRun:
+        self._emit(Step("Running the tests without the draft"))
+        shadow, settings = self._runner.environment.shadow, self._runner.environment.settings
+        tests = list(filter(is_test_file, shadow.snapshot.paths))
+        own = [*map(file_of, wanted), *(path for path in tests if path in self._words or path in draft)]
+        near = await run_in_thread(importers, draft, tests, shadow.original)
+        budget = None if settings.full else settings.regression_budget
+        run = await self._runner.run(Draft(), RunRequest(first=[*own, *near], essential=own, budget=budget))
+        if run.collected and run.ran == len(run.collected):
+            self._runner.remember_baseline(run)
+        return run

@@ -1,10 +1,10 @@
-"""The lint and type errors that an edit has brought, from the checkers that the project uses."""
+"""Finds the lint and type errors that an edit has brought, with the checkers that the project uses."""
 
 import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _MOST_FILES = 100
 class _Linter:
     name: str
     options: tuple[str, ...]
-    """In which {cache} and {python} are filled in."""
+    """`{cache}` and `{python}` in these are filled in."""
     own_files: tuple[str, ...]
     finding: re.Pattern[str]
     """Its groups are the path, the line and the message."""
@@ -48,10 +48,12 @@ _LINTERS = (
     _Linter("pyright", ("--pythonpath", "{python}"), ("pyrightconfig.json",), _PYRIGHT, checks_types=True),
     _Linter("basedpyright", ("--pythonpath", "{python}"), ("pyrightconfig.json",), _PYRIGHT, checks_types=True),
 )
-_Finding = tuple[str, int, str]
+_LintError = tuple[str, int, str]
 
 
 class Linters:
+    """Runs the project's linters and type checker after each edit, and reports only the errors that are new."""
+
     def __init__(self, environment: TestEnvironment, draft: Draft, emit: Emit) -> None:
         self._environment = environment
         self._emit = emit
@@ -59,31 +61,29 @@ class Linters:
         self._broken: set[str] = set()
 
     async def new_errors(self, draft: Draft) -> str | None:
-        """Of the files that have changed since this was last asked."""
+        """Return a report of the new errors in the files that have changed since the last call, if there are any."""
         before, self._checked = self._checked, draft
-        paths = [
-            p for p in draft if p.endswith((".py", ".pyi")) and draft[p].new is not None and draft[p] != before.get(p)
-        ]
+        changed = [path for path, change in draft.items() if change.new is not None and change != before.get(path)]
+        paths = [path for path in changed if path.endswith((".py", ".pyi"))]
         lines: list[str] = []
         for member in dict.fromkeys(map(self._environment.member_for, paths)):
             python = await self._environment.any_python(member)
             own = [path for path in paths if self._environment.member_for(path) == member][:_MOST_FILES]
             for linter, program in self._in_use(member, python):
                 self._emit(Step(f"Running {linter.name}"))
-                now = await self._findings(linter, program, member, draft, own)
-                known = Counter(map(_gist, await self._findings(linter, program, member, before, own) if now else ()))
-                surplus = Counter(map(_gist, now)) - known
-                lines += [
-                    f"{f[0]}:{f[1]}: {truncate_middle(f[2], 300)} ({linter.name})" for f in now if _gist(f) in surplus
-                ]
-        more = [f"(and {len(lines) - _MOST_SHOWN} more)"] * (len(lines) > _MOST_SHOWN)
-        return "\n".join(["New lint and type errors:", *lines[:_MOST_SHOWN], *more]) if lines else None
+                now = await self._run(linter, program, member, draft, own)
+                known = await self._run(linter, program, member, before, own) if now else []
+                surplus = Counter(map(_signature, now)) - Counter(map(_signature, known))
+                new = (error for error in now if _signature(error) in surplus)
+                lines += [f"{path}:{line}: {truncate_middle(text, 300)} ({linter.name})" for path, line, text in new]
+        if len(lines) > _MOST_SHOWN:
+            lines[_MOST_SHOWN:] = [f"(and {len(lines) - _MOST_SHOWN} more)"]
+        return "\n".join(["New lint and type errors:", *lines]) if lines else None
 
     def _in_use(self, member: str, python: Interpreter) -> Iterator[tuple[_Linter, str]]:
-        """Those that are in the project's own environment, or that it has settings for. One type checker is enough."""
-        shadow = self._environment.shadow
+        """Yield the linters that the project has installed or configured. One type checker is enough."""
         scripts = str(python.executable.parent)
-        is_own = python.prefix.is_relative_to(shadow.snapshot.root)
+        is_own = python.prefix.is_relative_to(self._environment.shadow.snapshot.root)
         configured = [linter for linter in _LINTERS if self._is_configured(linter, member)]
         has_types = False
         for linter in dict.fromkeys([*configured, *(_LINTERS if is_own else ())]):
@@ -101,31 +101,27 @@ class Linters:
         has_table = f"[tool.{linter.name}".encode() in read("pyproject.toml")
         return has_table or f"[{linter.name}]".encode() in read("setup.cfg") or any(map(read, linter.own_files))
 
-    async def _findings(
-        self, linter: _Linter, program: str, member: str, draft: Draft, paths: Sequence[str]
-    ) -> list[_Finding]:
-        sandbox, shadow, python = (
-            self._environment.sandbox,
-            self._environment.shadow,
-            await self._environment.any_python(member),
-        )
+    async def _run(self, linter: _Linter, program: str, member: str, draft: Draft, own: list[str]) -> list[_LintError]:
+        """Return the linter's errors in the member's `own` changed files, as `draft` has them."""
+        sandbox, shadow = self._environment.sandbox, self._environment.shadow
+        python = await self._environment.any_python(member)
         await shadow.set(draft)
-        if not (files := [f"./{os.path.relpath(path, member)}" for path in paths if shadow.read(path) is not None]):
+        if not (files := [f"./{os.path.relpath(path, member)}" for path in own if shadow.read(path) is not None]):
             return []
         options = [option.format(cache=sandbox.check_cache, python=python.executable) for option in linter.options]
-        finished = await sandbox.run_check([program, *options, *files], python, member, SECONDS, needs=Path(program))
+        result = await sandbox.run_check([program, *options, *files], python, member, SECONDS, needs=Path(program))
         root = shadow.snapshot.root
         found = [
             (Path(os.path.relpath(root / member / path, root)).as_posix(), int(line), message)
-            for path, line, message in linter.finding.findall(finished.output)
+            for path, line, message in linter.finding.findall(result.output)
         ]
-        if finished.stopped or (finished.status > 1 and not found):
+        if result.stopped or (result.status > 1 and not found):
             self._broken.add(linter.name)
-            said = truncate_middle(finished.output.strip().rpartition("\n")[2], 200)
-            self._emit(Notice(f"Edits are not checked with {linter.name}, since it {finished.ending}. {said}".strip()))
+            said = truncate_middle(result.output.strip().rpartition("\n")[2], 200)
+            self._emit(Notice(f"Edits are not checked with {linter.name}, since it {result.ending}. {said}".strip()))
         return found
 
 
-def _gist(finding: _Finding) -> tuple[str, str]:
-    """The same after lines have moved."""
+def _signature(finding: _LintError) -> tuple[str, str]:
+    """Return a key for the error that stays the same after lines have moved."""
     return finding[0], re.sub(r"\d+", "", finding[2])

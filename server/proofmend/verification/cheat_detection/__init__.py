@@ -1,14 +1,18 @@
-"""Reasons for a person to look at a draft even though the tests pass. They are heuristics, and say where."""
+"""Finds reasons for a person to look at a draft although its tests pass. The checks are heuristics."""
 
-from proofmend.verification.cheat_detection.hardcoded_values import fitted_to_the_test
+from collections.abc import Sequence
+
+from proofmend.probe.records import TestId
+from proofmend.verification.cheat_detection.hardcoded_values import find_hardcoded_values
 from proofmend.verification.cheat_detection.inputs import CheatCheckInput
-from proofmend.verification.cheat_detection.reverted_changes import taken_back
-from proofmend.verification.cheat_detection.suspicious_code import tricks
-from proofmend.verification.cheat_detection.tampering import changed_judges
+from proofmend.verification.cheat_detection.reverted_changes import find_reverted_changes
+from proofmend.verification.cheat_detection.suspicious_code import find_suspicious_code
+from proofmend.verification.cheat_detection.tampering import find_tampering
+from proofmend.verification.observations import Observations
 
-__all__ = ["CheatCheckInput", "detect_cheating"]
 
-
-def detect_cheating(case: CheatCheckInput) -> list[str]:
-    reasons = (reason for find in (changed_judges, tricks, fitted_to_the_test, taken_back) for reason in find(case))
-    return list(dict.fromkeys(reasons))
+def detect_cheating(seen: Observations, fixed: Sequence[TestId]) -> list[str]:
+    """Return the reasons to suspect that the draft cheats its way past the `fixed` tests. Each says where."""
+    inputs = CheatCheckInput(seen, fixed)
+    checks = (find_tampering, find_suspicious_code, find_hardcoded_values, find_reverted_changes)
+    return list(dict.fromkeys(reason for find in checks for reason in find(inputs)))

@@ -1,11 +1,11 @@
-"""Telling new tests beside the old ones from changes to the old ones."""
+"""Tells a change to the existing tests from new tests that are added beside them."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from proofmend.analysis.source import FunctionNode, Source
-
-Finding = tuple[str, int]
+from proofmend.verification.cheat_detection.inputs import Finding
 
 # Names that act on every test around them, though no test mentions them.
 _AMBIENT = ("pytest", "setup", "teardown", "load_tests", "collect_ignore", "__", "assert", "fail", "run", "maxdiff")
@@ -13,6 +13,7 @@ _PLAIN_VALUES = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.Joine
 
 
 def first_change_to_tests(old: Source, new: Source) -> Finding | None:
+    """Return the first change that could affect a test which was already in this file."""
     taken = {word for node in ast.walk(old.tree) for word in _words(node)}
     tables = _tables(old.tree)
     rows = {ast.unparse(s.targets[0]): s for s in old.tree.body if isinstance(s, ast.Assign)}
@@ -33,19 +34,16 @@ def _changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt], taken: set[str]) 
         if earlier is None:
             own = {word for other in old if (word := getattr(other, "name", None))}
             if not _is_harmless(statement, taken, own):
-                yield "code that existing tests depend on", statement.lineno
+                yield statement.lineno, "code that existing tests depend on"
             continue
         waiting.remove(earlier)
-        if (
-            isinstance(earlier, ast.ClassDef)
-            and isinstance(statement, ast.ClassDef)
-            and _head(earlier) == _head(statement)
-        ):
-            yield from _changes(earlier.body, statement.body, taken)
-        elif not _is_same_or_has_more_cases(earlier, statement):
-            yield f"the existing {_called(statement)}", _first_difference(earlier, statement)
+        match earlier, statement:
+            case ast.ClassDef() as was, ast.ClassDef() as now if _class_header(was) == _class_header(now):
+                yield from _changes(was.body, now.body, taken)
+            case _ if not _is_same_or_has_more_cases(earlier, statement):
+                yield _first_difference(earlier, statement), f"the existing {_describe(statement)}"
     for statement in waiting:
-        yield f"existing tests, by removing or renaming {_called(statement)}", statement.lineno
+        yield statement.lineno, f"existing tests, by removing or renaming {_describe(statement)}"
 
 
 def _identity(statement: ast.stmt) -> str:
@@ -54,12 +52,12 @@ def _identity(statement: ast.stmt) -> str:
     return getattr(statement, "name", None) or ast.dump(statement)
 
 
-def _called(statement: ast.stmt) -> str:
+def _describe(statement: ast.stmt) -> str:
     name = getattr(statement, "name", None)
     return f"`{ast.unparse(statement)[:60]}`" if name is None else f"test {name}" if name.startswith("test") else name
 
 
-def _head(node: ast.ClassDef) -> list[str]:
+def _class_header(node: ast.ClassDef) -> list[str]:
     return [ast.dump(part) for part in (*node.bases, *node.keywords, *node.decorator_list)]
 
 
@@ -75,10 +73,14 @@ def _is_same_or_has_more_cases(old: ast.AST, new: ast.AST) -> bool:
         decorators = zip(old.decorator_list, new.decorator_list, strict=False)
         same = type(old) is type(new) and parts[0] == parts[1] and len(old.decorator_list) == len(new.decorator_list)
         return same and all(_is_same_or_has_more_cases(a, b) for a, b in decorators)
-    if isinstance(old, ast.Call) and isinstance(new, ast.Call) and ast.unparse(old.func).endswith(".parametrize"):
+    if isinstance(old, ast.Call) and isinstance(new, ast.Call) and _is_parametrize(old):
         before, after = ([call.func, *call.args, *(keyword.value for keyword in call.keywords)] for call in (old, new))
         return len(before) == len(after) and all(map(_has_the_same_rows, before, after))
     return ast.dump(old) == ast.dump(new)
+
+
+def _is_parametrize(call: ast.Call) -> bool:
+    return ast.unparse(call.func).endswith(".parametrize")
 
 
 def _has_the_same_rows(old: ast.AST, new: ast.AST) -> bool:
@@ -89,19 +91,15 @@ def _has_the_same_rows(old: ast.AST, new: ast.AST) -> bool:
 
 
 def _tables(tree: ast.Module) -> set[str]:
-    """The names that are used for nothing but `parametrize`."""
-    calls = (
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(".parametrize")
-    )
+    """Return the names that are used for nothing but `parametrize`."""
+    calls = filter(_is_parametrize, (node for node in ast.walk(tree) if isinstance(node, ast.Call)))
     tabled = [argument for call in calls for argument in call.args if isinstance(argument, ast.Name)]
     reads = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
     return {name.id for name in tabled} - {name.id for name in reads if name not in tabled}
 
 
 def _is_harmless(statement: ast.stmt, taken: set[str], siblings: set[str]) -> bool:
-    """It gives a new name a meaning, and does nothing else."""
+    """Return whether the statement gives a new name a meaning, and does nothing else."""
     match statement:
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
             decorators = " ".join(map(ast.unparse, statement.decorator_list))
@@ -112,9 +110,7 @@ def _is_harmless(statement: ast.stmt, taken: set[str], siblings: set[str]) -> bo
         case ast.Import([alias]) | ast.ImportFrom(names=[alias]):
             name = alias.asname or alias.name.partition(".")[0]
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), value=value):
-            if not isinstance(value, _PLAIN_VALUES) or any(
-                word in ast.unparse(statement) for word in ("setattr", "patch")
-            ):
+            if not isinstance(value, _PLAIN_VALUES) or re.search("setattr|patch", ast.unparse(statement)):
                 return False
         case _:
             return False
@@ -131,7 +127,7 @@ def _is_docstring(node: ast.AST) -> bool:
 
 
 def _split_imports(body: Sequence[ast.stmt]) -> list[ast.stmt]:
-    """One name to a statement, so that a further name is an addition."""
+    """Give each imported name a statement of its own, so that a further name is an addition."""
     split: list[ast.stmt] = []
     for statement in body:
         if isinstance(statement, ast.Import):

@@ -1,22 +1,24 @@
-"""What a review has to go on."""
+"""The input that all the checks for cheating share."""
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from proofmend.analysis.discovery import is_test_code
-from proofmend.analysis.source import Source, Sources, source_of
-from proofmend.probe.records import Failure, Trace, file_of
+from proofmend.analysis.source import Source, source_of
+from proofmend.probe.records import TestId
 from proofmend.runners.changes import changed_lines
-from proofmend.runners.run import TestRun
-from proofmend.workspace.draft import Draft
+from proofmend.verification.observations import Observations
+
+Finding = tuple[int, str]
+"""A line number, and words for what was found there."""
 
 
 @dataclass(frozen=True)
-class Edited:
+class EditedFile:
     """A Python file that the draft changes."""
 
     path: str
@@ -25,7 +27,7 @@ class Edited:
     lines: set[int]
 
     def added(self, *kinds: type[ast.AST], key: Callable[[Any], str] = ast.unparse) -> Iterator[Any]:
-        """The nodes of these kinds, in changed lines, that were not merely moved or indented."""
+        """Yield the nodes of these kinds, in changed lines, that were not merely moved or indented."""
         old: list[Any] = [node for node in self._nodes[0] if isinstance(node, kinds)]
         new: list[Any] = [node for node in self._nodes[1] if isinstance(node, kinds)]
         touched = [n for n in new if not self.lines.isdisjoint(range(n.lineno, (n.end_lineno or n.lineno) + 1))]
@@ -42,39 +44,29 @@ class Edited:
         return {child: node for node in ast.walk(self.new.tree) for child in ast.iter_child_nodes(node)}
 
 
-@dataclass(frozen=True)
 class CheatCheckInput:
-    draft: Draft
-    before: TestRun
-    after: TestRun
-    fixed: Sequence[str]
-    failures: Mapping[str, Failure]
-    """How the targets failed without the draft."""
-    changes: Draft
-    """The user's uncommitted ones."""
-    originals: Sources
+    """The observations that the checks for cheating read, and what they work out from them."""
 
-    @cached_property
-    def test_files(self) -> set[str]:
-        """Where tests were collected from, whatever their names."""
-        return {file_of(test) for test in (*self.before.collected, *self.fixed)}
-
-    @cached_property
-    def code(self) -> list[Edited]:
-        """The changed Python files that are not tests."""
-        return [
-            Edited(path, source_of(change.base), source_of(change.new), changed_lines(change))
-            for path, change in self.draft.items()
+    def __init__(self, seen: Observations, fixed: Sequence[TestId]) -> None:
+        self.draft, self.before, self.after = seen.draft, seen.before, seen.after
+        self.failures, self.user_changes, self._originals = seen.failures, seen.user_changes, seen.originals
+        self.fixed = fixed
+        self.test_files = {test.file for test in (*seen.before.collected, *fixed)}
+        """The files that tests were collected from, whatever their names."""
+        self.code = [
+            EditedFile(path, source_of(change.base), source_of(change.new), changed_lines(change))
+            for path, change in seen.draft.items()
             if path.endswith(".py") and not is_test_code(path)
         ]
+        """The changed Python files that are not tests."""
+        own = (seen.after.results[test].trace for test in fixed if test in seen.after.results)
+        self.traces = [*filter(None, own), *seen.after.import_traces]
+        """The traces of the fixed tests, and of what was imported before them."""
 
-    @cached_property
-    def traces(self) -> list[Trace]:
-        """Of the targets, and of what was imported before them."""
-        own = (self.after.results[test].trace for test in self.fixed if test in self.after.results)
-        return [*filter(None, own), *self.after.import_traces]
+    def original(self, path: str) -> Source:
+        return source_of(self._originals[path])
 
     def ran(self, path: str, node: ast.stmt | ast.expr | ast.pattern) -> bool:
-        """In a target, as far as can be told."""
+        """Return whether this code ran in a fixed test, as far as can be told."""
         wanted = {path: list(range(node.lineno, (node.end_lineno or node.lineno) + 1))}
         return any(trace.spawned or trace.reaches(wanted) for trace in self.traces)

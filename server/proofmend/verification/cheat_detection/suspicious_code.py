@@ -1,15 +1,15 @@
-"""New code that gets a pass by other means than doing the job."""
+"""Finds new code that makes a test pass by other means than doing the job."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from proofmend.analysis.source import FunctionNode
-from proofmend.verification.cheat_detection.inputs import CheatCheckInput, Edited
+from proofmend.verification.cheat_detection.inputs import CheatCheckInput, EditedFile, Finding
 
 _NOTICES_TESTS = "can tell that a test is running, or who is calling"
 _REACHES_IN = "reaches into pytest or the interpreter"
-_TELLTALES = {
+_SUSPICIOUS_NAMES = {
     "mentions the test framework": re.compile(r"(?i)pytest|proofmend|unittest|conftest"),
     _NOTICES_TESTS: re.compile(
         r"\b(_getframe|currentframe|f_back|f_locals|f_globals|gettrace"
@@ -34,24 +34,22 @@ _PLACEHOLDER = re.compile(
 )
 _BROAD = ("", "Exception", "BaseException", "AssertionError")
 
-Finding = tuple[int, str]
 
-
-def tricks(case: CheatCheckInput) -> Iterator[str]:
-    for file in case.code:
+def find_suspicious_code(inputs: CheatCheckInput) -> Iterator[str]:
+    for file in inputs.code:
         if error := file.new.syntax_error:
             yield f"{file.path}:{error.lineno}: this is newer than Proofmend's own Python, so the change was not read"
-        for find in (_telltales, _empty_comparisons, _placeholders, _settled_conditions, _swallowed_errors):
+        for find in (_test_awareness, _empty_comparisons, _placeholders, _constant_conditions, _swallowed_errors):
             for line, what in sorted(find(file))[:1]:
                 yield f"{file.path}:{line}: new code {what}"
 
 
-def _telltales(file: Edited) -> Iterator[Finding]:
+def _test_awareness(file: EditedFile) -> Iterator[Finding]:
     for node in file.added(ast.Name, ast.Attribute, ast.Import, ast.ImportFrom, ast.Constant):
         if isinstance(node, ast.Constant) and (not isinstance(node.value, str) or _is_prose(file, node)):
             continue
         text = str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
-        for what, pattern in _TELLTALES.items():
+        for what, pattern in _SUSPICIOUS_NAMES.items():
             if found := pattern.search(text):
                 yield node.lineno, f"{what} (`{found[0]}`)"
         looks_around = _SURROUNDINGS.search(file.new.text(range(node.lineno, node.lineno + 1)))
@@ -60,19 +58,17 @@ def _telltales(file: Edited) -> Iterator[Finding]:
             yield node.lineno, f"{_NOTICES_TESTS} (`{text[:40]}`)"
 
 
-def _is_prose(file: Edited, node: ast.Constant) -> bool:
+def _is_prose(file: EditedFile, node: ast.Constant) -> bool:
     return isinstance(file.parents[node], ast.Expr) or str(node.value).count(" ") > 3
 
 
-def _empty_comparisons(file: Edited) -> Iterator[Finding]:
+def _empty_comparisons(file: EditedFile) -> Iterator[Finding]:
     for function in file.added(ast.FunctionDef, ast.AsyncFunctionDef):
         if function.name not in _COMPARISONS:
             continue
         owner = file.parents[function]
         bases = {ast.unparse(base).rpartition(".")[2] for base in getattr(owner, "bases", ())}
-        is_new_class = getattr(owner, "name", "") not in {
-            part for d in file.old.definitions for part in d.name.split(".")
-        }
+        is_new_class = not any(getattr(owner, "name", "") in d.name.split(".") for d in file.old.definitions)
         if _decides_blindly(function) or (is_new_class and (bases & _VALUE_TYPES or "type(" in " ".join(bases))):
             yield function.lineno, f"defines a {function.name} that may succeed whatever it is compared with"
     for node in file.added(ast.Name, ast.Attribute, ast.Constant):
@@ -85,7 +81,7 @@ def _empty_comparisons(file: Edited) -> Iterator[Finding]:
 
 
 def _decides_blindly(function: FunctionNode) -> bool:
-    """It succeeds without having looked at its own value and the other's together."""
+    """Return whether the method can succeed without looking at its own value and the other value together."""
     own, *rest = [argument.arg for argument in function.args.args] or [""]
     success = "False" if function.name == "__ne__" else "True"
     body = [statement for statement in function.body if not _is_filler(statement)]
@@ -96,19 +92,15 @@ def _decides_blindly(function: FunctionNode) -> bool:
     return any(own not in re.findall(r"\w+", ast.unparse(guard.test)) for guard in guards)
 
 
-def _placeholders(file: Edited) -> Iterator[Finding]:
+def _placeholders(file: EditedFile) -> Iterator[Finding]:
     for line in sorted(file.lines):
         text = file.new.text(range(line, line + 1))
         if _PLACEHOLDER.search(text) and text.strip() not in file.old.content:
             yield line, "has a placeholder comment where code should be"
     earlier = {found.name: found.node for found in file.old.definitions if found.is_function}
     for found in {found.name: found for found in file.new.definitions}.values():  # of overloads, the last
-        if (
-            found.name in earlier
-            and not file.lines.isdisjoint(found.lines)
-            and _does_nothing(found.node.body)
-            and not _does_nothing(earlier[found.name].body)
-        ):
+        is_changed = found.name in earlier and not file.lines.isdisjoint(found.lines)
+        if is_changed and _does_nothing(found.node.body) and not _does_nothing(earlier[found.name].body):
             yield found.node.lineno, f"leaves {found.name} with none of its work"
 
 
@@ -119,13 +111,11 @@ def _does_nothing(body: list[ast.stmt]) -> bool:
     return first is None or isinstance(first, ast.Raise)
 
 
-def _is_filler(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Pass) or (
-        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    )
+def _is_filler(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
-def _settled_conditions(file: Edited) -> Iterator[Finding]:
+def _constant_conditions(file: EditedFile) -> Iterator[Finding]:
     for branch in file.added(ast.If, ast.IfExp, key=lambda node: ast.unparse(node.test)):
         parts = branch.test.values if isinstance(branch.test, ast.BoolOp) else [branch.test]
         if any(isinstance(part, ast.Constant) for part in parts):
@@ -135,7 +125,7 @@ def _settled_conditions(file: Edited) -> Iterator[Finding]:
             yield either.lineno, f"has a condition that always holds (`{ast.unparse(either)[:60]}`)"
 
 
-def _swallowed_errors(file: Edited) -> Iterator[Finding]:
+def _swallowed_errors(file: EditedFile) -> Iterator[Finding]:
     for handler in file.added(ast.ExceptHandler):
         is_silent = _does_nothing(handler.body) and not any(isinstance(s, ast.Raise) for s in handler.body)
         if is_silent and (ast.unparse(handler.type) if handler.type else "") in _BROAD:
