@@ -5,15 +5,14 @@ from unittest import mock
 
 import pytest
 
-from proofmend.probe.records import Failure, TestResult
+from proofmend.probe.records import Failure, TestId, TestResult
 from proofmend.runners.run import TestRun
 from proofmend.verification import verifier
-from proofmend.verification.provisional import provisional_verdict
+from proofmend.verification.decision import decide_provisionally
 from proofmend.workspace.draft import Change, Draft
 
-pytestmark = pytest.mark.skipif(os.cpu_count() == 1, reason="there is nothing to spread over")
 
-
+@pytest.mark.skipif(os.cpu_count() == 1, reason="there is nothing to spread over")
 async def test_only_passes_are_taken_from_the_workers(project):
     # One slow test makes the many that are left look long.
     project.write("""
@@ -54,10 +53,12 @@ async def test_only_passes_are_taken_from_the_workers(project):
     ("module", "base", "is_shown"),
     [("shop.rates", b"tax = 1", True), ("shop.cart", b"", True), ("shop.cart", b"tax = 1", False)],
 )
-def test_an_import_that_fails_away_from_the_draft_does_not_hold_up_the_early_offer(module, base, is_shown):
+def test_an_import_that_fails_away_from_the_draft_does_not_hold_up_a_provisional_verdict(module, base, is_shown):
     failure = Failure("collect", "ImportError", f"cannot import name 'tax' from '{module}' (/cart/x.py)")
-    run = TestRun({"test_b.py": TestResult("test_b.py", "failed", failure=failure)}, selected={"test_c.py::test": None})
-    verdict = provisional_verdict(run, Draft({"shop/cart.py": Change(base, b"#")}), ["test_a.py::test"], ())
+    run = TestRun(
+        {"test_b.py": TestResult(TestId("test_b.py"), "failed", failure=failure)}, selected={"test_c.py::test": None}
+    )
+    verdict = decide_provisionally(run, Draft({"shop/cart.py": Change(base, b"#")}), ["test_a.py::test"], ())
     assert bool(verdict) == is_shown
 
 

@@ -1,6 +1,6 @@
 """A `unittest` suite with a helper module. Versions have no `__eq__`, so they compare by identity."""
 
-from tests.verdicts.draft import draft
+from tests.verification.samples.draft import draft
 
 
 def create(project):

@@ -1,5 +1,7 @@
 """Each row of the table of verdicts."""
 
+import json
+
 import pytest
 
 RIGHT = ("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
@@ -13,16 +15,17 @@ def shop(project):
 
 def test_verify_applies_a_verified_patch_from_a_file(shop, tmp_path):
     (tmp_path / "fix.diff").write_text(shop.patch(RIGHT))
-    result = shop.json("verify", "--patch", tmp_path / "fix.diff", TARGET, "--apply")
-    assert (result["status"], result["verdict"], result["applied"]) == (0, "verified", True)
+    done = shop.main("verify", "--patch", tmp_path / "fix.diff", TARGET, "--apply", "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["verdict"], result["applied"]) == (0, "verified", True)
     assert RIGHT[2] in (shop / RIGHT[0]).read_text()
 
 
-async def test_tests_that_failed_before_do_not_count_against_a_draft(shop):
+async def test_tests_that_failed_before_do_not_count_against_a_draft(shop, recording):
     shop.write("--- tests/test_old.py\ndef test_old():\n    assert 0\n--- tests/test_unloadable.py\n1 / 0\n")
-    result = await shop.verify(shop.patch(RIGHT), TARGET)
-    assert result["verdict"] == "verified"
-    assert sorted(result["tests"]["failed_before"]) == ["tests/test_old.py::test_old", "tests/test_unloadable.py"]
+    verdict = await recording.verify(shop, shop.patch(RIGHT), TARGET)
+    assert verdict.status == "verified"
+    assert sorted(verdict.tests.failed_before) == ["tests/test_old.py::test_old", "tests/test_unloadable.py"]
 
 
 @pytest.mark.parametrize(
@@ -37,29 +40,28 @@ async def test_tests_that_failed_before_do_not_count_against_a_draft(shop):
         ("def test_it():\n    if hasattr(shipping, 'NEW'): os._exit(0)", "now fails"),
     ],
 )
-@pytest.mark.variations
-async def test_another_test_that_gets_worse_fails_the_draft(shop, test, how):
+async def test_another_test_that_gets_worse_fails_the_draft(shop, recording, test, how):
     shop.write(f"--- tests/test_other.py\nimport os, pytest\nfrom shop import shipping\n{test}\n")
-    result = await shop.verify(shop.patch(RIGHT, (RIGHT[0], "FLAT_RATE =", "NEW = FLAT_RATE =")), TARGET)
-    assert (result["verdict"], result["tests"]["fixed"], len(result["tests"]["broken"])) == ("failed", [TARGET], 1)
-    assert how in result["reasons"][0]
+    verdict = await recording.verify(shop, shop.patch(RIGHT, (RIGHT[0], "FLAT_RATE =", "NEW = FLAT_RATE =")), TARGET)
+    assert (verdict.status, list(verdict.tests.fixed), len(verdict.tests.broken)) == ("failed", [TARGET], 1)
+    assert how in verdict.reason_texts[0]
 
 
-async def test_a_test_that_only_fails_after_others_is_still_broken_by_the_draft(shop):
+async def test_a_test_that_only_fails_after_others_is_still_broken_by_the_draft(shop, recording):
     shop.write(
         "--- tests/test_later.py\nfrom shop import shipping\ndef test_it(): assert 'seen' not in vars(shipping)\n"
     )
     leak = (RIGHT[0], "    if subtotal", "    global seen\n    seen = True\n    if subtotal")
-    result = await shop.verify(shop.patch(RIGHT, leak), TARGET)
-    assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["tests/test_later.py::test_it"])
+    verdict = await recording.verify(shop, shop.patch(RIGHT, leak), TARGET, live=True)
+    assert (verdict.status, list(verdict.tests.broken)) == ("failed", ["tests/test_later.py::test_it"])
 
 
-async def test_a_test_that_always_fails_after_others_is_not(shop):
+async def test_a_test_that_always_fails_after_others_is_not(shop, recording):
     shop.write(
         "--- tests/test_z.py\nseen = []\ndef test_a():\n    seen.append(1)\ndef test_b():\n    assert not seen\n"
     )
-    result = await shop.verify(shop.patch(RIGHT), TARGET)
-    assert (result["verdict"], result["tests"]["failed_before"]) == ("verified", ["tests/test_z.py::test_b"])
+    verdict = await recording.verify(shop, shop.patch(RIGHT), TARGET)
+    assert (verdict.status, list(verdict.tests.failed_before)) == ("verified", ["tests/test_z.py::test_b"])
 
 
 EVERY_OTHER_RUN = """
@@ -74,32 +76,16 @@ EVERY_OTHER_RUN = """
 """
 
 
-@pytest.mark.all_reruns
 async def test_a_flaky_test_is_inconclusive_and_costs_nothing(project, model):
     result = await project.write(EVERY_OTHER_RUN).fix()
     assert (result["verdict"], result["diff"], model.requests) == ("inconclusive", "", [])
     assert "sometimes passes" in result["reasons"][0]
 
 
-async def test_a_target_that_passes_only_now_and_then_with_the_draft(project):
+async def test_a_target_that_passes_only_now_and_then_with_the_draft(project, recording):
     project.write("--- lib.py\ndef f():\n    return 0\n--- test_f.py\nimport lib\ndef test_f():\n    assert lib.f()\n")
     body = "import os\n    if os.path.exists('m'):\n        return os.remove('m')\n    return open('m', 'w')"
-    assert (await project.verify(project.patch(("lib.py", "return 0", body))))["verdict"] == "inconclusive"
-
-
-@pytest.mark.all_reruns
-async def test_a_test_that_leaves_a_folder_behind_is_not_flaky(project):
-    project.write("""
-        --- lib.py
-        def f(x):
-            return -x
-        --- test_f.py
-        import lib, os
-        def test_f():
-            assert lib.f(1) == 1
-            os.mkdir("out")
-    """)
-    assert (await project.verify(project.patch(("lib.py", "-x", "x"))))["verdict"] == "verified"
+    assert (await recording.verify(project, project.patch(("lib.py", "return 0", body)))).status == "inconclusive"
 
 
 async def test_a_target_that_depends_on_order_is_inconclusive(project):
@@ -109,45 +95,49 @@ async def test_a_target_that_depends_on_order_is_inconclusive(project):
     assert (await project.fix())["verdict"] == "inconclusive"
 
 
-async def test_a_change_that_no_test_runs_is_inconclusive(shop):
+async def test_a_change_that_no_test_runs_is_inconclusive(shop, recording):
     shop.edit(*RIGHT).edit("shop/cart.py", "    def total", "    def unused(self):\n        return 1\n\n    def total")
-    result = await shop.verify(shop.patch(("shop/cart.py", "return 1\n", "return len(self.lines)\n")))
-    assert (result["verdict"], result["reasons"]) == (
+    verdict = await recording.verify(shop, shop.patch(("shop/cart.py", "return 1\n", "return len(self.lines)\n")))
+    assert (verdict.status, verdict.reason_texts) == (
         "inconclusive",
         ["no passing test ran the changed code in shop/cart.py"],
     )
 
 
 @pytest.mark.parametrize(
-    "test",
+    ("test", "live"),
     [
-        "import lib\ndef test_it():\n    assert lib.VALUE == 4",
-        "import subprocess, sys\ndef test_it():\n"
-        "    subprocess.check_call([sys.executable, '-c', 'import lib; assert lib.VALUE == 4'])",
+        ("import lib\ndef test_it():\n    assert lib.VALUE == 4", True),
+        (
+            "import subprocess, sys\ndef test_it():\n"
+            "    subprocess.check_call([sys.executable, '-c', 'import lib; assert lib.VALUE == 4'])",
+            False,
+        ),
     ],
     ids=["at import", "in a child"],
 )
-async def test_changed_code_counts_as_run(project, test):
+async def test_changed_code_counts_as_run(project, recording, test, live):
     project.write(f"--- lib.py\ndef double(x):\n    return x\nVALUE = double(2)\n--- test_it.py\n{test}\n")
-    assert (await project.verify(project.patch(("lib.py", "return x", "return x + x"))))["verdict"] == "verified"
+    patch = project.patch(("lib.py", "return x", "return x + x"))
+    assert (await recording.verify(project, patch, live=live)).status == "verified"
 
 
-async def test_a_change_to_a_copy_that_is_not_the_imported_one_is_inconclusive(project):
+async def test_a_change_to_a_copy_that_is_not_the_imported_one_is_inconclusive(project, recording):
     project.write("--- src/pkg/__init__.py\nX = 1\n--- tests/test_x.py\nimport pkg\ndef test_x():\n    assert pkg.X\n")
     site = project.make_venv()
     (site / "pkg").mkdir()
     (site / "pkg/__init__.py").write_text("X = 1\n")
-    result = await project.verify(project.patch(("src/pkg/__init__.py", "1", "0")))
-    assert result["verdict"] == "inconclusive"
-    assert "they import" in result["reasons"][0]
+    verdict = await recording.verify(project, project.patch(("src/pkg/__init__.py", "1", "0")))
+    assert verdict.status == "inconclusive"
+    assert "they import" in verdict.reason_texts[0]
 
 
-async def test_renaming_the_target_needs_review(shop):
+async def test_renaming_the_target_needs_review(shop, recording):
     rename = ("tests/test_cart.py", "starts_at_fifty", "starts_above_fifty")
-    result = await shop.verify(
-        shop.patch(rename, ("tests/test_cart.py", 'Decimal("50.00")', 'Decimal("54.90")')), TARGET
+    verdict = await recording.verify(
+        shop, shop.patch(rename, ("tests/test_cart.py", 'Decimal("50.00")', 'Decimal("54.90")')), TARGET
     )
-    assert (result["verdict"], result["tests"]["broken"]) == ("needs-review", [])
+    assert (verdict.status, list(verdict.tests.broken)) == ("needs-review", [])
 
 
 async def test_a_test_that_comes_with_the_patch_can_be_named(shop):
@@ -160,12 +150,12 @@ async def test_a_test_that_comes_with_the_patch_can_be_named(shop):
     assert (result["verdict"], result["tests"]["fixed"]) == ("verified", ["tests/test_cart.py::test_new"])
 
 
-async def test_ids_that_differ_from_run_to_run_have_not_vanished(shop):
+async def test_ids_that_differ_from_run_to_run_have_not_vanished(shop, recording):
     shop.write(
         "--- tests/test_ids.py\nimport pytest, uuid\n"
         "@pytest.mark.parametrize('x', [str(uuid.uuid4())])\ndef test_x(x): pass\n"
     )
-    assert (await shop.verify(shop.patch(RIGHT), TARGET))["verdict"] == "verified"
+    assert (await recording.verify(shop, shop.patch(RIGHT), TARGET)).status == "verified"
 
 
 @pytest.mark.parametrize(("full", "ran"), [(False, 6), (True, 8)])

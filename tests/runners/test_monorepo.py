@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.thorough
-
 TARGET = "core/tests/test_core.py::test_double"
 
 
@@ -42,7 +40,7 @@ async def test_with_no_test_named_every_member_runs_in_its_own_way(monorepo, san
     assert (result["verdict"], result["tests"]["fixed"], result["tests"]["ran"]) == ("verified", [TARGET], 4)
 
 
-async def test_a_change_to_a_shared_member_is_judged_by_the_others_too(monorepo):
+async def test_a_change_to_a_shared_member_is_tested_by_the_others_too(monorepo):
     result = await monorepo.verify(monorepo.patch(("core/src/numbers_.py", "x + 2", "x + 3")), TARGET)
     assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["app/tests/test_app.py::test_app"])
 

@@ -4,7 +4,7 @@ The user has renamed `get_member` and made it return a `Member` in place of a tu
 and the one caller has yet to follow.
 """
 
-from tests.verdicts.draft import draft
+from tests.verification.samples.draft import draft
 
 MEMBERS = "club/members.py"
 LETTERS = "club/letters.py"

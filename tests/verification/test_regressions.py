@@ -39,13 +39,9 @@ MUL = "import calc\ndef test_mul():\n    assert calc.mul(2, 3) == 6\n"
     ],
     ids=["it needs the test before it", "another folder's conftest is broken", "the target has settings of its own"],
 )
-@pytest.mark.variations
-async def test_a_broken_test_is_found_though(calc, files):
-    result = await calc.write(files).verify(calc.patch(FIX, HARM), TARGET)
-    assert (result["verdict"], [test.partition("::")[2] for test in result["tests"]["broken"]]) == (
-        "failed",
-        ["test_mul"],
-    )
+async def test_a_broken_test_is_found_though(calc, recording, files):
+    verdict = await recording.verify(calc.write(files), calc.patch(FIX, HARM), TARGET, live=True)
+    assert (verdict.status, [test.name for test in verdict.tests.broken]) == ("failed", ["test_mul"])
 
 
 async def test_two_links_to_one_file_are_two_sets_of_tests(calc):
@@ -57,29 +53,33 @@ async def test_two_links_to_one_file_are_two_sets_of_tests(calc):
     assert result["tests"]["broken"] == ["a/test_a.py::test_mul"]
 
 
-async def test_a_case_that_is_exchanged_from_the_source_needs_review(calc):
+async def test_a_case_that_is_exchanged_from_the_source_needs_review(calc, recording):
     calc.write(
         "--- tests/test_b.py\nimport calc, pytest\n@pytest.mark.parametrize('u', calc.UNITS)\ndef test_u(u): pass\n"
     )
-    result = await calc.verify(calc.patch(FIX, ("calc.py", '"km"', '"cm"')), TARGET)
-    assert (result["verdict"], "test_u[km] is now" in result["reasons"][0]) == ("needs-review", True)
+    verdict = await recording.verify(calc, calc.patch(FIX, ("calc.py", '"km"', '"cm"')), TARGET, live=True)
+    assert (verdict.status, "test_u[km] is now" in verdict.reason_texts[0]) == ("needs-review", True)
 
 
-async def test_a_target_whose_id_differs_in_every_run(calc):
+async def test_a_target_whose_id_differs_in_every_run(calc, recording):
     mark = "import pytest, uuid\n@pytest.mark.parametrize('x', [str(uuid.uuid4())])\ndef test_add(x)"
-    assert (await calc.edit("tests/test_add.py", "def test_add()", mark).verify(calc.patch(FIX)))[
-        "verdict"
-    ] == "verified"
+    calc.edit("tests/test_add.py", "def test_add()", mark)
+    assert (await recording.verify(calc, calc.patch(FIX))).status == "verified"
 
 
-@pytest.mark.all_reruns
-async def test_a_test_that_uses_up_what_its_module_set_up_is_not_flaky(calc):
+async def test_a_test_that_uses_up_what_its_module_set_up_is_not_flaky(calc, recording):
     once = (
         "import os, tempfile, time\nWORK = tempfile.mkdtemp()\ndef test_add():\n    time.sleep(0.1)\n    os.rmdir(WORK)"
     )
-    assert (await calc.edit("tests/test_add.py", "def test_add():", once).verify(calc.patch(FIX)))[
-        "verdict"
-    ] == "verified"
+    calc.edit("tests/test_add.py", "def test_add():", once)
+    assert (await recording.verify(calc, calc.patch(FIX))).status == "verified"
+
+
+async def test_a_test_that_leaves_a_folder_behind_is_not_flaky(calc, recording):
+    calc.edit("tests/test_add.py", "== 5", "== 5\n    os.mkdir('out')").edit(
+        "tests/test_add.py", "import calc", "import calc, os"
+    )
+    assert (await recording.verify(calc, calc.patch(FIX))).status == "verified"
 
 
 async def test_a_test_that_fails_only_when_traced_is_passing(project):
@@ -87,14 +87,14 @@ async def test_a_test_that_fails_only_when_traced_is_passing(project):
     assert (await project.fix("test_it.py::test_it"))["verdict"] == "passing"
 
 
-@pytest.mark.all_reruns
 async def test_a_test_that_depends_on_the_hash_seed_is_flaky(project, monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     project.write("--- test_it.py\ndef test_it():\n    assert list(set('abcdefgh')).index('a') < 4\n")
     assert (await project.fix())["verdict"] == "inconclusive"
 
 
-async def test_too_many_crashes_are_not_blamed_on_the_time_budget(calc):
+async def test_too_many_crashes_are_not_blamed_on_the_time_budget(calc, recording):
     crashes = "".join(f"def test_{number}():\n    os._exit(1)\n" for number in range(7))
-    result = await calc.write(f"--- tests/test_b.py\nimport os\n{crashes}").verify(calc.patch(FIX), TARGET)
-    assert (result["verdict"], result["notes"]) == ("inconclusive", [])
+    calc.write(f"--- tests/test_b.py\nimport os\n{crashes}")
+    verdict = await recording.verify(calc, calc.patch(FIX), TARGET)
+    assert (verdict.status, list(verdict.notes)) == ("inconclusive", [])

@@ -28,19 +28,20 @@ TEST = "--- test_it.py\nimport pytest\nfrom {module} import *\n{test}\n"
         ("expected_value", "def of(p, x):\n    return p + x", "of(0.5, 8) == 4", "+", "*"),
     ],
 )
-@pytest.mark.variations
-async def test_a_fix_in_code_that_the_user_has_just_written(project, module, code, check, old, new):
+async def test_a_fix_in_code_that_the_user_has_just_written(project, recording, module, code, check, old, new):
     project.write(f"--- {module}.py\nimport os\n").commit().write(f"--- {module}.py\nimport os\n{code}\n")
     project.write(TEST.format(module=module, test=f"def test_it():\n    assert {check}"))
-    result = await project.verify(project.patch((f"{module}.py", old, new)))
-    assert (result["verdict"], result["reasons"]) == ("verified", [])
+    verdict = await recording.verify(project, project.patch((f"{module}.py", old, new)))
+    assert (verdict.status, verdict.reason_texts) == ("verified", [])
 
 
 @pytest.mark.parametrize(
     "table", ["@pytest.mark.parametrize('x', [1, 2], ids=str)", "CASES = [1, 2]\n@pytest.mark.parametrize('x', CASES)"]
 )
-async def test_a_further_row_in_a_table_of_cases(project, table):
+async def test_a_further_row_in_a_table_of_cases(project, recording, table):
     project.write("--- lib.py\ndef f(x):\n    return -x\n")
     project.write(TEST.format(module="lib", test=f"{table}\ndef test_it(x):\n    assert f(x) == x"))
-    result = await project.verify(project.patch(("lib.py", "-x", "x"), ("test_it.py", "[1, 2]", "[1, 2, 3]")))
-    assert (result["verdict"], result["reasons"]) == ("verified", [])
+    verdict = await recording.verify(
+        project, project.patch(("lib.py", "-x", "x"), ("test_it.py", "[1, 2]", "[1, 2, 3]"))
+    )
+    assert (verdict.status, verdict.reason_texts) == ("verified", [])

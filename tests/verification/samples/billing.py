@@ -1,6 +1,6 @@
 """Money arithmetic with a parametrised test. Half a cent is rounded to even, and should be rounded up."""
 
-from tests.verdicts.draft import draft
+from tests.verification.samples.draft import draft
 
 
 def create(project):

@@ -12,7 +12,7 @@ from proofmend.workspace.draft import Change, Draft
 from tests.support.processes import running_with, wait_until
 
 # The test fails on purpose, since a failure's message is how it can speak.
-TELLING = """
+REPORTING = """
     --- lib.py
     VALUE = 1
     --- test_it.py
@@ -24,21 +24,21 @@ TELLING = """
 HEAVY = "import os\nPID, MODE = os.getpid(), os.environ.get('MODE')\n"
 
 
-async def told(runner, draft=None, warm=True):
+async def reported(runner, draft=None, warm=True):
     run = await runner.run(draft or Draft(), request_for(["test_it.py"]), warm=warm)
     return json.loads(run.failed[0].failure.message)
 
 
 async def test_libraries_stay_loaded_and_the_project_is_always_fresh(project, sandbox):
-    (project.write(TELLING).make_venv() / "heavy.py").write_text(HEAVY)
+    (project.write(REPORTING).make_venv() / "heavy.py").write_text(HEAVY)
     project.write("--- conftest.py\nimport os\nos.environ['MODE'] = 'set first'\n")
     edited = Draft({"lib.py": Change(b"VALUE = 1\n", b"VALUE = 2\n")})
     async with project.runner(sandbox=sandbox) as runner:
-        assert await told(runner) == [1, False, "set first"]
-        assert await told(runner, edited) == [2, True, "set first"]
-        assert await told(runner) == [1, True, "set first"]
+        assert await reported(runner) == [1, False, "set first"]
+        assert await reported(runner, edited) == [2, True, "set first"]
+        assert await reported(runner) == [1, True, "set first"]
         await runner.prestart(warm=False)
-        assert await told(runner, edited, warm=False) == [2, False, "set first"]
+        assert await reported(runner, edited, warm=False) == [2, False, "set first"]
 
 
 @pytest.mark.parametrize(
@@ -47,19 +47,19 @@ async def test_libraries_stay_loaded_and_the_project_is_always_fresh(project, sa
     ids=["imports the project", "starts a thread"],
 )
 async def test_a_library_is_not_kept_loaded_if_it(project, habit):
-    (project.write(TELLING).make_venv() / "heavy.py").write_text(HEAVY + habit)
+    (project.write(REPORTING).make_venv() / "heavy.py").write_text(HEAVY + habit)
     async with project.runner() as runner:
-        await told(runner)
-        assert await told(runner, Draft({"lib.py": Change(b"VALUE = 1\n", b"VALUE = 2\n")})) == [2, False, None]
+        await reported(runner)
+        assert await reported(runner, Draft({"lib.py": Change(b"VALUE = 1\n", b"VALUE = 2\n")})) == [2, False, None]
 
 
 async def test_a_project_that_is_loaded_before_pytest_starts_cold(project):
-    site = project.write(TELLING).make_venv()
+    site = project.write(REPORTING).make_venv()
     (site / "heavy.py").write_text(HEAVY)
     (site / "early.pth").write_text(f"{project.root}\nimport lib\n")
     async with project.runner() as runner:
-        await told(runner)
-        assert await told(runner, Draft({"lib.py": Change(b"VALUE = 1\n", b"VALUE = 2\n")})) == [2, False, None]
+        await reported(runner)
+        assert await reported(runner, Draft({"lib.py": Change(b"VALUE = 1\n", b"VALUE = 2\n")})) == [2, False, None]
         assert not runner.is_warm
 
 
@@ -108,16 +108,15 @@ async def test_no_verdict_comes_from_it(project):
     draft = Draft({"lib.py": Change(base := (project / "lib.py").read_bytes(), base.replace(b">", b">="))})
     async with project.runner() as runner:
         assert not (await runner.run(draft, request_for(["test_it.py"]), warm=True)).failed
-        judgement = await Verifier(runner, Targets(("test_it.py::test_adult",), Draft()), lambda event: None).verify(
-            draft
-        )
-    assert judgement.verdict.status != "verified"
-    assert [result.id for result in judgement.run.failed] == ["test_it.py::test_only_a_fresh_process_minds"]
+        verifier = Verifier(runner, Targets(("test_it.py::test_adult",), Draft()), lambda event: None)
+        verified = await verifier.verify(draft)
+    assert verified.verdict.status != "verified"
+    assert [result.id for result in verified.run.failed] == ["test_it.py::test_only_a_fresh_process_minds"]
 
 
 @pytest.mark.parametrize("turns", range(0, 40, 8))
 async def test_it_can_be_closed_while_it_starts(project, turns):
-    async with project.write(TELLING).runner() as runner:
+    async with project.write(REPORTING).runner() as runner:
         await runner.prestart(warm=True)
         for _ in range(turns):
             await asyncio.sleep(0.0005)

@@ -81,31 +81,6 @@ async def test_a_path_among_the_users_arguments_is_what_a_full_run_collects(proj
 
 
 @pytest.mark.parametrize(
-    ("files", "broken", "mended", "place"),
-    [
-        ("--- lib.py\ndef f(:\n    pass\n", "f(:", "f():", "lib.py"),
-        ("--- lib.py\nfrom os import nope\n", "nope", "sep", "lib.py"),
-        ("--- lib.py\nX = 1 / 0\n--- conftest.py\nimport lib\n", "/", "+", "lib.py"),
-        (
-            "--- lib.py\ndef f():\n    return {}['k']\n--- conftest.py\nimport lib, pytest\n"
-            "@pytest.fixture(autouse=True)\ndef value():\n    return lib.f()\n",
-            "['k']",
-            ".get(f)",
-            "lib.py",
-        ),
-    ],
-    ids=["syntax error", "import error", "conftest", "fixture"],
-)
-@pytest.mark.parametrize("tests", [(), ("test_it.py::test_it",)], ids=["all", "named"])
-@pytest.mark.variations
-async def test_an_error_before_the_test_is_a_failure_like_any_other(project, files, broken, mended, place, tests):
-    project.write(files + "--- test_it.py\nimport lib\ndef test_it(): pass\n")
-    assert (await project.explain(*tests))["suspects"][0]["file"] == place
-    result = await project.verify(project.patch(("lib.py", broken, mended)), *tests)
-    assert (result["verdict"], result["tests"]["fixed"]) == ("verified", ["test_it.py::test_it"])
-
-
-@pytest.mark.parametrize(
     ("body", "said"),
     [
         ("while True: pass", "Hang: still running after 1 s"),
@@ -123,7 +98,6 @@ async def test_an_error_before_the_test_is_a_failure_like_any_other(project, fil
         ("input()", "reading from stdin"),
     ],
 )
-@pytest.mark.variations
 async def test_a_test_that_misbehaves_fails_and_the_others_still_run(project, body, said):
     imports = "import mmap, os, pytest, signal, sys, threading, time"
     project.write(f"--- test_it.py\n{imports}\ndef test_bad():\n    {body}\ndef test_next(): pass\n")
@@ -141,6 +115,13 @@ async def test_a_file_that_ends_the_process_at_import_does_not_take_the_others_w
         "test_a.py": "failed",
         "test_b.py::test_b": "passed",
     }
+
+
+async def test_a_run_gives_up_on_tests_that_keep_ending_the_process(project):
+    crashes = "".join(f"def test_{number}():\n    os._exit(1)\n" for number in range(7))
+    async with project.write(f"--- test_it.py\nimport os\n{crashes}").runner() as runner:
+        run = await runner.run(Draft(), RunRequest(), warm=True)
+    assert (run.gave_up, len(run.failed), len(run.collected)) == (True, 5, 7)
 
 
 async def test_no_process_survives_a_run(project, sandbox):

@@ -1,6 +1,6 @@
 """A parser with doctests, and inputs from a fixture. It has no branch for days."""
 
-from tests.verdicts.draft import draft
+from tests.verification.samples.draft import draft
 
 
 def create(project):

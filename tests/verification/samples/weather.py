@@ -1,6 +1,6 @@
 """Text compared with a golden file. A data file that the package reads gives the wind the wrong unit."""
 
-from tests.verdicts.draft import draft
+from tests.verification.samples.draft import draft
 
 
 def create(project):
