@@ -14,15 +14,16 @@ from tests.support.fake_provider import call, edit, run
 from tests.support.project import User
 
 
-def effect(command, danger=None, **rules):
-    runner = SimpleNamespace(sandbox=SimpleNamespace(danger=danger), shell=SimpleNamespace(state=ShellState()))
-    desk = SimpleNamespace(
-        runner=runner, shadow=SimpleNamespace(snapshot=SimpleNamespace(root=Path("/home/me/work/shop")))
+def effect(command, risk=None, **rules):
+    context = SimpleNamespace(
+        environment=SimpleNamespace(sandbox=SimpleNamespace(risk=risk)),
+        working_copy=SimpleNamespace(shell=SimpleNamespace(state=ShellState())),
+        shadow=SimpleNamespace(snapshot=SimpleNamespace(root=Path("/home/me/work/shop"))),
     )
     permissions = Permissions(Settings(**rules), ALL_NAMES)
     effects = {
         permissions.decide("run_command", None, s).effect
-        for s in permission_targets.command(desk, {"command": command})
+        for s in permission_targets.command(context, {"command": command})
     }
     return next(effect for effect in ("deny", "ask", "allow") if effect in effects)
 
@@ -90,7 +91,7 @@ def test_what_cannot_be_read_is_asked_about_only_where_there_are_rules_to_keep(c
 )
 def test_without_a_sandbox_every_part_must_be_allowed(command, expected):
     allow = ["run_command(pytest *)", "run_command(tail *)", "run_command(find *)"]
-    assert effect(command, danger="there is no sandbox", allow=allow) == expected
+    assert effect(command, risk="there is no sandbox", allow=allow) == expected
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,8 @@ from proofmend.core.events import Streamed
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
-from proofmend.model.factory import cost_notice
-from proofmend.model.openai import address_of
-from proofmend.model.openai_stream import StreamAccumulator
+from proofmend.model.factory import payment_for
+from proofmend.model.openai import StreamAccumulator, address_of
 from tests.support.fake_provider import FakeProvider, call, edit, propose, run, thinking
 
 LOOK = call("read_file", path="shop/cart.py")
@@ -162,8 +161,8 @@ async def test_a_variable_that_cannot_work_is_named_and_not_quoted(shop, model, 
     ],
 )
 def test_the_terms_name_every_paid_model_that_may_be_sent_code(models, named):
-    terms = cost_notice(Settings(**models))
-    assert (terms and re.search("code to (.*), and spends", terms)[1]) == named
+    payment = payment_for(Settings(**models))
+    assert (payment and " and ".join(payment.models)) == named
 
 
 def test_every_provider_is_in_the_manual_with_its_variables():

@@ -1,1 +1,1 @@
-"""The agent's loop. It knows nothing of files or tests."""
+"""The agent loop: it calls a model and runs the model's tool calls. It knows nothing of files or tests."""

@@ -4,7 +4,7 @@ All that it knows is in the transcript, so it can be started again at any point 
 """
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 from proofmend.agent.compaction import FULL, compact
@@ -12,20 +12,8 @@ from proofmend.agent.model_client import RETRIES, ModelClient
 from proofmend.agent.stuck_detector import HaltError, StuckDetector
 from proofmend.agent.tool_executor import ToolExecutor
 from proofmend.agent.transcript import CHARACTERS_A_TOKEN, Transcript
+from proofmend.core import events
 from proofmend.core.errors import ProviderError
-from proofmend.core.events import (
-    Emit,
-    Halt,
-    HaltCode,
-    ModelInputAdded,
-    Notice,
-    Replied,
-    Retrying,
-    Step,
-    Streamed,
-    ToolCalled,
-    ToolReturned,
-)
 from proofmend.core.log import digest
 from proofmend.core.messages import Message, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.settings import Settings
@@ -37,164 +25,159 @@ _FEW_STEPS = 3
 
 
 class Hooks(Protocol):
-    """How a task steers the loop."""
+    """The three points at which a task can steer the loop."""
 
     async def after_reply(self) -> str | None:
-        """Called when a reply's calls have run and the model will go on. Its text joins their results."""
+        """Return text to add to the results of a reply's calls. It is called only if the model will go on."""
 
-    async def at_stop(self, last_words: str) -> str | None:
-        """Called when the model wants to stop. Any text sends it back to work."""
+    async def at_stop(self, final_message: str) -> str | None:
+        """Return None to let the model stop, or text that sends it back to work."""
 
     def pinned_context(self) -> str:
-        """What the model must still know, word for word, when the conversation has been summarised."""
+        """Return what the model must still know, word for word, after the conversation has been summarised."""
 
 
+@dataclass
 class Agent:
-    def __init__(
-        self,
-        line: ModelClient,
-        system: str,
-        toolbox: ToolExecutor,
-        transcript: Transcript,
-        settings: Settings,
-        emit: Emit,
-    ) -> None:
-        """`emit` must apply each event to `transcript`."""
-        self._client = line
-        self._system = system
-        self._toolbox = toolbox
-        self._transcript = transcript
-        self._settings = settings
-        self._emit = emit
-        self._preamble = json.dumps([system, *map(asdict, toolbox.specs), *[WEB_SEARCH] * settings.web_search])
-        self._ruts = StuckDetector()
-        self._begun = ""
-        """The text of replies that were cut short, which the next one continues."""
+    """Runs the loop for one model with one set of tools, within the limits on steps, cost and context.
 
-    async def run(self, hooks: Hooks, news: str = "") -> Halt | None:
-        """Returns why the work was halted, if it was. `news` is told as soon as the model is owed no results."""
+    It reports all that happens through `emit`, which must apply each event to `transcript`.
+    """
+
+    client: ModelClient
+    system: str
+    tools: ToolExecutor
+    transcript: Transcript
+    settings: Settings
+    emit: events.Emit
+
+    def __post_init__(self) -> None:
+        search = [WEB_SEARCH] if self.settings.web_search else []
+        self._preamble = json.dumps([self.system, *map(asdict, self.tools.specs), *search])
+        self._stuck_detector = StuckDetector()
+        self._begun = ""
+        """The text of replies that were cut short, which the next reply continues."""
+
+    async def run(self, hooks: Hooks, notes: str = "") -> events.Halt | None:
+        """Run until the hooks let the model stop. Return why the loop was halted before that, if it was.
+
+        `notes` are sent to the model as soon as all of its calls have their results.
+        """
         try:
-            if (reply := self._transcript.unanswered) and await self._handle_reply(reply, hooks):
+            if (reply := self.transcript.unanswered) and await self._handle_reply(reply, hooks):
                 return None
-            self._add_user_text(news)
-            for left in range(self._settings.max_steps, 0, -1):
-                if left == _FEW_STEPS < self._settings.max_steps // 2:
+            self._add_user_text(notes)
+            for left in range(self.settings.max_steps, 0, -1):
+                if left == _FEW_STEPS < self.settings.max_steps // 2:
                     self._add_user_text(f"Only {left} steps are left. Finish with what you have.")
                 if await self._handle_reply(await self._query_model(hooks), hooks):
                     return None
         except HaltError as error:
             return error.halt
         finally:
-            await self._toolbox.drop_started()
-        steps = pluralize(self._settings.max_steps, "step")
-        return Halt(HaltCode.LIMIT, f"the model was stopped at its limit of {steps} (--max-steps)")
+            await self.tools.drop_started()
+        steps = pluralize(self.settings.max_steps, "step")
+        return events.Halt(events.HaltCode.LIMIT, f"the model was stopped at its limit of {steps} (--max-steps)")
 
-    async def _handle_reply(self, reply: Replied, hooks: Hooks) -> bool:
-        """Returns whether the work is done."""
+    async def _handle_reply(self, reply: events.Replied, hooks: Hooks) -> bool:
+        """Run the reply's calls, tell the model what it must know, and return whether the work is done."""
         message = reply.message
         if not reply.is_whole:
-            self._toolbox.refuse(self._transcript.open_calls, "Not run.")
-            await self._toolbox.drop_started()
+            self.tools.refuse(self.transcript.open_calls, "Not run.")
+            await self.tools.drop_started()
             self._begun += "" if message.calls else message.text
-            return not self._add_user_text(self._ruts.after_cut(bool(message.calls)))
+            return not self._add_user_text(self._stuck_detector.after_cut(bool(message.calls)))
         if _NOTHING in message.parts:
-            return not self._add_user_text(self._ruts.after_empty())
+            return not self._add_user_text(self._stuck_detector.after_empty())
         words, self._begun = self._begun + message.text, ""
-        await self._toolbox.run(message.calls, self._transcript.results, self._window())
-        results = [self._transcript.results[call.id] for call in message.calls]
-        warning = self._ruts.after_calls(message.calls, results)
-        last_words = self._toolbox.final_message(message.calls) if results else ""
-        if last_words is None or any(result.failed for result in results):
+        await self.tools.run(message.calls, self.transcript.results, self._window())
+        results = [self.transcript.results[call.id] for call in message.calls]
+        warning = self._stuck_detector.after_calls(message.calls, results)
+        final_message = self.tools.final_message(message.calls) if results else ""
+        if final_message is None or any(result.failed for result in results):
             self._add_user_text(await hooks.after_reply(), warning)
             return False
-        return not self._add_user_text(await hooks.at_stop(last_words or words.strip()))
+        return not self._add_user_text(await hooks.at_stop(final_message or words.strip()))
 
     def _add_user_text(self, *remarks: str | None) -> bool:
+        """Add the remarks to the next request, and return whether there were any."""
         if text := "\n\n".join(filter(None, remarks)):
-            self._emit(ModelInputAdded(text, joins_result=self._transcript.unanswered is not None))
+            self.emit(events.ModelInputAdded(text, joins_result=self.transcript.unanswered is not None))
         return bool(text)
 
-    async def _query_model(self, hooks: Hooks) -> Replied:
+    async def _query_model(self, hooks: Hooks) -> events.Replied:
+        """Get the next reply. If need be, compact the conversation or switch to the fallback model first."""
         overflows, must_compact = 0, False
         while True:
-            await self._client.model.ready()
-            tokens = self._transcript.tokens(len(self._preamble) // CHARACTERS_A_TOKEN)
-            if must_compact or (tokens > FULL * self._window() and len(self._transcript.messages) > 1):
+            await self.client.model.ready()
+            tokens = self.transcript.tokens(len(self._preamble) // CHARACTERS_A_TOKEN)
+            if must_compact or (tokens > FULL * self._window() and len(self.transcript.messages) > 1):
                 self._check_cost()
-                self._emit(Step("Summarising the conversation"))
-                self._emit(
-                    await compact(
-                        self._transcript.messages, self._window(), hooks.pinned_context(), self._client.summarise
-                    )
-                )
+                self.emit(events.Step("Summarising the conversation"))
+                messages, pinned = self.transcript.messages, hooks.pinned_context()
+                self.emit(await compact(messages, self._window(), pinned, self.client.summarise))
             self._check_cost()
-            model = self._client.model
+            model = self.client.model
             try:
                 return await self._request()
             except ContextOverflowError as error:
                 if (overflows := overflows + 1) > RETRIES:
                     raise
                 must_compact = True
-                model.window = (
-                    error.window if error.window and overflows == 1 else int(FULL * min(tokens, model.window))
-                )
-                self._emit(Retrying(error.message))
+                stated = error.window if overflows == 1 else None
+                model.window = stated or int(FULL * min(tokens, model.window))
+                self.emit(events.Retrying(error.message))
             except ProviderError as error:
-                if not self._client.switch_to_fallback(model, error):
+                if not self.client.switch_to_fallback(model, error):
                     raise
 
-    async def _request(self) -> Replied:
-        name = self._client.model.name
-        self._emit(Step(f"Asking {name}", is_model_call=True))
-        setting = str(digest(f"{type(self._client.model).__name__}{name}{self._preamble}".encode()))
-        prompt = ModelRequest(
-            self._system, self._toolbox.specs, self._transcript.view(setting), web_search=self._searches()
-        )
-        reply = await self._through_pauses(prompt)
-        if reply.ending == "no-room":
+    async def _request(self) -> events.Replied:
+        model = self.client.model
+        self.emit(events.Step(f"Asking {model.name}", is_model_call=True))
+        context_digest = str(digest(f"{model.api_tag}{model.name}{self._preamble}".encode()))
+        if self.settings.web_search and not model.searches_web:
+            text = f"{model.name} goes on without web search, which only anthropic and vertex provide."
+            self.emit(events.Notice(text))
+        messages, searches = self.transcript.view(context_digest), self.settings.web_search and model.searches_web
+        request = ModelRequest(self.system, self.tools.specs, messages, web_search=searches)
+        reply = await self._reply_through_pauses(request)
+        if reply.stop_reason == "no-room":
             raise ContextOverflowError("its window filled up during the reply")
         # Thinking that was cut short has no signature, and providers refuse a message that is nothing but thinking.
-        is_whole = reply.ending == "whole"
+        is_whole = reply.stop_reason == "whole"
         parts = reply.parts if is_whole else Message("assistant", reply.parts).without_thinking.parts
         filler = () if any(not isinstance(part, Thinking) for part in parts) else (_NOTHING,)
-        message = Message("assistant", (*parts, *filler), setting)
-        self._emit(replied := Replied(message, reply.tokens, is_whole))
+        message = Message("assistant", (*parts, *filler), context_digest)
+        self.emit(replied := events.Replied(message, reply.tokens, is_whole))
         return replied
 
-    def _searches(self) -> bool:
-        model = self._client.model
-        if self._settings.web_search and not model.searches_web:
-            self._emit(Notice(f"{model.name} goes on without web search, which only anthropic and vertex provide."))
-        return self._settings.web_search and model.searches_web
-
-    async def _through_pauses(self, prompt: ModelRequest) -> Reply:
-        """A provider may pause between its searches. Given the reply so far, it goes on."""
-        reply = await self._client.reply(prompt, self._on_stream_event)
+    async def _reply_through_pauses(self, request: ModelRequest) -> Reply:
+        """Get a whole reply. A provider may pause between its searches, and goes on when sent the reply so far."""
+        reply = await self.client.reply(request, self._on_stream_event)
         for _ in range(RETRIES):
-            if reply.ending != "paused":
+            if reply.stop_reason != "paused":
                 break
             self._check_cost()
-            so_far = [*prompt.messages, Message("assistant", reply.parts)]
-            rest = await self._client.reply(replace(prompt, messages=so_far), self._on_stream_event)
+            so_far = [*request.messages, Message("assistant", reply.parts)]
+            rest = await self.client.reply(replace(request, messages=so_far), self._on_stream_event)
             reply = replace(rest, parts=(*reply.parts, *rest.parts))
         return reply
 
-    def _on_stream_event(self, piece: StreamEvent) -> None:
-        match piece:
+    def _on_stream_event(self, event: StreamEvent) -> None:
+        match event:
             case ToolCall():
-                self._toolbox.start_early(piece)
+                self.tools.start_early(event)
             case Search():
-                self._emit(ToolCalled(piece.id, WEB_SEARCH, {"query": piece.query}))
+                self.emit(events.ToolCalled(event.id, WEB_SEARCH, {"query": event.query}))
             case ToolResult():
-                self._emit(ToolReturned(piece.call, piece.text, piece.failed))
+                self.emit(events.ToolReturned(event.call, event.text, event.failed))
             case TextPart() | Thinking():
-                self._emit(Streamed(piece.text, isinstance(piece, Thinking)))
+                self.emit(events.Streamed(event.text, isinstance(event, Thinking)))
 
     def _window(self) -> int:
-        return min(self._client.model.window, self._settings.max_context)
+        return min(self.client.model.window, self.settings.max_context)
 
     def _check_cost(self) -> None:
-        if self._client.usage.dollars >= self._settings.max_cost:
-            raise HaltError(
-                HaltCode.LIMIT, f"the model was stopped at its limit of ${self._settings.max_cost:g} (--max-cost)"
-            )
+        if self.client.usage.dollars >= self.settings.max_cost:
+            text = f"the model was stopped at its limit of ${self.settings.max_cost:g} (--max-cost)"
+            raise HaltError(events.HaltCode.LIMIT, text)

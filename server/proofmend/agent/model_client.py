@@ -1,4 +1,4 @@
-"""Getting a reply from a provider that may stall, fail or cut it short."""
+"""Gets a reply from a provider that may stall, fail or cut the reply short."""
 
 import asyncio
 import random
@@ -9,16 +9,9 @@ from proofmend.core.events import Emit, Notice, Retrying, UsageRecorded
 from proofmend.core.messages import TextPart
 from proofmend.core.text import pluralize
 from proofmend.core.usage import Usage
+from proofmend.model import protocol
 from proofmend.model.factory import Models
-from proofmend.model.protocol import (
-    ContextOverflowError,
-    Model,
-    ModelRequest,
-    Reply,
-    RetryableError,
-    StreamCallback,
-    StreamEvent,
-)
+from proofmend.model.protocol import ContextOverflowError, Model, ModelRequest, Reply, RetryableError, StreamCallback
 
 RETRIES = 3
 _FIRST_WAIT = 0.5
@@ -26,11 +19,14 @@ _LONGEST_WAIT = 30
 
 
 class _SilenceError(RetryableError):
-    """Anthropic holds a long argument back until it is whole, and OpenAI sends nothing while a model reasons."""
+    """The model sent nothing for too long, though it may still have been at work.
+
+    Anthropic holds a long argument back until it is whole, and OpenAI sends nothing while a model reasons.
+    """
 
 
 class ModelClient:
-    """To the models of one turn. It counts all that is spent on them."""
+    """Calls the models of one turn with retries and fallback, and adds up their usage."""
 
     def __init__(self, models: Models, idle_seconds: float, emit: Emit) -> None:
         self.model = models.main
@@ -40,18 +36,18 @@ class ModelClient:
         self._idle_seconds = idle_seconds
         self._emit = emit
 
-    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply:
-        """A reply that met its limit before it could be of use is asked for again, with a higher one."""
-        reply = await self._with_retries(self.model, prompt, listen)
-        while _is_wasted(reply) and prompt.max_tokens < self.model.most_output:
-            prompt = replace(prompt, max_tokens=2 * prompt.max_tokens)
+    async def reply(self, request: ModelRequest, on_event: StreamCallback) -> Reply:
+        """Get a reply. If it met its length limit before it could be of use, ask again with a higher limit."""
+        reply = await self._with_retries(self.model, request, on_event)
+        while _is_wasted(reply) and request.max_tokens < self.model.max_output_tokens:
+            request = replace(request, max_tokens=2 * request.max_tokens)
             self._emit(Retrying("The reply was too long for its limit. Trying again with a higher one."))
-            reply = await self._with_retries(self.model, prompt, listen)
+            reply = await self._with_retries(self.model, request, on_event)
         return reply
 
     def switch_to_fallback(self, failed: Model, error: ProviderError) -> bool:
-        """Whether another model takes over, for the rest of the turn."""
-        if failed is not self.model:  # another agent on this line met the failure first
+        """Use the fallback model for the rest of the turn. Return False if there is no other model to try."""
+        if failed is not self.model:  # another agent that shares this client met the failure first
             return True
         if not self._fallback:
             return False
@@ -60,10 +56,11 @@ class ModelClient:
         self._emit(Notice(f"{error.message} Going on with {self.model.name}."))
         return True
 
-    async def summarise(self, prompt: ModelRequest) -> str:
+    async def summarise(self, request: ModelRequest) -> str:
+        """Get a summary from the cheap model, or else from the main one. Return "" if both fail."""
         for model in filter(None, (self._cheap, self.model)):
             try:
-                parts = (await self._with_retries(model, prompt, lambda piece: None)).parts
+                parts = (await self._with_retries(model, request, lambda event: None)).parts
                 return "".join(part.text for part in parts if isinstance(part, TextPart))
             except ContextOverflowError:
                 raise
@@ -72,14 +69,14 @@ class ModelClient:
                 self._cheap = None
         return ""
 
-    async def _with_retries(self, model: Model, prompt: ModelRequest, listen: StreamCallback) -> Reply:
-        attempt, patience = 0, self._idle_seconds
+    async def _with_retries(self, model: Model, request: ModelRequest, on_event: StreamCallback) -> Reply:
+        attempt, idle_seconds = 0, self._idle_seconds
         while True:
             try:
-                return await self._with_idle_timeout(model, prompt, listen, patience)
+                return await self._with_idle_timeout(model, request, on_event, idle_seconds)
             except RetryableError as error:
                 if isinstance(error, _SilenceError):  # it may have been at work, and would take as long again
-                    patience *= 2
+                    idle_seconds *= 2
                 if attempt == RETRIES:
                     message = f"{error.message} That was the last of {pluralize(RETRIES + 1, 'attempt')}."
                     raise ProviderError(error.code, message, error.next_step) from None
@@ -90,35 +87,35 @@ class ModelClient:
             attempt += 1
 
     async def _with_idle_timeout(
-        self, model: Model, prompt: ModelRequest, listen: StreamCallback, patience: float
+        self, model: Model, request: ModelRequest, on_event: StreamCallback, seconds: float
     ) -> Reply:
-        """A read timeout would not do, since a stalled stream can go on sending pings."""
+        """Get a reply, unless the model falls silent. A read timeout would not do: a stalled stream can send pings."""
         await model.ready()
         clock = asyncio.get_running_loop().time
         try:
-            async with asyncio.timeout(patience) as watchdog:
+            async with asyncio.timeout(seconds) as watchdog:
 
-                def hear(piece: StreamEvent) -> None:
+                def on_progress(event: protocol.StreamEvent) -> None:
                     if not watchdog.expired():
-                        watchdog.reschedule(clock() + patience)
-                    listen(piece)
+                        watchdog.reschedule(clock() + seconds)
+                    on_event(event)
 
-                reply = await model.reply(prompt, hear)
+                reply = await model.reply(request, on_progress)
         except BaseException as error:
-            self._spend(model.wasted)
+            self._record_usage(model.failed_usage)
             if isinstance(error, TimeoutError):
-                raise _SilenceError(f"{model.name} sent nothing for {patience:g} s (--idle-timeout).") from None
+                raise _SilenceError(f"{model.name} sent nothing for {seconds:g} s (--idle-timeout).") from None
             raise
-        self._spend(reply.usage)
+        self._record_usage(reply.usage)
         return reply
 
-    def _spend(self, usage: Usage) -> None:
+    def _record_usage(self, usage: Usage) -> None:
         if usage != Usage():
             self.usage += usage
             self._emit(UsageRecorded(usage))
 
 
 def _is_wasted(reply: Reply) -> bool:
-    """Text can be continued, but half a call or half a thought cannot."""
+    """Return whether a reply was cut beyond use. Text can be continued, but half a call or half a thought cannot."""
     kinds = {part.kind for part in reply.parts}
-    return reply.ending == "too-long" and ("call" in kinds or "prose" not in kinds)
+    return reply.stop_reason == "too-long" and ("call" in kinds or "prose" not in kinds)

@@ -1,10 +1,9 @@
-"""Rules that allow a call, deny it, or have the user asked."""
+"""Permission rules, which allow a tool call, deny it, or have the user asked."""
 
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Literal
 
 from proofmend.core.errors import SetupError
@@ -13,7 +12,7 @@ from proofmend.core.settings import Settings
 Effect = Literal["allow", "ask", "deny"]
 _RULE = re.compile(r"\s*([\w*-]+)\s*(?:\((.+)\))?\s*", re.DOTALL)
 MCP = "mcp__"
-"""Begins the name of a server's tool: mcp__SERVER__TOOL."""
+"""The name of an MCP server's tool begins with this: mcp__SERVER__TOOL."""
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,25 @@ class PermissionTarget:
 
     text: str
     aliases: tuple[str, ...] = ()
-    """Other spellings of it. They can get it denied or asked about, but never allowed."""
+    """Other spellings of the text. They can get the call denied or asked about, but never allowed."""
     is_opaque: bool = False
-    """What it does cannot be told from its text."""
+    """True if the text does not show what the call would do."""
     default: Effect = "allow"
     why: str = ""
     """The reason for a default other than `allow`."""
     whole: str | None = None
-    """All of the command that it is a part of, since a part's input can change what it does."""
+    """The whole command, if the text is part of one. A part's input can change what it does."""
 
     @property
     def approval(self) -> str:
-        """What an "always" is given for."""
+        """The text that is remembered when the user answers "always"."""
         return self.text if self.whole is None else self.whole
 
 
 @dataclass(frozen=True)
 class PermissionDecision:
+    """What the rules say about one target of a call, and why."""
+
     effect: Effect
     target: PermissionTarget
     why: str = ""
@@ -46,7 +47,7 @@ class PermissionDecision:
 
 @dataclass(frozen=True)
 class Rule:
-    """`tool` or `tool(pattern)`, where `*` stands for any text."""
+    """One rule from the settings, written `tool` or `tool(pattern)`, where `*` stands for any text."""
 
     effect: Effect
     tool: str
@@ -55,23 +56,23 @@ class Rule:
     def __str__(self) -> str:
         return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
 
-    @cached_property
+    @property
     def specificity(self) -> tuple[int, int]:
         return len((self.pattern or "").replace("*", "")), len(self.tool.replace("*", ""))
 
     def is_for(self, tools: Iterable[str]) -> bool:
         return any(_matches(self.tool, tool) for tool in tools)
 
-    def covers(self, subject: PermissionTarget) -> bool:
+    def covers(self, target: PermissionTarget) -> bool:
         if self.pattern in (None, "*"):
             return True
         if self.effect == "allow":
-            return not subject.is_opaque and _matches(self.pattern, subject.text)
-        return any(_matches(self.pattern, text) for text in (subject.text, *subject.aliases))
+            return not target.is_opaque and _matches(self.pattern, target.text)
+        return any(_matches(self.pattern, text) for text in (target.text, *target.aliases))
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """`git push *` matches `git push` too, and `docs/*` matches `docs`."""
+    """Return whether the text fits the pattern. `git push *` matches `git push` too, and `docs/*` matches `docs`."""
     first, *others = pattern.split("*")
     if not others:
         return text == pattern
@@ -85,31 +86,32 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 class Permissions:
+    """Decides on tool calls from the user's rules. A denial always wins, and then the most specific rule."""
+
     def __init__(self, settings: Settings, tools: Collection[str], approved: Iterable[tuple[str, str]] = ()) -> None:
-        """`tools` names all but the servers'. `approved` are the tools and subjects that the user always allows."""
+        """`tools` names every tool but those of MCP servers. `approved` holds the user's "always" answers."""
         written: dict[Effect, tuple[str, ...]] = {"allow": settings.allow, "ask": settings.ask, "deny": settings.deny}
         self.approved = set(approved)
-        self.rules = [_parsed(effect, text, tools) for effect, texts in written.items() for text in texts]
+        self.rules = [_parse(effect, text, tools) for effect, texts in written.items() for text in texts]
 
-    def decide(self, tool: str, family: str | None, subject: PermissionTarget) -> PermissionDecision:
-        rules = [rule for rule in self.rules if rule.is_for(filter(None, (tool, family)))]
-        matching = [rule for rule in rules if rule.covers(subject)]
+    def decide(self, tool: str, group: str | None, target: PermissionTarget) -> PermissionDecision:
+        rules = [rule for rule in self.rules if rule.is_for(filter(None, (tool, group)))]
+        matching = [rule for rule in rules if rule.covers(target)]
         if denial := next((rule for rule in matching if rule.effect == "deny"), None):
-            return PermissionDecision("deny", subject, f"the rule {denial} denies it")
-        if subject.default == "deny" and not any(r.effect == "allow" and r.pattern == subject.text for r in matching):
-            return PermissionDecision("deny", subject, subject.why)
-        if (tool, subject.approval) in self.approved and not subject.is_opaque:
-            return PermissionDecision("allow", subject)
-        if subject.is_opaque and any(rule.effect != "allow" for rule in rules):
-            return PermissionDecision("ask", subject, "what it would run cannot be checked against your rules")
+            return PermissionDecision("deny", target, f"the rule {denial} denies it")
+        if target.default == "deny" and not any(r.effect == "allow" and r.pattern == target.text for r in matching):
+            return PermissionDecision("deny", target, target.why)
+        if (tool, target.approval) in self.approved and not target.is_opaque:
+            return PermissionDecision("allow", target)
+        if target.is_opaque and any(rule.effect != "allow" for rule in rules):
+            return PermissionDecision("ask", target, "what it would run cannot be checked against your rules")
         if best := max(matching, key=lambda rule: (rule.specificity, rule.effect == "ask"), default=None):
-            return PermissionDecision(
-                best.effect, subject, f"your rule {best} says to ask" if best.effect == "ask" else ""
-            )
-        return PermissionDecision(subject.default, subject, subject.why)
+            why = f"your rule {best} says to ask" if best.effect == "ask" else ""
+            return PermissionDecision(best.effect, target, why)
+        return PermissionDecision(target.default, target, target.why)
 
 
-def _parsed(effect: Effect, text: str, tools: Collection[str]) -> Rule:
+def _parse(effect: Effect, text: str, tools: Collection[str]) -> Rule:
     if not (match := _RULE.fullmatch(text)):
         advice = "Write TOOL or TOOL(PATTERN), such as run_command(git push *)."
         raise SetupError("bad-rule", f"The {effect} rule {text!r} cannot be read.", advice)

@@ -12,12 +12,15 @@ from proofmend.agent.permissions import PermissionTarget
 from proofmend.core.errors import ProofmendError
 from proofmend.model.protocol import ToolSpec
 
+Arguments = Mapping[str, Any]
+ToolFunction = Callable[..., Awaitable[str]]
+
 current_call: ContextVar[str] = ContextVar("current_call")
 """The id of the call that a tool is carrying out."""
 
 
 class ToolError(ProofmendError):
-    """Goes back to the model, which can do better next time."""
+    """A tool's failure. Its message goes back to the model, which can then correct its call."""
 
     def __init__(self, message: str) -> None:
         super().__init__("tool-error", message)
@@ -25,64 +28,55 @@ class ToolError(ProofmendError):
 
 @dataclass(frozen=True)
 class ToolTraits:
-    """How a tool's calls are carried out."""
+    """The facts about a tool that decide how its calls are checked and run."""
 
-    subjects: Callable[[Any, Mapping[str, Any]], list[PermissionTarget]] = lambda context, arguments: [
-        PermissionTarget("")
-    ]
-    """Gives what permission rules can match in a call, from the tool's context and the call's arguments."""
+    targets: Callable[[Any, Arguments], list[PermissionTarget]] = lambda context, arguments: [PermissionTarget("")]
+    """Returns what permission rules can match in a call, given the tool's context and the call's arguments."""
     permission_group: str | None = None
-    """Another tool, whose rules hold for this one too."""
+    """The name of another tool, whose rules hold for this one too."""
     only_reads: bool = False
-    """It changes nothing and needs nothing to itself, so it can run beside others, and before the reply has ended."""
+    """The tool changes nothing and needs no lock, so it can run beside others, and before the reply has ended."""
     is_costly: bool = False
-    """It is not begun before the reply has ended, even if it only reads."""
+    """The tool is not started before the reply has ended, even if it only reads."""
     ends_turn: bool = False
-    """Its first argument is the model's last word."""
+    """A call ends the turn, and its first argument is the model's final message."""
     longest_result: int = 30_000
 
 
 class Tool(Protocol):
-    """A `FunctionTool`, or one whose schema and work are another program's."""
+    """Anything that the model can call: a `FunctionTool`, or the tool of an MCP server."""
 
     spec: ToolSpec
     traits: ToolTraits
 
-    def subjects(self, arguments: Mapping[str, object]) -> list[PermissionTarget]: ...
+    def targets(self, arguments: Arguments) -> list[PermissionTarget]: ...
 
-    async def call(self, arguments: Mapping[str, object]) -> str: ...
+    async def call(self, arguments: Arguments) -> str: ...
 
 
 class FunctionTool:
-    def __init__(
-        self,
-        function: Callable[..., Awaitable[str]],
-        context: object,
-        conduct: ToolTraits,
-        without: Collection[str] = (),
-    ) -> None:
-        """`context` is passed as the function's first argument. The model gives the others, but for those `without`."""
-        self.traits = conduct
+    """A tool made from an async function. It checks the model's arguments against the function's signature."""
+
+    def __init__(self, function: ToolFunction, context: Any, traits: ToolTraits, omit: Collection[str] = ()) -> None:
+        """`context` is passed as the first argument. The model gives the others, except those named in `omit`."""
+        self.traits = traits
         self._function = function
         self._context = context
         _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
-        fields: dict[str, Any] = {
-            p.name: (p.annotation, ... if p.default is p.empty else p.default)
-            for p in parameters
-            if p.name not in without
-        }
+        offered = [p for p in parameters if p.name not in omit]
+        fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in offered}
         self._arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
         schema = self._arguments.model_json_schema()
         description = " ".join((function.__doc__ or "").split())
         self.spec = ToolSpec(function.__name__, description, _compact(schema, schema.get("$defs", {})))
 
-    def subjects(self, arguments: Mapping[str, object]) -> list[PermissionTarget]:
-        return self.traits.subjects(self._context, self._parsed(arguments))
+    def targets(self, arguments: Arguments) -> list[PermissionTarget]:
+        return self.traits.targets(self._context, self._parse(arguments))
 
-    async def call(self, arguments: Mapping[str, object]) -> str:
-        return await self._function(self._context, **self._parsed(arguments))
+    async def call(self, arguments: Arguments) -> str:
+        return await self._function(self._context, **self._parse(arguments))
 
-    def _parsed(self, arguments: Mapping[str, object]) -> dict[str, Any]:
+    def _parse(self, arguments: Arguments) -> dict[str, Any]:
         try:
             return dict(self._arguments.model_validate(arguments))
         except ValidationError as error:
@@ -92,7 +86,7 @@ class FunctionTool:
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Schemas are sent with every request, so they hold only what tells the model something."""
+    """Remove from a schema all that tells the model nothing, since schemas are sent with every request."""
     kinds = [kind for kind in schema.get("anyOf", ()) if kind != {"type": "null"}]
     if len(kinds) == 1:
         schema = {**schema, **kinds[0], "anyOf": None}

@@ -1,4 +1,4 @@
-"""Carrying out the model's calls. Whatever goes wrong becomes a result that it can act on."""
+"""Runs the model's tool calls. Whatever goes wrong becomes a result that the model can act on."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from proofmend.agent.permissions import PermissionDecision, Permissions
-from proofmend.agent.tool import Tool, ToolError, current_call
+from proofmend.agent.tool import Tool, ToolError, ToolTraits, current_call
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import ProofmendError
 from proofmend.core.events import Emit, ToolCalled, ToolReturned
@@ -14,25 +14,31 @@ from proofmend.core.messages import ToolCall, ToolResult
 from proofmend.core.secrets import Redactor
 from proofmend.model.protocol import ToolSpec
 
+_Decisions = Sequence[PermissionDecision]
 _MOST_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class ToolPolicy:
-    """What stands between a call and its tool, and between the result and the model."""
+    """The checks between a call and its tool, and between the result and the model."""
 
     permissions: Permissions
-    approve: Callable[[ToolCall, Sequence[PermissionDecision]], Awaitable[str | None]]
-    """Asks the user. Returns why the call is refused, or None."""
+    approve: Callable[[ToolCall, _Decisions], Awaitable[str | None]]
+    """Asks the user, and returns why the call is refused, or None if it is allowed."""
     redact: Redactor
-    keep: Callable[[str], str]
+    store_output: Callable[[str], str]
     """Stores a long result, and returns its name for `read_output`."""
 
 
 class ToolExecutor:
-    def __init__(self, tools: Iterable[Tool], oversight: ToolPolicy, emit: Emit) -> None:
+    """Authorizes and runs the calls of each reply, and emits their results in order.
+
+    Calls that only read run side by side, and may start while the reply is still streaming.
+    """
+
+    def __init__(self, tools: Iterable[Tool], policy: ToolPolicy, emit: Emit) -> None:
         self._tools = {tool.spec.name: tool for tool in tools}
-        self._oversight = oversight
+        self._policy = policy
         self._emit = emit
         self._started: dict[str, asyncio.Task[ToolResult]] = {}
         self._may_start_early = True
@@ -46,14 +52,14 @@ class ToolExecutor:
         self._tools |= {tool.spec.name: tool for tool in tools}
 
     def final_message(self, calls: Iterable[ToolCall]) -> str | None:
-        """None if none of the calls ends the turn."""
-        endings = (str(next(iter(call.arguments.values()), "")) for call in calls if self._ends_turn(call))
+        """Return the model's final message, or None if none of the calls ends the turn."""
+        endings = (str(next(iter(call.arguments.values()), "")) for call in calls if self._traits(call).ends_turn)
         return next((words.strip() for words in endings), None)
 
     def start_early(self, call: ToolCall) -> None:
-        """While the reply is still streaming. A call that follows one with effects has to see them."""
-        self._may_start_early &= self._only_reads(call) and not self._rulings(call)
-        if self._may_start_early and not self._tools[call.name].traits.is_costly:
+        """Start a call while the reply is streaming, unless it or an earlier call has effects or needs approval."""
+        self._may_start_early &= self._traits(call).only_reads and not self._obstacles(call)
+        if self._may_start_early and not self._traits(call).is_costly:
             self._start(call)
 
     def refuse(self, calls: Iterable[ToolCall], why: str) -> None:
@@ -63,14 +69,14 @@ class ToolExecutor:
             self._emit(ToolReturned(call.id, why, failed=True))
 
     async def run(self, calls: Sequence[ToolCall], results: Mapping[str, ToolResult], window: int) -> None:
-        """Those of the calls that are not in `results`, which must grow as their returns are emitted."""
+        """Run the calls that are not yet in `results`. `emit` must add each new result to `results`."""
         waiting = [call for call in calls if call.id not in results]
         room = max(1000, window // max(2, len(calls)))  # in characters, so together they take a third of it at most
         # Every question comes before any effect, so that the user decides on the reply as a whole.
         cleared = {call.id: await self._authorize(call) for call in waiting}
         for index, call in enumerate(waiting):
             for other in waiting[index:]:
-                if not self._only_reads(other):
+                if not self._traits(other).only_reads:
                     break
                 if other.id not in self._started and not isinstance(cleared[other.id], str):
                     self._start(other)
@@ -78,7 +84,7 @@ class ToolExecutor:
                 refusal = cleared[call.id]
                 if not isinstance(refusal, str):  # an earlier call may have changed what this one means
                     refusal = await self._authorize(call, granted=refusal)
-                if self._ends_turn(call) and any(result.failed for result in results.values()):
+                if self._traits(call).ends_turn and any(result.failed for result in results.values()):
                     refusal = "Not done, because an earlier call in this reply failed."
                 if isinstance(refusal, str):
                     self.refuse([call], refusal)
@@ -90,33 +96,30 @@ class ToolExecutor:
         await self.drop_started()
 
     async def drop_started(self) -> None:
-        """Ends the calls that were begun for a reply that then broke off, or for a turn that is cancelled."""
+        """Cancel the calls that were started for a reply that then broke off, or for a turn that is cancelled."""
         tasks, self._started, self._may_start_early = list(self._started.values()), {}, True
         for task in tasks:
             task.cancel()
         await uninterruptible(asyncio.gather(*tasks, return_exceptions=True))
 
-    async def _authorize(
-        self, call: ToolCall, granted: Sequence[PermissionDecision] = ()
-    ) -> str | list[PermissionDecision]:
-        """Why the call is refused, or else what the user has had to allow for it."""
-        rulings = self._rulings(call)
-        if denial := next((ruling for ruling in rulings if ruling.effect == "deny"), None):
+    async def _authorize(self, call: ToolCall, granted: _Decisions = ()) -> str | _Decisions:
+        """Return why the call is refused, or else the decisions that the user has approved for it."""
+        decisions = self._obstacles(call)
+        if denial := next((decision for decision in decisions if decision.effect == "deny"), None):
             return f"Denied ({denial.target.text or call.name}): {denial.why}. Do not try to get around that."
-        asks = [ruling for ruling in rulings if ruling not in granted]
-        return (await self._oversight.approve(call, asks) if asks else None) or rulings
+        asks = [decision for decision in decisions if decision not in granted]
+        return (await self._policy.approve(call, asks) if asks else None) or decisions
 
-    def _rulings(self, call: ToolCall) -> list[PermissionDecision]:
-        """Those that stand in the call's way."""
+    def _obstacles(self, call: ToolCall) -> list[PermissionDecision]:
+        """Return the decisions that deny the call or need the user's approval."""
         try:
             tool = self._tool(call.name)
-            subjects = tool.subjects(call.arguments)
+            targets = tool.targets(call.arguments)
         except (ProofmendError, OSError):
             return []  # the call will fail in the same way
-        rulings = (
-            self._oversight.permissions.decide(call.name, tool.traits.permission_group, subject) for subject in subjects
-        )
-        return [ruling for ruling in rulings if ruling.effect != "allow"]
+        group = tool.traits.permission_group
+        decisions = (self._policy.permissions.decide(call.name, group, target) for target in targets)
+        return [decision for decision in decisions if decision.effect != "allow"]
 
     def _start(self, call: ToolCall) -> None:
         self._emit(ToolCalled(call.id, call.name, call.arguments))
@@ -135,21 +138,18 @@ class ToolExecutor:
             return ToolResult(call.id, f"{call.name} failed: {type(error).__name__}: {error}.", failed=True)
 
     def _truncate(self, result: ToolResult, call: ToolCall, room: int) -> ToolResult:
-        text = self._oversight.redact(result.text) or "(no text)"  # Anthropic refuses an error that has none
-        if tool := self._tools.get(call.name):
-            room = min(room, tool.traits.longest_result)
+        text = self._policy.redact(result.text) or "(no text)"  # Anthropic refuses an error that has none
+        room = min(room, self._traits(call).longest_result)
         if len(text) > room:
             head, tail = text[: room // 2], text[-(room // 2) :]
             first, last = head.count("\n") + 1, text.count("\n", 0, -len(tail)) + 1
-            gap = f'lines {first} to {last} are cut; read_output has them under the name "{self._oversight.keep(text)}"'
+            name = self._policy.store_output(text)
+            gap = f'lines {first} to {last} are cut; read_output has them under the name "{name}"'
             text = f"{head}\n[... {gap} ...]\n{tail}"
         return replace(result, text=text)
 
-    def _only_reads(self, call: ToolCall) -> bool:
-        return call.name in self._tools and self._tools[call.name].traits.only_reads
-
-    def _ends_turn(self, call: ToolCall) -> bool:
-        return call.name in self._tools and self._tools[call.name].traits.ends_turn
+    def _traits(self, call: ToolCall) -> ToolTraits:
+        return self._tools[call.name].traits if call.name in self._tools else ToolTraits()
 
     def _tool(self, name: str) -> Tool:
         if name not in self._tools:

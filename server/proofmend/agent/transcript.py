@@ -7,7 +7,8 @@ from proofmend.core import events
 from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 
 CHARACTERS_A_TOKEN = 3
-"""Fewer than is usual, so that estimates err on the side of fitting."""
+"""This is lower than is usual, so that estimates err on the side of fitting."""
+_LOST = "The result of this call was lost."
 
 
 def tokens_in(message: Message) -> int:
@@ -21,18 +22,20 @@ def _size_of(part: Part) -> int:
 
 
 class Transcript:
+    """Builds the messages for the model's next request from the conversation's events."""
+
     def __init__(self) -> None:
         self.unanswered: events.Replied | None = None
         """The last reply, until the model has been told anything beyond its calls' results."""
         self.results: dict[str, ToolResult] = {}
-        """Of the last reply's calls."""
+        """The results of the last reply's calls, by their ids."""
         self._closed: list[Message] = []
-        """Up to and including the last reply."""
-        self._told: list[events.ModelInputAdded] = []
+        """The messages up to and including the last reply."""
+        self._inputs: list[events.ModelInputAdded] = []
         self._counted: int | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._closed or self._told)
+        return bool(self._closed or self._inputs)
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -42,12 +45,12 @@ class Transcript:
     def messages(self) -> list[Message]:
         return [*self._closed, self._next_message()]
 
-    def view(self, setting: str) -> list[Message]:
-        """The messages for a request, without the thinking that the provider would refuse in this setting."""
-        return [message if message.context_digest == setting else message.without_thinking for message in self.messages]
+    def view(self, context_digest: str) -> list[Message]:
+        """Return the messages for a request. Thinking from another model, prompt or set of tools is left out."""
+        return [each if each.context_digest == context_digest else each.without_thinking for each in self.messages]
 
     def tokens(self, overhead: int) -> int:
-        """An estimate for the next request. `overhead` is for what it holds beside the messages."""
+        """Estimate the size of the next request. `overhead` is the size of what it holds beside the messages."""
         if self._counted:
             return self._counted + tokens_in(self._next_message())
         return overhead + sum(map(tokens_in, self.messages))
@@ -55,13 +58,13 @@ class Transcript:
     def apply(self, event: events.Event) -> None:
         match event:
             case events.ModelInputAdded():
-                self._told.append(event)
+                self._inputs.append(event)
                 self.unanswered = None
             case events.ToolReturned() if any(call.id == event.id for call in self.open_calls):
                 self.results[event.id] = ToolResult(event.id, event.text, event.failed)
             case events.Replied():
                 self._closed += [self._next_message(), event.message]
-                self._told, self.results, self.unanswered, self._counted = [], {}, event, event.tokens
+                self._inputs, self.results, self.unanswered, self._counted = [], {}, event, event.tokens
             case events.Compacted():
                 self._compact(event)
 
@@ -70,12 +73,12 @@ class Transcript:
         return self._closed[-1].calls if self._closed else []
 
     def _next_message(self) -> Message:
-        parts: list[Part] = [self.results.get(call.id) or _lost(call) for call in self._calls]
-        for told in self._told:
-            if told.joins_result and parts and isinstance(last := parts[-1], ToolResult):
-                parts[-1] = replace(last, text=f"{last.text}\n\n{told.text}")
+        parts: list[Part] = [self.results.get(c.id) or ToolResult(c.id, _LOST, failed=True) for c in self._calls]
+        for added in self._inputs:
+            if added.joins_result and parts and isinstance(last := parts[-1], ToolResult):
+                parts[-1] = replace(last, text=f"{last.text}\n\n{added.text}")
             else:
-                parts.append(TextPart(told.text))
+                parts.append(TextPart(added.text))
         return Message("user", tuple(parts) or (TextPart("Go on."),))
 
     def _compact(self, event: events.Compacted) -> None:
@@ -84,9 +87,5 @@ class Transcript:
         if event.kept:
             self._closed = [Message("user", (TextPart(event.opening),)), *kept]
         else:
-            self._closed, self._told, self.results = [], [events.ModelInputAdded(event.opening)], {}
+            self._closed, self._inputs, self.results = [], [events.ModelInputAdded(event.opening)], {}
         self.unanswered = self._counted = None
-
-
-def _lost(call: ToolCall) -> ToolResult:
-    return ToolResult(call.id, "The result of this call was lost.", failed=True)

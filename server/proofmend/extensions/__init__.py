@@ -1,1 +1,1 @@
-"""Tools that are not ours: skills, plug-ins and MCP servers."""
+"""Tools that come from outside Proofmend: skills, plug-ins and MCP servers."""

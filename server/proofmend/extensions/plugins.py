@@ -1,8 +1,8 @@
-"""Loading the tools that installed packages name in their entry points."""
+"""Loads the tools that installed packages name in their entry points."""
 
 import re
 import sysconfig
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
@@ -16,8 +16,10 @@ from proofmend.extensions.schemas import portable
 from proofmend.tools.api import Declared, Project
 from proofmend.tools.context import ToolContext
 from proofmend.tools.permission_targets import each_argument
+from proofmend.tools.registry import ALL_NAMES
 
 GROUP = "proofmend.tools"
+_NAME = re.compile(r"[A-Za-z]\w{,63}", re.ASCII)
 
 
 class _PluginTool(FunctionTool):
@@ -29,45 +31,43 @@ class _PluginTool(FunctionTool):
 
 
 def plugin_names() -> list[str]:
-    """Nothing is imported."""
+    """Return the names of the installed plug-in tools, without importing any."""
     return [entry.name for entry in entry_points(group=GROUP)]
 
 
-def plugins(desk: ToolContext, may_read: Callable[[str], bool], taken: Collection[str]) -> Iterator[FunctionTool | str]:
-    """Each tool, or else why it is left out."""
-    names = set(taken)
+def load_plugins(context: ToolContext, may_read: Callable[[str], bool]) -> Iterator[FunctionTool | str]:
+    """Yield each plug-in's tool, or else a sentence that says why it is left out."""
+    names = set(ALL_NAMES)
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value)):
         try:
-            if (
-                entry.name in names
-                or entry.name.startswith(MCP)
-                or not re.fullmatch(r"[A-Za-z]\w{,63}", entry.name, re.ASCII)
-            ):
+            if entry.name in names or entry.name.startswith(MCP) or not _NAME.fullmatch(entry.name):
                 raise ValueError("its name is taken, or is not up to 64 letters, digits and underscores")
             names.add(entry.name)
-            yield _loaded(entry, desk, may_read)
+            yield _load(entry, context, may_read)
         except (Exception, SystemExit) as error:
             why = truncate_middle(" ".join(str(error).split()), 300).rstrip(".")
             yield f"The tool {entry.name} ({entry.value}) is left out. {type(error).__name__}: {why}."
 
 
-def _loaded(entry: EntryPoint, desk: ToolContext, may_read: Callable[[str], bool]) -> FunctionTool:
-    root = desk.shadow.snapshot.root
+def _load(entry: EntryPoint, context: ToolContext, may_read: Callable[[str], bool]) -> FunctionTool:
+    root = context.shadow.snapshot.root
     if _is_from(root, entry) and not load_grants(root).trusted:
-        raise PermissionError(
-            "it is the project's own code, which runs outside the sandbox only after `proofmend trust`"
-        )
+        why = "it is the project's own code, which runs outside the sandbox only after `proofmend trust`"
+        raise PermissionError(why)
     if not isinstance(declared := entry.load(), Declared):
         raise TypeError("it lacks @tool() from proofmend.tools.api")
     why_ask = "" if declared.only_reads else "it is a plug-in, which runs outside the sandbox"
-    conduct = ToolTraits(lambda project, arguments: each_argument(why_ask, arguments), only_reads=declared.only_reads)
-    loaded = _PluginTool(declared.function, Project(desk, may_read, declared.only_reads), conduct)
+    traits = ToolTraits(lambda project, arguments: each_argument(why_ask, arguments), only_reads=declared.only_reads)
+    loaded = _PluginTool(declared.function, Project(context, may_read, declared.only_reads), traits)
     loaded.spec = replace(loaded.spec, name=entry.name, schema=portable(loaded.spec.schema))
     return loaded
 
 
 def _is_from(root: Path, entry: EntryPoint) -> bool:
-    """As with an editable install, where a pull changes what would run. Our own environment may be in the project."""
+    """Return whether the plug-in's code is in the project, where a pull changes what would run.
+
+    An editable install is such a case. Our own environment may be in the project too, and does not count.
+    """
     spec = find_spec(entry.module.partition(".")[0])
     places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
     folders = (Path(str(place)).resolve() for place in (*places, entry.dist and entry.dist.locate_file("")) if place)

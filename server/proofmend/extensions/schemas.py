@@ -1,7 +1,7 @@
-"""Another program's schema, in a form that providers take. One that they refuse would fail every request.
+"""Rewrites another program's schema in a form that providers accept. One that they refuse would fail every request.
 
-It is rebuilt from the keywords that are well formed in JSON Schema 2020-12, so it can allow more than the original.
-The tool itself still checks its arguments.
+It is rebuilt from the keywords that are well formed in JSON Schema 2020-12, so it can allow more than the original. The
+tool itself still checks its arguments.
 """
 
 import re
@@ -25,11 +25,11 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 
 
 def portable(schema: Mapping[str, object]) -> Schema:
-    """Raises `ValueError`, with the reason, if an argument that is required cannot be offered."""
-    whole = _rebuilt(schema)
+    """Return the rewritten schema. Raise `ValueError`, with the reason, if a required argument cannot be offered."""
+    whole = _rebuild(schema)
     # The top must be a plain object, so what it refers to or chooses among lends it their arguments.
-    parts = [_followed(part, whole) for part in (whole, *whole.get("allOf", ()))]
-    choices = [_followed(choice, whole) for key in ("anyOf", "oneOf") for choice in parts[0].get(key, ())]
+    parts = [_follow_reference(part, whole) for part in (whole, *whole.get("allOf", ()))]
+    choices = [_follow_reference(choice, whole) for key in ("anyOf", "oneOf") for choice in parts[0].get(key, ())]
     arguments = {name: value for part in (*choices, *parts) for name, value in part.get("properties", {}).items()}
     required = list(dict.fromkeys(name for part in parts for name in part.get("required", ())))
     if unfit := [name for name in required if not _ARGUMENT.fullmatch(name)]:
@@ -42,13 +42,13 @@ def portable(schema: Mapping[str, object]) -> Schema:
     }
 
 
-def _followed(part: Schema, whole: Schema) -> Schema:
+def _follow_reference(part: Schema, whole: Schema) -> Schema:
     place, _, name = part.get("$ref", "").removeprefix("#/").partition("/")
     target: Schema = whole.get(place, {}).get(name, {}) if place in _DEFINITIONS else {}
     return target | part
 
 
-def _rebuilt(given: object) -> Schema:
+def _rebuild(given: object) -> Schema:
     if not isinstance(given, Mapping):
         return {}
     schema = {key: value for key, value in given.items() if type(value) in _PLAIN.get(key, ())}
@@ -57,16 +57,16 @@ def _rebuilt(given: object) -> Schema:
         schema["type"] = types if len(types) > 1 else types[0]
     for key in ("properties", *_DEFINITIONS):
         if isinstance(given.get(key), Mapping):
-            schema[key] = {name: _rebuilt(value) for name, value in given[key].items()}
+            schema[key] = {name: _rebuild(value) for name, value in given[key].items()}
     for key in (*_CHOICES, "prefixItems"):
         if isinstance(given.get(key), list) and given[key]:
-            schema[key] = list(map(_rebuilt, given[key]))
+            schema[key] = list(map(_rebuild, given[key]))
     if isinstance(required := given.get("required"), list):
         schema["required"] = list(dict.fromkeys(name for name in required if isinstance(name, str)))
     if (others := given.get("additionalProperties")) is not None:
-        schema["additionalProperties"] = others if isinstance(others, bool) else _rebuilt(others)
+        schema["additionalProperties"] = others if isinstance(others, bool) else _rebuild(others)
     if isinstance(items := given.get("items"), list) and items:  # a tuple, as earlier drafts wrote it
-        schema["prefixItems"] = list(map(_rebuilt, items))
+        schema["prefixItems"] = list(map(_rebuild, items))
     if "array" in types or items:  # OpenAI refuses an array without
-        schema["items"] = _rebuilt(items)
+        schema["items"] = _rebuild(items)
     return schema

@@ -1,1 +1,1 @@
-"""Model providers: the only importer of their SDKs."""
+"""The clients of the model providers. No other package imports their SDKs."""

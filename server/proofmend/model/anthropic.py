@@ -1,4 +1,4 @@
-"""Anthropic's Messages API, on its SDK."""
+"""The client for Anthropic's Messages API, with its web search, which runs at Anthropic in the middle of a reply."""
 
 from __future__ import annotations
 
@@ -6,51 +6,49 @@ import asyncio
 import json
 import re
 import threading
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
-from proofmend.core.messages import Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
-from proofmend.model.anthropic_hosts import DIRECT, HOSTS
-from proofmend.model.anthropic_search import heard, offer_search, searches_in, without_lapsed_searches
+from proofmend.model import protocol
+from proofmend.model.anthropic_hosts import DIRECT, HOSTS, Host
 from proofmend.model.http_errors import ErrorClassifier
 from proofmend.model.prices import listed_window, priced
-from proofmend.model.protocol import (
-    MalformedError,
-    ModelRequest,
-    RefusalError,
-    Reply,
-    RetryableError,
-    StreamCallback,
-    StreamEvent,
-)
+from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
 if TYPE_CHECKING:  # the SDK takes two seconds to import, so that happens in a thread while the tests run
     import anthropic
     from anthropic.lib.streaming import AsyncMessageStream
 
-    from proofmend.model.anthropic_hosts import Client
+    from proofmend.model.anthropic_hosts import SdkClient
 
 _RECENT = re.compile(r"claude-[a-z]+-(4-[6-9]\b|[5-9])")
 _OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > (\d+)")
+_MOST_SEARCHES = 5
+"""One request may make this many searches."""
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 
 
 class Anthropic:
+    """A `Model` that is called through Anthropic's SDK: directly, on Bedrock or on Vertex."""
+
+    api_tag = "Anthropic"
+
     def __init__(self, name: str, provider: Provider) -> None:
-        host = HOSTS[provider.name]
+        self._host = HOSTS[provider.name]
         self.name = name
         self.window = 200_000
-        self.most_output = 64_000
-        self.searches_web = host.searches_web
-        self.wasted = Usage()
-        self._provider = provider
-        self._host = host
-        self._client: Client | None = None
+        self.max_output_tokens = 64_000
+        self.searches_web = self._host.searches_web
+        self.failed_usage = Usage()
+        self._address_variable = provider.address_variable
+        self._client: SdkClient | None = None
         self._loading = threading.Lock()
 
     def prepare(self) -> None:
@@ -69,7 +67,7 @@ class Anthropic:
             if self._client is not None:
                 return
             try:
-                # Retries and patience are the agent's: the SDK obeys any retry-after, and stops once a stream starts.
+                # Retries and timeouts are the agent's: the SDK obeys any retry-after, and stops once a stream starts.
                 # llama.cpp drops a connection that is used for a second stream.
                 client = self._host.connect(max_retries=0, timeout=None, default_headers={"Connection": "close"})
             except ProofmendError:
@@ -84,53 +82,50 @@ class Anthropic:
         if self._client:
             await self._client.close()
 
-    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply:
+    async def reply(self, request: ModelRequest, on_event: StreamCallback) -> Reply:
         await self.ready()
         assert self._client
-        stream, self.wasted = None, Usage()
+        stream, self.failed_usage = None, Usage()
         try:
-            async with self._client.messages.stream(**self._request(prompt)) as stream:
-                has_half_a_call = await _relay(stream, listen)
+            async with self._client.messages.stream(**self._request(request)) as stream:
+                has_half_a_call = await _relay(stream, on_event)
                 reply = self._reply(await stream.get_final_message())
-                if has_half_a_call and reply.ending == "whole":
+                if has_half_a_call and reply.stop_reason == "whole":
                     raise MalformedError
                 return reply
         except BaseException as error:
             with suppress(AssertionError, AttributeError):  # nothing had come, or nothing that was counted
-                self.wasted = replace(self._usage(stream.current_message_snapshot), calls=0) if stream else Usage()
+                if stream:
+                    self.failed_usage = replace(self._usage(stream.current_message_snapshot), calls=0)
             if isinstance(error, Exception):
-                raise self._explained(error, self._client, has_begun=stream is not None) from None
+                raise self._translate_error(error, self._client, has_begun=stream is not None) from None
             raise
 
-    def _request(self, prompt: ModelRequest) -> dict[str, Any]:
+    def _request(self, request: ModelRequest) -> dict[str, Any]:
         messages = [
             {"role": message.role, "content": [_block(p) for p in message.parts if p.kind != "prose" or p.text.strip()]}
-            for message in without_lapsed_searches(prompt.messages)
+            for message in _without_lapsed_searches(request.messages)
         ]
-        request: dict[str, Any] = {
-            "model": self.name,
-            "max_tokens": min(prompt.max_tokens, self.most_output),
-            "system": prompt.system,
-            "messages": messages,
-        }
-        if not prompt.tools:  # a summary, which is asked for once and needs no thought
-            return request
-        request["tools"] = [
-            {"name": t.name, "description": t.description, "input_schema": t.schema} for t in prompt.tools
+        limit = min(request.max_tokens, self.max_output_tokens)
+        body: dict[str, Any] = {"model": self.name, "max_tokens": limit, "system": request.system, "messages": messages}
+        if not request.tools:  # a summary, which is asked for once and needs no thought
+            return body
+        body["tools"] = [
+            {"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools
         ]
         is_recent = bool(_RECENT.search(self.name))
-        if prompt.web_search:
-            offer_search(request, self._host, is_recent)
+        if request.web_search:
+            _offer_search(body, self._host, is_recent)
         if is_recent:
-            request["thinking"] = {"type": "adaptive", "display": "summarized"}
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
         # A mark on the last block is the older way to say it, which the clouds are sure to know.
-        (request if self._host is DIRECT else request["messages"][-1]["content"][-1]).update(_CACHE)
-        return request
+        (body if self._host is DIRECT else body["messages"][-1]["content"][-1]).update(_CACHE)
+        return body
 
     def _reply(self, message: anthropic.types.Message) -> Reply:
         cites = any(block.type == "text" and block.citations for block in message.content)  # then text comes in scraps
         parts = tuple(_part(block) for block in message.content if block.type != "text" or block.text.strip() or cites)
-        reply = Reply(parts, self._usage(message), searches=searches_in(message))
+        reply = Reply(parts, self._usage(message), searches=_count_searches(message))
         match message.stop_reason:
             case None:
                 raise RetryableError("The model's reply broke off.")
@@ -139,26 +134,22 @@ class Anthropic:
             case "end_turn" | "tool_use" | "stop_sequence":
                 return reply
             case "pause_turn" if all(part.kind != "call" for part in parts):  # a call would need its result first
-                return replace(reply, ending="paused")
+                return replace(reply, stop_reason="paused")
             case "max_tokens":
-                return replace(reply, ending="too-long")
+                return replace(reply, stop_reason="too-long")
             case "model_context_window_exceeded":
-                return replace(reply, ending="no-room")
-        return replace(reply, ending="broken")
+                return replace(reply, stop_reason="no-room")
+        return replace(reply, stop_reason="broken")
 
     def _usage(self, message: anthropic.types.Message) -> Usage:
         used = message.usage
-        return priced(
-            self.name,
-            self._host.vendor,
-            fresh=used.input_tokens or 0,
-            cached=used.cache_read_input_tokens or 0,
-            written=used.cache_creation_input_tokens or 0,
-            output=used.output_tokens or 0,
-            searches=searches_in(message),
-        )
+        fresh, output = used.input_tokens or 0, used.output_tokens or 0
+        cached, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
+        tokens = {"fresh": fresh, "cached": cached, "written": written, "output": output}
+        return priced(self.name, self._host.vendor, **tokens, searches=_count_searches(message))
 
-    def _explained(self, error: Exception, client: Client, has_begun: bool) -> Exception:
+    def _translate_error(self, error: Exception, client: SdkClient, has_begun: bool) -> Exception:
+        """Turn an error of the SDK into one of ours, which says whether to retry and what the user can do."""
         import anthropic
         import httpx2
 
@@ -167,31 +158,33 @@ class Anthropic:
             case ProofmendError():
                 return error
             case anthropic.APIStatusError() if limit := _OUTPUT_LIMIT.search(error.message):
-                self.most_output = int(limit[1])
-                return RetryableError(f"{self.name} writes at most {self.most_output:,} tokens at a time.", 0)
+                self.max_output_tokens = int(limit[1])
+                return RetryableError(f"{self.name} writes at most {self.max_output_tokens:,} tokens at a time.", 0)
             case anthropic.APIStatusError():
                 keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
-                service = ErrorClassifier(self.name, host, self._host.key_advice, self._provider.address_variable, keys)
-                return service.error(error.status_code, error.body, error.response.headers)
+                classifier = ErrorClassifier(self.name, host, self._host.key_advice, self._address_variable, keys)
+                return classifier.error(error.status_code, error.body, error.response.headers)
             case anthropic.APIConnectionError() | httpx2.TransportError():
                 return RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.")
             case AssertionError() | AttributeError() | LookupError() | RuntimeError() | ValueError() if has_begun:
                 return MalformedError()  # empty, out of order, short of a field, or broken JSON
             case _ if isinstance(error, anthropic.CredentialsError) or (self._host is not DIRECT and not has_begun):
                 # Each cloud's library has errors of its own, so there any error before a reply is taken for this.
-                return SetupError(
-                    "no-key", f"There are no usable credentials for {host}: {error}", self._host.key_advice
-                )
+                message = f"There are no usable credentials for {host}: {error}"
+                return SetupError("no-key", message, self._host.key_advice)
             case anthropic.AnthropicError():
                 return ProviderError("provider-error", f"The Anthropic client failed: {error}")
         return error
 
 
-async def _relay(stream: AsyncMessageStream[Any], listen: StreamCallback) -> bool:
-    """Returns whether a call was cut short. Such a one is closed like any other, and the SDK completes its JSON."""
+async def _relay(stream: AsyncMessageStream[Any], on_event: StreamCallback) -> bool:
+    """Pass the stream's events on, and return whether a call was cut short.
+
+    Such a call is closed like any other, and the SDK completes its JSON.
+    """
     arguments, has_half_a_call = "", False
     async for event in stream:
-        piece: StreamEvent = None
+        piece: protocol.StreamEvent = None
         if event.type == "text":
             piece = TextPart(event.text)
         elif event.type == "thinking":
@@ -207,8 +200,8 @@ async def _relay(stream: AsyncMessageStream[Any], listen: StreamCallback) -> boo
             except ValueError:
                 has_half_a_call = True
         elif event.type == "content_block_stop":
-            piece = heard(event.content_block)
-        listen(piece)
+            piece = _search_event(event.content_block)
+        on_event(piece)
     return has_half_a_call
 
 
@@ -232,3 +225,50 @@ def _block(part: Part) -> dict[str, object]:
             return {**block, "is_error": True} if part.failed else dict(block)
         case Thinking():
             return dict(part.block)
+
+
+def _offer_search(body: dict[str, Any], host: Host, is_recent_model: bool) -> None:
+    tool: dict[str, object] = {"name": protocol.WEB_SEARCH, "type": "web_search_20250305", "max_uses": _MOST_SEARCHES}
+    if host is not DIRECT:
+        body["extra_headers"] = {"anthropic-beta": "web-search-2025-03-05"}
+    elif is_recent_model:  # called directly, since otherwise the model is given a container to run code in too
+        tool |= {"type": "web_search_20260318", "allowed_callers": ["direct"]}
+    body["tools"].append(tool)
+
+
+def _count_searches(message: anthropic.types.Message) -> int:
+    """Count a reply's searches. The provider's own count comes last, so a reply that broke off lacks it."""
+    if used := message.usage.server_tool_use:
+        return used.web_search_requests or 0
+    return sum(block.type == "web_search_tool_result" and isinstance(block.content, list) for block in message.content)
+
+
+def _search_event(block: anthropic.types.ContentBlock) -> protocol.StreamEvent:
+    """Return what the user is shown of a search or a citation, when its block has ended."""
+    if block.type == "server_tool_use":
+        return protocol.Search(block.id, str(block.input.get("query", "")))
+    if block.type == "web_search_tool_result":
+        if not isinstance(block.content, list):
+            return ToolResult(block.tool_use_id, f"The search failed: {block.content.error_code}.", failed=True)
+        pages = "\n".join(f"{page.title}: {page.url}" for page in block.content)
+        return ToolResult(block.tool_use_id, pages or "Nothing was found.")
+    if block.type == "text" and block.citations:
+        return TextPart(TextPart("", tuple(citation.to_dict() for citation in block.citations)).sources)
+    return None
+
+
+def _without_lapsed_searches(messages: Sequence[Message]) -> Iterator[Message]:
+    """Yield the messages without the searches that will never be made.
+
+    A search that shares a reply with our tools waits for their results. If more follows those, it has lapsed.
+    """
+    answered = {part.block.get("tool_use_id") for m in messages for part in m.parts if isinstance(part, Thinking)}
+
+    def is_open(part: Part) -> bool:
+        block = part.block if isinstance(part, Thinking) else {}
+        return block.get("type") == "server_tool_use" and block["id"] not in answered
+
+    for index, message in enumerate(messages):
+        later = (part for other in messages[index + 1 :] for part in other.parts)
+        has_lapsed = any(map(is_open, message.parts)) and any(part.kind != "result" for part in later)
+        yield replace(message, parts=tuple(p for p in message.parts if not is_open(p))) if has_lapsed else message

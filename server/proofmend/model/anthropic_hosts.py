@@ -12,19 +12,21 @@ from proofmend.core.errors import SetupError, how_to_install
 if TYPE_CHECKING:
     import anthropic
 
-    Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
+    SdkClient = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
 
 @dataclass(frozen=True)
 class Host:
-    connect: Callable[..., Client]
+    """One place that serves Anthropic's models: Anthropic itself, or a cloud."""
+
+    connect: Callable[..., SdkClient]
     vendor: str
-    """Whose prices apply."""
+    """The vendor whose prices apply."""
     key_advice: str
     searches_web: bool = True
 
 
-def _direct(**options: Any) -> Client:
+def _direct(**options: Any) -> SdkClient:
     import anthropic
 
     client = anthropic.AsyncAnthropic(**options)
@@ -37,14 +39,14 @@ def _direct(**options: Any) -> Client:
     return client
 
 
-def _bedrock(**options: Any) -> Client:
+def _bedrock(**options: Any) -> SdkClient:
     import anthropic
 
     _require("bedrock", "botocore")
     return anthropic.AsyncAnthropicBedrock(**options)
 
 
-def _vertex(**options: Any) -> Client:
+def _vertex(**options: Any) -> SdkClient:
     import anthropic
 
     _require("vertex", "google", "google.auth")
@@ -56,11 +58,10 @@ def _require(extra: str, *modules: str) -> None:
         raise SetupError("missing-extra", f"This provider needs the extra {extra}.", how_to_install(extra))
 
 
+_VERTEX_ADVICE = "Run `gcloud auth application-default login`, and set ANTHROPIC_VERTEX_PROJECT_ID."
 DIRECT = Host(_direct, "anthropic", "Check ANTHROPIC_API_KEY.")
 HOSTS = {
     "anthropic": DIRECT,
     "bedrock": Host(_bedrock, "aws", "Check your AWS credentials, or AWS_BEARER_TOKEN_BEDROCK.", searches_web=False),
-    "vertex": Host(
-        _vertex, "google", "Run `gcloud auth application-default login`, and set ANTHROPIC_VERTEX_PROJECT_ID."
-    ),
+    "vertex": Host(_vertex, "google", _VERTEX_ADVICE),
 }

@@ -1,4 +1,4 @@
-"""From the settings to the models that a task calls."""
+"""Chooses and opens the models that a task calls, from the settings."""
 
 import os
 from collections.abc import AsyncIterator, Callable
@@ -25,14 +25,15 @@ _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE"
 
 @dataclass(frozen=True)
 class Models:
+    """The models of one turn: the main one, one that takes over if that fails, and a cheap one for summaries."""
+
     main: Model
     fallback: Model | None = None
     cheap: Model | None = None
-    """For summaries."""
 
 
 def model_name(settings: Settings) -> str | None:
-    """None stands for the model-free search."""
+    """Return the name of the model to use, or None for the model-free search."""
     if settings.model is None:
         return DEFAULT_MODEL if any(map(os.environ.get, _CREDENTIALS)) else None
     return None if settings.model == "none" else settings.model
@@ -41,24 +42,25 @@ def model_name(settings: Settings) -> str | None:
 def payment_for(settings: Settings) -> Payment | None:
     """Return what these settings may cost, or None if no model that may be called costs anything."""
     names = dict.fromkeys((model_name(settings), settings.fallback_model, settings.summary_model))
-    paid = [name for name in names if name and name != "none" and not _parsed(name)[1].is_local]
+    paid = [name for name in names if name and name != "none" and not _parse(name)[1].is_local]
     return Payment(models=paid, max_cost=settings.max_cost) if model_name(settings) and paid else None
 
 
 def check_model(settings: Settings) -> None:
-    """That its name can be read. Nothing is loaded or called."""
+    """Raise `SetupError` if the model's name is not valid. Nothing is loaded or called."""
     if name := model_name(settings):
-        _parsed(name)
+        _parse(name)
 
 
 @asynccontextmanager
 async def open_models(settings: Settings) -> AsyncIterator[Models | None]:
+    """Yield the models that the settings name, or None if they name none, and close them afterwards."""
     if not (name := model_name(settings)):
         yield None
         return
     cheap = settings.summary_model or (CHEAP_MODEL if name.removeprefix("anthropic:").startswith("claude-") else None)
-    main = _named(name)
-    others = [_named(other) if other and other != "none" else None for other in (settings.fallback_model, cheap)]
+    main = _create(name)
+    others = [_create(other) if other and other != "none" else None for other in (settings.fallback_model, cheap)]
     main.prepare()
     try:
         yield Models(main, *others)
@@ -67,12 +69,12 @@ async def open_models(settings: Settings) -> AsyncIterator[Models | None]:
             await model.close()
 
 
-def _named(setting: str) -> Model:
-    name, provider = _parsed(setting)
+def _create(setting: str) -> Model:
+    name, provider = _parse(setting)
     return _CLIENTS[provider.api](name, provider)
 
 
-def _parsed(setting: str) -> tuple[str, Provider]:
+def _parse(setting: str) -> tuple[str, Provider]:
     provider, colon, name = setting.partition(":")
     if not colon:
         provider, name = "anthropic", provider

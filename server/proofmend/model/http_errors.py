@@ -1,4 +1,4 @@
-"""What an HTTP error from a provider means, and what can be done about it."""
+"""Works out what an HTTP error from a provider means, and what can be done about it."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from proofmend.core.errors import ProofmendError, ProviderError, SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.model.protocol import ContextOverflowError, RetryableError
 
-_PASSING_STATUSES = (200, 408, 409, 429)  # an error event in a stream comes with its status of 200
+_RETRYABLE_STATUSES = (200, 408, 409, 429)  # an error event in a stream comes with its status of 200
 _OVERFLOW = re.compile(
     r"(?i)(prompt|input) is too long|(exceed|(long|larg)er than).{0,30} context.(length|limit|size|window)"
     r"|context.(length|window|size).{0,30}(is|exceed)|maximum prompt length|input token count.{0,30} exceeds"
@@ -20,6 +20,8 @@ _NO_CREDIT = re.compile(r"(?i)credit balance|current quota|spend_limit_reached")
 
 @dataclass(frozen=True)
 class ErrorClassifier:
+    """Turns one provider's HTTP errors into ours: a set-up error, an overflow, a retryable error or a refusal."""
+
     model: str
     host: str
     key_advice: str
@@ -39,7 +41,7 @@ class ErrorClassifier:
         if status == 413 or _OVERFLOW.search(said) or "context_length_exceeded" in str(body):
             return ContextOverflowError(said)
         is_final = headers.get("x-should-retry") == "false" or _NO_CREDIT.search(str(body))
-        if (status in _PASSING_STATUSES or status >= 500) and not is_final:
+        if (status in _RETRYABLE_STATUSES or status >= 500) and not is_final:
             return RetryableError(f"The provider failed: {said}.", _seconds(headers.get("retry-after", "")))
         return ProviderError("provider-error", f"The provider refused the request: {said}.")
 

@@ -8,17 +8,19 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import re
+import secrets
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from proofmend.core.errors import SetupError
-from proofmend.core.messages import Message, Thinking, ToolResult
+from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
 from proofmend.model.http_errors import ErrorClassifier
-from proofmend.model.openai_stream import CALL_EXTRAS, StreamAccumulator
 from proofmend.model.prices import listed_window, priced
 from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
@@ -26,9 +28,15 @@ if TYPE_CHECKING:
     import httpx2
 
 _CHARACTERS_A_TOKEN = 4
+_THINKING_FIELDS = ("reasoning_content", "reasoning")
+_FAILURES = (None, "error", "abort", "insufficient_system_resource")
+_LIMITS = ("length", "model_length")
+CALL_EXTRAS = "call_extras"
+"""The key in a `Thinking` block for what must go back with each call, by its id. Gemini signs its thinking there."""
 
 
 def address_of(provider: Provider) -> str:
+    """Return the base URL of the provider's API."""
     address = (os.environ.get(provider.address_variable) or provider.default_address).rstrip("/")
     if not provider.is_local:
         return address
@@ -39,13 +47,16 @@ def address_of(provider: Provider) -> str:
 
 
 class OpenAI:
-    most_output = 0  # no limit is sent, since servers disagree on its name and on what to do when it is too high
+    """A `Model` that is called through the chat completions API."""
+
+    api_tag = "OpenAI"
+    max_output_tokens = 0  # no limit is sent, since servers disagree on its name and on what to do when it is too high
     searches_web = False
 
     def __init__(self, name: str, provider: Provider) -> None:
         self.name = name
         self.window = 128_000
-        self.wasted = Usage()
+        self.failed_usage = Usage()
         self._provider = provider
         self._key_variable = provider.key_variables[0]
         self._key = os.environ.get(self._key_variable, "").strip()
@@ -83,68 +94,67 @@ class OpenAI:
         if self._client:
             await self._client.aclose()
 
-    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply:
+    async def reply(self, request: ModelRequest, on_event: StreamCallback) -> Reply:
         await self.ready()
         import httpx2
 
         assert self._client
         variable, host = self._provider.address_variable, self._client.base_url.netloc.decode()
-        service = ErrorClassifier(self.name, host, f"Check {self._key_variable}.", variable, [self._key])
-        body, assembly = json.dumps(self._request(prompt)), StreamAccumulator(listen)
+        classifier = ErrorClassifier(self.name, host, f"Check {self._key_variable}.", variable, [self._key])
+        body, accumulator = json.dumps(self._request(request)), StreamAccumulator(on_event)
+        headers = {"Content-Type": "application/json"}
         try:
-            async with self._client.stream(
-                "POST", "chat/completions", content=body, headers={"Content-Type": "application/json"}
-            ) as response:
+            async with self._client.stream("POST", "chat/completions", content=body, headers=headers) as response:
                 if not response.is_success:
-                    raise service.error(response.status_code, _parsed(await response.aread()), response.headers)
+                    raise classifier.error(response.status_code, _parse(await response.aread()), response.headers)
                 async for event in httpx2.EventSource(response):
                     if event.data.strip() not in ("", "[DONE]"):
                         if (chunk := json.loads(event.data)).get("error"):
-                            raise service.error(200, chunk, {})
-                        assembly.add(chunk)
-            if assembly.is_declined:
+                            raise classifier.error(200, chunk, {})
+                        accumulator.add(chunk)
+            if accumulator.finish_reason == "content_filter":
                 raise RefusalError(self.name)
-            return assembly.reply(self._usage(assembly, len(body)))
+            return accumulator.reply(self._usage(accumulator, len(body)))
         except httpx2.RequestError as error:
-            hint = f" Is the server running there ({variable})?" * isinstance(error, httpx2.ConnectError)
+            hint = f" Is the server running there ({variable})?" if isinstance(error, httpx2.ConnectError) else ""
             raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
         except (ValueError, TypeError, AttributeError):
             raise MalformedError from None
         finally:
-            self.wasted = replace(self._usage(assembly, len(body)), calls=0) if assembly.characters else Usage()
+            used = self._usage(accumulator, len(body)) if accumulator.characters else Usage()
+            self.failed_usage = replace(used, calls=0)
 
-    def _request(self, prompt: ModelRequest) -> dict[str, object]:
-        functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools]
+    def _request(self, request: ModelRequest) -> dict[str, object]:
+        functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
+        messages = (entry for message in request.messages for entry in _to_api_messages(message))
         return {
             "model": self.name,
             "stream": True,
             "stream_options": {"include_usage": True},
             **({"tools": [{"type": "function", "function": function} for function in functions]} if functions else {}),
-            "messages": [
-                {"role": "system", "content": prompt.system},
-                *(m for one in prompt.messages for m in _wire(one)),
-            ],
+            "messages": [{"role": "system", "content": request.system}, *messages],
         }
 
-    def _usage(self, assembly: StreamAccumulator, sent: int) -> Usage:
-        """Estimated, where the server does not count."""
-        counted = assembly.usage
+    def _usage(self, accumulator: StreamAccumulator, sent: int) -> Usage:
+        """Return what the request used. Where the server does not count tokens, they are estimated."""
+        counted = accumulator.usage
         total = counted.get("prompt_tokens") or sent // _CHARACTERS_A_TOKEN
-        output = counted.get("completion_tokens") or assembly.characters // _CHARACTERS_A_TOKEN
+        output = counted.get("completion_tokens") or accumulator.characters // _CHARACTERS_A_TOKEN
         cached = min(total, (counted.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
         if self._provider.is_local:
             return Usage(1, total, cached, output)
         return priced(self.name, None, fresh=total - cached, cached=cached, output=output)
 
 
-def _parsed(body: bytes) -> object:
+def _parse(body: bytes) -> object:
     try:
         return json.loads(body)
     except ValueError:
         return body.decode(errors="replace")
 
 
-def _wire(message: Message) -> Iterator[dict[str, Any]]:
+def _to_api_messages(message: Message) -> Iterator[dict[str, Any]]:
+    """Yield the API's form of a message. Each tool result is a message of its own there."""
     if message.role == "user":
         for result in (part for part in message.parts if isinstance(part, ToolResult)):
             text = f"Error: {result.text}" if result.failed else result.text
@@ -160,3 +170,80 @@ def _wire(message: Message) -> Iterator[dict[str, Any]]:
         for call in message.calls
     ]
     yield {"role": "assistant", "content": message.text, **thought, **({"tool_calls": calls} if calls else {})}
+
+
+@dataclass
+class _PartialToolCall:
+    given_id: str | None
+    name: str = "unnamed"
+    arguments: str = ""
+    is_announced: bool = False
+    extra_content: object = None
+    # Some servers give every call the same id, or none. Nine letters and digits suit the strictest.
+    id: str = field(default_factory=lambda: secrets.token_hex(5)[:9])
+
+    def whole(self) -> ToolCall:
+        arguments = json.loads(self.arguments.strip() or "{}")
+        return ToolCall(self.id, self.name, arguments if isinstance(arguments, dict) else {})
+
+
+class StreamAccumulator:
+    """Puts a reply together from the chunks of a chat completion, and passes each piece on as it comes."""
+
+    def __init__(self, on_event: StreamCallback) -> None:
+        self.usage: dict[str, Any] = {}
+        self._listen = on_event
+        self._text = ""
+        self._thinking: dict[str, str] = {}
+        self._calls: list[_PartialToolCall] = []
+        self._by_index: dict[int | None, _PartialToolCall] = {}
+        self.finish_reason: str | None = None
+
+    @property
+    def characters(self) -> int:
+        return sum(map(len, (self._text, *self._thinking.values(), *(call.arguments for call in self._calls))))
+
+    def add(self, chunk: dict[str, Any]) -> None:
+        self._listen(None)
+        self.usage = chunk.get("usage") or self.usage
+        for choice in (chunk.get("choices") or [])[:1]:
+            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            delta = choice.get("delta") or {}
+            if name := next((name for name in _THINKING_FIELDS if delta.get(name)), None):
+                self._thinking[name] = self._thinking.get(name, "") + delta[name]
+                self._listen(Thinking(delta[name]))
+            if text := delta.get("content") or delta.get("refusal"):
+                self._text += text
+                self._listen(TextPart(text))
+            for piece in delta.get("tool_calls") or ():
+                self._add_to_call(piece)
+
+    def _add_to_call(self, piece: dict[str, Any]) -> None:
+        index, given_id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
+        call = self._by_index.get(index)
+        # Some servers send each call whole, and number them all 0.
+        if call is None or (function.get("name") and (call.is_announced or given_id not in (None, call.given_id))):
+            self._calls.append(call := _PartialToolCall(given_id))
+            self._by_index[index] = call
+        # A name that the model has made up goes back in every later request, where OpenAI refuses an odd one.
+        call.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.get("name") or call.name)[:64]
+        call.extra_content = piece.get("extra_content") or call.extra_content
+        more = function.get("arguments") or ""
+        call.arguments += more if isinstance(more, str) else json.dumps(more)
+        is_next = all(earlier.is_announced for earlier in self._calls if earlier is not call)
+        if is_next and not call.is_announced and call.arguments.endswith("}"):
+            with suppress(ValueError):
+                self._listen(call.whole())
+                call.is_announced = True
+
+    def reply(self, usage: Usage) -> Reply:
+        """Return the whole reply. Raise `ValueError` if a call's arguments are not JSON."""
+        if self.finish_reason in _FAILURES:
+            raise RetryableError("The model's reply broke off.")
+        parts: list[Part] = [Thinking(text, {name: text}) for name, text in self._thinking.items()]
+        if extras := {call.id: {"extra_content": call.extra_content} for call in self._calls if call.extra_content}:
+            parts.append(Thinking("", {CALL_EXTRAS: extras}))
+        parts += [TextPart(self._text)] if self._text.strip() else []
+        if self.finish_reason in _LIMITS:
+            return Reply((*parts, *(ToolCall(call.id, call.name, {}) for call in self._calls)), usage, "too-long")
+        return Reply((*parts, *(call.whole() for call in self._calls)), usage)

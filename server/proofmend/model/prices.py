@@ -1,4 +1,4 @@
-"""What is published of a model: its prices and its window."""
+"""Looks up a model's published prices and the size of its context window."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _DOLLARS_A_SEARCH = 0.01  # published for every model alike, but not listed for 
 def priced(
     model: str, vendor: str | None, *, fresh: int, cached: int, written: int = 0, output: int, searches: int = 0
 ) -> Usage:
-    """`fresh`, `cached` and `written` (to the cache) are the three kinds of input token."""
+    """Return one call's usage with its cost. `fresh`, `cached` and `written` (to the cache) count input tokens."""
     # A gateway that subtracts one count from another can report less than none, which the price list refuses.
     fresh, cached, written, output = (max(0, tokens) for tokens in (fresh, cached, written, output))
     total, fees = fresh + cached + written, searches * _DOLLARS_A_SEARCH
@@ -41,7 +41,10 @@ def _listings(model: str, vendor: str | None, **tokens: int) -> Iterator[tuple[s
 
 
 def _predecessors(model: str) -> list[str]:
-    """A model is often released before its price is listed, and seldom costs much more than the one before."""
+    """Return the names of the model's earlier minor versions, the newest first.
+
+    A model is often released before its price is listed, and seldom costs much more than the one before.
+    """
     if not (match := re.fullmatch(r"(.+-\d+)-(\d)", model)):
         return []
     return [f"{match[1]}-{minor}" for minor in range(int(match[2]) - 1, 0, -1)]

@@ -1,4 +1,4 @@
-"""What a provider must do, and the ways in which it can fail."""
+"""The interface that every provider's client meets, and the errors that it can raise."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ _STATED_WINDOW = re.compile(r"(?:>|length is|context (?:size|length) \(|limit of
 
 @dataclass(frozen=True)
 class Search:
-    """One that the provider makes itself. A `ToolResult` follows, which is only for show."""
+    """A web search that the provider makes itself. A `ToolResult` follows, which is only for showing to the user."""
 
     id: str
     query: str
@@ -24,11 +24,13 @@ class Search:
 
 StreamEvent = TextPart | Thinking | ToolCall | Search | ToolResult | None
 StreamCallback = Callable[[StreamEvent], None]
-"""Hears a reply as it comes: text and thinking in pieces, each call once whole, None for other signs of life."""
+"""Is given a reply as it comes: text and thinking in pieces, each call once whole, None for other signs of life."""
 
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as the model is told of it. `schema` is the JSON Schema of its arguments."""
+
     name: str
     description: str
     schema: Mapping[str, object]
@@ -36,6 +38,8 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """All that is sent to a model to get one reply."""
+
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
@@ -45,35 +49,47 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's answer to one request, and what it cost."""
+
     parts: tuple[Part, ...]
     usage: Usage
-    ending: Literal["whole", "too-long", "no-room", "paused", "broken"] = "whole"
-    """Unless it is whole, its calls must not be run. It met the limit on a reply, the window's end, or another stop."""
+    stop_reason: Literal["whole", "too-long", "no-room", "paused", "broken"] = "whole"
+    """Why the reply ended. Unless it is "whole", its calls must not be run.
+
+    "too-long" means that it met `max_tokens`, and "no-room" that it met the end of the context window.
+    """
     searches: int = 0
 
     @property
     def tokens(self) -> int:
-        """That it and its request take of the window. 0 if unknown: a request is counted again after each search."""
+        """The size of the reply and its request, or 0 if unknown: a request is counted again after each search."""
         return 0 if self.searches else self.usage.input_tokens + self.usage.output_tokens
 
 
 class Model(Protocol):
+    """One model at one provider. It sends a request once; retries and fallback are left to `ModelClient`."""
+
+    api_tag: str
+    """Names the client's API in the digest that is stored with each reply. It must never change.
+
+    With another tag, the thinking in stored conversations would no longer be sent back to the model.
+    """
     name: str
     window: int
     """The most tokens in a request and its reply. It may be a guess, which the agent corrects from overflows."""
-    most_output: int
-    """No higher `max_tokens` would make a difference."""
+    max_output_tokens: int
+    """A `max_tokens` above this makes no difference."""
     searches_web: bool
-    wasted: Usage
-    """What is known or estimated to have been spent on the last request, if that gave no reply."""
+    failed_usage: Usage
+    """The known or estimated usage of the last request, if that gave no reply."""
 
     def prepare(self) -> None:
         """Begin any slow set-up in the background."""
 
     async def ready(self) -> None:
-        """Finish it. `window` is known only then."""
+        """Finish the set-up. `window` is known only after this."""
 
-    async def reply(self, prompt: ModelRequest, listen: StreamCallback) -> Reply: ...
+    async def reply(self, request: ModelRequest, on_event: StreamCallback) -> Reply: ...
 
     async def close(self) -> None: ...
 
@@ -87,11 +103,15 @@ class RetryableError(ProviderError):
 
 
 class MalformedError(RetryableError):
+    """The provider's stream could not be read as a reply."""
+
     def __init__(self) -> None:
         super().__init__("The model's reply was malformed.")
 
 
 class RefusalError(ProviderError):
+    """The model declined to do the task."""
+
     def __init__(self, model: str) -> None:
         super().__init__("refusal", f"{model} declined the task.", "Try another model.")
 

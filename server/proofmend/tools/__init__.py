@@ -1,1 +1,1 @@
-"""What the model can call."""
+"""The tools that the model can call. A tool's name, docstring and parameters are its prompt."""

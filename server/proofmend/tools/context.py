@@ -1,8 +1,8 @@
-"""What the tools work on: the draft in its shadow, and their ties to the conversation."""
+"""The first argument of every built-in tool."""
 
 import copy
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 from proofmend.agent.tool import ToolError
@@ -12,7 +12,6 @@ from proofmend.conversation.agent_state import AgentState
 from proofmend.core.events import Emit, FilesRead, QuestionAnswered
 from proofmend.core.log import digest
 from proofmend.runners.runner import TestRunner
-from proofmend.shadow.shadow import Shadow
 from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Change
 from proofmend.workspace.text import Text
@@ -20,46 +19,45 @@ from proofmend.workspace.text import Text
 
 @dataclass
 class ToolContext:
+    """What the tools work with: the model's draft, the test runner, and their ties to the conversation."""
+
     runner: TestRunner
     working_copy: WorkingCopy
     state: AgentState
     emit: Emit
     ask: Callable[[str, Sequence[str]], Awaitable[QuestionAnswered]]
     get_blob: Callable[[str], bytes | None]
-    """Gives a long result that was kept whole."""
+    """Returns a long result that was stored whole."""
     may_change: Callable[[str], bool]
-    """Whether the permission rules let this file be changed without asking."""
+    """Returns whether the permission rules let a file be changed without asking."""
     targets: Sequence[str] = ()
     failing_runs: int = 0
-    """Test runs that have failed since one last passed."""
-    navigator: Navigator = field(init=False)
-    finder: Finder = field(init=False)
+    """The number of test runs that have failed since one last passed."""
 
     def __post_init__(self) -> None:
-        shadow, model = self.shadow, self.runner.environment.settings.embedding_model
+        self.environment = self.runner.environment
+        self.shadow = shadow = self.environment.shadow
+        model = self.environment.settings.embedding_model
         self.navigator = Navigator(shadow.path)
         self.finder = Finder(shadow.path, shadow.home, model, shadow.snapshot.root, self.emit)
         shadow.on_release.push_async_callback(self.navigator.close)
         shadow.on_release.push_async_callback(self.finder.close)
 
-    @property
-    def shadow(self) -> Shadow:
-        return self.runner.environment.shadow
-
-    def fork(self, memo: AgentState, emit: Emit) -> "ToolContext":
-        """For a sub-agent or a plug-in. What it reads or writes there, the model has not seen."""
+    def fork(self, agent_state: AgentState, emit: Emit) -> "ToolContext":
+        """Return a copy for a sub-agent or a plug-in. The main model has not seen what is read or written there."""
         other = copy.copy(self)
-        other.state, other.emit = memo, emit
+        other.state, other.emit = agent_state, emit
         return other
 
     def resolve(self, name: str) -> str:
+        """Return the path that `name` means in the project. Raise `ToolError` if the file may hold secrets."""
         path = self.shadow.file_at(name)
         if self.shadow.is_secret(path):
             raise ToolError(f"{name} may hold secrets, so it is kept from you. The tests can still read it.")
         return path
 
     def open(self, name: str) -> tuple[str, Text]:
-        """The path that `name` means, and its text as the draft has it."""
+        """Return the path that `name` means, and the file's text as the draft has it."""
         path = self.resolve(name)
         if (data := self.shadow.read(path)) is not None:
             return path, Text.decode(data, path)
@@ -75,6 +73,7 @@ class ToolContext:
             self.emit(FilesRead(new))
 
     async def write(self, path: str, data: bytes | None, executable: bool | None = None) -> None:
+        """Change a file in the draft. If `data` is None, the file is deleted."""
         change = Change(self.shadow.read(path), data, executable)
         await self.working_copy.set(self.working_copy.draft.with_change(path, change))
         self.mark_read(path)

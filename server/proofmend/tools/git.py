@@ -17,35 +17,32 @@ _MOST_COMMITS = 30
 
 
 async def git(
-    desk: ToolContext, command: Literal["status", "diff", "log"], path: str = ".", revision: str = "HEAD"
+    context: ToolContext, command: Literal["status", "diff", "log"], path: str = ".", revision: str = "HEAD"
 ) -> str:
     """status and diff compare the files, your edits included, with a revision. log lists the commits up to it."""
-    shadow, root = desk.shadow, desk.shadow.snapshot.root
+    shadow, root, draft = context.shadow, context.shadow.snapshot.root, context.working_copy.draft
     path = shadow.resolve(path)
     if not (commit := await run_in_thread(repository.commit_named, root, revision)):
         raise ToolError(f"There is no commit {revision} here, or this is not a git repository.")
     if command == "log":
-        return (
-            await run_in_thread(repository.history, root, commit, path, _MOST_COMMITS) or f"No commit touches {path}."
-        )
-    changes, more = await run_in_thread(_changes, shadow, commit, path)
-    ending = f"\n(and up to {more} more files: name a path)" * bool(more)
+        history = await run_in_thread(repository.history, root, commit, path, _MOST_COMMITS)
+        return history or f"No commit touches {path}."
+    changes, more = await run_in_thread(_changes, shadow, draft, commit, path)
+    ending = f"\n(and up to {more} more files: name a path)" if more else ""
     if command == "diff":
         binary = [name for name, change in changes.items() if b"\0" in (change.base or b"") + (change.new or b"")]
         diff = await run_in_thread(unified_diff, Draft({name: c for name, c in changes.items() if name not in binary}))
         return (diff + "".join(f"{name} is binary, and differs.\n" for name in binary) or "No differences.") + ending
-    lines = (f"{_letter(change)} {name}" + " (your edit)" * (name in shadow.draft) for name, change in changes.items())
+    lines = (f"{_letter(c)} {name}" + (" (your edit)" if name in draft else "") for name, c in changes.items())
     return "\n".join([f"On {await run_in_thread(repository.branch, root)}.", *lines]) + ending
 
 
-def _changes(shadow: Shadow, commit: str, below: str) -> tuple[Draft, int]:
+def _changes(shadow: Shadow, draft: Draft, commit: str, below: str) -> tuple[Draft, int]:
+    """Return how the files below a path differ from the commit, and how many more files were not compared."""
     snapshot = shadow.snapshot
-    candidates = {*(repository.maybe_changed(snapshot.root, commit) or ()), *snapshot.buffers, *shadow.draft}
-    paths = [
-        path
-        for path in sorted(candidates - snapshot.tree.links.keys())
-        if PurePosixPath(path).is_relative_to(below) and not (snapshot.is_uncopied(path) or shadow.is_secret(path))
-    ]
+    candidates = {*(repository.maybe_changed(snapshot.root, commit) or ()), *snapshot.buffers, *draft}
+    inside = [p for p in sorted(candidates - snapshot.tree.links.keys()) if PurePosixPath(p).is_relative_to(below)]
+    paths = [path for path in inside if not (snapshot.is_uncopied(path) or shadow.is_secret(path))]
     bases = repository.committed(snapshot.root, paths[:_MOST_FILES], commit)
     changes = {path: Change(bases.get(path), shadow.read(path)) for path in paths[:_MOST_FILES]}
     real = {path: change for path, change in changes.items() if None in (change.base, change.new) or line_hunks(change)}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from proofmend.agent.tool import ToolError
 from proofmend.analysis.source import Source
 from proofmend.core.text import pluralize
-from proofmend.probe.records import EVERYTHING, Logpoint, Trace
+from proofmend.probe.records import EVERYTHING, Logpoint, TestId, Trace
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import request_for
 from proofmend.runners.selectors import check_found
@@ -19,7 +19,7 @@ _USUAL_HITS = [1, 2, 3, 4, 5]
 
 
 async def inspect_test(
-    desk: ToolContext,
+    context: ToolContext,
     path: str,
     line: int,
     expressions: list[str],
@@ -32,27 +32,27 @@ async def inspect_test(
     `hits` picks the times that the line is reached: 1 is the first and -1 the last; by default the first five. With a
     `condition`, only times when that holds count.
     """
-    path, text = desk.open(path)
+    path, text = context.open(path)
     source, hits = Source(text.content), hits or _USUAL_HITS
     _check(expressions, condition, hits)
-    if not (test or desk.targets):
+    if not (test or context.targets):
         raise ToolError("Name the test to run.")
-    selector = selector_of(desk, test) if test else desk.targets[0]
+    selector = selector_of(context, TestId(test)) if test else context.targets[0]
     statement = _statement_at(source, path, line)
     # The way out of a `with` block leads over its first line again.
     last = (isinstance(statement, ast.With | ast.AsyncWith) and statement.end_lineno) or _header_end(statement)
-    question = Logpoint(path, statement.lineno, last, [e.strip() for e in expressions], hits, condition)
+    logpoint = Logpoint(path, statement.lineno, last, [e.strip() for e in expressions], hits, condition)
     request = replace(request_for([selector]), trace=[EVERYTHING], trace_imports=True)
 
-    async def ask(question: Logpoint) -> TestRun:
-        run = await desk.runner.run(desk.working_copy.draft, replace(request, logpoint=question), warm=True)
+    async def run_with(logpoint: Logpoint) -> TestRun:
+        run = await context.runner.run(context.working_copy.draft, replace(request, logpoint=logpoint), warm=True)
         check_found(run, selector)
         return run
 
     if min(hits) < 0:
-        total = _hits(await ask(replace(question, hits=[])))
-        question = replace(question, hits=[hit if hit > 0 else total + 1 + hit for hit in hits])
-    return _told(await ask(question), question)
+        total = _hits(await run_with(replace(logpoint, hits=[])))
+        logpoint = replace(logpoint, hits=[hit if hit > 0 else total + 1 + hit for hit in hits])
+    return _describe_hits(await run_with(logpoint), logpoint)
 
 
 def _check(expressions: list[str], condition: str, hits: list[int]) -> None:
@@ -66,12 +66,11 @@ def _check(expressions: list[str], condition: str, hits: list[int]) -> None:
 
 
 def _statement_at(source: Source, path: str, line: int) -> ast.stmt:
-    """The innermost. For the line of a `def` that is the function's first, where its arguments can be seen."""
+    """Return the innermost statement at a line. For a `def`, that is its first one, which sees the arguments."""
     holders = [n for n in ast.walk(source.tree) if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)]
     if not holders:
-        raise ToolError(
-            f"There is no statement at {path}:{line}" + (", which does not parse." if source.syntax_error else ".")
-        )
+        ending = ", which does not parse." if source.syntax_error else "."
+        raise ToolError(f"There is no statement at {path}:{line}{ending}")
     statement = holders[-1]
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.Try) or line > _header_end(statement):
         inner = [n for n in ast.walk(statement) if isinstance(n, ast.stmt) and n.lineno > line and _runs(n)]
@@ -97,12 +96,12 @@ def _hits(run: TestRun) -> int:
     return max((trace.hits for trace in _traces(run)), default=0)
 
 
-def _told(run: TestRun, question: Logpoint) -> str:
-    where = f"{question.file}:{question.line} was reached {pluralize(_hits(run), 'time')}"
-    lines = [where + (" with the condition true or raising." if question.condition else ".")]
+def _describe_hits(run: TestRun, logpoint: Logpoint) -> str:
+    where = f"{logpoint.file}:{logpoint.line} was reached {pluralize(_hits(run), 'time')}"
+    lines = [where + (" with the condition true or raising." if logpoint.condition else ".")]
     for answer in (answer for trace in _traces(run) for answer in trace.answers):
         lines.append(f"hit {answer.hit}, called from {answer.called_from}:")
-        lines += [f"  {name} = {value}" for name, value in zip(question.expressions, answer.values, strict=False)]
+        lines += [f"  {name} = {value}" for name, value in zip(logpoint.expressions, answer.values, strict=False)]
     if any(trace.spawned for trace in _traces(run)):
         lines.append("The test starts a process, in which nothing is seen.")
     failures = [f" {result.failure.headline[:200]}" for result in run.failed[:1] if result.failure]

@@ -1,4 +1,4 @@
-"""Tools for what would otherwise drop out of the model's window, or end with the conversation."""
+"""Tools that keep what would otherwise drop out of the model's context window, or end with the conversation."""
 
 from typing import Annotated
 
@@ -17,41 +17,41 @@ LONGEST_NOTES = 8000
 _PAGE = 8000
 
 
-async def take_note(desk: ToolContext, note: str, replace_all: bool = False) -> str:
+async def take_note(context: ToolContext, note: str, replace_all: bool = False) -> str:
     """Keep a finding or a decision. Notes and the to-do list are all that is kept word for word in a long task."""
-    notes = tuple(dict.fromkeys((*(() if replace_all else desk.state.notes), note.strip())))
+    notes = tuple(dict.fromkeys((*(() if replace_all else context.state.notes), note.strip())))
     if sum(map(len, notes)) > LONGEST_NOTES:
         raise ToolError(f"Notes hold {LONGEST_NOTES:,} characters in all. Write them more briefly, with replace_all.")
-    desk.emit(NotesUpdated(notes))
+    context.emit(NotesUpdated(notes))
     return "Noted."
 
 
-async def remember(desk: ToolContext, fact: str) -> str:
+async def remember(context: ToolContext, fact: str) -> str:
     """Add a line to the project's memory, which later conversations are told: a lasting preference of the user's, or
     a fact that cost you time and that the code does not show. It is an edit like any other, so use it sparingly."""
     if not (fact := " ".join(fact.split()).removeprefix("- ")) or HIDDEN in fact:
         raise ToolError("Say the fact in a sentence, with no secret in it.")
-    path = desk.resolve(MEMORY)
-    text = Text.decode(desk.shadow.read(path) or b"# Project memory\n\n", path)
+    path = context.resolve(MEMORY)
+    text = Text.decode(context.shadow.read(path) or b"# Project memory\n\n", path)
     if f"- {fact}" in text.content.splitlines():
         return f"{path} has that already."
     if len(text.content) + len(fact) > LONGEST_MEMORY:
         raise ToolError(f"{path} holds {LONGEST_MEMORY:,} characters at most. Take out what is stale first.")
     end = "\r\n" if "\r\n" in text.content else "\n"
     gap = "" if text.content.endswith("\n") else end
-    await desk.write(path, text.encode(f"{text.content}{gap}- {fact}{end}", path))
+    await context.write(path, text.encode(f"{text.content}{gap}- {fact}{end}", path))
     return f"Added to {path}."
 
 
-async def set_todos(desk: ToolContext, todos: Annotated[list[Todo], Field(max_length=50)]) -> str:
+async def set_todos(context: ToolContext, todos: Annotated[list[Todo], Field(max_length=50)]) -> str:
     """Replace the to-do list, which the user sees. Use it for work of several steps."""
-    desk.emit(TodosUpdated(tuple(todos)))
+    context.emit(TodosUpdated(tuple(todos)))
     return f"{sum(todo.status == 'done' for todo in todos)} of {len(todos)} done."
 
 
-async def read_output(desk: ToolContext, name: str, start: PositiveInt = 1, containing: str | None = None) -> str:
+async def read_output(context: ToolContext, name: str, start: PositiveInt = 1, containing: str | None = None) -> str:
     """Read a result that was cut, from a line on; or only its lines that contain some text."""
-    if (data := desk.get_blob(name)) is None:
+    if (data := context.get_blob(name)) is None:
         raise ToolError(f"No output is kept under the name {name}.")
     lines = data.decode(errors="replace").split("\n")
     # A very long line is shown in pieces, which are numbered as lines so that each can be reached.

@@ -1,65 +1,131 @@
-"""What permission rules can match in each kind of call, and what holds when none does."""
+"""Lists what permission rules can match in each kind of tool call, and what holds when no rule matches.
+
+Commands that are plainly destructive are denied by default, since even in a shadow they would throw work away.
+"""
 
 import json
 import posixpath
-from collections.abc import Mapping
+import re
 from dataclasses import replace
-from typing import Any
 
 from proofmend.agent.permissions import PermissionTarget
+from proofmend.agent.tool import Arguments
 from proofmend.tools.context import ToolContext
-from proofmend.tools.destructive_commands import harm_of, is_fork_bomb, place_of
 from proofmend.tools.notes import MEMORY
-from proofmend.tools.shell_syntax import parts_of
+from proofmend.tools.shell_syntax import CommandPart, parts_of
 
-Arguments = Mapping[str, Any]
+_VITAL = re.compile(r"/[^/]*|/(home|Users|usr|var|etc)/[^/]+|~[^/]*")
+_HERE = re.compile(r"\$\{?PWD\}?|\$\(pwd\)|`pwd`")
+_HOME = re.compile(r"\$\{?HOME\}?")
+_NOT_A_FILTER = frozenset({"-delete", "-type", "-mindepth", "-maxdepth", "-depth", "-xdev"})
+_DISK = re.compile(r"(of=)?/dev/(sd|hd|vd|xvd|nvme|mmcblk|disk|mapper)")
+_MACHINE = re.compile(r"mkfs(\..+)?|wipefs|fdisk|parted|shutdown|reboot|halt|poweroff|sudo|doas|su")
+_FORK_BOMB = re.compile(r"([\w:]+)\s*\(\)\s*\{\s*\1\s*\|\s*\1\s*&")
 
 
-def paths(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
-    """As they are once links and `..` are followed."""
+def paths(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    """Return the paths that a call names, with links and `..` followed."""
     named = [arguments[name] for name in ("path", "destination") if name in arguments]
-    return [PermissionTarget(desk.shadow.resolve(name), aliases=(name,)) for name in named] or [PermissionTarget("")]
+    return [PermissionTarget(context.shadow.resolve(name), aliases=(name,)) for name in named] or [PermissionTarget("")]
 
 
-def memory(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
-    return paths(desk, {"path": MEMORY})
+def memory(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    return paths(context, {"path": MEMORY})
 
 
 def each_argument(why_ask: str, arguments: Arguments) -> list[PermissionTarget]:
-    """For a tool that is not ours: itself, so that an "always" holds for any arguments, and each as NAME=VALUE."""
+    """Return the targets for a plug-in or an MCP tool: the tool itself, and each argument as NAME=VALUE.
+
+    Only the tool itself is asked about by default, so that an "always" holds for any arguments.
+    """
     texts = {name: v if isinstance(v, str) else json.dumps(v, default=str) for name, v in arguments.items()}
     itself = PermissionTarget("", default="ask", why=why_ask) if why_ask else PermissionTarget("")
     return [itself, *(PermissionTarget(f"{name}={text}") for name, text in texts.items())]
 
 
-def tests(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
-    return [PermissionTarget(test) for test in arguments["tests"] or desk.targets or [""]]
+def tests(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    return [PermissionTarget(test) for test in arguments["tests"] or context.targets or [""]]
 
 
-def code(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
-    return [_run_by_default(desk, PermissionTarget(arguments["code"]))]
+def code(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    return [_ask_if_risky(context, PermissionTarget(arguments["code"]))]
 
 
-def expressions(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+def expressions(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
     texts = (*arguments["expressions"], arguments["condition"])
-    return [_run_by_default(desk, PermissionTarget(text)) for text in texts if text] or [PermissionTarget("")]
+    return [_ask_if_risky(context, PermissionTarget(text)) for text in texts if text] or [PermissionTarget("")]
 
 
-def command(desk: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
-    if is_fork_bomb(arguments["command"]):
+def command(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    """Return one target for each part of a shell command. A destructive part is denied by default."""
+    if _is_fork_bomb(arguments["command"]):
         return [PermissionTarget(arguments["command"], default="deny", why="it would start processes without end")]
-    subjects, root = [], desk.shadow.snapshot.root.as_posix()
-    folder = posixpath.join(root, desk.working_copy.shell.state.folder)
+    targets, root = [], context.shadow.snapshot.root.as_posix()
+    folder = posixpath.join(root, context.working_copy.shell.state.folder)
     for part in parts_of(arguments["command"]):
-        subject = PermissionTarget(part.text, part.spellings, part.is_opaque, whole=arguments["command"])
-        harm = harm_of(part, folder, root)
+        target = PermissionTarget(part.text, part.spellings, part.is_opaque, whole=arguments["command"])
+        harm = _harm_of(part, folder, root)
         if part.words[:1] == ("cd",):
-            folder = place_of([*part.words, "~"][1], folder)
-        subjects.append(replace(subject, default="deny", why=harm) if harm else _run_by_default(desk, subject))
-    return subjects or [_run_by_default(desk, PermissionTarget(arguments["command"]))]
+            folder = _place_of([*part.words, "~"][1], folder)
+        targets.append(replace(target, default="deny", why=harm) if harm else _ask_if_risky(context, target))
+    return targets or [_ask_if_risky(context, PermissionTarget(arguments["command"]))]
 
 
-def _run_by_default(desk: ToolContext, subject: PermissionTarget) -> PermissionTarget:
-    """Unless it could hurt more than the shadow."""
-    danger = desk.runner.environment.sandbox.risk
-    return replace(subject, default="ask", why=danger) if danger else subject
+def _ask_if_risky(context: ToolContext, target: PermissionTarget) -> PermissionTarget:
+    """Have the user asked about a target by default, if running it could hurt more than the shadow."""
+    risk = context.environment.sandbox.risk
+    return replace(target, default="ask", why=risk) if risk else target
+
+
+def _is_fork_bomb(command: str) -> bool:
+    return "&" in command and bool(_FORK_BOMB.search(command[:10_000]))
+
+
+def _place_of(path: str, folder: str) -> str:
+    """Return where `path` leads from `folder`. The result is absolute, or else starts with ~."""
+    path = _HOME.sub("~", _HERE.sub(".", path))
+    return posixpath.normpath(path if path.startswith("~") else posixpath.join(folder, path))
+
+
+def _harm_of(part: CommandPart, folder: str, root: str) -> str | None:
+    """Return the harm that a command would do if it ran in `folder` of the project at `root`, or None."""
+    program, *words = part.plain or ("",)
+    options = [word for word in words if word.startswith("-")]
+    letters = "".join(option for option in options if not option.startswith("--"))
+    sweeps = any(_is_vital(_place_of(word, folder), root) for word in words if word and word not in options)
+    if _MACHINE.fullmatch(program) or (program in ("dd", ">", "shred") and any(map(_DISK.match, words))):
+        return "it acts on the machine itself"
+    is_recursive = "R" in letters or "--recursive" in options or (program == "rm" and "r" in letters)
+    if program in ("rm", "chmod", "chown") and is_recursive and sweeps:
+        return "it would take a whole project, home folder or system with it"
+    deletes_all = program == "find" and "-delete" in options and set(options) <= _NOT_A_FILTER
+    if deletes_all and _is_vital(_place_of("." if words[0] in options else words[0], folder), root):
+        return "it would delete every file"
+    if program == "git" and words and _discards(words[0], letters, options, words[1:], sweeps):
+        return "it would discard the user's work"
+    return None
+
+
+def _is_vital(place: str, root: str) -> bool:
+    """Return whether this is the project, its history, a folder above it, a home or a system folder.
+
+    A pattern for all that is in one of those counts too.
+    """
+    if place == "/tmp/*":
+        return False
+    place = re.sub(r"/\.?\*$", "", place) or "/"
+    return bool(_VITAL.fullmatch(place)) or f"{root}/.git/".startswith(f"{place}/")
+
+
+def _discards(subcommand: str, letters: str, options: list[str], words: list[str], sweeps: bool) -> bool:
+    is_forced = "f" in letters or any(option.startswith("--force") for option in options)
+    match subcommand:
+        case "push":
+            return is_forced or bool({"--mirror", "--delete"} & set(options)) or any(word[:1] in "+:" for word in words)
+        case "reset":
+            return "--hard" in options
+        case "clean":
+            return is_forced and "n" not in letters
+        case "checkout" | "restore":
+            return is_forced or sweeps
+    return False

@@ -1,9 +1,8 @@
-"""Every tool with its conduct, and which of them each job is offered."""
+"""Lists every built-in tool with its traits, and the tools that each role of agent is offered."""
 
-from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from proofmend.agent.tool import FunctionTool, ToolTraits
+from proofmend.agent.tool import FunctionTool, ToolFunction, ToolTraits
 from proofmend.core.events import Mode
 from proofmend.model.protocol import WEB_SEARCH
 from proofmend.tools import permission_targets
@@ -11,28 +10,23 @@ from proofmend.tools.context import ToolContext
 from proofmend.tools.edit import delete_file, edit_file, move_file, replace_range, write_file
 from proofmend.tools.git import git
 from proofmend.tools.inspect_test import inspect_test
-from proofmend.tools.library_docs import library_docs
 from proofmend.tools.notes import read_output, remember, set_todos, take_note
 from proofmend.tools.propose import ask_user, propose, propose_plan, send_back
-from proofmend.tools.read import list_files, read_file, search
+from proofmend.tools.read import list_files, read_file, search, search_by_meaning
 from proofmend.tools.run_tests import run_tests
-from proofmend.tools.semantic_search import search_by_meaning
 from proofmend.tools.shell import check_job, run_command, run_python
-from proofmend.tools.symbols import file_symbols, find_references, find_symbol, go_to_definition
+from proofmend.tools.symbols import file_symbols, find_references, find_symbol, go_to_definition, library_docs
 
 AgentRole = Mode | Literal["fix", "research", "review"]
-_Function = Callable[..., Awaitable[str]]
 _LONGEST_OUTPUT = 12_000
 
 _LOOKING = (read_file, list_files, search, file_symbols, find_symbol, go_to_definition, find_references)
-_TRAITS: dict[_Function, ToolTraits] = {
-    **dict.fromkeys((*_LOOKING, git), ToolTraits(permission_targets.paths, "read_file", only_reads=True)),
-    search_by_meaning: ToolTraits(permission_targets.paths, "read_file", only_reads=True),
+_EDITING = (edit_file, replace_range, write_file, delete_file, move_file)
+_READS_PATHS = ToolTraits(permission_targets.paths, "read_file", only_reads=True)
+_TRAITS: dict[ToolFunction, ToolTraits] = {
+    **dict.fromkeys((*_LOOKING, git, search_by_meaning), _READS_PATHS),
     library_docs: ToolTraits(only_reads=True),
-    **dict.fromkeys(
-        (edit_file, replace_range, write_file, delete_file, move_file),
-        ToolTraits(permission_targets.paths, "edit_file"),
-    ),
+    **dict.fromkeys(_EDITING, ToolTraits(permission_targets.paths, "edit_file")),
     remember: ToolTraits(permission_targets.memory, "edit_file"),
     run_command: ToolTraits(permission_targets.command, longest_result=_LONGEST_OUTPUT),
     run_python: ToolTraits(permission_targets.code, longest_result=_LONGEST_OUTPUT),
@@ -43,9 +37,9 @@ _TRAITS: dict[_Function, ToolTraits] = {
     **dict.fromkeys((take_note, set_todos, ask_user), ToolTraits()),
     **dict.fromkeys((propose, propose_plan, send_back), ToolTraits(ends_turn=True)),
 }
-_READING = tuple(function for function, conduct in _TRAITS.items() if conduct.only_reads)
+_READING = tuple(function for function, traits in _TRAITS.items() if traits.only_reads)
 _ASKING = (*_READING, run_tests, take_note, ask_user)
-_KITS: dict[AgentRole, tuple[_Function, ...]] = {
+TOOLSETS: dict[AgentRole, tuple[ToolFunction, ...]] = {
     "fix": (*_LOOKING, read_output, edit_file, write_file, run_command, run_tests, inspect_test, propose),
     "ask": _ASKING,
     "plan": (*_ASKING, propose_plan),
@@ -55,9 +49,9 @@ _KITS: dict[AgentRole, tuple[_Function, ...]] = {
 }
 
 ALL_NAMES = [*(function.__name__ for function in _TRAITS), "research", "use_skill", WEB_SEARCH]
-"""The last three need more than a desk, so a task adds them."""
+"""Every name that a permission rule may use. The last three need more than a `ToolContext`, so a task adds them."""
 
 
-def tools_for(job: AgentRole, desk: ToolContext) -> list[FunctionTool]:
-    without = () if check_job in _KITS[job] else ("background",)
-    return [FunctionTool(function, desk, _TRAITS[function], without) for function in _KITS[job]]
+def tools_for(role: AgentRole, context: ToolContext) -> list[FunctionTool]:
+    omit = () if check_job in TOOLSETS[role] else ("background",)
+    return [FunctionTool(function, context, _TRAITS[function], omit) for function in TOOLSETS[role]]

@@ -1,9 +1,9 @@
-"""The tool that runs tests, and how the model is told of a run."""
+"""The tool that runs tests, and the text that tells the model of a run."""
 
 from proofmend.analysis.source import Source, source_of
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.diagnosis.brief import describe_failure
-from proofmend.probe.records import RunRequest, TestResult
+from proofmend.probe.records import RunRequest, TestId, TestResult
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import request_for
 from proofmend.runners.selectors import check_exists, check_found
@@ -18,24 +18,25 @@ _STEP_BACK = (
 )
 
 
-async def run_tests(desk: ToolContext, tests: list[str] | None = None) -> str:
+async def run_tests(context: ToolContext, tests: list[str] | None = None) -> str:
     """Run pytest node ids or paths; by default, the tests to be fixed, or else all."""
-    selectors = [selector_of(desk, test) for test in tests or ()]
-    chosen = selectors or desk.targets
-    request = request_for(chosen) if chosen else RunRequest(budget=desk.runner.environment.settings.regression_budget)
-    run = await desk.runner.run(desk.working_copy.draft, request, warm=True)
+    selectors = [selector_of(context, TestId(test)) for test in tests or ()]
+    chosen = selectors or context.targets
+    request = request_for(chosen) if chosen else RunRequest(budget=context.environment.settings.regression_budget)
+    run = await context.runner.run(context.working_copy.draft, request, warm=True)
     for selector in selectors:
         check_found(run, selector)
-    said = describe_run(run, desk.shadow, expected=() if selectors else tuple(desk.targets))
-    desk.failing_runs = desk.failing_runs + 1 if run.failed else 0
-    if desk.failing_runs and desk.failing_runs % _RUNS_BEFORE_STEPPING_BACK == 0:
-        return f"{said}\n\n{_STEP_BACK.format(desk.failing_runs)}"
+    said = describe_run(run, context.shadow, expected=() if selectors else tuple(context.targets))
+    context.failing_runs = context.failing_runs + 1 if run.failed else 0
+    if context.failing_runs and context.failing_runs % _RUNS_BEFORE_STEPPING_BACK == 0:
+        return f"{said}\n\n{_STEP_BACK.format(context.failing_runs)}"
     return said
 
 
-def selector_of(desk: ToolContext, test: str) -> str:
-    path, separator, name = test.partition("::")
-    check_exists(desk.shadow, selector := desk.shadow.resolve(path) + separator + name)
+def selector_of(context: ToolContext, test: TestId) -> TestId:
+    """Return the test's id with its file resolved in the project. Raise an error if there is no such file."""
+    selector = TestId.of(context.shadow.resolve(test.file), test.name)
+    check_exists(context.shadow, selector)
     return selector
 
 

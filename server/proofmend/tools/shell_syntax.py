@@ -1,10 +1,11 @@
-"""A shell command as the simple commands that it would run, so that each can be judged."""
+"""Splits a shell command into the simple commands that it would run, so that each can be checked against the rules."""
 
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -25,13 +26,13 @@ _STATEMENTS = frozenset({"command", "declaration_command", "unset_command"})
 
 
 @dataclass(frozen=True)
-class Part:
+class CommandPart:
     """A simple command, an assignment, or a redirection such as `> out.txt`."""
 
     words: tuple[str, ...]
     assignments: tuple[str, ...] = ()
     is_opaque: bool = False
-    """Which program it runs is settled only when it runs."""
+    """True if the program that it runs is known only when it runs."""
 
     @property
     def text(self) -> str:
@@ -39,7 +40,7 @@ class Part:
 
     @property
     def plain(self) -> tuple[str, ...]:
-        """Its words, without the program's folder, or git's own options before its subcommand."""
+        """The words, without the program's folder, and without git's own options before its subcommand."""
         if not self.words:
             return ()
         program, *rest = self.words
@@ -52,8 +53,8 @@ class Part:
 
     @property
     def spellings(self) -> tuple[str, ...]:
-        """Where a wrapper's own options end is not always known, so any of its tails may be the command."""
-        tails = (Part(self.words[start:]).plain for start in range(1, min(len(self.words), 12)))
+        """The texts that a rule may match. A wrapper's options have no known end, so any tail may be the command."""
+        tails = (CommandPart(self.words[start:]).plain for start in range(1, min(len(self.words), 12)))
         return tuple(" ".join(words) for words in (self.words, self.plain, *(tails if _wraps(self.plain) else ())))
 
 
@@ -65,28 +66,29 @@ def _parser() -> "Parser":
     return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 
 
-def parts_of(command: str, depth: int = 0) -> list[Part]:
+def parts_of(command: str, depth: int = 0) -> list[CommandPart]:
     root = _parser().parse(command.replace("\\\n", "").encode(errors="replace")).root_node
     if depth > _DEEPEST:
-        return [Part((command,), is_opaque=True)]
-    parts, waiting = [Part((" ".join(command.split()),), is_opaque=True)] * root.has_error, [root]
+        return [CommandPart((command,), is_opaque=True)]
+    parts = [CommandPart((" ".join(command.split()),), is_opaque=True)] if root.has_error else []
+    waiting = [root]
     while waiting:
         node = waiting.pop()
         waiting += reversed(node.named_children)
         if node.type in _STATEMENTS:
             parts += _with_inner(_command(node), depth)
         elif node.type == "variable_assignment" and not (node.parent and node.parent.type in _STATEMENTS):
-            parts.append(Part((_word(node),)))
+            parts.append(CommandPart((_word(node),)))
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             writes = any(">" in child.type for child in node.children if not child.is_named)
             if writes and target.type != "number" and _word(target) != "/dev/null":
-                parts.append(Part((">", _word(target))))
+                parts.append(CommandPart((">", _word(target))))
         elif node.type == "heredoc_body" and "`" in _text(node) and _expands(node):
-            parts.append(Part((_text(node).strip(),), is_opaque=True))  # the grammar passes over these
+            parts.append(CommandPart((_text(node).strip(),), is_opaque=True))  # the grammar passes over these
     return list(dict.fromkeys(parts))
 
 
-def _command(node: "Node") -> Part:
+def _command(node: "Node") -> CommandPart:
     children = [child for child in node.children if not child.type.endswith("_redirect")]
     # The grammar takes the words after a redirection's target for more targets.
     holder = node.parent if node.parent and node.parent.type == "redirected_statement" else node
@@ -95,11 +97,11 @@ def _command(node: "Node") -> Part:
     name = node.child_by_field_name("name")
     leading = [child for child in children if name and child.start_byte < name.start_byte]
     words = tuple(_word(child) for child in children if child not in leading)
-    return Part(words, tuple(map(_word, leading)), is_opaque=bool(name and _is_computed(words[0])))
+    return CommandPart(words, tuple(map(_word, leading)), is_opaque=bool(name and _is_computed(words[0])))
 
 
-def _with_inner(part: Part, depth: int) -> Iterator[Part]:
-    """And then the commands that it would run in its turn."""
+def _with_inner(part: CommandPart, depth: int) -> Iterator[CommandPart]:
+    """Yield the command, and then the commands that it would run in its turn."""
     yield part
     program, *rest = part.plain or ("",)
     script = next((index for index, word in enumerate(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
@@ -107,19 +109,17 @@ def _with_inner(part: Part, depth: int) -> Iterator[Part]:
     if program in _SHELLS and script is not None:
         yield from parts_of(next((word for word in rest[script + 1 :] if not word.startswith("-")), ""), depth + 1)
     elif program in _SHELLS and (all(word.startswith("-") for word in rest) or "-s" in rest or "(" in rest[0]):
-        yield Part(part.words, is_opaque=True)  # its script comes from its input
+        yield CommandPart(part.words, is_opaque=True)  # its script comes from its input
     elif program in ("eval", "trap", "watch") or (program == "env" and "-S" in rest):
         line = rest[:1] if program == "trap" else rest if program == "eval" else _after_options(rest)
         yield from parts_of(" ".join(line), depth + 1)
     elif program == "find":
         starts = (index + 1 for index, word in enumerate(rest) if word in ("-exec", "-execdir", "-ok", "-okdir"))
-        inner = [
-            rest[start : next((i for i in range(start, len(rest)) if rest[i] in (";", "+")), None)] for start in starts
-        ]
+        inner = [list(takewhile(lambda word: word not in (";", "+"), rest[start:])) for start in starts]
     elif _wraps(part.plain):
-        inner = [_after_options(rest[program in _RUNNERS :])]
+        inner = [_after_options(rest[1:] if program in _RUNNERS else rest)]
     for words in filter(None, inner):
-        called = Part(tuple(words), is_opaque=depth > _DEEPEST or _is_computed(words[0]))
+        called = CommandPart(tuple(words), is_opaque=depth > _DEEPEST or _is_computed(words[0]))
         yield from [called] if called.is_opaque else _with_inner(called, depth + 1)
 
 
@@ -141,10 +141,8 @@ def _is_computed(word: str) -> bool:
 
 
 def _expands(body: "Node") -> bool:
-    start = (
-        next((child for child in body.parent.children if child.type == "heredoc_start"), None) if body.parent else None
-    )
-    return not (start and re.search(r"""['"\\]""", _text(start)))
+    starts = [child for child in body.parent.children if child.type == "heredoc_start"] if body.parent else []
+    return not (starts and re.search(r"""['"\\]""", _text(starts[0])))
 
 
 def _text(node: "Node") -> str:
@@ -152,7 +150,7 @@ def _text(node: "Node") -> str:
 
 
 def _word(node: "Node") -> str:
-    """Without its quotes. What the shell would expand stays as it is written."""
+    """Return a word without its quotes. What the shell would expand stays as it is written."""
     if node.type in _EXPANSIONS:
         return _text(node)
     try:

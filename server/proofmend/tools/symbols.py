@@ -1,6 +1,7 @@
-"""Tools that find code by its names."""
+"""Tools that find code and library documentation by name."""
 
 import ast
+import keyword
 import re
 from itertools import groupby
 from pathlib import Path
@@ -18,45 +19,67 @@ from proofmend.tools.read import show_matches
 
 _MOST_SYMBOLS = 40
 _MOST_QUOTED = 100
+_NAME = re.compile(r"[^\W\d][\w-]{0,99}(\.[^\W\d]\w{0,99}){0,15}")
 
 
-async def file_symbols(desk: ToolContext, path: str) -> str:
+async def file_symbols(context: ToolContext, path: str) -> str:
     """List a Python file's classes and functions, with their lines."""
-    path, text = desk.open(path)
+    path, text = context.open(path)
     source = Source(text.content)
     if error := await run_in_thread(lambda: source.syntax_error):
         raise ToolError(f"{path} has a syntax error at line {error.lineno}: {error.msg}")
     return "\n".join(map(_outline, source.definitions)) or f"{path} defines no class or function."
 
 
-async def find_symbol(desk: ToolContext, name: str) -> str:
+async def find_symbol(context: ToolContext, name: str) -> str:
     """Find the classes, functions and module-level variables whose names contain this."""
     word = rf"\w*{re.escape(name.rpartition('.')[2])}\w*"
     pattern = rf"^\s*((async\s+)?def|class)\s+{word}|^{word}\s*(:|=[^=])"
-    matches = await ripgrep.search(desk.shadow.path, pattern, among=_python_files(desk), most=2000, options=["-i"])
+    files = _python_files(context)
+    matches = await ripgrep.search(context.shadow.path, pattern, among=files, most=2000, options=["-i"])
     matches.sort(key=lambda match: name.rpartition(".")[2] not in re.findall(r"\w+", match.text)[:3])
     more = f"\n(and {len(matches) - _MOST_SYMBOLS} more)" if len(matches) > _MOST_SYMBOLS else ""
     return show_matches(matches[:_MOST_SYMBOLS]) + more if matches else f"Nothing is named like {name}."
 
 
-async def go_to_definition(desk: ToolContext, path: str, line: PositiveInt, name: str) -> str:
+async def go_to_definition(context: ToolContext, path: str, line: PositiveInt, name: str) -> str:
     """Find where a name in this line is defined."""
-    _, places = await _definitions(desk, path, line, name)
+    _, places = await _definitions(context, path, line, name)
     return show_matches(places)
 
 
-async def find_references(desk: ToolContext, path: str, line: PositiveInt, name: str) -> str:
+async def find_references(context: ToolContext, path: str, line: PositiveInt, name: str) -> str:
     """Find every use of a name in this line."""
-    sys_path, places = await _definitions(desk, path, line, name)
-    word, files = name.rpartition(".")[2], _python_files(desk)
-    holders = await ripgrep.search(desk.shadow.path, word, among=files, most=len(files), options=["-wF", "-m1"])
-    found = await desk.navigator.references(sys_path, places, word, [match.path for match in holders])
+    sys_path, places = await _definitions(context, path, line, name)
+    word, files = name.rpartition(".")[2], _python_files(context)
+    holders = await ripgrep.search(context.shadow.path, word, among=files, most=len(files), options=["-wF", "-m1"])
+    found = await context.navigator.references(sys_path, places, word, [match.path for match in holders])
     parts = [_uses(found.sure)]
     if found.unsure:
         parts.append(f"May be the same name:\n{_uses(found.unsure)}")
     if found.unchecked:
         parts.append(f"(partial: there was no time to check {found.unchecked:,} of those that may be)")
     return "\n".join(filter(None, parts)) or f"{name} is not used in the project."
+
+
+async def library_docs(context: ToolContext, name: str, path: str = ".") -> str:
+    """Get the signature, docs and members of a dotted name, such as `httpx.Client.get`, in the installed version of a
+    library or the standard library. In a monorepo, path is a file that would use it.
+    """
+    name = name.strip().removesuffix("()")
+    if not _NAME.fullmatch(name) or any(map(keyword.iskeyword, name.split("."))):
+        raise ToolError("Give a dotted name that starts with the library's module, such as json.dumps.")
+    shadow = context.shadow
+    python = await context.environment.any_python(context.environment.member_for(shadow.resolve(path)))
+    if python.image:
+        raise ToolError(f"The libraries are inside the image {python.image}, where only a command can read them.")
+    # An environment can come with the repository, and name any folder.
+    visible = [folder for folder in python.sys_path if any(map(folder.is_relative_to, python.visible_folders))]
+    sys_path = [folder for folder in visible if shadow.counterpart(folder) == folder]
+    is_found, text = await context.navigator.manual(sys_path, python.version, name)
+    if not is_found:
+        raise ToolError(text)
+    return text
 
 
 def _uses(matches: list[Match]) -> str:
@@ -67,23 +90,23 @@ def _uses(matches: list[Match]) -> str:
     return "\n".join([f"{len(matches):,} lines, by file:", *lines])
 
 
-async def _definitions(desk: ToolContext, path: str, line: int, name: str) -> tuple[list[Path], list[Match]]:
-    """And the import path that they were found on."""
-    path, text = desk.open(path)
+async def _definitions(context: ToolContext, path: str, line: int, name: str) -> tuple[list[Path], list[Match]]:
+    """Return the import path that was searched, and the places where the name is defined."""
+    path, text = context.open(path)
     word = name.rpartition(".")[2]
     if word not in re.findall(r"\w+", Source(text.content).text(range(line, line + 1))):
         raise ToolError(f"{word} is not in line {line} of {path}.")
-    python, shadow = await desk.runner.environment.any_python(desk.runner.environment.member_for(path)), desk.shadow
+    python, shadow = await context.environment.any_python(context.environment.member_for(path)), context.shadow
     # An editable install names the project's own folders, and Jedi must find the draft there.
     sys_path = [shadow.counterpart(folder) for folder in (*python.sys_path, shadow.snapshot.root / "src")]
-    sys_path.insert(0, shadow.path / desk.runner.environment.member_for(path))
-    if not (places := await desk.navigator.definitions(sys_path, path, line, word)):
+    sys_path.insert(0, shadow.path / context.environment.member_for(path))
+    if not (places := await context.navigator.definitions(sys_path, path, line, word)):
         raise ToolError(f"What {word} means here cannot be told without running the code. Try find_symbol or search.")
     return sys_path, places
 
 
-def _python_files(desk: ToolContext) -> set[str]:
-    return {path for path in desk.shadow.paths if path.endswith((".py", ".pyi"))}
+def _python_files(context: ToolContext) -> set[str]:
+    return {path for path in context.shadow.paths if path.endswith((".py", ".pyi"))}
 
 
 def _outline(found: Definition) -> str:

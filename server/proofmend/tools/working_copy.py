@@ -20,8 +20,10 @@ class WorkingCopy:
         self._shadow.on_release.push_async_callback(self.shell.close)
 
     async def set(self, draft: Draft) -> None:
+        """Replace the model's draft, and write it to the shadow."""
         self.draft = draft
         await self.check_out()
 
     async def check_out(self) -> None:
+        """Make the shadow hold the model's draft again."""
         await self._shadow.set(self.draft)

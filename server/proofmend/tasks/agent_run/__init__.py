@@ -1,1 +1,1 @@
-"""A model at work on a draft: its prompt, its sub-agents, and what is checked as it goes."""
+"""Runs a model on a draft: its prompt, its sub-agents, and the checks that are made as it goes."""

@@ -1,4 +1,4 @@
-"""The tools beyond a job's kit: research, skills, plug-ins and MCP servers. A fix has none, to stay small and quick."""
+"""Loads the tools beyond the built-in ones: research, skills, plug-ins and MCP servers."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -7,41 +7,38 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from proofmend.agent.permissions import MCP, PermissionTarget
-from proofmend.agent.tool import Tool
+from proofmend.agent.tool import FunctionTool, Tool, ToolTraits
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import how_to_install
 from proofmend.core.events import Notice, Step
 from proofmend.core.text import format_list
-from proofmend.extensions.plugins import plugins
-from proofmend.extensions.skills import skill_tools
-from proofmend.tasks.agent_run.subagents import AgentFactory, research_tool
+from proofmend.extensions.plugins import load_plugins
+from proofmend.extensions.prompt_files import skill_tools
+from proofmend.tasks.agent_run.subagents import AgentFactory, research
 from proofmend.tasks.turn import Turn
-from proofmend.tools.context import ToolContext
-from proofmend.tools.registry import ALL_NAMES, AgentRole
+from proofmend.tools.registry import AgentRole
 
 MOST_TOOLS = 100
-"""With a kit's, that is within the 128 that some providers take."""
+"""Together with the built-in tools, this stays within the 128 that some providers accept."""
 
 
 @asynccontextmanager
-async def load_extensions(
-    turn: Turn, job: AgentRole, desk: ToolContext, crew: AgentFactory
-) -> AsyncIterator[list[Tool]]:
-    if job == "fix":
+async def load_extensions(turn: Turn, role: AgentRole, agents: AgentFactory) -> AsyncIterator[list[Tool]]:
+    """Yield the further tools for a role. A fix has none, so that it stays small and quick."""
+    if role == "fix":
         yield []
         return
     async with AsyncExitStack() as stack:
-        tools: list[Tool] = [
-            research_tool(crew),
-            *skill_tools(await turn.load_prompt_files(), turn.root, turn.may_read),
-        ]
-        for plugin in await run_in_thread(lambda: list(plugins(desk, turn.may_read, ALL_NAMES))):
+        researcher = FunctionTool(research, agents, ToolTraits(only_reads=True, is_costly=True))
+        library = await turn.load_prompt_files()
+        tools: list[Tool] = [researcher, *skill_tools(library, turn.root, turn.may_read)]
+        for plugin in await run_in_thread(lambda: list(load_plugins(agents.context, turn.may_read))):
             if isinstance(plugin, str):
                 turn.emit(Notice(plugin))
             else:
                 tools.append(plugin)
         tools += await _from_servers(turn, stack)
-        tools = [t for t in tools if (job == "edit" or t.traits.only_reads) and not _is_denied(turn, t.spec.name)]
+        tools = [t for t in tools if (role == "edit" or t.traits.only_reads) and not _is_denied(turn, t.spec.name)]
         if extra := [tool.spec.name for tool in tools[MOST_TOOLS:]]:
             turn.emit(Notice(f"There are too many tools, so {format_list(extra)} are left out. Deny those of no use."))
         yield tools[:MOST_TOOLS]
@@ -55,8 +52,8 @@ async def _from_servers(turn: Turn, stack: AsyncExitStack) -> list[Tool]:
         turn.emit(Notice(f"Going on without {format_list(names)}: MCP servers need the extra mcp. {advice}"))
         return []
     turn.emit(Step(f"Connecting to {format_list(names)}"))
-    await run_in_thread(import_module, "proofmend.extensions.mcp_tools")  # the SDK takes a second to import
-    from proofmend.extensions.mcp_tools import connect_servers
+    await run_in_thread(import_module, "proofmend.extensions.mcp_client")  # the SDK takes a second to import
+    from proofmend.extensions.mcp_client import connect_servers
 
     tools = await stack.enter_async_context(connect_servers(names, turn.root, turn.settings, turn.redact, turn.emit))
     _check_rules(turn, [tool.spec.name for tool in tools])
@@ -64,7 +61,7 @@ async def _from_servers(turn: Turn, stack: AsyncExitStack) -> list[Tool]:
 
 
 def _check_rules(turn: Turn, tools: list[str]) -> None:
-    """Only a notice, since an upgrade can rename a server's tools, and one rule can serve many projects."""
+    """Warn of rules that name no MCP tool. It is no error: an upgrade can rename tools, and projects share rules."""
     silent = turn.settings.mcp_servers.keys() - {tool.split("__")[1] for tool in tools}
     for rule in turn.permissions.rules:
         if rule.tool.startswith(MCP) and not rule.is_for(tools):
@@ -75,5 +72,5 @@ def _check_rules(turn: Turn, tools: list[str]) -> None:
 
 
 def _is_denied(turn: Turn, tool: str) -> bool:
-    """Whatever its arguments."""
+    """Return whether the rules deny a tool whatever its arguments are."""
     return turn.permissions.decide(tool, None, PermissionTarget("")).effect == "deny"

@@ -1,4 +1,4 @@
-"""Carrying a conversation over to a new snapshot, and what the model must be told of that."""
+"""Carries a conversation's draft over to a new snapshot, and works out what the model must be told of that."""
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import DraftChanged, FilesRead, Notice
@@ -15,31 +15,27 @@ _LONGEST_DIFF = 8000
 
 async def rebase_draft(turn: Turn, shadow: Shadow) -> tuple[Draft, str]:
     """Put the conversation's draft on top of the files as they are now. Returns it, and what the model must know."""
-    conversation, ledger, memo = turn.conversation, turn.state, turn.state.agent
-    earlier = await run_in_thread(conversation.load_draft, memo.draft)
+    conversation, state, agent = turn.conversation, turn.state, turn.state.agent
+    earlier = await run_in_thread(conversation.load_draft, agent.draft)
     draft, conflicts = await run_in_thread(earlier.rebase_dropping_conflicts, shadow.original)
-    changed = await run_in_thread(lambda: [p for p, known in memo.seen.items() if digest(shadow.original(p)) != known])
+    changed = await run_in_thread(lambda: [p for p in agent.seen if digest(shadow.original(p)) != agent.seen[p]])
     branch = await run_in_thread(git_read.branch, shadow.snapshot.root) if shadow.snapshot.ignores.uses_git else None
     await shadow.set(draft)
 
-    news = list(ledger.pending_notes) if ledger.transcript else []
-    if draft and not ledger.transcript:
-        news.append(
-            f"These edits have been drafted, and are in your copy:\n{truncate_middle(unified_diff(draft), _LONGEST_DIFF)}"
-        )
-    if memo.branch and branch and branch != memo.branch:
-        news.append(f"The user has switched from {memo.branch} to {branch}.")
+    notes = list(state.pending_notes) if state.transcript else []
+    if draft and not state.transcript:
+        diff = truncate_middle(unified_diff(draft), _LONGEST_DIFF)
+        notes.append(f"These edits have been drafted, and are in your copy:\n{diff}")
+    if agent.branch and branch and branch != agent.branch:
+        notes.append(f"The user has switched from {agent.branch} to {branch}.")
     if changed:
-        news.append(f"The user has changed these since you saw them, so read them again: {format_list(changed, 30)}.")
+        notes.append(f"The user has changed these since you saw them, so read them again: {format_list(changed, 30)}.")
     if conflicts:
-        news.append(f"Some of your edits to {format_list(conflicts, 30)} clashed with the user's, and are gone.")
-        turn.emit(
-            Notice(
-                f"You have changed the same lines of {format_list(conflicts)}, so the draft's edits there are dropped."
-            )
-        )
+        notes.append(f"Some of your edits to {format_list(conflicts, 30)} clashed with the user's, and are gone.")
+        files = format_list(conflicts)
+        turn.emit(Notice(f"You have changed the same lines of {files}, so the draft's edits there are dropped."))
     if draft != earlier:
-        turn.emit(DraftChanged(conversation.save_draft(draft), memo.shell))
-    if changed or branch != memo.branch:
+        turn.emit(DraftChanged(conversation.save_draft(draft), agent.shell))
+    if changed or branch != agent.branch:
         turn.emit(FilesRead(dict.fromkeys(changed), branch))
-    return draft, "\n".join(news)
+    return draft, "\n".join(notes)

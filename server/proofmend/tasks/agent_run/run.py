@@ -1,4 +1,4 @@
-"""One stretch of a model's work: its desk, its tools and its loop, tied to the conversation's log."""
+"""Ties the agent loop to one turn: its tools, its checks and the conversation's log."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -13,9 +13,8 @@ from proofmend.core.errors import ProviderError
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.runners.runner import TestRunner
 from proofmend.tasks.agent_run.extensions import load_extensions
-from proofmend.tasks.agent_run.project_instructions import read_instructions
-from proofmend.tasks.agent_run.reviewer import Reviewer
-from proofmend.tasks.agent_run.subagents import AgentFactory
+from proofmend.tasks.agent_run.prompts import format_sections, read_instructions
+from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_pay, approve
 from proofmend.tasks.turn import Turn
@@ -28,114 +27,102 @@ _INSTRUCTIONS_FOR_A_FIX = 4000
 
 
 class AgentRun:
+    """The main agent's work in one turn. It sets up the tools, runs the loop, and is that loop's `Hooks`."""
+
     def __init__(
-        self, turn: Turn, line: ModelClient, runner: TestRunner, job: AgentRole, targets: Sequence[str], draft: Draft
+        self, turn: Turn, client: ModelClient, runner: TestRunner, role: AgentRole, targets: Sequence[str], draft: Draft
     ) -> None:
-        """`draft` is the conversation's so far, which the shadow must hold."""
+        """`draft` is the conversation's draft so far, which the shadow must hold."""
         self._turn = turn
-        self._job = job
-        self._line = line
-        self._tries: VerifyLoop | None = None
-        self._logged = draft, turn.state.agent.shell
+        self._role = role
+        self._verify_loop: VerifyLoop | None = None
         self.last_words = ""
-        working_copy = WorkingCopy(runner.environment, draft, turn.state.agent.shell)
-        self.tools = ToolContext(
-            runner,
-            working_copy,
-            turn.state.agent,
-            turn.emit,
-            self._ask,
-            turn.conversation.get_blob,
-            self._may_change,
-            targets,
-        )
-        oversight = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, self._keep)
-        self._toolbox = ToolExecutor(tools_for(job, self.tools), oversight, self._emit)
-        self._crew = AgentFactory(turn, line, self.tools, oversight)
-        self.reviewer = Reviewer(turn, self._crew, self.tools.targets)
+        state, get_blob = turn.state.agent, turn.conversation.get_blob
+        self._logged = draft, state.shell
+        self._copy = WorkingCopy(runner.environment, draft, state.shell)
+        self.tools = ToolContext(runner, self._copy, state, turn.emit, self._ask, get_blob, self._may_change, targets)
+        policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, self._store_output)
+        self._executor = ToolExecutor(tools_for(role, self.tools), policy, self._emit)
+        self._agents = AgentFactory(turn, client, self.tools, policy)
+        self.reviewer = Reviewer(turn, self._agents, self.tools.targets)
 
     @property
     def char_budget(self) -> int:
-        return self._crew.char_budget
+        return self._agents.char_budget
 
     def send_request(self, *sections: str, shown: Sequence[str]) -> None:
         """Give the model the latest request. `shown` are the files that it quotes."""
-        self._toolbox.refuse(self._turn.state.transcript.open_calls, "Not done: the user interrupted.")
+        self._executor.refuse(self._turn.state.transcript.open_calls, "Not done: the user interrupted.")
         rules, files = self._instructions(shown, self.tools.state.seen)
         self._turn.emit(events.ModelInputAdded("\n\n".join(filter(None, (rules, *sections)))))
         self.tools.mark_read(*shown, *files)
 
-    async def run(self, tries: VerifyLoop | None, news: str = "") -> events.Halt | None:
-        """Returns why it was halted, if it was. A draft is judged all the same."""
-        turn, self._tries = self._turn, tries
+    async def run(self, verify_loop: VerifyLoop | None, notes: str = "") -> events.Halt | None:
+        """Run the agent, and return why it was halted, if it was. A halted agent's draft is still verified."""
+        turn, self._verify_loop = self._turn, verify_loop
         await agree_to_pay(turn)
-        if tries and (sent_back := turn.state.in_rework):
-            reviewed = await run_in_thread(turn.conversation.load_draft, sent_back.draft)
+        if verify_loop and (rework := turn.state.in_rework):
+            reviewed = await run_in_thread(turn.conversation.load_draft, rework.draft)
             reviewed, _ = await run_in_thread(reviewed.rebase_dropping_conflicts, self.tools.shadow.original)
-            await tries.restore_reviewed(reviewed, sent_back.summary)
+            await verify_loop.restore_reviewed(reviewed, rework.summary)
         try:
-            async with load_extensions(turn, self._job, self.tools, self._crew) as tools:
-                self._toolbox.add(tools)
-                agent = self._crew.create_agent(self._job, self._toolbox, turn.state.transcript, self._emit)
-                halted = await agent.run(self, news)
+            async with load_extensions(turn, self._role, self._agents) as tools:
+                self._executor.add(tools)
+                agent = self._agents.create_agent(self._role, self._executor, turn.state.transcript, self._emit)
+                halted = await agent.run(self, notes)
         except ProviderError as error:
-            if not (tries and (tries.best.draft or self.tools.working_copy.draft) and self._line.usage.calls):
+            if not (verify_loop and (verify_loop.best.draft or self._copy.draft) and self._agents.client.usage.calls):
                 raise
             text = f"the model's work was cut off: {error.message.rstrip('.')}"
             halted = events.Halt(events.HaltCode.PROVIDER_FAILED, text)
-        if halted and tries:
-            await tries.verify("")
-            tries.end_unfinished()
+        if halted and verify_loop:
+            await verify_loop.verify("")
+            verify_loop.end_unfinished()
         return halted
 
     async def after_reply(self) -> str | None:
-        rules, files = self._instructions(
-            [*self.tools.state.seen, *self.tools.working_copy.draft], self.tools.state.seen
-        )
-        said = await self._tries.after_reply() if self._tries else None
+        rules, files = self._instructions([*self.tools.state.seen, *self._copy.draft], self.tools.state.seen)
+        said = await self._verify_loop.after_reply() if self._verify_loop else None
         self.tools.mark_read(*files)
         return "\n\n".join(filter(None, (said, rules)))
 
-    async def at_stop(self, last_words: str) -> str | None:
-        self.last_words = last_words
-        return await self._tries.at_stop(last_words) if self._tries else None
+    async def at_stop(self, final_message: str) -> str | None:
+        self.last_words = final_message
+        return await self._verify_loop.at_stop(final_message) if self._verify_loop else None
 
     def pinned_context(self) -> str:
-        """Where it has to be cut, that is in the middle, so what matters most is at the ends."""
-        ledger, memo, draft = self._turn.state, self.tools.state, self.tools.working_copy.draft
-        *earlier, latest = ledger.requests or [""]
+        """Return what outlives a summary. If it is too long its middle is cut, so what matters most is at the ends."""
+        state, agent_state, draft = self._turn.state, self.tools.state, self._copy.draft
+        *earlier, latest = state.requests or [""]
         sections = {
             "The user's request": truncate_middle(latest, self.char_budget),
             "The tests to make pass": format_list(self.tools.targets, 20),
-            "Their earlier requests": "\n\n".join(
-                truncate_middle(request, self.char_budget // 8) for request in earlier
-            ),
-            "The plan": truncate_middle(ledger.plan, self.char_budget // 2),
-            "What the project tells you": self._instructions([*memo.seen, *draft], ())[0],
+            "Their earlier requests": "\n\n".join(truncate_middle(text, self.char_budget // 8) for text in earlier),
+            "The plan": truncate_middle(state.plan, self.char_budget // 2),
+            "What the project tells you": self._instructions([*agent_state.seen, *draft], ())[0],
             "The files that you have edited": format_list(draft, 50),
-            "Your to-do list": "\n".join(map(str, memo.todos)),
-            "Your notes": "\n".join(f"- {note}" for note in memo.notes),
+            "Your to-do list": "\n".join(map(str, agent_state.todos)),
+            "Your notes": "\n".join(f"- {note}" for note in agent_state.notes),
         }
-        return "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
+        return format_sections(sections)
 
     def _instructions(self, near: Sequence[str], known: Collection[str]) -> tuple[str, list[str]]:
-        return read_instructions(
-            self.tools.shadow, near, known, _INSTRUCTIONS_FOR_A_FIX if self._job == "fix" else self.char_budget
-        )
+        characters = _INSTRUCTIONS_FOR_A_FIX if self._role == "fix" else self.char_budget
+        return read_instructions(self.tools.shadow, near, known, characters)
 
     def _emit(self, event: events.Event) -> None:
-        now = self.tools.working_copy.draft, self.tools.working_copy.shell.state
+        """Pass an event to the turn. If a tool has changed the draft or the shell, log that before its result."""
+        now = self._copy.draft, self._copy.shell.state
         if isinstance(event, events.ToolReturned) and now != self._logged:
             self._turn.emit(events.DraftChanged(self._turn.conversation.save_draft(now[0]), now[1], event.id))
             self._logged = now
         self._turn.emit(event)
 
     async def _ask(self, question: str, choices: Sequence[str]) -> events.QuestionAnswered:
-        return await self._turn.ask(
-            question, choices, "another answer" if choices else "your answer", current_call.get()
-        )
+        in_words = "another answer" if choices else "your answer"
+        return await self._turn.ask(question, choices, in_words, current_call.get())
 
-    def _keep(self, text: str) -> str:
+    def _store_output(self, text: str) -> str:
         return self._turn.conversation.put_blob(text.encode(errors="replace"))
 
     def _may_change(self, path: str) -> bool:
