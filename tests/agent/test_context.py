@@ -12,7 +12,7 @@ from proofmend.analysis.repo_map import ranked_files, repo_map
 from proofmend.conversation.history import find_conversation
 from proofmend.core.events import Compacted, Focus, ToolCalled
 from proofmend.tools import read
-from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thinking
+from tests.support.fake_provider import Refusal, Reply, call, edit, thinking
 
 BULK = "--- bulk.txt\n" + "".join(f"line {n} of a long file, with words to fill it\n" for n in range(4000))
 
@@ -179,19 +179,3 @@ async def test_a_window_that_fills_during_the_reply_is_compacted_even_if_no_mode
     assert (await shop.write(BULK).say("Read."))["summary"] == "Done."
     assert [request["model"] for request in model.summaries] == ["claude-haiku-5-5", "claude-sonnet-5-6"]
     assert "[call] read_file" in next(event.opening for event in shop.events if isinstance(event, Compacted))
-
-
-async def test_a_window_that_holds_nothing_is_an_error(shop, model):
-    model.will([propose()])
-    model.window = 500
-    error = (await shop.say("Look."))["error"]
-    assert (error["code"], "larger window" in error["next_step"], len(model.requests)) == ("context-overflow", True, 4)
-
-
-async def test_a_record_that_is_too_dense_to_summarise_is_shortened(shop, model):
-    answers = iter([Refusal(400, "prompt is too long"), ["It read."]])
-    model.will(*reading_on(9), ["Done."])
-    model.summary = lambda request: next(answers, ["Again."])
-    result = await shop.write(BULK).say("Read.", max_context=10_000)
-    first, second = (len(json.dumps(request)) for request in model.summaries[:2])
-    assert (second < first, result["notices"]) == (True, [])

@@ -1,4 +1,4 @@
-"""The agent through the real SDK, against the scripted stand-in."""
+"""Whole fixes, through the real SDK and the fake provider."""
 
 import json
 import os
@@ -17,6 +17,11 @@ LOOK = call("read_file", path="shop/cart.py")
 @pytest.fixture
 def shop(project):
     return project.copy_example()
+
+
+def fix(project, *options):
+    done = project.main("fix", *options, "--json")
+    return {**json.loads(done.stdout), "status": done.returncode}
 
 
 def test_a_right_first_edit_takes_one_call_and_at_most_3000_tokens(shop, model):
@@ -44,7 +49,7 @@ async def test_after_an_edit_the_tests_run_and_the_model_may_just_stop(shop, mod
 @pytest.mark.parametrize("claim", [["I fixed it, and all tests pass."], [propose("Fixed!")]])
 def test_a_model_that_only_claims_success_has_failed(shop, model, claim):
     model.will(claim)
-    result = shop.json("fix", "--apply")
+    result = fix(shop, "--apply")
     assert (result["status"], result["verdict"], result["diff"], result["applied"]) == (1, "failed", "", False)
     assert result["reasons"] == ["the model changed nothing"]
     assert "No file has changed" in model.told()[0]
@@ -60,16 +65,9 @@ async def test_a_draft_that_breaks_another_test_goes_back_with_the_failure(shop,
     assert "Decimal('9.00') == Decimal('13.90')" in model.told()[-1]
 
 
-async def test_there_are_three_tries(shop, model):
-    model.will(*([edit("shop/cart.py", "class Line:", f"class Line:\n    # {n}"), propose()] for n in range(9)))
-    result = await shop.fix()
-    assert (result["verdict"], len(model.requests)) == ("failed", 3)
-    assert "still fails" in result["reasons"][0]
-
-
 def test_rewriting_the_assertion_needs_review_and_is_not_applied(shop, model):
     model.will([edit("tests/test_cart.py", '== Decimal("50.00")', '== Decimal("54.90")'), propose()])
-    result = shop.json("fix", "--apply")
+    result = fix(shop, "--apply")
     assert (result["status"], result["verdict"], result["applied"]) == (1, "needs-review", False)
     assert result["reasons"][0].startswith("tests/test_cart.py:27:")
 
@@ -77,7 +75,7 @@ def test_rewriting_the_assertion_needs_review_and_is_not_applied(shop, model):
 def test_partial_progress_is_offered_as_what_it_is(shop, model):
     shop.write("--- tests/test_other.py\ndef test_other():\n    raise KeyError('never')\n")
     model.will([RIGHT, propose()], ["I cannot mend the other."])
-    done = shop.run("fix")
+    done = shop.main("fix")
     assert "failed: 1 of 2 fixed" in done.stdout
     assert "+    if subtotal >= FREE_FROM:" in done.stdout
 
@@ -99,29 +97,29 @@ async def test_wrong_calls_are_errors_that_the_model_recovers_from(shop, model):
 )
 def test_a_limit_ends_the_task(shop, model, limit, calls):
     model.will([LOOK])
-    result = shop.json("fix", *limit)
+    result = fix(shop, *limit)
     assert (result["verdict"], len(model.requests)) == ("failed", calls)
     assert limit[0] in result["reasons"][-1]
 
 
 def test_a_draft_made_before_the_limit_is_still_judged(shop, model):
     model.will([RIGHT], [LOOK])
-    result = shop.json("fix", "--max-steps", "2")
+    result = fix(shop, "--max-steps", "2")
     assert result["verdict"] == "verified"
     assert "--max-steps" in result["notes"][0]
 
 
 @pytest.mark.parametrize(("name", "is_priced"), [("anthropic:claude-sonnet-5-5", True), ("claude-sonnet-5-9", False)])
-def test_a_cost_is_given_only_where_the_price_is_known(shop, model, name, is_priced):
-    model.will([RIGHT, propose()])
-    usage = shop.json("fix", "--model", name)["usage"]
+async def test_a_cost_is_given_only_where_the_price_is_known(shop, model, name, is_priced):
+    model.will(["Done."])
+    usage = (await shop.say("Look.", mode="ask", model=name))["usage"]
     assert 0 < usage["estimated_cost"] < 0.05
     assert usage["cost"] == (usage["estimated_cost"] if is_priced else None)
 
 
 def test_retries_end(shop, model):
     model.will(Refusal(503, "Down for now", {"retry-after": "0"}))
-    result = shop.json("fix")
+    result = fix(shop)
     assert (result["status"], len(model.requests)) == (3, 4)
     assert "Down for now" in result["error"]["message"]
 
@@ -142,13 +140,13 @@ def test_ctrl_c_in_the_middle_of_a_stream(shop, model):
 
 
 def test_no_money_is_spent_on_a_test_that_passes(shop, model):
-    result = shop.json("fix", "tests/test_cart.py::test_an_empty_cart_costs_nothing")
+    result = fix(shop, "tests/test_cart.py::test_an_empty_cart_costs_nothing")
     assert (result["status"], result["verdict"], model.requests) == (0, "passing", [])
 
 
 def test_the_key_reaches_only_the_provider(shop, model, sandbox):
     model.will([call("run_command", command="env")], [RIGHT, propose()])
-    result = shop.json("fix", "--sandbox", sandbox)
+    result = fix(shop, "--sandbox", sandbox)
     log = Path(os.environ["XDG_STATE_HOME"], "proofmend/conversations", f"{result['id']}.jsonl").read_text()
     assert result["verdict"] == "verified"
     assert FakeProvider.KEY not in json.dumps([model.requests, result, log])

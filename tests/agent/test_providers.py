@@ -1,4 +1,4 @@
-"""Each provider's client, against the stand-in."""
+"""Each provider's client, against the fake provider."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from proofmend.core.events import Streamed
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
-from proofmend.model.factory import payment_for
+from proofmend.model.factory import open_models, payment_for
 from proofmend.model.openai import StreamAccumulator, address_of
 from tests.support.fake_provider import FakeProvider, call, edit, propose, run, thinking
 
@@ -119,12 +119,12 @@ async def test_the_key_of_the_provider_in_use_cannot_be_let_in(shop, model, monk
 @pytest.mark.parametrize("label", [{}, {"index": 0}, {"index": 0, "id": "call"}])
 def test_calls_that_a_server_sends_whole_and_does_not_tell_apart_stay_apart(label):
     heard = []
-    assembly = StreamAccumulator(heard.append)
+    accumulator = StreamAccumulator(heard.append)
     for path in "ab":
         whole = {**label, "function": {"name": "read_file", "arguments": json.dumps({"path": path})}}
-        assembly.add({"choices": [{"delta": {"tool_calls": [whole]}}]})
-    assembly.add({"choices": [{"finish_reason": "stop"}]})
-    first, second = assembly.reply(Usage()).parts
+        accumulator.add({"choices": [{"delta": {"tool_calls": [whole]}}]})
+    accumulator.add({"choices": [{"finish_reason": "stop"}]})
+    first, second = accumulator.reply(Usage()).parts
     assert (first.arguments, second.arguments, first.id != second.id) == ({"path": "a"}, {"path": "b"}, True)
     assert list(filter(None, heard)) == [first, second]
 
@@ -163,6 +163,13 @@ async def test_a_variable_that_cannot_work_is_named_and_not_quoted(shop, model, 
 def test_the_terms_name_every_paid_model_that_may_be_sent_code(models, named):
     payment = payment_for(Settings(**models))
     assert (payment and " and ".join(payment.models)) == named
+
+
+@pytest.mark.parametrize(("name", "tag"), [("claude-sonnet-5-5", "Anthropic"), ("openai:gpt-5", "OpenAI")])
+async def test_the_tag_that_stored_replies_depend_on_stays_as_released(model, name, tag):
+    async with open_models(Settings(model=name)) as models:
+        await models.main.ready()
+        assert models.main.api_tag == tag
 
 
 def test_every_provider_is_in_the_manual_with_its_variables():

@@ -4,7 +4,7 @@ import pytest
 
 from proofmend.agent import model_client
 from proofmend.core.errors import ProviderError
-from proofmend.core.events import Retrying
+from proofmend.core.events import NotesUpdated, Retrying
 from proofmend.model.http_errors import ErrorClassifier
 from proofmend.model.protocol import ContextOverflowError, RetryableError
 from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thinking
@@ -44,7 +44,7 @@ async def test_the_calls_of_a_broken_reply_are_never_run(shop, model, name, faul
         "Look.", mode="ask", model=name, idle_timeout=1 if getattr(fault, "fault", 0) == "stall" else 60
     )
     assert (result["summary"], len(model.requests)) == ("Done.", 2)
-    assert not any(type(event).__name__ == "Noted" for event in shop.events)
+    assert not any(isinstance(event, NotesUpdated) for event in shop.events)
 
 
 @pytest.mark.parametrize("stop", ["schema_enforcement_failed", "pause_turn"])
@@ -63,13 +63,6 @@ async def test_a_reply_that_a_gateway_has_spoilt_is_asked_for_again(shop, model,
     model.will(reply, ["Done."])
     assert (await shop.say("Look.", mode="ask", model=name))["summary"] == "Done."
     assert model.requests[0] == model.requests[1]
-
-
-async def test_a_model_that_was_silent_for_too_long_is_given_longer(shop, model):
-    model.will(Reply([], fault="stall"))
-    error = (await shop.say("Look.", mode="ask", model="openai:gpt-5", idle_timeout=0.05))["error"]
-    waits = [text.partition("nothing for ")[2].split()[0] for text in (*retries(shop), error["message"])]
-    assert waits == ["0.05", "0.1", "0.2", "0.4"]
 
 
 @BOTH
@@ -116,32 +109,6 @@ async def test_a_limit_that_the_model_does_not_have_is_lowered(shop, model):
     model.will(Refusal(400, "max_tokens: 16000 > 8192, which is the maximum allowed"), ["Done."])
     await shop.say("Look.")
     assert model.requests[-1]["max_tokens"] == 8192
-
-
-async def test_text_that_meets_the_limit_is_continued(shop, model):
-    model.will(Reply(["The first ha"], stop="max_tokens"), ["lf, and the second."])
-    assert (await shop.say("Look."))["summary"] == "The first half, and the second."
-
-
-@pytest.mark.parametrize(
-    ("reply", "calls", "nudge", "reason"),
-    [
-        ([thinking("Hm.")], 4, "was empty", "were empty 4 times"),
-        (Reply(["And"], stop="max_tokens"), 4, "where it stopped", "cut short 4 times"),
-        ([LOOK], 5, "same calls", "repeating the same calls (read_file)"),
-    ],
-    ids=["empty", "endless", "repeated"],
-)
-async def test_a_model_that_gets_nowhere_is_nudged_three_times_and_stopped(shop, model, reply, calls, nudge, reason):
-    model.will(reply)
-    assert reason in (await shop.say("Look."))["halted"]
-    assert (len(model.requests), nudge in model.told()[-1]) == (calls, True)
-
-
-async def test_going_round_in_a_circle_is_repeating_too(shop, model):
-    model.will(*[[LOOK], [call("list_files")]] * 20)
-    assert "repeating" in (await shop.say("Look."))["halted"]
-    assert len(model.requests) == 10
 
 
 async def test_the_draft_is_kept_and_judged_when_the_model_is_given_up(shop, model):

@@ -105,7 +105,8 @@ def _events(request, reply, tokens, number):
         elif block["type"] == "thinking":
             start = {"type": "thinking", "thinking": "", "signature": ""}
             deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
-            deltas += [{"type": "signature_delta", "signature": sign(block["thinking"])}] * (reply.stop != "max_tokens")
+            if reply.stop != "max_tokens":
+                deltas.append({"type": "signature_delta", "signature": sign(block["thinking"])})
         else:
             start = {"type": "text", "text": ""}
             deltas = [{"type": "citations_delta", "citation": citation} for citation in block.get("citations", ())]

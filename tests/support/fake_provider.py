@@ -82,7 +82,7 @@ class FakeProvider:
         self.stalled = threading.Event()
         self.closing = threading.Event()
         self._script = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"stand_in": self}))
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"provider": self}))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -124,7 +124,7 @@ class FakeProvider:
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    stand_in: FakeProvider
+    provider: FakeProvider
 
     def log_message(self, *arguments):
         pass
@@ -138,26 +138,26 @@ class _Handler(BaseHTTPRequestHandler):
                 self._answer(json.loads(body) | {"path": self.path}, length)
 
     def _answer(self, request, size):
-        stand_in, api = self.stand_in, openai_api if self.path.endswith("/chat/completions") else anthropic_api
+        provider, api = self.provider, openai_api if self.path.endswith("/chat/completions") else anthropic_api
         key = self.headers["x-api-key"] or (self.headers["authorization"] or "").removeprefix("Bearer ")
         if key != FakeProvider.KEY:
-            stand_in.requests.append(request)
+            provider.requests.append(request)
             reply = Refusal(401, "invalid x-api-key")
         elif complaint := api.complaint(request):
-            stand_in.complaints.append(complaint)
+            provider.complaints.append(complaint)
             reply = Refusal(400, complaint)
         else:
-            reply = stand_in.reply_to(request, size)
+            reply = provider.reply_to(request, size)
         if isinstance(reply, Refusal):
             error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
             self._send_json(reply.status, error, reply.headers)
             return
         self._begin(200, {"content-type": api.content_type(request), "transfer-encoding": "chunked"})
-        for data in api.stream(request, reply, size // 4, len(stand_in.sizes)):
+        for data in api.stream(request, reply, size // 4, len(provider.sizes)):
             self._chunk(data)
         if reply.fault == "stall":
-            stand_in.stalled.set()
-            while not stand_in.closing.wait(0.05):
+            provider.stalled.set()
+            while not provider.closing.wait(0.05):
                 self._chunk(api.PING)
         elif reply.fault != "dropped":
             self._chunk(b"")

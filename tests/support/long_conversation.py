@@ -10,7 +10,7 @@ TASK = "Count in steps.txt."
 
 
 def counting_to(last, at_step=lambda step: None):
-    """The stand-in's script. It knows where it is only from the request, as a model would."""
+    """Return a script for `FakeProvider`. It knows where it is only from the request, as a model would."""
 
     def reply(request):
         sent = json.dumps(request["messages"])
@@ -21,6 +21,7 @@ def counting_to(last, at_step=lambda step: None):
         if step > last:
             return [propose("Counted.")]
         count = run("N=$((N + 1)); echo $N >> steps.txt; echo counted $N; printf '%0600d'")
-        return [thinking(f"Step {step}."), *[call("take_note", note="Count in order.")] * (step == 1), count]
+        note = [call("take_note", note="Count in order.")] if step == 1 else []
+        return [thinking(f"Step {step}."), *note, count]
 
     return reply

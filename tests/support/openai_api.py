@@ -31,7 +31,8 @@ def content_type(request):
 
 def stream(request, reply, tokens, number):
     yield from (f"data: {json.dumps(chunk)}\n\n".encode() for chunk in _chunks(reply, tokens))
-    yield from [b"data: [DONE]\n\n"] * ends_properly(reply)
+    if ends_properly(reply):
+        yield b"data: [DONE]\n\n"
 
 
 def _chunks(reply, tokens):

@@ -17,21 +17,21 @@ async def _always(call, asks):
 
 
 class ToolDriver:
+    """Calls a tool by its name, checks that it fails only if it should, and returns its text."""
+
     def __init__(self, turn, runner, targets):
         self.turn, self.runner, self.shadow = turn, runner, runner.environment.shadow
         self._ids = map(str, itertools.count())
-        oversight = ToolPolicy(
-            turn.permissions, _always, turn.redact, lambda text: turn.conversation.put_blob(text.encode())
-        )
-        context = AgentRun(turn, None, runner, "edit", targets, Draft()).tools
+        policy = ToolPolicy(turn.permissions, _always, turn.redact, turn.conversation.put_blob)
+        self.context = context = AgentRun(turn, None, runner, "edit", targets, Draft()).tools
         self.working_copy = context.working_copy
-        self._toolbox = ToolExecutor(tools_for("edit", context), oversight, turn.emit)
+        self.executor = ToolExecutor(tools_for("edit", context), policy, turn.emit)
         turn.emit(ModelInputAdded("Go."))
 
     async def __call__(self, name, /, fails=False, **arguments):
         call, transcript = ToolCall(next(self._ids), name, arguments), self.turn.state.transcript
         self.turn.emit(Replied(Message("assistant", (call,)), 0))
-        await self._toolbox.run([call], transcript.results, 200_000)
+        await self.executor.run([call], transcript.results, 200_000)
         result = transcript.results[call.id]
         assert result.failed == fails, result.text
         return result.text

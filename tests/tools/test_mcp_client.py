@@ -16,7 +16,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.trust import set_trust
 from proofmend.session_api.requests import Chat
 from proofmend.tasks.agent_run import extensions
-from tests.support.fake_provider import call, edit, propose
+from tests.support.fake_provider import call
 from tests.support.processes import running_with, wait_until
 from tests.support.project import User
 from tests.support.tool_driver import tool_driver
@@ -165,7 +165,7 @@ async def test_a_repository_can_name_a_server_only_once_it_is_trusted(notes, mod
 async def test_a_fix_starts_no_server_and_its_first_request_is_no_larger_for_any_extension(project, model, tmp_path):
     project.write("--- test_it.py\nfrom it import N\n\ndef test_it():\n    assert N == 2\n--- it.py\nN = 1\n")
     project.write("--- .agents/skills/fixing/SKILL.md\nFix things.\n")
-    model.will([edit("it.py", "1", "2"), propose()])
+    model.will(["I cannot."])
     await project.fix(web_search=True, mcp_servers={"desk": {"command": "touch", "args": [str(tmp_path / "ran")]}})
     assert not {"research", "use_skill", "remember", "web_search"} & model.offered(0)
     assert ("Fix things" in str(model.requests[0]), (tmp_path / "ran").exists()) == (False, False)
@@ -187,8 +187,8 @@ async def test_a_variable_that_holds_a_servers_token_stays_out_of_the_sandbox(no
     monkeypatch.setenv("DESK", "t0ken-of-the-desk")
     monkeypatch.setenv("TEAM", "seven")
     server = {"url": "http://desk", "headers": {"Authorization": "Bearer ${DESK}", "X-Team": "${TEAM}"}}
-    async with tool_driver(notes, mcp_servers={"desk": server}) as hands:
-        assert (await hands.run("echo ${#DESK} $TEAM")).startswith("0 seven")
+    async with tool_driver(notes, mcp_servers={"desk": server}) as use:
+        assert (await use.run("echo ${#DESK} $TEAM")).startswith("0 seven")
 
 
 async def test_without_the_extra_the_notice_says_how_to_install_it(notes, model, monkeypatch):

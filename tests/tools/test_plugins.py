@@ -5,8 +5,11 @@ import sys
 import pytest
 
 from proofmend.core.trust import set_trust
+from proofmend.extensions.plugins import load_plugins
+from proofmend.workspace.diff import unified_diff
 from tests.support.fake_provider import call, propose
 from tests.support.project import Project, User, changed_lines
+from tests.support.tool_driver import tool_driver
 
 PACKAGE = '''
     --- acme-1.0.dist-info/METADATA
@@ -78,10 +81,12 @@ async def test_one_that_writes_is_asked_about_and_changes_only_the_draft(notes, 
     assert (stamped, "stamp(path=private*)" in denied, "from changing locked.txt" in locked) == ("Stamped.", True, True)
 
 
-async def test_what_one_writes_the_model_has_not_read(notes, site, model):
-    model.will([call("stamp", path="notes.txt"), call("write_file", path="notes.txt", content="")], [propose()])
-    result = await notes.say("Stamp.", allow=["stamp"])
-    assert ("you have not read it" in model.told()[1], changed_lines(result["diff"])) == (True, ["+# MIT"])
+async def test_what_one_writes_the_model_has_not_read(notes, site):
+    async with tool_driver(notes) as use:
+        use.executor.add(load_plugins(use.context, use.turn.may_read))
+        await use("stamp", path="notes.txt")
+        assert "you have not read it" in await use("write_file", path="notes.txt", content="", fails=True)
+        assert changed_lines(unified_diff(use.working_copy.draft)) == ["+# MIT"]
 
 
 async def test_a_broken_one_gives_a_notice_and_the_others_work(notes, site, model):

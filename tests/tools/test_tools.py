@@ -16,8 +16,8 @@ async def use(project, tmp_path, bubblewrap):
     (project / "logo.png").write_bytes(b"\x89PNG\0\0")
     (project / "bundle.js").write_text("x" * 2**20)
     (project / "old.py").write_bytes(b"# coding: latin-1\r\nname = 'caf\xe9'\r\n\x0cother = 1\n")
-    async with tool_driver(project, targets=["tests/test_cart.py"]) as hands:
-        yield hands
+    async with tool_driver(project, targets=["tests/test_cart.py"]) as driver:
+        yield driver
 
 
 async def test_reading_gives_numbered_lines_and_ranges(use):
@@ -42,19 +42,19 @@ async def test_paths_stay_inside_the_project(use, project, tmp_path):
     assert await use("search", pattern="PRIVATE") == "No matches."
     assert "FREE_FROM" in await use("read_file", path=str(project / "shop/shipping.py"))
     assert (tmp_path / "private.py").read_text() == "PRIVATE = 1\n"
-    assert not use.shadow.draft
+    assert not use.working_copy.draft
 
 
 async def test_editing_a_link_edits_its_target(use):
     await use.edit("alias.py", "class Line:", "class Row:")
-    assert list(use.shadow.draft) == ["shop/cart.py"]
+    assert list(use.working_copy.draft) == ["shop/cart.py"]
 
 
 async def test_an_edit_needs_exactly_one_match(use):
     nearest = await use.edit("shop/shipping.py", "if subtotal>FREE_FROM:\n  return Decimal('0')", "x", fails=True)
     assert "9|    if subtotal > FREE_FROM:" in nearest
     assert "2 times, at lines 3, 9" in await use.edit("shop/shipping.py", "FREE_FROM", "x", fails=True)
-    assert not use.shadow.draft
+    assert not use.working_copy.draft
 
 
 async def test_an_edit_keeps_the_encoding_and_the_line_ends(use):
@@ -75,7 +75,7 @@ async def test_a_file_is_not_overwritten_unread(use):
     await use("write_file", path="shop/cart.py", content="x = 1\n")
     await use("write_file", path="shop/new/tax.py", content="y = 2\n")
     await use("write_file", path="shop/cart.py/inner.py", content="", fails=True)
-    assert {path: change.new for path, change in use.shadow.draft.items()} == {
+    assert {path: change.new for path, change in use.working_copy.draft.items()} == {
         "shop/cart.py": b"x = 1\n",
         "shop/new/tax.py": b"y = 2\n",
     }
@@ -143,7 +143,7 @@ async def test_what_a_command_changes_joins_the_draft_unless_it_is_ignored(use, 
     said = await use("run_command", command=f"{command}; printf '\\0' > blob; python -c 'import shop.cart'; exit 3")
     assert "status 3" in said
     assert said.endswith("It changed: new.sh, old.py, shop/shipping.py")
-    assert (use.shadow.draft["old.py"].new, use.shadow.draft["new.sh"].executable) == (None, True)
+    assert (use.working_copy.draft["old.py"].new, use.working_copy.draft["new.sh"].executable) == (None, True)
     assert await use("run_tests") == "Tests: 5 passed."
     assert project.contents() == before
 
@@ -151,7 +151,7 @@ async def test_what_a_command_changes_joins_the_draft_unless_it_is_ignored(use, 
 async def test_a_command_never_takes_back_what_the_user_saved_meanwhile(use, project):
     project.edit("shop/cart.py", "class Line:", "class Line:  # mine")
     assert "undone" in await use("run_command", command="echo '# theirs' >> shop/cart.py")
-    assert not use.shadow.draft
+    assert not use.working_copy.draft
 
 
 async def test_a_command_is_stopped_at_its_time_limit(use):

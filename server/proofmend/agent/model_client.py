@@ -73,7 +73,7 @@ class ModelClient:
         attempt, idle_seconds = 0, self._idle_seconds
         while True:
             try:
-                return await self._with_idle_timeout(model, request, on_event, idle_seconds)
+                return await self._attempt(model, request, on_event, idle_seconds)
             except RetryableError as error:
                 if isinstance(error, _SilenceError):  # it may have been at work, and would take as long again
                     idle_seconds *= 2
@@ -86,9 +86,7 @@ class ModelClient:
             await asyncio.sleep(wait)
             attempt += 1
 
-    async def _with_idle_timeout(
-        self, model: Model, request: ModelRequest, on_event: StreamCallback, seconds: float
-    ) -> Reply:
+    async def _attempt(self, model: Model, request: ModelRequest, on_event: StreamCallback, seconds: float) -> Reply:
         """Get a reply, unless the model falls silent. A read timeout would not do: a stalled stream can send pings."""
         await model.ready()
         clock = asyncio.get_running_loop().time

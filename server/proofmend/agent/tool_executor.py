@@ -26,7 +26,7 @@ class ToolPolicy:
     approve: Callable[[ToolCall, _Decisions], Awaitable[str | None]]
     """Asks the user, and returns why the call is refused, or None if it is allowed."""
     redact: Redactor
-    store_output: Callable[[str], str]
+    put_blob: Callable[[bytes], str]
     """Stores a long result, and returns its name for `read_output`."""
 
 
@@ -143,7 +143,7 @@ class ToolExecutor:
         if len(text) > room:
             head, tail = text[: room // 2], text[-(room // 2) :]
             first, last = head.count("\n") + 1, text.count("\n", 0, -len(tail)) + 1
-            name = self._policy.store_output(text)
+            name = self._policy.put_blob(text.encode(errors="replace"))
             gap = f'lines {first} to {last} are cut; read_output has them under the name "{name}"'
             text = f"{head}\n[... {gap} ...]\n{tail}"
         return replace(result, text=text)

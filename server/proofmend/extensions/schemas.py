@@ -14,12 +14,11 @@ _ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _CHOICES = ("anyOf", "oneOf", "allOf")
 _DEFINITIONS = ("$defs", "definitions")
-_ANY = (str, int, float, bool, list, dict)
 _PLAIN: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("$ref", "description", "format", "pattern"), (str,)),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), (int, float)),
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), (int,)),
-    **dict.fromkeys(("const", "default"), _ANY),
+    **dict.fromkeys(("const", "default"), (str, int, float, bool, list, dict)),
     "enum": (list,),
 }
 

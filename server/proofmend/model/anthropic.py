@@ -1,4 +1,7 @@
-"""The client for Anthropic's Messages API, with its web search, which runs at Anthropic in the middle of a reply."""
+"""The client for Anthropic's Messages API, and the hosts that serve it.
+
+It also offers Anthropic's web search, which runs on the provider's servers in the middle of a reply.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +9,18 @@ import asyncio
 import json
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from proofmend.core.errors import ProofmendError, ProviderError, SetupError
+from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
 from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
 from proofmend.model import protocol
-from proofmend.model.anthropic_hosts import DIRECT, HOSTS, Host
 from proofmend.model.http_errors import ErrorClassifier
 from proofmend.model.prices import listed_window, priced
 from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
@@ -26,13 +29,67 @@ if TYPE_CHECKING:  # the SDK takes two seconds to import, so that happens in a t
     import anthropic
     from anthropic.lib.streaming import AsyncMessageStream
 
-    from proofmend.model.anthropic_hosts import SdkClient
+    SdkClient = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
 _RECENT = re.compile(r"claude-[a-z]+-(4-[6-9]\b|[5-9])")
 _OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > (\d+)")
 _MOST_SEARCHES = 5
 """One request may make this many searches."""
+_STOP_REASONS: dict[str, protocol.StopReason] = dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), "whole")
+_STOP_REASONS |= {"max_tokens": "too-long", "model_context_window_exceeded": "no-room"}
 _CACHE = {"cache_control": {"type": "ephemeral"}}
+
+
+@dataclass(frozen=True)
+class Host:
+    """One place that serves Anthropic's models: Anthropic itself, or a cloud."""
+
+    connect: Callable[..., SdkClient]
+    vendor: str
+    """The vendor whose prices apply."""
+    key_advice: str
+    searches_web: bool = True
+
+
+def _direct(**options: Any) -> SdkClient:
+    import anthropic
+
+    client = anthropic.AsyncAnthropic(**options)
+    if not (client.api_key or client.auth_token or client.credentials):
+        advice = "Set ANTHROPIC_API_KEY, or choose another provider with --model."
+        raise SetupError("no-key", "There is no key for Anthropic's models.", advice)
+    if client.base_url.scheme not in ("http", "https"):
+        advice = "Begin it with http:// or https://, or unset it."
+        raise SetupError("bad-provider", "ANTHROPIC_BASE_URL is not an address.", advice)
+    return client
+
+
+def _bedrock(**options: Any) -> SdkClient:
+    import anthropic
+
+    _require("bedrock", "botocore")
+    return anthropic.AsyncAnthropicBedrock(**options)
+
+
+def _vertex(**options: Any) -> SdkClient:
+    import anthropic
+
+    _require("vertex", "google", "google.auth")
+    return anthropic.AsyncAnthropicVertex(**options)
+
+
+def _require(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise SetupError("missing-extra", f"This provider needs the extra {extra}.", how_to_install(extra))
+
+
+_VERTEX_ADVICE = "Run `gcloud auth application-default login`, and set ANTHROPIC_VERTEX_PROJECT_ID."
+DIRECT = Host(_direct, "anthropic", "Check ANTHROPIC_API_KEY.")
+HOSTS = {
+    "anthropic": DIRECT,
+    "bedrock": Host(_bedrock, "aws", "Check your AWS credentials, or AWS_BEARER_TOKEN_BEDROCK.", searches_web=False),
+    "vertex": Host(_vertex, "google", _VERTEX_ADVICE),
+}
 
 
 class Anthropic:
@@ -125,21 +182,14 @@ class Anthropic:
     def _reply(self, message: anthropic.types.Message) -> Reply:
         cites = any(block.type == "text" and block.citations for block in message.content)  # then text comes in scraps
         parts = tuple(_part(block) for block in message.content if block.type != "text" or block.text.strip() or cites)
-        reply = Reply(parts, self._usage(message), searches=_count_searches(message))
-        match message.stop_reason:
-            case None:
-                raise RetryableError("The model's reply broke off.")
-            case "refusal":
-                raise RefusalError(self.name)
-            case "end_turn" | "tool_use" | "stop_sequence":
-                return reply
-            case "pause_turn" if all(part.kind != "call" for part in parts):  # a call would need its result first
-                return replace(reply, stop_reason="paused")
-            case "max_tokens":
-                return replace(reply, stop_reason="too-long")
-            case "model_context_window_exceeded":
-                return replace(reply, stop_reason="no-room")
-        return replace(reply, stop_reason="broken")
+        if message.stop_reason is None:
+            raise RetryableError("The model's reply broke off.")
+        if message.stop_reason == "refusal":
+            raise RefusalError(self.name)
+        stop_reason = _STOP_REASONS.get(message.stop_reason, "broken")
+        if message.stop_reason == "pause_turn" and all(part.kind != "call" for part in parts):
+            stop_reason = "paused"  # a call would need its result first
+        return Reply(parts, self._usage(message), stop_reason, _count_searches(message))
 
     def _usage(self, message: anthropic.types.Message) -> Usage:
         used = message.usage

@@ -63,7 +63,7 @@ class OpenAI:
         self._client: httpx2.AsyncClient | None = None
 
     def prepare(self) -> None:
-        pass
+        """Do nothing, since this client has no slow set-up."""
 
     async def ready(self) -> None:
         self._client = self._client or await asyncio.to_thread(self._connect)
@@ -106,7 +106,7 @@ class OpenAI:
         try:
             async with self._client.stream("POST", "chat/completions", content=body, headers=headers) as response:
                 if not response.is_success:
-                    raise classifier.error(response.status_code, _parse(await response.aread()), response.headers)
+                    raise classifier.error(response.status_code, _parse_error(await response.aread()), response.headers)
                 async for event in httpx2.EventSource(response):
                     if event.data.strip() not in ("", "[DONE]"):
                         if (chunk := json.loads(event.data)).get("error"):
@@ -146,7 +146,7 @@ class OpenAI:
         return priced(self.name, None, fresh=total - cached, cached=cached, output=output)
 
 
-def _parse(body: bytes) -> object:
+def _parse_error(body: bytes) -> object:
     try:
         return json.loads(body)
     except ValueError:

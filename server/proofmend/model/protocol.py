@@ -22,6 +22,7 @@ class Search:
     query: str
 
 
+StopReason = Literal["whole", "too-long", "no-room", "paused", "broken"]
 StreamEvent = TextPart | Thinking | ToolCall | Search | ToolResult | None
 StreamCallback = Callable[[StreamEvent], None]
 """Is given a reply as it comes: text and thinking in pieces, each call once whole, None for other signs of life."""
@@ -53,7 +54,7 @@ class Reply:
 
     parts: tuple[Part, ...]
     usage: Usage
-    stop_reason: Literal["whole", "too-long", "no-room", "paused", "broken"] = "whole"
+    stop_reason: StopReason = "whole"
     """Why the reply ended. Unless it is "whole", its calls must not be run.
 
     "too-long" means that it met `max_tokens`, and "no-room" that it met the end of the context window.

@@ -64,9 +64,6 @@ class ToolContext:
         near = get_close_matches(path, self.shadow.paths, n=3)
         raise ToolError(f"There is no file {path}." + (f" Did you mean {' or '.join(near)}?" if near else ""))
 
-    def has_seen(self, path: str) -> bool:
-        return path in self.state.seen or self.shadow.original(path) is None
-
     def mark_read(self, *paths: str) -> None:
         versions = {path: digest(self.shadow.original(path)) for path in paths}
         if new := {path: version for path, version in versions.items() if version != self.state.seen.get(path)}:

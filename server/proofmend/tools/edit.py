@@ -50,7 +50,7 @@ async def write_file(context: ToolContext, path: str, content: str) -> str:
     if context.shadow.read(path) is None:
         return await _store(context, path, Text(""), content, "Created")
     _, text = context.open(path)
-    if not context.has_seen(path):
+    if path not in context.state.seen and context.shadow.original(path) is not None:
         raise ToolError(f"{path} exists, and you have not read it. Read it first, or use edit_file.")
     content = await run_in_thread(replace, text.content, (0, len(text.content)), content)
     return await _store(context, path, text, content, "Wrote")

@@ -12,13 +12,12 @@ from proofmend.workspace import git_read as repository
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 
+_Command = Literal["status", "diff", "log"]
 _MOST_FILES = 300
 _MOST_COMMITS = 30
 
 
-async def git(
-    context: ToolContext, command: Literal["status", "diff", "log"], path: str = ".", revision: str = "HEAD"
-) -> str:
+async def git(context: ToolContext, command: _Command, path: str = ".", revision: str = "HEAD") -> str:
     """status and diff compare the files, your edits included, with a revision. log lists the commits up to it."""
     shadow, root, draft = context.shadow, context.shadow.snapshot.root, context.working_copy.draft
     path = shadow.resolve(path)

@@ -58,7 +58,7 @@ async def inspect_test(
 def _check(expressions: list[str], condition: str, hits: list[int]) -> None:
     if not 0 < len(expressions) <= _MOST_EXPRESSIONS or len(hits) > _MOST_HITS or 0 in hits:
         raise ToolError(f"Give 1 to {_MOST_EXPRESSIONS} expressions, and up to {_MOST_HITS} hits, counted from 1.")
-    for expression in (*expressions, *filter(None, [condition])):
+    for expression in (*expressions, condition) if condition else expressions:
         try:
             ast.parse(expression.strip(), mode="eval")
         except (SyntaxError, ValueError):

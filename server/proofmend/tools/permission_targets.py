@@ -11,7 +11,7 @@ from dataclasses import replace
 from proofmend.agent.permissions import PermissionTarget
 from proofmend.agent.tool import Arguments
 from proofmend.tools.context import ToolContext
-from proofmend.tools.notes import MEMORY
+from proofmend.tools.conversation import MEMORY
 from proofmend.tools.shell_syntax import CommandPart, parts_of
 
 _VITAL = re.compile(r"/[^/]*|/(home|Users|usr|var|etc)/[^/]+|~[^/]*")
@@ -58,27 +58,24 @@ def expressions(context: ToolContext, arguments: Arguments) -> list[PermissionTa
 
 def command(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
     """Return one target for each part of a shell command. A destructive part is denied by default."""
-    if _is_fork_bomb(arguments["command"]):
-        return [PermissionTarget(arguments["command"], default="deny", why="it would start processes without end")]
+    text = arguments["command"]
+    if "&" in text and _FORK_BOMB.search(text[:10_000]):
+        return [PermissionTarget(text, default="deny", why="it would start processes without end")]
     targets, root = [], context.shadow.snapshot.root.as_posix()
     folder = posixpath.join(root, context.working_copy.shell.state.folder)
-    for part in parts_of(arguments["command"]):
-        target = PermissionTarget(part.text, part.spellings, part.is_opaque, whole=arguments["command"])
+    for part in parts_of(text):
+        target = PermissionTarget(part.text, part.spellings, part.is_opaque, whole=text)
         harm = _harm_of(part, folder, root)
         if part.words[:1] == ("cd",):
             folder = _place_of([*part.words, "~"][1], folder)
         targets.append(replace(target, default="deny", why=harm) if harm else _ask_if_risky(context, target))
-    return targets or [_ask_if_risky(context, PermissionTarget(arguments["command"]))]
+    return targets or [_ask_if_risky(context, PermissionTarget(text))]
 
 
 def _ask_if_risky(context: ToolContext, target: PermissionTarget) -> PermissionTarget:
     """Have the user asked about a target by default, if running it could hurt more than the shadow."""
     risk = context.environment.sandbox.risk
     return replace(target, default="ask", why=risk) if risk else target
-
-
-def _is_fork_bomb(command: str) -> bool:
-    return "&" in command and bool(_FORK_BOMB.search(command[:10_000]))
 
 
 def _place_of(path: str, folder: str) -> str:

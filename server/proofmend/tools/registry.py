@@ -7,11 +7,19 @@ from proofmend.core.events import Mode
 from proofmend.model.protocol import WEB_SEARCH
 from proofmend.tools import permission_targets
 from proofmend.tools.context import ToolContext
+from proofmend.tools.conversation import (
+    ask_user,
+    propose,
+    propose_plan,
+    read_output,
+    remember,
+    send_back,
+    set_todos,
+    take_note,
+)
 from proofmend.tools.edit import delete_file, edit_file, move_file, replace_range, write_file
 from proofmend.tools.git import git
 from proofmend.tools.inspect_test import inspect_test
-from proofmend.tools.notes import read_output, remember, set_todos, take_note
-from proofmend.tools.propose import ask_user, propose, propose_plan, send_back
 from proofmend.tools.read import list_files, read_file, search, search_by_meaning
 from proofmend.tools.run_tests import run_tests
 from proofmend.tools.shell import check_job, run_command, run_python

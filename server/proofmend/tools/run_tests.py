@@ -1,6 +1,6 @@
 """The tool that runs tests, and the text that tells the model of a run."""
 
-from proofmend.analysis.source import Source, source_of
+from proofmend.analysis.source import source_of
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.diagnosis.brief import describe_failure
 from proofmend.probe.records import RunRequest, TestId, TestResult
@@ -50,14 +50,11 @@ def describe_run(run: TestRun, shadow: Shadow, expected: tuple[str, ...] = ()) -
 
 
 def describe_failures(failed: list[TestResult], shadow: Shadow) -> str:
-    def sources(path: str) -> Source:
-        return source_of(shadow.read(path))
-
-    parts = [
-        f"Failing: {result.id}\n{truncate_middle(describe_failure(result.failure, sources), 2500)}"
-        for result in failed[:_MOST_DESCRIBED]
-        if result.failure
-    ]
+    parts = []
+    for result in failed[:_MOST_DESCRIBED]:
+        if result.failure:
+            description = describe_failure(result.failure, lambda path: source_of(shadow.read(path)))
+            parts.append(f"Failing: {result.id}\n{truncate_middle(description, 2500)}")
     if others := failed[_MOST_DESCRIBED:]:
         parts.append(f"Also failing: {format_list((result.id for result in others), 10)}")
     return "\n".join(parts)

@@ -69,8 +69,8 @@ async def library_docs(context: ToolContext, name: str, path: str = ".") -> str:
     name = name.strip().removesuffix("()")
     if not _NAME.fullmatch(name) or any(map(keyword.iskeyword, name.split("."))):
         raise ToolError("Give a dotted name that starts with the library's module, such as json.dumps.")
-    shadow = context.shadow
-    python = await context.environment.any_python(context.environment.member_for(shadow.resolve(path)))
+    shadow, environment = context.shadow, context.environment
+    python = await environment.any_python(environment.member_for(shadow.resolve(path)))
     if python.image:
         raise ToolError(f"The libraries are inside the image {python.image}, where only a command can read them.")
     # An environment can come with the repository, and name any folder.

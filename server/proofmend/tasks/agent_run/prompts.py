@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from proofmend.core.text import truncate_middle
 from proofmend.shadow.shadow import Shadow
-from proofmend.tools.notes import MEMORY
+from proofmend.tools.conversation import MEMORY
 from proofmend.tools.registry import AgentRole
 from proofmend.workspace.paths import PathError
 

@@ -41,7 +41,7 @@ class AgentRun:
         self._logged = draft, state.shell
         self._copy = WorkingCopy(runner.environment, draft, state.shell)
         self.tools = ToolContext(runner, self._copy, state, turn.emit, self._ask, get_blob, self._may_change, targets)
-        policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, self._store_output)
+        policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, turn.conversation.put_blob)
         self._executor = ToolExecutor(tools_for(role, self.tools), policy, self._emit)
         self._agents = AgentFactory(turn, client, self.tools, policy)
         self.reviewer = Reviewer(turn, self._agents, self.tools.targets)
@@ -121,9 +121,6 @@ class AgentRun:
     async def _ask(self, question: str, choices: Sequence[str]) -> events.QuestionAnswered:
         in_words = "another answer" if choices else "your answer"
         return await self._turn.ask(question, choices, in_words, current_call.get())
-
-    def _store_output(self, text: str) -> str:
-        return self._turn.conversation.put_blob(text.encode(errors="replace"))
 
     def _may_change(self, path: str) -> bool:
         return self._turn.permissions.decide("edit_file", None, PermissionTarget(path)).effect == "allow"

@@ -20,7 +20,7 @@ from proofmend.model.protocol import WEB_SEARCH
 from proofmend.tasks.agent_run.prompts import ON_THE_WEB, SYSTEM, UPDATE_THE_TEST, format_sections, read_instructions
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
-from proofmend.tools.propose import send_back
+from proofmend.tools.conversation import send_back
 from proofmend.tools.registry import AgentRole, tools_for
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Draft

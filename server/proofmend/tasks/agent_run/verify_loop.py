@@ -59,13 +59,12 @@ class VerifyLoop:
         self._keeps_best = self._has_reminded = self.is_fix
 
     async def after_reply(self) -> str | None:
-        context = self.context
-        if context.working_copy.draft == self._tested:
+        if (draft := self.context.working_copy.draft) == self._tested:
             return None
-        self._tested, said = context.working_copy.draft, [await self._lint()]
-        if context.targets:
-            context.emit(Step("Running the failing tests again"))
-            said.append(await run_tests(context))
+        self._tested, said = draft, [await self._lint()]
+        if self.context.targets:
+            self.context.emit(Step("Running the failing tests again"))
+            said.append(await run_tests(self.context))
         return "\n\n".join(filter(None, said))
 
     async def at_stop(self, summary: str) -> str | None:

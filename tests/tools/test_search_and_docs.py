@@ -31,8 +31,8 @@ LIBRARY = '''
 
 
 def test_a_fix_is_offered_neither_tool():
-    for job, is_offered in (("fix", False), ("ask", True), ("edit", True)):
-        names = {tool.spec.name for tool in tools_for(job, None)}
+    for role, is_offered in (("fix", False), ("ask", True), ("edit", True)):
+        names = {tool.spec.name for tool in tools_for(role, None)}
         assert ("search_by_meaning" in names, "library_docs" in names) == (is_offered, is_offered)
 
 

@@ -6,10 +6,17 @@ import secrets
 import psutil
 import pytest
 
+from proofmend.tools import shell
 from tests.support.editor import eventually
 from tests.support.tool_driver import tool_driver
 
 SERVER = "python -u -m http.server --bind 127.0.0.1 0"
+
+
+@pytest.fixture(autouse=True)
+def short_start_up(monkeypatch):
+    """These tests wait for their jobs themselves."""
+    monkeypatch.setattr(shell, "_START_UP_SECONDS", 0.2)
 
 
 @pytest.fixture
@@ -18,8 +25,8 @@ async def use(project, sandbox):
     (project / "run.sh").chmod(0o755)
     (project / "alias.py").symlink_to("shop/cart.py")
     (project / "dos.py").write_bytes(b"def a():\r\n    x = 1\r\n    return x\r\n\r\ndef b():\r\n    return x")
-    async with tool_driver(project.commit(), sandbox=sandbox) as hands:
-        yield hands
+    async with tool_driver(project.commit(), sandbox=sandbox) as driver:
+        yield driver
 
 
 async def test_files_are_moved_and_deleted_but_never_through_a_link_or_over_another(use):
@@ -28,7 +35,7 @@ async def test_files_are_moved_and_deleted_but_never_through_a_link_or_over_anot
     assert "is a link" in await use("delete_file", path="alias.py", fails=True)
     assert "exists" in await use("move_file", path="shop/cart.py", destination="shop/shipping.py", fails=True)
     assert "secrets" in await use("move_file", path=".env", destination="plain.txt", fails=True)
-    changes = {path: (change.new, change.executable) for path, change in use.shadow.draft.items()}
+    changes = {path: (change.new, change.executable) for path, change in use.working_copy.draft.items()}
     assert changes == {"bin/run.sh": (b"echo hi\n", True), "dos.py": (None, None), "run.sh": (None, None)}
 
 
@@ -66,7 +73,7 @@ async def test_commands_remember_their_folder_their_variables_and_their_temporar
     ] == "1 1"
     await use.run("cd $TMPDIR")
     assert (await use.run("echo x > y; ls x")).startswith("x\n")
-    assert not use.shadow.draft
+    assert not use.working_copy.draft
 
 
 async def test_what_no_diff_can_hold_stays_for_later_commands_until_the_verdict(use):
@@ -74,7 +81,7 @@ async def test_what_no_diff_can_hold_stays_for_later_commands_until_the_verdict(
     assert await use.run("echo x > ../pkg/a.py; printf '\\0' > ../data.db; ls") == (
         "It exited with status 0.\nThe folder is empty.\nIt changed: pkg/a.py"
     )
-    assert ((await use.run("wc -c < ../data.db"))[0], list(use.shadow.draft)) == ("1", ["pkg/a.py"])
+    assert ((await use.run("wc -c < ../data.db"))[0], list(use.working_copy.draft)) == ("1", ["pkg/a.py"])
     await use.working_copy.shell.close()
     assert "its folder has gone" in await use.run("touch wrong")
     assert "No such file" in await use.run("ls data.db")
@@ -108,6 +115,6 @@ async def test_only_a_background_job_outlives_its_command_and_not_the_turn(proje
     await eventually(lambda: not alive())
 
 
-async def test_a_command_that_ends_the_porter_does_not_end_the_turn(use):
+async def test_a_command_that_ends_the_shell_server_does_not_end_the_turn(use):
     assert "killed" in await use.run("kill -9 $PPID")
     assert (await use.run("echo again")).startswith("again")

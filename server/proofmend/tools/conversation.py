@@ -1,4 +1,7 @@
-"""Tools that keep what would otherwise drop out of the model's context window, or end with the conversation."""
+"""Tools that act on the conversation and not on the code.
+
+With them the model keeps notes beyond its context window, reads stored output, asks the user, and ends its turn.
+"""
 
 from typing import Annotated
 
@@ -15,6 +18,7 @@ MEMORY = ".agents/MEMORY.md"
 LONGEST_MEMORY = 16_000
 LONGEST_NOTES = 8000
 _PAGE = 8000
+_Choices = Annotated[list[str], Field(max_length=8)]
 
 
 async def take_note(context: ToolContext, note: str, replace_all: bool = False) -> str:
@@ -64,3 +68,26 @@ async def read_output(context: ToolContext, name: str, start: PositiveInt = 1, c
                 return "\n".join([*shown, f"(it goes on at line {number} of {len(pieces)})"])
             shown.append(f"{number}|{piece}")
     return "\n".join(shown) or f"None of its {pluralize(len(pieces), 'line')} is among those."
+
+
+async def propose(context: ToolContext, summary: str) -> str:
+    """Finish, and have your edits tested and offered. summary: the cause and the change, in a sentence or two."""
+    return "Proposed."
+
+
+async def propose_plan(context: ToolContext, plan: str) -> str:
+    """Finish, and put your plan to the user, in Markdown."""
+    return "The plan is with the user."
+
+
+async def send_back(context: ToolContext, findings: Annotated[str, Field(pattern=r"\S")]) -> str:
+    """Finish, and return the change to its author. findings: each defect, with its path:line and what it breaks."""
+    return "Sent back."
+
+
+async def ask_user(context: ToolContext, question: str, choices: _Choices | None = None) -> str:
+    """Ask about what only the user can decide. Offer short choices if you can; they may answer in other words."""
+    answered = await context.ask(question, list(dict.fromkeys(filter(None, map(str.strip, choices or ())))))
+    if answer := answered.answer or answered.words:
+        return f"The user answers: {answer}"
+    return "There is no answer. Decide for yourself, and say what you assumed."

@@ -14,8 +14,6 @@ from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thi
 from tests.support.long_suite import LongSuite
 from tests.support.project import RecordingClient, User, changed_lines
 
-pytestmark = pytest.mark.thorough
-
 RIGHT = edit("calc.py", "a - b", "a + b")
 RESEARCH = call("research", question="Where is addition done?")
 LOOK = call("read_file", path="calc.py")
@@ -125,8 +123,8 @@ async def test_the_reviewer_sees_the_diff_but_no_reasoning_and_sends_a_fix_back_
         [document, propose("Adds, and says so.")],
     )
     result = await calc.fix(review=True)
-    (case,) = model.told(1)
-    assert ("+    return a + b" in case, "test_calc.py::test_add" in case) == (True, True)
+    (request,) = model.told(1)
+    assert ("+    return a + b" in request, "test_calc.py::test_add" in request) == (True, True)
     assert ("My " in json.dumps(model.requests[1]), "edit_file" in model.offered(1)) == (False, False)
     assert ("return a + b" in model.told(2)[0], "calc.py:2 has no docstring." in model.told(3)[-1]) == (True, True)
     assert (result["verdict"], result["summary"], result["usage"]["calls"]) == ("verified", "Adds, and says so.", 4)
