@@ -18,7 +18,7 @@ from proofmend.probe.records import RunRequest
 from proofmend.sandbox.backend import AccessPolicy, Unconfined
 from proofmend.sandbox.backends import port_forwarder
 from proofmend.sandbox.backends.seatbelt import profile
-from proofmend.sandbox.backends.self_check import check
+from proofmend.sandbox.backends.selection import check
 from proofmend.workspace.draft import Draft
 from tests.sandbox.test_confinement import shell
 from tests.support.programs import needs

@@ -13,10 +13,8 @@ import pytest
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import AccessPolicy
-from proofmend.sandbox.backends.container import Container
-from proofmend.sandbox.backends.engine import find_engine
-from proofmend.sandbox.limits import Limits
-from proofmend.sandbox.process import run_process
+from proofmend.sandbox.backends.container import Container, find_engine
+from proofmend.sandbox.process import Limits, run_process
 from tests.support.programs import needs
 
 ANSWERS = {

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from proofmend.core.settings import Settings
-from proofmend.sandbox import limits
+from proofmend.sandbox import process
 from proofmend.shadow import sync
 from proofmend.shadow.pool import lease
 from proofmend.workspace import paths, snapshot
@@ -91,6 +91,6 @@ def test_memory_is_capped_though_macos_refuses_the_exact_figure(tmp_path, monkey
     def refuse(process):
         raise psutil.AccessDenied
 
-    as_on("darwin", limits, monkeypatch)
+    as_on("darwin", process, monkeypatch)
     monkeypatch.setattr(psutil.Process, "memory_full_info", refuse)
-    assert "maxMemory" in limits.Limits(None, Settings(max_memory=1), tmp_path).excess(os.getpid())
+    assert "maxMemory" in process.Limits(None, Settings(max_memory=1), tmp_path).excess(os.getpid())

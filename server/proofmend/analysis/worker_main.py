@@ -1,4 +1,4 @@
-"""A worker's own side of `worker.py`. It stands apart so that the process starts without asyncio or pydantic."""
+"""The main loop of a worker process. It is apart from `worker.py` so that it starts without asyncio or pydantic."""
 
 import json
 import sys
@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 
 def serve(**actions: Callable[..., object]) -> None:
-    answers, sys.stdout = sys.stdout, sys.stderr
-    for line in sys.stdin:
-        action, arguments = json.loads(line)
-        print(json.dumps(actions[action](**arguments), default=vars), file=answers, flush=True)
+    """Answer each request with the result of the action that it names. `sandbox/channel.py` describes the protocol."""
+    replies, sys.stdout = sys.stdout, sys.stderr
+    for request in map(json.loads, sys.stdin):
+        result = actions[request["action"]](**request["arguments"])
+        print(request["mark"] + json.dumps(result, default=vars), file=replies, flush=True)

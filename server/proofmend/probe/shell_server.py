@@ -1,7 +1,7 @@
 """A script that stays in a sandbox and starts the model's commands there, so that they share its loopback and /tmp.
 
-It answers each request, a line of JSON, with another. `porter.py FILE` only writes down its own folder and variables,
-which is how a command's shell leaves them for the next.
+`sandbox/channel.py` describes the protocol. `shell_server.py FILE` only writes its own folder and variables to FILE,
+which is how a command's shell passes them on to the next.
 """
 
 from __future__ import annotations
@@ -17,22 +17,24 @@ from contextlib import suppress
 from typing import Any
 
 KEPT_OUTPUT = 2**20
-"""Bytes kept from each end of a command's output."""
-_LEFT_BY_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PROOFMEND_JOB")
-_REMEMBERING = """\
-__proofmend_leave() { set +eux; "$__proofmend_python" -I -S "$__proofmend_porter" "$__proofmend_file"; } 2>/dev/null
-__proofmend_python=$1 __proofmend_porter=$2 __proofmend_file=$3 __proofmend_command=$4
+"""The number of bytes that are kept from each end of a command's output."""
+_SET_BY_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PROOFMEND_JOB")
+_RUN_AND_SAVE_STATE = """\
+__proofmend_leave() { set +eux; "$__proofmend_python" -I -S "$__proofmend_server" "$__proofmend_file"; } 2>/dev/null
+__proofmend_python=$1 __proofmend_server=$2 __proofmend_file=$3 __proofmend_command=$4
 set --; trap __proofmend_leave EXIT; set -a; eval "$__proofmend_command"
 """
 
 
 class Job:
-    def __init__(self, start: dict[str, Any]) -> None:
+    """One running command, with a thread that collects its output."""
+
+    def __init__(self, start: dict[str, Any], mark: str) -> None:
         handle, self._state_file = tempfile.mkstemp(prefix="proofmend-")
         os.close(handle)
-        variables = {**os.environ, **start["variables"], "PROOFMEND_JOB": start["mark"]}
+        variables = {**os.environ, **start["variables"], "PROOFMEND_JOB": mark}
         self._process = subprocess.Popen(
-            start.get("argv") or self._shell(start["command"]),
+            start.get("argv") or self._shell_command(start["command"]),
             cwd=start["folder"],
             env={name: value for name, value in variables.items() if value is not None},
             stdin=subprocess.DEVNULL,
@@ -40,17 +42,16 @@ class Job:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        self._output = bytearray()
-        self._dropped = 0
+        self._output, self._dropped = bytearray(), 0
         self._lock = threading.Lock()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def _shell(self, command: str) -> list[str] | str:
+    def _shell_command(self, command: str) -> list[str] | str:
         if sys.platform == "win32":  # as a list, its quotes would be escaped in a way that cmd.exe does not know
             return f'{os.environ.get("COMSPEC", "cmd.exe")} /s /c "{command}"'
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-        return [shell, "-c", _REMEMBERING, "sh", sys.executable, __file__, self._state_file, command]
+        return [shell, "-c", _RUN_AND_SAVE_STATE, "sh", sys.executable, __file__, self._state_file, command]
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -62,7 +63,7 @@ class Job:
                     self._dropped += excess
 
     def report(self, seconds: float, end: bool) -> dict[str, Any]:
-        """The output since the last report. A status of None says that it had not exited."""
+        """Wait up to `seconds`, and return the output since the last report. The status is None if it has not exited."""
         waiter = threading.Thread(target=self._process.wait, daemon=True)  # `wait` itself would poll
         waiter.start()
         waiter.join(seconds)
@@ -77,7 +78,7 @@ class Job:
             gap = b"\n[... %d bytes cut ...]\n" % self._dropped if self._dropped else b""
             output = self._output[:KEPT_OUTPUT] + gap + self._output[KEPT_OUTPUT:]
             self._output, self._dropped = bytearray(), 0
-        return {"status": status, "output": output.decode("utf-8", "replace"), **_changes(state)}
+        return {"status": status, "output": output.decode("utf-8", "replace"), **_changed_state(state)}
 
     def _kill(self) -> None:
         with suppress(OSError):
@@ -88,34 +89,34 @@ class Job:
         self._reader.join(0.5)
 
 
-def _changes(state: dict[str, Any] | None) -> dict[str, Any]:
+def _changed_state(state: dict[str, Any] | None) -> dict[str, Any]:
     if not state:
         return {}
     now = state["variables"]
     changed = {name: now.get(name) for name in {*now, *os.environ} if now.get(name) != os.environ.get(name)}
-    return {"folder": state["folder"], "variables": {k: v for k, v in changed.items() if k not in _LEFT_BY_THE_SHELL}}
+    return {"folder": state["folder"], "variables": {k: v for k, v in changed.items() if k not in _SET_BY_THE_SHELL}}
 
 
-def _answer(request: dict[str, Any], jobs: dict[str, Job]) -> dict[str, Any]:
+def _handle(request: dict[str, Any], jobs: dict[str, Job]) -> dict[str, Any]:
     if "job" not in request:
         return {"status": 0, "output": ""}
     if "start" in request:
         if not os.path.isdir(request["start"]["folder"]):
-            return {"status": None, "output": "", "is_lost": True}
+            return {"status": None, "output": "", "folder_is_gone": True}
         try:
-            jobs[request["job"]] = Job({**request["start"], "mark": request["job"]})
+            jobs[request["job"]] = Job(request["start"], request["job"])
         except (OSError, ValueError, RuntimeError) as error:
             return {"status": 126, "output": f"It could not be started: {error}"}
-    answer = jobs[request["job"]].report(request["seconds"], request["end"])
-    if request["end"] or answer["status"] is not None:
+    reply = jobs[request["job"]].report(request["seconds"], request["end"])
+    if request["end"] or reply["status"] is not None:
         del jobs[request["job"]]
-    return answer
+    return reply
 
 
 def serve() -> None:
     jobs: dict[str, Job] = {}
-    for line in sys.stdin:
-        print(json.dumps(_answer(json.loads(line), jobs)), flush=True)
+    for request in map(json.loads, sys.stdin):
+        print(request["mark"] + json.dumps(_handle(request, jobs)), flush=True)
     for job in jobs.values():  # Proofmend has gone
         job.report(0, end=True)
 

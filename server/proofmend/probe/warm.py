@@ -1,6 +1,7 @@
-"""A process that has imported pytest, and forks for each run. It never imports the project, so every run does afresh.
+"""A process that imports pytest ahead of time, and then forks for each run or becomes its one run.
 
-Each request is a line of JSON, and is answered with a line that holds the request's mark and a status.
+It never imports the project, so every run does that afresh. `sandbox/channel.py` describes the protocol: a reply is an
+exit status. A request without `arguments` makes it import the libraries that its first run used.
 """
 
 from __future__ import annotations
@@ -30,15 +31,14 @@ _OPTIONS = ["-p", preload.__name__, "-W", "ignore::pytest.PytestAssertRewriteWar
 def serve(root: str, scratch_folders: Sequence[str]) -> None:
     project, folder = ProjectFiles(root), os.getcwd()
     scratch = [path for path in scratch_folders if os.access(path, os.W_OK) and not project.relative(path)]
-    standing = set(_contents(scratch))
+    initial_files = set(_contents(scratch))
     notebook = preload.notebook = os.memfd_create("libraries")
-    for line in sys.stdin:
-        request = json.loads(line)
+    for request in map(json.loads, sys.stdin):
         if "arguments" in request:
-            for path in set(_contents(scratch)) - standing:
+            for path in set(_contents(scratch)) - initial_files:
                 _remove(path)
             if not (child := request["forks"] and os.fork()):
-                _be_pytest(folder, request)
+                _run_pytest_and_exit(folder, request)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             preload.notebook = None
         else:
@@ -50,14 +50,17 @@ def serve(root: str, scratch_folders: Sequence[str]) -> None:
 
 
 def _can_fork(project: ProjectFiles) -> bool:
-    """Not beside another thread, nor once the project is loaded, as it is when pytest itself depends on it."""
+    """Return whether forking is safe: there is no other thread, and no module of the project is loaded.
+
+    The project is loaded when pytest itself depends on it.
+    """
     if len(os.listdir("/proc/self/task")) > 1:  # some libraries, such as OpenBLAS, end theirs before a fork
         os.waitpid(os.fork() or os._exit(0), 0)
     files = filter(None, map(file_of_module, list(sys.modules.values())))
     return len(os.listdir("/proc/self/task")) == 1 and not any(map(project.relative, files))
 
 
-def _be_pytest(folder: str, request: dict[str, Any]) -> NoReturn:
+def _run_pytest_and_exit(folder: str, request: dict[str, Any]) -> NoReturn:
     status, leave = 1, os._exit
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -79,7 +82,7 @@ def _be_pytest(folder: str, request: dict[str, Any]) -> NoReturn:
 
 
 def _contents(folders: Sequence[str]) -> Iterator[str]:
-    """Without what is mounted there."""
+    """Yield all the paths in these folders, without entering other mounts."""
     for folder in folders:
         with suppress(OSError):
             device = os.lstat(folder).st_dev

@@ -1,1 +1,1 @@
-"""The shadow, the back ends that confine commands to it, and their processes."""
+"""Runs commands in a shadow, confined by a back end and within caps. `Sandbox` is the entry point."""

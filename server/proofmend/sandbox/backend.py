@@ -1,30 +1,35 @@
-"""What a back end must do: turn a command into one that sees only what it is given."""
+"""The interface of a sandbox back end, which turns a command into one that can reach only what its policy allows."""
 
+import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from proofmend.core.endpoints import EVERYWHERE, Endpoint
-from proofmend.sandbox.process import ProcessResult
+from proofmend.sandbox.process import Limits, ProcessResult, run_process
+
+TEMPORARY_SIZE = 2**30
 
 
 @dataclass(frozen=True)
 class AccessPolicy:
-    """What a command may touch beyond the system's own folders."""
+    """The files, services and variables that a command may use, beyond the system's own folders."""
 
     project: Path
     shadow: Path
     cwd: Path
     temporary: Path
-    """For a back end that cannot give it a /tmp of its own."""
+    """An empty folder, for a back end that cannot give the command a /tmp of its own."""
     borrowed: tuple[Path, ...] = ()
-    """In the project, and read-only."""
+    """Parts of the project that were not copied to the shadow. They are read-only."""
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
-    """Files that it may not read, though their folders are shown."""
+    """Files that the command may not read, though their folders are shown."""
     network: tuple[str, ...] = ()
     is_test_run: bool = False
     reads_everything: bool = False
@@ -45,14 +50,18 @@ class AccessPolicy:
 
 @dataclass(frozen=True)
 class Launch:
+    """The process to start on this machine, in order to run a command in a sandbox."""
+
     argv: Sequence[str]
     pass_fds: Sequence[int] = ()
     env: Mapping[str, str] | None = None
-    """For a program that does not hand its own variables on, in place of the view's."""
+    """These replace the policy's variables, for a program that does not pass its own on to the command."""
 
 
 @dataclass(frozen=True)
 class Image:
+    """A container image, with the variables that it sets and the interpreter to use in it."""
+
     name: str
     id: str
     variables: Mapping[str, str]
@@ -60,32 +69,72 @@ class Image:
 
 
 class Backend(ABC):
+    """A way to confine commands, such as bubblewrap or Docker."""
+
     name: str
     confines = True
     mounts = False
-    """Commands find the shadow at the project's own path, with a /tmp and process ids of their own."""
+    """Whether commands find the shadow at the project's own path, with a /tmp and process ids of their own."""
     image: Image | None = None
-    """Commands find its programs and variables in place of this machine's, and we cannot see their processes."""
+    """With an image, commands use its programs and variables, and Proofmend cannot see their processes."""
     needs = ""
-    """A sentence for the user, if it is installed and yet cannot start."""
+    """Advice for the user, if the back end is installed and yet cannot start."""
 
     @abstractmethod
-    def launch(self, argv: Sequence[str], view: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
-        """The command to start, and whatever it needs for as long as it runs."""
+    def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
+        """Yield the process to start, and keep up whatever it needs for as long as it runs."""
 
-    def is_own_failure(self, finished: ProcessResult) -> bool:
-        """Whether a launch that has failed never got as far as the command."""
+    async def run(self, argv: Sequence[str], policy: AccessPolicy, limits: Limits, **options: Any) -> ProcessResult:
+        """Run a command under `policy`. The `options` go to `run_process`."""
+        cwd = policy.shadow / policy.cwd.relative_to(policy.project) if self.mounts else policy.cwd
+        async with self.launch(argv, policy) as launch:
+            options |= {"contained": self.mounts, "pass_fds": launch.pass_fds}
+            return await run_process(launch.argv, cwd, launch.env or policy.variables, limits, **options)
+
+    def is_own_failure(self, result: ProcessResult) -> bool:
+        """Return whether a launch that has failed never got as far as the command."""
         return False
 
     def why_stopped(self, status: int) -> str | None:
-        """If a cap of its own gives this exit status. Worded to follow "it"."""
+        """Return the reason, worded to follow "it", if one of the back end's own caps gives this exit status."""
         return None
 
 
 class Unconfined(Backend):
+    """The back end that confines nothing: commands run in the shadow with all of the user's access."""
+
     name = "none"
     confines = False
 
-    @asynccontextmanager
-    async def launch(self, argv: Sequence[str], view: AccessPolicy) -> AsyncIterator[Launch]:
-        yield Launch(argv)
+    def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
+        return nullcontext(Launch(argv))
+
+
+@dataclass
+class ProgramBackend(Backend):
+    """A back end that runs each command under one program on this machine."""
+
+    program: str
+
+    def is_own_failure(self, result: ProcessResult) -> bool:
+        return result.output.startswith(f"{Path(self.program).name}: ")
+
+
+def scratch_folders() -> list[Path]:
+    """Return the folders that a back end which mounts replaces with empty ones."""
+    folders = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"), Path.home())
+    return [folder for folder in folders if folder != Path("/") and folder.exists()]
+
+
+def host_sockets() -> set[Path]:
+    """Return the paths of the Unix sockets that are open on this machine."""
+    with suppress(OSError):
+        rows = (os.fsdecode(row).split(None, 7) for row in Path("/proc/net/unix").read_bytes().splitlines())
+        return {Path(row[7]) for row in rows if len(row) == 8 and row[7].startswith("/")}
+    return set()
+
+
+def user_and_group() -> tuple[int, int]:
+    if sys.platform == "win32":
+        raise NotImplementedError("No back end mounts on Windows.")
+    return os.getuid(), os.getgid()

@@ -1,4 +1,4 @@
-"""The variables that a command starts with, and the secrets that it must not see or show."""
+"""Decides which variables a command starts with, and finds the secrets that it must not see or show."""
 
 import io
 import logging
@@ -31,6 +31,7 @@ _MOST_SECRET_FILES = 50
 
 
 def secret_variables(settings: Settings | None = None) -> dict[str, str]:
+    """Return those of Proofmend's own variables that hold secrets."""
     servers = settings.mcp_servers.values() if settings else ()
     tokens = {name for server in servers for name in server.secret_variables()}
     return {
@@ -41,20 +42,21 @@ def secret_variables(settings: Settings | None = None) -> dict[str, str]:
 
 
 def base_environment(image: Image | None = None, settings: Settings | None = None) -> dict[str, str]:
-    """Ours, or in an image its own."""
-    given, left_out = (
-        (image.variables, {*_NOT_PASSED}) if image else (os.environ, {*secret_variables(settings), *_NOT_PASSED})
-    )
+    """Return the variables that every command gets: our own but for the secrets, or else the image's."""
+    given = image.variables if image else os.environ
+    left_out = {*_NOT_PASSED, *(() if image else secret_variables(settings))}
     env = {name: value for name, value in given.items() if name not in left_out and not _GIT_SETTING.match(name)}
     return env | {"PYTHONBREAKPOINT": "0", "PAGER": "cat", "GIT_PAGER": "cat"}
 
 
 def allowed_variables(settings: Settings, root: Path) -> dict[str, str]:
-    """The variables that the settings add for test runs."""
+    """Return the variables that the settings add for test runs."""
     variables = {}
     if settings.env_file:
         try:
-            variables = _dotenv((root / os.path.expanduser(settings.env_file)).read_text("utf-8-sig"), expand=True)
+            variables = _parse_dotenv(
+                (root / os.path.expanduser(settings.env_file)).read_text("utf-8-sig"), expand=True
+            )
         except (OSError, ValueError) as error:
             message = f"Cannot read {settings.env_file}: {getattr(error, 'strerror', 'it is not UTF-8')}."
             raise SetupError("bad-setting", message, "Correct --env-file (the envFile setting).") from None
@@ -63,10 +65,10 @@ def allowed_variables(settings: Settings, root: Path) -> dict[str, str]:
 
 
 def activated(env: Mapping[str, str], python: Interpreter, import_folders: Iterable[Path]) -> dict[str, str]:
-    """`env` as it is in a shell where the interpreter's environment is active, and `uv run` leaves it alone."""
+    """Return `env` as it is in a shell where the interpreter's environment is active, and `uv run` leaves it alone."""
     active = {
-        "PATH": _joined(python.executable.parent, env.get("PATH", os.defpath)),
-        "PYTHONPATH": _joined(*import_folders, env.get("PYTHONPATH")),
+        "PATH": _join_paths(python.executable.parent, env.get("PATH", os.defpath)),
+        "PYTHONPATH": _join_paths(*import_folders, env.get("PYTHONPATH")),
         "UV_NO_SYNC": "1",
         "UV_NO_CACHE": "1",
     }
@@ -75,12 +77,12 @@ def activated(env: Mapping[str, str], python: Interpreter, import_folders: Itera
     return {**env, **active}
 
 
-def _joined(*parts: Path | str | None) -> str:
+def _join_paths(*parts: Path | str | None) -> str:
     return os.pathsep.join(str(part) for part in parts if part)
 
 
 def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
-    """Those of the settings' variables and of the project's secret files."""
+    """Yield the secrets in the variables that the settings add, and in the project's secret files."""
     yield from secrets_among(allowed_variables(settings, snapshot.root), from_a_secret_file=True)
     files = [path for path in (*snapshot.tree.files, *snapshot.tree.links) if is_secret_file(path)]
     for path in sorted(files, key=len)[:_MOST_SECRET_FILES]:
@@ -91,14 +93,14 @@ def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
 
 def _secrets_in(path: str, text: str) -> Iterator[str]:
     if ".env" in path:
-        yield from secrets_among(_dotenv(text, expand=False), from_a_secret_file=True)
+        yield from secrets_among(_parse_dotenv(text, expand=False), from_a_secret_file=True)
     else:
         for name, *values in re.findall(r"""(\w+)["']? *[:=] *(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""", text):
             yield from secrets_among({name: "".join(values)}, from_a_secret_file=True)
     yield from re.findall(r"(?m)^[\w+/-]{24,}=*$", text)  # a key's lines, or a token on its own
 
 
-def _dotenv(text: str, expand: bool) -> dict[str, str]:
+def _parse_dotenv(text: str, expand: bool) -> dict[str, str]:
     import dotenv  # few projects need it
 
     logging.getLogger("dotenv.main").disabled = True  # it complains of every line of shell in an .envrc

@@ -1,4 +1,4 @@
-"""What is known of a project's interpreter, and which folders it needs to see."""
+"""Describes a project's Python interpreter, and finds the folders that it needs in a sandbox."""
 
 import os
 import re
@@ -9,34 +9,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-_SIGNS_OF_PYTHON = (
-    "*.py",
-    "*/__init__.py",
-    "*.dist-info",
-    "*.so",
-    "pyproject.toml",
-    "python*",
-    "lib*/python3*",
-    "*/*/*.py",
-)
+_PYTHON_CODE = ("*.py", "*/__init__.py", "*/*/*.py", "*.so")
+_PYTHON_INSTALLS = ("*.dist-info", "pyproject.toml", "python*", "lib*/python3*")
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python interpreter, as `probe/describe.py` reports it."""
+
     executable: Path
     version: tuple[int, int]
     prefix: Path
     is_virtual: bool
     pytest: str | None
-    """Its version, if it is installed."""
+    """The version of pytest, if it is installed."""
     has_bytecode: bool
-    """False for a fresh environment. Being read-only, it would then be compiled again in every run."""
+    """This is false for a fresh environment. Being read-only, it would be compiled again in every run."""
     sys_path: tuple[Path, ...]
     site_folders: tuple[Path, ...]
     folders: tuple[Path, ...]
-    """All that it says it reads, editable installs included."""
+    """The folders that the interpreter says it reads, editable installs included."""
     image: str | None = None
-    """Its paths are then the image's, and those outside the project are left out."""
+    """The image that the interpreter is in. Paths outside the project are then left out."""
 
     @cached_property
     def visible_folders(self) -> tuple[Path, ...]:
@@ -44,26 +38,29 @@ class Interpreter:
 
 
 def installation(executable: Path) -> list[Path]:
-    """What it takes to start an interpreter, found without starting it."""
+    """Return the folders that an interpreter needs in order to start, found without starting it."""
     user_libraries = Path(site.getuserbase(), "lib").glob("python3*")
     import_path = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isabs(entry)]
-    return [*_through_links(executable, depth=10), *user_libraries, *import_path]
+    return [*_follow_links(executable, depth=10), *user_libraries, *import_path]
 
 
-def _through_links(executable: Path, depth: int) -> Iterator[Path]:
+def _follow_links(executable: Path, depth: int) -> Iterator[Path]:
     top = executable.parent.parent
     # ~/.local looks like an installation, but holds every program's data too.
     is_installation = any(top.glob("lib*/python3*")) and top != Path(site.getuserbase())
     yield top if is_installation else executable.parent
     with suppress(OSError, ValueError):
         if depth and (home := re.search(r"(?m)^home *= *(.+)", (top / "pyvenv.cfg").read_text("utf-8"))):
-            yield from _through_links(Path(home[1].strip(), "python3"), depth - 1)
+            yield from _follow_links(Path(home[1].strip(), "python3"), depth - 1)
     if depth and executable.is_symlink():
-        yield from _through_links(Path(os.path.normpath(executable.parent / executable.readlink())), depth - 1)
+        yield from _follow_links(Path(os.path.normpath(executable.parent / executable.readlink())), depth - 1)
 
 
 def showable(folders: Iterable[Path]) -> tuple[Path, ...]:
-    """An environment can come with the repository, so naming a folder is not enough to have it shown."""
+    """Return the outermost of `folders` that hold Python code and do not contain the user's home.
+
+    An environment can come with the repository, so naming a folder is not enough to have it shown.
+    """
     named = {path for folder in folders if folder.is_absolute() for path in (folder, folder.resolve())}
     wanted = {folder for folder in named if not Path.home().is_relative_to(folder.resolve()) and _holds_python(folder)}
     return tuple(sorted(folder for folder in wanted if wanted.isdisjoint(folder.parents)))
@@ -72,4 +69,4 @@ def showable(folders: Iterable[Path]) -> tuple[Path, ...]:
 def _holds_python(folder: Path) -> bool:
     if folder.is_file():
         return folder.suffix in (".zip", ".egg", ".whl")
-    return any(any(folder.glob(sign)) for sign in _SIGNS_OF_PYTHON)
+    return any(any(folder.glob(sign)) for sign in (*_PYTHON_INSTALLS, *_PYTHON_CODE))

@@ -1,4 +1,4 @@
-"""What each kind of command is shown of this machine."""
+"""Decides what each kind of command may read, write and reach on this machine."""
 
 import os
 import shutil
@@ -14,6 +14,8 @@ from proofmend.workspace import git_read
 
 
 class AccessPolicies:
+    """Makes the `AccessPolicy` for each kind of command that runs in one shadow."""
+
     def __init__(self, backend: Backend, shadow: Shadow, settings: Settings, probe: Path) -> None:
         self.services = () if backend.image else settings.allow_network
         self._is_in_an_image = backend.image is not None
@@ -24,24 +26,27 @@ class AccessPolicies:
         self._probe = probe
 
     def for_set_up(self, folder: str, shown: Sequence[Path] = (), writable: Sequence[Path] = ()) -> AccessPolicy:
-        return replace(self._view(folder, shown), writable=tuple(writable), network=())
+        """Return the policy for Proofmend's own commands, such as the one that describes an interpreter."""
+        return replace(self._base_policy(folder, shown), writable=tuple(writable), network=())
 
     def for_tests(self, folder: str, python: Interpreter, exchange: Sequence[Path]) -> AccessPolicy:
-        view = self._view(folder, python.visible_folders)
-        return replace(view, writable=(self._shadow.bytecode, *exchange), is_test_run=True)
+        """Return the policy for pytest. `exchange` holds the files of the probe's request and report."""
+        policy = self._base_policy(folder, python.visible_folders)
+        return replace(policy, writable=(self._shadow.bytecode, *exchange), is_test_run=True)
 
-    def for_a_check(self, folder: str, python: Interpreter, cache: Path, program: Path | None) -> AccessPolicy:
+    def for_check(self, folder: str, python: Interpreter, cache: Path, program: Path | None) -> AccessPolicy:
         is_elsewhere = program and not self._is_in_an_image and not program.is_relative_to(self._root)
         needed = (*showable(installation(program)), program) if program and is_elsewhere else ()
-        return replace(self._view(folder, (*needed, *python.visible_folders)), writable=(cache,), is_test_run=True)
+        policy = self._base_policy(folder, (*needed, *python.visible_folders))
+        return replace(policy, writable=(cache,), is_test_run=True)
 
-    def for_the_model(self, python: Interpreter) -> AccessPolicy:
+    def for_shell(self, python: Interpreter) -> AccessPolicy:
         # A remote's address can hold a token.
         hidden = tuple(folder / "config" for folder in (self._root / ".git", *self._git_folders))
-        view = self._view(".", python.visible_folders)
-        return replace(view, hidden=hidden, temporary=self._shadow.home / "shell-tmp")
+        policy = self._base_policy(".", python.visible_folders)
+        return replace(policy, hidden=hidden, temporary=self._shadow.home / "shell-tmp")
 
-    def _view(self, folder: str, shown: Sequence[Path]) -> AccessPolicy:
+    def _base_policy(self, folder: str, shown: Sequence[Path]) -> AccessPolicy:
         shadow, root = self._shadow, self._root
         shadow.bytecode.mkdir(exist_ok=True)
         needed = [*shown, *self._allowed, *self._git_folders]

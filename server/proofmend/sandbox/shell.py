@@ -1,98 +1,63 @@
-"""The model's commands. They share one sandbox, so a server that one has left running is in reach of the next."""
+"""Runs the model's commands. They share one sandbox, so each can reach a server that an earlier one left running."""
 
-import asyncio
 import json
 import secrets
-import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 from pydantic import TypeAdapter
 
-from proofmend.core.cancel import run_in_thread, uninterruptible
+from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import ShellState
 from proofmend.sandbox import kill_orphans
+from proofmend.sandbox.channel import Channel
 from proofmend.sandbox.interpreter import Interpreter
-from proofmend.sandbox.limits import family
-from proofmend.sandbox.process import Output, ProcessResult
+from proofmend.sandbox.process import ProcessResult, kill_each, log_process, process_tree
 from proofmend.sandbox.sandbox import Sandbox, file_time
 from proofmend.shadow.capture import CapturedChanges
 
 _MARK = "PROOFMEND_JOB"
-_LONGEST_ANSWER = 32 * 2**20
 _MOST_REMEMBERED = 64 * 2**10
 _GRACE_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class CommandResult:
+    """How one of the model's commands ended, and which files it changed."""
+
     finished: ProcessResult
     harvest: CapturedChanges
     job: int | None = None
-    """Its number, if it is still running."""
+    """The command's job number, if it is still running."""
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Reply:
     status: int | None
     output: str
     folder: str | None = None
     variables: dict[str, str | None] = field(default_factory=dict)
-    is_lost: bool = False
-    """The command was not run, since its folder has gone."""
+    folder_is_gone: bool = False
 
 
-_ANSWER = TypeAdapter(_Answer)
-
-
-class _Porter(Output):
-    """Our end of `probe/porter.py`. Whatever is not an answer is kept as its output."""
-
-    stdin = subprocess.PIPE
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.transport: asyncio.SubprocessTransport | None = None
-        self._connected = asyncio.Event()
-        self._answers: asyncio.Queue[_Answer] = asyncio.Queue(1)
-        self._line = bytearray()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.SubprocessTransport)
-        self.transport = transport
-        self._connected.set()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        for piece in data.splitlines(keepends=True):
-            self._line += piece
-            if piece.endswith(b"\n") or len(self._line) > _LONGEST_ANSWER:
-                line, self._line = bytes(self._line), bytearray()
-                try:
-                    self._answers.put_nowait(_ANSWER.validate_python(json.loads(line)))
-                except (ValueError, asyncio.QueueFull):
-                    super().pipe_data_received(fd, line)
-
-    async def ask(self, request: Mapping[str, object]) -> _Answer:
-        await self._connected.wait()
-        pipe = self.transport.get_pipe_transport(0) if self.transport else None
-        assert isinstance(pipe, asyncio.WriteTransport)
-        pipe.write(json.dumps(request).encode() + b"\n")
-        return await self._answers.get()
+_new_channel = partial(Channel, "The shell server", TypeAdapter(_Reply).validate_python)
 
 
 class Shell:
+    """The model's shell. It sends commands to `probe/shell_server.py`, and adds the files they change to the draft."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.state = ShellState()
         self._sandbox = sandbox
-        self._porter = _Porter()
-        self._life: asyncio.Task[ProcessResult] | None = None
-        self._python: Interpreter | None = None
+        self._channel = _new_channel()
         self._jobs: dict[int, str] = {}
         """The marks of the commands that were left running, by their numbers."""
-        self._numbered = 0
+        self._last_job = 0
 
     @property
     def jobs(self) -> list[int]:
@@ -101,115 +66,104 @@ class Shell:
     async def run(
         self, command: str | Sequence[str], python: Interpreter, seconds: float, leave: bool = False
     ) -> CommandResult:
-        """A line for the shell, or a program's arguments. After `seconds` it is stopped, unless told to `leave` it."""
-        if not self._life or self._life.done():
+        """Run a line of shell, or a program. After `seconds` it is stopped, or with `leave` it goes on as a job."""
+        if not self._channel.task or self._channel.task.done():
             await self.close()
-            self._python = python
-            self._life = asyncio.create_task(self._sandbox.start_shell_server(python, self._porter))
+            self._python, self._channel = python, _new_channel()
+            await self._sandbox.start_shell_server(python, self._channel)
             if isinstance(failure := await self._ask({}, 0), ProcessResult):
                 return CommandResult(failure, CapturedChanges((), ()))
-        shadow = self._sandbox.shadow
         start = {
             "command" if isinstance(command, str) else "argv": command,
-            "folder": str(shadow.seen_at / self.state.folder),
+            "folder": str(self._sandbox.shadow.seen_at / self.state.folder),
             "variables": self.state.variables,
         }
-        self._numbered += leave
-        return await self._attend(
-            self._numbered if leave else None, secrets.token_hex(8), {"start": start}, seconds, not leave
-        )
+        if leave:
+            self._last_job += 1
+        job, started = self._last_job if leave else None, time.monotonic()
+        result = await self._wait_for(job, secrets.token_hex(8), {"start": start}, seconds, not leave)
+        log_process([command] if isinstance(command, str) else command, result.finished, started)
+        return result
 
     async def check(self, job: int, seconds: float, stop: bool) -> CommandResult:
-        """What one of `jobs` has printed since it was last looked at."""
-        return await self._attend(job, self._jobs[job], {}, seconds, stop)
+        """Wait up to `seconds` for one of `jobs`, and return what it has printed since the last check."""
+        started, result = time.monotonic(), await self._wait_for(job, self._jobs[job], {}, seconds, stop)
+        log_process([f"Job {job}"], result.finished, started)
+        return result
 
     async def close(self) -> None:
-        """Ends all that commands have left running, and removes their scratch."""
-        life, self._life, self._porter, self._jobs = self._life, None, _Porter(), {}
-        if life:
-            life.cancel()
-            await uninterruptible(asyncio.gather(life, return_exceptions=True))
+        """End all that commands have left running, and remove their scratch files."""
+        self._jobs = {}
+        await self._channel.close()
         await self._sandbox.shadow.drop_scratch()
 
-    async def _attend(
+    async def _wait_for(
         self, job: int | None, mark: str, request: Mapping[str, object], seconds: float, end: bool
     ) -> CommandResult:
-        """With no secrets in sight. What changes in the shadow meanwhile joins the draft."""
+        """Let a command run while the secret files are hidden. What changes in the shadow meanwhile joins the draft."""
         sandbox, shadow = self._sandbox, self._sandbox.shadow
         try:
-            await shadow.without_secrets()
+            await shadow.hide_secrets()
             async with sandbox.service_lock():
                 since, before = file_time(), await run_in_thread(self._processes)
-                answer = await self._ask({**request, "job": mark, "seconds": seconds, "end": end}, seconds)
-            self._jobs.pop(job or 0, None)
-            if job and isinstance(answer, _Answer) and answer.status is None and not (end or answer.is_lost):
+                reply = await self._ask({**request, "job": mark, "seconds": seconds, "end": end}, seconds)
+            if job and isinstance(reply, _Reply) and reply.status is None and not (end or reply.folder_is_gone):
                 self._jobs[job] = mark
+            elif job:
+                self._jobs.pop(job, None)
             if sandbox.backend.image:
-                await self._sweep()
+                await self._kill_orphans_in_container()
             else:
-                await run_in_thread(self._kill_strays, before, mark)
+                await run_in_thread(self._kill_orphans, before, mark)
         except BaseException:
             await self.close()
             await shadow.restore()
             raise
-        if isinstance(answer, _Answer):
-            if answer.is_lost:
+        if isinstance(reply, _Reply):
+            stopped = "is still running" if job in self._jobs else "was stopped"
+            if reply.folder_is_gone:
                 self.state = replace(self.state, folder=".")
-            if answer.folder and job is None:
-                self._remember(answer.folder, answer.variables)
-            stopped = "is still running" if job in self._jobs else "was stopped" + f" after {seconds:g} s" * (not job)
-            output = await sandbox.sanitize_output(answer.output)
-            if answer.is_lost:
                 stopped = "was not run, since its folder has gone. The next command starts in the project's root"
-            answer = ProcessResult(answer.status or 0, output, stopped if answer.status is None else None)
-        return CommandResult(
-            answer, await shadow.capture_changes(since, keep_scratch=True), job if job in self._jobs else None
-        )
+            elif job is None:
+                self._remember_state(reply)
+                stopped = f"was stopped after {seconds:g} s"
+            output = await sandbox.sanitize_output(reply.output)
+            reply = ProcessResult(reply.status or 0, output, stopped if reply.status is None else None)
+        changes = await shadow.capture_changes(since, keep_scratch=True)
+        return CommandResult(reply, changes, job if job in self._jobs else None)
 
-    async def _ask(self, request: Mapping[str, object], seconds: float) -> _Answer | ProcessResult:
-        """How the whole sandbox ended, if it did so before answering."""
-        assert self._life
-        life, asking = self._life, asyncio.create_task(self._porter.ask(request))
-        try:
-            await asyncio.wait((life, asking), timeout=seconds + _GRACE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            asking.cancel()
-        if asking.done():
-            return asking.result()
-        ending = life.result() if life.done() else ProcessResult(1, "", "stopped answering")
-        await self.close()
-        return ending
+    async def _ask(self, request: Mapping[str, object], seconds: float) -> _Reply | ProcessResult:
+        """Return the server's reply, or how the whole sandbox ended if it did so before replying."""
+        reply = await self._channel.ask(request, seconds + _GRACE_SECONDS)
+        if isinstance(reply, ProcessResult):
+            await self.close()
+        return reply
 
-    def _remember(self, folder: str, variables: Mapping[str, str | None]) -> None:
-        top = self._sandbox.shadow.seen_at
-        if Path(folder).is_relative_to(top):
-            folder = Path(folder).relative_to(top).as_posix()
-        fits = len(json.dumps(variables)) <= _MOST_REMEMBERED
-        self.state = ShellState(folder, variables if fits else self.state.variables)
+    def _remember_state(self, reply: _Reply) -> None:
+        if folder := reply.folder:
+            if Path(folder).is_relative_to(top := self._sandbox.shadow.seen_at):
+                folder = Path(folder).relative_to(top).as_posix()
+            fits = len(json.dumps(reply.variables)) <= _MOST_REMEMBERED
+            self.state = ShellState(folder, reply.variables if fits else self.state.variables)
 
     def _processes(self) -> set[psutil.Process]:
-        return set(family(self._porter.transport.get_pid())) if self._porter.transport else set()
+        return set(process_tree(self._channel.transport.get_pid())) if self._channel.task else set()
 
-    async def _sweep(self) -> None:
-        """As `_kill_strays`, from inside."""
-        if self._life and self._python:
+    async def _kill_orphans_in_container(self) -> None:
+        if self._channel.task:
             script = Path(kill_orphans.__file__).read_text("utf-8")
             argv = [str(self._python.executable), "-I", "-S", "-c", script, *self._jobs.values()]
             start = {"argv": argv, "folder": "/", "variables": {}}
-            await self._ask({"start": start, "job": "sweep", "seconds": _GRACE_SECONDS, "end": True}, _GRACE_SECONDS)
+            await self._ask({"start": start, "job": "orphans", "seconds": _GRACE_SECONDS, "end": True}, _GRACE_SECONDS)
 
-    def _kill_strays(self, before: set[psutil.Process], mark: str) -> None:
-        """Those that have left a command's process group. In a PID namespace they are still the porter's relatives."""
+    def _kill_orphans(self, before: set[psutil.Process], mark: str) -> None:
+        """Kill the processes that have left the process group of a command which is over."""
         running = set(self._jobs.values())
-        if self._sandbox.backend.mounts:
-            strays = [
-                p for p in self._processes() if _mark_of(p) not in running and (p not in before or _mark_of(p) == mark)
-            ]
+        if self._sandbox.backend.mounts:  # in a PID namespace, they are still in the shell server's tree
+            suspects = (process for process in self._processes() if process not in before or _mark_of(process) == mark)
         else:
-            strays = [p for p in psutil.process_iter() if _mark_of(p) == mark and mark not in running]
-        for process in strays:
-            with suppress(psutil.Error):
-                process.kill()
+            suspects = (process for process in psutil.process_iter() if _mark_of(process) == mark)
+        kill_each([process for process in suspects if _mark_of(process) not in running])
 
 
 def _mark_of(process: psutil.Process) -> str | None:

@@ -1,1 +1,1 @@
-"""Disposable copies of the project."""
+"""Shadows: disposable copies of the project, in which tests and commands run."""

@@ -1,4 +1,4 @@
-"""Turning what a command has written in a shadow into changes to the draft."""
+"""Turns what a command has written in a shadow into changes to the draft."""
 
 import os
 import stat
@@ -13,13 +13,13 @@ from proofmend.workspace.ignores import CACHES
 from proofmend.workspace.snapshot import Snapshot, is_environment, signature
 from proofmend.workspace.text import NotTextError, Text
 
-MAX_HARVESTED_FILES = 200
-MAX_HARVESTED_SIZE = 2 * 2**20
+MAX_CAPTURED_FILES = 200
+MAX_CAPTURED_SIZE = 2 * 2**20
 
 
 @dataclass(frozen=True)
 class CapturedChanges:
-    """What became of the files that a command changed."""
+    """The files that a command changed: those that joined the draft, and those whose changes were undone."""
 
     kept: tuple[str, ...]
     dropped: tuple[str, ...]
@@ -27,49 +27,46 @@ class CapturedChanges:
 
 @dataclass
 class ChangeCollector:
-    """For one command. It lists the shadow when it is made."""
+    """Finds the changes that one command has made to a shadow. It lists the shadow when it is created."""
 
     top: Path
-    mirror: DirectorySync
+    sync: DirectorySync
     snapshot: Snapshot
     draft: Draft
     originals: Mapping[str, bytes | None]
     is_secret: Callable[[str], bool]
 
     def __post_init__(self) -> None:
-        self._found = dict(self.mirror.walk(enter=self._may_hold_work))
+        self._found = dict(self.sync.walk(enter=self._is_worth_listing))
         self.folders = [path for path, status in self._found.items() if is_folder(status)]
 
-    def gather(self, expected: Iterable[str]) -> tuple[Draft, CapturedChanges, set[str] | None]:
-        """The new draft, its news, and what is there that no diff can hold: None if too much has changed to keep any.
+    def collect(self, expected: Iterable[str]) -> tuple[Draft, CapturedChanges, set[str] | None]:
+        """Return the new draft, the files that changed, and the paths that no diff can hold.
 
-        `expected` are the files that were there before.
+        The last is None if too much has changed to keep any of it. `expected` are the files that were there before.
         """
         files = {path: status for path, status in self._found.items() if stat.S_ISREG(status.st_mode)}
-        touched = {path for path, status in files.items() if not self.mirror.is_untouched(path, status)}
+        touched = {path for path, status in files.items() if not self.sync.is_untouched(path, status)}
         touched |= set(expected) - self._found.keys()
         ignored = self.snapshot.ignores.among(touched - self.draft.keys())
         changes = {path: self._change(path, files.get(path)) for path in sorted(touched - ignored)}
         dropped = [path for path, change in changes.items() if change is None]
         kept = Draft({path: change for path, change in changes.items() if change})
-        if len(kept) > MAX_HARVESTED_FILES:
+        if len(kept) > MAX_CAPTURED_FILES:
             return self.draft, CapturedChanges((), (*kept, *dropped)), None
         draft = self.draft
         for path, change in kept.items():
             draft = draft.with_change(path, change)
-        return (
-            draft,
-            CapturedChanges(tuple(kept), tuple(dropped)),
-            {*self.folders, *ignored, *dropped} & self._found.keys(),
-        )
+        scratch = {*self.folders, *ignored, *dropped} & self._found.keys()
+        return draft, CapturedChanges(tuple(kept), tuple(dropped)), scratch
 
-    def _may_hold_work(self, folder: str) -> bool:
+    def _is_worth_listing(self, folder: str) -> bool:
         name = PurePosixPath(folder).name
         return name not in CACHES and name != ".git" and not is_environment(self.top / folder)
 
     def _change(self, path: str, status: os.stat_result | None) -> Change | None:
-        """None for what cannot be offered as a diff."""
-        if self.snapshot.is_uncopied(path) or self.is_secret(path) or (status and status.st_size > MAX_HARVESTED_SIZE):
+        """Return the change to one file, or None if it cannot be offered as a diff."""
+        if self.snapshot.is_uncopied(path) or self.is_secret(path) or (status and status.st_size > MAX_CAPTURED_SIZE):
             return None
         try:
             before, after = self._before(path), (self.top / path).read_bytes() if status else None

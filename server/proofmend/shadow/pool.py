@@ -1,4 +1,4 @@
-"""The shadows in the cache folder. Each is used by one turn at a time, and kept for the next while there is room."""
+"""Manages the shadows in the cache folder. One turn at a time uses each, and it is kept while there is room."""
 
 import itertools
 import math
@@ -25,59 +25,59 @@ _SIZE = "size"
 
 
 class Unused(NamedTuple):
+    """A file or folder in the cache that has expired."""
+
     kind: str
     path: Path
     lock: Path | None
-    """Whoever holds it is using the path after all."""
+    """If another process holds this lock, the path is in use after all."""
 
 
 @asynccontextmanager
 async def lease(snapshot: Snapshot, mounted: bool, settings: Settings) -> AsyncIterator[Shadow]:
+    """Yield a shadow of the snapshot that no other turn is using. Afterwards, trim the cache to its size limit."""
     secrets = [os.path.relpath(snapshot.root / settings.env_file, snapshot.root)] if settings.env_file else []
     try:
-        with _free_home(snapshot.root) as home:
+        with _lock_free_home(snapshot.root) as home:
             shadow = await run_in_thread(Shadow, home, snapshot, mounted, secrets)
             try:
                 await shadow.restore()
                 async with shadow.on_release:
                     yield shadow
             finally:
-                await run_in_thread(_put_away, shadow)
+                await run_in_thread(_release, shadow)
     finally:
-        await run_in_thread(_tidy, settings.max_cache * 2**20)
+        await run_in_thread(_trim_cache, settings.max_cache * 2**20)
 
 
 @contextmanager
-def _free_home(root: Path) -> Iterator[Path]:
+def _lock_free_home(root: Path) -> Iterator[Path]:
     for number in itertools.count():
         home = cache_folder("shadows") / f"{project_key(root)}-{number}"
-        lock = _lock(home)
         try:
-            lock.acquire()
+            held = _lock(home).acquire()
         except Timeout:
             continue
-        try:
+        with held:
             home.mkdir(exist_ok=True)
             yield home
             return
-        finally:
-            lock.release()
 
 
 def _lock(home: Path) -> FileLock:
     return FileLock(home.with_suffix(".lock"), blocking=False, thread_local=False)
 
 
-def _put_away(shadow: Shadow) -> None:
+def _release(shadow: Shadow) -> None:
     with suppress(OSError):  # all of this only saves time or room
         shadow.release()
         for temporary in shadow.home.glob("*tmp"):
             remove(temporary)
-        (shadow.home / _SIZE).write_text(str(_room_taken(shadow)))
+        (shadow.home / _SIZE).write_text(str(_disk_usage(shadow)))
 
 
-def _room_taken(shadow: Shadow) -> int:
-    """The snapshot has measured the copy already, but for its bytecode."""
+def _disk_usage(shadow: Shadow) -> int:
+    """Return the bytes that a shadow takes. The snapshot has already measured the copy, but not its bytecode."""
     tree, size = shadow.snapshot.tree, 0
     for folder in {path.rpartition("/")[0] for path in tree.files if path.endswith(".py")}:
         if os.path.isdir(cache := os.path.join(shadow.path, folder, BYTECODE)) and not os.path.islink(cache):
@@ -95,7 +95,7 @@ def _size_of(folder: str | Path) -> int:
 
 
 def unused() -> Iterator[Unused]:
-    """What the cache folder holds that has had its time."""
+    """Yield the cache entries that have expired."""
     for path in cache_folder("shadows").iterdir():
         if path.suffix == ".lock" and not path.with_suffix("").exists():
             yield Unused("stale lock", path, path)
@@ -107,9 +107,9 @@ def unused() -> Iterator[Unused]:
     yield from (Unused("old temporary file", path, None) for path in (*old, *abandoned))
 
 
-def _tidy(room: int) -> None:
-    """Remove what is unused, and then the least lately used shadows until the rest fits."""
-    with suppress(OSError):  # another process may be tidying too
+def _trim_cache(room: int) -> None:
+    """Remove what is unused, and then the least recently used shadows until the rest fits."""
+    with suppress(OSError):  # another process may be trimming too
         for _, path, lock in list(unused()):
             if lock is None:
                 remove(path)
@@ -138,7 +138,7 @@ def _days_since(path: Path) -> float:
 
 
 def _recorded_size(home: Path) -> float:
-    """A shadow whose first turn was killed has no record, and so never fits."""
+    """Return a shadow's size. One whose first turn was killed has no record, and so never fits."""
     with suppress(OSError, ValueError):
         return int((home / _SIZE).read_text())
     return math.inf

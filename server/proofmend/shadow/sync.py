@@ -1,4 +1,4 @@
-"""Making a folder hold exactly what is wanted, by stat.
+"""Makes a folder hold exactly the wanted entries, using file metadata to find what has changed.
 
 Commands may have left anything in the folder, so no link in it is ever followed.
 """
@@ -25,12 +25,16 @@ _NO_RIGHT_TO_LINK = 1314  # on Windows, outside Developer Mode
 
 @dataclass(frozen=True, slots=True)
 class Copy:
+    """A file that is copied from `source`, and again whenever `version` changes."""
+
     source: str
     version: str
 
 
 @dataclass(frozen=True, slots=True)
 class Content:
+    """A file with the given bytes and permissions."""
+
     data: bytes
     mode: int
 
@@ -41,6 +45,8 @@ class Content:
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """A symbolic link."""
+
     target: str
 
     @property
@@ -50,6 +56,8 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Folder:
+    """A folder. Its contents are entries of their own."""
+
     version: ClassVar[str] = "folder"
 
 
@@ -57,13 +65,15 @@ Entry = Copy | Content | Link | Folder
 
 
 class DirectorySync:
+    """Keeps a folder equal to a set of entries. A manifest remembers what was written, from one turn to the next."""
+
     def __init__(self, folder: Path, manifest: Path) -> None:
         self._folder = folder
         self._manifest = manifest
         self._written: dict[str, tuple[str, str]] = {}
-        """By path: the version that was written, and the signature that it had afterwards.
+        """For each path, the version that was written, and the signature that it had afterwards.
 
-        A folder has a signature only while that vouches for the names in it.
+        A folder has a signature only while it can be trusted to show a change to the names in it.
         """
         with suppress(OSError, ValueError, TypeError, AttributeError):  # without it, everything is copied again
             self._written = {path: (a, b) for path, (a, b) in json.loads(manifest.read_bytes()).items()}
@@ -71,45 +81,45 @@ class DirectorySync:
     def save(self) -> None:
         self._manifest.write_text(json.dumps(self._written))
 
-    def sync(self, wanted: Mapping[str, Entry], spared: Container[str] = (), is_as_left: bool = False) -> list[str]:
-        """Returns the files that had to be written. `wanted` must hold the folders of its files, as must `spared`.
+    def sync(self, wanted: Mapping[str, Entry], spared: Container[str] = (), is_unchanged: bool = False) -> list[str]:
+        """Update the folder, and return the paths that had to be written. The `spared` paths are left alone.
 
-        `is_as_left` says that nothing else can have written to the folder since it was last made.
+        `wanted` and `spared` must each hold the folders of their files. `is_unchanged` says that nothing else can
+        have written to the folder since the last call.
         """
         self._folder.mkdir(parents=True, exist_ok=True)
         written, now = self._written, time.time_ns()
-        doubted = {path for path, entry in wanted.items() if written.get(path, " ")[0] != entry.version}
-        doubted |= written.keys() - wanted.keys()
-        doubted |= set() if is_as_left else self._touched()
-        doubted |= {
-            parent for folder in {path.rpartition("/")[0] for path in doubted} for parent in parents(f"{folder}/")
-        }
+        to_check = {path for path, entry in wanted.items() if written.get(path, " ")[0] != entry.version}
+        to_check |= written.keys() - wanted.keys()
+        to_check |= set() if is_unchanged else self._find_touched()
+        holders = {path.rpartition("/")[0] for path in to_check}
+        to_check |= {parent for folder in holders for parent in parents(f"{folder}/")}
 
         def enter(path: str) -> bool:
-            return path in doubted and isinstance(wanted[path], Folder) if path in wanted else path in spared
+            return path in to_check and isinstance(wanted[path], Folder) if path in wanted else path in spared
 
-        lost = set(doubted)
+        absent = set(to_check)
         for path, status in self.walk(enter):
-            if self._is_right(path, status, wanted.get(path)):
-                lost.discard(path)
-                if is_folder(status) and path in doubted:
+            if self._matches(path, status, wanted.get(path)):
+                absent.discard(path)
+                if is_folder(status) and path in to_check:
                     written[path] = (Folder.version, signature(status) if is_settled(status, now) else "")
             elif path in wanted or path not in spared or stat.S_ISLNK(status.st_mode):
                 remove(self._folder / path)
-                lost.add(path)
+                absent.add(path)
             elif (holder := path.rpartition("/")[0]) in written:
                 written[holder] = (Folder.version, "")
         # What was in a folder has gone with it, even if a link in its place made it look untouched.
-        if folders := {path for path in lost if written.get(path, " ")[0] == Folder.version}:
-            lost |= {path for path in written if not folders.isdisjoint(parents(path))}
-        earlier = {path for path in lost if written.pop(path, None)}
-        missing = sorted(lost & wanted.keys())
+        if folders := {path for path in absent if written.get(path, " ")[0] == Folder.version}:
+            absent |= {path for path in written if not folders.isdisjoint(parents(path))}
+        earlier = {path for path in absent if written.pop(path, None)}
+        missing = sorted(absent & wanted.keys())
         for path in missing:
             self._write(path, wanted[path], is_first=path not in earlier)
         return missing
 
-    def _touched(self) -> set[str]:
-        """One stat each, which is half the cost of listing every folder too."""
+    def _find_touched(self) -> set[str]:
+        """Return the paths that have changed. This takes one stat each, half the cost of listing every folder too."""
         touched, top = set(), f"{self._folder}/"
         for path, (_, known) in self._written.items():
             try:
@@ -123,7 +133,7 @@ class DirectorySync:
         return path in self._written and self._written[path][1] == signature(status)
 
     def walk(self, enter: Callable[[str], bool], prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """Everything but bytecode, parents first. The caller may remove what it does not `enter`."""
+        """Yield everything but bytecode, parents first. The caller may remove what it does not `enter`."""
         folder = os.path.join(self._folder, prefix)
         if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
             os.chmod(folder, 0o755)
@@ -136,7 +146,7 @@ class DirectorySync:
             if is_folder(status) and enter(path):
                 yield from self.walk(enter, f"{path}/")
 
-    def _is_right(self, path: str, status: os.stat_result, entry: Entry | None) -> bool:
+    def _matches(self, path: str, status: os.stat_result, entry: Entry | None) -> bool:
         if entry is None or isinstance(entry, Folder):
             return entry is not None and is_folder(status)
         return self._written.get(path) == (entry.version, signature(status))
@@ -167,7 +177,7 @@ class DirectorySync:
 
 
 def parents(path: str) -> list[str]:
-    """The nearest first."""
+    """Return the folders above a relative path, the nearest first."""
     found = []
     while path := path.rpartition("/")[0]:
         found.append(path)
@@ -175,7 +185,7 @@ def parents(path: str) -> list[str]:
 
 
 def is_folder(status: os.stat_result) -> bool:
-    """A real one. To `lstat`, a junction on Windows is a folder too, though it leads elsewhere as a link does."""
+    """Return whether this is a real folder, and not a Windows junction, which leads elsewhere as a link does."""
     return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != _JUNCTION
 
 

@@ -1,4 +1,4 @@
-"""Learning from Linux that nothing has written to a folder, which saves a stat of every file in it.
+"""Learns from Linux's inotify that nothing has written to a folder, which saves a stat of every file in it.
 
 It never says what has changed. Anything unexpected, or any trouble, means that all must be checked.
 """
@@ -20,33 +20,33 @@ _SHARE = 4  # the user's editor needs watches too
 
 
 class WriteWatcher:
-    def __init__(self, top: Path) -> None:
+    """Watches a folder tree, and can say that nothing has written to it since the last `reset`."""
+
+    def __init__(self, top: Path, folders: Iterable[str]) -> None:
         self._top = top
         self._descriptor = self._top_watch = -1
-        self._room = 0
-        self._system: Any = None
-
-    def start(self, folders: Iterable[str]) -> None:
+        self._watches_left = 0
+        self._libc: Any = None
         if sys.platform != "linux":
             return
         with suppress(ImportError, AttributeError, OSError, ValueError):
             import ctypes
 
-            self._room = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _SHARE
-            self._system = ctypes.CDLL(None)
-            self._descriptor = self._system.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+            self._watches_left = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _SHARE
+            self._libc = ctypes.CDLL(None)
+            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._top_watch = self._watch("")
         self.reset(folders)
 
     def reset(self, new_folders: Iterable[str]) -> None:
-        """What has been written so far is meant to be there."""
+        """Watch these folders too, and forget the writes so far."""
         for folder in new_folders:
             self._watch(folder)
         for _ in self._events():
             pass
 
     def saw_no_writes(self) -> bool:
-        """But for bytecode, and for pytest's cache at the top, which are expected."""
+        """Return whether nothing was written, except for bytecode and for pytest's cache at the top."""
         return self._descriptor >= 0 and all(
             mask & _IS_FOLDER
             and (name == b"__pycache__" or (watch == self._top_watch and name.startswith(_PYTEST_CACHE)))
@@ -59,10 +59,10 @@ class WriteWatcher:
             os.close(descriptor)
 
     def _watch(self, folder: str) -> int:
-        self._room -= 1
+        self._watches_left -= 1
         path, watch = os.fsencode(f"{self._top}/{folder}"), -1
-        if self._descriptor >= 0 and self._room >= 0:
-            watch = self._system.inotify_add_watch(self._descriptor, path, _ANY_CHANGE | _NO_LINK)
+        if self._descriptor >= 0 and self._watches_left >= 0:
+            watch = self._libc.inotify_add_watch(self._descriptor, path, _ANY_CHANGE | _NO_LINK)
         if watch < 0:
             self.close()
         return watch

@@ -1,1 +1,1 @@
-"""The ways to confine a command, and choosing one that works."""
+"""The back ends that confine a command, and the choice of one that works on this machine."""

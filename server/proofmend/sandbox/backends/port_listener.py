@@ -1,7 +1,7 @@
-"""A script, run in a sandbox's empty network: it listens where the allowed services are expected,
-hands the listening sockets out to the gateway, and then becomes the command.
+"""A script that runs in a sandbox's empty network. It listens where the allowed services are expected,
+passes the listening sockets out to the `PortForwarder`, and then becomes the command.
 
-Usage: doorman.py FD ADDRESSES-AS-JSON COMMAND...
+Usage: port_listener.py FD ADDRESSES-AS-JSON COMMAND...
 """
 
 import fcntl
@@ -28,18 +28,17 @@ def main() -> None:
     wanted: list[tuple[str, int]] = json.loads(addresses)
     for label, address in enumerate({address for address, _ in wanted if not address.startswith(("127.", "::"))}):
         _add_to_loopback(address, label)
-    with socket.socket(fileno=int(descriptor)) as gateway:
+    with socket.socket(fileno=int(descriptor)) as forwarder:
         for index, (address, port) in enumerate(wanted):
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
             try:
-                listener = socket.create_server(
-                    (address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-                )
+                listener = socket.create_server((address, port), family=family)
             except OSError:
-                if ":" not in address:  # IPv6 may be switched off
+                if family == socket.AF_INET:  # IPv6 may be switched off
                     raise
                 continue
             with listener:
-                socket.send_fds(gateway, [str(index).encode()], [listener.fileno()])
+                socket.send_fds(forwarder, [str(index).encode()], [listener.fileno()])
     os.execv(command[0], command)
 
 
