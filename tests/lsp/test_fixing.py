@@ -11,7 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
-from proofmend.core.trust import project_folder
+from proofmend.core.folders import project_folder
 from proofmend.lsp.server import Server
 from proofmend.workspace.draft import Change
 from tests.support.editor import eventually

@@ -9,11 +9,12 @@ import pytest
 from proofmend.conversation.history import find_conversation
 from proofmend.core import events
 from proofmend.core.errors import NewerFormatError
+from proofmend.core.folders import project_folder
 from proofmend.core.log import Log
 from proofmend.core.log_format import TAGS, from_record, to_record
 from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_DIAGNOSTIC, FIX_TRACEBACK, WRITE_TEST
 from proofmend.core.proposal_status import ProposalStatus
-from proofmend.core.trust import Payment, load_grants, project_folder
+from proofmend.core.trust import Payment, load_grants
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
 from tests.contract.stored import ALL_LOGS
 

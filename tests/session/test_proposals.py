@@ -8,9 +8,9 @@ import pytest
 from proofmend.conversation.history import find_conversation
 from proofmend.core import events
 from proofmend.core.errors import BusyError, NewerFormatError, NoProposalError, SetupError
+from proofmend.core.folders import project_folder
 from proofmend.core.log import digest
 from proofmend.core.proposal_status import ProposalStatus
-from proofmend.core.trust import project_folder
 from proofmend.core.verdict import ReasonCode, Status, Verdict
 from proofmend.session_api.client import Capabilities
 from proofmend.session_api.requests import Accept, AcceptPart, Fix, Undo, Verify

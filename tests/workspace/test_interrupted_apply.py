@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from proofmend.core.errors import NewerFormatError
-from proofmend.core.trust import project_folder
+from proofmend.core.folders import project_folder
 from proofmend.workspace.apply import half_applied, recover
 from tests.support.processes import wait_until
 from tests.support.programs import needs

@@ -60,7 +60,8 @@ def log_event(conversation: str, event: events.Event) -> None:
         case events.UsageRecorded() | events.VerdictReached() | events.ProposalResolved():
             details = vars(event)
         case events.Started():
-            details = event.task, event.tests, event.options
+            # The project's secrets are not known yet, and an option's value or a test's id could hold one.
+            details = event.task, sorted(event.options)
         case events.ToolCalled():
             details = event.name
         case _:

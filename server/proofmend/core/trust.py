@@ -8,9 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from proofmend.core.errors import NewerFormatError, SetupError
-from proofmend.core.folders import project_folder as project_folder
-from proofmend.core.folders import project_key as project_key
-from proofmend.core.folders import writing_lock as writing_lock
+from proofmend.core.folders import project_folder
 
 _OLD_TERMS = re.compile(r"Proofmend sends your code to (.+), and spends up to \$(\S+) on each request of yours\.")
 

@@ -139,7 +139,7 @@ def _selected_failures(run: TestRun, selectors: Sequence[str]) -> list[TestResul
     for result in run.failed:
         inside = [selector for selector in selectors if covers(result.id, selector)]
         if inside or any(covers(selector, result.id) for selector in selectors or [EVERYTHING]):
-            failed += [replace(result, id=test) for test in inside or [result.id]]
+            failed += [replace(result, id=TestId(test)) for test in inside or [result.id]]
     return failed
 
 

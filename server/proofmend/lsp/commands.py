@@ -13,8 +13,9 @@ from proofmend.analysis.source import Source
 from proofmend.core import prompt_templates
 from proofmend.core.errors import BusyError, SetupError
 from proofmend.core.events import Focus
+from proofmend.core.folders import project_key
 from proofmend.core.text import format_list, pluralize
-from proofmend.core.trust import project_key, set_trust
+from proofmend.core.trust import set_trust
 from proofmend.core.verdict import Status
 from proofmend.lsp.code_actions import make_action
 from proofmend.lsp.command_names import CommandName

@@ -78,7 +78,7 @@ class Probe:
         if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
             write(self._report, f"{type(record).__name__} {dumps(record, default=vars)}\n".encode())
 
-    def _id(self, node: pytest.Item | pytest.Collector) -> str:
+    def _id(self, node: pytest.Item | pytest.Collector) -> TestId:
         return TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
 
     # Start-up and collection
@@ -98,7 +98,7 @@ class Probe:
             if type(error).__name__ == "ConftestImportFailure":
                 own = self._project.name(os.path.dirname(error.path))
                 folder = own if covers(folder, own) and not os.path.isabs(own) else folder
-            self._emit(TestResult(folder, "failed", failure=failure_of(error, "collect", self._project)))
+            self._emit(TestResult(TestId(folder), "failed", failure=failure_of(error, "collect", self._project)))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> HookWrapper:
@@ -147,7 +147,7 @@ class Probe:
         trace = self._tracer.stop() if self._tracer and request.trace_imports else None
         if self._tracer:
             threading.settrace(sys.gettrace())
-        items = {self._id(item): item for item in session.items}
+        items: dict[str, pytest.Item] = {self._id(item): item for item in session.items}
         tests = selection.select_tests(list(items), request)
         self._emit(Collected(list(items), tests, self._deselected, trace))
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
@@ -205,7 +205,7 @@ class Probe:
         self._emit(result)
         self._outcome = result.outcome
 
-    def _result(self, test: str, item: pytest.Item, trace: records.Trace | None) -> TestResult:
+    def _result(self, test: TestId, item: pytest.Item, trace: records.Trace | None) -> TestResult:
         seconds = min(sum(report.duration for report in self._reports), self._request.timeout)
         line = None if item.location[1] is None else item.location[1] + 1
         if failed := next((report for report in self._reports if report.failed), None):

@@ -63,7 +63,7 @@ class Job:
                     self._dropped += excess
 
     def report(self, seconds: float, end: bool) -> dict[str, Any]:
-        """Wait up to `seconds`, and return the output since the last report. The status is None if it has not exited."""
+        """Wait up to `seconds`, and return the output since the last report. The status is None while it runs."""
         waiter = threading.Thread(target=self._process.wait, daemon=True)  # `wait` itself would poll
         waiter.start()
         waiter.join(seconds)

@@ -253,7 +253,8 @@ def kill_each(processes: Iterable[psutil.Process]) -> None:
 def process_tree(pid: int) -> list[psutil.Process]:
     """Return a process and its descendants, or nothing if it has gone."""
     with suppress(psutil.Error):
-        return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
     return []
 
 

@@ -12,9 +12,8 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.folders import cache_folder
+from proofmend.core.folders import cache_folder, project_key
 from proofmend.core.settings import Settings
-from proofmend.core.trust import project_key
 from proofmend.shadow.shadow import Shadow
 from proofmend.shadow.sync import BYTECODE, remove
 from proofmend.workspace.snapshot import Snapshot

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
-from proofmend.core.trust import check_format, project_folder, writing_lock
+from proofmend.core.folders import project_folder, writing_lock
+from proofmend.core.trust import check_format
 from proofmend.workspace import journal
 from proofmend.workspace.draft import Change, Draft, StaleError
 from proofmend.workspace.journal import Journal, JournalStep, digest, write_durably

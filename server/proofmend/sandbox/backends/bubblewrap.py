@@ -9,6 +9,7 @@ from proofmend.sandbox.backend import (
     TEMPORARY_SIZE,
     AccessPolicy,
     Launch,
+    ProgramBackend,
     host_sockets,
     scratch_folders,
     user_and_group,
