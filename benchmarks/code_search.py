@@ -94,7 +94,7 @@ async def _searched(root: Path, paths: list[str], model: str | None) -> tuple[fl
             while (found := await finder.search(paths, "index", ".", 1)).unread or found.unembedded:
                 pass
             first, rankings, times = time.monotonic() - started, [], []
-            if model != "none" and not finder.has_meaning:
+            if model != "none" and not finder.has_embeddings:
                 raise SystemExit("there is no embedding model to measure")
             for asked in _QUESTIONS:
                 started = time.monotonic()

@@ -89,7 +89,7 @@ async def one_candidate(runner: TestRunner, case: Case) -> float:
     """A batch's time, its start and collection included, over its size."""
     evidence = (await reproduce(runner, case.failing[:1], lambda event: None)).evidence
     sources = original_sources(runner.environment.shadow)
-    found = candidates_for(evidence.causes[0], sources, NameIndex([case.file], sources, Draft()))
+    found = candidates_for(evidence.groups[0], sources, NameIndex([case.file], sources, Draft()))
     batch = [candidate for candidate in found if candidate.swap][:CANDIDATES]
     started = time.perf_counter()
     sifted = await screen_candidates(runner, batch, case.failing[:1], each=0.25, total=60)

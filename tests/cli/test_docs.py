@@ -5,7 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from proofmend.cli.chat import ChatLoop
-from proofmend.lsp import code_actions, protocol
+from proofmend.lsp import protocol
+from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.event_encoding import SHOWN
 from proofmend.tools.registry import ALL_NAMES
 
@@ -14,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def test_every_command_of_the_server_is_listed():
     text = (DOCS / "editors.md").read_text()
-    assert {name for name in code_actions.COMMANDS if f"`{name}`" not in text} == set()
+    assert {name for name in CommandName if f"`{name}`" not in text} == set()
 
 
 def test_every_tool_and_chat_command_is_listed():

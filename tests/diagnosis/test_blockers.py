@@ -28,7 +28,7 @@ async def blocker_of(project, file="test_it.py", changes=None, **settings):
     path = (site, Path(sysconfig.get_path("purelib")))
     python = Interpreter(venv / "bin/python", sys.version_info[:2], venv, True, "9", True, path, (site,), path)
     evidence = gather_evidence(project, file, changes, site)
-    (group,) = evidence.causes
+    (group,) = evidence.groups
     async with project.runner(sandbox="none", **settings) as runner:
         with mock.patch.object(runner.environment, "python", return_value=python):
             return await blocker(group, evidence, runner)

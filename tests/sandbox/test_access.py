@@ -18,7 +18,7 @@ from proofmend.probe.records import RunRequest
 from proofmend.sandbox.backend import AccessPolicy, Unconfined
 from proofmend.sandbox.backends import port_forwarder
 from proofmend.sandbox.backends.seatbelt import profile
-from proofmend.sandbox.backends.selection import check
+from proofmend.sandbox.backends.selection import self_check
 from proofmend.workspace.draft import Draft
 from tests.sandbox.test_confinement import shell
 from tests.support.programs import needs
@@ -251,7 +251,7 @@ async def test_pip_install_leaves_the_environment_alone(project, sandbox):
 
 async def test_a_back_end_that_does_not_confine_fails_the_self_check():
     with pytest.raises(SetupError, match="read a private file, reach the network, write outside the shadow"):
-        await check(Unconfined())
+        await self_check(Unconfined())
 
 
 def test_the_macos_profile_denies_first_and_quotes_its_paths():

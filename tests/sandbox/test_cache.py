@@ -71,4 +71,4 @@ async def test_the_least_lately_used_go_when_the_cache_is_full_but_never_one_in_
     async with projects[0].runner() as busy:
         await use(projects[1], max_cache=1)
         latest = await use(projects[2], max_cache=1)
-        assert set(shadows()) == {busy.shadow.home, latest}
+        assert set(shadows()) == {busy.environment.shadow.home, latest}

@@ -19,8 +19,6 @@ from tests.support.processes import running_with, wait_until
 from tests.support.project import Project
 from tests.support.tool_driver import tool_driver
 
-pytestmark = pytest.mark.thorough
-
 DOCKER = {"NCPU": 2, "MemoryLimit": True, "CpuCfsQuota": True, "PidsLimit": True}
 PODMAN = {"host": {"cpus": 2, "cgroupControllers": ["memory", "pids"], "security": {"rootless": True}}}
 IN_DOCKER = {"sandbox": "docker", "image": "shop:1"}
@@ -108,7 +106,7 @@ async def test_commands_share_a_container_that_shows_only_what_is_theirs(engine,
         await asyncio.to_thread(wait_until, lambda: not running_with("7772"))
         assert running_with("7771")
         assert "inside the image shop:1" in await use("library_docs", name="json", fails=True)
-        notices = " ".join(notice.text for notice in use.turn.notices)
+        notices = " ".join(use.turn.notices)
     for part in ("/image/env/bin/python3", "no cgroup controller for cpu", "allowNetwork is ignored"):
         assert part in notices
     await asyncio.to_thread(wait_until, lambda: not running_with("7771"))
@@ -176,7 +174,7 @@ async def test_what_is_missing_is_named(engine, project, set_up, settings, code,
 async def test_an_engine_is_never_chosen_unasked_and_may_not_be_installed(engine, project, monkeypatch):
     async with tool_driver(project, image="shop:1") as use:
         assert use.runner.environment.sandbox.backend.name == "bubblewrap"
-        assert "is not used" in use.turn.notices[0].text
+        assert "is not used" in use.turn.notices[0]
     monkeypatch.setenv("PATH", str(engine.image.root))
     assert (await project.fix(**IN_DOCKER))["error"]["message"].startswith("docker is not installed.")
 

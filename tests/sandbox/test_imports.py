@@ -14,7 +14,6 @@ sys.meta_path.append(Finder)
 
 
 @pytest.mark.parametrize("style", ["pth", "finder", "link", "PYTHONPATH"])
-@pytest.mark.variations
 async def test_an_editable_install(project, sandbox, style, monkeypatch):
     flags = "[[]]" if style == "PYTHONPATH" else '[[], ["-I"]]'
     project.write(f"""

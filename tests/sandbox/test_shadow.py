@@ -66,7 +66,6 @@ async def test_what_tests_write_is_discarded(project, tmp_path, sandbox):
 
 
 @pytest.mark.parametrize("has_bytecode", [True, False])
-@pytest.mark.variations
 async def test_quick_edits_of_the_same_size_never_run_old_bytecode(project, sandbox, has_bytecode, monkeypatch):
     project.write("--- lib.py\nX = 0\n--- test_it.py\nimport lib\ndef test_it():\n    assert lib.X % 2\n")
     async with project.runner(sandbox=sandbox) as runner:
@@ -81,10 +80,10 @@ async def test_quick_edits_of_the_same_size_never_run_old_bytecode(project, sand
 async def test_a_large_shadow_is_checked_only_after_something_has_written_to_it(project, bubblewrap, monkeypatch):
     monkeypatch.setattr("proofmend.shadow.shadow._FEWEST_WATCHED_FILES", 0)
     project.write("--- a/b/kept.py\n1\n--- test_it.py\nfrom a.b import kept\ndef test_it(): ...\n")
-    checks, touched = [], DirectorySync._touched
+    checks, touched = [], DirectorySync._find_touched
     async with project.runner() as runner:
         shadow, draft = runner.environment.shadow, Draft({"a/new/added.py": Change(None, b"2\n")})
-        monkeypatch.setattr(DirectorySync, "_touched", lambda mirror: checks.append(mirror) or touched(mirror))
+        monkeypatch.setattr(DirectorySync, "_find_touched", lambda mirror: checks.append(mirror) or touched(mirror))
         assert (await runner.run(draft, RunRequest())).passed("test_it.py::test_it")
         assert checks == []
         for damage in (
@@ -101,6 +100,6 @@ async def test_a_large_shadow_is_checked_only_after_something_has_written_to_it(
 
 async def test_two_turns_at_once_get_a_shadow_each_and_the_next_reuses_one(project):
     async with project.runner() as first, project.runner() as second:
-        assert first.shadow.path != second.shadow.path
+        assert first.environment.shadow.path != second.environment.shadow.path
     async with project.runner() as third:
-        assert third.shadow.path == first.shadow.path
+        assert third.environment.shadow.path == first.environment.shadow.path

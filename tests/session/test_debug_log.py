@@ -1,5 +1,10 @@
 """The debug log says what was done, and can be attached to a bug report."""
 
+import logging
+
+import pytest
+
+from proofmend.analysis.worker import NoAnswerError, Worker
 from proofmend.core.folders import state_folder
 from tests.support.fake_provider import call
 
@@ -19,4 +24,13 @@ def test_it_holds_the_steps_but_no_secret_request_or_source(project, model):
     assert f"The debug log is {log}." in result["notices"]
     text = log.read_text()
     assert [word for word in ("Python 3.", "read_file", "-m pytest", "[redacted]") if word not in text] == []
-    assert [word for word in (SECRET, model.KEY, "private", "own source") if word in text] == []
+    assert [word for word in (SECRET, model.KEY, "A private", "own source") if word in text] == []
+
+
+async def test_it_holds_what_a_worker_prints_before_it_dies(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "proofmend")
+    worker = Worker("no_such_module", tmp_path)
+    with pytest.raises(NoAnswerError):
+        await worker.ask("anything", within=60)
+    assert "No module named no_such_module" in caplog.text
+    assert "exited with status 1" in caplog.text

@@ -54,9 +54,8 @@ def find_tests(source: Source) -> list[FoundTest]:
         return found.node.name.startswith("test") and may_hold and not is_fixture
 
     return [
-        FoundTest("::".join((*found.classes, found.node.name)), found.node.lineno, found.lines, not found.is_function)
-        for found in source.definitions
-        if is_test(found)
+        FoundTest(TestId.join_parts(*test.classes, test.node.name), test.node.lineno, test.lines, not test.is_function)
+        for test in filter(is_test, source.definitions)
     ]
 
 

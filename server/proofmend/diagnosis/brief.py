@@ -36,9 +36,9 @@ class Brief:
 
 
 def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief:
-    groups = evidence.causes[:_MOST_GROUPS]
+    groups = evidence.groups[:_MOST_GROUPS]
     parts = [truncate_middle(_describe_group(group, sources), BUDGET // 3 // len(groups)) for group in groups]
-    if others := evidence.causes[_MOST_GROUPS:]:
+    if others := evidence.groups[_MOST_GROUPS:]:
         parts.append(f"# Other failures\n{format_list((group.test for group in others), 10)}")
     if changes := _describe_changes(evidence):
         heading = f"{BriefHeading.CHANGES} changes (often the cause; presume them intended)"
@@ -112,8 +112,8 @@ def _describe_changes(evidence: Evidence) -> str:
 
     New and deleted files are only named. A Python file's diff is shown if the file was imported or bears on an error.
     """
-    named = evidence.modules | {frame.file for group in evidence.causes for frame in group.failure.frames}
-    quoted = {name for group in evidence.causes for name in re.findall(r"'(\w+)'", group.failure.message)}
+    named = evidence.modules | {frame.file for group in evidence.groups for frame in group.failure.frames}
+    quoted = {name for group in evidence.groups for name in re.findall(r"'(\w+)'", group.failure.message)}
     named |= {path for path, change in evidence.changes.items() if quoted & _added_or_removed_names(change)}
     shown = []
     for path, change in sorted(evidence.changes.items(), key=lambda item: not item[0].endswith(".py")):

@@ -45,7 +45,7 @@ class FailureGroup:
 class Evidence:
     """What running the failing tests showed: the groups of failures, largest first, each with its suspects."""
 
-    causes: tuple[FailureGroup, ...]
+    groups: tuple[FailureGroup, ...]
     changes: Draft
     """The user's uncommitted changes."""
     modules: frozenset[str]
@@ -53,11 +53,11 @@ class Evidence:
 
     @property
     def targets(self) -> list[str]:
-        return [test for group in self.causes for test in group.tests]
+        return [test for group in self.groups for test in group.tests]
 
     @property
     def representatives(self) -> list[str]:
-        return [group.test for group in self.causes]
+        return [group.test for group in self.groups]
 
     def with_groups(self, groups: Iterable[FailureGroup]) -> "Evidence":
         return Evidence(tuple(groups), self.changes, self.modules)
@@ -66,7 +66,7 @@ class Evidence:
     def suspects(self) -> list[Suspect]:
         """The suspects of all groups, best first. One that groups share gains a little, as they may have one cause."""
         by_place: dict[tuple[str, int], list[Suspect]] = {}
-        for suspect in sorted((s for group in self.causes for s in group.suspects), key=lambda s: -s.likelihood):
+        for suspect in sorted((s for group in self.groups for s in group.suspects), key=lambda s: -s.likelihood):
             by_place.setdefault((suspect.file, suspect.lines.start), []).append(suspect)
 
         def weight(alike: list[Suspect]) -> float:
@@ -101,7 +101,7 @@ def rerank(group: FailureGroup, deep_trace: DeepTrace | None, evidence: Evidence
 
     A failure is similar if it is in the same group, or is another case of the same parametrised test.
     """
-    others = (result for other in evidence.causes if other is not group for result in other.results)
+    others = (result for other in evidence.groups if other is not group for result in other.results)
     similar = [*group.results[1:], *(result for result in others if covers(group.test.function, result.id))]
     changed = _changed_lines_by_file(evidence.changes)
     context = failure_context(group.results[0], sources, changed, evidence.modules, deep_trace, similar[:_MOST_ALIKE])

@@ -13,8 +13,8 @@ from proofmend.diagnosis.deep_trace import record_deep_trace
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
 from proofmend.probe.records import EVERYTHING, RunRequest, TestId, TestResult, covers
 from proofmend.runners.changes import uncommitted_changes
-from proofmend.runners.flakiness import is_flaky, may_depend_on_hashes, repeat
-from proofmend.runners.run import TestRun
+from proofmend.runners.flakiness import may_depend_on_hashes, repeat
+from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.runners.selectors import check_exists, check_found
 from proofmend.shadow.shadow import Shadow
@@ -84,19 +84,19 @@ async def reproduce(runner: TestRunner, selectors: Sequence[str], emit: Emit) ->
 async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
     """Leave out the failures that no edit can fix. If that is all of them, raise the error of the first."""
     evidence = reproduction.evidence
-    errors = [await blocker(group, evidence, runner) for group in evidence.causes]
+    errors = [await blocker(group, evidence, runner) for group in evidence.groups]
     if errors and errors[0] and all(errors):
         raise errors[0]
     for error in filter(None, errors):
         emit(Notice(f"Left out: {error}"))
-    groups = (group for group, error in zip(evidence.causes, errors, strict=True) if not error)
+    groups = (group for group, error in zip(evidence.groups, errors, strict=True) if not error)
     return replace(reproduction, evidence=evidence.with_groups(groups))
 
 
 async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
     """Rerun each group's first test, or a few passing tests if none failed, and leave out those that are flaky."""
     evidence, run = reproduction.evidence, reproduction.run
-    tests = [group.test for group in evidence.causes if _can_rerun(group.results[0])][:_MOST_REPEATED]
+    tests = [group.test for group in evidence.groups if _can_rerun(group.results[0])][:_MOST_REPEATED]
     if not run.failed and len(run.selected) <= _MOST_REPEATED:
         tests = [TestId(test) for test in run.selected if run.passed(test)]
     if not tests:
@@ -110,14 +110,14 @@ async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, e
         traced = await runner.run(Draft(), replace(request_for(slowed), trace=slowed))
         slowed = [test for test in slowed if not traced.passed(test)]
         run.results |= {test: replace(run.results[test], outcome="passed", failure=None) for test in slowed}
-    groups = [replace(group, results=tuple(r for r in group.results if r.id not in flaky)) for group in evidence.causes]
+    groups = [replace(group, results=tuple(r for r in group.results if r.id not in flaky)) for group in evidence.groups]
     evidence = evidence.with_groups(group for group in groups if group.results)
     return Reproduction(run, evidence, (*reproduction.flaky, *(test for test in flaky if test not in slowed)))
 
 
 async def add_deep_traces(evidence: Evidence, runner: TestRunner, emit: Emit) -> Evidence:
     """Record a deep trace for each of the first few groups, and rank their suspects again with it."""
-    groups, sources = list(evidence.causes), original_sources(runner.environment.shadow)
+    groups, sources = list(evidence.groups), original_sources(runner.environment.shadow)
     for index, group in enumerate(groups[:_MOST_DEEP_TRACES]):
         if _can_rerun(group.results[0]):
             emit(Step("Looking into the suspects"))

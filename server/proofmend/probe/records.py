@@ -35,7 +35,11 @@ class TestId(str):
 
     @classmethod
     def of(cls, file: str, name: str) -> TestId:
-        return cls(f"{file}::{name}" if name else file)
+        return cls(cls.join_parts(file, name) if name else file)
+
+    @staticmethod
+    def join_parts(*parts: str) -> str:
+        return "::".join(parts)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type, handler: object) -> dict[str, object]:

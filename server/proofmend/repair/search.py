@@ -50,7 +50,7 @@ async def _try_refactoring(runner: TestRunner, evidence: Evidence, verdicts: Ver
     if not (found := await complete_refactoring(runner, evidence, emit)):
         return Repair()
     if not found.draft:
-        return Repair(why_not=_advice_on_tests(found, [r for group in evidence.causes for r in group.results]))
+        return Repair(why_not=_advice_on_tests(found, [r for group in evidence.groups for r in group.results]))
     verified = await verdicts.verify_draft(found.draft, found.summary, evidence.targets, is_last=True)
     verdict, run = verified.verdict, verified.run
     if verdict.tests.fixed and not verdict.tests.broken:
@@ -100,7 +100,7 @@ async def _select_for_each_group(
     names = NameIndex(files, sources, evidence.changes)
     found: list[Candidate] = []
     why_not: list[str] = []
-    for group in evidence.causes[:_MOST_GROUPS]:
+    for group in evidence.groups[:_MOST_GROUPS]:
         if any(group.test in verdicts.targets_of(candidate) for candidate in found):
             continue
         await shadow.set(Draft())

@@ -47,7 +47,7 @@ class VerdictCache:
         file, lines = candidate.file, candidate.site.suspect.lines
         return [
             result.id
-            for group in self._evidence.causes
+            for group in self._evidence.groups
             for result in group.results
             if (result.trace and result.trace.reaches({file: list(lines)}))
             or (result.failure and any(frame.file == file and frame.line in lines for frame in result.failure.frames))
@@ -73,7 +73,7 @@ class VerdictCache:
     async def verify_draft(self, draft: Draft, summary: str, targets: list[str], is_last: bool) -> VerificationResult:
         """Verify a draft afresh. With `is_last`, no other will follow, so a provisional verdict may be shown."""
         show = self._show if is_last and set(targets).issuperset(self._evidence.targets) else None
-        verifier = Verifier(self._runner, replace(Targets.of(self._evidence), targets=tuple(targets)), self._emit)
+        verifier = Verifier(self._runner, replace(Targets.of(self._evidence), tests=tuple(targets)), self._emit)
         return await verifier.verify(draft, (lambda verdict: show(draft, verdict, summary)) if show else None)
 
 

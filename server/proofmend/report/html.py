@@ -15,10 +15,10 @@ class Html:
     source: str
 
 
-Content = Html | str | None
+Markup = Html | str | None
 
 
-def tag(name: str, /, *children: Content, **attributes: str | bool) -> Html:
+def tag(name: str, /, *children: Markup, **attributes: str | bool) -> Html:
     """Build an element, escaping its text and attributes. `name` can have classes, as in `li.call.failed`."""
     element, *classes = filter(None, name.split("."))
     named = {"class": " ".join(classes), **{key.replace("_", "-"): value for key, value in attributes.items()}}

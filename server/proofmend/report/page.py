@@ -16,7 +16,7 @@ from proofmend.core.folders import cache_folder
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import cap_list, pluralize, truncate_middle
 from proofmend.core.verdict import Verdict
-from proofmend.report.html import Content, Html, tag
+from proofmend.report.html import Html, Markup, tag
 from proofmend.report.model import ModelCall, ProposalEntry, ReportModel, ReportStep, RequestSection
 from proofmend.workspace.diff import unified_diff
 
@@ -81,7 +81,7 @@ def _figures(report: ReportModel, state: str) -> Html:
     )
 
 
-def _problems(report: ReportModel) -> Content:
+def _problems(report: ReportModel) -> Markup:
     """List the problems. Where there are too many, the last are kept too, since they say how it ended."""
     rows = []
     for step, times in report.problems:
@@ -92,7 +92,7 @@ def _problems(report: ReportModel) -> Content:
     return tag("section", tag("h2", "Where it looped or failed"), tag("ul.troubles", *rows)) if rows else None
 
 
-def _tokens(calls: list[ModelCall]) -> Content:
+def _tokens(calls: list[ModelCall]) -> Markup:
     most = max((call.usage.input_tokens + call.usage.output_tokens for call in calls), default=0)
     if len(calls) < 2 or not most:
         return None
@@ -136,7 +136,7 @@ def _section(section: RequestSection, number: int, total: int) -> Html:
     )
 
 
-def _unproposed_edits(conversation: Conversation) -> Content:
+def _unproposed_edits(conversation: Conversation) -> Markup:
     state = conversation.state
     if not state.agent.draft or (state.proposal and state.proposal.draft == state.agent.draft):
         return None
@@ -155,7 +155,7 @@ def _proposal(entry: ProposalEntry, is_last: bool) -> Html:
     return tag("details.card", heading, *body, open=is_last)
 
 
-def _verdict(verdict: Verdict | None) -> Content:
+def _verdict(verdict: Verdict | None) -> Markup:
     if not verdict:
         return None
     fixed = cap_list([f"{test} is fixed" for test in verdict.tests.fixed], _MOST_TESTS)
@@ -192,7 +192,7 @@ def _step(step: ReportStep, began: float) -> Html:
     return tag(f"li.{step.tone}", shown, id=f"step-{step.number}")
 
 
-def _prose(text: str) -> Content:
+def _prose(text: str) -> Markup:
     pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", truncate_middle(text.strip(), _LONGEST_TEXT))
     return tag("p.prose", *(tag("code", p) if i % 2 else p for i, p in enumerate(pieces))) if text.strip() else None
 

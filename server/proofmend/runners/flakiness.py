@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from proofmend.probe.records import ForkedRuns, Outcome
-from proofmend.runners.run import is_flaky as is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
 

@@ -158,7 +158,7 @@ async def _find_set_up_error(runner: TestRunner, run: TestRun) -> SetupError | N
     environment, shadow = runner.environment, runner.environment.shadow
     changes = await run_in_thread(uncommitted_changes, shadow)
     evidence = await run_in_thread(collect_evidence, run.failed, run.modules, changes, original_sources(shadow))
-    for group in evidence.causes:
+    for group in evidence.groups:
         python = await environment.python(environment.member_for(group.test))
         diagnoser = EnvironmentDiagnoser(group, evidence, runner, python)
         if fault := hidden_import(group, runner) or await run_in_thread(diagnoser.fault):

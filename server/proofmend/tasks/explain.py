@@ -26,11 +26,11 @@ async def explain(turn: Turn, request: Explain) -> TaskResult:
     turn.begin("explain", request.tests)
     async with turn.runner(request.tests) as runner:
         found = await reproduce(runner, request.tests, turn.emit)
-        if not (evidence := found.evidence).causes:
+        if not (evidence := found.evidence).groups:
             advice = f"{format_list(found.flaky)} failed once and then passed." if found.flaky else "Nothing fails."
             return TaskResult(baseline=summarize_run(found.run), advice=advice)
-        blocked = await blocker(evidence.causes[0], evidence, runner)
-        if blocked and evidence.causes[0].failure.kind == USAGE_ERROR:
+        blocked = await blocker(evidence.groups[0], evidence, runner)
+        if blocked and evidence.groups[0].failure.kind == USAGE_ERROR:
             raise blocked
         evidence = evidence if blocked else await add_deep_traces(evidence, runner, turn.emit)
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)

@@ -61,7 +61,7 @@ async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, 
         found = await reproduce(runner, selectors, turn.emit)
         found = await drop_blocked_or_raise(found, runner, turn.emit)
         found = await rerun_and_drop_flaky(found, runner, turn.emit)
-        if not found.evidence.causes:
+        if not found.evidence.groups:
             return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run))
         if found.flaky:
             turn.emit(Notice(f"Left out, as flaky or dependent on order: {format_list(found.flaky)}."))

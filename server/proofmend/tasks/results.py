@@ -24,7 +24,7 @@ def summarize_run(run: TestRun) -> RunSummary:
 
 
 def summarize_evidence(run: TestRun, evidence: Evidence, brief: str) -> TaskResult:
-    failures = tuple(FailureSummary(tuple(group.tests), _summarize(group.suspects)) for group in evidence.causes)
+    failures = tuple(FailureSummary(tuple(group.tests), _summarize(group.suspects)) for group in evidence.groups)
     suspects = _summarize(evidence.suspects)
     return TaskResult(baseline=summarize_run(run), failures=failures, suspects=suspects, brief=brief)
 

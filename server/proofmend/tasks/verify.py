@@ -46,14 +46,14 @@ async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskRes
             found = await rerun_and_drop_flaky(found, runner, turn.emit)
             targets = Targets.of(found.evidence)
             # A flaky test that was not named is just one of the suite's, unless nothing else failed.
-            if found.flaky and (not targets.targets or set(found.flaky) & set(selectors)):
+            if found.flaky and (not targets.tests or set(found.flaky) & set(selectors)):
                 flaky_verdict = verdict_without_failures(found)
-        targets = replace(targets, targets=(*targets.targets, *added), named=tuple(selectors))
+        targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
         verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
         if flaky_verdict:
             status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
             verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
-        elif not targets.targets:
+        elif not targets.tests:
             verdict = verdict.with_notes("nothing failed without the patch, so it is only shown to do no harm")
         proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=targets))
         return TaskResult(proposal.verdict, proposal)

@@ -74,7 +74,7 @@ async def search_by_meaning(context: ToolContext, query: str, path: str = ".") -
     if found.unembedded:
         chunks = pluralize(found.unembedded, "chunk")
         lines.append(f"(partial: {chunks} matched only by words so far; each search adds more)")
-    if not context.finder.has_meaning:
+    if not context.finder.has_embeddings:
         lines.append("(matched by words alone: if it is not here, try other words)")
     return "\n".join(lines)
 

@@ -41,7 +41,7 @@ OnProvisional = Callable[[Verdict], None]
 class Targets:
     """The tests that a draft must make pass, and what was known before the draft."""
 
-    targets: tuple[str, ...]
+    tests: tuple[str, ...]
     changes: Draft
     """The user's uncommitted changes."""
     failures: Mapping[str, Failure] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Targets:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        failures = {str(r.id): r.failure for group in evidence.causes for r in group.results if r.failure}
+        failures = {str(r.id): r.failure for group in evidence.groups for r in group.results if r.failure}
         involved = frozenset(suspect.file for suspect in evidence.suspects)
         return cls(tuple(evidence.targets), evidence.changes, failures, involved=involved)
 
@@ -88,7 +88,7 @@ class Verifier:
         self._emit(Step("Testing the draft"))
         await self._runner.prestart(warm=False)
         targets = self._targets
-        seen = Observations(draft, tuple(map(TestId, targets.targets)), targets.failures, targets.changes)
+        seen = Observations(draft, tuple(map(TestId, targets.tests)), targets.failures, targets.changes)
         if seen.targets:
             seen = await self._run_targets(seen)
         if seen.only_targets_ran:

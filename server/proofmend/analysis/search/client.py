@@ -37,7 +37,7 @@ class Finder:
         self._emit = emit
         self._worker = Worker("proofmend.analysis.search.ranking", home)
         self._searching = asyncio.Lock()
-        self.has_meaning: bool | None = None
+        self.has_embeddings: bool | None = None
         """Whether the worker has an embedding model. It is None until loading one has been tried."""
 
     async def search(self, paths: Iterable[str], query: str, below: str, most: int) -> SearchResult:
@@ -46,11 +46,11 @@ class Finder:
         arguments = {"folder": self._folder, "paths": code, "below": below, "query": encodable(query), "most": most}
         async with self._searching:
             try:
-                if self.has_meaning is None:
-                    self.has_meaning = await self._load()
+                if self.has_embeddings is None:
+                    self.has_embeddings = await self._load()
                 found = await self._worker.ask("search", _LONGEST_SECONDS, seconds=_BUDGET_SECONDS, **arguments)
             except BaseException as error:
-                self.has_meaning = self.has_meaning and None  # the model has gone with the process
+                self.has_embeddings = self.has_embeddings and None  # the model has gone with the process
                 if isinstance(error, NoAnswerError):
                     advice = "It needs room in the cache folder, and a Python whose SQLite has FTS5. Try search."
                     raise SetupError("no-answer", "The search by meaning failed.", advice) from None

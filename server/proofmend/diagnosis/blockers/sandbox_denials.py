@@ -78,7 +78,7 @@ async def find_denial(group: FailureGroup, evidence: Evidence, runner: TestRunne
 
 
 def _imported_text(evidence: Evidence, shadow: Shadow) -> str:
-    files = {*evidence.modules, *(frame.file for group in evidence.causes for frame in group.failure.frames)}
+    files = {*evidence.modules, *(frame.file for group in evidence.groups for frame in group.failure.frames)}
     return b"\n".join(shadow.read(file) or b"" for file in files if not os.path.isabs(file)).decode("latin-1")
 
 

@@ -44,7 +44,7 @@ async def complete_refactoring(
 
     The targets are run again between rounds, since fixing one failure may uncover the next.
     """
-    failures = [result.failure for group in evidence.causes for result in group.results if result.failure]
+    failures = [result.failure for group in evidence.groups for result in group.results if result.failure]
     waiting = await run_in_thread(detect_refactorings, evidence.changes)
     if not _meant_by(failures, waiting):
         return None

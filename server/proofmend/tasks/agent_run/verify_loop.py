@@ -171,7 +171,7 @@ class VerifyLoop:
 
     async def _will_be_reminded(self, draft: Draft, targets: Targets) -> bool:
         """Return whether a reminder would follow even a passing verdict, and so withdraw a provisional proposal."""
-        passing = Verdict(Status.VERIFIED, tests=TestCounts(targets.targets, collected=1))
+        passing = Verdict(Status.VERIFIED, tests=TestCounts(targets.tests, collected=1))
         return bool(await self._missing(draft, passing))
 
     async def _reminder(self, draft: Draft, verdict: Verdict) -> str | None:

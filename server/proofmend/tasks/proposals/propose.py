@@ -126,12 +126,12 @@ class ProposalPublisher:
         if not (self._shown and self._shown.proposal.draft == attempt.draft):
             return self._publish(attempt, verdict).proposal
         self._shown.targets, self._shown.input_digests = attempt.targets, self._input_digests(attempt)
-        self._shown.proposal = replace(self._shown.proposal, targets=attempt.targets.targets)
+        self._shown.proposal = replace(self._shown.proposal, targets=attempt.targets.tests)
         self._update(verdict)
         return self._shown.proposal
 
     def _publish(self, attempt: Attempt, verdict: Verdict, test_run: CancelScope | None = None) -> Offer:
-        turn, targets, digests = self._turn, attempt.targets.targets, self._input_digests(attempt)
+        turn, targets, digests = self._turn, attempt.targets.tests, self._input_digests(attempt)
         proposal = Proposal(turn.answerable_id(), attempt.draft, verdict, attempt.summary, targets, turn.state.is_fix)
         turn.offer = Offer(proposal, attempt.targets, digests, test_run)
         stored = turn.conversation.save_draft(attempt.draft)
@@ -146,7 +146,7 @@ class ProposalPublisher:
 
     def _input_digests(self, attempt: Attempt) -> dict[str, str | None]:
         shadow = self._runner.environment.shadow
-        files = {*attempt.targets.involved, *map(file_of, attempt.targets.targets)}
+        files = {*attempt.targets.involved, *map(file_of, attempt.targets.tests)}
         known = (path for path in files if path in shadow.snapshot.tree.files or path in shadow.snapshot.buffers)
         digests = {path: digest(shadow.original(path)) for path in known}
         return digests | {path: digest(change.base) for path, change in attempt.draft.items()}
