@@ -16,6 +16,8 @@ _INDENTATION = re.compile(r"(?m)^[ \t]+(?=[^\s#])")
 
 @dataclass(frozen=True)
 class _Parsed:
+    """What was found in a text, or in one piece of it. `length` is its number of lines."""
+
     tests: list[FoundTest]
     definitions: dict[str, int]
     length: int
@@ -51,6 +53,7 @@ class Outline:
 
     @cached_property
     def _whole(self) -> _Parsed:
+        """The results of all the pieces, joined and with their line numbers counted from the top of the file."""
         pieces = list(_pieces(self._text))
         self._known = known = {piece: self._known.get(piece) or _parse(piece) for piece, _ in pieces}
         tests: list[FoundTest] = []

@@ -13,6 +13,7 @@ _POLL_SECONDS = 0.5
 
 
 def tune_interpreter() -> None:
+    """Set the thread and garbage collection options that keep the server answering while a task runs."""
     # While a task's thread computes, the loop waits this long after each system call. The default is 5 ms.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A collection stops every thread, so the partial ones are kept short and a full one waits for tasks to end.

@@ -1,4 +1,4 @@
-"""Building HTML in which all text is escaped, unless it was itself built here."""
+"""Builds HTML elements for the report. Every plain string is escaped, so only `tag` makes markup."""
 
 from dataclasses import dataclass
 from html import escape
@@ -16,6 +16,7 @@ class Html:
 
 
 Markup = Html | str | None
+"""What can go inside an element: markup, text that will be escaped, or None for nothing."""
 
 
 def tag(name: str, /, *children: Markup, **attributes: str | bool) -> Html:

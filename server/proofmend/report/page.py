@@ -1,4 +1,7 @@
-"""Rendering the report as one HTML file. It has no script and loads nothing, and its policy would refuse both."""
+"""Renders a conversation's report as one HTML file, from what `model.py` has read in its log.
+
+The page has no script and loads nothing, and its content security policy would refuse both.
+"""
 
 import os
 import re
@@ -65,6 +68,8 @@ def render_page(conversation: Conversation) -> str:
 
 
 def _figures(report: ReportModel, state: str) -> Html:
+    """Show the four headline figures: the verdict, the state, the tokens and the cost."""
+
     def figure(name: str, value: str, detail: str, style: str = "") -> Html:
         return tag("div", tag("dt", name), tag(f"dd.value.{style}", value), tag("dd", detail))
 
@@ -93,6 +98,7 @@ def _problems(report: ReportModel) -> Markup:
 
 
 def _tokens(calls: list[ModelCall]) -> Markup:
+    """Draw a bar chart of the tokens in each model call, if there were several."""
     most = max((call.usage.input_tokens + call.usage.output_tokens for call in calls), default=0)
     if len(calls) < 2 or not most:
         return None

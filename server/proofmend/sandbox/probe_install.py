@@ -1,4 +1,7 @@
-"""Writes the files that commands need beside a shadow: the probe and, without a mount, the redirection of imports."""
+"""Writes the helper files that sandboxed commands need, beside a shadow.
+
+These are a copy of the probe and, if the sandbox cannot mount the shadow, the files that send imports to it.
+"""
 
 import os
 from contextlib import suppress
