@@ -233,8 +233,8 @@ async def test_uv_run_uses_the_environment_as_it_is(project, monkeypatch):
     async with project.runner() as runner:
         command = "uv run python -c 'import sys; print(sys.prefix)'"
         ran = await shell_of(runner).run(command, await runner.environment.python(), 60)
-        finished, harvest = ran.finished, ran.harvest
-    assert (finished.output.split()[-1], harvest.kept) == (str(project / ".venv"), ())
+        finished, changes = ran.finished, ran.changes
+    assert (finished.output.split()[-1], changes.kept) == (str(project / ".venv"), ())
 
 
 async def test_pip_install_leaves_the_environment_alone(project, sandbox):

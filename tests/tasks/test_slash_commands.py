@@ -78,8 +78,8 @@ def test_no_link_leads_to_a_file_that_is_not_the_projects_to_show_and_bad_files_
     for name, data in {"big": b"x" * 100_001, "latin": b"caf\xe9", "two words": b"Hi."}.items():
         (folder / f"{name}.md").write_bytes(data)
     library = load_prompt_library(project.root)
-    assert list(library.guides) == ["how"]
-    assert load_prompt_library(project.root, lambda path: path != "docs/how.md").guides == {}
+    assert list(library.by_name) == ["how"]
+    assert load_prompt_library(project.root, lambda path: path != "docs/how.md").by_name == {}
     assert [problem.removeprefix(f"{folder}/") for problem in library.problems] == [
         "big.md is left out: it is over 100,000 bytes.",
         "empty.md is left out: it has no instructions.",

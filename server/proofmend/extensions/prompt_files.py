@@ -50,7 +50,7 @@ class PromptFile:
 class PromptLibrary:
     """The commands and skills by name, and a notice for each file that was left out."""
 
-    guides: dict[str, PromptFile] = field(default_factory=dict)
+    by_name: dict[str, PromptFile] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
@@ -60,12 +60,12 @@ def load_prompt_library(root: Path, may_read: Callable[[str], bool] = lambda pat
     users, projects = (user_file().parent, Path.home() / ".agents"), (root / ".agents", root / ".claude")
     for folder in (*users, *projects):
         for name, file in _files_in(folder):
-            if name in library.guides or not (folder in users or _is_readable(root, file, may_read, ".md")):
+            if name in library.by_name or not (folder in users or _is_readable(root, file, may_read, ".md")):
                 continue
-            if len(library.guides) + len(library.problems) >= MOST:
-                return PromptLibrary(library.guides, [f"Only the first {MOST} commands and skills are read."])
+            if len(library.by_name) + len(library.problems) >= MOST:
+                return PromptLibrary(library.by_name, [f"Only the first {MOST} commands and skills are read."])
             try:
-                library.guides[name] = _read(name, file, is_users=folder in users)
+                library.by_name[name] = _read(name, file, is_users=folder in users)
             except (OSError, ValueError) as error:
                 library.problems.append(f"{file} is left out: {getattr(error, 'strerror', error)}.")
     return library
@@ -157,7 +157,7 @@ async def use_skill(skills: Skills, name: str, file: str | None = None) -> str:
 
 def skill_tools(library: PromptLibrary, root: Path, may_read: Callable[[str], bool]) -> list[FunctionTool]:
     """Return the `use_skill` tool, if there are skills. Its description lists them, so no summary can lose the list."""
-    if not (by_name := {name: prompt_file for name, prompt_file in library.guides.items() if prompt_file.is_skill}):
+    if not (by_name := {name: prompt_file for name, prompt_file in library.by_name.items() if prompt_file.is_skill}):
         return []
     traits = ToolTraits(lambda _, given: [PermissionTarget(given["name"])], only_reads=True, longest_result=LARGEST)
     tool = FunctionTool(use_skill, Skills(by_name, root, may_read), traits)

@@ -124,7 +124,7 @@ class MutationSite:
     @cached_property
     def _assigned(self) -> dict[ast.AST, list[str]]:
         functions = (node for node in (self.root, *self.parents) if isinstance(node, FunctionNode))
-        return {function: list(assigned_names([function.args, *function.body])) for function in functions}
+        return {function: list(names_bound_in([function.args, *function.body])) for function in functions}
 
     @cached_property
     def reads(self) -> Counter[str]:
@@ -174,13 +174,13 @@ class MutationSite:
         return f"({self.text(node)})" if is_loose else self.text(node)
 
 
-def assigned_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
+def names_bound_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
     """Yield the names that these statements bind, without looking into the functions and classes that they define."""
     for node in nodes:
         if not isinstance(node, ast.pattern) and (name := name_bound_by(node)):
             yield name
         if not isinstance(node, FunctionNode | ast.ClassDef):
-            yield from assigned_names(ast.iter_child_nodes(node))
+            yield from names_bound_in(ast.iter_child_nodes(node))
 
 
 def span_of(source: Source, node: CodeNode) -> tuple[int, int]:

@@ -31,7 +31,7 @@ class CommandResult:
     """How one of the model's commands ended, and which files it changed."""
 
     finished: ProcessResult
-    harvest: CapturedChanges
+    changes: CapturedChanges
     job: int | None = None
     """The command's job number, if it is still running."""
 

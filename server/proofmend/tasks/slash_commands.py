@@ -84,8 +84,8 @@ def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> st
 
 
 def _commands_in(library: PromptLibrary) -> dict[str, SlashCommand]:
-    theirs = {f"/{name}": _to_command(file) for name, file in library.guides.items()}
-    users = {f"/{name}" for name, file in library.guides.items() if file.is_users}
+    theirs = {f"/{name}": _to_command(file) for name, file in library.by_name.items()}
+    users = {f"/{name}" for name, file in library.by_name.items() if file.is_users}
     return theirs | {command.name: command for command in _OURS if command.name not in users}
 
 

@@ -58,14 +58,14 @@ async def _collect(context: ToolContext, result: CommandResult) -> str:
     """Add the files that a command changed to the model's draft, and return what the model is told."""
     # The command ran on the working copy, so the shadow now holds that with what the command has written.
     before, draft, folder = context.working_copy.draft, context.shadow.draft, context.working_copy.shell.state.folder
-    if barred := [path for path in result.harvest.kept if not context.may_change(path)]:
+    if barred := [path for path in result.changes.kept if not context.may_change(path)]:
         allowed = {path: change for path, change in draft.items() if path not in barred}
         draft = Draft(allowed | {path: before[path] for path in barred if path in before})
     await context.working_copy.set(draft)
     lists = {
-        "It changed": [path for path in result.harvest.kept if path not in barred],
+        "It changed": [path for path in result.changes.kept if path not in barred],
         "A permission rule keeps commands from changing these, so that was undone": barred,
-        "Its changes were undone (binary, secret, too large or too many) in": result.harvest.dropped,
+        "Its changes were undone (binary, secret, too large or too many) in": result.changes.dropped,
     }
     job = f", as job {result.job}" if result.job else ""
     lines = [result.finished.output.rstrip(), f"It {result.finished.ending}{job}."]

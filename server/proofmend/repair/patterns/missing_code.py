@@ -14,7 +14,7 @@ from proofmend.analysis.source import FunctionNode, Source, lines_of, source_of
 from proofmend.repair.name_index import last_name
 from proofmend.repair.patterns.operators import is_tested
 from proofmend.repair.patterns.wrong_names import missing_name
-from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, TextEdit, assigned_names
+from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, TextEdit, names_bound_in
 from proofmend.workspace.text import line_end_at
 
 _RETURN = "a missing `return`"
@@ -149,7 +149,7 @@ def _from_the_project(site: MutationSite, name: str) -> Iterator[str]:
                     if (alias.asname or alias.name.partition(".")[0]) == name:
                         yield ast.unparse(type(statement)(**{**dict(ast.iter_fields(statement)), "names": [alias]}))
     for path, source in others.items():
-        defined = {getattr(s, "name", None) for s in source.tree.body} | set(assigned_names(source.tree.body))
+        defined = {getattr(s, "name", None) for s in source.tree.body} | set(names_bound_in(source.tree.body))
         if name in defined and path != file and not is_test_code(path):
             parts = module_parts(path)
             tails = (parts[start:] for start in range(1 if parts[:1] == ("src",) else 0, len(parts)))

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from proofmend.analysis.imports import module_parts
 from proofmend.repair.name_index import last_name
-from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, MutationSite, TextEdit, assigned_names
+from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, MutationSite, TextEdit, names_bound_in
 
 _WRONG = "a wrong name"
 _LEAST_LIKELY = 0.005
@@ -90,7 +90,7 @@ def _is_stored(site: MutationSite, name: str) -> bool:
 
 def _alternatives(site: MutationSite, node: CodeNode) -> Iterable[str]:
     if isinstance(node, ast.Name):
-        return [*site.local_names(node), *assigned_names(site.source.tree.body), *vars(builtins)]
+        return [*site.local_names(node), *names_bound_in(site.source.tree.body), *vars(builtins)]
     if isinstance(node, ast.keyword):
         call = site.parents[node]
         callees = site.names.callees(call) if isinstance(call, ast.Call) else []

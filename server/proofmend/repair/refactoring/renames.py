@@ -10,7 +10,7 @@ from proofmend.analysis.source import FunctionNode, Source, lines_of
 from proofmend.repair.name_index import last_name
 from proofmend.repair.refactoring.detect import Rename
 from proofmend.repair.refactoring.modules import Modules, Parts, imported_from
-from proofmend.repair.site import CodeNode, FileEdit, TextEdit, assigned_names, span_of
+from proofmend.repair.site import CodeNode, FileEdit, TextEdit, names_bound_in, span_of
 
 _TAKES_A_DOTTED_NAME = ("patch", "setattr", "delattr", "import_string")
 
@@ -96,7 +96,7 @@ def _with_subclasses(rename: Rename, modules: Modules) -> list[tuple[str, ast.Cl
 
 def _has_member(owner: ast.ClassDef, name: str) -> bool:
     stored = (node for node in ast.walk(owner) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
-    return name in (*assigned_names(owner.body), *(node.attr for node in stored))
+    return name in (*names_bound_in(owner.body), *(node.attr for node in stored))
 
 
 def _member_uses(tree: ast.AST, rename: Rename) -> Iterator[tuple[ast.expr, ast.expr, CodeNode]]:
