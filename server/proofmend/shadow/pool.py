@@ -6,8 +6,8 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -23,13 +23,44 @@ _SIZE = "size"
 """The file in a shadow's home that holds its size. Its time is that of the shadow's last use."""
 
 
-class Unused(NamedTuple):
-    """A file or folder in the cache that has expired."""
+@dataclass(frozen=True)
+class StaleFile:
+    """A file or folder that can be deleted. `kind` names it for the user."""
 
     kind: str
     path: Path
-    lock: Path | None
-    """If another process holds this lock, the path is in use after all."""
+    lock: Path | None = None
+    """A lock file. If another process holds it, the path is in use after all."""
+
+    @property
+    def size(self) -> int:
+        with suppress(OSError):
+            return sum(file.lstat().st_size for file in (self.path, *self.path.rglob("*")) if not file.is_dir())
+        return 0
+
+    @property
+    def is_in_use(self) -> bool:
+        if self.lock is None or not self.lock.exists():
+            return False
+        try:
+            with _file_lock(self.lock):
+                return False
+        except OSError:  # which a `Timeout` is
+            return True
+
+    def remove(self) -> None:
+        """Delete the path unless it is in use. This can raise `OSError`."""
+        if self.lock is None:
+            remove(self.path)
+            return
+        with suppress(Timeout), _file_lock(self.lock):
+            remove(self.path)
+            with suppress(PermissionError):  # Windows removes no open file
+                self.lock.unlink(missing_ok=True)
+
+
+def _file_lock(file: Path) -> FileLock:
+    return FileLock(file, blocking=False, mode=0o600)
 
 
 @asynccontextmanager
@@ -93,27 +124,27 @@ def _size_of(folder: str | Path) -> int:
         )
 
 
-def unused() -> Iterator[Unused]:
+def unused() -> Iterator[StaleFile]:
     """Yield the cache entries that have expired."""
     for path in cache_folder("shadows").iterdir():
         if path.suffix == ".lock" and not path.with_suffix("").exists():
-            yield Unused("stale lock", path, path)
+            yield StaleFile("stale lock", path, path)
         elif path.is_dir() and _days_unused(path) > KEPT_DAYS:
-            yield Unused("unused shadow", path, path.with_suffix(".lock"))
+            yield StaleFile("unused shadow", path, path.with_suffix(".lock"))
     made = (*cache_folder("documents").iterdir(), *cache_folder("jedi").glob("*/*"))
-    old = [path for path in made if _days_since(path) > KEPT_DAYS]
-    abandoned = [path for path in cache_folder().glob("tmp*") if _days_since(path) > 1]  # by a killed self-check
-    yield from (Unused("old temporary file", path, None) for path in (*old, *abandoned))
+    old = [path for path in made if days_since(path) > KEPT_DAYS]
+    abandoned = [path for path in cache_folder().glob("tmp*") if days_since(path) > 1]  # by a killed self-check
+    yield from (StaleFile("old temporary file", path) for path in (*old, *abandoned))
 
 
 def _trim_cache(room: int) -> None:
     """Remove what is unused, and then the least recently used shadows until the rest fits."""
     with suppress(OSError):  # another process may be trimming too
-        for _, path, lock in list(unused()):
-            if lock is None:
-                remove(path)
-            elif lock != path:  # a turn that is starting may be about to take it
-                _remove_if_free(path)
+        for stale in list(unused()):
+            if stale.lock is None:
+                remove(stale.path)
+            elif stale.lock != stale.path:  # a turn that is starting may be about to take it
+                _remove_if_free(stale.path)
         for home in sorted(filter(Path.is_dir, cache_folder("shadows").iterdir()), key=_days_unused):
             if (size := _recorded_size(home)) <= room:
                 room -= int(size)
@@ -127,10 +158,10 @@ def _remove_if_free(home: Path) -> None:
 
 
 def _days_unused(home: Path) -> float:
-    return _days_since(home / _SIZE if (home / _SIZE).exists() else home)
+    return days_since(home / _SIZE if (home / _SIZE).exists() else home)
 
 
-def _days_since(path: Path) -> float:
+def days_since(path: Path) -> float:
     with suppress(OSError):
         return (time.time() - path.lstat().st_mtime) / (24 * 3600)
     return 0

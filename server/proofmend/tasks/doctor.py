@@ -29,7 +29,8 @@ from proofmend.runners.run import TestRun
 from proofmend.runners.runner import USAGE_ERROR, TestRunner
 from proofmend.session_api.requests import Doctor
 from proofmend.session_api.results import DoctorCheck, DoctorReport
-from proofmend.tasks.cleanup import StaleFile, find_stale_files
+from proofmend.shadow.pool import StaleFile
+from proofmend.tasks.cleanup import find_stale_files
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.apply import half_applied
 from proofmend.workspace.draft import Draft
