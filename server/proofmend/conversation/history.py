@@ -25,14 +25,15 @@ def conversations_in(root: Path) -> Iterator[Conversation]:
                     yield conversation
 
 
-def latest_conversation(root: Path) -> Conversation:
-    if not (conversation := next(conversations_in(root), None)):
-        raise UnknownConversationError(f"There are no conversations about {root}.", "`proofmend chat` begins one.")
-    return conversation
+def find_conversation(wanted: str | Path) -> Conversation:
+    """Find a conversation by its id, the start or end of that, or the id of one of its proposals or questions.
 
-
-def find_conversation(wanted: str) -> Conversation:
-    """Find a conversation by its id, the start or end of that, or the id of one of its proposals or questions."""
+    A project's folder stands for its latest conversation.
+    """
+    if isinstance(wanted, Path):
+        if latest := next(conversations_in(wanted), None):
+            return latest
+        raise UnknownConversationError(f"There are no conversations about {wanted}.", "`proofmend chat` begins one.")
     name = wanted.partition(".")[0]
     logs = [log for log in all_logs() if name and (log.id.startswith(name) or log.id.endswith(name))]
     logs = [log for log in logs if _read_first_request(log)]

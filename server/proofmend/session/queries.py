@@ -3,8 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from proofmend.conversation.history import conversations_in, find_conversation, latest_conversation, summarize
-from proofmend.conversation.store import Conversation
+from proofmend.conversation.history import conversations_in, find_conversation, summarize
 from proofmend.core.configuration import Configuration
 from proofmend.core.settings import Settings
 from proofmend.model.factory import check_model, model_name
@@ -36,7 +35,7 @@ def list_conversations(root: Path, limit: int) -> list[ConversationSummary]:
 
 def summarize_conversation(wanted: str | Path) -> ConversationSummary:
     """Describe the conversation with this id, or a project's latest."""
-    return summarize(_find(wanted))
+    return summarize(find_conversation(wanted))
 
 
 def delete_conversation(wanted: str) -> None:
@@ -45,14 +44,10 @@ def delete_conversation(wanted: str) -> None:
 
 
 def render_report(wanted: str | Path) -> str:
-    return render_page(_find(wanted))
+    return render_page(find_conversation(wanted))
 
 
 def write_report(wanted: str | Path, file: Path | None = None) -> tuple[str, Path]:
     """Save the conversation as a web page, by default in the cache. Returns its id and the file."""
-    conversation = _find(wanted)
+    conversation = find_conversation(wanted)
     return conversation.id, save_report(conversation, file)
-
-
-def _find(wanted: str | Path) -> Conversation:
-    return latest_conversation(wanted) if isinstance(wanted, Path) else find_conversation(wanted)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from proofmend.conversation.history import find_conversation, latest_conversation, summarize
+from proofmend.conversation.history import find_conversation, summarize
 from proofmend.conversation.store import Conversation, UnloggedConversation
 from proofmend.core.settings import Settings
 from proofmend.session_api import requests
@@ -54,7 +54,7 @@ class Session:
     @classmethod
     def reopen(cls, client: Client, wanted: str | Path) -> Self:
         """Load a stored conversation: by its id or that of a proposal or question in it, or a project's latest."""
-        conversation = latest_conversation(wanted) if isinstance(wanted, Path) else find_conversation(wanted)
+        conversation = find_conversation(wanted)
         return cls(client, conversation.root, conversation)
 
     def begin_turn(self, overrides: Settings) -> None:
