@@ -34,7 +34,7 @@ async def fixing(project):
         return Targets((TARGET,), Draft())
 
     async with tool_driver(project) as use:
-        publisher, reviewer = ProposalPublisher(use.turn, use.runner), Reviewer(use.turn, None, ())
+        publisher, reviewer = ProposalPublisher(use.turn, use.runner), Reviewer(use.turn, None)
         yield use, VerifyLoop(use.context, targets_for, publisher, reviewer, is_fix=True)
 
 

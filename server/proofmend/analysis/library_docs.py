@@ -20,7 +20,7 @@ from jedi.inference.gradual import typeshed
 from packaging.utils import canonicalize_name
 
 from proofmend.analysis.source import FunctionNode, source_of
-from proofmend.core.text import truncate_middle
+from proofmend.core.text import format_list, truncate_middle
 
 _STUBS = Path(jedi.__file__).parent / "third_party"
 _STANDARD_STUBS = _STUBS / "typeshed" / "stdlib"
@@ -38,14 +38,11 @@ def _distribution_of(file: Path, sys_path: Sequence[str]) -> str | None:
     for dist in metadata.distributions(path=list(sys_path)):
         top = Path(str(dist.locate_file("")))
         name = file.relative_to(top).as_posix() if file.is_relative_to(top) else None
-        if name and f"\n{name}," in f"\n{dist.read_text('RECORD')}":
+        record = dist.read_text("RECORD") if name else None
+        if record and f"\n{name}," in f"\n{record}":
             return _label(dist)
         # Debian's packages and eggs list no files, and an editable install lists only its pointer.
-        if (
-            name
-            and not dist.read_text("RECORD")
-            and name.partition("/")[0].partition(".")[0] in _top_level_modules(dist)
-        ):
+        if name and not record and name.partition("/")[0].partition(".")[0] in _top_level_modules(dist):
             owner = owner or _label(dist)
         if any(map(file.is_relative_to, _editable_folders(dist, top))):
             owner = owner or f"{_label(dist)} (editable)"
@@ -164,9 +161,7 @@ class _Libraries:
         sections.append("\n".join(signatures))
         sections.append(truncate_middle(self._docstring(parts, meanings), _LONGEST_DOCSTRING))
         if found.type in (*_HOLDERS, "statement") and (members := self.members(parts)):
-            names = [member.name for member in members]
-            rest = f" and {len(names) - _MOST_MEMBERS} more" if len(names) > _MOST_MEMBERS else ""
-            sections.append(f"Members: {', '.join(names[:_MOST_MEMBERS])}{rest}")
+            sections.append(f"Members: {format_list((member.name for member in members), _MOST_MEMBERS)}")
         return "\n\n".join(filter(None, sections))
 
     def _place(self, found: Any) -> str:

@@ -54,14 +54,11 @@ class McpServer(BaseModel):
 
     def secrets(self) -> Iterator[str]:
         """Yield the secrets in these settings. Their place shows what they are, even if a variable's name does not."""
-        headers = {
-            name.lower().replace("-", "_").replace("authorization", "token"): _expand_variables(value).rpartition(" ")[
-                2
-            ]
-            for name, value in self.headers.items()
-        }
-        others = {name: _expand_variables(value) for name, value in {**self.env, "url": self.url}.items()}
-        return (value for value in secrets_among(others | headers) if value and "${" not in value)
+        values = {name: _expand_variables(value) for name, value in {**self.env, "url": self.url}.items()}
+        for header, value in self.headers.items():
+            name = header.lower().replace("-", "_").replace("authorization", "token")
+            values[name] = _expand_variables(value).rpartition(" ")[2]
+        return (value for value in secrets_among(values) if value and "${" not in value)
 
     def secret_variables(self) -> set[str]:
         """Return the environment variables that its secrets are filled in from."""

@@ -11,7 +11,7 @@ import re
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +37,7 @@ from proofmend.core.text import truncate_middle
 from proofmend.core.trust import load_grants
 from proofmend.extensions.schemas import portable
 from proofmend.model.protocol import ToolSpec
+from proofmend.sandbox.process import kill_each
 from proofmend.tools.permission_targets import each_argument
 
 _MARK = "PROOFMEND_MCP_RUN"
@@ -179,10 +180,8 @@ def _cause(error: BaseException) -> str:
 
 def _kill_marked(mark: str) -> None:
     """Kill what the server left running, which has the mark in its environment. The SDK ends only the server."""
-    for process in psutil.process_iter(["environ"], ad_value=None):
-        if (process.info["environ"] or {}).get(_MARK) == mark:
-            with suppress(psutil.Error):
-                process.kill()
+    processes = psutil.process_iter(["environ"], ad_value=None)
+    kill_each(process for process in processes if (process.info["environ"] or {}).get(_MARK) == mark)
 
 
 class McpTool:

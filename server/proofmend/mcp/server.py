@@ -99,7 +99,7 @@ class McpFrontend:
         try:
             arguments = _parse_arguments(tool, params.arguments or {})
             call = self._tools.begin_call(arguments, progress.show)
-            await self._wait_for(call, asyncio.create_task(_run(tool, call, arguments)), progress)
+            await self._wait_for(call, asyncio.create_task(tool.run(call, arguments)), progress)
         except ProofmendError as caught:
             error = caught
         return types.CallToolResult(
@@ -113,21 +113,16 @@ class McpFrontend:
         self._running[task], reporting = call, asyncio.create_task(progress.keep_reporting())
         try:
             await asyncio.shield(task)
+        except ProofmendError:
+            raise
+        except Exception as error:  # the comparison with earlier files is made outside the session
+            raise ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).") from error
         finally:
             reporting.cancel()
             call.session.cancel()
             with anyio.CancelScope(shield=True):
                 await asyncio.gather(task, reporting, return_exceptions=True)
             del self._running[task]
-
-
-async def _run(tool: ServerTool, call: ToolInvocation, arguments: ExplainArgs) -> None:
-    try:
-        await tool.run(call, arguments)
-    except ProofmendError:
-        raise
-    except Exception as error:  # the comparison with earlier files is made outside the session
-        raise ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).") from error
 
 
 def _schema(tool: ServerTool) -> dict[str, Any]:

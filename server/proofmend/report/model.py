@@ -78,6 +78,7 @@ class ReportModel:
         self._awaited: list[ToolCall] = []
         self._results: dict[str, ToolResult] = {}
         self._steps_of_calls: dict[str, ReportStep] = {}
+        self._proposals: dict[str, ProposalEntry] = {}
         for time, event in _TimedLog(conversation).read_with_times():
             if self._is_working and not isinstance(event, events.Started | events.Resumed):
                 self.seconds += time - self._now
@@ -146,13 +147,12 @@ class ReportModel:
             case events.ReviewerFinished():
                 self._add("review", event.findings or "Nothing to send back", tone="doubt" if event.findings else "")
             case events.Proposed():
-                section.proposals.append(ProposalEntry(event, event.verdict))
-            case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if entry := self._find_proposal(
-                event.id
-            ):
-                entry.verdict = event.verdict
-            case events.ProposalResolved() if entry := self._find_proposal(event.id):
-                entry.status = ": ".join(filter(None, (event.status, event.reason)))
+                self._proposals[event.id] = ProposalEntry(event, event.verdict)
+                section.proposals.append(self._proposals[event.id])
+            case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if event.id in self._proposals:
+                self._proposals[event.id].verdict = event.verdict
+            case events.ProposalResolved() if event.id in self._proposals:
+                self._proposals[event.id].status = ": ".join(filter(None, (event.status, event.reason)))
             case events.ProposalResolved():
                 self._add("answer", event.status)
             case events.QuestionAnswered():
@@ -240,9 +240,6 @@ class ReportModel:
     def _mark_last_call(self, tone: Tone) -> None:
         if self.calls:
             self.calls[-1].tone = tone
-
-    def _find_proposal(self, proposal: str) -> ProposalEntry | None:
-        return next((p for section in self.sections for p in section.proposals if p.proposed.id == proposal), None)
 
 
 def _first_line(text: str) -> str:

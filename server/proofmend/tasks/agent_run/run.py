@@ -44,7 +44,7 @@ class AgentRun:
         policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, turn.conversation.put_blob)
         self._executor = ToolExecutor(tools_for(role, self.tools), policy, self._emit)
         self._agents = AgentFactory(turn, client, self.tools, policy)
-        self.reviewer = Reviewer(turn, self._agents, self.tools.targets)
+        self.reviewer = Reviewer(turn, self._agents)
 
     @property
     def char_budget(self) -> int:

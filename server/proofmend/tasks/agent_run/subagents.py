@@ -135,7 +135,6 @@ class Reviewer:
 
     turn: Turn
     agents: AgentFactory
-    targets: Sequence[str]
 
     @property
     def has_objected(self) -> bool:
@@ -173,7 +172,7 @@ class Reviewer:
         sections = {
             "What the user asked for, the latest last": truncate_middle("\n\n".join(state.requests), room),
             "The plan that they approved": truncate_middle(state.plan, room // 2),
-            "The tests that were to be made to pass": format_list(self.targets, 20),
+            "The tests that were to be made to pass": format_list(self.agents.context.targets, 20),
             "The test runner's verdict": "\n".join([str(verdict), *(f"- {reason}" for reason in verdict.reason_texts)]),
             "The files that are changed": format_list(draft, 200),
             "The diff": truncate_middle(unified_diff(draft), 3 * room),
