@@ -60,7 +60,7 @@ class StaleFile:
 
 
 def _file_lock(file: Path) -> FileLock:
-    return FileLock(file, blocking=False, mode=0o600)
+    return FileLock(file, blocking=False, thread_local=False, mode=0o600)
 
 
 @asynccontextmanager
@@ -85,17 +85,13 @@ def _lock_free_home(root: Path) -> Iterator[Path]:
     for number in itertools.count():
         home = cache_folder("shadows") / f"{project_key(root)}-{number}"
         try:
-            held = _lock(home).acquire()
+            held = _file_lock(home.with_suffix(".lock")).acquire()
         except Timeout:
             continue
         with held:
             home.mkdir(exist_ok=True)
             yield home
             return
-
-
-def _lock(home: Path) -> FileLock:
-    return FileLock(home.with_suffix(".lock"), blocking=False, thread_local=False)
 
 
 def _release(shadow: Shadow) -> None:
@@ -153,7 +149,7 @@ def _trim_cache(room: int) -> None:
 
 
 def _remove_if_free(home: Path) -> None:
-    with suppress(Timeout), _lock(home):
+    with suppress(Timeout), _file_lock(home.with_suffix(".lock")):
         remove(home)
 
 
