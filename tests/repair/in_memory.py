@@ -77,7 +77,7 @@ class _Verifier:
     """Passes a draft that fixes its targets and breaks no other test."""
 
     def __init__(self, runner, targets, emit):
-        self._runner, self._targets = runner, targets.targets
+        self._runner, self._targets = runner, targets.tests
 
     async def verify(self, draft, on_provisional):
         request = request_for(self._runner.tests)
