@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ from typing import Any, Protocol
 from pydantic import ConfigDict, ValidationError, create_model
 
 from proofmend.agent.permissions import PermissionTarget
+from proofmend.core.arguments import coerce_arguments
 from proofmend.core.errors import ProofmendError
 from proofmend.model.protocol import ToolSpec
 
@@ -66,7 +68,7 @@ class FunctionTool:
         offered = [p for p in parameters if p.name not in omit]
         fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in offered}
         self._arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
-        schema = self._arguments.model_json_schema()
+        self._schema = schema = self._arguments.model_json_schema()
         description = " ".join((function.__doc__ or "").split())
         self.spec = ToolSpec(function.__name__, description, _compact(schema, schema.get("$defs", {})))
 
@@ -77,8 +79,10 @@ class FunctionTool:
         return await self._function(self._context, **self._parse(arguments))
 
     def _parse(self, arguments: Arguments) -> dict[str, Any]:
-        try:
+        with suppress(ValidationError):
             return dict(self._arguments.model_validate(arguments))
+        try:
+            return dict(self._arguments.model_validate(coerce_arguments(arguments, self._schema)))
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             takes = ", ".join(self._arguments.model_fields)

@@ -26,6 +26,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 
 from proofmend.agent.permissions import MCP, PermissionTarget
 from proofmend.agent.tool import Tool, ToolError, ToolTraits
+from proofmend.core.arguments import coerce_arguments
 from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.core.events import Emit, Notice
 from proofmend.core.log import digest
@@ -194,15 +195,17 @@ class McpTool:
         self.traits = ToolTraits(only_reads=bool(tool.annotations and tool.annotations.read_only_hint), is_costly=True)
         self._connection = connection
         self._tool = tool.name
+        self._schema = tool.input_schema
         self._warn = warn
 
     def targets(self, arguments: Mapping[str, object]) -> list[PermissionTarget]:
-        return each_argument(f"it is a tool of the MCP server {self._connection.name}, outside the sandbox", arguments)
+        why_ask = f"it is a tool of the MCP server {self._connection.name}, outside the sandbox"
+        return each_argument(why_ask, coerce_arguments(arguments, self._schema))
 
     async def call(self, arguments: Mapping[str, object]) -> str:
         server = self._connection.name
         try:
-            result = await self._connection.call(self._tool, arguments)
+            result = await self._connection.call(self._tool, coerce_arguments(arguments, self._schema))
         except McpConnectionError as error:
             raise ToolError(f"{self._warn(server, str(error))} The call may have taken effect.") from None
         except MCPError as error:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
 from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
@@ -246,7 +247,7 @@ async def _relay(stream: AsyncMessageStream[Any], on_event: StreamCallback) -> b
         elif event.type == "content_block_stop" and (block := event.content_block).type == "tool_use":
             try:
                 if arguments and json.loads(arguments) == block.input:
-                    piece = ToolCall(block.id, block.name, block.input)
+                    piece = ToolCall(block.id, block.name, read_argument_object(block.input))
             except ValueError:
                 has_half_a_call = True
         elif event.type == "content_block_stop":
@@ -259,7 +260,7 @@ def _part(block: anthropic.types.ContentBlock) -> Part:
     if block.type == "text":
         return TextPart(block.text, tuple(citation.to_dict() for citation in block.citations or ()))
     if block.type == "tool_use":
-        return ToolCall(block.id, block.name, block.input if isinstance(block.input, dict) else {})
+        return ToolCall(block.id, block.name, read_argument_object(block.input))
     return Thinking(block.thinking if block.type == "thinking" else "", block.to_dict())
 
 

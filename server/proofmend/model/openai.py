@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import SetupError
 from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
@@ -184,7 +185,7 @@ class _PartialToolCall:
 
     def whole(self) -> ToolCall:
         arguments = json.loads(self.arguments.strip() or "{}")
-        return ToolCall(self.id, self.name, arguments if isinstance(arguments, dict) else {})
+        return ToolCall(self.id, self.name, read_argument_object(arguments))
 
 
 class StreamAccumulator:
