@@ -10,13 +10,14 @@ from contextlib import asynccontextmanager
 import psutil
 import pytest
 
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.core.verdict import TestCounts
 from proofmend.lsp import lifecycle
 from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.documents import path_of
+from proofmend.lsp.framing import FrameDecoder
 from proofmend.lsp.server import Server
-from proofmend.lsp.stdio import Reader, Writer, read_in_a_thread
+from proofmend.lsp.stdio import Writer, read_in_a_thread
 from proofmend.session_api.client import Edit
 from proofmend.session_api.results import ApplyResult
 from proofmend.workspace.draft import Change, Draft
@@ -35,7 +36,7 @@ class Wire:
     """An editor that sends just what a test writes."""
 
     def __init__(self):
-        self.server, self.reader, self.received = Server(), Reader(), []
+        self.server, self.reader, self.received = Server(), asyncio.StreamReader(), []
         self.replies = {}
         """To the server's requests, by method."""
         self.status = asyncio.ensure_future(self.server.listen(self.reader, self))
@@ -112,7 +113,7 @@ async def test_it_ends_with_the_editor_but_not_for_an_id_that_is_no_ancestors(tm
 
 
 async def test_a_pipe_can_be_read_as_on_windows_and_one_that_has_broken_is_no_error():
-    (source, sink), reader = os.pipe(), Reader()
+    (source, sink), reader = os.pipe(), asyncio.StreamReader()
     read_in_a_thread(source, reader)
     (writer := Writer(sink)).write(b"x" * 200_000)
     writer.close()
@@ -229,3 +230,79 @@ async def test_a_name_in_pytests_cache_that_no_file_can_have_hides_no_other_fail
         await eventually(lambda: watching.done() or wire.sent("textDocument/publishDiagnostics"))
         assert watching.cancel()
     assert [sent["uri"] for sent in wire.sent("textDocument/publishDiagnostics")] == [(project / "test_a.py").as_uri()]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        b"content-length: %(size)d\r\n\r\n%(body)s",
+        b"Content-Type: a/b\r\nContent-Length:%(size)d\nX-Other: 1\n\n%(body)s\r\n",
+        b"Content-Length: 7\r\n\r\n%(body)s",
+        b"Content-Length: 99999\r\n\r\n%(body)s",
+        b"Content-Length: many\r\n\r\n%(body)s",
+        b"\xff junk {" + b"x" * 100_000 + b"Content-Length: %(size)d\r\n\r\n%(body)s",
+        b"Content-Length: 4\r\n\r\n{no}Content-Length: 2\r\n\r\n[]Content-Length: %(size)d\r\n\r\n%(body)s",
+    ],
+    ids=["case", "other-headers", "short", "long", "no-number", "junk", "bad-json"],
+)
+async def test_a_request_in_or_after_a_bad_frame_is_answered_and_so_is_the_next(tmp_path, frame):
+    body = '{"jsonrpc": "2.0", "id": "odd", "method": "é Content-Length: 1"}'.encode()
+    async with initialized(tmp_path) as wire:
+        wire.reader.feed_data(frame % {b"size": len(body), b"body": body})
+        await eventually(lambda: any(message.get("id") == "odd" for message in wire.received))
+        assert (await wire.ask("no/such"))["error"]["code"] == -32601
+
+
+def test_messages_may_come_a_byte_at_a_time():
+    decoder, data = FrameDecoder(), framed(id=1, params={"a": {}}) + framed(id=2)
+    assert [frame.content["id"] for byte in data for frame in decoder.feed(bytes([byte]))] == [1, 2]
+
+
+async def test_a_change_that_is_lost_in_a_bad_frame_ends_the_server():
+    wire = Wire()
+    wire.reader.feed_data(framed(method="textDocument/didChange", params={}).replace(b"{}", b"{]"))
+    assert await wire.status == 1
+    assert "Restart it" in wire.sent("window/showMessage")[0]["message"]
+
+
+ASKS_FOR_SETTINGS = {"workspace": {"configuration": True}, "window": {"workDoneProgress": True}}
+
+
+async def wait_for_settings(wire, folder, monkeypatch):
+    """Returns the waiting task and its progress token, once the wait is shown."""
+    monkeypatch.setattr("proofmend.lsp.editor._UNNOTICED_SECONDS", 0)
+    wire.replies["window/workDoneProgress/create"] = {"result": None}
+    waiting = asyncio.ensure_future(wire.server.editor.settings(folder))
+    return waiting, (await eventually(lambda: wire.sent("$/progress")))[0]["token"]
+
+
+async def test_settings_that_come_late_are_waited_for_while_other_requests_are_answered(tmp_path, monkeypatch):
+    async with initialized(tmp_path, capabilities=ASKS_FOR_SETTINGS) as wire:
+        waiting, _ = await wait_for_settings(wire, tmp_path, monkeypatch)
+        await wire.ask("no/such")
+        request = next(message for message in wire.received if message.get("method") == "workspace/configuration")
+        wire.send(id=request["id"], result=[{"model": "none"}])
+        assert (await waiting).model == "none"
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+async def test_the_wait_for_settings_can_be_cancelled(tmp_path, monkeypatch, by_command):
+    async with initialized(tmp_path, capabilities=ASKS_FOR_SETTINGS) as wire:
+        waiting, token = await wait_for_settings(wire, tmp_path, monkeypatch)
+        if by_command:
+            wire.send(id="stop", method="workspace/executeCommand", params={"command": "proofmend.cancel"})
+        else:
+            wire.send(method="window/workDoneProgress/cancel", params={"token": token})
+        with pytest.raises(CancelledByUserError):
+            await waiting
+        await eventually(lambda: wire.sent("$/progress")[-1]["value"]["kind"] == "end")
+
+
+@pytest.mark.parametrize(("reply", "seconds", "why"), [(NO_SUCH_METHOD, 60, "not found"), (None, 0, "within 0 s")])
+async def test_nothing_starts_without_the_editors_settings(tmp_path, monkeypatch, reply, seconds, why):
+    monkeypatch.setattr("proofmend.lsp.editor._SETTINGS_SECONDS", seconds)
+    async with initialized(tmp_path, capabilities=ASKS_FOR_SETTINGS) as wire:
+        wire.replies["workspace/configuration"] = reply
+        answer = await wire.ask("workspace/executeCommand", params={"command": "proofmend.fixTest"})
+    assert answer["result"]["error"]["code"] == "no-settings"
+    assert why in wire.sent("window/showMessage")[0]["message"]

@@ -15,7 +15,6 @@ from pytest_lsp import LanguageClient
 from pytest_lsp.client import register_lsp_features
 
 from proofmend.lsp import server
-from proofmend.lsp.stdio import Reader
 
 WIDTHS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -94,7 +93,7 @@ class Editor:
     @asynccontextmanager
     async def _serve_in_process(self):
         """The two sides still exchange only bytes, so every message is serialised and parsed as it is in use."""
-        to_server, to_client, client = Reader(), asyncio.StreamReader(), self.client
+        to_server, to_client, client = asyncio.StreamReader(), asyncio.StreamReader(), self.client
         client.protocol.set_writer(SimpleNamespace(write=to_server.feed_data))
         serving = asyncio.create_task(server.Server().listen(to_server, SimpleNamespace(write=to_client.feed_data)))
         reading = run_async(threading.Event(), to_client, client.protocol, error_handler=client.report_server_error)

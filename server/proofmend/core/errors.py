@@ -23,6 +23,33 @@ class ProviderError(ProofmendError):
     """The model's provider refused or failed."""
 
 
+class NoStorageError(ProofmendError):
+    """There is no room for our own files, so the task ends.
+
+    It is not a `SetupError`, because work often goes on after one of those, in another way or with a weaker verdict.
+    """
+
+    exit_status = 2
+
+    def __init__(self, message: str, next_step: str) -> None:
+        super().__init__("no-storage", message, next_step)
+
+
+class ProjectGoneError(SetupError):
+    """The project's folder has been deleted or moved."""
+
+    def __init__(self, root: object) -> None:
+        message = f"The project's folder {root} is gone: it has been deleted or moved."
+        super().__init__("bad-project", message, "Put it back, or start again where it is now.")
+
+
+class DamagedStateError(SetupError):
+    """Something stored cannot be read, and to go on without it could lose work."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("bad-state", message, "Run `proofmend doctor --fix`, which sets it aside.")
+
+
 class CancelledByUserError(ProofmendError):
     """The user has stopped the work. `files` says what state their files are in."""
 

@@ -204,6 +204,8 @@ class Commands:
         self._editor.show_message(text)
 
     async def _cancel(self, operation: Operation) -> None:
+        if operation.argument.id is None:
+            self._editor.stop_waiting_for_settings()
         for turn in self.operations.turns:
             if operation.argument.id in (None, turn.conversation):
                 turn.session.cancel()

@@ -7,13 +7,13 @@ import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.text import escape_controls
 from proofmend.lsp.documents import Documents, path_of
@@ -27,6 +27,8 @@ SECTION = "proofmend"
 WARNING = types.MessageType.Warning
 _HIDES_THE_DIFF = ("Neovim",)  # it asks yes or no for each file, and shows only the label
 _ANSWER_SECONDS = 5
+_SETTINGS_SECONDS = 60
+_UNNOTICED_SECONDS = 2
 
 
 class Editor:
@@ -41,6 +43,7 @@ class Editor:
         """The notices of a model's cost that the user has been shown."""
         self.questions: dict[str, asyncio.Future[QuestionAnswered]] = {}
         """The questions that a turn is waiting on, by id. The panel's `proofmend/answer` completes them."""
+        self._awaited_settings: set[asyncio.Future[Any]] = set()
         self._name = ""
         self._options: Mapping[str, object] = {}
         self._pushed: Mapping[str, object] = {}
@@ -66,15 +69,13 @@ class Editor:
         return self.can("workspace.workspace_edit.change_annotation_support") and self._name not in _HIDES_THE_DIFF
 
     async def settings(self, root: Path) -> Settings:
-        """Return the editor's settings for a project. They are asked for afresh, since each folder can have its own."""
+        """Return the editor's settings for a project. They are asked for afresh, since each folder can have its own.
+
+        They may forbid a model or a command, so this raises `SetupError` rather than go on without them.
+        """
         from proofmend.core.settings import Settings
 
-        asked: Mapping[str, object] = {}
-        if self.can("workspace.configuration"):
-            item = types.ConfigurationItem(scope_uri=self.documents.uri(root), section=SECTION)
-            async with if_answered():
-                answers = await self.server.workspace_configuration_async(types.ConfigurationParams([item]))
-                asked = _section(answers[0] if answers else None)
+        asked = await self._ask_for_settings(root) if self.can("workspace.configuration") else {}
         values = {**self._options, **self._pushed, **{key: value for key, value in asked.items() if value is not None}}
         # A section can also hold the client's own settings, or a later version's.
         for name in values.keys() - Settings.names():
@@ -82,6 +83,46 @@ class Editor:
                 self.show_message(str(Settings.unknown(name)), WARNING)
             del values[name]
         return Settings.parse(values)
+
+    async def _ask_for_settings(self, root: Path) -> Mapping[str, object]:
+        item = types.ConfigurationItem(scope_uri=self.documents.uri(root), section=SECTION)
+        answer = asyncio.ensure_future(self.server.workspace_configuration_async(types.ConfigurationParams([item])))
+        showing = asyncio.create_task(self._show_wait(answer))
+        self._awaited_settings.add(answer)
+        try:
+            is_over, _ = await asyncio.wait([answer], timeout=_SETTINGS_SECONDS)
+        finally:
+            self._awaited_settings.remove(answer)
+            showing.cancel()
+            answer.cancel()
+        if not is_over:
+            message = f"The editor did not send its settings within {_SETTINGS_SECONDS} s, so nothing was started."
+            raise SetupError("no-settings", message, "Try again when it is less busy, or restart it.")
+        if answer.cancelled():
+            raise CancelledByUserError
+        if error := answer.exception():
+            message = f"The editor could not send its settings ({error}), so nothing was started."
+            raise SetupError("no-settings", message, f"Check the section {SECTION} of its settings, and try again.")
+        return _section(next(iter(answer.result() or ()), None))
+
+    async def _show_wait(self, answer: asyncio.Future[Any]) -> None:
+        """If the settings are slow to come, show a progress report whose button cancels the wait."""
+        await asyncio.sleep(_UNNOTICED_SECONDS)
+        progress, title = self.server.work_done_progress, "Waiting for the editor's settings"
+        if (token := await self.create_progress_token()) is None:
+            self.show_message(f"{title}.")
+            return
+        progress.begin(token, types.WorkDoneProgressBegin(title, cancellable=True))
+        progress.tokens[token].add_done_callback(lambda _: answer.cancel())
+        try:
+            await asyncio.wait([answer])
+        finally:
+            progress.end(token, types.WorkDoneProgressEnd())
+
+    def stop_waiting_for_settings(self) -> None:
+        """Cancel the commands that have no turn yet, because the editor's settings have not come."""
+        for answer in self._awaited_settings:
+            answer.cancel()
 
     @property
     def folders(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """The parts of LSP's lifecycle that pygls leaves out: answering every request, and ending with the editor."""
 
 import asyncio
+import logging
 from typing import Any
 
 from lsprotocol import types
@@ -9,10 +10,27 @@ from pygls.protocol import LanguageServerProtocol
 from pygls.protocol.json_rpc import RPCMessage
 
 _POLL_SECONDS = 3
+_logger = logging.getLogger(__name__)
 
 
 class AnsweringProtocol(LanguageServerProtocol):
     """A protocol that answers every request, even a malformed one, or one before `initialize` or after `shutdown`."""
+
+    def receive(self, content: object) -> None:
+        """Handle the JSON of one frame, whatever it is."""
+        if not isinstance(content, dict) or "jsonrpc" not in content:
+            request = content.get("id") if isinstance(content, dict) and "method" in content else None
+            self.refuse(request, JsonRpcInvalidRequest("This is not a JSON-RPC message."))
+            return
+        try:
+            self.handle_message(self.structure_message(content))
+        except Exception as error:
+            _logger.exception("A message could not be handled.")
+            self._server.report_server_error(error, JsonRpcException)
+
+    def refuse(self, request: object, error: JsonRpcException) -> None:
+        """Answer with an error. `request` is the id, or None if that could not be read."""
+        self._send_data({"jsonrpc": "2.0", "id": request, "error": {"code": error.code, "message": error.message}})
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         if "jsonrpc" in data and "method" in data:

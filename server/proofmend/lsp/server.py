@@ -5,21 +5,20 @@ background, after `initialize` has been answered.
 """
 
 import asyncio
+import re
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from cattrs import Converter
 from lsprotocol import types
-from pygls.exceptions import JsonRpcInvalidParams
-from pygls.io_ import run_async
+from pygls.exceptions import JsonRpcInvalidParams, JsonRpcParseError
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import default_converter, lsp_method
 
@@ -28,13 +27,17 @@ from proofmend.lsp.code_actions import actions_on_code, actions_on_diagnostics
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
+from proofmend.lsp.framing import FrameDecoder, Message
 from proofmend.lsp.gc_tuning import collect_between_tasks, tune_interpreter
 from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
-from proofmend.lsp.stdio import Reader, Writer, take_stdio
+from proofmend.lsp.stdio import Writer, take_stdio
 
 if TYPE_CHECKING:
     from proofmend.lsp.commands import Commands
     from proofmend.lsp.panel import Panel
+
+_MOST_BYTES_AT_ONCE = 2**24
+_DOCUMENT_NOTIFICATION = re.compile(rb"textDocument\\?/did(Open|Change|Close)|contentChanges")
 
 
 @dataclass(frozen=True)
@@ -125,11 +128,10 @@ class Server(LanguageServer):
 
         return asyncio.create_task(load())
 
-    async def listen(self, reader: Reader, writer: Writer) -> int:
+    async def listen(self, reader: asyncio.StreamReader, writer: Writer) -> int:
         """Serve until the editor goes or `end` is called, and return the exit status."""
         self.protocol.set_writer(writer)
-        reading = run_async(threading.Event(), reader, self.protocol, error_handler=self.report_server_error)
-        self._reading = asyncio.create_task(reading)
+        self._reading = asyncio.create_task(self._read_messages(reader))
         with suppress(asyncio.CancelledError):
             await self._reading
         for task in self.background:
@@ -137,6 +139,21 @@ class Server(LanguageServer):
         if self.commands:
             await self.commands.operations.cancel_all()  # without a sandbox, nothing else would end the tests
         return self._status
+
+    async def _read_messages(self, reader: asyncio.StreamReader) -> None:
+        decoder, protocol = FrameDecoder(), cast(_Protocol, self.protocol)
+        while data := await reader.read(_MOST_BYTES_AT_ONCE):
+            for frame in decoder.feed(data):
+                if isinstance(frame, Message):
+                    protocol.receive(frame.content)
+                elif _DOCUMENT_NOTIFICATION.search(frame.data):
+                    # Our copy of the document would be wrong from here on. A restart has the editor send it again.
+                    text = "A change to a document could not be read, so Proofmend's server stops. Restart it."
+                    self.editor.show_message(text, types.MessageType.Error)
+                    self.end(1)
+                else:
+                    protocol.refuse(None, JsonRpcParseError("A message could not be read, and was skipped."))
+                await asyncio.sleep(0)  # a request's handler must begin before a later change is applied
 
     def end(self, status: int) -> None:
         if self._reading and self._reading.cancel():

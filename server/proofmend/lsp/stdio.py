@@ -8,27 +8,6 @@ import threading
 from contextlib import suppress
 
 
-class Reader(asyncio.StreamReader):
-    """The stream from the editor. It lets other tasks run between messages, and takes a cut-off message for the end."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._is_between_messages = False
-
-    async def readline(self) -> bytes:
-        if self._is_between_messages:
-            self._is_between_messages = False
-            await asyncio.sleep(0)  # a request's handler must begin before a later change is applied
-        return await super().readline()
-
-    async def readexactly(self, n: int) -> bytes:
-        self._is_between_messages = True
-        try:
-            return await super().readexactly(n)
-        except asyncio.IncompleteReadError:
-            return b""
-
-
 class Writer:
     """The stream to the editor. It writes at once, and ignores an editor that has gone."""
 
@@ -45,7 +24,7 @@ class Writer:
         os.close(self._descriptor)
 
 
-def take_stdio() -> tuple[Reader, Writer]:
+def take_stdio() -> tuple[asyncio.StreamReader, Writer]:
     """Take over stdin and stdout, so that nothing else in the process can read or write them.
 
     A plug-in's `print` would garble a message. On Windows, a child that inherits stdin hangs while we are reading it.
@@ -54,7 +33,7 @@ def take_stdio() -> tuple[Reader, Writer]:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    reader, mode = Reader(), os.fstat(incoming).st_mode
+    reader, mode = asyncio.StreamReader(), os.fstat(incoming).st_mode
     if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
         _read_on_the_loop(incoming, reader)
     else:
@@ -62,7 +41,7 @@ def take_stdio() -> tuple[Reader, Writer]:
     return reader, Writer(outgoing)
 
 
-def _read_on_the_loop(descriptor: int, reader: Reader) -> None:
+def _read_on_the_loop(descriptor: int, reader: asyncio.StreamReader) -> None:
     """Read without a thread. While a task keeps the interpreter busy, each handover would wait for its lock."""
     loop = asyncio.get_running_loop()
 
@@ -76,7 +55,7 @@ def _read_on_the_loop(descriptor: int, reader: Reader) -> None:
     loop.add_reader(descriptor, read)
 
 
-def read_in_a_thread(descriptor: int, reader: Reader) -> None:
+def read_in_a_thread(descriptor: int, reader: asyncio.StreamReader) -> None:
     """Read in a daemon thread, so that the process can end in the middle of a read."""
     loop = asyncio.get_running_loop()
 
