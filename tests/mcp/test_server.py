@@ -83,7 +83,7 @@ async def test_a_patch_or_a_commit_can_be_named_and_wrong_calls_say_what_to_do(p
             "knows no commit --help": {"base": "--help"},
             "either patch or base": {"patch": patch, "base": "HEAD"},
             "outside the project": {"project": ".."},
-            "tests: Input should be a valid list": {"tests": "test_free.py"},
+            "tests: Input should be a valid list": {"tests": "[test_free.py]"},
         }.items():
             assert words in (await called(client, "verify", **arguments))["error"]["message"]
 

@@ -88,7 +88,7 @@ async def test_nothing_is_edited_if_the_undo_record_cannot_be_written(project, m
 
     proposal, editor = store_proposal(project), Editor(project, ApplyResult.APPLIED)
     session = project.session({"id": proposal}, editor)
-    monkeypatch.setattr("pathlib.Path.write_text", full)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(SetupError, match="No file was changed"):
         await session.accept(proposal)
     assert (editor.records_at_edit, session.waiting_proposal().id) == (None, proposal)

@@ -15,7 +15,7 @@ from unittest import mock
 
 from proofmend.cli import app
 from proofmend.conversation.store import Conversation
-from proofmend.core.errors import ProviderError, SetupError
+from proofmend.core.errors import NoStorageError, ProviderError, SetupError
 from proofmend.core.events import QuestionAnswered
 from proofmend.core.settings import Settings
 from proofmend.session.session import Session
@@ -132,7 +132,7 @@ class Project:
         self.events = client.events
         try:
             result = await (session := self.session(to, client, **settings)).run(request)
-        except (SetupError, ProviderError) as error:
+        except (SetupError, ProviderError, NoStorageError) as error:
             return to_json(session and session.turn, TaskResult(), error=error)
         return to_json(session.turn, result)
 

@@ -1,4 +1,4 @@
-"""Runs the model's tool calls. Whatever goes wrong becomes a result that the model can act on."""
+"""Runs the model's tool calls. Whatever goes wrong, but for a full disk, becomes a result for the model."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -12,6 +12,7 @@ from proofmend.core.errors import ProofmendError
 from proofmend.core.events import Emit, ToolCalled, ToolReturned
 from proofmend.core.messages import ToolCall, ToolResult
 from proofmend.core.secrets import Redactor
+from proofmend.core.storage import as_storage_error
 from proofmend.model.protocol import ToolSpec
 
 _Decisions = Sequence[PermissionDecision]
@@ -130,12 +131,10 @@ class ToolExecutor:
         try:
             async with self._slots:
                 return ToolResult(call.id, await self._tool(call.name).call(call.arguments))
-        except ProofmendError as error:
-            return ToolResult(call.id, str(error), failed=True)
-        except OSError as error:
-            return ToolResult(call.id, f"{call.name} failed: {error.strerror or error}.", failed=True)
         except Exception as error:
-            return ToolResult(call.id, f"{call.name} failed: {type(error).__name__}: {error}.", failed=True)
+            if no_storage := as_storage_error(error):  # the model can do nothing about it
+                raise no_storage from None
+            return ToolResult(call.id, _describe_failure(call.name, error), failed=True)
 
     def _truncate(self, result: ToolResult, call: ToolCall, room: int) -> ToolResult:
         text = self._policy.redact(result.text) or "(no text)"  # Anthropic refuses an error that has none
@@ -156,3 +155,11 @@ class ToolExecutor:
             near = "".join(f" Did you mean {match}?" for match in get_close_matches(name, self._tools, n=1))
             raise ToolError(f"There is no tool named {name}.{near} The tools are: {', '.join(self._tools)}.")
         return self._tools[name]
+
+
+def _describe_failure(tool: str, error: Exception) -> str:
+    if isinstance(error, ProofmendError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{tool} failed: {error.strerror or error}."
+    return f"{tool} failed: {type(error).__name__}: {error}."

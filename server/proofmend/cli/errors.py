@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from proofmend.cli.screen import Screen, print_json
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
+from proofmend.core.storage import as_storage_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
@@ -16,6 +17,8 @@ def to_proofmend_error(error: BaseException) -> ProofmendError:
         return error
     if isinstance(error, KeyboardInterrupt):
         return CancelledByUserError("")
+    if no_storage := as_storage_error(error):
+        return no_storage
     message = f"Proofmend itself failed ({type(error).__name__}: {error})."
     trace = "".join(traceback.format_tb(error.__traceback__)).rstrip()
     return ProofmendError("internal", message, f"Please report it, with this:\n{trace}")

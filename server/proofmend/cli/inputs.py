@@ -18,7 +18,11 @@ _NEVER_CARRIED = frozenset({"sandbox", "allow", "allow_network", "allow_env", "a
 
 def root_of(repo: str | None) -> Path:
     if repo is None:
-        return find_root(Path.cwd().resolve())
+        try:
+            return find_root(Path.cwd().resolve())
+        except FileNotFoundError:
+            message = "The current folder has been deleted."
+            raise SetupError("bad-project", message, "Go to the project's folder, or name it with --repo.") from None
     if not os.path.isdir(folder := os.path.expanduser(repo)):
         raise SetupError("bad-project", f"{repo} is not a folder.", "Correct --repo.")
     return Path(folder).resolve()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofmend.conversation.state import RESUMABLE
 from proofmend.conversation.store import Conversation
-from proofmend.core.errors import SetupError, UnknownConversationError
+from proofmend.core.errors import NewerFormatError, SetupError, UnknownConversationError
 from proofmend.core.events import Finished, Started, Stopped
 from proofmend.core.log import Log, all_logs
 from proofmend.core.text import format_list
@@ -23,6 +23,18 @@ def conversations_in(root: Path) -> Iterator[Conversation]:
                 has_content = state.transcript or state.requests or state.last_proposal
                 if has_content or not isinstance(state.end_event, Stopped):
                     yield conversation
+
+
+def damaged_logs() -> Iterator[Path]:
+    """Yield the logs that no command can find, since their request is lost. Other damaged lines are passed over."""
+    for log in all_logs():
+        try:
+            if not any(isinstance(event, Started) for event in log.unread()) and log.has_damaged_lines:
+                yield log.path
+        except NewerFormatError:
+            continue
+        except OSError:
+            yield log.path
 
 
 def find_conversation(wanted: str | Path) -> Conversation:

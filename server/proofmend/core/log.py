@@ -18,6 +18,7 @@ from proofmend.core.events import Asked, Event
 from proofmend.core.folders import state_folder
 from proofmend.core.log_format import EVENT_TYPES, FORMAT, from_record, to_record
 
+_HEADER = json.dumps({"format": FORMAT})
 _private = partial(os.open, mode=0o600)
 
 
@@ -64,13 +65,19 @@ class Log:
                 if event:
                     yield event
 
+    @property
+    def has_damaged_lines(self) -> bool:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            return any(not self.parse_line(line) and line.strip() != _HEADER.encode() for line in file)
+        return False
+
     def append(self, event: Event) -> None:
         """Add the event to the file, or raise `OSError`. There must be nothing `unread`."""
         line = json.dumps({**to_record(event), "time": round(time.time(), 3)})
         self._note_question(event)
         with open(self.path, "a+b", opener=_private) as file:
             if not (size := file.seek(0, os.SEEK_END)):
-                line = f"{json.dumps({'format': FORMAT})}\n{line}"
+                line = f"{_HEADER}\n{line}"
             elif file.seek(size - 1) and file.read(1) != b"\n":
                 line = f"\n{line}"
             file.write(f"{line}\n".encode())

@@ -28,6 +28,9 @@ _SHAPES = re.compile(
     r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|pypi-AgE[\w-]{30,}|hf_[A-Za-z0-9]{30,})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(-----END [A-Z ]*-----)?"
 )
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ANY_RENDERING = r"(?:[^\x00-\x7f]|\\{1,2}(?:x\w\w|u\w{4})|\?)"
+_FEWEST_INDEXED = 200
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,200}:([^\s/@]{1,500})@")
 
 
@@ -44,23 +47,51 @@ def secrets_among(variables: Mapping[str, str], from_a_secret_file: bool = False
     for name, value in variables.items():
         yield from _URL_PASSWORD.findall(value)
         is_named_so = _NAME.search(name) and not _ONLY_ABOUT_ONE.search(name)
-        if (is_named_so or (from_a_secret_file and _RANDOM.search(value))) and not os.path.exists(value):
+        looks_random = from_a_secret_file and _RANDOM.search(_NOT_ASCII.sub("", value))
+        if (is_named_so or looks_random) and not os.path.exists(value):
             yield value
+
+
+def _is_distinctive(value: str) -> bool:
+    # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
+    return len(value) >= _SHORTEST and not (value.isalpha() and value.islower() and len(value) < 12)
+
+
+def _match_in_any_encoding(value: str) -> re.Pattern[str] | None:
+    """Return a pattern for a value whose characters outside ASCII may have been decoded, escaped or dropped.
+
+    It is None if the value has so little ASCII that the pattern would match ordinary text.
+    """
+    parts = _NOT_ASCII.split(value)
+    if sum(map(len, parts)) < _SHORTEST // 2:
+        return None
+    # Dropped characters leave only the rest, which must then be distinctive by itself.
+    fewest = 0 if _is_distinctive("".join(parts)) else 1
+    gaps = [f"{_ANY_RENDERING}{{{fewest},{4 * len(gap)}}}" for gap in _NOT_ASCII.findall(value)]
+    return re.compile("".join(re.escape(part) + gap for part, gap in zip(parts, [*gaps, ""], strict=True)))
 
 
 class Redactor:
     """Replaces known secret values, and anything shaped like a well-known key, with `[redacted]`."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
-        # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
-        distinctive = {v for v in values if len(v) >= _SHORTEST and not (v.isalpha() and v.islower() and len(v) < 12)}
-        self.values = sorted(distinctive, key=len, reverse=True)
+        whole = set(filter(_is_distinctive, values))
+        foreign = sorted((value for value in whole if not value.isascii()), key=len, reverse=True)
+        self._patterns = list(filter(None, map(_match_in_any_encoding, foreign)))
+        parts = (part for value in foreign for part in _NOT_ASCII.split(value))
+        self.values = sorted(whole.union(filter(_is_distinctive, parts)), key=len, reverse=True)
+        self._by_end: dict[str, list[str]] = {}
+        for value in self.values:
+            for end in (value[:_SHORTEST], value[-_SHORTEST:]):
+                self._by_end.setdefault(end, []).append(value)
 
     def knowing(self, values: Iterable[str]) -> "Redactor":
         return Redactor({*self.values, *values})
 
     def __call__(self, text: str) -> str:
-        for value in self.values:
+        for pattern in self._patterns:
+            text = pattern.sub(HIDDEN, text)
+        for value in self._values_to_try(text):
             text = text.replace(value, HIDDEN)
             # pytest shortens a long value to its two ends.
             if "..." in text and (value[:_SHORTEST] in text or value[-_SHORTEST:] in text):
@@ -68,6 +99,13 @@ class Redactor:
                     text = text.replace(f"{value[:size]}...", f"{HIDDEN}...")
                     text = text.replace(f"...{value[-size:]}", f"...{HIDDEN}")
         return _SHAPES.sub(HIDDEN, text)
+
+    def _values_to_try(self, text: str) -> list[str]:
+        """Return the values that may be in the text, the longest first. A folder of keys can hold thousands."""
+        if len(self.values) < _FEWEST_INDEXED:
+            return self.values
+        ends = self._by_end.keys() & (text[start : start + _SHORTEST] for start in range(len(text)))
+        return sorted({value for end in ends for value in self._by_end[end]}, key=len, reverse=True)
 
     def within(self, value: T) -> T:
         """Return the same data, with every string in it redacted."""

@@ -8,6 +8,7 @@ from lsprotocol import types
 from pydantic import BaseModel, PositiveInt
 
 from proofmend.core.errors import CancelledByUserError, ProofmendError
+from proofmend.core.storage import as_storage_error
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import TurnEnded
@@ -89,14 +90,14 @@ class Operations:
         try:
             await handle(operation)
             error = None
-        except ProofmendError as caught:
-            error = caught
+        except Exception as caught:
+            error = caught if isinstance(caught, ProofmendError) else as_storage_error(caught)
+            if error is None:
+                error = ProofmendError("internal", f"Proofmend itself failed ({type(caught).__name__}: {caught}).")
+                raise
             # Our own clients show it from the event, with a button for the next step.
             if not (self._editor.has_panel and operation.turn):
                 self._show_error(error)
-        except Exception as caught:
-            error = ProofmendError("internal", f"Proofmend itself failed ({type(caught).__name__}: {caught}).")
-            raise
         finally:
             self._running.remove(operation)
             turn = operation.turn

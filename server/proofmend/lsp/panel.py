@@ -16,6 +16,7 @@ from proofmend.analysis.mention_completion import Mentionable
 from proofmend.core.errors import BusyError, ProofmendError, SetupError
 from proofmend.core.events import Proposed, QuestionAnswered, Step, UsageRecorded
 from proofmend.core.log import Log
+from proofmend.core.storage import as_storage_error
 from proofmend.core.text import escape_controls
 from proofmend.core.usage import Usage
 from proofmend.lsp import protocol
@@ -63,14 +64,16 @@ class Panel:
             raise JsonRpcMethodNotFound.of(method)
         try:
             parsed = protocol.REQUESTS[method][0].model_validate(params._asdict() if hasattr(params, "_asdict") else {})
-        except ValidationError as error:
-            problem = error.errors()[0]
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]
             raise JsonRpcInvalidParams(f"{method}: {problem['loc'][0]}: {problem['msg']}.") from None
         try:
             if not (self._editor.has_panel or isinstance(parsed, protocol.Handshake)):
                 raise SetupError("no-handshake", f"{method} must follow proofmend/handshake.")
             return (await self._handlers[method](parsed)).model_dump()
-        except ProofmendError as error:
+        except (ProofmendError, OSError) as caught:
+            if not (error := caught if isinstance(caught, ProofmendError) else as_storage_error(caught)):
+                raise
             raise JsonRpcException(str(error), LSPErrorCodes.RequestFailed.value, {"code": error.code}) from None
 
     async def _shake_hands(self, params: protocol.Handshake) -> protocol.HandshakeResult:

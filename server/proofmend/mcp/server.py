@@ -18,8 +18,10 @@ from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
 from proofmend.core import events
+from proofmend.core.arguments import coerce_arguments
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
+from proofmend.core.storage import as_storage_error
 from proofmend.core.text import encodable, escape_controls
 from proofmend.mcp.tools import ExplainArgs, ServerTool, ToolInvocation, Tools
 from proofmend.session_api.json_output import to_json
@@ -116,6 +118,8 @@ class McpFrontend:
         except ProofmendError:
             raise
         except Exception as error:  # the comparison with earlier files is made outside the session
+            if no_storage := as_storage_error(error):
+                raise no_storage from None
             raise ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).") from error
         finally:
             reporting.cancel()
@@ -133,6 +137,7 @@ def _schema(tool: ServerTool) -> dict[str, Any]:
 
 
 def _parse_arguments(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
+    arguments = coerce_arguments(arguments, tool.arguments.model_json_schema())
     try:
         return tool.arguments.model_validate({name: value for name, value in arguments.items() if value is not None})
     except ValidationError as error:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Generic, TypeVar
 
 from proofmend.core.cancel import uninterruptible
+from proofmend.core.storage import check_room
 from proofmend.sandbox.process import Output, ProcessResult
 
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class Channel(Output, Generic[T]):
         finally:
             reply.cancel()
         if reply.done():
+            if self.limits:  # the reply may tell of a failure that a full disk has caused
+                check_room(self.limits.disk)
             return reply.result()
         has_ended = child.done()
         await self.close()

@@ -1,20 +1,17 @@
-"""Decides which variables a command starts with, and finds the secrets that it must not see or show."""
+"""Decides which variables a command starts with, and which it must not see."""
 
-import io
-import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
 from proofmend.core.providers import is_ours
-from proofmend.core.secrets import is_secret_file, is_secret_variable, secrets_among
+from proofmend.core.secrets import is_secret_variable
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import Image
 from proofmend.sandbox.interpreter import Interpreter
-from proofmend.workspace.snapshot import Snapshot
+from proofmend.sandbox.secret_files import decode_secret_file, parse_dotenv
 
 _NOT_PASSED = (
     "PYTHONDONTWRITEBYTECODE",  # the shadow has bytecode of its own, and runs take three times as long without
@@ -26,8 +23,6 @@ _NOT_PASSED = (
     "PY_COLORS",
 )
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|KEY_|VALUE_)")  # they go together, and a value can be a token
-_LARGEST_SECRET_FILE = 64 * 2**10
-_MOST_SECRET_FILES = 50
 
 
 def secret_variables(settings: Settings | None = None) -> dict[str, str]:
@@ -54,12 +49,11 @@ def allowed_variables(settings: Settings, root: Path) -> dict[str, str]:
     variables = {}
     if settings.env_file:
         try:
-            variables = _parse_dotenv(
-                (root / os.path.expanduser(settings.env_file)).read_text("utf-8-sig"), expand=True
-            )
+            data = (root / os.path.expanduser(settings.env_file)).read_bytes()
         except (OSError, ValueError) as error:
-            message = f"Cannot read {settings.env_file}: {getattr(error, 'strerror', 'it is not UTF-8')}."
+            message = f"Cannot read {settings.env_file}: {getattr(error, 'strerror', error)}."
             raise SetupError("bad-setting", message, "Correct --env-file (the envFile setting).") from None
+        variables = parse_dotenv(decode_secret_file(data), expand=True)
     variables |= {name: os.environ[name] for name in settings.allow_env if name in os.environ}
     return {name: value for name, value in variables.items() if not is_ours(value, settings) and "\0" not in value}
 
@@ -79,30 +73,3 @@ def activated(env: Mapping[str, str], python: Interpreter, import_folders: Itera
 
 def _join_paths(*parts: Path | str | None) -> str:
     return os.pathsep.join(str(part) for part in parts if part)
-
-
-def secret_values(snapshot: Snapshot, settings: Settings) -> Iterator[str]:
-    """Yield the secrets in the variables that the settings add, and in the project's secret files."""
-    yield from secrets_among(allowed_variables(settings, snapshot.root), from_a_secret_file=True)
-    files = [path for path in (*snapshot.tree.files, *snapshot.tree.links) if is_secret_file(path)]
-    for path in sorted(files, key=len)[:_MOST_SECRET_FILES]:
-        with suppress(OSError, ValueError):
-            if (file := snapshot.root / path).is_file() and file.stat().st_size <= _LARGEST_SECRET_FILE:
-                yield from _secrets_in(path, file.read_text("utf-8-sig"))
-
-
-def _secrets_in(path: str, text: str) -> Iterator[str]:
-    if ".env" in path:
-        yield from secrets_among(_parse_dotenv(text, expand=False), from_a_secret_file=True)
-    else:
-        for name, *values in re.findall(r"""(\w+)["']? *[:=] *(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""", text):
-            yield from secrets_among({name: "".join(values)}, from_a_secret_file=True)
-    yield from re.findall(r"(?m)^[\w+/-]{24,}=*$", text)  # a key's lines, or a token on its own
-
-
-def _parse_dotenv(text: str, expand: bool) -> dict[str, str]:
-    import dotenv  # few projects need it
-
-    logging.getLogger("dotenv.main").disabled = True  # it complains of every line of shell in an .envrc
-    values = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=expand)
-    return {name: value for name, value in values.items() if value is not None}

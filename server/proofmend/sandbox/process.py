@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -20,12 +19,12 @@ import psutil
 from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
+from proofmend.core.storage import check_room
 from proofmend.core.text import truncate_middle
 
 KEPT_OUTPUT = 256 * 2**10
 """The number of bytes that are kept from each end of a command's output."""
 LARGEST_FILE = 2 * 2**30
-LEAST_FREE_DISK = 128 * 2**20
 THREADS_PER_PROCESS = 8
 _TICK = 0.2
 _SIGXCPU = 24
@@ -102,8 +101,6 @@ class Limits:
         # Resident sizes are quick to read but count shared pages many times, so they only raise the question.
         if all(sum(_memory(each, exact) for each in processes) > caps.max_memory * 2**20 for exact in (False, True)):
             return f"was stopped for using more than {caps.max_memory:,} MB of memory (the maxMemory setting)"
-        if shutil.disk_usage(self.disk).free < LEAST_FREE_DISK:
-            return f"was stopped because the disk that holds {self.disk} is nearly full"
         return None
 
 
@@ -113,6 +110,8 @@ class Output(asyncio.SubprocessProtocol):
     stdin = subprocess.DEVNULL
     transport: asyncio.SubprocessTransport
     """It exists once `started` is set."""
+    limits: Limits | None = None
+    """The caps that the process runs under."""
 
     def __init__(self) -> None:
         self.started, self.exited, self.closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -161,9 +160,11 @@ async def run_process(
     """Run a command until it exits, passes its `limits` or is cancelled, and then kill all that it has started.
 
     `contained` says that there is no need to search for daemons, as in a PID namespace. `redact` is for the debug log.
+    If the disk gets nearly full, this raises `NoStorageError`, since the command's result would then mean nothing.
     This must be called on the loop's thread: bubblewrap dies with the thread that started it.
     """
     mark, collector, started = secrets.token_hex(8), output or Output(), time.monotonic()
+    collector.limits = limits
     stopped: str | None = "was cancelled"
     # A cancel that reaches asyncio while it starts a process leaves it waiting for the process's children.
     starting = asyncio.ensure_future(
@@ -198,6 +199,8 @@ async def run_process(
     try:
         transport, _ = await asyncio.shield(starting)
         stopped = await _supervise(transport.get_pid(), collector.exited, limits, watch)
+        if limits:
+            check_room(limits.disk)
     finally:
         result = await uninterruptible(end())
     return result
@@ -222,6 +225,7 @@ async def _supervise(pid: int, exited: asyncio.Event, limits: Limits | None, wat
     """Wait for the process to exit, and return None. If it must be stopped first, return why."""
     started = time.monotonic()
     while not await _is_set_within(_TICK if limits else None, exited) and limits:
+        check_room(limits.disk)
         if limits.seconds is not None and time.monotonic() - started > limits.seconds:
             return f"was stopped after {limits.seconds:g} s"
         if reason := (watch and watch()) or await run_in_thread(limits.excess, pid):

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.secrets import is_secret_file
+from proofmend.core.storage import as_storage_error
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
 from proofmend.shadow.sync import BYTECODE, Content, Copy, DirectorySync, Entry, Folder, Link, parents, remove
 from proofmend.shadow.write_watcher import WriteWatcher
@@ -72,7 +73,8 @@ class Shadow:
             await run_in_thread(self._sync_files)
         except OSError as error:
             message = f"Cannot copy the project to {self.home}: {error.strerror}."
-            raise SetupError("no-storage", message, "Make room there, or set XDG_CACHE_HOME.") from None
+            advice = "Make room there, or set XDG_CACHE_HOME."
+            raise as_storage_error(error) or SetupError("no-storage", message, advice) from None
 
     async def hide_secrets(self) -> None:
         """Take the secret files out, until the next `capture_changes` or `restore`."""

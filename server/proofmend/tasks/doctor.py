@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.configuration import Configuration, user_file
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import NoStorageError, ProofmendError, SetupError
 from proofmend.core.events import Step
 from proofmend.core.folders import cache_folder, project_folder, state_folder
 from proofmend.core.settings import Settings
@@ -30,12 +30,13 @@ from proofmend.runners.runner import USAGE_ERROR, TestRunner
 from proofmend.session_api.requests import Doctor
 from proofmend.session_api.results import DoctorCheck, DoctorReport
 from proofmend.shadow.pool import StaleFile
+from proofmend.tasks import damaged_state
 from proofmend.tasks.cleanup import find_stale_files
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.apply import half_applied
 from proofmend.workspace.draft import Draft
 
-_ORDER = ("settings", "project", "sandbox", "interpreter", "pytest", "model", "storage", "leftovers")
+_ORDER = ("settings", "project", "sandbox", "interpreter", "pytest", "model", "storage", "records", "leftovers")
 _HOW_TO_GET_ONE = "Set ANTHROPIC_API_KEY, or name another provider's with --model (the model setting)."
 _CHECKS_BY_ERROR = {"no-sandbox": "sandbox", "no-image": "sandbox", "no-interpreter": "interpreter"}
 _TEST_RUN_CHECKS = ("sandbox", "interpreter", "pytest")
@@ -47,12 +48,16 @@ async def run_checks(turn: Turn, request: Doctor) -> DoctorReport:
         message = f"A proposal was interrupted while being applied, and has reached only {format_list(files)}."
         advice = "Any task, such as `proofmend explain`, takes it back."
         checks.append(DoctorCheck("project", "problem", message, advice))
+    checks += await run_in_thread(lambda: list(damaged_state.check_records(turn.root)))
     try:
         checks += [check async for check in _check_test_run(turn)]
     except SetupError as error:
         checks.append(_problem(_CHECKS_BY_ERROR.get(error.code, "project"), error))
+    except NoStorageError as error:
+        checks.append(_problem("storage", error))
     checks.append(await _check_model(turn))
-    checks += await run_in_thread(lambda: list(_check_own_files()))
+    own_files = await run_in_thread(lambda: list(_check_own_files()))
+    checks += [check for check in own_files if check.fix or all(check.check != other.check for other in checks)]
     return _make_report(checks, _TEST_RUN_CHECKS)
 
 
@@ -70,6 +75,8 @@ def apply_remedy(root: Path, check: DoctorCheck) -> None:
     try:
         if check.check == "settings":
             (file := project_folder(root) / "decisions.json").replace(file.with_suffix(".broken"))
+        elif check.check == damaged_state.CHECK:
+            damaged_state.set_aside_damaged_records(root)
         elif check.check == "storage":
             for folder in (state_folder(), cache_folder()):
                 folder.chmod(0o700)
@@ -80,7 +87,7 @@ def apply_remedy(root: Path, check: DoctorCheck) -> None:
         raise SetupError("cannot-write", f"Could not change {error.filename}: {error.strerror}.") from None
 
 
-def _problem(check: str, error: SetupError) -> DoctorCheck:
+def _problem(check: str, error: ProofmendError) -> DoctorCheck:
     return DoctorCheck(check, "problem", error.message, error.next_step)
 
 

@@ -19,6 +19,8 @@ from proofmend.core.log import digest
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.secrets import Redactor, secrets_among
 from proofmend.core.settings import Settings
+from proofmend.core.storage import explain_storage_errors
+from proofmend.core.text import format_list
 from proofmend.core.trust import load_grants
 from proofmend.core.usage import Usage
 from proofmend.extensions.plugins import plugin_names
@@ -29,8 +31,9 @@ from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.members import all_members, member_of
 from proofmend.runners.runner import TestRunner
 from proofmend.sandbox.backends.selection import choose_backend
-from proofmend.sandbox.environment import secret_values
+from proofmend.sandbox.environment import allowed_variables
 from proofmend.sandbox.sandbox import Sandbox
+from proofmend.sandbox.secret_files import find_file_secrets
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import Proposal, TurnStatus
 from proofmend.shadow.pool import lease
@@ -39,7 +42,8 @@ from proofmend.verification.verifier import Targets
 from proofmend.workspace.apply import recover
 from proofmend.workspace.draft import Read
 from proofmend.workspace.paths import read_if_there
-from proofmend.workspace.snapshot import take_snapshot
+from proofmend.workspace.project_watch import watch_project
+from proofmend.workspace.snapshot import Snapshot, take_snapshot
 
 T = TypeVar("T")
 
@@ -152,10 +156,11 @@ class Turn:
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await a task with the conversation locked. A fault of our own is logged, and raised as a `ProofmendError`."""
-        with closing(work), self.conversation.lock():
+        with closing(work), explain_storage_errors(), self.conversation.lock():
             self.is_running = True
             try:
-                return await self._scope.run(work)
+                with explain_storage_errors(), watch_project(self.root, self.cancel):
+                    return await self._scope.run(work)
             except ProofmendError as error:
                 if self._has_worked:  # a request that was refused outright leaves the conversation as it stood
                     self.emit(events.Stopped(error.code, str(error)))
@@ -190,8 +195,7 @@ class Turn:
             text = "An earlier proposal was interrupted while being applied, and has now been taken back."
             self.emit(events.Notice(text))
         snapshot = await run_in_thread(take_snapshot, self.root, await self.client.unsaved_files())
-        self.redact = await run_in_thread(self.redact.knowing, secret_values(snapshot, self.settings))
-        debug_log.hide_secrets(self.redact)
+        await self._learn_secrets(snapshot)
         backend = await choose_backend(self.settings, self.emit)
         if not backend.confines:
             self._configure(replace(self._configuration, confined=False))
@@ -206,6 +210,16 @@ class Turn:
             runner = TestRunner(TestEnvironment(sandbox, self._configuration.settings, members, self.emit), self.emit)
             shadow.on_release.push_async_callback(runner.close)
             yield runner
+
+    async def _learn_secrets(self, snapshot: Snapshot) -> None:
+        """Have the secrets redacted that are in the project's files, or in the variables that the settings add."""
+        added = secrets_among(await run_in_thread(allowed_variables, self.settings, self.root), from_a_secret_file=True)
+        found = await run_in_thread(find_file_secrets, snapshot)
+        self.redact = await run_in_thread(self.redact.knowing, (*added, *found.values))
+        await run_in_thread(debug_log.hide_secrets, self.redact)
+        if found.too_large:
+            text = f"There is too much in {format_list(found.too_large)} to search for secrets."
+            self.emit(events.Notice(f"{text} What a test prints from there is not redacted."))
 
     def may_read(self, path: str) -> bool:
         """Return whether the rules allow reading `path` without approval."""

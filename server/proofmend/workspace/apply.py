@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import DamagedStateError, SetupError
 from proofmend.core.folders import project_folder, writing_lock
 from proofmend.core.trust import check_format
 from proofmend.workspace import journal
 from proofmend.workspace.draft import Change, Draft, StaleError
 from proofmend.workspace.journal import Journal, JournalStep, digest, write_durably
-from proofmend.workspace.paths import inside, read_if_there
+from proofmend.workspace.paths import check_project_exists, inside, read_if_there
 
 
 def with_execute_bit(mode: int, executable: bool | None) -> int:
@@ -27,26 +27,48 @@ def with_execute_bit(mode: int, executable: bool | None) -> int:
 
 
 def recover(root: Path) -> bool:
-    """Take back a draft that a crash of the whole machine left half applied, and return whether there was one."""
+    """Take back a draft that a crash of the whole machine left half applied, and return whether there was one.
+
+    A damaged journal is set aside if it stands for no half-applied draft. Otherwise it raises `DamagedStateError`.
+    """
     with writing_lock(root):
+        for record in damaged_journals(root):
+            if record.is_unfinished:
+                message = f"A proposal may be half applied, and its journal {record.path} cannot be read."
+                raise DamagedStateError(message)
+            record.set_aside()
         return any([record.settle() for record in _journals(root)])  # noqa: C419
 
 
 def half_applied(root: Path) -> list[str]:
     """Return the files that `recover` would take back."""
     with writing_lock(root):
-        return [os.path.relpath(file, root) for record in _journals(root) for file in record.half_applied()]
+        sound = [record for record in _journals(root) if not _is_damaged(record)]
+        return [os.path.relpath(file, root) for record in sound for file in record.half_applied()]
 
 
-def _journals(root: Path) -> Iterator[Journal]:
-    """Yield the project's journals.
+def damaged_journals(root: Path) -> list[Journal]:
+    """Return the journals that cannot be read. The caller must hold the writing lock."""
+    return list(filter(_is_damaged, _journals(root)))
+
+
+def _journals(root: Path) -> list[Journal]:
+    return [Journal(file) for file in project_folder(root).glob("journal-*.json")]
+
+
+def _is_damaged(record: Journal) -> bool:
+    """Return whether a journal cannot be read.
 
     One in a later format raises `NewerFormatError`, since misreading it could lose work.
     """
-    for file in project_folder(root).glob("journal-*.json"):
-        if record := read_if_there(file):  # its guard process may just have settled it
-            check_format(record, file)
-            yield Journal(file)
+    try:
+        check_format(record.path.read_bytes(), record.path)
+        record.read()
+    except FileNotFoundError:  # its guard process has just settled it
+        return False
+    except (OSError, ValueError):
+        return True
+    return False
 
 
 def apply_draft(root: Path, draft: Draft) -> None:
@@ -55,20 +77,29 @@ def apply_draft(root: Path, draft: Draft) -> None:
     Whatever can run out of room or permission is done before the first file is replaced.
     """
     with writing_lock(root):
+        check_project_exists(root)
         targets = {path: root / inside(root, path) for path in draft}
         for path, target in targets.items():
             if read_if_there(target) != draft[path].base:
                 raise StaleError(path)
         steps = [_plan_step(targets[path], change) for path, change in draft.items()]
-        folders = sorted({folder for target in targets.values() for folder in target.parents if not folder.exists()})
-        record, path = Journal(project_folder(root) / f"journal-{secrets.token_hex(4)}.json"), str(project_folder(root))
+        inner = {folder for target in targets.values() for folder in target.parents if root in folder.parents}
+        folders = sorted(folder for folder in inner if not folder.exists())
+        record, path = Journal(project_folder(root) / f"journal-{secrets.token_hex(4)}.json"), ""
         try:
             with _guarded(record):
                 record.open(steps, list(map(str, folders)))
                 for path, step in zip(draft, steps, strict=True):
+                    # They are made one by one, so that the project's own folder is never made again.
+                    for folder in (each for each in folders if each in targets[path].parents):
+                        folder.mkdir(exist_ok=True)
                     _stage(step, draft[path])
                 record.carry_out(steps)
         except OSError as error:
+            check_project_exists(root)
+            if not path or Path(error.filename or root).parent == record.path.parent:
+                message = f"Could not write to {record.path.parent}: {error.strerror}."
+                raise SetupError("no-storage", message, "No file was changed. Make room there.") from None
             message = f"Could not write {path}: {error.strerror}."
             raise SetupError("cannot-write", message, "No file was changed.") from None
 
@@ -97,7 +128,6 @@ def _stage(step: JournalStep, change: Change) -> None:
     target = Path(step.target)
     if step.old and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
-    target.parent.mkdir(parents=True, exist_ok=True)
     for name, content, executable in ((step.old, change.base, None), (step.new, change.new, change.executable)):
         if name and content is not None:
             write_durably(copy := Path(name), content)

@@ -62,8 +62,33 @@ class Journal:
 
     def open(self, steps: list[JournalStep], new_folders: list[str]) -> None:
         staged = self.path.with_suffix(".staged")
-        write_durably(staged, json.dumps({"steps": steps, "folders": new_folders}).encode())
-        staged.replace(self.path)
+        try:
+            write_durably(staged, json.dumps({"steps": steps, "folders": new_folders}).encode())
+            staged.replace(self.path)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether some of the files may have been replaced, and others not."""
+        return self._unfinished.exists()
+
+    def read(self) -> tuple[list[JournalStep], list[str]]:
+        """Return the steps and the new folders. Raise `ValueError` if the record is damaged."""
+        try:
+            record = json.loads(self.path.read_bytes())
+            steps, folders = [JournalStep(*step) for step in record["steps"]], list(record["folders"])
+            staged = [path for step in steps for path in (step.old, step.new) if path is not None]
+            if all(os.path.isabs(path) for path in (*(step.target for step in steps), *staged, *folders)):
+                return steps, folders
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{self.path} is not a journal.") from error
+        raise ValueError(f"{self.path} holds something that is not a path.")
+
+    def set_aside(self) -> None:
+        """Give up a damaged record. The staged files stay, since one may be the only copy of what a file held."""
+        self.path.replace(self.path.with_suffix(".broken"))
+        self._unfinished.unlink(missing_ok=True)
 
     def carry_out(self, steps: list[JournalStep]) -> None:
         write_durably(self._unfinished, b"")
@@ -73,18 +98,15 @@ class Journal:
 
     def half_applied(self) -> list[str]:
         """Return the files that `settle` would take back."""
-        if not self._unfinished.exists():
-            return []
-        steps = (JournalStep(*step) for step in json.loads(self.path.read_bytes())["steps"])
-        return [step.target for step in steps if _was_made(step)]
+        return [step.target for step in self.read()[0] if _was_made(step)] if self.is_unfinished else []
 
     def settle(self) -> bool:
         """Take back the change if it is unfinished, and delete the staged files. Return whether it was unfinished."""
         try:
-            record = json.loads(self.path.read_bytes())
+            steps, folders = self.read()
         except FileNotFoundError:
             return False
-        steps, was_unfinished = [JournalStep(*step) for step in record["steps"]], self._unfinished.exists()
+        was_unfinished = self.is_unfinished
         for step in steps if was_unfinished else ():
             with suppress(FileNotFoundError):  # it has been taken back already
                 if _was_made(step):
@@ -93,7 +115,7 @@ class Journal:
         for staged in (path for step in steps for path in (step.old, step.new) if path):
             with suppress(FileNotFoundError, NotADirectoryError):
                 os.unlink(staged)
-        for folder in reversed(record["folders"]):
+        for folder in reversed(folders):
             with suppress(OSError):  # it holds a new file
                 os.rmdir(folder)
         self.path.unlink(missing_ok=True)

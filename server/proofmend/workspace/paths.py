@@ -6,11 +6,12 @@ import sys
 import unicodedata
 from pathlib import Path
 
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import ProjectGoneError, SetupError
 from proofmend.probe.records import TestId
 
 _LONGEST_NAME = 255
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git")
+_PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", *_PYTEST_FILES, "tox.ini", ".git")
 
 
 class PathError(SetupError):
@@ -28,6 +29,11 @@ def find_root(start: Path) -> Path:
         if any((folder / mark).exists() for mark in _PROJECT_MARKS):
             return folder
     return start
+
+
+def check_project_exists(root: Path) -> None:
+    if not os.path.isdir(root):
+        raise ProjectGoneError(root)
 
 
 def inside(folder: Path, name: str) -> str:

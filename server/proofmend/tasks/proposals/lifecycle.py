@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.cancel import run_in_thread, uninterruptible
-from proofmend.core.errors import NoProposalError, SetupError
+from proofmend.core.errors import NoProposalError, NoStorageError, SetupError
 from proofmend.core.events import Notice, PartialAcceptVerified, ProposalResolved
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
@@ -26,6 +26,7 @@ from proofmend.tasks.turn import Offer, Turn
 from proofmend.verification.verifier import VerificationResult, Verifier
 from proofmend.workspace.apply import recover
 from proofmend.workspace.draft import Draft, StaleError
+from proofmend.workspace.paths import check_project_exists
 
 _MOST_MERGES = 3
 _STATUS_AFTER = {
@@ -81,7 +82,7 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
         try:
             await uninterruptible(apply())
             result = await Verifier(runner, targets, turn.emit).verify(tested)
-        except (asyncio.CancelledError, SetupError) as error:
+        except (asyncio.CancelledError, SetupError, NoStorageError) as error:
             if applied is None:
                 raise
             why = f"it is applied, but was not tested: {str(error) or 'the run was stopped'}"
@@ -185,6 +186,7 @@ def _find_waiting(turn: Turn, proposal_id: str) -> Offer:
 
 async def _apply_undoably(turn: Turn, proposal_id: str, edit: Edit, undoable: tuple[ApplyResult, ...]) -> ApplyResult:
     """Write the undo record and then apply the edit, so that there is never a change without a record."""
+    check_project_exists(turn.root)  # an editor would make the folder again, for a new file
     file = write_record(turn.root, proposal_id, edit.draft)
     try:
         result = await turn.client.apply(edit)
