@@ -2,7 +2,17 @@
 local M = {}
 
 -- The command line's own, so that both find the same conversations.
-local MARKS = { "pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", ".git" }
+local MARKS = {
+  "pyproject.toml",
+  "setup.py",
+  "setup.cfg",
+  "pytest.toml",
+  ".pytest.toml",
+  "pytest.ini",
+  ".pytest.ini",
+  "tox.ini",
+  ".git",
+}
 
 ---@param buf integer
 ---@return string? path none for a buffer that is not a file's

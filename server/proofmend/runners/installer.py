@@ -3,16 +3,19 @@
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
 
+from proofmend.runners.hatch import declared_environments, find_hatch_environments
 from proofmend.sandbox.interpreter import Interpreter
 
-_BY_LOCK_FILE = {
+_BY_FILE = {
     "uv.lock": ("uv sync", "uv add"),
     "poetry.lock": ("poetry install", "poetry add"),
     "pdm.lock": ("pdm install", "pdm add"),
     "Pipfile.lock": ("pipenv install --dev", "pipenv install"),
     "pixi.lock": ("pixi install", "pixi add"),
+    "Pipfile": ("pipenv install --dev", "pipenv install"),
 }
 
 
@@ -21,11 +24,13 @@ def install_command(root: Path, folder: str, python: Interpreter, package: str |
     if python.image:
         return shlex.join(["pip", "install", package or folder])
     for place in (root / folder, root):
-        for lock_file, (sync, add) in _BY_LOCK_FILE.items():
-            if (place / lock_file).exists():
-                if package is None or _mentions(place, package, "pyproject.toml", "Pipfile", "pixi.toml", lock_file):
+        for name, (sync, add) in _BY_FILE.items():
+            if (place / name).exists():
+                if package is None or _mentions(place, package, "pyproject.toml", "Pipfile", "pixi.toml", name):
                     return sync
                 return f"{add} {shlex.quote(package)}"
+        if command := _hatch_command(place, python, package):
+            return command
     wanted = ["-e", folder] if package is None else [package]
     for file in sorted((root / folder).glob("*requirements*.txt")):
         if package and _mentions(file.parent, package, file.name):
@@ -33,7 +38,7 @@ def install_command(root: Path, folder: str, python: Interpreter, package: str |
     executable = str(python.executable)
     if python.executable.is_relative_to(root):
         executable = os.path.relpath(executable, root)
-    if any((folder / "pip").is_dir() for folder in python.site_folders):
+    if _has_pip(python):
         return shlex.join([executable, "-m", "pip", "install", *wanted])
     return shlex.join(["uv", "pip", "install", "--python", executable, *wanted])
 
@@ -44,7 +49,33 @@ def install_step(root: Path, folder: str, python: Interpreter, package: str | No
     return f"`{install_command(root, folder, python, package)}`{where}"
 
 
+def _hatch_command(folder: Path, python: Interpreter, package: str | None) -> str | None:
+    """Return Hatch's command, if the interpreter is one of Hatch's, or the project still lacks its environment."""
+    declared, existing = declared_environments(folder), find_hatch_environments(folder)
+    current = next((name for name, path in existing.items() if path == python.prefix), None)
+    if not (current or (declared and python.executable == Path(sys.executable))):
+        return None
+    listing = [name for name, settings in declared.items() if package and _is_named(package, str(settings))]
+    if package == "pytest" and not listing:
+        return "hatch test"
+    if current and package and not (listing or _mentions(folder, package, "pyproject.toml")):
+        return shlex.join(
+            ["hatch", "-e", current, "run", *([] if _has_pip(python) else ["uv"]), "pip", "install", package]
+        )
+    # Hatch creates an environment, and installs what is declared for it, before it runs any command there.
+    wanted = [*listing, current] if package == "pytest" else [current, *listing]
+    return shlex.join(["hatch", "-e", next(filter(None, wanted), "default"), "run", "python", "--version"])
+
+
+def _has_pip(python: Interpreter) -> bool:
+    return any((folder / "pip").is_dir() for folder in python.site_folders)
+
+
 def _mentions(folder: Path, package: str, *names: str) -> bool:
     texts = [(folder / name).read_text("utf-8", "replace") for name in names if (folder / name).is_file()]
+    return any(_is_named(package, text) for text in texts)
+
+
+def _is_named(package: str, text: str) -> bool:
     name = re.split(r"[<>=!~]", package)[0].lower().replace("_", "-")
-    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text.lower().replace("_", "-")) for text in texts)
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text.lower().replace("_", "-")))

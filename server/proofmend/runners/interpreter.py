@@ -14,7 +14,9 @@ import platformdirs
 
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice
+from proofmend.runners.hatch import find_hatch_environments
 from proofmend.runners.installer import install_command
+from proofmend.runners.pipenv import find_pipenv_environments
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
 
@@ -72,8 +74,10 @@ def _environments(root: Path, member: Path) -> Iterator[Path]:
     # A member of a workspace shares the environment at the top of its repository.
     top = next((above for above in (root, *root.parents) if (above / ".git").exists() and above != Path.home()), root)
     for folder in (above for above in (member, *member.parents) if above.is_relative_to(top)):
+        yield from find_pipenv_environments(folder)
         yield from (folder / name for name in (".venv", "venv", "env", ".conda", ".pixi/envs/default"))
         yield from _poetry_environments(folder)
+        yield from find_hatch_environments(folder).values()
         yield from _conda_environments(folder)
     yield from incidental
 
