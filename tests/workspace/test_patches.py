@@ -52,7 +52,6 @@ def test_an_lf_patch_leaves_a_crlf_file_as_crlf():
         (PATCH, b"a\n\nc\n", "already applied"),
         (PATCH, None, "not in the project"),
         (PATCH[:-3], b"a\n\nb\n", "do not match its counts"),
-        (PATCH + b"+d\n", b"a\n\nb\n", "do not match its counts"),
         (b"diff --git a/f b/f\nGIT binary patch\n", b"", "binary"),
         (b"diff --git a/f b/f\nnew file mode 120000\n", None, "link"),
         (b"--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a\n", b"x", "exists already"),

@@ -2,108 +2,151 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-from proofmend.workspace.diff import diff_lines
+from proofmend.core.text import format_list, pluralize
 from proofmend.workspace.draft import Change, Draft, Read
-from proofmend.workspace.patch_syntax import AlreadyAppliedError, FilePatch, PatchError, PatchHunk, parse_patch
+from proofmend.workspace.listing import Listing
+from proofmend.workspace.patch_hunks import apply_hunks
+from proofmend.workspace.patch_paths import (
+    Origin,
+    find_origin_of_new_files,
+    find_origins,
+    list_needed_names,
+    strip_prefixes,
+)
+from proofmend.workspace.patch_syntax import AlreadyAppliedError, FilePatch, PatchError, parse_patch
+from proofmend.workspace.paths import PathError
 
 _WRONG_FOLDER = "Its paths must be relative to the project's folder (`git diff --relative`)."
 
 
+class _MissingFileError(PatchError):
+    """Raised when a patch changes a file that the project does not have."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"The patch changes {path}, which is not in the project.", _WRONG_FOLDER)
+
+
 def draft_from_patch(
-    data: bytes, resolve: Callable[[str], str], read: Read, is_executable: Callable[[str], bool] = lambda path: False
+    data: bytes,
+    resolve: Callable[[str], str],
+    read: Read,
+    is_executable: Callable[[str], bool] = lambda path: False,
+    listing: Listing | None = None,
+    notify: Callable[[str], None] = lambda text: None,
 ) -> Draft:
     """Return the draft that a patch makes, or raise `PatchError`.
 
-    `resolve` turns a name from the patch into a path in the project, or refuses it.
+    `resolve` turns a name from the patch into a path in the project, or refuses it. With a `listing`, the patch may
+    have been made in another folder. `notify` is called once if the patch was not taken just as it is written.
     """
-    draft = Draft()
+    listing = listing or Listing(Path(os.devnull), list)
+    files = strip_prefixes(parse_patch(data), listing)
+    patcher = _Patcher(files, resolve, read, is_executable)
+    if needed := list_needed_names(files):
+        draft, remark = _apply_where_it_fits(patcher, needed, listing)
+    else:
+        draft, remark = _add_files(patcher, [file.name for file in files], listing)
+    if not draft:
+        raise PatchError("The patch changes nothing.")
+    if recounted := sum(hunk.is_recounted for file in files for hunk in file.hunks):
+        remark += f" The patch has {pluralize(recounted, 'hunk')} with wrong or no line counts, so it was recounted."
+    if remark:
+        notify(remark.strip())
+    return draft
 
-    def current(path: str) -> bytes | None:
-        return draft[path].new if path in draft else read(path)
 
-    for file in parse_patch(data):
-        source, target = _paths(file, resolve, current)
-        if source == target and source and current(source) is None and not any(h.side(b"-") for h in file.hunks):
+@dataclass(frozen=True)
+class _Patcher:
+    """Applies the files of one patch to the project, on the assumption that it was made in a given folder."""
+
+    files: list[FilePatch]
+    resolve: Callable[[str], str]
+    read: Read
+    is_executable: Callable[[str], bool]
+
+    def apply(self, origin: Origin) -> Draft:
+        draft, latest = Draft(), dict[str, FilePatch]()
+        for file in self.files:
+            if latest.get(file.name) == file:
+                raise PatchError(f"The patch has the same change to {file.name} twice.", "Leave one of them out.")
+            latest[file.name] = file
+            draft = self._apply_file(draft, file, origin)
+        return draft
+
+    def _apply_file(self, draft: Draft, file: FilePatch, origin: Origin) -> Draft:
+        def current(path: str) -> bytes | None:
+            return draft[path].new if path in draft else self.read(path)
+
+        source, target = self._find_paths(file, origin, current)
+        if source == target and source and current(source) is None and not list_needed_names([file]):
             source = None  # how `diff -N` writes a new file
-        old = current(source) if source else b""
+        # Git describes a copy by the file as it was before the patch.
+        old = b"" if source is None else (file.copies and self.read(source)) or current(source)
         if old is None:
-            raise PatchError(f"The patch changes {source}, which is not in the project.", _WRONG_FOLDER)
+            raise _MissingFileError(source or "")
         if target and target != source and current(target) is not None:
             raise AlreadyAppliedError(f"The patch creates {target}, which exists already.")
-        new = _apply_hunks(source or target or "", old, file.hunks)
+        new = apply_hunks(source or target or "", old, file)
         if source and source != target and not file.copies:
             if target is None and new:
                 raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")
             draft = draft.with_change(source, Change(old, None))
         if target:
-            inherits = file.executable is None and source and source != target and is_executable(source)
+            inherits = file.executable is None and source and source != target and self.is_executable(source)
             draft = draft.with_change(target, Change(current(target), new, True if inherits else file.executable))
-    if not draft:
-        raise PatchError("The patch changes nothing.")
-    return draft
+        return draft
+
+    def _find_paths(self, file: FilePatch, origin: Origin, read: Read) -> tuple[str | None, str | None]:
+        """Return the file that is read and the one that is written."""
+        old, new = file.old, file.new
+        if old and new and not file.moved_to:
+            # `diff -u cart.py.orig cart.py` names two files, but means one.
+            with suppress(PathError, PatchError):
+                old = new if read(self.resolve(origin.move(new))) is not None else old
+            new = old
+        return old and self.resolve(origin.move(old)), new and self.resolve(origin.move(new))
 
 
-def _paths(file: FilePatch, resolve: Callable[[str], str], read: Read) -> tuple[str | None, str | None]:
-    """Return the file that is read and the one that is written."""
-    old, new = file.old, file.new
-    if _has_prefixes(old, new):
-        old, new = (name and name.partition("/")[2] for name in (old, new))
-    if old and new and not (file.renames or file.copies):
-        # `diff -u cart.py.orig cart.py` names two files, but means one.
-        old = new = new if read(resolve(new)) is not None else old
-    return old and resolve(old), new and resolve(new)
+def _apply_where_it_fits(patcher: _Patcher, needed: list[str], listing: Listing) -> tuple[Draft, str]:
+    """Apply the patch as it is written, or else from the only other folder from which all of it applies."""
+    try:
+        return patcher.apply(Origin()), ""
+    except AlreadyAppliedError:
+        raise
+    except (PatchError, PathError) as error:
+        errors = [error]
+    fitting: dict[Origin, Draft] = {}
+    for origin in find_origins(needed[:2], listing):
+        try:
+            draft = patcher.apply(origin)
+        except (PatchError, PathError) as error:
+            errors.append(error)
+        else:
+            if draft not in fitting.values():
+                fitting[origin] = draft
+    if len(fitting) > 1:
+        places = format_list((next(iter(draft), "") for draft in fitting.values()), 5)
+        raise PatchError(f"The patch fits in more than one folder: {places}.", _WRONG_FOLDER)
+    for origin, draft in fitting.items():
+        return draft, _describe_origin(origin)
+    # An error about a file that was found says more than one about a file that was not.
+    raise next((error for error in errors if not isinstance(error, _MissingFileError | PathError)), errors[0])
 
 
-def _has_prefixes(old: str | None, new: str | None) -> bool:
-    if (old or "a/").startswith("a/") and (new or "b/").startswith("b/"):
-        return True
-    (old_top, _, old_rest), (new_top, _, new_rest) = (old or "").partition("/"), (new or "").partition("/")
-    return bool(old_rest) and old_rest == new_rest and old_top != new_top
+def _add_files(patcher: _Patcher, names: list[str], listing: Listing) -> tuple[Draft, str]:
+    """Apply a patch that only adds files."""
+    if not (found := find_origin_of_new_files(names, listing)):
+        return patcher.apply(Origin()), ""
+    origin, is_certain = found
+    if is_certain:
+        return patcher.apply(origin), _describe_origin(origin)
+    remark = f"The patch puts {names[0]} in a new folder. If it means {origin.move(names[0])}, correct its paths."
+    return patcher.apply(Origin()), remark
 
 
-def _apply_hunks(path: str, data: bytes, changes: list[PatchHunk]) -> bytes:
-    old = diff_lines(data)
-    bare = [_bare(line) for line in old]
-    new: list[bytes] = []
-    position = drift = 0
-    for hunk in changes:
-        at = _locate(bare, hunk.side(b"-"), hunk.start + drift, position)
-        if at is None:
-            first = os.fsdecode(_bare(next(iter(hunk.side(b"-")), b""))).strip()
-            problem = f"{path} does not have the lines expected at {hunk.start + 1} ({first})"
-            message = f"The patch does not apply: {problem}."
-            if _locate(bare, hunk.side(b"+"), hunk.start, 0) is not None:
-                raise AlreadyAppliedError(message)
-            raise PatchError(message, "Make it again from the files as they are now.")
-        new += old[position:at] + _new_lines(old, at, hunk)
-        position, drift = at + len(hunk.side(b"-")), at - hunk.start
-    return b"".join(new + old[position:])
-
-
-def _bare(line: bytes) -> bytes:
-    return line.rstrip(b"\r\n")
-
-
-def _locate(bare: list[bytes], wanted: list[bytes], near: int, earliest: int) -> int | None:
-    """Return the place, from `earliest` on, that has the wanted lines and is closest to `near`."""
-    wanted = [_bare(line) for line in wanted]
-    places = sorted(range(earliest, len(bare) - len(wanted) + 1), key=lambda at: abs(at - near))
-    return next((at for at in places if bare[at : at + len(wanted)] == wanted), None)
-
-
-def _new_lines(old: list[bytes], at: int, hunk: PatchHunk) -> list[bytes]:
-    """Return the hunk's new lines. A patch whose line ends were changed in transit takes those of the file."""
-    expected = hunk.side(b"-")
-    if old[at : at + len(expected)] == expected:
-        return hunk.side(b"+")
-    end = b"\r\n" if old[max(0, min(at, len(old) - 2))].endswith(b"\r\n") else b"\n"
-    lines = []
-    for mark, line in hunk.lines:
-        if mark == b"+":
-            lines.append(_bare(line) + end if line.endswith(b"\n") else line)
-            continue
-        if mark == b" ":
-            lines.append(old[at])
-        at += 1
-    return [line if line.endswith(b"\n") else line + end for line in lines[:-1]] + lines[-1:]
+def _describe_origin(origin: Origin) -> str:
+    return f"The patch was made in another folder, so its paths were read {origin}."
