@@ -18,7 +18,6 @@ from proofmend.core.text import format_list, truncate_middle
 from proofmend.session import queries
 from proofmend.session_api.requests import Chat, Commit, Fix, Request, Resume, Undo
 from proofmend.session_api.results import Proposal, TaskResult
-from proofmend.workspace.paths import normalize_selector
 
 _ANSWERS = {"y": "/accept", "yes": "/accept", "n": "/reject", "no": "/reject"}
 
@@ -125,9 +124,8 @@ class ChatLoop:
             self._say(text)
 
     def _fix(self, tests: str) -> None:
-        selectors = tuple(normalize_selector(self._terminal.root, test) for test in tests.split())
         self._begin_conversation()
-        self._perform(Fix(selectors))
+        self._perform(Fix(tuple(tests.split())))
 
     def _begin_conversation(self, _: str = "") -> None:
         self._terminal.open(self._terminal.root, self._terminal.overrides)

@@ -1,4 +1,4 @@
-"""Turning the command line's arguments into a project's root, test ids, settings, messages and patches."""
+"""Turning the command line's arguments into a project's root, settings, messages and patches."""
 
 import os
 import sys
@@ -9,9 +9,8 @@ from pathlib import Path
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Started
 from proofmend.core.settings import Settings
-from proofmend.probe.records import TestId
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE
-from proofmend.workspace.paths import find_root, normalize_selector
+from proofmend.workspace.paths import find_root
 
 _NEVER_CARRIED = frozenset({"sandbox", "allow", "allow_network", "allow_env", "allow_folders", "env_file"})
 
@@ -26,13 +25,6 @@ def root_of(repo: str | None) -> Path:
     if not os.path.isdir(folder := os.path.expanduser(repo)):
         raise SetupError("bad-project", f"{repo} is not a folder.", "Correct --repo.")
     return Path(folder).resolve()
-
-
-def resolve_test(root: Path, test: str, from_here: bool) -> str:
-    """Return a test's id in the project. With `from_here`, a path may also be relative to the current folder."""
-    if from_here and os.path.exists(file := TestId(test).file):
-        test = os.path.abspath(file) + test.removeprefix(file)
-    return normalize_selector(root, test)
 
 
 def settings_of(arguments: Namespace, earlier: Started | None = None) -> Settings:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from proofmend.cli.errors import to_proofmend_error
-from proofmend.cli.inputs import read_message, read_patch, resolve_test, root_of, settings_of
+from proofmend.cli.inputs import read_message, read_patch, root_of, settings_of
 from proofmend.cli.screen import print_json
 from proofmend.cli.terminal import NO, YES, Terminal
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
@@ -23,19 +23,19 @@ from proofmend.session_api.results import Proposal, TaskResult
 
 
 def run_fix(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Fix(_tests_in(root, arguments), arguments.update_test))
+    return _run(arguments, lambda tests, folder: Fix(tests, arguments.update_test, folder=folder))
 
 
 def run_explain(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Explain(_tests_in(root, arguments)))
+    return _run(arguments, lambda tests, folder: Explain(tests, folder=folder))
 
 
 def run_verify(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Verify(tests=_tests_in(root, arguments), patch=read_patch(arguments.patch)))
+    return _run(arguments, lambda tests, folder: Verify(read_patch(arguments.patch), tests, folder=folder))
 
 
 def run_request(arguments: Namespace) -> int:
-    return _run(arguments, lambda root: Chat(read_message(arguments.words), arguments.mode or "edit"))
+    return _run(arguments, lambda words, folder: Chat(read_message(list(words)), arguments.mode or "edit"))
 
 
 def run_resume(arguments: Namespace) -> int:
@@ -60,15 +60,13 @@ def run_resume(arguments: Namespace) -> int:
     return _run_and_report(terminal, request, arguments)
 
 
-def _run(arguments: Namespace, make_request: Callable[[Path], Request[TaskResult]]) -> int:
+def _run(arguments: Namespace, make_request: Callable[[tuple[str, ...], str], Request[TaskResult]]) -> int:
+    """Run the request that is made from the command's words, and the folder that paths in them may start from."""
     with _errors_to_markdown(arguments.markdown):
-        request = make_request(root := root_of(arguments.repo))
+        root = root_of(arguments.repo)
+        request = make_request(tuple(arguments.words), "" if arguments.repo else str(Path.cwd()))
         terminal = Terminal(arguments.quiet, arguments.json).open(root, settings_of(arguments))
     return _run_and_report(terminal, request, arguments)
-
-
-def _tests_in(root: Path, arguments: Namespace) -> tuple[str, ...]:
-    return tuple(resolve_test(root, test, from_here=not arguments.repo) for test in arguments.words)
 
 
 @contextmanager

@@ -30,7 +30,6 @@ from proofmend.session import queries
 from proofmend.session_api import requests
 from proofmend.session_api.markdown_output import wrapped
 from proofmend.session_api.results import DoctorReport, TaskResult
-from proofmend.workspace.paths import normalize_selector
 
 _LONGEST_HEADLINE = 120
 _DOCTOR_WIDTH = 68
@@ -109,8 +108,8 @@ class Commands:
         selector: str | Path | None = argument.test or path
         if path and argument.first and not argument.test:
             selector = await asyncio.to_thread(_tests_at, path, self._editor.documents.text(path), argument.first)
-        selector = normalize_selector(turn.root, str(selector or turn.root))
-        return turn, () if selector == EVERYTHING else (selector,)
+        tests = await turn.session.resolve_tests([str(selector or turn.root)])
+        return turn, () if EVERYTHING in tests else tests
 
     async def _fix(self, operation: Operation, update_test: bool = False) -> None:
         turn, tests = await self._begin_on_tests(operation)

@@ -21,7 +21,7 @@ from proofmend.session_api.results import TaskResult
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.git_read import commit_named
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE, AlreadyAppliedError, PatchError
-from proofmend.workspace.paths import inside, normalize_selector
+from proofmend.workspace.paths import inside
 
 _NO_FIX_ADVICE = "Find the cause from the evidence, edit the files, and call verify."
 
@@ -64,7 +64,7 @@ class ToolInvocation(Client):
         self._show = show
         self.session = Session.create(self, root)
         self.session.begin_turn(overrides)
-        self.tests = tuple(normalize_selector(root, test) for test in tests)
+        self.tests = tuple(tests)
 
     def on_event(self, event: Event) -> None:
         self._show(event)

@@ -1,6 +1,6 @@
 """The one object through which a front end runs tasks and answers proposals."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -10,7 +10,7 @@ from proofmend.core.settings import Settings
 from proofmend.session_api import requests
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import ConversationStatus, ConversationSummary, Proposal, Resolution, TurnStatus
-from proofmend.tasks import chat, doctor, explain, fix, publish, resume, verify
+from proofmend.tasks import chat, doctor, explain, fix, pasted, publish, resume, verify
 from proofmend.tasks.proposals import lifecycle
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
@@ -76,8 +76,15 @@ class Session:
 
     async def run(self, request: requests.Request[R]) -> R:
         """Carry out a request, with the conversation locked. It raises only `ProofmendError`."""
-        result: R = await self._turn.run(_TASKS[type(request)](self._turn, request))
+        return await self._turn.run(self._dispatch(request))
+
+    async def _dispatch(self, request: requests.Request[R]) -> R:
+        result: R = await _TASKS[type(request)](self._turn, await pasted.resolve_request(self._turn, request))
         return result
+
+    async def resolve_tests(self, tests: Sequence[str]) -> tuple[str, ...]:
+        """Return the ids that `run` would take these tests for, for a front end that shows them first."""
+        return await pasted.resolve_tests(self._turn, tests)
 
     def cancel(self) -> None:
         """Stop the running request, or else the next. `run` raises once all its processes have ended."""

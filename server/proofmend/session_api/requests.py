@@ -1,6 +1,6 @@
 """What a front end can ask a `Session` to run. Each request names the type of its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from proofmend.core.events import Focus, Mode, QuestionAnswered
@@ -15,7 +15,15 @@ class Request(Generic[R_co]):
 
 
 @dataclass(frozen=True)
-class Fix(Request[TaskResult]):
+class RequestOnTests(Request[TaskResult]):
+    """The base of the requests that have `tests`. Each test is a node id, a path, or whatever the user has pasted."""
+
+    folder: str = field(default="", kw_only=True)
+    """The user's current folder, if paths may be relative to it."""
+
+
+@dataclass(frozen=True)
+class Fix(RequestOnTests):
     """Make these tests pass, or with none named, all that fail."""
 
     tests: tuple[str, ...] = ()
@@ -24,14 +32,14 @@ class Fix(Request[TaskResult]):
 
 
 @dataclass(frozen=True)
-class Explain(Request[TaskResult]):
+class Explain(RequestOnTests):
     """Gather the evidence for a failure, and change nothing."""
 
     tests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Verify(Request[TaskResult]):
+class Verify(RequestOnTests):
     """Give the verdict on a patch. The targets are those of the named tests, or of all, that fail without it."""
 
     patch: bytes
@@ -41,7 +49,7 @@ class Verify(Request[TaskResult]):
 
 
 @dataclass(frozen=True)
-class RunTests(Request[TaskResult]):
+class RunTests(RequestOnTests):
     """Run tests on the project as the user sees it."""
 
     tests: tuple[str, ...] = ()

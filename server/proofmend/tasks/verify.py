@@ -15,13 +15,13 @@ from proofmend.session_api.requests import Verify
 from proofmend.session_api.results import TaskResult
 from proofmend.tasks.consent import retry_if_user_allows
 from proofmend.tasks.fix import verdict_without_failures
+from proofmend.tasks.pasted import read_patch
 from proofmend.tasks.proposals.lifecycle import mark_already_applied
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.turn import Turn
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Draft
-from proofmend.workspace.patch import draft_from_patch
 
 
 async def verify(turn: Turn, request: Verify) -> TaskResult:
@@ -35,7 +35,7 @@ async def verify(turn: Turn, request: Verify) -> TaskResult:
 async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskResult:
     async with turn.runner(selectors) as runner:
         shadow = runner.environment.shadow
-        draft = await run_in_thread(draft_from_patch, patch, shadow.file_at, shadow.original, shadow.is_executable)
+        draft = await read_patch(turn, shadow, patch)
         added, flaky_verdict = await _find_added_tests(draft, selectors, runner), None
         existing = [selector for selector in selectors if selector not in added]
         if selectors and not existing:

@@ -1,14 +1,17 @@
 """The tool that runs tests, and the text that tells the model of a run."""
 
 from proofmend.analysis.source import source_of
+from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.diagnosis.brief import describe_failure
 from proofmend.probe.records import RunRequest, TestId, TestResult
+from proofmend.runners.id_lookup import IdLookup
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import request_for
 from proofmend.runners.selectors import check_exists, check_found
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.context import ToolContext
+from proofmend.workspace.listing import Listing
 
 _MOST_DESCRIBED = 3
 _RUNS_BEFORE_STEPPING_BACK = 3
@@ -20,8 +23,10 @@ _STEP_BACK = (
 
 async def run_tests(context: ToolContext, tests: list[str] | None = None) -> str:
     """Run pytest node ids or paths; by default, the tests to be fixed, or else all."""
-    selectors = [selector_of(context, TestId(test)) for test in tests or ()]
-    chosen = selectors or context.targets
+    selectors = await run_in_thread(_make_lookup(context.shadow).find_all, tests or ())
+    for selector in selectors:
+        check_exists(context.shadow, selector)
+    chosen = list(selectors) or context.targets
     request = request_for(chosen) if chosen else RunRequest(budget=context.environment.settings.regression_budget)
     run = await context.runner.run(context.working_copy.draft, request, warm=True)
     for selector in selectors:
@@ -34,10 +39,14 @@ async def run_tests(context: ToolContext, tests: list[str] | None = None) -> str
 
 
 def selector_of(context: ToolContext, test: TestId) -> TestId:
-    """Return the test's id with its file resolved in the project. Raise an error if there is no such file."""
-    selector = TestId.of(context.shadow.resolve(test.file), test.name)
+    """Return the id of the test that the model means. Raise an error if there is no such file."""
+    selector = _make_lookup(context.shadow).find(test)
     check_exists(context.shadow, selector)
     return selector
+
+
+def _make_lookup(shadow: Shadow) -> IdLookup:
+    return IdLookup(Listing(shadow.path, lambda: shadow.paths), shadow.resolve, shadow.read)
 
 
 def describe_run(run: TestRun, shadow: Shadow, expected: tuple[str, ...] = ()) -> str:
