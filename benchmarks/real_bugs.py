@@ -74,8 +74,13 @@ def ranking_rows(folder: Path) -> Iterator[Row]:
 
 
 def verdict_rows(folder: Path) -> Iterator[Row]:
+    for manifest, (name, _) in SETS.items():
+        cases = made_cases(folder, [], manifest)
+        yield share(f"{name}: the true fix is `verified`", sum(on_every_core(verify, cases)), len(cases), 100)
+
+
+def search_rows(folder: Path) -> Iterator[Row]:
     cases = made_cases(folder, [])
-    yield share("the true fix is `verified`", sum(on_every_core(verify, cases)), len(cases))
     yield share("the search offers something", sum(on_every_core(fix, cases)), len(cases))
 
 

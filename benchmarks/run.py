@@ -5,6 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
+import agreement
 import code_search
 import editor_speed
 import large_project
@@ -18,7 +19,9 @@ TABLES = {
     "editor": ("The server in an editor", editor_speed.rows),
     "large": ("A large project", large_project.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
-    "verdicts": ("Verdicts and the search on the 26 bugs", real_bugs.verdict_rows),
+    "agreement": ("The verdict against plain pytest", agreement.rows),
+    "verdicts": ("Verdicts on the true fixes of real bugs", real_bugs.verdict_rows),
+    "search": ("The search on the 26 bugs", real_bugs.search_rows),
     "slips": ("The search on seeded slips", slips.rows),
     "meaning": ("Search by meaning, against ripgrep", code_search.rows),
 }

@@ -76,7 +76,7 @@ def test_partial_progress_is_offered_as_what_it_is(shop, model):
     shop.write("--- tests/test_other.py\ndef test_other():\n    raise KeyError('never')\n")
     model.will([RIGHT, propose()], ["I cannot mend the other."])
     done = shop.main("fix")
-    assert "failed: 1 of 2 fixed" in done.stdout
+    assert "partly fixed: 1 of 2 fixed, nothing broken" in done.stdout
     assert "+    if subtotal >= FREE_FROM:" in done.stdout
 
 

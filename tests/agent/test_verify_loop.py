@@ -42,9 +42,9 @@ def record_drafts(use, monkeypatch):
     """Return a list that gains each draft that is put in the shadow."""
     drafts, put = [], use.shadow.set
 
-    async def record(draft):
+    async def record(draft, *outputs):
         drafts.append(draft)
-        await put(draft)
+        await put(draft, *outputs)
 
     monkeypatch.setattr(use.shadow, "set", record)
     return drafts

@@ -52,6 +52,10 @@ def test_the_example_is_fixed_with_no_key_and_no_file_changes(shop, sandbox):
         "fixed": [TARGET],
         "failing": [],
         "broken": [],
+        "undecided": [],
+        "passed": 5,
+        "skipped": 0,
+        "uncollected_files": 0,
         "failed_before": [],
         "added": [],
         "fail_without": [],
@@ -92,10 +96,10 @@ def test_a_test_is_found_from_the_folder_that_the_user_is_in(shop):
 
 def test_people_see_the_command_the_diff_and_the_verdict(shop):
     done = shop.main("fix", "--pytest-arg=-q", TARGET)
-    assert "-m pytest -p proofmend_probe.plugin -q tests/test_cart.py" in done.stderr
+    assert "-m pytest -q tests/test_cart.py" in done.stderr
     assert "its tests run in Proofmend's own" in done.stderr
     assert THE_FIX[1] in done.stdout
-    assert "verified: 1 of 1 fixed, ran 5 of 5 tests" in done.stdout
+    assert "verified: 1 of 1 fixed, all 5 tests ran" in done.stdout
     assert "Not applied" in done.stdout
 
 

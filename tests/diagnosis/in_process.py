@@ -40,7 +40,7 @@ def _run_tests(project, file, files):
     try:
         names = runpy.run_path(str(project / file))
     except Exception as error:
-        yield records.TestResult(file, "failed", failure=failure_of(error, "collect", files))
+        yield records.TestResult(records.TestId(file), "failed", failure=failure_of(error, "collect", files))
         return
     for name in (name for name in names if name.startswith("test_")):
         tracer = CallTracer(files)

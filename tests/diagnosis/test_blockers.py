@@ -135,7 +135,7 @@ async def test_a_skipped_test_is_not_said_to_pass(project):
     result = await project.write("--- test_it.py\nimport pytest\npytest.importorskip('absent')\n").fix(
         "test_it.py::test_it"
     )
-    assert (result["verdict"], "nothing ran" in result["reasons"][0]) == ("inconclusive", True)
+    assert (result["verdict"], "nothing passed or failed" in result["reasons"][0]) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_with_no_model_a_fix_is_rejected_then_accepted_and_undone(fees):
         nvim.until(lambda: "Fix if failing" in nvim.lenses)
         nvim.keys("gra")
         nvim.pick("Fix failing test")
-        assert "no model calls" in nvim.sees("review", "verified: 1 of 1 fixed, ran 2 of 2")
+        assert "no model calls" in nvim.sees("review", "verified: 1 of 1 fixed, all 2 tests ran")
         assert "total > FREE_FROM" in nvim.window("yours")
         assert nvim.eval("[getline('.'), &diff, &syntax]") == ["    if total >= FREE_FROM:", 1, "python"]
         nvim.keys("\\n")
@@ -154,9 +154,9 @@ def test_typing_is_neither_interrupted_nor_lost(fees, model):
         assert "not saved" in model.requests[1]["messages"][-1]["content"]
         assert (nvim.mode, nvim.eval("tabpagenr('$')")) == ("i", 1)
         nvim.keys(", two<Esc>")
-        nvim.sees("review", "still being checked: 1 of 1 fixed, ran 2 of 3")
+        nvim.sees("review", "still being checked: 1 of 1 fixed, only 2 of 3 tests ran")
         suite.passes()
-        assert "still" not in nvim.sees("review", "verified: 1 of 1 fixed, ran 3 of 3")
+        assert "still" not in nvim.sees("review", "verified: 1 of 1 fixed, all 3 tests ran")
         nvim.until_idle()
         nvim.command("Proofmend chat Why?")
         nvim.sees("chat", "Because.")

@@ -109,7 +109,7 @@ def test_a_fix_from_the_code_action_is_shown_first_then_accepted_saved_and_undon
     expect(code.button("Accept now")).to_be_visible()
     code.look("provisional")
     suite.passes()
-    expect(code.lens("verified")).to_have_text(re.compile(r"1 of 1 fixed, ran 7 of 7 tests$"))
+    expect(code.lens("verified")).to_have_text(re.compile(r"1 of 1 fixed, all 7 tests ran$"))
     expect(code.button("Accept")).to_be_visible()
     expect(code.panel.get_by_label("Proposal")).to_contain_text("left out the boundary")
     expect(code.panel.locator("footer")).to_contain_text("tokens")

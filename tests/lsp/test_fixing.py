@@ -35,7 +35,7 @@ async def test_a_fix_arrives_as_a_minimal_edit_to_confirm_with_its_verdict(edito
     (change,) = sent.edit.document_changes
     (text_edit,) = change.edits
     annotation = sent.edit.change_annotations[text_edit.annotation_id]
-    assert (annotation.needs_confirmation, annotation.label) == (True, "verified: 1 of 1 fixed, ran 5 of 5 tests")
+    assert (annotation.needs_confirmation, annotation.label) == (True, "verified: 1 of 1 fixed, all 5 tests ran")
     assert (change.text_document.version, text_edit.new_text) == (1, "=")
     assert "subtotal >= FREE_FROM" in editor.text(SHIPPING)
     assert editor.diagnostics(TESTS) == []
@@ -69,7 +69,7 @@ async def test_an_editor_that_cannot_preview_gets_a_diff_and_two_actions(editor,
         assert not (await editor.choose(*FIX))["applied"]
         assert editor.edits == []
         shown = Path(to_fs_path(editor.client.shown_documents[0].uri)).read_text()
-        assert shown.startswith("# verified: 1 of 1 fixed, ran 5 of 5 tests")
+        assert shown.startswith("# verified: 1 of 1 fixed, all 5 tests ran")
         assert "+    if subtotal >= FREE_FROM:" in shown
         assert (await editor.choose("Accept proposal", TESTS, 1))["applied"]
         assert await editor.actions(SHIPPING, 1) == {}
@@ -275,7 +275,7 @@ async def test_settings_come_from_the_options_and_the_configuration(editor, know
         editor.client.set_configuration({"python": "", "pytestArg": []}, section="proofmend")
         assert (await editor.choose(*FIX))["verdict"] == "verified"
     assert "Did you mean pytestArgs?" in editor.messages
-    assert "plugin -q " in editor.client.log_messages[0].message
+    assert "pytest -q " in editor.client.log_messages[0].message
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(p
         proposal = await begin(panel)
         await panel.request("review", id=proposal, decision="accept", path=SHIPPING, line=1)
         await panel.request("review", id=proposal, decision="reject")
-        assert (await panel.next("PartialAcceptVerified")).verdict.counts.startswith("0 of 1 fixed")
+        assert (await panel.next("PartialAcceptVerified")).verdict.counts.endswith("fails with or without this change")
         assert (await panel.next("TurnEnded")).outcome.applied
         await panel.execute("proofmend.undo", {})
         await panel.next("TurnEnded")

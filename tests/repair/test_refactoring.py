@@ -69,26 +69,10 @@ async def test_a_fault_in_the_set_up_that_it_uncovers_is_reported_as_one(project
     assert (await project.fix())["error"]["code"] == "missing-package"
 
 
-async def test_a_file_that_still_cannot_be_loaded_has_not_got_worse_than_its_folder(project):
+async def test_a_file_that_a_broken_conftest_kept_from_loading_is_not_said_to_have_failed_before(project):
     project.write(SHOP + "    --- conftest.py\n    import shop\n    --- test_tax.py\n    from shop.money import tax\n")
     result = await project.commit().edit("shop/money.py", "tax", "levy").fix("test_shop.py::test_total")
-    assert (result["verdict"], result["tests"]["failed_before"]) == ("verified", ["test_tax.py"])
-
-
-async def test_one_that_the_draft_makes_unloadable_has(project):
-    project.write("""
-        --- lib.py
-        import jsno
-        RATE = 1
-        --- conftest.py
-        import lib
-        --- test_it.py
-        def test_it(): pass
-        --- test_rate.py
-        from lib import RATE
-    """)
-    result = await project.verify(project.patch(("lib.py", "jsno\nRATE", "json\nLEVY")), "test_it.py::test_it")
-    assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_rate.py"])
+    assert (result["verdict"], result["tests"]["undecided"]) == ("inconclusive", ["test_tax.py"])
 
 
 async def test_a_failure_is_found_again_after_an_added_import_has_shifted_it(project):

@@ -64,7 +64,7 @@ async def test_a_fix_that_looped_and_failed_first_is_told_whole_and_all_of_it_st
         "edit_file failed: ",
         "A draft failed: test_fees.py::test_free still fails",
         "+    return 0 if total >= 50 else 5",
-        "verified 1 of 1 fixed, ran 1 of 1 test",
+        "verified 1 of 1 fixed, 1 test ran",
         f"{usage['input_tokens']:,} in",
         "6 model calls",
     ):

@@ -41,7 +41,7 @@ def test_a_2_gb_data_folder_is_readable_but_not_copied_even_under_caps(project, 
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
     done = subprocess.run(project.command("fix"), cwd=project.root, capture_output=True, text=True, preexec_fn=cap)
-    assert "verified: 1 of 1 fixed, ran 6 of 6 tests" in done.stdout
+    assert "verified: 1 of 1 fixed, all 6 tests ran" in done.stdout
     assert int((shadows()[0] / "size").read_text()) < 2**25
 
 

@@ -80,7 +80,7 @@ async def test_what_the_user_has_staged_and_not_staged_in_the_same_file_stays_so
     assert lines(fees, "diff") == ["-RATE = 5", "+RATE = 6", "-        return 0", "+        return 0.0"]
     assert (fees.contents(), done.left_out) == (files, ("fees.py", "notes.txt"))
     assert " ".join(fees.git("log", "-1", "--format=%an: %B").decode().split()) == (
-        "Ada: Fix test_free Fifty is free. Proofmend's verdict was verified: 1 of 1 fixed, ran 2 of 2 tests. "
+        "Ada: Fix test_free Fifty is free. Proofmend's verdict was verified: 1 of 1 fixed, all 2 tests ran. "
         "The working tree also had changes in fees.py, notes.txt."
     )
     await refused(fees, "main already has")

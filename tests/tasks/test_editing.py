@@ -57,6 +57,42 @@ async def test_a_new_test_that_passes_without_the_change_goes_back_once_and_is_t
     assert "does not fail without the change" in result["notes"][0]
 
 
+async def test_unrelated_tests_that_fail_never_become_targets(calc, model):
+    calc.write("""
+        --- tests/test_others.py
+        import pathlib, tempfile
+        import calc
+        seen = []
+
+        def test_always_fails():
+            assert calc.add(1, 1) == 3
+        def test_first():
+            seen.append(1)
+        def test_fails_after_the_first():
+            assert not seen
+        def test_fails_in_every_other_run():
+            flag = pathlib.Path(tempfile.gettempdir(), "flag")
+            flag.unlink() if (was_there := flag.exists()) else flag.touch()
+            assert was_there
+    """)
+    model.will([DOUBLE, new_test("calc.double(4) == 8"), propose("Adds double.")])
+    result = await calc.say("Add double().")
+    assert (result["verdict"], result["tests"]["fixed"], result["tests"]["failing"]) == ("verified", [], [])
+    assert len(result["tests"]["failed_before"]) == 3
+
+
+async def test_the_same_draft_is_judged_again_once_a_package_has_been_installed(calc, model):
+    site = calc.make_venv()
+    model.will(
+        [edit("calc.py", "return a + b", "import sums\n    return sums.of(a, b)"), propose()], ["It needs sums."]
+    )
+    first = await calc.say("Use the sums package.")
+    assert first["verdict"] == "failed"
+    (site / "sums.py").write_text("def of(*numbers):\n    return sum(numbers)\n")
+    model.will(["Nothing else has to change."])
+    assert (await calc.say("I have installed it.", to=first))["verdict"] == "verified"
+
+
 async def test_docs_that_a_change_outdates_are_pointed_out(calc, model):
     calc.write("--- README.md\nCall `add(a, b)`.\n--- CHANGELOG.md\nNew: `add`.\n--- other.md\nWe add things.\n")
     model.will([edit("calc.py", "a, b):", "a, b, /, c=0):"), propose()], ["They still hold."])

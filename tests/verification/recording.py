@@ -22,7 +22,7 @@ from proofmend.verification.observations import Observations
 FOLDER = Path(__file__).with_name("recordings")
 _ADAPTER = TypeAdapter(Observations)
 _ADVICE = "Record it with PROOFMEND_RECORDINGS=write, as tests/verification/README.md explains."
-_REPEATS = ("repeats", "new_test_repeats", "without_draft", "with_draft")
+_REPEATS = ("repeats", "without_draft", "with_draft")
 # These differ from run to run, or between versions of Python and pytest.
 _UNSTEADY = ("message", "output", "frames", "compared", "causes", "attributes", "sides_at", "modules", "lines")
 

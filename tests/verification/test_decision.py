@@ -19,21 +19,24 @@ WITH_A_TEST = FIX.with_change("test_new.py", Change(None, b"def test_new(): pass
 
 
 def run(outcomes):
-    """Return a run with these outcomes, in which every test ran the changed line. None is a test that did not run."""
-    failure, trace = Failure("call", "AssertionError", "no"), Trace({"lib.py": [(2, 1)]})
-    results = {
-        test: TestResult(TestId(test), outcome, failure=failure if outcome == "failed" else None, trace=trace)
-        for test, outcome in outcomes.items()
-        if outcome
-    }
+    """Return a run with these outcomes. None is a test that did not run, and a dict holds a failed test's subtests."""
+
+    def result(test, outcome):
+        if outcome in ("passed", "skipped"):
+            return TestResult(TestId(test), outcome)
+        subtests = outcome if isinstance(outcome, dict) else {}
+        return TestResult(TestId(test), "failed", failure=Failure("call", "AssertionError", "no"), subtests=subtests)
+
+    results = {test: result(test, outcome) for test, outcome in outcomes.items() if outcome}
     return TestRun(results, dict.fromkeys(map(TestId, outcomes)))
 
 
-def observed(before=(), after=(), draft=FIX, **more):
-    """Return the observations of a draft that fixes the target, with these outcomes for other tests."""
+def observed(before=(), after=(), draft=FIX, targets=(TARGET,), **more):
+    """Return the observations of a draft that fixes the target and is run by it, with these other outcomes."""
     originals = dict.fromkeys(["test_a.py", "conftest.py", *draft])
     runs = {"before": run({TARGET: "failed", **dict(before)}), "after": run({TARGET: "passed", **dict(after)})}
-    return Observations(draft, (TARGET,), originals=originals, **runs, **more)
+    traces = [(TARGET, Trace({"lib.py": [(2, 1)], "test_new.py": [(1, 1)]}))]
+    return Observations(draft, targets, originals=originals, traces=traces, **runs, **more)
 
 
 def test_deciding_needs_no_runner():
@@ -44,15 +47,16 @@ def test_deciding_needs_no_runner():
 
 def test_a_draft_that_fixes_its_target_and_breaks_nothing_is_verified():
     verdict = decide(observed({OTHER: "passed"}, {OTHER: "passed"}))
-    assert (str(verdict), verdict.reasons, verdict.notes) == ("verified: 1 of 1 fixed, ran 2 of 2 tests", (), ())
+    assert (str(verdict), verdict.reasons, verdict.notes) == ("verified: 1 of 1 fixed, all 2 tests ran", (), ())
 
 
-def test_a_draft_that_fixes_no_target_fails_without_the_suite():
-    verdict = decide(Observations(FIX, (TARGET,), after=run({TARGET: "failed"}), only_targets_ran=True))
+def test_a_draft_that_fixes_no_target_fails():
+    verdict = decide(Observations(FIX, (TARGET,), after=run({TARGET: "failed"})))
     assert (verdict.status, verdict.reason_texts) == ("failed", [f"{TARGET} still fails (AssertionError: no)"])
 
 
 PASSES, FAILS = run({OTHER: "passed"}), run({OTHER: "failed"})
+FLAKY = {OTHER: ["passed", "failed"]}
 ALONE = {"without_draft": {OTHER: ["passed"]}, "with_draft": {OTHER: ["passed"]}}
 
 
@@ -60,13 +64,22 @@ ALONE = {"without_draft": {OTHER: ["passed"]}, "with_draft": {OTHER: ["passed"]}
     ("reruns", "status", "said"),
     [
         (Reruns(), "failed", "now fails"),
-        (Reruns(without_draft={OTHER: ["passed", "failed"]}), "verified", "flaky without the draft too"),
-        (Reruns(**ALONE, before_again=FAILS), "verified", "failed before too"),
+        (Reruns(FLAKY, FLAKY), "verified", "flaky without the draft too"),
+        (Reruns(FLAKY, {OTHER: ["failed"]}, after_again=FAILS, before_again=PASSES), "failed", "now fails"),
+        (Reruns({OTHER: ["failed"]}, {OTHER: ["failed"]}), "failed", "now fails"),
+        (Reruns(**ALONE, before_again=FAILS), "verified", "flaky without the draft too"),
         (Reruns(**ALONE, before_again=PASSES, after_again=PASSES), "inconclusive", "but not every time"),
         (Reruns(**ALONE, before_again=PASSES, after_again=FAILS), "failed", "now fails"),
-        (Reruns(before_together=FAILS), "verified", "failed before too"),
     ],
-    ids=["no reruns", "flaky before", "fails after others", "fails once", "fails again", "fails in the whole suite"],
+    ids=[
+        "no reruns",
+        "flaky on both sides",
+        "flaky before and always failing now",
+        "never passes alone",
+        "fails in a second baseline",
+        "fails once",
+        "fails again",
+    ],
 )
 def test_reruns_say_whether_the_draft_broke_a_test(reruns, status, said):
     verdict = decide(observed({OTHER: "passed"}, {OTHER: "failed"}, reruns=reruns))
@@ -77,17 +90,56 @@ def test_reruns_say_whether_the_draft_broke_a_test(reruns, status, said):
 def test_many_broken_tests_are_all_counted_but_not_all_listed():
     tests = [f"{OTHER}[{number}]" for number in range(11)]
     verdict = decide(observed(dict.fromkeys(tests, "passed"), dict.fromkeys(tests, "failed")))
-    assert (len(verdict.tests.broken), verdict.reason_texts[8:]) == (11, ["and 3 more"])
+    assert len(verdict.tests.broken) == 11
+    assert verdict.reason_texts == [f"{tests[0]}, {tests[1]} and 9 more now fail (AssertionError: no)"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("failed", "failed", "verified"),
+        (None, "failed", "inconclusive"),
+        ("skipped", "failed", "failed"),
+        ({"n=1": False, "n=2": True}, {"n=1": False, "n=2": True}, "verified"),
+        ({"n=1": False, "n=2": True}, {"n=1": False, "n=2": False}, "failed"),
+        ({"n=1": False, "": True}, {"n=1": False, "": False}, "failed"),
+        ({"n=1": False}, {"n=1": False, "n=2": False}, "inconclusive"),
+        ({"id=4f0c": False}, {"id=91ab": False}, "verified"),
+    ],
+)
+def test_only_a_recorded_failure_of_the_same_test_or_subtest_clears_the_draft(before, after, status):
+    verdict = decide(observed({OTHER: before}, {OTHER: after}))
+    assert (verdict.status, verdict.tests.failed_before) == (status, (OTHER,) if status == "verified" else ())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "headline"),
+    [
+        ("passed", "passed", "verified: 1 of 1 fixed, all 2 tests ran"),
+        ("passed", None, "verified: 1 of 1 fixed, only 1 of 2 tests ran"),
+        ("skipped", "skipped", "verified: 1 of 1 fixed, 1 test ran, 1 skipped"),
+        ("passed", "failed", "failed: 1 of 1 fixed, 1 broken, all 2 tests ran"),
+        (
+            "failed",
+            "failed",
+            "verified: 1 of 1 fixed, all 2 tests ran, 1 other test fails with or without this change",
+        ),
+    ],
+)
+def test_the_headline_tells_how_much_ran_and_what_became_of_it(before, after, headline):
+    assert str(decide(observed({OTHER: before}, {OTHER: after}))) == headline
+
+
+def test_progress_that_breaks_nothing_does_not_read_as_harm():
+    left = dict.fromkeys((TestId(f"{OTHER}[{number}]") for number in range(9)), "failed")
+    verdict = decide(observed(left, left, targets=(TARGET, *left)))
+    assert (verdict.status, len(verdict.reasons)) == ("failed", 1)
+    assert str(verdict) == "partly fixed: 1 of 10 fixed, nothing broken, all 10 tests ran"
 
 
 @pytest.mark.parametrize(("essential", "status"), [((), "verified"), (("test_b.py",), "inconclusive")])
 def test_only_an_essential_file_has_to_finish(essential, status):
     assert decide(observed({OTHER: "passed"}, {OTHER: None}, essential_files=essential)).status == status
-
-
-def test_a_test_that_the_sandbox_may_hold_back_gets_a_note():
-    verdict = decide(observed({OTHER: "failed"}, {OTHER: "failed"}, confined=frozenset({OTHER})))
-    assert (verdict.status, "the sandbox or a missing service" in verdict.notes[0]) == ("verified", True)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +169,7 @@ def test_a_note_says_whether_a_new_test_needs_the_change(alone, note):
 
 
 def test_a_flaky_new_test_is_inconclusive():
-    verdict = decide(observed({}, {NEW: "passed"}, WITH_A_TEST, new_test_repeats={NEW: ["passed", "failed"]}))
+    verdict = decide(observed({}, {NEW: "passed"}, WITH_A_TEST, repeats={NEW: ["passed", "failed"]}))
     assert (verdict.status, verdict.reason_codes) == ("inconclusive", [ReasonCode.FLAKY])
 
 

@@ -1,4 +1,4 @@
-"""With pytest-xdist in the project, the far part of a long suite runs on every core."""
+"""Suites that do not fit the time budget."""
 
 import os
 from unittest import mock
@@ -8,12 +8,12 @@ import pytest
 from proofmend.probe.records import Failure, TestId, TestResult
 from proofmend.runners.run import TestRun
 from proofmend.verification import verifier
-from proofmend.verification.decision import decide_provisionally
+from proofmend.verification.provisional import decide_provisionally
 from proofmend.workspace.draft import Change, Draft
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="there is nothing to spread over")
-async def test_only_passes_are_taken_from_the_workers(project):
+async def test_the_rest_goes_to_pytest_xdist_and_only_passes_are_taken_from_the_workers(project):
     # One slow test makes the many that are left look long.
     project.write("""
         --- pytest.ini
@@ -28,7 +28,7 @@ async def test_only_passes_are_taken_from_the_workers(project):
             assert lib.LIMIT == 2
 
         def test_slow():
-            time.sleep(0.4)
+            time.sleep(7)
         --- test_parallel.py
         import os, pytest
 
@@ -44,7 +44,9 @@ async def test_only_passes_are_taken_from_the_workers(project):
         def test_broken():
             assert __import__("l" + "ib").LIMIT == 1
     """)
-    tests = (await project.verify(project.patch(("lib.py", "1", "2")), "test_near.py::test_limit"))["tests"]
+    result = await project.verify(project.patch(("lib.py", "1", "2")), "test_near.py::test_limit", regression_budget=25)
+    tests = result["tests"]
+    assert "to fit the time budget, 100 tests ran in parallel and not in order" in result["notes"]
     assert (tests["fixed"], tests["broken"]) == (["test_near.py::test_limit"], ["test_z.py::test_broken"])
     assert (tests["ran"], tests["collected"], tests["failed_before"]) == (104, 104, [])
 
@@ -55,9 +57,9 @@ async def test_only_passes_are_taken_from_the_workers(project):
 )
 def test_an_import_that_fails_away_from_the_draft_does_not_hold_up_a_provisional_verdict(module, base, is_shown):
     failure = Failure("collect", "ImportError", f"cannot import name 'tax' from '{module}' (/cart/x.py)")
-    run = TestRun(
-        {"test_b.py": TestResult(TestId("test_b.py"), "failed", failure=failure)}, selected={"test_c.py::test": None}
-    )
+    run = TestRun()
+    run.add(TestResult(TestId("test_b.py"), "failed", failure=failure))
+    run.add(TestResult(TestId("test_a.py::test"), "passed"))
     verdict = decide_provisionally(run, Draft({"shop/cart.py": Change(base, b"#")}), ["test_a.py::test"], ())
     assert bool(verdict) == is_shown
 
@@ -77,3 +79,23 @@ async def test_a_suite_that_could_not_be_loaded_is_not_repeated_whole(project):
         result = await project.verify(project.patch(("lib.py", "jsno", "json")), ".")
     assert (result["verdict"], len(result["tests"]["fixed"])) == ("verified", 8)
     assert repeat.call_args.args[2] == [f"test_it.py::test_it[{n}]" for n in range(5)]
+
+
+async def test_the_budget_bounds_collection_and_is_spent_on_the_nearest_files(project):
+    project.write("""
+        --- lib.py
+        LIMIT = 1
+        --- test_target.py
+        import lib
+        def test_limit():
+            assert lib.LIMIT == 2
+        --- test_z_near.py
+        import lib
+        def test_near():
+            assert lib.LIMIT == 1
+    """)
+    for number in range(60):
+        project.write(f"--- test_far_{number}.py\nimport time\ntime.sleep(0.5)\ndef test_far(): pass\n")
+    result = await project.verify(project.patch(("lib.py", "1", "2")), "test_target.py", regression_budget=2)
+    assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_z_near.py::test_near"])
+    assert 57 <= result["tests"]["uncollected_files"] < 60

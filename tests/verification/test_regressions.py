@@ -2,29 +2,7 @@
 
 import pytest
 
-TARGET = "tests/test_add.py::test_add"
-FIX = ("calc.py", "a - b", "a + b")
-HARM = ("calc.py", "a * b", "a // b")
-
-
-@pytest.fixture
-def calc(project):
-    return project.write("""
-        --- pytest.ini
-        [pytest]
-        pythonpath = .
-        --- calc.py
-        UNITS = ["m", "km"]
-        def add(a, b):
-            return a - b
-        def mul(a, b):
-            return a * b
-        --- tests/test_add.py
-        import calc
-        def test_add():
-            assert calc.add(2, 3) == 5
-    """)
-
+from tests.verification.samples.calculator import FIX, HARM, TARGET
 
 MUL = "import calc\ndef test_mul():\n    assert calc.mul(2, 3) == 6\n"
 

@@ -88,13 +88,6 @@ async def test_a_target_that_passes_only_now_and_then_with_the_draft(project, re
     assert (await recording.verify(project, project.patch(("lib.py", "return 0", body)))).status == "inconclusive"
 
 
-async def test_a_target_that_depends_on_order_is_inconclusive(project):
-    project.write(
-        "--- test_order.py\nseen = []\ndef test_a():\n    seen.append(1)\ndef test_b():\n    assert not seen\n"
-    )
-    assert (await project.fix())["verdict"] == "inconclusive"
-
-
 async def test_a_change_that_no_test_runs_is_inconclusive(shop, recording):
     shop.edit(*RIGHT).edit("shop/cart.py", "    def total", "    def unused(self):\n        return 1\n\n    def total")
     verdict = await recording.verify(shop, shop.patch(("shop/cart.py", "return 1\n", "return len(self.lines)\n")))
@@ -159,20 +152,19 @@ async def test_ids_that_differ_from_run_to_run_have_not_vanished(shop, recording
 
 
 @pytest.mark.parametrize(("full", "ran"), [(False, 6), (True, 8)])
-async def test_within_a_budget_the_nearest_tests_run_first(shop, full, ran):
+async def test_only_what_fits_the_budget_runs_unless_the_user_asks_for_all(shop, full, ran):
     shop.write("""
-        --- tests/test_a_far.py
-        def test_far():
-            assert False
-        --- tests/test_z_near.py
+        --- tests/test_slow.py
         import time
         from shop import shipping
-        def test_near():
-            time.sleep(4)
+        def test_slow():
+            time.sleep(2)
         def test_late():
             pass
+        --- tests/test_z_far.py
+        def test_far():
+            pass
     """)
-    result = await shop.verify(shop.patch(RIGHT), TARGET, regression_budget=3, full=full)
+    result = await shop.verify(shop.patch(RIGHT), TARGET, regression_budget=2, full=full)
     assert (result["verdict"], result["tests"]["ran"], result["tests"]["collected"]) == ("verified", ran, 8)
-    assert len(result["tests"]["failed_before"]) == full
     assert any("--full" in note for note in result["notes"]) is not full

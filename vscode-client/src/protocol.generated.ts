@@ -301,6 +301,7 @@ export interface Outcome {
 export interface Verdict {
   status: Status;
   is_provisional: boolean;
+  is_partly_fixed: boolean;
   counts: string;
   reasons: string[];
   notes: string[];

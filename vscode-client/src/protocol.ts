@@ -25,8 +25,14 @@ export interface Options {
   fix?: boolean;
 }
 
-export function labelOf({ status, is_provisional }: Verdict): string {
-  return is_provisional ? "still being checked" : status;
+export function labelOf({ status, is_provisional, is_partly_fixed }: Verdict): string {
+  if (is_provisional) return "still being checked";
+  return is_partly_fixed ? "partly fixed" : status;
+}
+
+/** The status whose colour and icon a verdict takes. Progress that breaks nothing is not shown as an error. */
+export function appearanceOf({ status, is_partly_fixed }: Verdict): Verdict["status"] {
+  return is_partly_fixed ? "inconclusive" : status;
 }
 
 export function isAccepted(status: EventOf<"ProposalResolved">["status"]): boolean {

@@ -3,7 +3,7 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { openInProject } from "./places";
-import { type Decision, type Event, isAccepted, labelOf, type ReviewedFile, type ReviewState } from "./protocol";
+import { appearanceOf, type Decision, type Event, isAccepted, labelOf, type ReviewedFile, type ReviewState } from "./protocol";
 import { notifyOf } from "./remedies";
 import type { Server } from "./server";
 
@@ -124,8 +124,8 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
       });
     };
     const left = state.files.reduce((sum, each) => sum + each.hunks.length, 0);
-    const { status, is_provisional, counts } = state.verdict;
-    const heading = `$(${is_provisional ? "loading~spin" : ICONS[status]})\u00a0${labelOf(state.verdict)}`;
+    const { is_provisional, counts } = state.verdict;
+    const heading = `$(${is_provisional ? "loading~spin" : ICONS[appearanceOf(state.verdict)]})\u00a0${labelOf(state.verdict)}`;
     const verdict = state.rejected ? "what you accept is tested again" : `${heading}: ${counts}`;
     const remarks = [verdict, ...(left > 1 || decided ? [`${left} left, then applied`] : [])];
     return file.hunks.flatMap((line) => [
@@ -196,6 +196,6 @@ function titleOf(state: ReviewState, file: ReviewedFile): string {
   const change = { modified: "", added: "new, ", deleted: "deleted, ", moved: `from ${file.moved_from}, ` }[
     file.change
   ];
-  const status = state.verdict.is_provisional ? "" : `${state.verdict.status} `; // a tab keeps its title
+  const status = state.verdict.is_provisional ? "" : `${labelOf(state.verdict)} `; // a tab keeps its title
   return `${path.posix.basename(file.path)} (${change}${status}proposal)`;
 }

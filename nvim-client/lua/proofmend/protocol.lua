@@ -23,6 +23,7 @@ M.MODES = { "edit", "ask", "plan" }
 ---@class proofmend.Verdict
 ---@field status string
 ---@field is_provisional? boolean
+---@field is_partly_fixed? boolean
 ---@field counts string
 ---@field reasons string[]
 ---@field notes string[]

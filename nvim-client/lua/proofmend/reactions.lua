@@ -44,7 +44,8 @@ end
 function on.PartialAcceptVerified(conversation, event)
   if not panel.is_showing(conversation) then
     local tell = event.verdict.status == "verified" and message.info or message.warn
-    tell(("What you accepted: %s, %s."):format(event.verdict.status, event.verdict.counts))
+    local label = event.verdict.is_partly_fixed and "partly fixed" or event.verdict.status
+    tell(("What you accepted: %s, %s."):format(label, event.verdict.counts))
   end
 end
 

@@ -1,4 +1,4 @@
-"""Works out the names of modules, and which files import which. That only orders tests, so it is approximate."""
+"""Works out the names of modules, and which files import which. That only ranks tests, so it is approximate."""
 
 import keyword
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Set
 from pathlib import PurePosixPath
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.workspace.draft import Read
 
 _IMPORT = re.compile(rb"[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]+(?:\([^)]*\)|.*)")
@@ -36,11 +37,33 @@ def imported_words(source: bytes) -> set[bytes]:
 
 def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:
     """Return those of `files` that import a changed module, and then those that import its package."""
-    modules = [parts for path in changed if path.endswith(".py") and (parts := module_parts(path))]
-    names = {parts[-1].encode(errors="replace") for parts in modules}
-    packages = {part.encode(errors="replace") for parts in modules for part in parts}
+    modules = [path for path in changed if path.endswith(".py")]
+    names = _module_names(modules)
+    packages = {part.encode(errors="replace") for path in modules for part in module_parts(path)}
     imported = {file: imported_words(read(file) or b"") for file in files}
     return sorted((file for file in imported if imported[file] & packages), key=lambda f: not imported[f] & names)
+
+
+def direct_importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:
+    """Return those of `files` that import a changed module itself."""
+    names = _module_names(changed)
+    return [file for file in files if not names.isdisjoint(imported_words(read(file) or b""))]
+
+
+def dependents(changed: Iterable[str], files: Iterable[str], read: Read) -> set[str]:
+    """Return those of `files` that may import a changed module, through any number of others or their packages."""
+    imported = {file: imported_words(read(file) or b"") for file in files if file.endswith(".py")}
+    found, latest = set[str](), set(changed)
+    while latest:
+        words = {part.encode(errors="replace") for path in latest for part in module_parts(path)}
+        latest = {file for file in imported.keys() - found if not words.isdisjoint(imported[file])}
+        found |= latest
+        latest = {file for file in latest if not is_test_code(file)}
+    return found
+
+
+def _module_names(paths: Iterable[str]) -> set[bytes]:
+    return {name.encode(errors="replace") for path in paths if path.endswith(".py") for name in module_parts(path)[-1:]}
 
 
 def other_copy(path: str, modules: Set[str]) -> str | None:

@@ -78,7 +78,8 @@ def _style_brief_line(line: str) -> list[StyledText]:
 
 
 def show_verdict(screen: Screen, verdict: Verdict) -> None:
-    label_style = "bold cyan" if verdict.is_provisional else _STATUS_STYLES[verdict.status]
+    status_style = "bold yellow" if verdict.is_partly_fixed else _STATUS_STYLES[verdict.status]
+    label_style = "bold cyan" if verdict.is_provisional else status_style
     screen.line((verdict.label, label_style), f": {verdict.tests}")
     for texts, style in ((verdict.reason_texts, ""), (verdict.notes, "dim")):
         for text in texts:

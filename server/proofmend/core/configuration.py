@@ -18,6 +18,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.trust import load_grants
 
 _HARMLESS = frozenset({"pytest_args", "full", "test_timeout", "regression_budget", "ask", "deny"})
+_COMMANDS = frozenset({"checks", "build"})
 _LIMITS = frozenset({"max_steps", "max_context", "max_cost", "max_memory", "max_cpu_seconds", "max_processes"})
 
 
@@ -34,7 +35,7 @@ class Configuration:
     """The settings from the command line or the editor."""
     emit: Emit
     confined: bool = True
-    """There is a sandbox, in which the project's check commands can do no more than its tests."""
+    """There is a sandbox, in which the project's check and build commands can do no more than its tests."""
 
     def settings(self, member: str = ".") -> Settings:
         """Return the merged settings. A later source overrides an earlier one, except that lists add up."""
@@ -58,7 +59,7 @@ class Configuration:
     def _is_safe(self, name: str, value: Any, own: Settings) -> bool:
         if name in _LIMITS:
             return bool(value <= getattr(own, name))
-        return name in _HARMLESS or (name, value) == ("model", "none") or (name == "checks" and self.confined)
+        return name in _HARMLESS or (name, value) == ("model", "none") or (name in _COMMANDS and self.confined)
 
 
 def _read(file: Path, keys: tuple[str, ...]) -> Settings:

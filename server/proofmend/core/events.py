@@ -272,6 +272,8 @@ class Proposed:
     targets: tuple[str, ...]
     input_digests: Mapping[str, str | None]
     """Digests of the files that the verdict rests on most."""
+    environment: str = ""
+    """A digest of the interpreter, packages and settings that the tests ran with."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from proofmend.core.text import pluralize
+from proofmend.probe.records import TestId
 
 
 class Status(StrEnum):
@@ -27,16 +28,22 @@ class ReasonCode(StrEnum):
     TARGET_FAILS = "target-fails"
     TEST_BROKEN = "test-broken"
     CHECK_FAILED = "check-failed"
+    BUILD_FAILED = "build-failed"
+    LAUNCH_BROKEN = "launch-broken"
     NO_FIX = "no-fix"
     FLAKY = "flaky"
     TESTS_NOT_RUN = "tests-not-run"
     CHANGE_NOT_RUN = "change-not-run"
     OTHER_COPY_IMPORTED = "other-copy-imported"
     UNLOADABLE = "unloadable"
+    NO_BASELINE = "no-baseline"
+    NEEDS_BUILD = "needs-build"
+    NOTHING_FIXED = "nothing-fixed"
     STILL_RUNNING = "still-running"
     CUT_SHORT = "cut-short"
     DIFFERS_FROM_TESTED = "differs-from-tested"
     SUSPICIOUS_EDIT = "suspicious-edit"
+    NOT_SOURCE = "not-source"
     UNKNOWN = "unknown"
     """The reason was stored by a version that kept only its text."""
 
@@ -62,24 +69,54 @@ class TestCounts:
     broken: tuple[str, ...] = ()
     failed_before: tuple[str, ...] = ()
     ran: int = 0
+    """The number of tests that really ran, which leaves out the `skipped`."""
     collected: int = 0
     added: tuple[str, ...] = ()
     """The tests that the draft itself brings."""
     fail_without: tuple[str, ...] = ()
     """The added tests that were seen to fail without the rest of the draft."""
+    undecided: tuple[str, ...] = ()
+    """The tests that fail with the draft, where no run shows whether the draft is why."""
+    passed: int = 0
+    skipped: int = 0
+    uncollected_files: int = 0
+    """The number of files that there was no time to load. Their tests are not among the `collected`."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether pytest got to every test."""
+        return self.ran + self.skipped >= self.collected and not self.uncollected_files
+
+    @property
+    def is_harmless_progress(self) -> bool:
+        return bool(self.fixed and self.failing) and not (self.broken or self.undecided)
 
     def __str__(self) -> str:
         parts = []
         if targets := len(self.fixed) + len(self.failing):
             parts.append(f"{len(self.fixed):,} of {targets:,} fixed")
-        if self.broken:
-            parts.append(f"{len(self.broken)} broken")
-        parts.append(f"ran {self.ran:,} of {pluralize(self.collected, 'test')}")
+        if self.broken or self.is_harmless_progress:
+            parts.append(f"{len(self.broken):,} broken" if self.broken else "nothing broken")
+        parts.append(self._describe_extent())
+        if self.skipped:
+            parts.append(f"{self.skipped:,} skipped")
         if self.added:
             parts.append(pluralize(len(self.added), "new test"))
-        if self.failed_before:
-            parts.append(f"{len(self.failed_before)} could not judge (failed before too)")
+        if self.undecided:
+            parts.append(f"{len(self.undecided):,} in doubt")
+        if number := len(self.failed_before):
+            noun = "other file" if all(TestId(test).is_path for test in self.failed_before) else "other test"
+            parts.append(f"{pluralize(number, noun)} {'fails' if number == 1 else 'fail'} with or without this change")
         return ", ".join(parts)
+
+    def _describe_extent(self) -> str:
+        if not self.ran:
+            return "no test ran"
+        if not self.is_complete:
+            return f"only {self.ran:,} of {self.collected:,}{'+' if self.uncollected_files else ''} tests ran"
+        unloaded = any(TestId(t).is_path for t in (*self.failing, *self.broken, *self.failed_before, *self.undecided))
+        is_all = self.ran > 1 and not (self.skipped or unloaded)
+        return f"{'all ' if is_all else ''}{pluralize(self.ran, 'test')} ran"
 
 
 @dataclass(frozen=True)
@@ -101,7 +138,15 @@ class Verdict:
 
     @property
     def label(self) -> str:
-        return "still being checked" if self.is_provisional else self.status
+        """The status as people read it. A draft that only leaves some targets failing has done no harm."""
+        if self.is_provisional:
+            return "still being checked"
+        return "partly fixed" if self.is_partly_fixed else self.status
+
+    @property
+    def is_partly_fixed(self) -> bool:
+        harm = {ReasonCode.CHECK_FAILED, ReasonCode.LAUNCH_BROKEN}.intersection(self.reason_codes)
+        return self.status == Status.FAILED and self.tests.is_harmless_progress and not harm
 
     @property
     def reason_texts(self) -> list[str]:

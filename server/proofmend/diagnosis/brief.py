@@ -10,9 +10,10 @@ from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import Source, Sources, assigned_names, lines_of
 from proofmend.core.secrets import Redactor
 from proofmend.core.text import format_list, pluralize, truncate_middle
-from proofmend.diagnosis.evidence import Evidence, FailureGroup, title_of
+from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.diagnosis.suspects import Suspect
 from proofmend.probe.records import Failure, Frame
+from proofmend.runners.run import title_of
 from proofmend.session_api.results import BriefHeading
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
@@ -90,6 +91,9 @@ def _describe_frame(frame: Frame, sources: Sources) -> Iterator[str]:
 
 def _describe_group(group: FailureGroup, sources: Sources) -> str:
     text = f"{BriefHeading.FAILING}: {title_of(group.test)}\n{describe_failure(group.failure, sources)}"
+    if group.after is not None:
+        cause = f"after {format_list(group.after[::-1])}" if group.after else "when the other test files are imported"
+        text += f"\nIt fails like this only {cause}, and not on its own."
     if others := group.tests[1:]:
         verb = "appears" if len(others) == 1 else "appear"
         text += f"\n{pluralize(len(others), 'more test')} {verb} to share the cause: {format_list(others)}"

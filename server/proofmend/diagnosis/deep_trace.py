@@ -9,7 +9,8 @@ from posixpath import dirname
 
 from proofmend.analysis.discovery import is_test_file
 from proofmend.core.cancel import run_in_thread
-from proofmend.probe.records import EVERYTHING, TestId, TestResult, Trace
+from proofmend.probe.records import EVERYTHING, HANG, TestId, TestResult, Trace
+from proofmend.runners.run import failure_place
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Draft
@@ -42,10 +43,10 @@ async def record_deep_trace(runner: TestRunner, result: TestResult) -> DeepTrace
     request = replace(request, focus_test=result.id, trace=[EVERYTHING], budget=_NEIGHBOUR_SECONDS, timeout=timeout)
     run = await runner.run(Draft(), request, warm=True)
     again = run.results.get(result.id)
-    if not (again and again.trace) or _failure_location(again) != _failure_location(result):
+    if not (again and again.trace) or failure_place(again) != failure_place(result):
         return None
     passing = tuple(r for r in run.results.values() if r.outcome == "passed" and r.trace)
-    return DeepTrace(again.trace, passing, tuple(r.id for r in run.failed if r.failure and r.failure.kind != "Hang"))
+    return DeepTrace(again.trace, passing, tuple(r.id for r in run.failed if r.failure and r.failure.kind != HANG))
 
 
 def _files_near(file: str, shadow: Shadow) -> list[str]:
@@ -55,7 +56,3 @@ def _files_near(file: str, shadow: Shadow) -> list[str]:
     beside = (path for path in shadow.paths if dirname(path) == dirname(file) and path != file and is_test_file(path))
     sizes = ((shadow.snapshot.tree.files[path].size, path) for path in beside if path in shadow.snapshot.tree.files)
     return [file, *(path for _, path in nlargest(_MOST_SIBLINGS, (s for s in sizes if s[0] <= _LARGEST_SIBLING)))]
-
-
-def _failure_location(result: TestResult) -> object:
-    return result.failure and (result.failure.kind, [(frame.file, frame.line) for frame in result.failure.frames])

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Sources, source_of
 from proofmend.diagnosis.deep_trace import DeepTrace
 from proofmend.diagnosis.suspects import Suspect, failure_context, rank_suspects
-from proofmend.probe.records import EVERYTHING, Failure, TestId, TestResult, covers
+from proofmend.probe.records import Failure, TestId, TestResult, covers
 from proofmend.runners.changes import changed_lines
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Draft
@@ -26,6 +26,8 @@ class FailureGroup:
     suspects: tuple[Suspect, ...]
     failing_near: tuple[str, ...] = ()
     """The tests that were seen to fail beside the first, whether or not the user asked about them."""
+    after: tuple[str, ...] | None = None
+    """The tests that must run before the first for it to fail so. It is None if it fails so on its own."""
 
     @property
     def test(self) -> TestId:
@@ -75,11 +77,6 @@ class Evidence:
         return [alike[0] for alike in sorted(by_place.values(), key=weight, reverse=True)]
 
 
-def title_of(test: str) -> str:
-    """Return what to call a test in a message."""
-    return "pytest's start-up" if test == EVERYTHING else test
-
-
 def original_sources(shadow: Shadow) -> Sources:
     """Return a cached reader of the snapshot's files, without any draft."""
     return cache(lambda path: source_of(shadow.original(path)))
@@ -105,7 +102,7 @@ def rerank(group: FailureGroup, deep_trace: DeepTrace | None, evidence: Evidence
     similar = [*group.results[1:], *(result for result in others if covers(group.test.function, result.id))]
     changed = _changed_lines_by_file(evidence.changes)
     context = failure_context(group.results[0], sources, changed, evidence.modules, deep_trace, similar[:_MOST_ALIKE])
-    return FailureGroup(group.results, tuple(rank_suspects(context)), deep_trace.failing if deep_trace else ())
+    return replace(group, suspects=tuple(rank_suspects(context)), failing_near=deep_trace.failing if deep_trace else ())
 
 
 def _changed_lines_by_file(changes: Draft) -> dict[str, set[int]]:

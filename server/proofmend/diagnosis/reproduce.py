@@ -7,14 +7,16 @@ from proofmend.analysis.discovery import locate_test
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Notice, Step
 from proofmend.core.text import format_list, pluralize
-from proofmend.diagnosis.blockers import blocker
+from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.blockers.environment import django_advice
 from proofmend.diagnosis.deep_trace import record_deep_trace
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
-from proofmend.probe.records import EVERYTHING, RunRequest, TestId, TestResult, covers
+from proofmend.diagnosis.predecessors import find_predecessors
+from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
-from proofmend.runners.run import TestRun, is_flaky
+from proofmend.runners.planning import plan_suite
+from proofmend.runners.run import TestRun, failure_place, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.runners.selectors import check_exists, check_found
 from proofmend.shadow.shadow import Shadow
@@ -23,6 +25,7 @@ from proofmend.workspace.draft import Draft
 _MOST_TRACED = 200
 _MOST_REPEATED = 20
 _MOST_DEEP_TRACES = 3
+_FILE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -36,49 +39,115 @@ class Reproduction:
     """The tests that both failed and passed."""
 
 
-async def run_selected(runner: TestRunner, selectors: Sequence[str], emit: Emit, trace: bool = False) -> TestRun:
-    """Run the named tests on the snapshot, or all tests if none is named."""
+async def run_selected(
+    runner: TestRunner, selectors: Sequence[str], emit: Emit, trace: bool = False, suite: RunRequest | None = None
+) -> TestRun:
+    """Run the named tests on the snapshot. If none is named, run all of them, or the planned `suite`."""
     for selector in selectors:
         await run_in_thread(check_exists, runner.environment.shadow, selector)
     emit(Step(f"Running {format_list(selectors, 2) if selectors else 'the tests'}"))
-    request = request_for(selectors) if selectors and EVERYTHING not in selectors else RunRequest()
+    request = request_for(selectors) if selectors and EVERYTHING not in selectors else suite or RunRequest()
     # A run of everything is the baseline of later verdicts.
     run = await runner.run(Draft(), replace(request, trace=request.select if trace else []), warm=bool(request.collect))
     if not (run.results or run.collected or run.deselected):
         python = await runner.environment.python()
         if advice := django_advice(runner, runner.environment.members[0], python):
             raise advice
-    for selector in selectors or [EVERYTHING]:
+    is_cut_short = request.budget is not None and bool(run.uncollected or run.unrun)
+    for selector in () if is_cut_short else selectors or [EVERYTHING]:
         check_found(run, selector)
-    if not request.collect and run.collected:
+    if not request.collect and run.is_complete:
         runner.remember_baseline(run)
     return run
 
 
-async def reproduce(runner: TestRunner, selectors: Sequence[str], emit: Emit) -> Reproduction:
-    """Run the tests, trace those that fail, and collect the evidence."""
+async def reproduce(
+    runner: TestRunner, selectors: Sequence[str], emit: Emit, suite: RunRequest | None = None
+) -> Reproduction:
+    """Run the tests, trace those that fail, and collect the evidence. A failure is taken as the suite shows it."""
     # Tracing slows a run, so a file or a suite first runs without, to find which tests need it.
     named = bool(selectors) and all(TestId(selector).name for selector in selectors)
     await runner.prestart(warm=True)
-    run = await run_selected(runner, selectors, emit, trace=named)
-    failed, flaky = _selected_failures(run, selectors), []
-    if not named and (again := [result.id for result in failed if _can_rerun(result)][:_MOST_TRACED]):
+    alone = run = await run_selected(runner, selectors, emit, named, suite)
+    if selectors and EVERYTHING not in selectors and (named or not run.failed):
+        run = await _run_among_others(runner, selectors, alone, emit)
+    failed = _selected_failures(run, selectors)
+    again = [result for result in failed if _can_rerun(result)][:_MOST_TRACED]
+    if not named and again:
         emit(Step(f"Tracing {pluralize(len(again), 'failing test')}"))
-        traced = await runner.run(Draft(), replace(request_for(again), trace=again), warm=True)
-        if runner.is_warm and (passed := [test for test in again if traced.passed(test)]):
-            # A surprise must not be the warm runner's doing.
-            traced.results |= (await runner.run(Draft(), replace(request_for(passed), trace=passed))).results
-        flaky = [test for test in again if traced.passed(test)]
-        failed = [traced.results.get(result.id, result) for result in failed]
-        failed = [result for result in failed if result.failure]
+        alone = await _trace_alone(runner, [result.id for result in again])
+    # A test that times out only when it is traced still has its own failure, and its trace so far.
+    differing = [r for r in again if (own := alone.results.get(r.id)) and not _fails_alike(r, own)]
+    if differing:
+        emit(Step("Looking for the tests that the failure depends on"))
+    dependent = await find_predecessors(runner, differing, run)
+    flaky = [result.id for result in differing if result.id not in dependent and alone.passed(result.id)]
+    traces = {test: result.trace for test, result in (alone.results | dependent).items() if result.failure}
+    failed = [replace(result, trace=traces.get(result.id)) for result in failed if result.id not in flaky]
+    run = _only_selected(run, selectors)
     changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
     sources = original_sources(runner.environment.shadow)
     evidence = await run_in_thread(collect_evidence, failed, run.modules, changes, sources)
+    after = {test: runner.predecessors[test].tests for test in dependent}
+    evidence = evidence.with_groups(replace(group, after=after.get(group.test)) for group in evidence.groups)
     ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
     if unread := await run_in_thread(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
         files = format_list(unread)
         emit(Notice(f"{files} has syntax that is newer than Proofmend's own Python, so less is known of it."))
     return Reproduction(run, evidence, tuple(flaky))
+
+
+async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone: TestRun, emit: Emit) -> TestRun:
+    """Run the named tests after those that come before them, where the user may have seen them do otherwise.
+
+    If they do not fail on their own, that means the suite. If they do, a moment of their own files is enough.
+    """
+    if any(not _can_rerun(result) for result in alone.failed):
+        return alone
+    if alone.failed:
+        first_tests = {test.file: test for test in reversed(alone.collected)}.values()
+        if set(first_tests).issuperset(alone.selected):
+            return alone
+        request = replace(request_for(map(file_of, selectors)), essential=list(selectors), budget=_FILE_SECONDS)
+    else:
+        emit(Step("Running the tests that come before"))
+        request = await run_in_thread(plan_suite, runner.environment, Draft(), selectors)
+    run = await runner.run(Draft(), replace(request, until=list(selectors)), warm=True)
+    # A test that passes among the others, and fails on its own, is still a failure that the user has asked about.
+    run.results |= {test: result for test, result in alone.results.items() if _stands(result, run.results.get(test))}
+    run.collected |= alone.collected
+    return run
+
+
+def _stands(alone: TestResult, among_others: TestResult | None) -> bool:
+    if among_others is None or not among_others.failure:
+        return among_others is None or bool(alone.failure)
+    return failure_place(alone) == failure_place(among_others)
+
+
+def _fails_alike(result: TestResult, traced: TestResult) -> bool:
+    return failure_place(result) == failure_place(traced) or (
+        traced.failure is not None and traced.failure.kind == HANG
+    )
+
+
+async def _trace_alone(runner: TestRunner, tests: Sequence[str]) -> TestRun:
+    budget = runner.environment.settings.regression_budget
+    request = replace(request_for(tests), trace=tests, essential=list(tests[:1]), budget=budget)
+    run = await runner.run(Draft(), request, warm=True)
+    if runner.is_warm and (passed := [test for test in tests if run.passed(test)]):
+        # A surprise must not be the warm runner's doing.
+        run.results |= (await runner.run(Draft(), replace(request_for(passed), trace=passed))).results
+    return run
+
+
+def _only_selected(run: TestRun, selectors: Sequence[str]) -> TestRun:
+    """Return the run without the tests that only ran because they come before the named ones."""
+    if not selectors or EVERYTHING in selectors:
+        return run
+    is_named = matcher(selectors)
+    results = {test: r for test, r in run.results.items() if is_named(test) or any(covers(test, s) for s in selectors)}
+    return replace(run, results=results, selected=dict.fromkeys(filter(is_named, run.selected)), uncollected=set())
 
 
 async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
@@ -90,7 +159,10 @@ async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, 
     for error in filter(None, errors):
         emit(Notice(f"Left out: {error}"))
     groups = (group for group, error in zip(evidence.groups, errors, strict=True) if not error)
-    return replace(reproduction, evidence=evidence.with_groups(groups))
+    evidence = evidence.with_groups(groups)
+    for text in await explain_by_sandbox([group.results[0] for group in evidence.groups], runner.environment):
+        emit(Notice(text))
+    return replace(reproduction, evidence=evidence)
 
 
 async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
@@ -146,4 +218,4 @@ def _selected_failures(run: TestRun, selectors: Sequence[str]) -> list[TestResul
 def _can_rerun(result: TestResult) -> bool:
     """Return whether a rerun is worthwhile: not after an error at collection, a crash or a hang."""
     failure = result.failure
-    return failure is not None and failure.phase not in ("collect", "crash") and failure.kind != "Hang"
+    return failure is not None and failure.phase not in ("collect", "crash") and failure.kind != HANG

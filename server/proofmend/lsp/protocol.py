@@ -25,6 +25,7 @@ class WireVerdict(BaseModel):
 
     status: Status
     is_provisional: bool
+    is_partly_fixed: bool
     counts: str
     reasons: list[str]
     notes: list[str]
@@ -32,7 +33,7 @@ class WireVerdict(BaseModel):
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
         texts = {"counts": str(verdict.tests), "reasons": verdict.reason_texts}
-        return cls.model_validate(vars(verdict) | texts)
+        return cls.model_validate(vars(verdict) | texts | {"is_partly_fixed": verdict.is_partly_fixed})
 
 
 class WireFailure(BaseModel, extra="allow"):

@@ -116,8 +116,8 @@ class KnownResults:
 
     def record_accept(self, root: Path, tests: TestCounts) -> None:
         """Take in an accepted proposal's verdict. Whatever ran with it and is not said to have failed has passed."""
-        ran = [EVERYTHING] if tests.ran == tests.collected else [TestId(test).file for test in tests.fixed]
-        self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before))
+        ran = [EVERYTHING] if tests.is_complete else [TestId(test).file for test in tests.fixed]
+        self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before, *tests.undecided))
         self.record(root, [TestResult(TestId(test), "passed") for test in tests.fixed], tests.fixed, lambda path: [])
         kinds = {_NOT_FIXED: tests.failing, _BROKEN: tests.broken, _STILL_FAILING: tests.failed_before}
         for message, failed in kinds.items():

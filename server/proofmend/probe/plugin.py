@@ -10,25 +10,29 @@ import os
 import sys
 import sysconfig
 import threading
-import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from json import dumps, load
-from os import write  # bound now, since tests patch these modules
+from json import dumps, load  # bound now, since tests patch the module
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import forked_runs, records, selection
-from .failures import failure_of, shorten, with_operands
+from . import cwd_imports, forked_runs, records, selection
+from .budget import TimeBudget
+from .failures import failure_of, with_operands
 from .project_files import ProjectFiles, file_of_module
 from .records import Collected, Failure, Outcome, SessionEnded, TestId, TestResult, TestStarted, covers, file_of
+from .results import result_of, skip_of
+from .system import Real
 from .timeout import alarm
 from .tracer import CallTracer, LogpointTracer, Tracer, on_call_in_a_thread
 
 HookWrapper = Generator[None, Any, None]
 _MOST_CALL_TRACES = 6
+_TRACED_SHARE = 0.25
+"""The share of a test's time limit for which it is traced."""
 
 # So far this is pytest itself, none of it garbage. Searching it again, above all at exit, takes a fifth of a short run.
 gc.freeze()
@@ -56,27 +60,42 @@ class Probe:
     def __init__(self, request_file: str) -> None:
         self._request_file = request_file
         self._request = request = _read_request(request_file)
+        sys.argv[1:] = request.arguments  # pytest has its copy by now
         self._skipped = set(request.skip)
         self._project = ProjectFiles(request.root)
         self._report = os.open(request.report, os.O_WRONLY | os.O_APPEND)
-        self._pid = os.getpid()
-        self._clock = time.monotonic  # an attribute, where libraries that freeze time do not look
-        self._tracer = Tracer(self._project, request.watch) if request.trace or request.watch is not None else None
+        self._pid, self._created = os.getpid(), Real.clock()
+        self._standard_library = sysconfig.get_path("stdlib")
+        self._budget = TimeBudget(request)
+        self._is_traced = records.matcher(request.trace)
+        self._tracer: Tracer | None = None
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
+        elif request.trace or request.trace_imports:
+            self._tracer = Tracer(self._project, request.watch, _TRACED_SHARE * request.timeout)
         self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
-        self._watching = request.watch is not None
-        self._created = self._started = self._clock()
-        self._may_switch_to_xdist = self._handed_over = False
-        self._outcome: Outcome = "skipped"
+        self._unreached = set(request.watch or ())
+        self._may_hand_over: records.Handover = ""
+        self._handed_over: records.Handover = ""
         self._deselected: list[str] = []
+        self._uncollected: list[str] = []
+        self._current = ""
+        """The file that is being collected, or the test that is running."""
+        self._is_reporting = True
+        self._outcome: Outcome = "skipped"
         self._reports: list[pytest.TestReport] = []
         self._failure: Failure | None = None
         self._compared: list[object] = []
 
-    def _emit(self, record: TestStarted | Collected | TestResult | records.ForkResult | SessionEnded) -> None:
-        if os.getpid() == self._pid:  # a test's own fork may fall back into pytest
-            write(self._report, f"{type(record).__name__} {dumps(record, default=vars)}\n".encode())
+    def _emit(self, record: object) -> None:
+        if Real.getpid() != self._pid:  # a test's own fork may fall back into pytest
+            return
+        imports = [records.CwdImport(*found, self._current) for found in cwd_imports.differences]  # type: ignore[arg-type]
+        cwd_imports.differences.clear()
+        for each in (*imports, record):
+            Real.write(self._report, f"{type(each).__name__} {dumps(each, default=vars)}\n".encode())
+        if isinstance(record, TestStarted):
+            self._current = record.id
 
     def _id(self, node: pytest.Item | pytest.Collector) -> TestId:
         return TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
@@ -91,7 +110,7 @@ class Probe:
             self._tracer.start()
         elif self._tracer:  # a thread that starts at import may do a test's work
             threading.settrace(on_call_in_a_thread)
-        with alarm(self._request.timeout):
+        with alarm(self._request.timeout, "loading"):
             outcome = yield
         if outcome.excinfo:
             error = outcome.excinfo[1]
@@ -103,13 +122,14 @@ class Probe:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> HookWrapper:
         request, is_worker = self._request, hasattr(config, "workerinput")
-        self._may_switch_to_xdist = request.may_switch_to_xdist and bool(selection.xdist_workers(config.option))
+        if request.may_switch_to_xdist and selection.xdist_workers(config.option):
+            self._may_hand_over = "as-asked" if config.option.numprocesses else "for-time"
         xdist_options = selection.xdist_options(config.option) if request.parallel and not is_worker else {}
         selection.override_options(config.option, **xdist_options)
         if xdist_options:
             os.environ[records.REQUEST_VARIABLE] = self._request_file
         if is_worker:
-            config.pluginmanager.register(selection.XdistWorkerPlugin(request, self._id, self._is_late))
+            config.pluginmanager.register(selection.XdistWorkerPlugin(request, self._id, self._budget))
         if self._request.collect:  # in place of any paths among the user's own arguments
             config.args = [os.path.join(self._project.root, path) for path in self._request.collect]
         yield
@@ -123,13 +143,17 @@ class Probe:
         if not isinstance(collector, pytest.File):
             yield
             return
+        # Before pytest 8 a package is a file too, and holds all the files in its folder.
+        if not isinstance(collector, pytest.Package) and not self._budget.may_collect(name):
+            self._uncollected.append(name)
+            self._skipped.add(name)
         if name in self._skipped:  # named, so not to be ignored
             collector.collect = list  # type: ignore[method-assign]
         self._emit(TestStarted(name))
-        with alarm(self._request.timeout):
+        with alarm(self._request.timeout, "loading"):
             outcome = yield
-        if not outcome.excinfo and outcome.get_result().skipped:
-            self._emit(TestResult(name, "skipped"))
+        if not outcome.excinfo and (report := outcome.get_result()).skipped:
+            self._emit(TestResult(name, "skipped", skip=skip_of(report, self._project)))
 
     def pytest_exception_interact(self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
         if isinstance(node, pytest.Collector) and call.excinfo:
@@ -143,77 +167,93 @@ class Probe:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        request, self._started = self._request, self._clock()
+        request = self._request
         trace = self._tracer.stop() if self._tracer and request.trace_imports else None
         if self._tracer:
             threading.settrace(sys.gettrace())
+        self._note_reached(trace)
         items: dict[str, pytest.Item] = {self._id(item): item for item in session.items}
         tests = selection.select_tests(list(items), request)
-        self._emit(Collected(list(items), tests, self._deselected, trace))
+        self._emit(Collected(list(items), tests, self._deselected, trace, self._uncollected))
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
             return None
-        order = [*(items[test] for test in tests), None]
+        preceding = selection.find_preceding(list(items), tests, request)
+        steps = [[items[each] for each in (*preceding.get(test, ()), test)] for test in tests]
 
         def run(index: int) -> Outcome:
-            session.config.hook.pytest_runtest_protocol(item=order[index], nextitem=order[index + 1])
+            following = [*steps[index][1:], steps[index + 1][0] if index + 1 < len(steps) else None]
+            for item, next_item in zip(steps[index], following):
+                self._is_reporting = item is steps[index][-1]
+                session.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
             return self._outcome
 
-        if request.forked_runs is None:
-            for index, test in enumerate(tests):
-                is_optional = file_of(test) not in request.essential
-                if is_optional and (self._is_late() or self._should_switch_to_xdist(tests, index)):
-                    break
-                run(index)
-        else:
-            forked_runs.skip_failure_reports(filter(None, order))
+        if request.forked_runs:
+            forked_runs.skip_failure_reports(item for step in steps for item in step)
             for result in forked_runs.run_in_forks(request.forked_runs, tests, run, self._project):
                 self._emit(result)
+            return True
+        last = -1
+        for index in self._choose_in_turn(tests):
+            if index != last + 1:
+                with suppress(Exception):  # pytest has kept the fixtures of a test that was then left out
+                    session._setupstate.teardown_exact(steps[index][0])
+            run(last := index)
         return True
 
-    def _is_late(self, share: float = 1) -> bool:
-        """Return whether this share of the request's time budget has been used."""
-        return self._request.budget is not None and self._clock() - self._started > share * self._request.budget
+    def _choose_in_turn(self, tests: list[str]) -> Iterator[int]:
+        """Yield the place of each test that is to run. The caller runs it before it asks for the next."""
+        request, budget, start_up = self._request, self._budget, Real.clock() - self._created
+        budget.plan(tests)
+        unfailed = set(request.targets)
+        for index, test in enumerate(tests):
+            if request.stops_when_reached and not self._unreached:
+                return
+            if self._may_hand_over and index and file_of(tests[index - 1]) != file_of(test) != file_of(tests[-1]):
+                self._consider_handing_over(len(tests) - index, start_up)
+            if (self._handed_over and budget.rank(test)) or not budget.may_run(test):
+                continue
+            yield index
+            if test == request.focus_test:
+                budget.restart()  # the budget is for its neighbours
+            if test in unfailed and self._outcome == "failed":
+                unfailed.remove(test)
+                if not unfailed:
+                    budget.cut_short()
+                    self._may_hand_over = ""
 
-    def _should_switch_to_xdist(self, tests: list[str], done: int) -> bool:
-        """Return whether to leave the rest to a parallel run: only between files, with more than one left."""
-        may_switch = self._may_switch_to_xdist and done > 0
-        if may_switch and file_of(tests[done - 1]) != file_of(tests[done]) != file_of(tests[-1]):
-            left = (self._clock() - self._started) / done * (len(tests) - done)
-            self._handed_over = selection.is_xdist_worthwhile(left, self._started - self._created)
-        return self._handed_over
+    def _consider_handing_over(self, tests_left: int, start_up: float) -> None:
+        """Unasked, workers would change the project's order. So they only get a suite that cannot fit the budget."""
+        is_wanted = self._may_hand_over == "as-asked" or self._budget.will_run_out(tests_left)
+        if is_wanted and selection.is_xdist_worthwhile(self._budget.seconds_per_test * tests_left, start_up):
+            self._handed_over, self._may_hand_over = self._may_hand_over, ""
+
+    def _note_reached(self, trace: records.Trace | None) -> None:
+        if trace and self._request.watch:
+            self._unreached -= trace.reached(self._request.watch)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> HookWrapper:
         self._emit(TestStarted(test := self._id(item)))
         self._reports, self._failure, self._compared = [], None, []
-        wanted = self._watching or any(covers(selector, test) for selector in self._request.trace)
-        tracer = self._tracer if wanted else None
-        if self._call_traces_left and not self._is_late(share=0.25):
-            self._call_traces_left -= 1
-            tracer = CallTracer(self._project)
+        tracer = self._choose_tracer(test) if self._is_reporting else None
         if tracer:
             tracer.start(file_of(test))
         outcome = yield
         trace = tracer.stop() if tracer else None
-        if test == self._request.focus_test:
-            self._started = self._clock()  # the budget is for its neighbours
-        if outcome.excinfo or (self._request.parallel and not self._reports):  # a worker has passed it over
+        is_passed_over = self._request.parallel and not self._reports
+        if outcome.excinfo or is_passed_over or not self._is_reporting:
             return
-        result, watch = self._result(test, item, trace), self._request.watch or {}
-        if trace and result.outcome == "passed" and (trace.reaches(watch) or not any(watch.values())):
-            self._watching = False
-        self._emit(result)
+        result = result_of(test, item, self._reports, self._failure, self._project)
+        self._emit(replace(result, seconds=min(result.seconds, self._request.timeout), trace=trace))
         self._outcome = result.outcome
+        if result.outcome == "passed":
+            self._note_reached(trace)
 
-    def _result(self, test: TestId, item: pytest.Item, trace: records.Trace | None) -> TestResult:
-        seconds = min(sum(report.duration for report in self._reports), self._request.timeout)
-        line = None if item.location[1] is None else item.location[1] + 1
-        if failed := next((report for report in self._reports if report.failed), None):
-            failure = self._failure or Failure("call", "Failed", shorten(failed.longreprtext))
-            output = shorten("\n".join(text for _, text in failed.sections))
-            return TestResult(test, "failed", seconds, line, replace(failure, output=output), trace)
-        passed = any(report.when == "call" and report.passed for report in self._reports)
-        return TestResult(test, "passed" if passed else "skipped", seconds, line, None, trace)
+    def _choose_tracer(self, test: str) -> Tracer | None:
+        if self._call_traces_left and not self._budget.has_used(0.25):
+            self._call_traces_left -= 1
+            return CallTracer(self._project)
+        return self._tracer if self._is_traced(test) else None
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> HookWrapper:
@@ -229,8 +269,10 @@ class Probe:
             return
         if call.excinfo and outcome.get_result().failed:
             error, as_source = call.excinfo.value, self._request.capture_operands
-            failure = failure_of(error, call.when, self._project)
-            self._failure = with_operands(failure, error, self._compared, as_source, self._project)
+            # The test's patches are still in place. If they break this, pytest's own text describes the failure.
+            with suppress(Exception):
+                self._failure = failure_of(error, call.when, self._project)
+                self._failure = with_operands(self._failure, error, self._compared, as_source, self._project)
 
     def pytest_assertrepr_compare(self, left: object, right: object) -> None:
         self._compared = [left, right]
@@ -241,6 +283,6 @@ class Probe:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
         files = {file_of_module(module) for module in list(sys.modules.values())}
-        standard = sysconfig.get_path("stdlib")
+        standard = self._standard_library
         kept = [file for file in files if file and ("site-packages" in file or not file.startswith(standard))]
         self._emit(SessionEnded(sorted(map(self._project.name, kept)), self._handed_over))

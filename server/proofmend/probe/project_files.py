@@ -1,13 +1,15 @@
 """Tells the project's own files from everything else.
 
-This runs in the middle of tests, which patch `os` and `os.path`. So it uses only system calls that are bound at import:
-the functions of `os.path` would call the test's mocks.
+This runs in the middle of tests, which patch `os` and `os.path`. So it uses only the calls in `Real`: the
+functions of `os.path` would call the test's mocks.
 """
 
 from __future__ import annotations
 
-from os import F_OK, access, getcwd, readlink, sep
+from os import F_OK, sep
 from os.path import join, realpath
+
+from .system import Real
 
 _MOST_LINKS = 40
 
@@ -17,7 +19,7 @@ class ProjectFiles:
 
     def __init__(self, root: str) -> None:
         self.root = realpath(root)
-        self._start = getcwd()
+        self._start = Real.getcwd()
         self._paths: dict[str, str | None] = {}
         self._folders = {"": ""}
 
@@ -43,11 +45,11 @@ class ProjectFiles:
         real = self._real(path, _MOST_LINKS) if sep == "/" else realpath(path)
         if real == self.root:
             return "."
-        if not real.startswith(self.root + sep) or not access(real, F_OK):
+        if not real.startswith(self.root + sep) or not Real.access(real, F_OK):
             return None
         parts = real[len(self.root) + 1 :].split(sep)
         folders = [sep.join([self.root, *parts[:depth]]) for depth in range(1, len(parts))]
-        if any(access(folder + sep + mark, F_OK) for folder in folders for mark in ("pyvenv.cfg", "conda-meta")):
+        if any(Real.access(folder + sep + mark, F_OK) for folder in folders for mark in ("pyvenv.cfg", "conda-meta")):
             return None
         return "/".join(parts)
 
@@ -60,7 +62,7 @@ class ProjectFiles:
         if name in ("", ".", ".."):
             return folder.rpartition("/")[0] if name == ".." else folder
         try:
-            return self._real(seen_from(folder, readlink(f"{folder}/{name}")), links - 1) if links else path
+            return self._real(seen_from(folder, Real.readlink(f"{folder}/{name}")), links - 1) if links else path
         except OSError:
             return f"{folder}/{name}"
 

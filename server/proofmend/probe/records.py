@@ -7,15 +7,24 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Callable, Literal
 
 REQUEST_VARIABLE = "PROOFMEND_PROBE"
 EVERYTHING = "."
+HANG = "Hang"
+"""The kind of failure of whatever ran for longer than the time limit."""
+TEMPLATE_ENGINE = "<template engine>"
+"""In a trace, this reader of a data file stands for Jinja and the like."""
 
 Outcome = Literal["passed", "failed", "skipped"]
 Phase = Literal["collect", "setup", "call", "teardown", "crash"]
+Handover = Literal["", "as-asked", "for-time"]
+"""Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
+
+_SEPARATOR = re.compile(r"::|[\[/]")
 
 
 def covers(selector: str, test: str) -> bool:
@@ -23,6 +32,14 @@ def covers(selector: str, test: str) -> bool:
     if selector in (EVERYTHING, test):
         return True
     return test.startswith(selector) and test[len(selector) :].startswith(("::", "[", "/"))
+
+
+def matcher(selectors: Iterable[str]) -> Callable[[str], bool]:
+    """Return a function that says whether any of the selectors `covers` a test. It is quick however many they are."""
+    known = set(selectors)
+    if not known or EVERYTHING in known:
+        return lambda test: bool(known)
+    return lambda test: test in known or any(test[: found.start()] in known for found in _SEPARATOR.finditer(test))
 
 
 class TestId(str):
@@ -119,21 +136,33 @@ class Logpoint:
 
 @dataclass(frozen=True)
 class RunRequest:
-    """The instructions for one pytest process: which tests to run, in which order, and what to trace."""
+    """The instructions for one pytest process: which tests to run, and what to trace. They keep pytest's order."""
 
     collect: list[str] = field(default_factory=list)
     """The files and folders to collect. Empty means whatever the user's own `pytest` would collect."""
     select: Sequence[str] = field(default_factory=lambda: [EVERYTHING])
     skip: Sequence[str] = field(default_factory=list)
-    first: list[str] = field(default_factory=list)
-    """Files whose tests run before the others, in this order."""
-    essential: list[str] = field(default_factory=list)
-    """Files whose tests run whatever the budget."""
+    until: list[str] | None = None
+    """No test runs after the last of these."""
+    before: list[str] = field(default_factory=list)
+    """Tests that run only for what they leave behind, and are not reported."""
     budget: float | None = None
+    spent: float = 0
+    """The seconds of the budget that earlier processes have used."""
+    limits_collection: bool = False
+    """The budget counts from the start, and files may be left uncollected."""
+    essential: list[str] = field(default_factory=list)
+    """The tests and files that run whatever the budget."""
+    nearest: list[list[str]] = field(default_factory=list)
+    """The files that have the next claim on the budget, in groups from the most important to the least."""
+    targets: list[str] = field(default_factory=list)
+    """If all of these fail, the budget ends soon after."""
     trace: Sequence[str] = field(default_factory=list)
     """The tests whose executed lines are reported."""
     watch: dict[str, list[int]] | None = None
-    """Trace only these files, and trace the other tests too until a passing one has run one of these lines."""
+    """Trace only these files. A file is reached when one of its listed lines runs, or when it is opened as data."""
+    stops_when_reached: bool = False
+    """Stop as soon as passing tests have reached all the watched files."""
     trace_imports: bool = False
     """Trace start-up and collection too, which is slow on a large suite."""
     capture_operands: bool = False
@@ -143,10 +172,12 @@ class RunRequest:
     logpoint: Logpoint | None = None
     forked_runs: ForkedRuns | None = None
     may_switch_to_xdist: bool = False
-    """Stop after a file, if pytest-xdist is there and the rest would be worth spreading over the cores."""
+    """The tests that are not essential may be left for a parallel run."""
     parallel: bool = False
     timeout: float = math.inf
     """The seconds that one test may take. The runner lowers this to the user's setting."""
+    arguments: Sequence[str] = ()
+    """The user's own arguments to pytest, which are all that the tests find in `sys.argv`."""
     root: str = ""
     report: str = ""
 
@@ -195,6 +226,17 @@ class Failure:
         return f"{self.kind}: {first}" if first else self.kind
 
 
+@dataclass(frozen=True)
+class Skip:
+    """Why a test or a file was skipped, and where that was decided."""
+
+    reason: str
+    file: str = ""
+    line: int = 0
+    is_expected_failure: bool = False
+    """The test did run, and failed as its `xfail` mark says."""
+
+
 @dataclass
 class TracedCall:
     """One call of a function, with its arguments and result as text. `began` and `ended` count the trace's steps."""
@@ -225,7 +267,7 @@ class Trace:
     lines: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By file: each line that ran, with its place in time when it last did."""
     opened: dict[str, list[str]] = field(default_factory=dict)
-    """By data file: the project's files whose code opened it. An empty name stands for a pytest plugin."""
+    """By data file: the project's files whose code opened it. An empty name stands for a plugin or a library."""
     spawned: bool = False
     """It started a process, in which nothing is traced."""
     calls: dict[str, list[TracedCall]] = field(default_factory=dict)
@@ -235,8 +277,13 @@ class Trace:
     hits: int = 0
     """How often the logpoint's line has been reached in this process so far."""
 
+    def reached(self, wanted: dict[str, list[int]]) -> set[str]:
+        """Return the wanted files that were opened as data, or that ran one of their wanted lines."""
+        ran = {file for file, lines in wanted.items() if not set(lines).isdisjoint(dict(self.lines.get(file, ())))}
+        return ran | (wanted.keys() & self.opened.keys())
+
     def reaches(self, wanted: dict[str, list[int]]) -> bool:
-        return any(not set(lines).isdisjoint(dict(self.lines.get(file, ()))) for file, lines in wanted.items())
+        return bool(self.reached(wanted))
 
 
 @dataclass(frozen=True)
@@ -255,6 +302,19 @@ class Collected:
     deselected: list[str]
     """The tests that the user's own options, such as `-m`, leave out."""
     trace: Trace | None = None
+    uncollected: list[str] = field(default_factory=list)
+    """The files that there was no time to load."""
+
+
+@dataclass(frozen=True)
+class CwdImport:
+    """A module that was imported from the current folder, where only `python -m pytest` looks."""
+
+    module: str
+    otherwise: Literal["nothing", "installed-copy", "other-module"]
+    """What the `pytest` command finds under that name."""
+    during: str
+    """The file or the test that imported it. It is empty for pytest's start-up."""
 
 
 @dataclass(frozen=True)
@@ -267,6 +327,19 @@ class TestResult:
     line: int | None = None
     failure: Failure | None = None
     trace: Trace | None = None
+    skip: Skip | None = None
+    subtests: dict[str, bool] = field(default_factory=dict)
+    """For a failed test, whether each of its subtests passed. The empty name stands for the rest of the test."""
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether it did not run. An expected failure has the outcome `skipped` too, but it ran."""
+        return self.outcome == "skipped" and not (self.skip and self.skip.is_expected_failure)
+
+    @property
+    def is_load_timeout(self) -> bool:
+        """Whether pytest's start-up, or the import of a file, took longer than the time limit."""
+        return self.id.is_path and self.failure is not None and self.failure.kind == HANG
 
 
 @dataclass(frozen=True)
@@ -283,11 +356,11 @@ class ForkResult:
 
 @dataclass(frozen=True)
 class SessionEnded:
-    """The last record of a pytest process. `handed_over` says that it left the other tests for pytest-xdist."""
+    """The last record of a pytest process."""
 
     modules: list[str]
     """The files of everything that was imported, but for the standard library."""
-    handed_over: bool = False
+    handed_over: Handover = ""
 
 
-RECORDS = (TestStarted, Collected, TestResult, ForkResult, SessionEnded)
+RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, SessionEnded)

@@ -1,4 +1,4 @@
-"""Decides how the collected tests run: which of them, in what order, with which options and on how many cores."""
+"""Decides how the collected tests run: which of them, with which options and on how many cores."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Callable
 
 import pytest
 
-from .records import RunRequest, TestId, covers, file_of
+from .budget import TimeBudget
+from .records import RunRequest, TestId, matcher
 
 _MOST_NEIGHBOURS = 150
 _MOST_CASES = 20
@@ -39,11 +40,6 @@ _OVERRIDES: dict[str, object] = {
     # pytest-cov: it would take the tracer's place
     "cov_source": [],
     "no_cov": True,
-    # pytest-randomly, pytest-random-order
-    "randomly_reorganize": False,
-    "random_order_enabled": False,
-    "random_order_bucket": "default:module",
-    "random_order_seed": "default:0",
     # pytest-rerunfailures: it would hide a flaky test
     "reruns": 0,
     # pytest-benchmark: one round, since with none a test could not read its figures
@@ -54,6 +50,13 @@ _OVERRIDES: dict[str, object] = {
     # pytest-testmon
     "no-testmon": True,
 }
+_UNSHUFFLED: dict[str, object] = {
+    # pytest-randomly, pytest-random-order
+    "randomly_reorganize": False,
+    "random_order_enabled": False,
+    "random_order_bucket": "default:module",
+    "random_order_seed": "default:0",
+}
 _XDIST_SECONDS = 3
 _XDIST_STARTS = 4
 """The rest of a suite must take this many start-ups to be worth spreading, as each worker collects again."""
@@ -61,14 +64,29 @@ _XDIST_STARTS = 4
 
 def select_tests(tests: list[str], request: RunRequest) -> list[str]:
     """Return the tests that the request selects, in the order in which they are to run."""
-    skipped, exact = set(request.skip), set(request.select)
-    broader = exact.difference(tests)
-    chosen = [test for test in tests if test in exact or any(covers(selector, test) for selector in broader)]
-    chosen = [test for test in chosen if test not in skipped]
+    skipped, is_selected = set(request.skip), matcher(request.select)
+    chosen = [test for test in tests if is_selected(test) and test not in skipped]
     if request.focus_test:
         return _most_similar(request.focus_test, chosen) if request.focus_test in chosen else []
-    places = {file: place for place, file in enumerate(dict.fromkeys(request.first))}
-    return sorted(chosen, key=lambda test: places.get(file_of(test), len(places)))
+    if request.until is not None:
+        is_needed = matcher(request.until)
+        return chosen[: max((place + 1 for place, test in enumerate(chosen) if is_needed(test)), default=0)]
+    return chosen
+
+
+def find_preceding(tests: list[str], chosen: list[str], request: RunRequest) -> dict[str, list[str]]:
+    """Return, for each chosen test, those of the request's `before` that are to run just ahead of it."""
+    wanted, is_chosen = set(request.before).difference(request.skip), set(chosen)
+    if request.focus_test:
+        return {request.focus_test: [test for test in tests if test in wanted]}
+    preceding: dict[str, list[str]] = {}
+    waiting: list[str] = []
+    for test in tests if wanted else ():
+        if test in is_chosen:
+            preceding[test], waiting = waiting, []
+        elif test in wanted:
+            waiting.append(test)
+    return preceding
 
 
 def _most_similar(focus: str, tests: list[str]) -> list[str]:
@@ -90,7 +108,10 @@ def _words(test: str) -> set[str]:
 
 def override_options(options: Namespace, **instead: object) -> None:
     """Switch off the user's options that would disturb a run, and set those in `instead`."""
-    for name, value in {**_OVERRIDES, **instead}.items():
+    # With a fixed seed, the shuffled order is the project's own. Without one, any order is, and runs must be alike.
+    seeds = (getattr(options, name, "default") for name in ("randomly_seed", "random_order_seed"))
+    is_seeded = any(not str(seed).startswith(("default", "last")) for seed in seeds)
+    for name, value in {**_OVERRIDES, **({} if is_seeded else _UNSHUFFLED), **instead}.items():
         if hasattr(options, name):
             setattr(options, name, value)
 
@@ -117,16 +138,16 @@ def xdist_options(options: Namespace) -> dict[str, object]:
 class XdistWorkerPlugin:
     """Keeps a pytest-xdist worker to the request's selection and budget, since xdist owns the test loop."""
 
-    def __init__(self, request: RunRequest, id_of: Callable[[pytest.Item], str], is_late: Callable[[], bool]) -> None:
+    def __init__(self, request: RunRequest, id_of: Callable[[pytest.Item], str], budget: TimeBudget) -> None:
         self._request = request
         self._id_of = id_of
-        self._is_late = is_late
+        self._budget = budget
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         by_name = {self._id_of(item): item for item in items}
-        items[:] = [by_name[test] for test in select_tests(list(by_name), self._request)]
+        items[:] = [by_name[test] for test in sorted(select_tests(list(by_name), self._request), key=self._budget.rank)]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        return (self._is_late() and file_of(self._id_of(item)) not in self._request.essential) or None
+        return not self._budget.may_run(self._id_of(item)) or None

@@ -6,8 +6,8 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from signal import getsignal
-from signal import signal as set_handler  # bound now, since tests patch the module
+
+from .system import Real
 
 
 class Hang(BaseException):
@@ -18,24 +18,24 @@ class Hang(BaseException):
 
 
 @contextmanager
-def alarm(seconds: float) -> Iterator[None]:
+def alarm(seconds: float, doing: str = "running") -> Iterator[None]:
     """Raise `Hang` in the block after `seconds`.
 
     It does nothing where there is no such signal, or someone else uses it: Proofmend then ends the process.
     """
-    if sys.platform == "win32" or getsignal(signal.SIGALRM) != signal.SIG_DFL:
+    if sys.platform == "win32" or Real.get_handler(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return
 
     def interrupt(number: int, frame: object) -> None:
-        raise Hang(f"still running after {seconds:g} s (the testTimeout setting)")
+        raise Hang(f"still {doing} after {seconds:g} s (the testTimeout setting)")
 
     set_timer = signal.setitimer
-    set_handler(signal.SIGALRM, interrupt)
+    Real.set_handler(signal.SIGALRM, interrupt)
     set_timer(signal.ITIMER_REAL, seconds)
     try:
         yield
     finally:
-        if getsignal(signal.SIGALRM) is interrupt:
+        if Real.get_handler(signal.SIGALRM) is interrupt:
             set_timer(signal.ITIMER_REAL, 0)
-            set_handler(signal.SIGALRM, signal.SIG_DFL)
+            Real.set_handler(signal.SIGALRM, signal.SIG_DFL)

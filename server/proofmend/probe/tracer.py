@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import dis
 import inspect
-import os
+import math
 import re
 import sys
 import threading
-import time
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from os import fsdecode, getcwd
 from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any, Callable, ClassVar
 
 from .failures import shorten, show_variables
 from .project_files import ProjectFiles, seen_from
-from .records import Logpoint, LogpointHit, Trace, TracedCall
+from .records import TEMPLATE_ENGINE, Logpoint, LogpointHit, Trace, TracedCall
 from .safe_repr import show
+from .system import Real
 
 Recorder = Callable[[FrameType, str, Any], Any]
 
 _MOST_EVENTS = 2_000_000
 """After this many lines, each call records only its first line, so that a heavy test still ends in time."""
+_CALLS_BETWEEN_CHECKS = 5000
+_ENOUGH_SECONDS = 1
+"""After this time a test is traced no further, if it has reached all the watched files."""
+_TEMPLATE_ENGINES = ("jinja2.", "django.template.", "mako.", "chameleon.", "tornado.template")
 _SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
 _REPORTERS = (
     "_pytest.assertion.util",
@@ -62,13 +64,20 @@ def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
 
 
 class Tracer:
-    """Records the project's lines that run between `start` and `stop`: in all files, or in the files `only`."""
+    """Records the project's lines that run between `start` and `stop`: in all files, or in those of `watch`.
+
+    Tracing can make a test twenty times as slow, so it ends after `seconds` and lets the test run on.
+    """
 
     running: ClassVar[Tracer | None] = None
 
-    def __init__(self, project: ProjectFiles, only: Collection[str] | None) -> None:
+    def __init__(
+        self, project: ProjectFiles, watch: dict[str, list[int]] | None = None, seconds: float = math.inf
+    ) -> None:
         self._project = project
-        self._only = only
+        self._watch = watch
+        self._seconds = seconds
+        self._started, self._calls_until_check = 0.0, _CALLS_BETWEEN_CHECKS
         self._lines: dict[str, dict[int, int]] = {}
         self._opened: dict[str, set[str]] | None = None
         self._recorders: dict[str, Recorder | None] = {}
@@ -77,15 +86,15 @@ class Tracer:
         self._spawned = self._reporting = False
         self._previous: Any = None
         self._children_time = 0.0
-        if only and not all(path.endswith(".py") for path in only):
+        if watch and not all(path.endswith(".py") for path in watch):
             sys.addaudithook(self._audit)  # it slows everything and cannot be removed, so only when data has changed
 
     def start(self, test_file: str = "") -> None:
         for lines in self._lines.values():
             lines.clear()
         self._test_file, self._time, self._spawned = test_file, 0, False
-        self._opened, self._children_time = {}, sum(os.times()[2:4])
-        self._previous, Tracer.running = sys.gettrace(), self
+        self._opened, self._children_time = {}, sum(Real.times()[2:4])
+        self._previous, Tracer.running, self._started = sys.gettrace(), self, Real.clock()
         threading.settrace(on_call_in_a_thread)
         sys.settrace(self._on_call)
 
@@ -93,7 +102,7 @@ class Tracer:
         sys.settrace(self._previous)
         threading.settrace(self._previous)
         Tracer.running = None
-        spawned = self._spawned or sum(os.times()[2:4]) > self._children_time
+        spawned = self._spawned or sum(Real.times()[2:4]) > self._children_time
         lines = {file: sorted(lines.copy().items()) for file, lines in self._lines.copy().items() if lines}
         opened, self._opened = self._opened or {}, None
         return Trace(lines, {file: sorted(readers) for file, readers in opened.items()}, spawned)
@@ -101,14 +110,35 @@ class Tracer:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self._opened is not None and type(arguments[0]) is not int:
             with suppress(Exception):  # an error here would be raised by the test's own `open`
-                self._record_opened(self._opened, seen_from(getcwd(), fsdecode(arguments[0])))
+                self._record_opened(self._opened, seen_from(Real.getcwd(), _as_text(arguments[0])))
 
     def _record_opened(self, opened: dict[str, set[str]], filename: str) -> None:
         if not filename.endswith((".py", ".pyc")) and (path := self._project.relative(filename)):
-            callers = (self._project.relative(frame.f_code.co_filename) for frame, _ in walk_stack(sys._getframe()))
-            opened.setdefault(path, set()).add(next(filter(None, callers), ""))
+            opened.setdefault(path, set()).add(self._find_reader())
+
+    def _find_reader(self) -> str:
+        for frame, _ in walk_stack(sys._getframe()):
+            if str(frame.f_globals.get("__name__")).startswith(_TEMPLATE_ENGINES):
+                return TEMPLATE_ENGINE
+            if path := self._project.relative(frame.f_code.co_filename):
+                return path
+        return ""
+
+    def _has_traced_enough(self) -> bool:
+        seconds, watch = Real.clock() - self._started, self._watch
+        if seconds > _ENOUGH_SECONDS and watch and all(watch.values()):
+            seen = self._lines.copy()
+            if all(any(line in seen.get(file, ()) for line in lines) for file, lines in watch.items()):
+                return True
+        return seconds > self._seconds
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        self._calls_until_check -= 1
+        if self._calls_until_check <= 0:
+            self._calls_until_check = _CALLS_BETWEEN_CHECKS
+            if self._has_traced_enough():
+                sys.settrace(None)
+                return None
         filename = frame.f_code.co_filename
         try:
             recorder = self._recorders[filename]
@@ -141,7 +171,7 @@ class Tracer:
         path = self._project.relative(filename)
         if path is None and _SPAWNERS.search(filename):
             return self._on_spawner_line
-        if path is None or (self._only is not None and path not in self._only):
+        if path is None or (self._watch is not None and path not in self._watch):
             return None
         lines = self._lines.setdefault(path, {})
 
@@ -155,6 +185,10 @@ class Tracer:
         return on_line
 
 
+def _as_text(path: Any) -> str:
+    return path.decode(errors="surrogateescape") if isinstance(path, bytes) else str(path)
+
+
 def _is_for_a_report(frame: FrameType) -> bool:
     """Return whether the call, such as a `__repr__`, only words the failure and so had no part in it."""
     callers = islice(walk_stack(frame), 1, _REPORT_DEPTH)
@@ -163,10 +197,6 @@ def _is_for_a_report(frame: FrameType) -> bool:
 
 class CallTracer(Tracer):
     """A tracer that also records each function's arguments and results, and which line led to which."""
-
-    def __init__(self, project: ProjectFiles) -> None:
-        super().__init__(project, None)
-        self._clock = time.perf_counter  # an attribute, where libraries that freeze time do not look
 
     def start(self, test_file: str = "") -> None:
         self._calls: dict[tuple[str, CodeType], list[TracedCall]] = {}
@@ -210,7 +240,7 @@ class CallTracer(Tracer):
         return on_event
 
     def _begin(self, frame: FrameType, file: str) -> TracedCall | None:
-        code, started = frame.f_code, self._clock()
+        code, started = frame.f_code, Real.clock()
         self._in_this_step[code] += 1
         kept = self._calls.setdefault((file, code), [])
         is_over = self._in_this_step[code] > _MOST_CALLS_IN_A_STEP or self._repr_seconds > _MOST_REPR_SECONDS
@@ -220,7 +250,7 @@ class CallTracer(Tracer):
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
         kept.append(TracedCall(code.co_firstlineno, code.co_name, self._time, show_variables(frame, names)))
         del kept[1 : 1 - _KEPT_CALLS]
-        self._repr_seconds += self._clock() - started
+        self._repr_seconds += Real.clock() - started
         return kept[-1]
 
     def _end(
@@ -230,7 +260,7 @@ class CallTracer(Tracer):
 
         Python reports an `await` as it does a return, and the closing of a generator as if it had yielded None.
         """
-        code, started = frame.f_code, self._clock()
+        code, started = frame.f_code, Real.clock()
         call.ended, last = self._time, code.co_code[frame.f_lasti]
         has_yielded = value is not None or (last in _PAUSES and not is_thrown)
         if raised and value is None and last not in _RETURNS and last not in _PAUSES:
@@ -240,14 +270,14 @@ class CallTracer(Tracer):
         elif code.co_flags & inspect.CO_GENERATOR and has_yielded and len(yields) <= _MOST_YIELDS:
             yields.append(show(value, 60) if len(yields) < _MOST_YIELDS else "...")
             call.ending, call.result = "yielded", shorten(", ".join(yields))
-        self._repr_seconds += self._clock() - started
+        self._repr_seconds += Real.clock() - started
 
 
 class LogpointTracer(Tracer):
     """A tracer that evaluates a logpoint's expressions when the test reaches its line."""
 
     def __init__(self, project: ProjectFiles, logpoint: Logpoint) -> None:
-        super().__init__(project, [logpoint.file])
+        super().__init__(project, {logpoint.file: []})
         self._logpoint = logpoint
         self._hits = 0
         self._reported: list[LogpointHit] = []

@@ -68,7 +68,7 @@ def _run_pytest_and_exit(folder: str, request: dict[str, Any]) -> NoReturn:
         os.environ.update(request["variables"])
         importlib.invalidate_caches()
         sys.argv[1:] = [*_OPTIONS, *request["arguments"]]
-        runpy.run_module("pytest", run_name="__main__", alter_sys=True)
+        runpy.run_module("pytest", run_name="__main__")
     except SystemExit as end:
         status = end.code if isinstance(end.code, int) else 1
     except BaseException as error:

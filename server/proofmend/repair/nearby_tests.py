@@ -71,7 +71,7 @@ class NearbyTests:
         shadow = self._runner.environment.shadow
         near = await run_in_thread(importers, changed, filter(is_test_file, shadow.paths), shadow.read)
         files = list(dict.fromkeys([TestId(self._group.test).file, *near[:_MOST_FILES]]))
-        request = replace(request_for(files), first=files, budget=_RUNNING_SECONDS)
+        request = replace(request_for(files), budget=_RUNNING_SECONDS)
         return await self._runner.run(Draft(), request, warm=True)
 
     async def _count_fixed(self, candidates: Sequence[Candidate]) -> None:

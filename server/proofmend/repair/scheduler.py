@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from proofmend.core.events import Emit, Progress
 from proofmend.diagnosis.evidence import FailureGroup
+from proofmend.probe.records import HANG
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.screening import screen_candidates
 from proofmend.repair.site import INDICATED, RARE, Priority
@@ -26,7 +27,7 @@ class CandidateScheduler:
 
     def __init__(self, runner: TestRunner, candidates: Sequence[Candidate], group: FailureGroup, emit: Emit) -> None:
         self.untried = list(candidates)
-        seconds_each = 0.25 + 5 * group.results[0].seconds if group.failure.kind != "Hang" else 1
+        seconds_each = 0.25 + 5 * group.results[0].seconds if group.failure.kind != HANG else 1
         self._screen = partial(screen_candidates, runner, tests=[group.test], each=seconds_each)
         self._seconds_left: float = SEARCH_SECONDS
         self._size = len(candidates)

@@ -87,7 +87,7 @@ async def screen_candidates(
         on_progress(len(outcomes))
         with runner.progress_to(lambda event: None):
             run = await runner.run(draft, replace(request, timeout=max(each, 5)), warm=True)
-        outcomes[candidate] = run.ran > 0 and not any(r.failure for test in tests for r in run.under(test))
+        outcomes[candidate] = run.finished > 0 and not any(r.failure for test in tests for r in run.under(test))
         passes[candidate] = sum(map(run.passed, run.results))
     passed = [candidate for candidate in candidates if outcomes.get(candidate)]
     return ScreeningResult(passed, [candidate for candidate in candidates if candidate not in outcomes], passes)

@@ -12,12 +12,13 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit
 from proofmend.core.text import pluralize
 from proofmend.core.verdict import Status, Verdict
-from proofmend.diagnosis.evidence import Evidence, FailureGroup, title_of
+from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.nearby_tests import NearbyTests
 from proofmend.repair.scheduler import SEARCH_SECONDS, CandidateScheduler
 from proofmend.repair.screening import draft_of, screen_candidates
+from proofmend.runners.run import title_of
 from proofmend.runners.runner import TestRunner
 from proofmend.verification.verifier import Targets, VerificationResult, Verifier
 from proofmend.workspace.draft import Draft

@@ -167,7 +167,7 @@ def _verdict(verdict: Verdict | None) -> Markup:
     fixed = cap_list([f"{test} is fixed" for test in verdict.tests.fixed], _MOST_TESTS)
     remarks = (*fixed, *verdict.notes)
     items = [*(tag("li", reason) for reason in verdict.reason_texts), *(tag("li.quiet", remark) for remark in remarks)]
-    headline = tag("p", tag(f"strong.{verdict.status}", verdict.status), f" {verdict.tests}")
+    headline = tag("p", tag(f"strong.{verdict.status}", verdict.label), f" {verdict.tests}")
     return tag("div.verdict", headline, tag("ul", *items) if items else None)
 
 

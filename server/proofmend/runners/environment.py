@@ -1,9 +1,13 @@
 """Where a project's tests run: the shadow, the sandbox around it, and an interpreter for each workspace member."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 
+from proofmend.analysis.imports import dependents
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit
@@ -13,6 +17,12 @@ from proofmend.runners.interpreter import check_can_run_tests, find_python
 from proofmend.runners.members import members_of, members_with_tests
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
+
+_TEST_SETTINGS = {
+    *("python", "pytest_args", "sandbox", "image", "build", "checks", "full", "test_timeout", "regression_budget"),
+    *("allow_network", "allow_folders", "max_memory", "max_cpu_seconds", "max_processes"),
+}
+_SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
 
 
 class TestEnvironment:
@@ -28,6 +38,8 @@ class TestEnvironment:
         """A member can have an interpreter and pytest arguments of its own."""
         self.members = list(members)
         """The folders that pytest is run from, the most important first."""
+        self.fingerprint = ""
+        """A digest of all that test results depend on besides the project's files, as of the last `refresh`."""
         self._emit = emit
         self._pythons: dict[str, Interpreter] = {}
         self._describing = asyncio.Lock()
@@ -51,11 +63,29 @@ class TestEnvironment:
                 self._pythons[member] = await find_python(self.sandbox, setting, member, self._emit)
         return self._pythons[member]
 
-    async def add_members_of(self, paths: Iterable[str]) -> list[str]:
-        """Add the members that hold these files. Return a note for each whose tests cannot be run."""
-        root, notes = self.shadow.snapshot.root, []
+    async def refresh(self) -> str:
+        """Look at the interpreter and its packages again, since the user may have installed one. Return the digest."""
+        if self.fingerprint and await self._make_fingerprint() != self.fingerprint:
+            self._pythons.clear()
+        self.fingerprint = await self._make_fingerprint()
+        return self.fingerprint
+
+    async def _make_fingerprint(self) -> str:
+        variables = sorted(item for item in self.sandbox.test_variables.items() if item[0] not in _SHELL_STATE)
+        parts: list[object] = [self.settings.model_dump_json(include=_TEST_SETTINGS), variables]
+        with suppress(SetupError):
+            python = await self.any_python()
+            parts += [str(python.executable), python.version, await run_in_thread(_list_packages, python)]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    async def add_members_for(self, changed: Sequence[str]) -> list[str]:
+        """Add the members that hold these files or may import them. Return a note for each whose tests cannot run."""
+        root, notes = self.shadow.snapshot.root, list[str]()
         members = set(await run_in_thread(members_with_tests, root, self.shadow.paths)) - set(self.members)
-        for member in await run_in_thread(members_of, root, paths if members else ()):
+        if not members:
+            return notes
+        users = await run_in_thread(dependents, changed, self.shadow.paths, self.shadow.read)
+        for member in await run_in_thread(members_of, root, [*changed, *sorted(users)]):
             if member in members:
                 try:
                     await self.python(member)
@@ -63,3 +93,13 @@ class TestEnvironment:
                 except SetupError as error:
                     notes.append(f"the tests in {member} did not run: {error}")
         return notes
+
+
+def _list_packages(python: Interpreter) -> list[tuple[str, int]]:
+    """Return what is installed. An installer's own files get their times too, which show a reinstall."""
+    found = []
+    for folder in python.site_folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            kept = (entry for entry in entries if entry.name != "__pycache__")
+            found += [(e.name, e.stat().st_mtime_ns if e.name.endswith(("-info", ".pth")) else 0) for e in kept]
+    return sorted(found)

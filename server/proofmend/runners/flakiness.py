@@ -43,9 +43,10 @@ async def repeat(
     for done in range(processes if run.selected else 0):
         if done >= _FEWEST and time.monotonic() - started > _PROCESS_SECONDS:
             break
-        results = (await runner.run(draft, request)).results.values()
+        seed = {"PYTHONHASHSEED": str(done + 1)} if hashes and runner.environment.sandbox.chooses_hash_seed else None
+        results = (await runner.run(draft, request, env=seed)).results.values()
         for result in results:
             outcomes.setdefault(result.id, []).append(result.outcome)
-        if should_pass and all(result.failure for result in results):
+        if should_pass and done + 1 >= _FEWEST and all(result.failure for result in results):
             break
     return outcomes

@@ -25,7 +25,8 @@ class ReportReader:
         self.pending: TestStarted | None = None
         """The test or file that has begun and not ended. Once the process is gone, this is what ended it."""
         self.collected = False
-        self._ended = False
+        self.ended = False
+        self.timed_out = False
         self._file = file
         self._request = request
         self._run = run
@@ -44,7 +45,7 @@ class ReportReader:
                 continue  # a test wrote to a descriptor that was not its own
             self._last_record_at = time.monotonic()
             self.collected |= isinstance(record, Collected)
-            self._ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
+            self.ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
             if isinstance(record, TestStarted):
                 self.pending = record
                 continue
@@ -52,6 +53,9 @@ class ReportReader:
                 self.pending = None
             if isinstance(record, TestResult) and record.failure:
                 record = replace(record, failure=self._redact.within(record.failure))
+            if isinstance(record, TestResult) and (record.skip or record.subtests):
+                subtests = {self._redact(name): passed for name, passed in record.subtests.items()}
+                record = replace(record, skip=self._redact.within(record.skip), subtests=subtests)
             trace = record.trace if isinstance(record, TestResult | Collected) else None
             if trace and (trace.calls or trace.answers):
                 calls, answers = self._redact.within((trace.calls, trace.answers))
@@ -68,13 +72,14 @@ class ReportReader:
         if request.forked_runs and any(request.forked_runs.swaps):
             self._emit(Progress(len(run.tried), len(request.forked_runs.swaps)))
         elif request.forked_runs is None and len(run.selected) > 1:
-            self._emit(Progress(run.ran, len(run.selected)))
+            self._emit(Progress(run.finished, len(run.selected)))
         if self._file.tell() > _MOST_BYTES:
             return "was stopped for writing too large a report"
         silence = time.monotonic() - self._last_record_at
-        if self._ended and silence > _EXIT_SECONDS:
+        if self.ended and silence > _EXIT_SECONDS:
             return "was kept from exiting by a thread or a child"
         patience = request.timeout * (len(run.selected) if request.forked_runs and self.collected else 1)
         if silence > patience + _GRACE_SECONDS:
+            self.timed_out = True
             return f"was still running after {request.timeout:g} s (the testTimeout setting)"
         return None

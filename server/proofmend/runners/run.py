@@ -5,11 +5,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from proofmend.core.verdict import TestCounts
 from proofmend.probe import records
-from proofmend.probe.records import Failure, ForkResult, Outcome, TestId, TestResult, Trace, covers
+from proofmend.probe.records import CwdImport, Failure, ForkResult, Handover, Outcome, TestId, TestResult, Trace, covers
 
 Repeats = Mapping[str, Sequence[Outcome]]
 """For each test, its outcomes when it was run again and again."""
+
+
+def title_of(test: str) -> str:
+    """Return what to call a test in a message."""
+    return "pytest's start-up" if test == records.EVERYTHING else test
 
 
 def is_flaky(outcomes: Sequence[Outcome]) -> bool:
@@ -19,6 +25,12 @@ def is_flaky(outcomes: Sequence[Outcome]) -> bool:
 def failure_signature(failure: Failure | None) -> object:
     """Return a value that is equal for the same failure in another run, and after lines have moved."""
     return failure and (re.sub(r"0x\w+|pytest-\d+", "", failure.headline), [frame.function for frame in failure.frames])
+
+
+def failure_place(result: TestResult | None) -> object:
+    """Return a value that is equal when a test fails at the same place in the same code, whatever its values are."""
+    failure = result and result.failure
+    return failure and (failure.kind, [(frame.file, frame.line) for frame in failure.frames])
 
 
 @dataclass
@@ -31,29 +43,36 @@ class TestRun:
     """The ids of all tests that were collected, in order."""
     selected: dict[TestId, None] = field(default_factory=dict)
     deselected: set[TestId] = field(default_factory=set)
+    uncollected: set[str] = field(default_factory=set)
+    """The files that there was no time to load."""
+    cwd_imports: dict[str, CwdImport] = field(default_factory=dict)
     tried: list[ForkResult] = field(default_factory=list)
     modules: set[str] = field(default_factory=set)
     import_traces: list[Trace] = field(default_factory=list)
     gave_up: bool = False
-    """Tests ended the process too many times for the rest to be run."""
-    handed_over: bool = False
-    """The tests that are left would be quicker in parallel."""
+    """The process ended early, too often or outside any test, so the rest could not be run."""
+    handed_over: Handover = ""
+    in_parallel: set[TestId] = field(default_factory=set)
+    """The tests whose results come from pytest-xdist's workers."""
 
-    def add(self, record: records.Collected | TestResult | ForkResult | records.SessionEnded) -> None:
+    def add(self, record: records.Collected | CwdImport | TestResult | ForkResult | records.SessionEnded) -> None:
         match record:
             case records.Collected():
                 self.collected |= dict.fromkeys(map(TestId, record.tests))
                 self.selected |= dict.fromkeys(map(TestId, record.selected))
                 self.deselected.update(map(TestId, record.deselected))
+                self.uncollected.update(record.uncollected)
                 if record.trace:
                     self.import_traces.append(record.trace)
+            case CwdImport():
+                self.cwd_imports.setdefault(record.module, record)
             case TestResult():
                 self.results[record.id] = record
             case ForkResult():
                 self.tried.append(record)
             case records.SessionEnded():
                 self.modules.update(record.modules)
-                self.handed_over |= record.handed_over
+                self.handed_over = self.handed_over or record.handed_over
 
     def under(self, selector: str) -> list[TestResult]:
         """Return the results of the selected tests, or of whatever kept them from being collected."""
@@ -87,5 +106,31 @@ class TestRun:
         return ", ".join(f"{number} {outcome}" for outcome, number in sorted(counts.items())) or "none ran"
 
     @property
-    def ran(self) -> int:
+    def finished(self) -> int:
+        """The number of collected tests that have a result, which may be a skip."""
         return sum(test in self.collected for test in self.results)
+
+    @property
+    def unrun(self) -> list[TestId]:
+        return [test for test in self.collected if test not in self.results]
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.collected) and self.finished == len(self.collected) and not self.uncollected
+
+    @property
+    def seconds(self) -> float:
+        """The time that the tests themselves took."""
+        return sum(result.seconds for result in self.results.values())
+
+    def count(self, of_selected: bool = False) -> TestCounts:
+        """Count how many tests ran, out of all that were collected or of those that were selected."""
+        skipped = [result.id for result in self.results.values() if result.is_skipped]
+        skipped_files = sum(test not in self.collected for test in skipped)  # each counts as one test, as in pytest
+        return TestCounts(
+            ran=self.finished - len(skipped) + skipped_files,
+            collected=len(self.selected if of_selected else self.collected) + skipped_files,
+            passed=len(self.passing),
+            skipped=len(skipped),
+            uncollected_files=len(self.uncollected),
+        )

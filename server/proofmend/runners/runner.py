@@ -6,27 +6,32 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proofmend.core.cancel import uninterruptible
-from proofmend.core.events import Emit, PytestStarted
-from proofmend.core.text import truncate_middle
-from proofmend.probe.records import REQUEST_VARIABLE, Failure, RunRequest, TestId, TestResult, covers, file_of
+from proofmend.core.events import Emit, Notice, PytestStarted
+from proofmend.probe.records import (
+    EVERYTHING,
+    REQUEST_VARIABLE,
+    RunRequest,
+    covers,
+    file_of,
+    matcher,
+)
+from proofmend.runners.build import Builder
+from proofmend.runners.crashes import USAGE_STATUS, crash_result, raise_if_probe_crashed
 from proofmend.runners.environment import TestEnvironment
+from proofmend.runners.invocation import Invocation, choose_invocation
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.probe_install import PROBE
-from proofmend.sandbox.process import ProcessResult
 from proofmend.sandbox.warm import WarmRunner
 from proofmend.workspace.draft import Draft
 
-CRASH = "Crash"
-USAGE_ERROR = "UsageError"
 _CAN_FORK = sys.platform == "linux"  # macOS's own libraries are not safe to fork
-_USAGE_STATUS = 4
 _MOST_RESTARTS = 5
 _MOST_NAMED_FILES = 200
 # Snapshot plugins refuse to update when they find these set.
@@ -39,33 +44,54 @@ def request_for(selectors: Iterable[str]) -> RunRequest:
     return RunRequest(collect=list(dict.fromkeys(map(file_of, chosen))), select=chosen)
 
 
+@dataclass(frozen=True)
+class Predecessors:
+    """The tests that have to run before another for it to fail as it does in the suite."""
+
+    tests: tuple[str, ...]
+    needs_whole_suite: bool = False
+    """All files have to be collected too, since importing one can be what matters."""
+
+
+@dataclass(frozen=True)
+class _ProcessOptions:
+    env: Mapping[str, str]
+    updating: Sequence[str] = ()
+    warm: bool = False
+    may_be_prestarted: bool = False
+
+
 class TestRunner:
     """Runs pytest on a draft in a `TestEnvironment`, and returns what it reported. It decides nothing."""
 
     def __init__(self, environment: TestEnvironment, emit: Emit) -> None:
         self.environment = environment
+        self.builder = Builder(environment, emit)
+        self.predecessors: dict[str, Predecessors] = {}
+        """Whenever one of these tests is run by name, its predecessors run first, unreported."""
         self._emit = emit
         self._emit_progress = emit
-        self._baselines: dict[tuple[str, ...], TestRun] = {}
+        self._baselines: dict[Hashable, TestRun] = {}
+        self._invocations: dict[str, Invocation] = {}
+        self._has_named_cwd_import = False
         self._prestarted: dict[tuple[str, bool], WarmRunner] = {}
 
     async def close(self) -> None:
         await uninterruptible(asyncio.gather(*(each.close() for each in self._prestarted.values())))
 
-    @property
-    def baseline(self) -> TestRun | None:
-        """The whole suite on the snapshot, if it has been run with the environment's present members."""
-        return self._baselines.get(tuple(self.environment.members))
+    def recall_baseline(self, part: Hashable = None) -> TestRun | None:
+        """Return an earlier run of the whole suite on the snapshot, or of the `part` that it was remembered as."""
+        return self._baselines.get((*self.environment.members, self.environment.fingerprint, part))
 
-    def remember_baseline(self, run: TestRun) -> None:
-        self._baselines[tuple(self.environment.members)] = run
+    def remember_baseline(self, run: TestRun, part: Hashable = None) -> None:
+        self._baselines[*self.environment.members, self.environment.fingerprint, part] = run
 
     async def prestart(self, warm: bool, member: str | None = None) -> None:
         """Have pytest loading, on another core, for runs that are to come: the warm runner, or one fresh process."""
         sandbox, member = self.environment.sandbox, member or self.environment.members[0]
         if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
-            python = await self.environment.python(member)
-            made = WarmRunner(sandbox, python, member, self._exchange(member, warm), forks=warm)
+            python, as_command = await self.environment.python(member), (await self._invocation(member)).as_command
+            made = WarmRunner(sandbox, python, member, as_command, self._exchange(member, warm), forks=warm)
             await self._prestarted.setdefault((member, warm), made).start()
 
     @property
@@ -89,75 +115,144 @@ class TestRunner:
         env: Mapping[str, str] | None = None,
         updating: Sequence[str] = (),
         warm: bool = False,
+        as_command: bool = False,
     ) -> TestRun:
         """Run pytest on the draft, adding to `run` if one is given.
 
         With `updating` options, what pytest rewrites joins the shadow's draft.
-        A `warm` run starts several times sooner, and is for anything but a verdict.
+        A `warm` run starts several times sooner, and is for anything but a verdict's results.
+        With `as_command`, pytest is started as `pytest`, even where `python -m pytest` works.
         """
-        await self.environment.shadow.set(draft)
-        run, started = run or TestRun(), time.monotonic()
-        for member in self.environment.members:
-            own = [path for path in request.collect if self.environment.member_for(path) == member]
-            own = [path for path in own if (self.environment.shadow.path / path).exists()]
-            if request.collect and not own:
-                continue
-            inner = [other for other in self.environment.members if other != member and covers(member, other)]
-            # The member's own folder stands for what its settings collect, which may be less than all of it.
-            part = replace(request, collect=[] if own == [member] else own, skip=[*request.skip, *inner])
-            for _ in range(_MOST_RESTARTS):
-                if request.budget is not None:
-                    part = replace(part, budget=request.budget - (time.monotonic() - started))
-                async with self.environment.sandbox.service_lock():
-                    if await self._run_process(member, part, run, env or {}, updating, warm):
-                        break
-                part = replace(part, skip=[*part.skip, *run.results])
-            else:
-                run.gave_up = True
+        environment, run = self.environment, run or TestRun()
+        if not environment.fingerprint:
+            await environment.refresh()
+        request = self._with_predecessors(request)
+        selected = [*filter(None, (self._part_for(member, request) for member in environment.members))]
+        invocations = {member: await self._invocation(member) for member, _ in selected}
+        if (build := await self.builder.build_for_tests(draft)).failure:
+            run.add(crash_result(EVERYTHING, build.failure, f"the build command `{build.failed_command}`"))
+            return run
+        await environment.shadow.set(draft, build.outputs)
+        options = _ProcessOptions(env or {}, updating, warm, may_be_prestarted=not (env or updating or as_command))
+        started = time.monotonic() - request.spent
+        for member, part in selected:
+            invocation = replace(invocations[member], as_command=True) if as_command else invocations[member]
+            await self._run_member(member, invocation, replace(part, spent=time.monotonic() - started), run, options)
+        if not draft:
+            self._name_cwd_import(run)
         return run
 
+    def _with_predecessors(self, request: RunRequest) -> RunRequest:
+        if not self.predecessors or not request.collect or request.until is not None or EVERYTHING in request.select:
+            return request
+        is_selected = matcher([request.focus_test] if request.focus_test else request.select)
+        found = [needed for test, needed in self.predecessors.items() if is_selected(test)]
+        before = list(dict.fromkeys(test for needed in found for test in needed.tests))
+        collect = list(dict.fromkeys([*map(file_of, before), *request.collect]))
+        return replace(request, before=before, collect=[] if any(n.needs_whole_suite for n in found) else collect)
+
+    def _part_for(self, member: str, request: RunRequest) -> tuple[str, RunRequest] | None:
+        """Return the member with its share of the request, if it has one."""
+        own = [path for path in request.collect if self.environment.member_for(path) == member]
+        if request.collect and not own:
+            return None
+        inner = [other for other in self.environment.members if other != member and covers(member, other)]
+        # The member's own folder stands for what its settings collect, which may be less than all of it.
+        return member, replace(request, collect=[] if own == [member] else own, skip=[*request.skip, *inner])
+
+    async def _invocation(self, member: str) -> Invocation:
+        environment = self.environment
+
+        async def collect(invocation: Invocation) -> TestRun:
+            await environment.shadow.set(Draft())
+            listing = RunRequest(select=[], budget=environment.settings.regression_budget, limits_collection=True)
+            _, part = self._part_for(member, listing) or (member, listing)
+            await self._run_member(member, invocation, part, run := TestRun(), _ProcessOptions({}))
+            return run
+
+        if member not in self._invocations:
+            paths, python, draft = (
+                environment.shadow.snapshot.paths,
+                await environment.python(member),
+                environment.shadow.draft,
+            )
+            self._invocations[member] = await choose_invocation(member, paths, python, collect, self._emit)
+            await environment.shadow.set(draft)
+        return self._invocations[member]
+
+    async def _run_member(
+        self, member: str, invocation: Invocation, request: RunRequest, run: TestRun, options: _ProcessOptions
+    ) -> None:
+        started = time.monotonic() - request.spent
+        for paths in invocation.split(request.collect):
+            part = replace(request, collect=[path for path in paths if (self.environment.shadow.path / path).exists()])
+            if paths and not part.collect:
+                continue
+            for _ in range(_MOST_RESTARTS):
+                part = replace(part, spent=time.monotonic() - started)
+                async with self.environment.sandbox.service_lock():
+                    if await self._run_process(member, invocation, part, run, options):
+                        break
+                part = replace(part, skip=[*part.skip, *run.results, *run.uncollected])
+            else:
+                run.gave_up = True
+
     async def _run_process(
-        self, member: str, part: RunRequest, run: TestRun, env: Mapping[str, str], updating: Sequence[str], warm: bool
+        self, member: str, invocation: Invocation, part: RunRequest, run: TestRun, options: _ProcessOptions
     ) -> bool:
         """Run one process. Return False if a test or a file ended it, and a new one can go on without that."""
-        python = await self.environment.python(member)
+        environment, as_command, updating = self.environment, invocation.as_command, options.updating
+        python, own_arguments = await environment.python(member), environment.settings_for(member).pytest_args
         named = [os.path.relpath(path, member) for path in part.collect[:_MOST_NAMED_FILES]]
-        arguments = ["-p", f"{PROBE}.plugin", *self.environment.settings_for(member).pytest_args, *updating]
-        arguments += [f"./{path}" if path.startswith(("-", "@")) else path for path in named]
-        argv = [str(python.executable), "-m", "pytest", *arguments]
-        self._emit(PytestStarted(("" if member == "." else f"cd {shlex.quote(member)} && ") + shlex.join(argv)))
-        exchange = request_file, report_file = self._exchange(member, warm)
-        timeout = min(part.timeout, self.environment.settings.test_timeout)
-        request = replace(part, root=str(self.environment.shadow.seen_at), report=str(report_file), timeout=timeout)
+        arguments = [*own_arguments, *updating, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
+        shown = shlex.join([*(["pytest"] if as_command else [str(python.executable), "-m", "pytest"]), *arguments])
+        self._emit(PytestStarted(shown if member == "." else f"cd {shlex.quote(member)} && {shown}"))
+        arguments = ["-p", f"{PROBE}.plugin", *arguments]
+        exchange = request_file, report_file = self._exchange(member, options.warm)
+        request = replace(part, arguments=own_arguments, timeout=min(part.timeout, environment.settings.test_timeout))
+        request = replace(request, root=str(environment.shadow.seen_at), report=str(report_file))
         request_file.write_text(json.dumps(request, default=vars))
         report_file.write_bytes(b"")
-        variables = {**env, **(_NOT_IN_CI if updating else {}), REQUEST_VARIABLE: str(request_file)}
+        variables = {**options.env, **(_NOT_IN_CI if updating else {}), REQUEST_VARIABLE: str(request_file)}
         known = len(run.results)
         with report_file.open("rb") as file:
-            report = ReportReader(file, request, run, self.environment.sandbox.redact, self._emit_progress)
-            if warm and not (env or updating):
-                await self.prestart(warm, member)
-            started = None if env or updating else self._prestarted.get((member, warm))
+            report = ReportReader(file, request, run, environment.sandbox.redact, self._emit_progress)
+            if options.warm and options.may_be_prestarted:
+                await self.prestart(True, member)
+            started = self._prestarted.get((member, options.warm)) if options.may_be_prestarted else None
             finished = await started.run(arguments, variables, report.watch) if started else None
-            finished = finished or await self.environment.sandbox.run_tests(
-                argv, python, member, env=variables, exchange=exchange, watch=report.watch, keep=bool(updating)
+            finished = finished or await environment.sandbox.run_tests(
+                arguments,
+                python,
+                member,
+                as_command=as_command,
+                env=variables,
+                exchange=exchange,
+                watch=report.watch,
+                keep=bool(updating),
             )
             report.read()
-        if report.pending and finished.status != _USAGE_STATUS and not request.parallel:
-            run.add(_crash_result(report.pending.id, finished))
+        raise_if_probe_crashed(finished)
+        if report.pending and finished.status != USAGE_STATUS and not request.parallel:
+            run.add(crash_result(report.pending.id, finished, timed_out=report.timed_out))
             return False
         if not report.collected and len(run.results) == known:
-            run.add(_crash_result(member, finished))
+            place = part.collect[0] if invocation.parts and len(part.collect) == 1 else member
+            run.add(crash_result(place, finished, timed_out=report.timed_out))
+        elif report.collected and not (report.ended or request.parallel):
+            run.gave_up |= any(test not in run.results for test in run.selected)
         return True
+
+    def _name_cwd_import(self, run: TestRun) -> None:
+        """Say, once, that the snapshot's tests work with only one way of starting pytest."""
+        found = next((each for each in run.cwd_imports.values() if each.otherwise != "other-module"), None)
+        if found and not self._has_named_cwd_import:
+            self._has_named_cwd_import = True
+            does = "cannot import" if found.otherwise == "nothing" else "imports an installed copy of"
+            text = f"The tests run as with `python -m pytest`, since plain `pytest` {does} {found.module}."
+            self._emit(Notice(f'{text} For both to work, add `pythonpath = ["."]` to pytest\'s settings.'))
 
     def _exchange(self, member: str, warm: bool) -> tuple[Path, Path]:
         """Return the request and report files. The warm runner outlives its runs, so it never sees a verdict's."""
         name = f"{'warm' if warm else 'cold'}-{self.environment.members.index(member)}"
         return self.environment.shadow.home / f"{name}.json", self.environment.shadow.home / f"{name}.jsonl"
-
-
-def _crash_result(culprit: str, finished: ProcessResult) -> TestResult:
-    output = truncate_middle(finished.output.strip(), 4000)
-    kind = USAGE_ERROR if finished.status == _USAGE_STATUS else CRASH
-    failure = Failure("crash", kind, f"pytest {finished.ending}", output=output)
-    return TestResult(TestId(culprit), "failed", failure=failure)

@@ -43,6 +43,10 @@ class AccessPolicy:
     def endpoints(self) -> list[Endpoint]:
         return [] if self.has_open_network else list(dict.fromkeys(filter(None, map(Endpoint.parse, self.network))))
 
+    def names(self, path: Path) -> bool:
+        """Return whether the path is in the project, or in what the command is given besides."""
+        return any(map(path.is_relative_to, (self.project, *self.readable, *self.writable)))
+
     @property
     def sockets(self) -> list[Path]:
         return [Path(service) for service in self.network if service.startswith("/")]
@@ -90,6 +94,10 @@ class Backend(ABC):
         async with self.launch(argv, policy) as launch:
             options |= {"contained": self.mounts, "pass_fds": launch.pass_fds}
             return await run_process(launch.argv, cwd, launch.env or policy.variables, limits, **options)
+
+    def hides(self, path: Path, policy: AccessPolicy) -> bool:
+        """Return whether a path of this machine's is kept from a command, and a setting could show it."""
+        return False
 
     def is_own_failure(self, result: ProcessResult) -> bool:
         """Return whether a launch that has failed never got as far as the command."""

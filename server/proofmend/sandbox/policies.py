@@ -24,6 +24,7 @@ class AccessPolicies:
         self._allowed = [Path(os.path.normpath(root / os.path.expanduser(name))) for name in settings.allow_folders]
         self._git_folders = git_read.folders_elsewhere(root)
         self._probe = probe
+        self.git_settings = shadow.home / "gitconfig"
 
     def for_set_up(self, folder: str, shown: Sequence[Path] = (), writable: Sequence[Path] = ()) -> AccessPolicy:
         """Return the policy for Proofmend's own commands, such as the one that describes an interpreter."""
@@ -60,6 +61,6 @@ class AccessPolicies:
             cwd=shadow.seen_at / folder,
             temporary=shadow.home / "tmp",
             borrowed=tuple(root / path for path in sorted(shadow.snapshot.tree.uncopied)),
-            readable=(*outside, self._probe, shadow.bytecode, shadow.home / "redirect"),
+            readable=(*outside, self._probe, shadow.bytecode, shadow.home / "redirect", self.git_settings),
             network=self.services,
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -20,6 +21,7 @@ from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import AccessPolicy, Backend, scratch_folders
 from proofmend.sandbox.channel import Channel
 from proofmend.sandbox.environment import activated, allowed_variables, base_environment
+from proofmend.sandbox.git_identity import write_git_settings
 from proofmend.sandbox.interpreter import Interpreter, installation, showable
 from proofmend.sandbox.policies import AccessPolicies
 from proofmend.sandbox.probe_install import PROBE, install_probe, write_redirection
@@ -46,6 +48,20 @@ class Sandbox:
         """The services that commands can reach beyond their own loopback."""
         self._allowed_variables = allowed_variables(settings, shadow.snapshot.root)
         self._redirected: set[Interpreter] = set()
+        write_git_settings(self._policies.git_settings, shadow.snapshot.root)
+        self.chooses_hash_seed = "PYTHONHASHSEED" not in self.test_variables
+        # With one seed for all runs, a set has the same order with and without a draft, and so do the tests' ids.
+        seed = {"PYTHONHASHSEED": str(1 + secrets.randbelow(2**31)), "PROOFMEND_CHOSE_SEED": "1"}
+        self._pytest_variables = self._allowed_variables | (seed if self.chooses_hash_seed else {})
+
+    @property
+    def test_variables(self) -> dict[str, str]:
+        """The user's variables that reach the tests."""
+        return base_environment(self.backend.image, self.settings) | self._allowed_variables
+
+    def hides(self, path: Path, python: Interpreter) -> bool:
+        """Return whether the tests cannot see a path of this machine's, which `allowFolders` could show."""
+        return self.backend.hides(path, self._policies.for_tests(".", python, ()))
 
     @property
     def risk(self) -> str | None:
@@ -86,10 +102,11 @@ class Sandbox:
 
     async def run_tests(
         self,
-        argv: Sequence[str],
+        arguments: Sequence[str],
         python: Interpreter,
         folder: str,
         *,
+        as_command: bool,
         env: Mapping[str, str],
         exchange: Sequence[Path],
         watch: Watch,
@@ -97,7 +114,8 @@ class Sandbox:
     ) -> ProcessResult:
         """Run pytest for as long as `watch` allows. What it writes is discarded, or with `keep` joins the draft."""
         policy = self._policies.for_tests(folder, python, exchange)
-        since, variables = file_time(), await self._variables(python, folder, self._allowed_variables) | dict(env)
+        since, variables = file_time(), await self._variables(python, folder, self._pytest_variables) | dict(env)
+        argv = [*self._launcher(python, as_command), "pytest", *arguments]
         try:
             result = await self._run(argv, policy, variables, None, watch=watch)
             if keep:
@@ -107,15 +125,24 @@ class Sandbox:
             await self.shadow.restore()
 
     async def start_warm_runner(
-        self, python: Interpreter, folder: str, exchange: Sequence[Path], channel: Channel[int], watch: Watch
+        self,
+        python: Interpreter,
+        folder: str,
+        as_command: bool,
+        exchange: Sequence[Path],
+        channel: Channel[int],
+        watch: Watch,
     ) -> None:
         """Start `probe/warm.py` on `channel`, with the same access as `run_tests` gives."""
         policy = self._policies.for_tests(folder, python, exchange)
         policy = replace(policy, temporary=exchange[0].with_suffix(".tmp"))
         scratch = scratch_folders() if self.backend.mounts else [policy.temporary]
-        argv = [python.executable, "-m", f"{PROBE}.warm", self.shadow.seen_at, *scratch]
-        variables = await self._variables(python, folder, self._allowed_variables)
+        argv = [*self._launcher(python, as_command), f"{PROBE}.warm", self.shadow.seen_at, *scratch]
+        variables = await self._variables(python, folder, self._pytest_variables)
         channel.start(self._run(list(map(str, argv)), policy, variables, None, watch=watch, output=channel))
+
+    def _launcher(self, python: Interpreter, as_command: bool) -> list[str]:
+        return [str(python.executable), str(self._probe / PROBE / "launch.py"), "command" if as_command else "module"]
 
     def service_lock(self) -> AbstractAsyncContextManager[object]:
         """Return the lock to hold around a run, since two at once would disturb each other in a shared database."""
@@ -128,15 +155,24 @@ class Sandbox:
 
         `needs` is a program that may be installed in the user's home, as by pipx.
         """
+        try:
+            return await self._run_project_command(command, python, folder, seconds, needs)
+        finally:
+            await self.shadow.restore()
+
+    async def run_build(self, command: str, python: Interpreter, seconds: float) -> ProcessResult:
+        """Run a build command as a check is run. What it writes stays in the shadow, which the caller must restore."""
+        return await self._run_project_command(command, python, ".", seconds, None)
+
+    async def _run_project_command(
+        self, command: str | Sequence[str], python: Interpreter, folder: str, seconds: float, needs: Path | None
+    ) -> ProcessResult:
         self.check_cache.mkdir(exist_ok=True)
         policy = self._policies.for_check(folder, python, self.check_cache, needs)
         argv = self._shell_command(command) if isinstance(command, str) else command
         variables = await self._variables(python, folder, self._allowed_variables)
-        try:
-            async with self.service_lock():
-                return await self._run(argv, policy, variables, seconds)
-        finally:
-            await self.shadow.restore()
+        async with self.service_lock():
+            return await self._run(argv, policy, variables, seconds)
 
     async def start_shell_server(self, python: Interpreter, channel: Channel[Any]) -> None:
         """Start `probe/shell_server.py`, which runs the model's commands, on `channel`."""
@@ -156,6 +192,8 @@ class Sandbox:
         if self.backend.image:
             imports += self._source_folders(folder)
         variables = activated({**base_environment(self.backend.image, self.settings), **added}, python, imports)
+        if self.backend.confines:
+            variables["GIT_CONFIG_SYSTEM"] = str(self._policies.git_settings)
         if not python.has_bytecode:
             variables["PYTHONPYCACHEPREFIX"] = str(self.shadow.bytecode)
         return variables

@@ -24,12 +24,18 @@ class WarmRunner:
     """
 
     def __init__(
-        self, sandbox: Sandbox, python: Interpreter, folder: str, exchange: Sequence[Path], forks: bool
+        self,
+        sandbox: Sandbox,
+        python: Interpreter,
+        folder: str,
+        as_command: bool,
+        exchange: Sequence[Path],
+        forks: bool,
     ) -> None:
         self.is_safe = True
         """False once the process has failed to start, or has loaded something that makes forking unsafe."""
         self._sandbox, self._python, self._folder, self._exchange = sandbox, python, folder, exchange
-        self._forks = forks
+        self._as_command, self._forks = as_command, forks
         self._channel = Channel("The warm runner", int)
         self._watch: Watch = lambda: None
         self._runs, self._seconds = 0, 0.0
@@ -47,7 +53,7 @@ class WarmRunner:
                 file.touch()
             self._channel, self._runs, self._seconds = Channel("The warm runner", int), 0, 0.0
             await self._sandbox.start_warm_runner(
-                self._python, self._folder, self._exchange, self._channel, lambda: self._watch()
+                self._python, self._folder, self._as_command, self._exchange, self._channel, lambda: self._watch()
             )
 
     async def run(self, arguments: Sequence[str], variables: Mapping[str, str], watch: Watch) -> ProcessResult | None:

@@ -1,11 +1,14 @@
 """The public JSON form of a task's result, which `--json`, LSP commands and MCP tools all give."""
 
+from dataclasses import replace
+
 from proofmend.core.errors import ProofmendError
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import TestCounts
 from proofmend.session_api.results import TaskResult, TurnStatus
 
-_TEST_LISTS = ("fixed", "failing", "broken", "failed_before", "added", "fail_without")
+_TEST_LISTS = ("fixed", "failing", "broken", "failed_before", "added", "fail_without", "undecided")
+_TEST_NUMBERS = ("ran", "collected", "passed", "skipped", "uncollected_files")
 
 
 def to_json(
@@ -15,7 +18,7 @@ def to_json(
     verdict, proposal = result.verdict, result.proposal
     counts, usage = verdict.tests if verdict else TestCounts(), turn.usage if turn else Usage()
     if not verdict and (run := result.baseline):
-        counts = TestCounts(failing=tuple(test.id for test in run.failed), ran=run.ran, collected=run.selected)
+        counts = replace(run.counts, failing=tuple(test.id for test in run.failed))
     tests = {name: list(getattr(counts, name)) for name in _TEST_LISTS}
     record: dict[str, object] = {
         "id": turn.conversation if turn else None,
@@ -28,7 +31,7 @@ def to_json(
         "advice": result.advice,
         "diff": proposal.diff if proposal else "",
         "applied": applied,
-        "tests": {**tests, "ran": counts.ran, "collected": counts.collected},
+        "tests": tests | {name: getattr(counts, name) for name in _TEST_NUMBERS},
         "usage": {
             "calls": usage.calls,
             "input_tokens": usage.input_tokens,

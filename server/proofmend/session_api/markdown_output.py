@@ -44,7 +44,7 @@ def verdict_in_markdown(verdict: Verdict) -> str:
     tests = verdict.tests
     why, fixed = _section("Why not verified", verdict.reason_texts), _section("Fixed", tests.fixed)
     added, notes = _section("New tests", tests.added), _section("Notes", verdict.notes)
-    return "\n\n".join((f"**{verdict.status}**: {tests}.", *why, *fixed, *added, *notes))
+    return "\n\n".join((f"**{verdict.label}**: {tests}.", *why, *fixed, *added, *notes))
 
 
 def prose(text: str, width: int = _WIDTH) -> str:

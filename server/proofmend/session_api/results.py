@@ -10,7 +10,7 @@ from proofmend.core.events import Halt, Started
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
-from proofmend.core.verdict import ReasonCode, Status, Verdict
+from proofmend.core.verdict import ReasonCode, Status, TestCounts, Verdict
 from proofmend.probe.records import TestResult
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Draft
@@ -52,8 +52,7 @@ class RunSummary:
     """What a front end needs to know of one test run. The results have no traces."""
 
     results: tuple[TestResult, ...]
-    ran: int
-    selected: int
+    counts: TestCounts
     headline: str
     """The counts in words, such as "1 failed, 4 passed"."""
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
 
@@ -51,14 +51,17 @@ class Shadow:
         self._hidden: set[str] = set()
         self._scratch: frozenset[str] = frozenset()
         """What the model's commands have made that no diff can hold: empty folders, and ignored or binary files."""
+        self._outputs: Mapping[str, Copy] = {}
+        """What a build has made of the draft. These files lie over the others while tests run."""
         self._sync = DirectorySync(self.path, home / "manifest.json")
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
         self._entries = self._snapshot_entries()
 
-    async def set(self, draft: Draft) -> None:
-        """Make the shadow hold the snapshot with this draft applied."""
-        if draft != self.draft:
+    async def set(self, draft: Draft, outputs: Mapping[str, Copy] | None = None) -> None:
+        """Make the shadow hold the snapshot with this draft applied, and with the `outputs` of a build."""
+        if draft != self.draft or (outputs or {}) != self._outputs:
+            self._outputs = outputs or {}
             self._adopt(draft)
             await self._update()
 
@@ -90,6 +93,18 @@ class Shadow:
         self._adopt(draft)
         await self.restore()
         return changes
+
+    def move_outputs_to(self, folder: Path) -> dict[str, Copy]:
+        """Move the files that a build has written into `folder`, and return them in the form that `set` takes."""
+        folder.mkdir(parents=True)
+        found = self._sync.walk(lambda path: PurePosixPath(path).name not in CACHES)
+        files = [(path, status) for path, status in found if stat.S_ISREG(status.st_mode)]
+        outputs = {}
+        for path, status in files:
+            if not (self._sync.is_untouched(path, status) or path in self._scratch):
+                moved = (self.path / path).replace(folder / secrets.token_hex(8))
+                outputs[path] = Copy(str(moved), moved.name)
+        return outputs
 
     async def drop_scratch(self) -> None:
         if self._scratch:
@@ -199,6 +214,8 @@ class Shadow:
                 continue
             wanted[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
             wanted |= dict.fromkeys(parents(path), Folder())
+        for path, output in self._outputs.items():
+            wanted |= {path: output, **dict.fromkeys(parents(path), Folder())}
         for path in self._hidden:
             wanted.pop(path, None)
         return wanted

@@ -95,7 +95,7 @@ async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> 
         if (waiting := waiting_offer(turn)) and waiting.proposal.draft == carried:
             is_complete = ReasonCode.CUT_SHORT not in waiting.proposal.verdict.reason_codes
             if is_complete and await turn.files_match(waiting.input_digests):
-                loop.skip_verdict_on(carried)
+                loop.skip_verdict_on(carried, waiting.environment)
         halt = await run.run(loop, rebase_note)
         if loop.best.verdict:
             proposal = await publisher.finalize(replace(loop.best, halt=halt), _note_earlier_failures)

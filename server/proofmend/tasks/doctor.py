@@ -24,9 +24,10 @@ from proofmend.diagnosis.evidence import collect_evidence, original_sources
 from proofmend.model.factory import open_models
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.runners.changes import uncommitted_changes
+from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.run import TestRun
-from proofmend.runners.runner import USAGE_ERROR, TestRunner
+from proofmend.runners.runner import TestRunner
 from proofmend.session_api.requests import Doctor
 from proofmend.session_api.results import DoctorCheck, DoctorReport
 from proofmend.shadow.pool import StaleFile

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import format_list
-from proofmend.diagnosis.blockers import blocker
+from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.brief import write_brief
 from proofmend.diagnosis.evidence import original_sources
 from proofmend.diagnosis.reproduce import add_deep_traces, reproduce, run_selected
-from proofmend.runners.runner import USAGE_ERROR
+from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.session_api.requests import Explain, RunTests
 from proofmend.session_api.results import TaskResult
 from proofmend.tasks.results import summarize_evidence, summarize_run
@@ -28,6 +28,8 @@ async def explain(turn: Turn, request: Explain) -> TaskResult:
         found = await reproduce(runner, request.tests, turn.emit)
         if not (evidence := found.evidence).groups:
             advice = f"{format_list(found.flaky)} failed once and then passed." if found.flaky else "Nothing fails."
+            skipped = [result for result in found.run.results.values() if result.is_skipped]
+            advice = " ".join([advice, *await explain_by_sandbox(skipped, runner.environment)])
             return TaskResult(baseline=summarize_run(found.run), advice=advice)
         blocked = await blocker(evidence.groups[0], evidence, runner)
         if blocked and evidence.groups[0].failure.kind == USAGE_ERROR:

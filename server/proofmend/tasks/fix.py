@@ -6,9 +6,10 @@ from functools import partial
 
 from proofmend.agent.model_client import ModelClient
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.events import Event, Notice, Step, VerdictReached
-from proofmend.core.text import format_list, pluralize
-from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
+from proofmend.core.events import Emit, Event, Notice, Step, VerdictReached
+from proofmend.core.text import format_list, truncate_middle
+from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict, make_reasons
+from proofmend.diagnosis.blockers import explain_by_sandbox, find_hidden_needs
 from proofmend.diagnosis.brief import Brief, write_brief
 from proofmend.diagnosis.evidence import Evidence, original_sources
 from proofmend.diagnosis.reproduce import (
@@ -62,9 +63,12 @@ async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, 
         found = await drop_blocked_or_raise(found, runner, turn.emit)
         found = await rerun_and_drop_flaky(found, runner, turn.emit)
         if not found.evidence.groups:
+            await _raise_if_sandbox_skips(found, runner, turn.emit)
             return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run))
         if found.flaky:
-            turn.emit(Notice(f"Left out, as flaky or dependent on order: {format_list(found.flaky)}."))
+            turn.emit(Notice(f"Left out, as flaky: {format_list(found.flaky)}."))
+        if skipped := [name for name in selectors if (own := found.run.under(name)) and all(r.is_skipped for r in own)]:
+            turn.emit(Notice(f"Left out, as skipped: {format_list(skipped)}."))
         evidence = await add_deep_traces(found.evidence, runner, turn.emit)
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
         drafter = _Drafter(turn, runner, evidence, brief, model, ProposalPublisher(turn, runner))
@@ -73,26 +77,37 @@ async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, 
         if attempt.verdict:
             proposal = await drafter.publisher.finalize(replace(attempt, targets=Targets.of(evidence)))
             return replace(result, verdict=proposal.verdict, proposal=proposal)
-    counts = TestCounts(failing=tuple(evidence.targets), ran=found.run.ran, collected=len(found.run.selected))
+    counts = replace(found.run.count(of_selected=True), failing=tuple(evidence.targets))
     reasons = make_reasons(ReasonCode.NO_FIX, filter(None, (*attempt.remarks, result.halted)))
     advice = [] if model else [HOW_TO_CONFIGURE, *([] if update_test else [_HOW_TO_UPDATE])]
     verdict = Verdict(Status.FAILED, tuple(reasons), counts)
     return replace(result, verdict=verdict, advice=" ".join(advice), summary=attempt.summary)
 
 
+async def _raise_if_sandbox_skips(found: Reproduction, runner: TestRunner, emit: Emit) -> None:
+    """Raise the sandbox's error if it is why nothing ran. If it only keeps some tests from running, say so."""
+    skipped = [result for result in found.run.results.values() if result.is_skipped]
+    if len(skipped) == len(found.run.results):
+        for error in (await find_hidden_needs(skipped, runner.environment)).values():
+            raise error
+    for text in await explain_by_sandbox(skipped, runner.environment):
+        emit(Notice(text))
+
+
 def verdict_without_failures(found: Reproduction) -> Verdict:
     """Return the verdict when no test fails steadily: they pass, are flaky, or are all skipped."""
     run = found.run
-    counts = TestCounts(ran=run.ran, collected=len(run.selected))
+    counts = run.count(of_selected=True)
     if found.flaky:
         why = "sometimes passes and sometimes fails, so a pass would prove nothing: make it steady first"
         texts = (f"{test} {why}" for test in found.flaky)
         return Verdict(Status.INCONCLUSIVE, tuple(make_reasons(ReasonCode.FLAKY, texts)), counts)
-    skipped = sum(result.outcome == "skipped" for result in run.results.values())
-    if skipped == len(run.results):
-        text = f"nothing ran: {format_list(run.results)} is skipped or expected to fail"
+    if not run.passing:
+        reason = next((result.skip.reason for result in run.results.values() if result.skip and result.skip.reason), "")
+        text = f"nothing passed or failed: {format_list(run.results)} is skipped or expected to fail"
+        text += f" ({truncate_middle(reason, 200)})" if reason else ""
         return Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, text),), counts)
-    return Verdict(Status.PASSING, tests=counts, notes=(f"{pluralize(skipped, 'test')} skipped",) if skipped else ())
+    return Verdict(Status.PASSING, tests=counts)
 
 
 @dataclass(frozen=True)

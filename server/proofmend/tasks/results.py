@@ -20,7 +20,7 @@ def emit_finished(turn: Turn, result: TaskResult) -> TaskResult:
 
 def summarize_run(run: TestRun) -> RunSummary:
     results = tuple(replace(result, trace=None) for result in run.results.values())
-    return RunSummary(results, run.ran, len(run.selected), run.summary)
+    return RunSummary(results, run.count(of_selected=True), run.summary)
 
 
 def summarize_evidence(run: TestRun, evidence: Evidence, brief: str) -> TaskResult:

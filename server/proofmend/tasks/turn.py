@@ -56,6 +56,8 @@ class Offer:
     targets: Targets
     input_digests: Mapping[str, str | None]
     """Digests of the files that the verdict rests on most: the draft's, the targets', and what those ran."""
+    environment: str = ""
+    """A digest of the interpreter, packages and settings that the tests ran with."""
     test_run: CancelScope | None = None
     """The run that is still checking it, if it was shown provisionally."""
     is_answered: bool = False

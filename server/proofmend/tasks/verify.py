@@ -10,6 +10,7 @@ from proofmend.core.verdict import Status
 from proofmend.diagnosis.reproduce import Reproduction, drop_blocked_or_raise, reproduce, rerun_and_drop_flaky
 from proofmend.probe.records import covers, file_of
 from proofmend.runners.changes import uncommitted_changes
+from proofmend.runners.planning import plan_suite
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.session_api.requests import Verify
 from proofmend.session_api.results import TaskResult
@@ -41,10 +42,14 @@ async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskRes
         if selectors and not existing:
             targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
         else:
-            found = await reproduce(runner, existing, turn.emit)
+            suite = None if existing else await run_in_thread(plan_suite, runner.environment, draft)
+            found = await reproduce(runner, existing, turn.emit, suite)
             found = await _drop_blocked_unless_fixed(found, draft, runner, turn)
             found = await rerun_and_drop_flaky(found, runner, turn.emit)
-            targets = Targets.of(found.evidence)
+            passing = frozenset(
+                result.id for result in found.run.passing if result.id.function in existing or result.id in existing
+            )
+            targets = replace(Targets.of(found.evidence), passing_alone=passing)
             # A flaky test that was not named is just one of the suite's, unless nothing else failed.
             if found.flaky and (not targets.tests or set(found.flaky) & set(selectors)):
                 flaky_verdict = verdict_without_failures(found)
@@ -53,7 +58,7 @@ async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskRes
         if flaky_verdict:
             status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
             verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
-        elif not targets.tests:
+        elif not (targets.tests or verdict.tests.failing or verdict.tests.failed_before):
             verdict = verdict.with_notes("nothing failed without the patch, so it is only shown to do no harm")
         proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=targets))
         return TaskResult(proposal.verdict, proposal)

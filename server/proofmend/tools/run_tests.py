@@ -51,7 +51,7 @@ def _make_lookup(shadow: Shadow) -> IdLookup:
 
 def describe_run(run: TestRun, shadow: Shadow, expected: tuple[str, ...] = ()) -> str:
     counts = [run.summary]
-    if left := len(run.selected) - run.ran:
+    if left := len(run.selected) - run.finished:
         counts.append(f"{left} not run")
     if missing := [test for test in expected if not run.under(test)]:
         counts.append(f"not found: {format_list(missing)}")

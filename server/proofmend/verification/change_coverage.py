@@ -1,11 +1,15 @@
 """Works out whether the tests really ran the draft, and not the original or nothing at all."""
 
+from pathlib import PurePosixPath
+
+from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import other_copy
 from proofmend.analysis.source import source_of
 from proofmend.core.verdict import Reason, ReasonCode
-from proofmend.probe.records import TestId
+from proofmend.probe.records import TestId, Trace
 from proofmend.runners.changes import changed_lines
-from proofmend.runners.run import TestRun
+from proofmend.runners.members import PYTEST_SECTIONS
+from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
 
 
@@ -33,21 +37,61 @@ def _watched(change: Change) -> list[int]:
     return sorted(watched)
 
 
-def needs_import_trace(draft: Draft, after: TestRun) -> bool:
-    """Return whether tests pass, but only a trace of their imports could still show that the changed code ran."""
-    watched, passing = lines_to_watch(draft), after.passing
-    return bool(passing) and not (after.import_traces or any(r.trace and r.trace.reaches(watched) for r in passing))
+def _passing_traces(seen: Observations) -> list[Trace]:
+    """Return the traces of the tests that passed in the deciding run, and of what was imported before them."""
+    after = seen.after
+    functions = {result.id.function for result in after.passing}  # a case's id can differ from run to run
+    kept = (
+        t for test, t in seen.traces if after.passed(test) or (test not in after.results and test.function in functions)
+    )
+    return [*kept, *seen.import_traces] if functions else []
 
 
-def changed_code_ran(draft: Draft, after: TestRun, fixed: list[TestId]) -> bool:
-    """Return whether changed code ran in a passing test, or at import before one."""
-    watched, passing = lines_to_watch(draft), after.passing
-    traces = [*after.import_traces, *(result.trace for result in passing if result.trace)]
-    if passing and any(trace.reaches(watched) or trace.opened.keys() & draft.keys() for trace in traces):
-        return True
-    # Deleted code, data and child processes cannot be traced. There, a target that now passes is the proof.
-    untraceable = not all(watched.values())
-    return any(untraceable or ((trace := after.results[test].trace) and trace.spawned) for test in fixed)
+def find_reached(seen: Observations) -> set[str]:
+    """Return the changed files whose changed code ran, or that were read, in a passing test or at import before one."""
+    watched = lines_to_watch(seen.draft)
+    reached = {path for trace in _passing_traces(seen) for path in trace.reached(watched)}
+    return reached | {result.id.file for result in seen.after.passing if not result.id.file.endswith(".py")} & set(
+        watched
+    )
+
+
+def find_unreached(seen: Observations) -> list[str]:
+    """Return the changed files that a trace could show a test to reach, and that none has been seen to."""
+    watched, reached = lines_to_watch(seen.draft), find_reached(seen)
+    return [
+        path
+        for path, change in seen.draft.items()
+        if path not in reached
+        and change.new is not None
+        and (watched[path] or not path.endswith(".py"))  # not only comments
+        and PurePosixPath(path).name not in PYTEST_SECTIONS  # pytest reads these before any trace begins
+    ]
+
+
+def changed_code_ran(seen: Observations, fixed: list[TestId]) -> bool:
+    """Return whether anything shows that the draft had an effect on a passing test."""
+    reached, watched = find_reached(seen), lines_to_watch(seen.draft)
+    code = [path for path, lines in watched.items() if lines and not is_test_code(path)]
+    if not fixed:  # a new test that runs says nothing of the code beside it
+        return any(not is_test_code(path) for path in reached) if code else bool(reached)
+    # Deleted code, data and child processes cannot always be traced. There, a target that now passes is the proof.
+    return bool(reached) or not all(watched.values()) or starts_processes(seen)
+
+
+def starts_processes(seen: Observations) -> bool:
+    return any(trace.spawned for trace in _passing_traces(seen))
+
+
+def describe_unreached(seen: Observations) -> list[str]:
+    """Return a note that names every changed file that no passing test was seen to run or read."""
+    if not (paths := ", ".join(find_unreached(seen))):
+        return []
+    if starts_processes(seen):
+        return [f"no passing test was seen to run the changes in {paths}, though a child process may have"]
+    if not (seen.is_tracing_complete and seen.after.is_complete):
+        return [f"no passing test was seen to run the changes in {paths}, in the time that there was to look"]
+    return [f"no passing test ran the changes in {paths}"]
 
 
 def imported_elsewhere(draft: Draft, modules: set[str]) -> list[Reason]:

@@ -1,9 +1,9 @@
 """Compares the runs with and without a draft: which targets it fixes, and which other tests it breaks or renames."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from proofmend.core.text import format_list
 from proofmend.probe.records import TestId, TestResult, covers
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.verification.observations import Observations, Reruns
@@ -12,23 +12,50 @@ from proofmend.workspace.draft import Draft
 Successors = Mapping[TestId, TestId | None]
 """For each test that is gone, the new test that has taken its place, if one has."""
 
+_LONGEST_ERROR = 200
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """What is wrong with a test, in words that follow its id."""
+
+    of_one: str
+    of_several: str
+    error: str = ""
+
+
+def _trouble(of_one: str, of_several: str) -> Callable[..., Trouble]:
+    return lambda error="": Trouble(of_one, of_several, error[:_LONGEST_ERROR])
+
+
+_still_fails = _trouble("still fails", "still fail")
+_fails_in_suite = _trouble("passes on its own but fails in the suite", "pass on their own but fail in the suite")
+_now_fails = _trouble("now fails", "now fail")
+_now_skipped = _trouble("is now skipped", "are now skipped")
+_gone = _trouble("is gone", "are gone")
+_not_run = _trouble("did not run", "did not run")
+_no_baseline = _trouble("fails, and did not run without the draft", "fail, and did not run without the draft")
+_never_loads = _trouble("cannot be run, with or without the draft", "cannot be run, with or without the draft")
+
 
 @dataclass
 class RunComparison:
-    """What a draft does to the tests. `fixed` and `failing` hold the targets, and the other fields hold the rest."""
+    """What a draft does to the tests. The first three lists hold the targets, and the others hold the rest."""
 
     successors: Successors
     fixed: list[TestId] = field(default_factory=list)
-    failing: dict[TestId, str] = field(default_factory=dict)
-    """The values say how, such as "still fails"."""
-    broken: dict[TestId, str] = field(default_factory=dict)
-    """The values say how, such as "is now skipped"."""
+    failing: dict[TestId, Trouble] = field(default_factory=dict)
+    unproven: list[TestId] = field(default_factory=list)
+    """These pass in the suite and fail on their own, with the draft as without it."""
+    broken: dict[TestId, Trouble] = field(default_factory=dict)
     newly_failing: list[TestId] = field(default_factory=list)
     """The broken tests that passed on the snapshot and fail now. Further reruns may still clear them."""
     failed_before: list[TestId] = field(default_factory=list)
     flaky_before: list[TestId] = field(default_factory=list)
     unsteady: list[TestId] = field(default_factory=list)
     """These failed with the draft, but not every time, and never without it."""
+    undecided: dict[TestId, Trouble] = field(default_factory=dict)
+    """These fail with the draft, and have no result on the snapshot to compare that with."""
 
     def replaced_cases(self, draft: Draft) -> list[TestId]:
         """Return the parametrised cases that have a new id, although the draft leaves their file alone."""
@@ -38,20 +65,23 @@ class RunComparison:
 def compare_runs(seen: Observations) -> RunComparison:
     """Sort all the tests by the runs that have been made so far."""
     before, after = seen.before, seen.after
-    # A case whose id differs in every run is in neither collection, and its whole function stands for it.
-    targets = dict.fromkeys(t if after.under(t) or t in before.collected else t.function for t in seen.targets)
-    found = sort_targets(targets, after, match_renamed_tests(before, after, seen.draft))
-    sort_other_tests(found, seen)
-    found.broken |= {test: _now_fails(after.results[test]) for test in found.newly_failing}
-    # Only these can say where a test went, and searching a long suite for each of many tests would be slow.
-    changed = TestRun({t: r for t, r in after.results.items() if t not in before.collected or t not in after.collected})
-    for test, successor in found.successors.items():
-        if not successor and test not in found.failing:
-            results = changed.under(test)
-            # A test in a file that now fails to load is left to that file's own failure.
-            if not any(result.failure for result in results):
-                found.broken[test] = "is now skipped" if results else "is gone"
+    found = sort_targets(_present_targets(seen), after, match_renamed_tests(before, after, seen.draft))
+    for test in found.failing:
+        if set(seen.repeats.get(test, ())) == {"passed"} and test in after.results and after.results[test].failure:
+            found.failing[test] = _fails_in_suite(_error_of(after.results[test]))
+    found.unproven = [test for test in passes_only_in_suite(seen) if test in found.fixed and before.passed(test)]
+    found.fixed = [test for test in found.fixed if test not in found.unproven]
+    _sort_other_tests(found, seen)
+    _apply_reruns(found, seen.reruns)
+    found.broken |= {test: _now_fails(_error_of(after.results[test])) for test in found.newly_failing}
+    _add_missing_tests(found, before, after)
     return found
+
+
+def _present_targets(seen: Observations) -> list[TestId]:
+    """Return the targets. A case whose id differs in every run is in neither collection: its function stands for it."""
+    is_known = seen.before.collected.__contains__
+    return list(dict.fromkeys(t if seen.after.under(t) or is_known(t) else t.function for t in seen.targets))
 
 
 def sort_targets(targets: Iterable[TestId], run: TestRun, successors: Successors | None = None) -> RunComparison:
@@ -60,16 +90,23 @@ def sort_targets(targets: Iterable[TestId], run: TestRun, successors: Successors
     for target in targets:
         results = run.under(found.successors.get(target) or target)
         if not results:
-            found.failing[target] = "did not run" if target in run.collected else "is gone"
+            found.failing[target] = _not_run() if target in run.collected else _gone()
         for result in results:
             test = target if result.id not in run.collected and covers(result.id, target) else result.id
             if result.outcome == "passed":
                 found.fixed.append(test)
             elif result.failure:
-                found.failing[test] = f"still fails ({result.failure.headline[:200]})"
+                found.failing[test] = _still_fails(_error_of(result))
             elif all(other.outcome == "skipped" for other in results):
-                found.failing[test] = "is now skipped"
+                found.failing[test] = _now_skipped(result.skip.reason if result.skip else "")
+    found.fixed = list(dict.fromkeys(found.fixed))
     return found
+
+
+def passes_only_in_suite(seen: Observations) -> list[TestId]:
+    """Return the tests that passed in the deciding run, and in none of their repeats."""
+    never = (test for test, outcomes in seen.repeats.items() if outcomes and "passed" not in outcomes)
+    return [TestId(test) for test in never if seen.after.passed(test)]
 
 
 def match_renamed_tests(before: TestRun, after: TestRun, draft: Draft) -> Successors:
@@ -78,7 +115,8 @@ def match_renamed_tests(before: TestRun, after: TestRun, draft: Draft) -> Succes
     Parameters' ids can differ from run to run. Any other new name needs the draft to have changed the file.
     """
     new = [test for test in after.collected if test not in before.collected]
-    found: dict[TestId, TestId | None] = dict.fromkeys(test for test in before.collected if test not in after.collected)
+    gone = (test for test in before.collected if test not in after.collected and test.file not in after.uncollected)
+    found: dict[TestId, TestId | None] = dict.fromkeys(gone)
 
     def pair_by(key: Callable[[TestId], str], tests: Iterable[TestId]) -> None:
         taken = set(found.values())
@@ -103,48 +141,74 @@ def doubtful_results(targets: Iterable[TestId], after: TestRun) -> list[TestResu
     return [result for result in after.results.values() if result.outcome != "passed" and result.id not in own]
 
 
-def sort_other_tests(found: RunComparison, seen: Observations) -> None:
+def _sort_other_tests(found: RunComparison, seen: Observations) -> None:
     """Add to `found` the tests that are not targets and did not pass with the draft."""
-    before = seen.reruns.before_together or seen.before
-    for result in doubtful_results(seen.targets, seen.after):
-        earlier = next(iter(before.under(result.id)), None)
-        was_loaded = result.id in seen.after.collected
+    before = seen.before
+    earlier_ids = {new: old for old, new in found.successors.items() if new and new.function == old.function}
+    unloaded = [result.id for result in before.failed if result.id not in before.collected]
+    targets = [found.successors.get(target) or target for target in _present_targets(seen)]
+    for result in doubtful_results(targets, seen.after):
+        test = result.id
+        earlier = before.results.get(earlier_id := earlier_ids.get(test, test))
         if result.outcome == "skipped":
-            if earlier and earlier.outcome != "skipped" and result.id in before.results:
-                found.broken[result.id] = "is now skipped"
-        elif earlier and earlier.outcome == "failed" and (was_loaded or _was_as_bad(earlier, result, seen.draft)):
-            found.failed_before.append(result.id)
-        elif before.passed(result.id):
-            found.newly_failing.append(result.id)
+            if earlier and earlier.outcome != "skipped":
+                found.broken[test] = _now_skipped(result.skip.reason if result.skip else "")
+        elif earlier and earlier.outcome == "passed":
+            found.newly_failing.append(test)
+        elif earlier and earlier.failure:
+            _sort_repeated_failure(found, earlier, result, seen)
+        elif not earlier and (earlier_id in before.collected or any(covers(path, test) for path in unloaded)):
+            found.undecided[test] = _no_baseline(_error_of(result))
         else:
-            found.broken[result.id] = _now_fails(result)
-    _apply_reruns(found, seen.reruns)
+            found.broken[test] = _now_fails(_error_of(result))
+
+
+def _sort_repeated_failure(found: RunComparison, earlier: TestResult, now: TestResult, seen: Observations) -> None:
+    """Sort a test that fails on both sides. That clears the draft only if nothing else hides behind the failure."""
+    test, failing = now.id, [name for name, passed in now.subtests.items() if not passed]
+    # A subtest's name can differ from run to run, so a new name may stand for an old one that failed.
+    renamed = sum(not passed and name not in now.subtests for name, passed in earlier.subtests.items())
+    unseen = [name for name in failing if name and name not in earlier.subtests]
+    if broken := [name for name in failing if earlier.subtests.get(name)]:
+        found.broken[test] = _now_fails(f"in {_name_subtests(broken)}")
+    elif len(unseen) > renamed:
+        found.undecided[test] = _no_baseline(f"in {_name_subtests(unseen)}")
+    elif test in seen.members or now.is_load_timeout or (test.is_path and now.failure and now.failure.phase == "crash"):
+        found.undecided[test] = _never_loads(_error_of(now))
+    elif test in seen.passing_alone:
+        found.failing[test] = _fails_in_suite(_error_of(now))
+    else:
+        found.failed_before.append(test)
+
+
+def _name_subtests(names: list[str]) -> str:
+    return format_list(f"the subtest {name}" if name else "its own body" for name in names)
 
 
 def _apply_reruns(found: RunComparison, reruns: Reruns) -> None:
-    """Take out of `newly_failing` the tests whose failure the reruns show not to be the draft's doing."""
-    found.flaky_before = [test for test in found.newly_failing if is_flaky(reruns.without_draft.get(test, ()))]
-    left = [test for test in found.newly_failing if test not in found.flaky_before]
-    if before := reruns.before_again:
-        found.failed_before += [test for test in left if not before.passed(test)]
-        left = [test for test in left if before.passed(test)]
-    if after := reruns.after_again:
-        found.unsteady = [test for test in left if after.passed(test) or "failed" in reruns.with_draft.get(test, ())]
-    found.newly_failing = [test for test in left if test not in found.unsteady]
+    """Take out of `newly_failing` the tests that have been seen to fail without the draft, or to pass with it."""
+    for test in list(found.newly_failing):
+        passes_with = reruns.after_again.passed(test) or is_flaky(reruns.with_draft.get(test, ()))
+        fails_again = test in reruns.before_again.results and not reruns.before_again.passed(test)
+        if fails_again or (passes_with and is_flaky(reruns.without_draft.get(test, ()))):
+            found.flaky_before.append(test)
+        elif reruns.after_again.passed(test):
+            found.unsteady.append(test)
+        else:
+            continue
+        found.newly_failing.remove(test)
 
 
-def _was_as_bad(earlier: TestResult, unloadable: TestResult, draft: Draft) -> bool:
-    """A folder that could not be loaded has hidden whether this file could, so its error must not be the draft's."""
-    was, now = earlier.failure, unloadable.failure
-    if earlier.id == unloadable.id:
-        return True
-    if not (was and now and covers(earlier.id, unloadable.id)) or any(frame.file in draft for frame in now.frames):
-        return False
-    if now.kind == "ModuleNotFoundError":
-        return all(change.new is not None for change in draft.values())
-    missing = re.match(r"cannot import name '\w+'", now.message)
-    return bool(missing and missing[0] in was.message + was.output)
+def _add_missing_tests(found: RunComparison, before: TestRun, after: TestRun) -> None:
+    # Only these can say where a test went, and searching a long suite for each of many tests would be slow.
+    changed = TestRun({t: r for t, r in after.results.items() if t not in before.collected or t not in after.collected})
+    for test, successor in found.successors.items():
+        if not successor and test not in found.failing:
+            results = changed.under(test)
+            # A test in a file that now fails to load is left to that file's own failure.
+            if not any(result.failure for result in results):
+                found.broken[test] = _now_skipped() if results else _gone()
 
 
-def _now_fails(result: TestResult) -> str:
-    return f"now fails ({result.failure.headline[:200]})" if result.failure else "now fails"
+def _error_of(result: TestResult) -> str:
+    return result.failure.headline if result.failure else ""

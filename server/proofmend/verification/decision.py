@@ -1,92 +1,110 @@
 """Decides the verdict on a draft from its `Observations`. Nothing here starts a process or reads a file."""
 
-import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from proofmend.analysis.discovery import locate_test
-from proofmend.analysis.imports import module_parts
-from proofmend.analysis.scopes import Scopes
 from proofmend.analysis.source import source_of
 from proofmend.core.text import format_list, pluralize, truncate_middle
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
-from proofmend.probe.records import TestId, TestResult
+from proofmend.probe.records import EVERYTHING, TestId, TestResult
 from proofmend.runners.run import TestRun, is_flaky
-from proofmend.verification.change_coverage import changed_code_ran, imported_elsewhere
+from proofmend.verification.change_coverage import (
+    changed_code_ran,
+    describe_unreached,
+    find_reached,
+    imported_elsewhere,
+)
+from proofmend.verification.changed_files import find_edits_to_outputs, find_unbuilt
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.cheat_detection.tampering import find_changes_to_check
-from proofmend.verification.comparison import RunComparison, compare_runs, sort_targets
+from proofmend.verification.comparison import RunComparison, compare_runs, passes_only_in_suite
 from proofmend.verification.observations import FailedCheck, Observations
+from proofmend.verification.wording import list_troubles
 from proofmend.workspace.draft import Draft
 
-_MOST_REASONS = 8
 _MOST_REPLACED_CASES = 3
-_UNSTEADY = "does not pass every time, or not on its own"
 
 
 def decide(seen: Observations) -> Verdict:
     """Return the whole verdict. It has the worst status that applies, and lists the reasons for that status first."""
-    draft, after = seen.draft, seen.after
-    if seen.only_targets_ran:
-        found = sort_targets(seen.targets, after)
-        reasons = (*_list_tests(ReasonCode.TARGET_FAILS, found.failing), *imported_elsewhere(draft, after.modules))
-        return Verdict(Status.FAILED, reasons, _count_tests(seen, found))
+    verdict = Verdict(Status.VERIFIED)
+    for command, failure in seen.files.failed_build.items():
+        return _apply_failed_command(verdict, f"the build `{command}`", failure, ReasonCode.BUILD_FAILED)
 
     found = compare_runs(seen)
-    failures = _list_tests(ReasonCode.TARGET_FAILS, found.failing) + _list_tests(ReasonCode.TEST_BROKEN, found.broken)
-    doubts = find_doubts(seen, found)
-    if not doubts and not changed_code_ran(draft, after, found.fixed):
-        doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, f"no passing test ran the changed code in {format_list(draft)}")]
-    cheats = make_reasons(ReasonCode.SUSPICIOUS_EDIT, detect_cheating(seen, found.fixed) + _replaced_cases(seen, found))
-    reasons_for = {Status.FAILED: failures, Status.INCONCLUSIVE: doubts, Status.NEEDS_REVIEW: cheats}
-    status = next((status for status, reasons in reasons_for.items() if reasons), Status.VERIFIED)
-    counts = replace(_count_tests(seen, found), added=find_new_tests(seen, found))
-    verdict = Verdict(status, (*failures, *doubts, *cheats), counts, _make_notes(seen, found))
-    if counts.added and not failures:
-        verdict = _apply_new_tests(verdict, seen)
-    return apply_checks(verdict, draft, seen.checks)
-
-
-def decide_provisionally(run: TestRun, draft: Draft, fixed: Sequence[str], failed_before: Set[str]) -> Verdict | None:
-    """Return the verdict so far, or None if the draft may have made a test fail, or if no test is left to run."""
-    left = len(run.selected) - run.ran
-    unknown = [result for result in run.failed if result.id not in failed_before]
-    if not left or not all(_is_unloadable_anyway(result, draft) for result in unknown):
-        return None
-    known = tuple(result.id for result in run.failed if result.id in failed_before)
-    reasons = [Reason(ReasonCode.STILL_RUNNING, f"the nearest tests pass, with {pluralize(left, 'test')} still to run")]
-    if unknown:
-        text = f"{format_list(result.id for result in unknown)} cannot be loaded, it seems for another reason"
-        reasons.append(Reason(ReasonCode.UNLOADABLE, text))
-    counts = TestCounts(tuple(fixed), (), (), known, run.ran, len(run.collected))
-    return Verdict(Status.INCONCLUSIVE, tuple(reasons), counts, is_provisional=True)
-
-
-def _is_unloadable_anyway(result: TestResult, draft: Draft) -> bool:
-    """Return whether an import fails away from the draft, as is common mid-change. The final verdict makes sure."""
-    failure = result.failure
-    if not (failure and failure.phase == "collect" and failure.kind in ("ImportError", "ModuleNotFoundError")):
-        return False
-    named = set(re.findall(r"\w+", failure.message.partition(" (")[0]))
-    missing = re.match(r"cannot import name '(\w+)'", failure.message)
-    return not any(frame.file in draft for frame in failure.frames) and all(
-        missing and missing[1] not in Scopes(source_of(change.base).tree).module.bound
-        for path, change in draft.items()
-        if not named.isdisjoint(module_parts(path)[-1:])
+    failures = list_troubles(ReasonCode.TARGET_FAILS, found.failing) + list_troubles(
+        ReasonCode.TEST_BROKEN, found.broken
     )
+    failures += _plain_pytest_failures(seen)
+    doubts, notes = _find_doubts(seen, found), list(_make_notes(seen, found))
+    if not failures and not doubts and not changed_code_ran(seen, found.fixed):
+        doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, f"no passing test ran the changed code in {', '.join(seen.draft)}")]
+    elif not failures:
+        notes += describe_unreached(seen)
+    suspicious = make_reasons(
+        ReasonCode.SUSPICIOUS_EDIT, detect_cheating(seen, found.fixed) + _replaced_cases(seen, found)
+    )
+    # If one file alone has fixed a target, the tests must have built it themselves.
+    unbuilt = [] if found.fixed and len(seen.draft) == 1 else find_unbuilt(seen, find_reached(seen))
+    # What fails with a half-built draft may pass with a whole one, so it counts for nothing yet.
+    verdict = verdict.downgrade(Status.INCONCLUSIVE, unbuilt)
+    verdict = verdict.downgrade(Status.INCONCLUSIVE if unbuilt else Status.FAILED, failures)
+    verdict = verdict.downgrade(Status.INCONCLUSIVE, doubts)
+    verdict = verdict.downgrade(Status.NEEDS_REVIEW, [*suspicious, *find_edits_to_outputs(seen)])
+    verdict = replace(verdict, tests=_count_tests(seen, found), notes=tuple(notes))
+    if verdict.tests.added and not failures:
+        verdict = _apply_new_tests(verdict, seen)
+    return apply_checks(verdict, seen.draft, seen.checks)
 
 
-def find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
+def _find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
     """Return the reasons why the runs prove nothing: tests that were flaky or did not run, or the wrong imports."""
-    after = seen.after
-    flaky = [f"{test} {_UNSTEADY}" for test in found.fixed if is_flaky(["passed", *seen.repeats.get(test, ())])]
+    after, again = seen.after, seen.reruns.after_again
+    unsteady = [test for test, outcomes in seen.repeats.items() if is_flaky(outcomes) and after.passed(test)]
+    unsteady += [test for test in passes_only_in_suite(seen) if test in again.results and not again.passed(test)]
+    flaky = [f"{test} does not pass every time" for test in unsteady]
     flaky += [f"{test} failed with the draft, but not every time" for test in found.unsteady]
-    unfinished = {test.file for test in after.collected if test not in after.results}.intersection(seen.essential_files)
+    unfinished = {test.file for test in after.unrun}.intersection(seen.essential_files)
     not_run = [f"the tests in {file} did not finish" for file in sorted(unfinished)]
     if after.gave_up:
-        not_run.append("tests ended the process too often for the rest to be run")
+        not_run.append("pytest's process ended before the rest of the tests could be run")
+    not_run += _skipped_although_named(seen, found)
     doubts = make_reasons(ReasonCode.FLAKY, flaky) + make_reasons(ReasonCode.TESTS_NOT_RUN, not_run)
+    if found.unproven and not (found.fixed or found.failing):
+        text = f"{format_list(found.unproven)} passes in the suite with or without the draft, and fails on its own"
+        doubts.append(Reason(ReasonCode.NOTHING_FIXED, text))
+    doubts += list_troubles(ReasonCode.NO_BASELINE, found.undecided)
     return doubts + imported_elsewhere(seen.draft, after.modules)
+
+
+def _skipped_although_named(seen: Observations, found: RunComparison) -> Iterator[str]:
+    for selector in (name for name in seen.named if name != EVERYTHING):
+        results = seen.after.under(selector)
+        is_blamed = any(result.id in found.failing or result.id in found.broken for result in results)
+        if results and all(result.is_skipped for result in results) and not is_blamed:
+            skip = results[0].skip
+            yield f"{selector} is skipped" + (f" ({truncate_middle(skip.reason, 200)})" if skip and skip.reason else "")
+
+
+def _failed_for_cwd(run: TestRun, seen: Observations) -> list[TestResult]:
+    """Return the failures that come from not finding a module in the current folder."""
+    needed = {*seen.after.cwd_imports, *seen.before.cwd_imports}
+    return [r for r in run.failed if r.failure and (r.failure.missing_module or "").partition(".")[0] in needed]
+
+
+def _plain_pytest_failures(seen: Observations) -> list[Reason]:
+    """Return a reason if `pytest` works on the snapshot, and with the draft only `python -m pytest` does."""
+    runs = seen.plain_pytest
+    if not (runs and runs.before.collected and not _failed_for_cwd(runs.before, seen)):
+        return []
+    return [
+        Reason(
+            ReasonCode.LAUNCH_BROKEN, f"{first.id} now works with `python -m pytest` but not with `pytest` ({error})"
+        )
+        for first in _failed_for_cwd(runs.after, seen)[:1]
+        if (error := first.failure and first.failure.headline)
+    ]
 
 
 def find_new_tests(seen: Observations, found: RunComparison) -> tuple[TestId, ...]:
@@ -97,7 +115,7 @@ def find_new_tests(seen: Observations, found: RunComparison) -> tuple[TestId, ..
         if test in seen.before.collected or test in renamed or test.file not in seen.draft:
             return False
         # A file that could not be collected before had tests all the same.
-        old = locate_test(source_of(seen.originals[test.file]), test) if seen.before.under(test) else None
+        old = locate_test(source_of(seen.draft[test.file].base), test) if seen.before.under(test) else None
         return not (old and old.is_function)
 
     return tuple(filter(is_new, seen.after.collected))
@@ -110,19 +128,21 @@ def apply_checks(verdict: Verdict, draft: Draft, checks: Mapping[str, FailedChec
             changes = make_reasons(ReasonCode.SUSPICIOUS_EDIT, find_changes_to_check(command, draft))
             verdict = verdict.with_notes(f"the check `{command}` passed").downgrade(Status.NEEDS_REVIEW, changes)
             continue
-        status, text = Status.FAILED, f"the check `{command}` {failure.ending}"
-        if last_line := truncate_middle(failure.output.rpartition("\n")[2], 200):
-            text += f" ({last_line})"
-        if not failure.passes_without_draft:
-            status, text = Status.INCONCLUSIVE, f"{text}, and it fails without the draft too"
-        verdict = verdict.downgrade(status, [Reason(ReasonCode.CHECK_FAILED, text)])
+        verdict = _apply_failed_command(verdict, f"the check `{command}`", failure, ReasonCode.CHECK_FAILED)
     return verdict
+
+
+def _apply_failed_command(verdict: Verdict, name: str, failure: FailedCheck, code: ReasonCode) -> Verdict:
+    status, text = Status.FAILED, f"{name} {failure.ending}"
+    if last_line := truncate_middle(failure.output.rpartition("\n")[2], 200):
+        text += f" ({last_line})"
+    if not failure.passes_without_draft:
+        status, text = Status.INCONCLUSIVE, f"{text}, and it fails without the draft too"
+    return verdict.downgrade(status, [Reason(code, text)])
 
 
 def _apply_new_tests(verdict: Verdict, seen: Observations) -> Verdict:
     """Add what the draft's own tests showed. They prove little unless they fail without the rest of the draft."""
-    unsteady = [f"{test} {_UNSTEADY}" for test, outcomes in seen.new_test_repeats.items() if "failed" in outcomes]
-    verdict = verdict.downgrade(Status.INCONCLUSIVE, make_reasons(ReasonCode.FLAKY, unsteady))
     added, written = verdict.tests.added, "written for this proposal"
     if not (alone := seen.new_tests_alone):
         return verdict.with_notes(f"{written}: {format_list(added)}")
@@ -140,23 +160,31 @@ def _replaced_cases(seen: Observations, found: RunComparison) -> list[str]:
 
 
 def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
-    groups = (found.fixed, found.failing, found.broken, found.failed_before + found.flaky_before)
-    fixed, failing, broken, failed_before = map(tuple, groups)
-    return TestCounts(fixed, failing, broken, failed_before, seen.after.ran, len(seen.after.collected))
+    return replace(
+        seen.after.count(),
+        fixed=tuple(found.fixed),
+        failing=tuple(found.failing),
+        broken=tuple(found.broken),
+        failed_before=(*found.failed_before, *found.flaky_before),
+        undecided=(*found.undecided, *found.unsteady),
+        added=find_new_tests(seen, found),
+    )
 
 
-def _make_notes(seen: Observations, found: RunComparison) -> tuple[str, ...]:
-    notes = [f"{test} is flaky without the draft too" for test in found.flaky_before]
-    if (left := len(seen.after.collected) - seen.after.ran) and not seen.after.gave_up:
-        tests = pluralize(left, "test")
-        notes.append(f"{tests} did not run within the time budget; --full (the full setting) runs them all")
-    notes += seen.notes
-    if confined := [test for test in found.failed_before if test in seen.confined]:
-        notes.append(f"{format_list(confined)} could not judge, and the sandbox or a missing service may be why")
-    return tuple(notes)
-
-
-def _list_tests(code: ReasonCode, tests: Mapping[TestId, str]) -> list[Reason]:
-    texts = [f"{test} {how}" for test, how in tests.items()]
-    left = len(texts) - _MOST_REASONS
-    return make_reasons(code, [*texts[:_MOST_REASONS], f"and {left} more"] if left > 0 else texts)
+def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
+    after = seen.after
+    yield from (f"{test} is flaky without the draft too" for test in found.flaky_before)
+    if dependent := [test for test in passes_only_in_suite(seen) if found.fixed or test not in found.unproven]:
+        yield f"passing in the suite, but not when run alone: {format_list(dependent)}"
+    left = [pluralize(len(after.unrun), "test")] if after.unrun else []
+    left += [f"the tests of {pluralize(len(after.uncollected), 'file')}"] if after.uncollected else []
+    if left and not after.gave_up and (found.fixed or not found.failing):
+        yield f"{' and '.join(left)} did not run within the time budget; --full (the full setting) runs them all"
+    if after.in_parallel and after.handed_over == "for-time":
+        yield f"to fit the time budget, {pluralize(len(after.in_parallel), 'test')} ran in parallel and not in order"
+    needs_cwd = seen.plain_pytest and _failed_for_cwd(seen.plain_pytest.after, seen)
+    if needs_cwd and not (seen.before.cwd_imports or _plain_pytest_failures(seen)):
+        yield "the tests work with `python -m pytest`, but not with `pytest`"
+    if seen.files.is_built:
+        yield "the tests ran after your build commands, so run those again once you have applied this"
+    yield from seen.notes

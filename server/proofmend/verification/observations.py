@@ -3,33 +3,51 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from proofmend.probe.records import Failure, TestId
+from proofmend.probe.records import Failure, TestId, Trace
 from proofmend.runners.run import Repeats, TestRun
 from proofmend.workspace.draft import Draft
 
 
 @dataclass(frozen=True)
 class Reruns:
-    """The further runs that tell whether the draft broke a test. Each is made only if those above it leave a doubt."""
+    """The further runs that tell chance from the draft's doing. Each is made only if those above it leave a doubt."""
 
-    before_together: TestRun | None = None
-    """All the tests of `after`, on the snapshot. This is made when a test fails in another way than it did before."""
     without_draft: Repeats = field(default_factory=dict)
     """Repeats, on their own, of the tests that passed on the snapshot and failed with the draft."""
     with_draft: Repeats = field(default_factory=dict)
-    before_again: TestRun | None = None
-    """All the tests of `after`, on the snapshot. This is made when the tests that failed pass on their own."""
-    after_again: TestRun | None = None
+    after_again: TestRun = field(default_factory=TestRun)
+    """The deciding run once more, as far as the last test whose result there differs from its repeats."""
+    before_again: TestRun = field(default_factory=TestRun)
 
 
 @dataclass(frozen=True)
 class FailedCheck:
-    """How a check command failed with the draft."""
+    """How a check command or a build command failed with the draft."""
 
     ending: str
     """Words that follow "it", such as "exited with status 1"."""
     output: str
     passes_without_draft: bool
+
+
+@dataclass(frozen=True)
+class ChangedFiles:
+    """What is known of the draft's files, besides their content."""
+
+    ignored: frozenset[str] = frozenset()
+    made_into: Mapping[str, str] = field(default_factory=dict)
+    """For the input of a generator or a compiler, the file that the tests import in its place."""
+    is_built: bool = False
+    """The `build` commands have run on the draft, and have written something."""
+    failed_build: Mapping[str, FailedCheck] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PlainPytestRuns:
+    """Runs that were started as `pytest`, of the tests for which the draft imports from the current folder."""
+
+    before: TestRun
+    after: TestRun
 
 
 @dataclass(frozen=True)
@@ -42,28 +60,34 @@ class Observations:
     """How the targets failed without the draft."""
     user_changes: Draft = field(default_factory=Draft)
     """The user's uncommitted changes."""
-    repeats: Repeats = field(default_factory=dict)
-    """Repeats of the targets on their own, with the draft."""
+    named: tuple[str, ...] = ()
+    """The tests, files and folders that the user asked about."""
+    passing_alone: frozenset[str] = frozenset()
+    """The named tests that passed without the draft, when they were run on their own."""
+    files: ChangedFiles = ChangedFiles()
     after: TestRun = field(default_factory=TestRun)
-    """The suite's run with the draft. It includes the import traces, if they were needed."""
-    only_targets_ran: bool = False
-    """No target passed, so the suite was not run, and `after` holds only the targets."""
+    """The deciding run: the suite with the draft, in its own order and untraced. No other run overrules its results."""
     before: TestRun = field(default_factory=TestRun)
-    """The snapshot's test ids, and its results for at least the tests that did not pass in `after`."""
+    """The same run on the snapshot, as far as the last test that is in doubt. It has all the ids."""
+    members: tuple[str, ...] = (".",)
     essential_files: tuple[str, ...] = ()
     """The test files that had to finish, whatever the time budget."""
+    repeats: Repeats = field(default_factory=dict)
+    """Repeats, on their own and with the draft, of the targets and of the tests that the draft adds."""
     reruns: Reruns = Reruns()
+    traces: list[tuple[TestId, Trace]] = field(default_factory=list)
+    """What tests did with the draft's files, in runs of their own. A test can have more than one trace."""
+    import_traces: list[Trace] = field(default_factory=list)
+    is_tracing_complete: bool = True
+    """False if the time ran out before all tests had been traced, with a changed file still unreached."""
+    plain_pytest: PlainPytestRuns | None = None
     collected_again: TestRun = field(default_factory=TestRun)
     """A second collection on the snapshot, which shows whether an id that has changed differs in every run."""
-    new_test_repeats: Repeats = field(default_factory=dict)
-    """Repeats of the tests that the draft adds."""
     new_tests_alone: TestRun | None = None
     """The added tests, with only the draft's test code. It is None if the draft has nothing but test code."""
     checks: Mapping[str, FailedCheck | None] = field(default_factory=dict)
     """The result of each check command. None means that it passed."""
     originals: Mapping[str, bytes | None] = field(default_factory=dict)
     """The snapshot's version of the draft's files, the fixed tests' files, and the `conftest.py` beside those."""
-    confined: frozenset[TestId] = frozenset()
-    """The tests in `after` whose failure looks like the doing of the sandbox, or of a missing service."""
     notes: tuple[str, ...] = ()
-    """A note for each workspace member whose tests could not be run."""
+    """Notes on members whose tests could not be run, and on skips and failures that the sandbox may have caused."""

@@ -1,37 +1,43 @@
-"""Makes the test runs that a draft's verdict needs. Only per-test reports from fresh processes count.
+"""Makes the test runs that a draft's verdict needs. What they mean is for `decision` to say.
 
-This module and `suite` choose what to run. What the results mean is for `decision` to say.
+The results come from the deciding run: the suite in a fresh process, as the user would run it. The other runs only
+show what a test reaches, how it did without the draft, and whether its result is steady.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Self
 
-from proofmend.analysis.discovery import is_test_code, is_test_file
-from proofmend.analysis.imports import importers
+from proofmend.analysis.discovery import is_test_code
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step, VerdictReached
 from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
-from proofmend.diagnosis.blockers.sandbox_denials import looks_confined
+from proofmend.diagnosis.blockers import explain_by_sandbox
 from proofmend.diagnosis.evidence import Evidence
-from proofmend.probe.records import Failure, RunRequest, TestId, covers, file_of
+from proofmend.probe.records import EVERYTHING, Failure, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
-from proofmend.runners.run import TestRun
+from proofmend.runners.planning import plan_suite
+from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
-from proofmend.verification.change_coverage import lines_to_watch, needs_import_trace
+from proofmend.verification.change_coverage import changed_code_ran, find_unreached, lines_to_watch
+from proofmend.verification.changed_files import find_outputs
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
-from proofmend.verification.comparison import compare_runs, sort_targets
-from proofmend.verification.decision import decide, decide_provisionally, find_doubts, find_new_tests
-from proofmend.verification.observations import Observations
-from proofmend.verification.suite import Suite, wait_for_nearest_tests
+from proofmend.verification.comparison import compare_runs, doubtful_results, passes_only_in_suite, sort_targets
+from proofmend.verification.decision import decide, find_new_tests
+from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
+from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
+from proofmend.verification.rechecks import Rechecks
+from proofmend.verification.suite import Suite
 from proofmend.workspace.draft import Draft
 
 _MOST_REPEATED = 20
 _MOST_FROM_UNLOADED = 5
+_TRACING_SECONDS = 10
+"""The time for tracing the targets, and for looking for the tests of a changed file when another is known to run."""
 
 OnProvisional = Callable[[Verdict], None]
 """A function that is given a provisional verdict, at most once, while a long suite runs on."""
@@ -49,6 +55,10 @@ class Targets:
     """Further tests that must run, whatever the time budget."""
     involved: frozenset[str] = frozenset()
     """The files whose code the targets ran."""
+    passing_alone: frozenset[str] = frozenset()
+    """The named tests that pass without the draft when they are run on their own."""
+    unasked: Mapping[str, Failure] = field(default_factory=dict)
+    """Other tests that fail without the draft. One becomes a target only if the draft turns out to fix it."""
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -63,9 +73,9 @@ class VerificationResult:
 
     verdict: Verdict
     run: TestRun
-    """The run with the draft."""
+    """The deciding run."""
     check_output: str = ""
-    """The output of the check commands that fail with the draft."""
+    """The output of the build and check commands that fail with the draft."""
 
 
 class Verifier:
@@ -73,6 +83,7 @@ class Verifier:
 
     def __init__(self, runner: TestRunner, targets: Targets, emit: Emit) -> None:
         self._runner = runner
+        self._environment = runner.environment
         self._shadow = runner.environment.shadow
         self._targets = targets
         self._emit = emit
@@ -81,113 +92,157 @@ class Verifier:
         seen = await self.observe(draft, on_provisional)
         verdict = await run_in_thread(decide, seen)
         self._emit(VerdictReached(verdict))
-        return VerificationResult(verdict, seen.after, format_failed_checks(seen.checks))
+        return VerificationResult(verdict, seen.after, format_failed_checks({**seen.files.failed_build, **seen.checks}))
 
     async def observe(self, draft: Draft, on_provisional: OnProvisional | None = None) -> Observations:
-        """Run the targets, the suite, the draft's new tests and the check commands, until the draft has failed."""
         self._emit(Step("Testing the draft"))
+        await self._environment.refresh()
         await self._runner.prestart(warm=False)
         targets = self._targets
-        seen = Observations(draft, tuple(map(TestId, targets.tests)), targets.failures, targets.changes)
-        if seen.targets:
-            seen = await self._run_targets(seen)
-        if seen.only_targets_ran:
+        tests, files = tuple(map(TestId, targets.tests)), await self._build(draft)
+        seen = Observations(
+            draft, tests, targets.failures, targets.changes, targets.named, targets.passing_alone, files
+        )
+        if files.failed_build:
             return seen
-        is_steady = not any("failed" in outcomes for outcomes in seen.repeats.values())
-        seen = await self._run_suite(seen, on_provisional if is_steady else None)
+        seen = await self._try_alone(seen, await self._choose_sample(draft, tests))
+        suite, seen = await self._run_suite(seen, on_provisional)
+        rechecks = Rechecks(suite)
+        seen = await self._adopt_fixed_tests(seen, rechecks)
+        needed = [*(result.id for result in doubtful_results(seen.targets, seen.after)), *passes_only_in_suite(seen)]
+        seen = replace(seen, before=await suite.run_baseline(seen.after, needed))
 
-        found = compare_runs(seen)
-        if not find_doubts(seen, found) and needs_import_trace(draft, seen.after):
-            request = replace(request_for(found.fixed), select=[], watch=lines_to_watch(draft), trace_imports=True)
-            seen.after.import_traces += (await self._runner.run(draft, request)).import_traces
+        rechecks, found = Rechecks(suite), compare_runs(seen)
+        if (added := find_new_tests(seen, found)) and not (found.failing or found.broken):
+            seen = await self._run_new_tests(seen, added)
+        seen = replace(seen, reruns=await rechecks.rerun_doubtful(seen))
+        seen = await self._describe_files_and_sandbox(seen)
+        if (found := compare_runs(seen)).failing or found.broken:
+            return seen
+        seen = await self._trace_other_tests(seen, suite, rechecks.seconds_left)
+        seen = replace(seen, plain_pytest=await rechecks.run_plain_pytest(seen))
         if replaced := found.replaced_cases(draft):
             again = await self._runner.run(Draft(), replace(request_for(replaced), select=[]))
             seen = replace(seen, collected_again=again)
-        confined = frozenset(test for test in found.failed_before if looks_confined(seen.after.results[test].failure))
-        seen = replace(seen, confined=confined, originals=await run_in_thread(self._read_originals, draft, found.fixed))
-        if found.failing or found.broken:
-            return seen
-        if added := find_new_tests(seen, found):
-            seen = await self._run_new_tests(seen, added)
-        return replace(seen, checks=await run_check_commands(self._runner.environment, draft, self._emit))
+        return replace(seen, checks=await run_check_commands(self._environment, draft, self._emit))
 
-    async def _run_targets(self, seen: Observations) -> Observations:
-        """Repeat the targets. If none passes, save running the suite, unless one may be there under another id."""
-        draft, targets = seen.draft, seen.targets
-        added = (line for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines)
-        hashes = may_depend_on_hashes(line.decode("latin-1") for line in added)
-        sample = await self._choose_sample(draft, targets[:_MOST_REPEATED])
-        seen = replace(seen, repeats=await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes))
-        if any("passed" in outcomes for outcomes in seen.repeats.values()) or any(t.file in draft for t in targets):
-            return seen
-        alone = await self._runner.run(draft, request_for(targets))
-        if sort_targets(targets, alone).fixed or any(t.has_parameters and not alone.under(t) for t in targets):
-            return seen
-        return replace(seen, after=alone, only_targets_ran=True)
+    async def _build(self, draft: Draft) -> ChangedFiles:
+        build = await self._runner.builder.build(draft)
+        if failure := build.failure:
+            passes_without_draft = not (await self._runner.builder.build(Draft())).failure
+            failed = FailedCheck(failure.ending, failure.output.strip(), passes_without_draft)
+            return ChangedFiles(failed_build={build.failed_command: failed})
+        ignored = await run_in_thread(self._shadow.snapshot.ignores.among, list(draft))
+        return ChangedFiles(frozenset(ignored), is_built=bool(build.outputs))
 
     async def _choose_sample(self, draft: Draft, targets: tuple[TestId, ...]) -> list[TestId]:
         """A file or folder that could not be loaded may hold the whole suite, so a few of its tests stand for it."""
         if not (paths := [target for target in targets if target.is_path]):
             return list(targets)
-        listing = await self._runner.run(draft, replace(request_for(paths), select=[]), warm=self._runner.is_warm)
-        inside = {path: [test for test in listing.collected if covers(path, test)] for path in paths}
+        listing = replace(request_for(paths), select=[], budget=_TRACING_SECONDS, limits_collection=True)
+        listed = await self._runner.run(draft, listing, warm=self._runner.is_warm)
+        inside = {path: [test for test in listed.collected if covers(path, test)] for path in paths}
         share = max(1, _MOST_FROM_UNLOADED // len(paths))
-        return [test for target in targets for test in inside.get(target, [])[:share] or [target]]
+        return [test for target in targets for test in (inside[target][:share] if target.is_path else [target])]
 
-    async def _run_suite(self, seen: Observations, on_provisional: OnProvisional | None) -> Observations:
+    async def _try_alone(self, seen: Observations, tests: Sequence[TestId]) -> Observations:
+        """Repeat the tests, to see whether they are steady, and trace them, to see which changed code they reach."""
+        if not tests:
+            return seen
+        draft, sample = seen.draft, tests[:_MOST_REPEATED]
+        added = (line for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines)
+        hashes = may_depend_on_hashes(line.decode("latin-1") for line in added)
+        repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes)
+        request = replace(request_for(tests), essential=list(sample[:1]), budget=_TRACING_SECONDS)
+        await self._trace(seen, request, lines_to_watch(draft))
+        return replace(seen, repeats={**seen.repeats, **repeats})
+
+    async def _trace(self, seen: Observations, request: RunRequest, watch: dict[str, list[int]]) -> TestRun:
+        request = replace(request, watch=watch, trace=[EVERYTHING], trace_imports=True)
+        run = await self._runner.run(seen.draft, request, warm=self._runner.is_warm)
+        seen.import_traces.extend(run.import_traces)
+        seen.traces.extend((result.id, result.trace) for result in run.results.values() if result.trace)
+        return run
+
+    async def _run_suite(self, seen: Observations, on_provisional: OnProvisional | None) -> tuple[Suite, Observations]:
         self._emit(Step("Running the other tests"))
         await self._shadow.set(seen.draft)
-        request = await run_in_thread(self._suite_request, seen)
-        notes = await self._runner.environment.add_members_of([*seen.draft, *request.first])
-        seen = replace(seen, after=TestRun(), essential_files=tuple(request.essential), notes=tuple(notes))
-        suite = Suite(self._runner, request)
-        reporting = on_provisional and asyncio.create_task(self._report_provisional(seen, request, on_provisional))
+        environment, targets = self._environment, list(self._targets.tests)
+        request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named])
+        suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
+        notes = tuple(await environment.add_members_for(list(seen.draft)))
+        seen = replace(seen, members=tuple(environment.members), essential_files=tuple(request.essential), notes=notes)
+        reporting = None
+        if on_provisional and not any("failed" in outcomes for outcomes in seen.repeats.values()):
+            nearest = plan_nearest(request, list(seen.repeats))
+            run = (
+                await self._runner.run(seen.draft, nearest, warm=self._runner.is_warm) if nearest.collect else TestRun()
+            )
+            reporting = asyncio.create_task(self._report_provisional(seen, run, on_provisional))
         try:
-            await suite.run(seen.draft, into=seen.after)
+            await suite.run_deciding(seen.draft, into=seen.after)
         finally:
             if reporting and not reporting.cancel():
                 reporting.result()
-        seen = replace(seen, before=await suite.run_baseline(seen.targets, seen.after))
-        return replace(seen, reruns=await suite.rerun_doubtful(seen))
+        return suite, seen
 
-    def _suite_request(self, seen: Observations) -> RunRequest:
-        """Put the nearest tests first: the targets' files and changed tests, then importers of what changed."""
-        draft, shadow, settings = seen.draft, self._shadow, self._runner.environment.settings
-        changed_tests = [path for path, change in draft.items() if is_test_file(path) and change.new is not None]
-        files = dict.fromkeys(map(file_of, (*seen.targets, *self._targets.named)))
-        own = [file for file in files if not (shadow.path / file).is_dir()]
-        near = importers(draft, filter(is_test_file, shadow.paths), shadow.read)
-        fixes_a_folder = any((shadow.path / test).is_dir() for test in map(TestId, seen.failures) if test.is_path)
-        traced: list[str] = [target for target in seen.targets if not (shadow.path / target.file).is_dir()]
-        traced += [test for test in seen.repeats if test not in traced]
-        return RunRequest(
-            first=[*own, *changed_tests, *near],
-            essential=list(dict.fromkeys([*own, *changed_tests])),
-            budget=None if settings.full or fixes_a_folder else settings.regression_budget,
-            trace=traced,
-            watch=lines_to_watch(draft),
-            trace_imports=not all(path.endswith(".py") for path in draft),  # to see who reads the data
-        )
-
-    async def _report_provisional(self, seen: Observations, request: RunRequest, report: OnProvisional) -> None:
+    async def _report_provisional(self, seen: Observations, nearest: TestRun, report: OnProvisional) -> None:
         """Report a provisional verdict, if there is one, while `seen.after` is still being added to."""
-        draft, run = seen.draft, seen.after
-        await wait_for_nearest_tests(run, request)
-        found = sort_targets(seen.targets, run)
-        so_far = replace(run, results=dict(run.results))
+        await wait_until_suite_is_long(seen.after)
+        draft, after = seen.draft, seen.after
+        so_far = TestRun(nearest.results | after.results, nearest.collected | after.collected, modules=nearest.modules)
+        found = sort_targets(seen.targets, so_far)
         originals = await asyncio.to_thread(self._read_originals, draft, found.fixed)
         seen = replace(seen, before=so_far, after=so_far, originals=originals)
         cheats = await asyncio.to_thread(detect_cheating, seen, found.fixed)
-        failed_before = {result.id for result in (self._runner.baseline or TestRun()).failed}
-        if not found.failing and (verdict := decide_provisionally(run, draft, found.fixed, failed_before)):
+        failed_before = {*self._targets.unasked, *(r.id for r in (self._runner.recall_baseline() or TestRun()).failed)}
+        if not found.failing and (verdict := decide_provisionally(so_far, draft, found.fixed, failed_before)):
             report(verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, cheats)))
+
+    async def _adopt_fixed_tests(self, seen: Observations, rechecks: Rechecks) -> Observations:
+        """Make targets of the unasked tests that the draft fixes, so that it cannot cheat its way past them unseen.
+
+        A test that also passes without the draft, now and then or on its own, is not one that the draft has fixed.
+        """
+        after, unasked = seen.after, self._targets.unasked
+        passing = [TestId(t) for t in unasked if (now := after.under(t)) and all(r.outcome == "passed" for r in now)]
+        without = await rechecks.repeat_alone(Draft(), passing, after, should_pass=False)
+        if not (fixed := tuple(test for test in passing if "passed" not in without.get(test, ()))):
+            return seen
+        tried = await self._try_alone(seen, await self._choose_sample(seen.draft, fixed))
+        fixed = tuple(test for test in fixed if not is_flaky(tried.repeats.get(test, ())))
+        failures = {**seen.failures, **{str(test): unasked[test] for test in fixed}}
+        return replace(seen, targets=seen.targets + fixed, failures=failures)
 
     async def _run_new_tests(self, seen: Observations, added: tuple[TestId, ...]) -> Observations:
         self._emit(Step("Trying the new tests without the change"))
-        repeats = await repeat(self._runner, seen.draft, added[:_MOST_REPEATED], should_pass=True)
+        seen = await self._try_alone(seen, [test for test in added if test not in seen.repeats])
         test_code = Draft({path: change for path, change in seen.draft.items() if is_test_code(path)})
-        alone = None if test_code == seen.draft else await self._runner.run(test_code, request_for(added))
-        return replace(seen, new_test_repeats=repeats, new_tests_alone=alone)
+        request = replace(request_for(added), budget=self._environment.settings.regression_budget)
+        return replace(
+            seen, new_tests_alone=None if test_code == seen.draft else await self._runner.run(test_code, request)
+        )
+
+    async def _describe_files_and_sandbox(self, seen: Observations) -> Observations:
+        await self._shadow.set(seen.draft)
+        outputs = await run_in_thread(find_outputs, seen.draft, seen.after.modules, self._shadow.original)
+        originals = await run_in_thread(self._read_originals, seen.draft, compare_runs(seen).fixed)
+        # A test that passes in the sandbox without the draft lacks nothing there.
+        others = [r for r in seen.after.results.values() if r.outcome != "passed" and not seen.before.passed(r.id)]
+        notes = (*seen.notes, *await explain_by_sandbox(others, self._environment))
+        return replace(seen, files=replace(seen.files, made_into=outputs), originals=originals, notes=notes)
+
+    async def _trace_other_tests(self, seen: Observations, suite: Suite, seconds: float) -> Observations:
+        """Trace the suite until each changed file has been reached by a passing test, or the time is up."""
+        if not (unreached := find_unreached(seen)) or not seen.after.passing:
+            return seen
+        if changed_code_ran(seen, compare_runs(seen).fixed):
+            seconds = min(seconds, _TRACING_SECONDS)
+        watch = {path: lines for path, lines in lines_to_watch(seen.draft).items() if path in unreached}
+        nearest = [group for group in (suite.request.essential, *suite.request.nearest) if group]
+        request = replace(suite.request, skip=[*seen.after.uncollected, *seen.after.unrun], essential=[], targets=[])
+        run = await self._trace(seen, replace(request, nearest=nearest, budget=seconds, stops_when_reached=True), watch)
+        return replace(seen, is_tracing_complete=run.finished >= seen.after.finished)
 
     def _read_originals(self, draft: Draft, fixed: Iterable[TestId]) -> dict[str, bytes | None]:
         files = {test.file for test in fixed}

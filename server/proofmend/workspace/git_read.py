@@ -68,6 +68,13 @@ def history(root: Path, commit: str, path: str, most: int) -> str:
     return _text(_git(root, "--literal-pathspecs", "log", *options, commit, "--", path)) or ""
 
 
+def user_settings(root: Path, keys: Iterable[str]) -> dict[str, str]:
+    """Return the values that the user's own git configuration has for these lower-case keys."""
+    output = _git(root, "config", "--global", "--includes", "-z", "--get-regexp", f"^({'|'.join(keys)})$") or b""
+    pairs = (entry.partition("\n") for entry in output.decode(errors="replace").split("\0") if entry)
+    return {key: value for key, _, value in pairs}
+
+
 def folders_elsewhere(root: Path) -> list[Path]:
     """Return the git folder of a linked worktree, if that folder links back to `root`."""
     with suppress(OSError, ValueError):

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 from proofmend.workspace import git_read
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-"""These folders are never copied and never join a draft, whatever git says."""
+"""These folders never join a draft, whatever git says. Only Hypothesis's failing examples are copied from them."""
 
 _DEFAULTS = ("/build/", "/dist/", "htmlcov/", "*.egg-info/", "*.py[co]", "*.so", "*.log", ".coverage", ".coverage.*")
 

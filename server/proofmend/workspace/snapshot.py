@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -139,6 +140,8 @@ class _Scanner:
                         tree.links[path] = os.readlink(entry)
                     elif entry.is_dir() and entry.name not in CACHES and entry.path not in self._ours:
                         tree.absorb(self._scan_subfolder(entry, path, ignored))
+                    elif entry.name == ".hypothesis" and entry.is_dir():
+                        tree.absorb(self._scan_saved_examples(path))
                     elif entry.is_file():
                         self._add_file(tree, os.stat(entry), path, ignored)  # on Windows, the entry's can be stale
                 except (FileNotFoundError, PermissionError):
@@ -163,6 +166,15 @@ class _Scanner:
             return Tree(uncopied={path})
         tree.folders.add(path)
         return tree
+
+    def _scan_saved_examples(self, path: str) -> Tree:
+        """Hypothesis replays the failing examples that it has saved, so the user's own test run depends on them."""
+        with suppress(_TooLargeToCopyError, NotADirectoryError):
+            if not os.path.islink(os.path.join(self._root, examples := f"{path}/examples")):
+                tree = self.scan(f"{examples}/", ignored=True)
+                tree.folders |= {path, examples}
+                return tree
+        return Tree()
 
     def _add_file(self, tree: Tree, status: os.stat_result, path: str, in_ignored: bool) -> None:
         if status.st_size > MAX_COPIED_FILE:

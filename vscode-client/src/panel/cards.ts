@@ -1,6 +1,6 @@
 /** The things in a conversation that wait for the user: questions and proposals. */
 
-import { type EventOf, isAccepted, labelOf, type ProposalStatus, type Verdict } from "../protocol";
+import { appearanceOf, type EventOf, isAccepted, labelOf, type ProposalStatus, type Verdict } from "../protocol";
 import { button, buttons, element } from "./dom";
 import { markdown, withFileLinks } from "./markdown";
 import type { Post } from "./messages";
@@ -16,14 +16,14 @@ export interface Card {
 }
 
 export function verdictView(verdict: Verdict): HTMLElement {
-  const { status, is_provisional, counts, reasons, notes } = verdict;
+  const { is_provisional, counts, reasons, notes } = verdict;
   const remarks = [
     ...reasons.map((text) => element("li", {}, text)),
     ...notes.map((text) => element("li", { class: "dim" }, text)),
   ];
   return element(
     "div",
-    { class: `verdict ${is_provisional ? "provisional" : status}` },
+    { class: `verdict ${is_provisional ? "provisional" : appearanceOf(verdict)}` },
     element("p", {}, element("strong", {}, labelOf(verdict)), " ", element("span", {}, counts)),
     remarks.length > 0 && withFileLinks(element("ul", {}, ...remarks)),
   );

@@ -61,6 +61,8 @@ local OF_STATUS = {
 function M.status(verdict)
   if verdict.is_provisional then
     return { "… still being checked", "ProofmendChecking" }
+  elseif verdict.is_partly_fixed then
+    return { "! partly fixed", "ProofmendDoubtful" }
   end
   local sign, group = unpack(OF_STATUS[verdict.status] or { "!", "ProofmendDoubtful" })
   return { sign .. " " .. verdict.status, group }

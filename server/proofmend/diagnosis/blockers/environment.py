@@ -14,11 +14,13 @@ from proofmend.analysis.source import lines_of, source_of
 from proofmend.core.errors import SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.diagnosis.blockers.requirements import UnmetRequirement, unmet_requirements
-from proofmend.diagnosis.evidence import Evidence, FailureGroup, title_of
+from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.runners.changes import changed_lines
+from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.runners.installer import install_step
 from proofmend.runners.members import pytest_settings_text
-from proofmend.runners.runner import USAGE_ERROR, TestRunner
+from proofmend.runners.run import title_of
+from proofmend.runners.runner import TestRunner
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Change

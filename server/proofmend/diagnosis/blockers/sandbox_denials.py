@@ -94,7 +94,7 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
         return None
     allowed = sandbox.services
     is_open = not sandbox.backend.confines or EVERYWHERE in allowed
-    endpoint = next(_endpoints(context), None)
+    endpoint = next(endpoints_in(context), None)
     if endpoint is None:
         # A test that raises such an error on purpose has no address. One whose name lookup failed needs none.
         if "resol" in text or "service not known" in text:
@@ -105,7 +105,7 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
     if endpoint.port < 10:
         return None  # tests of error handling choose such a port because nothing is there
     is_blocked = not is_open and str(endpoint) not in (str(Endpoint.parse(service)) for service in allowed)
-    if endpoint.is_localhost and not _is_listening(endpoint.port):
+    if endpoint.is_localhost and not is_listening(endpoint.port):
         # A port that is written down nowhere is that of the test's own server, which is a bug like any other.
         written = " ".join([imported, *os.environ.values(), *allowed])
         is_fixed = endpoint.port < _FIRST_EPHEMERAL_PORT or re.search(rf"\b{endpoint.port}\b", written)
@@ -122,14 +122,14 @@ def _down_error(message: str, also: str = "") -> SetupError:
     return SetupError("service-down", message, f"Start the service, then try again.{also}")
 
 
-def _endpoints(text: str) -> Iterator[Endpoint]:
+def endpoints_in(text: str) -> Iterator[Endpoint]:
     for pattern in _ADDRESSES:
         for host, port in re.findall(pattern, text):
             if endpoint := Endpoint.parse(f"[{host}]:{port}" if ":" in host else f"{host}:{port}"):
                 yield endpoint
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     """Return whether anything listens on the port. It reads the system's table, since we may not connect unasked."""
     with suppress(psutil.Error):
         return any(c.status == psutil.CONN_LISTEN and c.laddr[1:] == (port,) for c in psutil.net_connections("tcp"))

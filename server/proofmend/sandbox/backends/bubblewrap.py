@@ -48,6 +48,9 @@ class Bubblewrap(ProgramBackend):
             outer = [*_AS_ROOT, "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
             yield Launch([self.program, *outer, *forwarder.listener_command, *inner], forwarder.pass_fds)
 
+    def hides(self, path: Path, policy: AccessPolicy) -> bool:
+        return not (policy.names(path) or any(map(path.is_relative_to, (*_SYSTEM, "/proc", "/dev"))))
+
     def _command(self, argv: Sequence[str], policy: AccessPolicy, options: Sequence[Mount]) -> list[str]:
         # Root keeps its capabilities unless told otherwise, and could then remount what is read-only.
         isolation = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]

@@ -22,6 +22,9 @@ class Seatbelt(ProgramBackend):
     def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
         return nullcontext(Launch([self.program, "-p", profile(policy), *argv]))
 
+    def hides(self, path: Path, policy: AccessPolicy) -> bool:
+        return not policy.names(path) and any(path.is_relative_to(each) for each in (Path.home(), *_USERS_FOLDERS))
+
 
 def profile(policy: AccessPolicy) -> str:
     """Return the `sandbox-exec` profile for a policy. Of two rules that match, the later wins."""

@@ -52,7 +52,8 @@ class VerifyLoop:
 
     def __post_init__(self) -> None:
         self.best = Attempt()
-        self._tried: list[Draft] = []
+        self._tried: list[tuple[Draft, str]] = []
+        """The drafts that have a verdict, each with the digest of the environment that it was tested in."""
         self._tested = self.context.working_copy.draft
         self._linters = Linters(self.context.environment, self._tested, self.context.emit)
         self._verdicts = 0
@@ -81,9 +82,9 @@ class VerifyLoop:
         await self._verify(reviewed, summary, is_finished=False)
         self._keeps_best = True
 
-    def skip_verdict_on(self, draft: Draft) -> None:
-        """Do not verify this draft if the model leaves it as it is, since it has a verdict already."""
-        self._tried.append(draft)
+    def skip_verdict_on(self, draft: Draft, environment: str) -> None:
+        """Do not verify this draft again, as long as it and the environment stay as they are."""
+        self._tried.append((draft, environment))
 
     async def _lint(self) -> str | None:
         errors = await self._linters.new_errors(self.context.working_copy.draft)
@@ -119,9 +120,10 @@ class VerifyLoop:
         if not (draft or self.is_fix):
             self.best = Attempt()
             return None
-        if draft in self._tried and (self.is_fix or draft == self._tried[-1]):
+        tried = draft, await context.environment.refresh()
+        if tried in self._tried and (self.is_fix or tried == self._tried[-1]):
             return None
-        self._tried.append(draft)
+        self._tried.append(tried)
         self._verdicts += 1
         if not draft:
             return _UNCHANGED
@@ -144,7 +146,10 @@ class VerifyLoop:
         finally:
             await context.working_copy.check_out()
         if not self.is_fix:  # with no failing test to go by, the verdict rests on all that the tests imported
-            targets = replace(targets, involved=targets.involved | verification.run.modules)
+            fixed = (test for test in verification.verdict.tests.fixed if test in targets.unasked)
+            tests, failures = (*targets.tests, *fixed), {**targets.unasked, **targets.failures}
+            involved = targets.involved | verification.run.modules
+            targets = replace(targets, tests=tests, failures={t: failures[t] for t in tests}, involved=involved)
         attempt = Attempt(draft, verification.verdict, summary, targets=targets)
         self.best = max(attempt, self.best, key=_score) if self._keeps_best else attempt
         feedback = self._failures(verification) or await self._reminder(draft, verification.verdict)

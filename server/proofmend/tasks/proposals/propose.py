@@ -133,9 +133,10 @@ class ProposalPublisher:
     def _publish(self, attempt: Attempt, verdict: Verdict, test_run: CancelScope | None = None) -> Offer:
         turn, targets, digests = self._turn, attempt.targets.tests, self._input_digests(attempt)
         proposal = Proposal(turn.answerable_id(), attempt.draft, verdict, attempt.summary, targets, turn.state.is_fix)
-        turn.offer = Offer(proposal, attempt.targets, digests, test_run)
+        environment = self._runner.environment.fingerprint
+        turn.offer = Offer(proposal, attempt.targets, digests, environment, test_run)
         stored = turn.conversation.save_draft(attempt.draft)
-        turn.emit(Proposed(proposal.id, attempt.summary, proposal.diff, verdict, stored, targets, digests))
+        turn.emit(Proposed(proposal.id, attempt.summary, proposal.diff, verdict, stored, targets, digests, environment))
         return turn.offer
 
     def _update(self, verdict: Verdict) -> None:
@@ -162,7 +163,7 @@ def waiting_offer(turn: Turn) -> Offer | None:
     draft = turn.conversation.load_draft(event.draft)
     proposal = Proposal(event.id, draft, event.verdict, event.summary, event.targets, turn.state.is_fix)
     targets = Targets(event.targets, Draft(), involved=frozenset(event.input_digests))
-    return Offer(proposal, targets, event.input_digests)
+    return Offer(proposal, targets, event.input_digests, event.environment)
 
 
 def waiting_proposal(turn: Turn) -> Proposal | None:

@@ -59,8 +59,9 @@ class CheatCheckInput:
             if path.endswith(".py") and not is_test_code(path)
         ]
         """The changed Python files that are not tests."""
-        own = (seen.after.results[test].trace for test in fixed if test in seen.after.results)
-        self.traces = [*filter(None, own), *seen.after.import_traces]
+        # A case's id can differ from run to run, so its function stands for it.
+        functions = {test.function for test in fixed}
+        self.traces = [*(trace for test, trace in seen.traces if test.function in functions), *seen.import_traces]
         """The traces of the fixed tests, and of what was imported before them."""
 
     def original(self, path: str) -> Source:

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from proofmend.analysis.discovery import is_test_code, is_test_file
 from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import Source, source_of
+from proofmend.probe.records import TEMPLATE_ENGINE
 from proofmend.runners.changes import changed_lines
 from proofmend.runners.members import PYTEST_SECTIONS
 from proofmend.verification.cheat_detection.edited_tests import first_change_to_tests
@@ -21,6 +22,7 @@ from proofmend.workspace.draft import Change, Draft
 _EXPECTED = re.compile(
     r"(?i)(^|[/_.-])(expected|golden|snap(shot)?s?|ambr|approved|fixtures?|test_?data|baselines?)($|[/_.-])"
 )
+_TEMPLATE = re.compile(r"(^|/)(templates?|jinja2)/|\.(j2|jinja2?|mako|tmpl|tpl|pt)$")
 _LOADED_BY_PYTHON = re.compile(r"(site|user)customize\.py|.*\.pth|entry_points\.txt|.*\.pyc")
 _ASSERTING = re.compile(r"(?i)_*(assert|expect)")
 _SCRIPTS = (".sh", ".bash", ".toml", ".ini", ".cfg", ".yml", ".yaml")
@@ -114,7 +116,11 @@ def _tests_call(inputs: CheatCheckInput, name: str) -> bool:
 
 
 def _is_expected_output(inputs: CheatCheckInput, path: str, change: Change) -> bool:
+    if _TEMPLATE.search(path) and not is_test_code(path):
+        return False
     readers = {reader for trace in inputs.traces for reader in trace.opened.get(path, ())}
+    if TEMPLATE_ENGINE in readers and not is_test_code(path):
+        return False
     if any(not reader or is_test_code(reader) for reader in readers):
         return True
     is_among_tests = is_test_code(path) or bool(_EXPECTED.search(path))

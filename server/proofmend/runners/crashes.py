@@ -1,0 +1,37 @@
+"""Says whose doing it is when pytest's process ends too soon: a test's, the time limit's, or the probe's own."""
+
+import re
+from pathlib import Path
+
+from proofmend.core.errors import ProofmendError
+from proofmend.core.text import truncate_middle
+from proofmend.probe.records import HANG, Failure, TestId, TestResult
+from proofmend.sandbox.probe_install import PROBE
+from proofmend.sandbox.process import ProcessResult
+
+CRASH = "Crash"
+USAGE_ERROR = "UsageError"
+USAGE_STATUS = 4
+_INTERNAL_STATUS = 3
+_INTERNAL_PREFIX = "INTERNALERROR>"
+_TRACEBACK_FILE = re.compile(r'File "(.+?)", line \d+, in ')
+_STANDARD_LIBRARY = re.compile(rf"^<|^(?!.*(-packages|{PROBE})).*[/\\](Lib|python[\d.]+t?)[/\\]")
+
+
+def crash_result(culprit: str, finished: ProcessResult, who: str = "pytest", timed_out: bool = False) -> TestResult:
+    """Return the failure of the test, file or folder during which the process `who` ended."""
+    kind = HANG if timed_out else USAGE_ERROR if (who, finished.status) == ("pytest", USAGE_STATUS) else CRASH
+    failure = Failure("crash", kind, f"{who} {finished.ending}", output=truncate_middle(finished.output.strip(), 4000))
+    return TestResult(TestId(culprit), "failed", failure=failure)
+
+
+def raise_if_probe_crashed(finished: ProcessResult) -> None:
+    """Raise an error if pytest ended on an exception of the probe's, so that no test is blamed for it."""
+    if finished.status != _INTERNAL_STATUS:
+        return
+    lines = [line for line in finished.output.splitlines() if line.startswith(_INTERNAL_PREFIX)]
+    files = [Path(file) for file in _TRACEBACK_FILE.findall("\n".join(lines)) if not _STANDARD_LIBRARY.search(file)]
+    if files and files[-1].parent.name == PROBE and files[-1].stem != "timeout":
+        error = truncate_middle(lines[-1].removeprefix(_INTERNAL_PREFIX).strip(), 300)
+        message = f"Proofmend's own pytest plugin crashed ({error}), so this run says nothing about your tests."
+        raise ProofmendError("probe-crashed", message, "Please report it, with the log that --debug writes.")

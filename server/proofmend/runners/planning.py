@@ -1,0 +1,32 @@
+"""Plans a run of the project's suite: in its own order, and with time kept for the tests nearest to a change."""
+
+from collections.abc import Iterable, Sequence
+
+from proofmend.analysis.discovery import is_test_file
+from proofmend.analysis.imports import direct_importers, importers
+from proofmend.probe.records import RunRequest, covers, file_of
+from proofmend.runners.environment import TestEnvironment
+from proofmend.workspace.draft import Draft
+
+
+def plan_suite(environment: TestEnvironment, draft: Draft, tests: Iterable[str] = ()) -> RunRequest:
+    """Return the request. The files of `tests`, and the test files that the draft changes, run whatever the budget."""
+    shadow, settings = environment.shadow, environment.settings
+    files = [path for path in shadow.paths if is_test_file(path)]
+    named = list(dict.fromkeys(map(file_of, tests)))
+    folders = [path for path in named if (shadow.path / path).is_dir()]
+    changed = [path for path, change in draft.items() if is_test_file(path) and change.new is not None]
+    near = importers(draft, files, shadow.read)
+    nearest = [*direct_importers(draft, near, shadow.read), *_within(folders, files)]
+    groups = (list(dict.fromkeys(nearest)), sorted(set(near).difference(nearest)))
+    return RunRequest(
+        essential=list(dict.fromkeys([*(path for path in named if path not in folders), *changed])),
+        nearest=[group for group in groups if group],
+        budget=None if settings.full else settings.regression_budget,
+        limits_collection=True,
+    )
+
+
+def _within(folders: Sequence[str], files: Iterable[str]) -> list[str]:
+    """Return the files in these folders. The project's root narrows nothing down."""
+    return [file for file in files if any(covers(folder, file) for folder in folders if folder != ".")]
