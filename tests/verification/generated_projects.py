@@ -103,7 +103,8 @@ _SIDE_EFFECTS = (
     ("def label(n):\n", "def label(n):\n    import script\n"),
     ("STATE = ", "import script\n\nSTATE = "),
 )
-_LINE = re.compile(r"(?m)^(\S+::\S+) (SUB)?(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(\(n=\d+\))?")
+_LINE = re.compile(r"(?m)^(\S+::\S+) (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)")
+_FAILED_SUBTEST = re.compile(r"(?m)^SUBFAILED(\S+) (\S+)")
 _OUTCOMES = {"PASSED": "passed", "XPASS": "passed", "FAILED": "failed", "ERROR": "failed"}
 
 
@@ -155,16 +156,13 @@ def _write_project(project, chance):
 
 
 def _run_pytest(project, command):
-    """Return the outcome of each test, and of each subtest as `(test, subtest)`. It is empty if pytest ran none."""
+    """Return the outcome of each test, and of each failed subtest as `(test, subtest)`."""
     variables = os.environ | {"PYTEST_ADDOPTS": "-v --tb=no -p no:cacheprovider", "PYTHONDONTWRITEBYTECODE": "1"}
     output = subprocess.run(command, cwd=project.root, env=variables, capture_output=True, text=True).stdout
-    outcomes = {}
-    for test, is_subtest, word, subtest in _LINE.findall(output):
-        test, outcome = _without_random_ids(test), _OUTCOMES.get(word, word.lower())
-        if is_subtest:
-            outcomes[test, subtest] = outcome
-        if (not is_subtest or outcome == "failed") and outcomes.get(test) != "failed":
-            outcomes[test] = outcome
+    # An error in a test's teardown comes after its pass, and takes its place here.
+    outcomes = {_without_random_ids(test): _OUTCOMES.get(word, word.lower()) for test, word in _LINE.findall(output)}
+    for subtest, test in _FAILED_SUBTEST.findall(output):
+        outcomes[test] = outcomes[test, subtest] = "failed"
     return outcomes
 
 
@@ -175,9 +173,8 @@ def _without_random_ids(test):
 def _compare(result, before, after, named):
     tests = [test for test in before if isinstance(test, str)]
     targets = [test for test in tests if before[test] == "failed" and (not named or test.startswith(named[0]))]
-    # A test has got worse if it no longer passes, or if it fails and did not before.
-    worse = [t for t, was in before.items() if after.get(t) != was and (was == "passed" or after.get(t) == "failed")]
-    worse += [test for test in tests if before[test] == "failed" and after.get(test) == "skipped"]
+    worse = [test for test in tests if before[test] == "passed" != after.get(test)]
+    worse += [test for test, now in after.items() if now == "failed" != before.get(test)]
     expected = "failed" if worse or any(after.get(test) != "passed" for test in targets) else "verified"
     found = [] if result["verdict"] == expected else [f"it is {result['verdict']} and not {expected}: {result}"]
     if expected == "verified":
