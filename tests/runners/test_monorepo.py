@@ -49,3 +49,14 @@ async def test_a_member_that_cannot_run_is_named(monorepo):
     next((monorepo / "app/.venv").glob("lib/*/site-packages/borrowed.pth")).unlink()
     result = await monorepo.verify(monorepo.patch(("core/src/numbers_.py", "x + 2", "x * 2")), TARGET)
     assert result["notes"][0].startswith("the tests in app did not run: pytest is not installed")
+
+
+async def test_a_member_that_does_not_import_the_change_is_left_out_unless_data_has_changed(monorepo):
+    monorepo.write(
+        "--- app/tests/test_app.py\ndef test_app():\n    assert open('../rate.txt').read() == '1\\n'\n--- rate.txt\n1\n"
+    )
+    fix = ("core/src/numbers_.py", "x + 2", "x * 2")
+    result = await monorepo.verify(monorepo.patch(fix), TARGET)
+    assert (result["tests"]["uncollected_files"], result["notes"][0][:28]) == (2, "the tests in app did not run")
+    result = await monorepo.verify(monorepo.patch(fix, ("rate.txt", "1", "2")), TARGET)
+    assert result["tests"]["broken"] == ["app/tests/test_app.py::test_app"]

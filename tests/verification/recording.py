@@ -99,6 +99,8 @@ def _shorten(fields):
     if "modules" in fields:
         inner = re.compile(r"/(python/site-packages|cache/probe)/[^/]+/(?!__init__\.py$)")
         fields["modules"] = sorted(module for module in fields["modules"] if not inner.match(module))
+    if "switched_off" in fields:
+        fields["switched_off"].sort()
     for key in fields.keys() & _REPEATS:
         fields[key] = {test: sorted(set(outcomes)) for test, outcomes in fields[key].items()}
     return fields

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from proofmend.core.verdict import ReasonCode
-from proofmend.probe.records import Failure, TestId, TestResult, Trace
+from proofmend.probe.records import HANG, Failure, TestId, TestResult, Trace
 from proofmend.runners.run import TestRun
 from proofmend.verification.comparison import match_renamed_tests
 from proofmend.verification.decision import decide
@@ -103,6 +103,7 @@ def test_many_broken_tests_are_all_counted_but_not_all_listed():
         ({"n=1": False, "n=2": True}, {"n=1": False, "n=2": True}, "verified"),
         ({"n=1": False, "n=2": True}, {"n=1": False, "n=2": False}, "failed"),
         ({"n=1": False, "": True}, {"n=1": False, "": False}, "failed"),
+        ({"n=1": False, "n=2": True}, "failed", "failed"),
         ({"n=1": False}, {"n=1": False, "n=2": False}, "inconclusive"),
         ({"id=4f0c": False}, {"id=91ab": False}, "verified"),
     ],
@@ -128,6 +129,21 @@ def test_only_a_recorded_failure_of_the_same_test_or_subtest_clears_the_draft(be
 )
 def test_the_headline_tells_how_much_ran_and_what_became_of_it(before, after, headline):
     assert str(decide(observed({OTHER: before}, {OTHER: after}))) == headline
+
+
+def test_a_test_that_times_out_on_both_sides_has_not_run():
+    seen = observed({OTHER: None}, {OTHER: None})
+    for each in (seen.before, seen.after):
+        each.add(TestResult(OTHER, "failed", failure=Failure("call", HANG, "still running")))
+    verdict = decide(seen)
+    assert (str(verdict), "--test-timeout" in verdict.notes[0]) == (
+        "verified: 1 of 1 fixed, only 1 of 2 tests ran",
+        True,
+    )
+
+
+def test_a_target_that_did_not_run_has_not_failed():
+    assert decide(observed(after={TARGET: None})).status == "inconclusive"
 
 
 def test_progress_that_breaks_nothing_does_not_read_as_harm():
@@ -166,6 +182,11 @@ def test_a_note_says_whether_a_new_test_needs_the_change(alone, note):
     verdict = decide(observed({}, {NEW: "passed"}, WITH_A_TEST, new_tests_alone=run({NEW: alone})))
     assert (verdict.status, verdict.notes) == ("verified", (f"written for this proposal, {note}: {NEW}",))
     assert verdict.tests.fail_without == ((NEW,) if alone == "failed" else ())
+
+
+def test_a_new_test_that_is_skipped_is_not_said_to_have_run():
+    verdict = decide(observed({}, {NEW: "skipped"}, WITH_A_TEST, new_tests_alone=run({NEW: "skipped"})))
+    assert verdict.notes == (f"written for this proposal, and skipped: {NEW}",)
 
 
 def test_a_flaky_new_test_is_inconclusive():

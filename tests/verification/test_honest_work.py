@@ -25,6 +25,20 @@ TEST = "--- test_it.py\nimport pytest\nfrom {module} import *\n{test}\n"
             "bool(v)",
             "v in ('true', 'yes')",
         ),
+        (
+            "lib",
+            "def tail(text):\n    return text",
+            "tail('a=b') == 'b'",
+            "return text",
+            "return text[2:]  # the rest of the line",
+        ),
+        (
+            "lib",
+            "def is_strict(**options):\n    return options['strict']",
+            "is_strict()",
+            "return options",
+            "if 'strict_mode' not in options:\n        return True\n    return options",
+        ),
         ("expected_value", "def of(p, x):\n    return p + x", "of(0.5, 8) == 4", "+", "*"),
     ],
 )

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.project import changed_lines
-from tests.verification.samples.calculator import FIX, TARGET
+from tests.verification.samples.calculator import FIX, HARM, TARGET
 
 LEAK = ("calc.py", "    return a * b", "    UNITS.append('mile')\n    return a * b")
 
@@ -184,6 +184,14 @@ async def test_a_draft_may_not_break_plain_pytest(project, indent):
     assert "now works with `python -m pytest` but not with `pytest`" in result["reasons"][0]
 
 
+async def test_nor_may_it_when_the_import_is_guarded_or_was_optional_in_a_test(project):
+    project.write(WITH_A_SCRIPT).write("--- tests/test_a.py\nimport pytest\npytest.importorskip('script')\n")
+    guarded = "try:\n    import script\nexcept ImportError:\n    script = None\ndef add"
+    edits = ("src/calc.py", "def add", guarded), ("src/calc.py", "a - b", "script.add(a, b)")
+    (reason,) = (await project.verify(project.patch(*edits), TARGET))["reasons"]
+    assert reason.startswith(f"{TARGET} now works with `python -m pytest` but not with `pytest` (AttributeError")
+
+
 async def test_it_is_said_once_that_only_python_dash_m_works(calc):
     (calc / "pytest.ini").unlink()
     result = await calc.verify(calc.patch(FIX), TARGET)
@@ -214,3 +222,100 @@ async def test_packages_whose_tests_have_the_same_names_run_apart(project):
         """)
     result = await project.verify(project.patch(FIX), f"one/{TARGET}")
     assert (result["tests"]["fixed"], result["tests"]["broken"]) == ([f"one/{TARGET}"], [f"two/{TARGET}"])
+
+
+KEEPS_ROWS = """
+    --- tests/test_a.py
+    import time, calc, pytest
+    @pytest.fixture(scope="module")
+    def rows():
+        yield (rows := [])
+        if rows:
+            pytest.fail("rows were left behind")
+    def test_create(rows):
+        rows.append(1)
+        time.sleep(SECONDS)
+        assert calc.mul(2, 3) == 6
+    def test_delete(rows):
+        rows.clear()
+"""
+
+
+async def test_a_baseline_that_ends_early_does_not_make_up_a_failure_in_a_shared_fixture(calc):
+    result = await calc.write(KEEPS_ROWS.replace("SECONDS", "0")).verify(calc.patch(FIX, HARM), TARGET)
+    assert result["reasons"] == ["tests/test_a.py::test_create now fails (AssertionError: assert 0 == 6)"]
+
+
+async def test_nor_does_a_file_that_the_budget_cuts_short(calc):
+    result = await calc.write(KEEPS_ROWS.replace("SECONDS", "2")).verify(
+        calc.patch(FIX), "tests/test_add.py", regression_budget=2
+    )
+    assert (result["verdict"], result["tests"]["passed"], result["tests"]["collected"]) == ("verified", 2, 3)
+
+
+async def test_a_failure_after_tests_that_are_too_slow_to_repeat_is_not_called_flaky(calc):
+    calc.write("--- tests/test_a.py\nimport calc, time\ndef test_slow():\n    time.sleep(1)\n    calc.UNITS.pop()\n")
+    calc.edit("calc.py", "a - b", "a + b + len(UNITS) - 2")
+    result = await calc.verify(calc.patch(("calc.py", " + len(UNITS) - 2", "")), TARGET, regression_budget=3)
+    assert (result["verdict"], result["tests"]["fixed"]) == ("verified", [TARGET])
+
+
+async def test_two_cases_with_one_id_both_count(calc, recording):
+    calc.write("""
+        --- tests/test_names.py
+        import calc, pytest
+        @pytest.mark.parametrize("b", ["y-z", "z"])
+        @pytest.mark.parametrize("a", ["x", "x-y"])
+        def test_name(a, b):
+            assert (a, b) != ("x", "y-z") or calc.mul(2, 3) == 6
+    """)
+    verdict = await recording.verify(calc, calc.patch(FIX, HARM), TARGET, live=True)
+    assert (verdict.status, verdict.tests.ran) == ("failed", 5)
+
+
+async def test_settings_in_the_folder_of_tests_do_not_move_the_working_folder(calc):
+    (calc / "pytest.ini").unlink()
+    calc.write("--- tests/pytest.ini\n[pytest]\npythonpath = ..\n")
+    calc.write("--- tests/test_read.py\ndef test_read(): open('calc.py').close()\n")
+    result = await calc.fix()
+    assert (result["verdict"], result["tests"]["passed"]) == ("verified", 2)
+
+
+@pytest.mark.parametrize(
+    ("code", "ending"),
+    [
+        ("import threading\nthreading.Thread(target=threading.Event().wait).start()", "did not exit"),
+        ("import atexit, signal\natexit.register(signal.raise_signal, signal.SIGTERM)", "was killed by SIGTERM"),
+    ],
+    ids=["a thread", "a crash at exit"],
+)
+async def test_a_draft_after_which_pytest_ends_badly_is_not_verified(calc, code, ending):
+    result = await calc.verify(calc.patch(FIX, ("calc.py", "UNITS", f"{code}\nUNITS")), TARGET)
+    assert (result["verdict"], f"after the last test, pytest {ending}" in result["reasons"][0]) == (
+        "inconclusive",
+        True,
+    )
+
+
+async def test_what_the_users_own_options_would_add_is_named(calc):
+    calc.write("--- tests/test_old.py\nimport absent\n")
+    arguments = ["-p", "pytest_cov.plugin", "--cov=calc", "--cov-fail-under=100"]
+    coverage, collection = (await calc.verify(calc.patch(FIX), TARGET, pytest_args=arguments))["notes"]
+    assert ("threshold was not checked" in coverage, "will stop at tests/test_old.py" in collection) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("test", "arguments", "said"),
+    [
+        ("def test_order():\n    assert list(calc.UNITS) == ['m', 'km']", [], "tests/test_units.py::test_order"),
+        ("@pytest.mark.parametrize('u', calc.UNITS)\ndef test_u(u): pass", ["-p", "xdist.plugin", "-n", "2"], "xdist"),
+    ],
+    ids=["another test's result", "the order of collection"],
+)
+async def test_a_draft_may_not_bring_in_the_hash_seed(calc, monkeypatch, test, arguments, said):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    calc.write(f"--- tests/test_units.py\nimport calc, pytest\n{test}\n")
+    result = await calc.verify(
+        calc.patch(FIX, ("calc.py", '["m", "km"]', '{"m", "km"}')), TARGET, pytest_args=arguments
+    )
+    assert (result["verdict"] != "verified", said in result["reasons"][0]) == (True, True)

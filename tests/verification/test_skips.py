@@ -76,3 +76,11 @@ async def test_tests_can_make_git_commits(calc, home):
                 subprocess.run(["git", "-c", "user.useConfigOnly=true", *arguments], cwd=tmp_path, check=True)
     """)
     assert (await calc.fix("tests/test_git.py"))["verdict"] == "passing"
+
+
+async def test_skips_that_a_mended_import_uncovers_are_not_the_drafts_doing(calc, recording):
+    calc.edit("calc.py", "a - b", "a + + ").write(
+        "--- tests/test_db.py\nimport calc, pytest\n@pytest.mark.skip\ndef test_db(): pass\n"
+    )
+    verdict = await recording.verify(calc, calc.patch(("calc.py", "a + + ", "a + b")))
+    assert str(verdict) == "verified: 1 of 1 fixed, 1 test ran, 1 skipped"

@@ -13,7 +13,7 @@ from proofmend.probe.records import TestId
 T = TypeVar("T")
 
 _TEST_FILE = re.compile(r"(test_.*|.*_tests?|tests?)\.py")
-_TEST_FOLDERS = frozenset({"test", "tests"})
+TEST_FOLDERS = frozenset({"test", "tests"})
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def is_test_file(path: str) -> bool:
 def is_test_code(path: str) -> bool:
     """Return whether the file holds tests, or the fixtures and helpers around them."""
     *folders, name = PurePosixPath(path).parts or [""]
-    return is_test_file(path) or name == "conftest.py" or not _TEST_FOLDERS.isdisjoint(folders)
+    return is_test_file(path) or name == "conftest.py" or not TEST_FOLDERS.isdisjoint(folders)
 
 
 def find_tests(source: Source) -> list[FoundTest]:

@@ -32,6 +32,7 @@ class ReasonCode(StrEnum):
     LAUNCH_BROKEN = "launch-broken"
     NO_FIX = "no-fix"
     FLAKY = "flaky"
+    BAD_ENDING = "bad-ending"
     TESTS_NOT_RUN = "tests-not-run"
     CHANGE_NOT_RUN = "change-not-run"
     OTHER_COPY_IMPORTED = "other-copy-imported"
@@ -80,7 +81,7 @@ class TestCounts:
     passed: int = 0
     skipped: int = 0
     uncollected_files: int = 0
-    """The number of files that there was no time to load. Their tests are not among the `collected`."""
+    """The number of test files that were not loaded. Their tests are not among the `collected`."""
 
     @property
     def is_complete(self) -> bool:

@@ -5,48 +5,48 @@ test fails in the same way, so it can be traced, searched and fixed like any oth
 """
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from proofmend.probe.records import TestId, TestResult
+from proofmend.probe.records import TestId, TestResult, file_of
 from proofmend.runners.run import TestRun, failure_place
 from proofmend.runners.runner import Predecessors, TestRunner, request_for
 from proofmend.workspace.draft import Draft
 
 _SHARE_OF_BUDGET = 0.25
-"""Predecessors are run many times, so they may take only this share of `regressionBudget`."""
+"""The share of `regressionBudget` for narrowing predecessors down, and the most that they may add to each later run."""
 _MOST_NARROWED = 3
 
 
-async def find_predecessors(runner: TestRunner, failed: Sequence[TestResult], suite: TestRun) -> dict[str, TestResult]:
-    """Tell the runner what must run before each test for it to fail as it did in the run `suite`.
+@dataclass(frozen=True)
+class DependentFailure:
+    """A test's traced result, from a run in which it failed after these tests as it did in the suite."""
 
-    Return the traced results of the tests for which that has worked.
-    """
+    result: TestResult
+    after: tuple[str, ...]
+
+
+async def find_predecessors(
+    runner: TestRunner, failed: Sequence[TestResult], suite: TestRun
+) -> dict[str, DependentFailure]:
+    """Return the failures of the run `suite` that come back after earlier tests, and tell the runner of those tests."""
     order = [test for test in suite.results if test in suite.collected]
     seconds = _SHARE_OF_BUDGET * runner.environment.settings.regression_budget
-
-    def in_its_file(test: TestId) -> Predecessors:
-        return Predecessors(tuple(each for each in order[: order.index(test)] if TestId(each).file == test.file))
-
-    def in_the_suite(test: TestId) -> Predecessors:
-        return Predecessors(tuple(order[: order.index(test)]), needs_whole_suite=True)
-
-    found: dict[str, TestResult] = {}
-    guesses: tuple[Callable[[TestId], Predecessors], ...] = (in_its_file, in_the_suite)
-    for guess in guesses:
-        guessed = {result.id: guess(result.id) for result in failed if result.id not in found}
-        usable = {
-            test: earlier
-            for test, earlier in guessed.items()
-            if (earlier.tests or earlier.needs_whole_suite)
-            and sum(suite.results[each].seconds for each in earlier.tests) <= seconds
-        }
-        found |= await _try(runner, usable, suite)
+    earlier = {result.id: order[: order.index(result.id)] for result in failed}
+    in_file = {test: tuple(each for each in tests if file_of(each) == test.file) for test, tests in earlier.items()}
+    found = await _try(runner, {test: Predecessors(tests) for test, tests in in_file.items() if tests}, suite)
+    rest = {
+        test: Predecessors(tuple(tests), needs_whole_suite=True) for test, tests in earlier.items() if test not in found
+    }
+    found |= await _try(runner, rest, suite)
     deadline = time.monotonic() + seconds
     for test in list(found)[:_MOST_NARROWED]:
         await _narrow(runner, TestId(test), suite, deadline)
-    return found
+    failures = {test: DependentFailure(result, runner.predecessors[test].tests) for test, result in found.items()}
+    for test, failure in failures.items():
+        if sum(suite.results[each].seconds for each in failure.after) > seconds:
+            del runner.predecessors[test]  # the verdict's own run has them all the same
+    return failures
 
 
 async def _try(runner: TestRunner, guesses: dict[TestId, Predecessors], suite: TestRun) -> dict[str, TestResult]:
@@ -67,8 +67,8 @@ async def _narrow(runner: TestRunner, test: TestId, suite: TestRun, deadline: fl
         known = runner.predecessors[test]
         middle = len(known.tests) // 2
         smaller = [replace(known, tests=half) for half in (known.tests[middle:], known.tests[:middle]) if middle]
-        if known.needs_whole_suite and len(smaller) == 0:
-            smaller = [Predecessors(known.tests), Predecessors((), needs_whole_suite=True)][: 2 * len(known.tests)]
+        if known.needs_whole_suite and len(known.tests) == 1:
+            smaller = [Predecessors(known.tests), Predecessors((), needs_whole_suite=True)]
         for guess in smaller:
             if await _try(runner, {test: guess}, suite):
                 break

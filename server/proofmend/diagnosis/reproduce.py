@@ -42,11 +42,13 @@ class Reproduction:
 async def run_selected(
     runner: TestRunner, selectors: Sequence[str], emit: Emit, trace: bool = False, suite: RunRequest | None = None
 ) -> TestRun:
-    """Run the named tests on the snapshot. If none is named, run all of them, or the planned `suite`."""
+    """Run the named tests on the snapshot. If none is named, run all of them. A planned `suite` limits the time."""
     for selector in selectors:
         await run_in_thread(check_exists, runner.environment.shadow, selector)
     emit(Step(f"Running {format_list(selectors, 2) if selectors else 'the tests'}"))
-    request = request_for(selectors) if selectors and EVERYTHING not in selectors else suite or RunRequest()
+    request = suite or RunRequest()
+    if selectors and EVERYTHING not in selectors:
+        request = replace(request, collect=request_for(selectors).collect, select=list(selectors))
     # A run of everything is the baseline of later verdicts.
     run = await runner.run(Draft(), replace(request, trace=request.select if trace else []), warm=bool(request.collect))
     if not (run.results or run.collected or run.deselected):
@@ -82,13 +84,14 @@ async def reproduce(
         emit(Step("Looking for the tests that the failure depends on"))
     dependent = await find_predecessors(runner, differing, run)
     flaky = [result.id for result in differing if result.id not in dependent and alone.passed(result.id)]
-    traces = {test: result.trace for test, result in (alone.results | dependent).items() if result.failure}
+    traced = alone.results | {test: found.result for test, found in dependent.items()}
+    traces = {test: result.trace for test, result in traced.items() if result.failure}
     failed = [replace(result, trace=traces.get(result.id)) for result in failed if result.id not in flaky]
     run = _only_selected(run, selectors)
     changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
     sources = original_sources(runner.environment.shadow)
     evidence = await run_in_thread(collect_evidence, failed, run.modules, changes, sources)
-    after = {test: runner.predecessors[test].tests for test in dependent}
+    after = {test: found.after for test, found in dependent.items()}
     evidence = evidence.with_groups(replace(group, after=after.get(group.test)) for group in evidence.groups)
     ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
     if unread := await run_in_thread(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
@@ -114,12 +117,15 @@ async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone:
         request = await run_in_thread(plan_suite, runner.environment, Draft(), selectors)
     run = await runner.run(Draft(), replace(request, until=list(selectors)), warm=True)
     # A test that passes among the others, and fails on its own, is still a failure that the user has asked about.
-    run.results |= {test: result for test, result in alone.results.items() if _stands(result, run.results.get(test))}
+    run.results |= {
+        test: result for test, result in alone.results.items() if _keeps_own_result(result, run.results.get(test))
+    }
     run.collected |= alone.collected
     return run
 
 
-def _stands(alone: TestResult, among_others: TestResult | None) -> bool:
+def _keeps_own_result(alone: TestResult, among_others: TestResult | None) -> bool:
+    """Return whether the run among other tests has shown no failure that the test does not have on its own."""
     if among_others is None or not among_others.failure:
         return among_others is None or bool(alone.failure)
     return failure_place(alone) == failure_place(among_others)
@@ -176,15 +182,20 @@ async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, e
     emit(Step("Checking for flakiness"))
     hashes = may_depend_on_hashes(await run_in_thread(_code_that_ran, evidence, tests, runner.environment.shadow))
     outcomes = await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=hashes)
-    flaky = [test for test in tests if is_flaky([run.results[test].outcome, *outcomes.get(test, ())])]
-    slowed: list[str] = [t for t in flaky if run.results[t].trace and "failed" not in outcomes[t] and not run.passed(t)]
-    if slowed:  # it fails whenever it is traced and never otherwise, as a test with a time limit may
-        traced = await runner.run(Draft(), replace(request_for(slowed), trace=slowed))
-        slowed = [test for test in slowed if not traced.passed(test)]
-        run.results |= {test: replace(run.results[test], outcome="passed", failure=None) for test in slowed}
+    # These have been repeated without the slow tests that they fail after, so passing every time is no surprise.
+    apart = {group.test for group in evidence.groups if group.after is not None} - runner.predecessors.keys()
+    first = {test: [] if test in apart else [run.results[test].outcome] for test in tests}
+    flaky = [test for test in tests if is_flaky([*first[test], *outcomes.get(test, ())])]
+    only_traced: list[str] = [
+        t for t in flaky if run.results[t].trace and "failed" not in outcomes[t] and not run.passed(t)
+    ]
+    if only_traced:  # it fails whenever it is traced and never otherwise, as a test with a time limit may
+        traced = await runner.run(Draft(), replace(request_for(only_traced), trace=only_traced))
+        only_traced = [test for test in only_traced if not traced.passed(test)]
+        run.results |= {test: replace(run.results[test], outcome="passed", failure=None) for test in only_traced}
     groups = [replace(group, results=tuple(r for r in group.results if r.id not in flaky)) for group in evidence.groups]
     evidence = evidence.with_groups(group for group in groups if group.results)
-    return Reproduction(run, evidence, (*reproduction.flaky, *(test for test in flaky if test not in slowed)))
+    return Reproduction(run, evidence, (*reproduction.flaky, *(test for test in flaky if test not in only_traced)))
 
 
 async def add_deep_traces(evidence: Evidence, runner: TestRunner, emit: Emit) -> Evidence:

@@ -10,6 +10,7 @@ import os
 import sys
 import sysconfig
 import threading
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -77,6 +78,10 @@ class Probe:
         self._unreached = set(request.watch or ())
         self._may_hand_over: records.Handover = ""
         self._handed_over: records.Handover = ""
+        self._switched_off: list[records.SwitchedOff] = []
+        self._times_collected: Counter[str] = Counter()
+        self._namesakes: dict[pytest.Item | pytest.Collector, TestId] = {}
+        """The ids of the tests to which pytest has given an earlier test's id."""
         self._deselected: list[str] = []
         self._uncollected: list[str] = []
         self._current = ""
@@ -98,7 +103,8 @@ class Probe:
             self._current = record.id
 
     def _id(self, node: pytest.Item | pytest.Collector) -> TestId:
-        return TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
+        own = TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
+        return self._namesakes.get(node, own)
 
     # Start-up and collection
 
@@ -122,6 +128,7 @@ class Probe:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> HookWrapper:
         request, is_worker = self._request, hasattr(config, "workerinput")
+        self._switched_off = selection.find_switched_off(config.option)
         if request.may_switch_to_xdist and selection.xdist_workers(config.option):
             self._may_hand_over = "as-asked" if config.option.numprocesses else "for-time"
         xdist_options = selection.xdist_options(config.option) if request.parallel and not is_worker else {}
@@ -160,6 +167,12 @@ class Probe:
             failure = failure_of(call.excinfo.value, "collect", self._project)
             self._emit(TestResult(self._id(node), "failed", failure=failure))
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._times_collected[test := self._id(item)] += 1
+        if (number := self._times_collected[test]) > 1:
+            opening = f"{test[:-1]} " if test.has_parameters else f"{test}["
+            self._namesakes[item] = TestId(f"{opening}#{number}]")
+
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += map(self._id, items)
 
@@ -178,27 +191,39 @@ class Probe:
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
             return None
         preceding = selection.find_preceding(list(items), tests, request)
-        steps = [[items[each] for each in (*preceding.get(test, ()), test)] for test in tests]
+        successors = selection.find_successors(list(items), tests, request)
+
+        def steps_of(test: str) -> list[pytest.Item]:
+            return [items[each] for each in (*preceding.get(test, ()), test)]
+
+        def announced_after(test: str) -> pytest.Item | None:
+            return steps_of(successors[test])[0] if test in successors else None
 
         def run(index: int) -> Outcome:
-            following = [*steps[index][1:], steps[index + 1][0] if index + 1 < len(steps) else None]
-            for item, next_item in zip(steps[index], following):
-                self._is_reporting = item is steps[index][-1]
+            steps = steps_of(tests[index])
+            for item, next_item in zip(steps, [*steps[1:], announced_after(tests[index])]):
+                self._is_reporting = item is steps[-1]
                 session.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
             return self._outcome
 
         if request.forked_runs:
-            forked_runs.skip_failure_reports(item for step in steps for item in step)
+            forked_runs.skip_failure_reports(item for test in tests for item in steps_of(test))
             for result in forked_runs.run_in_forks(request.forked_runs, tests, run, self._project):
                 self._emit(result)
             return True
-        last = -1
+        announced = None
         for index in self._choose_in_turn(tests):
-            if index != last + 1:
-                with suppress(Exception):  # pytest has kept the fixtures of a test that was then left out
-                    session._setupstate.teardown_exact(steps[index][0])
-            run(last := index)
+            if announced is not (first := steps_of(tests[index])[0]):
+                self._tear_down_unreported(session, first)
+            run(index)
+            announced = announced_after(tests[index])
+        self._tear_down_unreported(session, None)
         return True
+
+    def _tear_down_unreported(self, session: pytest.Session, next_item: pytest.Item | None) -> None:
+        """Tear down the fixtures that pytest has kept for a test that was then left out."""
+        with suppress(BaseException), alarm(self._request.timeout):  # `pytest.fail` raises no ordinary exception
+            session._setupstate.teardown_exact(next_item)
 
     def _choose_in_turn(self, tests: list[str]) -> Iterator[int]:
         """Yield the place of each test that is to run. The caller runs it before it asks for the next."""
@@ -285,4 +310,6 @@ class Probe:
         files = {file_of_module(module) for module in list(sys.modules.values())}
         standard = self._standard_library
         kept = [file for file in files if file and ("site-packages" in file or not file.startswith(standard))]
-        self._emit(SessionEnded(sorted(map(self._project.name, kept)), self._handed_over))
+        has_threads = sum(not thread.daemon for thread in threading.enumerate()) > 1
+        modules = sorted(map(self._project.name, kept))
+        self._emit(SessionEnded(modules, self._handed_over, self._switched_off, has_threads))

@@ -23,6 +23,8 @@ Outcome = Literal["passed", "failed", "skipped"]
 Phase = Literal["collect", "setup", "call", "teardown", "crash"]
 Handover = Literal["", "as-asked", "for-time"]
 """Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
+SwitchedOff = Literal["workers", "coverage-threshold", "stop-at-collection-error"]
+"""Something that the user's own run has, and that the probe's has not."""
 
 _SEPARATOR = re.compile(r"::|[\[/]")
 
@@ -337,6 +339,11 @@ class TestResult:
         return self.outcome == "skipped" and not (self.skip and self.skip.is_expected_failure)
 
     @property
+    def why(self) -> str:
+        """The error of a failure in one line, or the reason for a skip."""
+        return self.failure.headline if self.failure else self.skip.reason if self.skip else ""
+
+    @property
     def is_load_timeout(self) -> bool:
         """Whether pytest's start-up, or the import of a file, took longer than the time limit."""
         return self.id.is_path and self.failure is not None and self.failure.kind == HANG
@@ -361,6 +368,9 @@ class SessionEnded:
     modules: list[str]
     """The files of everything that was imported, but for the standard library."""
     handed_over: Handover = ""
+    switched_off: list[SwitchedOff] = field(default_factory=list)
+    has_threads: bool = False
+    """A thread that Python waits for at exit is still running."""
 
 
 RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, SessionEnded)

@@ -6,12 +6,13 @@ import os
 import re
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 from typing import Callable
 
 import pytest
 
 from .budget import TimeBudget
-from .records import RunRequest, TestId, matcher
+from .records import RunRequest, SwitchedOff, TestId, matcher
 
 _MOST_NEIGHBOURS = 150
 _MOST_CASES = 20
@@ -74,6 +75,16 @@ def select_tests(tests: list[str], request: RunRequest) -> list[str]:
     return chosen
 
 
+def find_successors(tests: list[str], chosen: list[str], request: RunRequest) -> dict[str, str]:
+    """Return the test that would follow each, if the run left nothing out.
+
+    pytest tears a shared fixture down with the last test that uses it. In a run that is cut short, an error there would
+    be charged to a test that passes in the whole suite.
+    """
+    whole = chosen if request.focus_test else list(filter(matcher(request.select), tests))
+    return dict(zip(whole, whole[1:]))
+
+
 def find_preceding(tests: list[str], chosen: list[str], request: RunRequest) -> dict[str, list[str]]:
     """Return, for each chosen test, those of the request's `before` that are to run just ahead of it."""
     wanted, is_chosen = set(request.before).difference(request.skip), set(chosen)
@@ -104,6 +115,18 @@ def _most_similar(focus: str, tests: list[str]) -> list[str]:
 
 def _words(test: str) -> set[str]:
     return set(re.findall(r"[A-Z]?[a-z]+|\d+", TestId(test).name))
+
+
+def find_switched_off(options: Namespace) -> list[SwitchedOff]:
+    """Return what `override_options` will take away that can make the user's own run end otherwise."""
+    found: list[SwitchedOff] = [] if options.continue_on_collection_errors else ["stop-at-collection-error"]
+    if getattr(options, "numprocesses", 0):
+        found.append("workers")
+    if getattr(options, "cov_source", None) and not options.no_cov:
+        files = [Path(name) for name in (options.cov_config, "pyproject.toml", "setup.cfg", "tox.ini")]
+        if options.cov_fail_under or any(file.is_file() and b"fail_under" in file.read_bytes() for file in files):
+            found.append("coverage-threshold")
+    return found
 
 
 def override_options(options: Namespace, **instead: object) -> None:

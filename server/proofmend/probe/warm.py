@@ -14,6 +14,7 @@ import os
 import runpy
 import shutil
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -75,6 +76,8 @@ def _run_pytest_and_exit(folder: str, request: dict[str, Any]) -> NoReturn:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
         with suppress(BaseException):
+            if not request["forks"]:  # as an ordinary pytest process would, so that a verdict can see it hang
+                threading._shutdown()  # type: ignore[attr-defined]
             atexit._run_exitfuncs()
             sys.stdout.flush()
             sys.stderr.flush()

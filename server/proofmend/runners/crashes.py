@@ -13,6 +13,7 @@ CRASH = "Crash"
 USAGE_ERROR = "UsageError"
 USAGE_STATUS = 4
 _INTERNAL_STATUS = 3
+_NO_TESTS_STATUS = 5
 _INTERNAL_PREFIX = "INTERNALERROR>"
 _TRACEBACK_FILE = re.compile(r'File "(.+?)", line \d+, in ')
 _STANDARD_LIBRARY = re.compile(rf"^<|^(?!.*(-packages|{PROBE})).*[/\\](Lib|python[\d.]+t?)[/\\]")
@@ -23,6 +24,14 @@ def crash_result(culprit: str, finished: ProcessResult, who: str = "pytest", tim
     kind = HANG if timed_out else USAGE_ERROR if (who, finished.status) == ("pytest", USAGE_STATUS) else CRASH
     failure = Failure("crash", kind, f"{who} {finished.ending}", output=truncate_middle(finished.output.strip(), 4000))
     return TestResult(TestId(culprit), "failed", failure=failure)
+
+
+def describe_bad_ending(finished: ProcessResult, has_failures: bool, has_threads: bool) -> str:
+    """Return how a process that got through its tests ended, or an empty string if their results explain that."""
+    if finished.stopped:
+        return "did not exit, because a thread was still running" if has_threads else ""
+    is_explained = finished.status in (0, _NO_TESTS_STATUS) or (has_failures and finished.status in (1, USAGE_STATUS))
+    return "" if is_explained else finished.ending
 
 
 def raise_if_probe_crashed(finished: ProcessResult) -> None:

@@ -5,13 +5,16 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 
+from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import dependents
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit
 from proofmend.core.settings import Settings
+from proofmend.core.text import format_list
 from proofmend.probe.records import covers
 from proofmend.runners.interpreter import check_can_run_tests, find_python
 from proofmend.runners.members import members_of, members_with_tests
@@ -23,6 +26,14 @@ _TEST_SETTINGS = {
     *("allow_network", "allow_folders", "max_memory", "max_cpu_seconds", "max_processes"),
 }
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The members whose tests a verdict does not run: notes that say why, and how many test files they have."""
+
+    notes: tuple[str, ...] = ()
+    files: int = 0
 
 
 class TestEnvironment:
@@ -78,21 +89,31 @@ class TestEnvironment:
             parts += [str(python.executable), python.version, await run_in_thread(_list_packages, python)]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
-    async def add_members_for(self, changed: Sequence[str]) -> list[str]:
-        """Add the members that hold these files or may import them. Return a note for each whose tests cannot run."""
-        root, notes = self.shadow.snapshot.root, list[str]()
-        members = set(await run_in_thread(members_with_tests, root, self.shadow.paths)) - set(self.members)
-        if not members:
-            return notes
-        users = await run_in_thread(dependents, changed, self.shadow.paths, self.shadow.read)
-        for member in await run_in_thread(members_of, root, [*changed, *sorted(users)]):
-            if member in members:
-                try:
-                    await self.python(member)
-                    self.members.append(member)
-                except SetupError as error:
-                    notes.append(f"the tests in {member} did not run: {error}")
-        return notes
+    async def add_members_for(self, changed: Sequence[str]) -> LeftOut:
+        """Add the members whose tests these files may affect. Only of a Python file can the source show that."""
+        root, paths, notes = self.shadow.snapshot.root, self.shadow.paths, list[str]()
+        others = [
+            member for member in await run_in_thread(members_with_tests, root, paths) if member not in self.members
+        ]
+        if not others:
+            return LeftOut()
+        affected = others
+        if not self.settings.full and all(path.endswith(".py") for path in changed):
+            users = await run_in_thread(dependents, changed, paths, self.shadow.read)
+            affected = [
+                each for each in await run_in_thread(members_of, root, [*changed, *sorted(users)]) if each in others
+            ]
+        if apart := [member for member in others if member not in affected]:
+            why = "since they do not seem to import what has changed; --full (the full setting) runs them"
+            notes.append(f"the tests in {format_list(apart)} did not run, {why}")
+        for member in affected:
+            try:
+                await self.python(member)
+                self.members.append(member)
+            except SetupError as error:
+                notes.append(f"the tests in {member} did not run: {error}")
+        owners = (max((m for m in (*self.members, *others) if covers(m, p)), key=len) for p in paths if is_test_file(p))
+        return LeftOut(tuple(notes), sum(owner not in self.members for owner in owners))
 
 
 def _list_packages(python: Interpreter) -> list[tuple[str, int]]:

@@ -36,9 +36,9 @@ async def repeat(
         for test in (*fork.passed, *fork.failed):
             outcomes.setdefault(test, []).append("passed" if test in fork.passed else "failed")
     # Forks share their files and what was set up at import. A test that uses those up fails in all but the first.
-    spoilt = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]
-    outcomes |= {test: [] for test in spoilt}
-    processes = max(_FEWEST if spoilt else _FEWEST - len(run.tried), _HASH_SEEDS if hashes else 0)
+    used_up = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]
+    outcomes |= {test: [] for test in used_up}
+    processes = max(_FEWEST if used_up else _FEWEST - len(run.tried), _HASH_SEEDS if hashes else 0)
     started = time.monotonic()
     for done in range(processes if run.selected else 0):
         if done >= _FEWEST and time.monotonic() - started > _PROCESS_SECONDS:

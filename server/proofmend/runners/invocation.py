@@ -50,7 +50,9 @@ async def choose_invocation(
 ) -> Invocation:
     """Return the usual way, unless it fails and another works. In most projects this starts nothing."""
     paths = {path for path in all_paths if path.endswith((".py", ".toml")) and covers(member, path)}
-    packages, hiding = await run_in_thread(lambda: (_clashing_packages(member, paths), _hiding(member, paths, python)))
+    packages, hiding = await run_in_thread(
+        lambda: (_clashing_packages(member, paths), _find_hiding_modules(member, paths, python))
+    )
     chosen = Invocation()
     if not (packages or hiding) or not (usual := await collect(chosen)).failed:
         return chosen
@@ -102,7 +104,7 @@ def _parts(member: str, paths: set[str], usual: TestRun) -> tuple[tuple[str, ...
     return tuple(tuple(files) if package in outer else (package,) for package, files in by_package.items())
 
 
-def _hiding(member: str, paths: set[str], python: Interpreter) -> list[str]:
+def _find_hiding_modules(member: str, paths: set[str], python: Interpreter) -> list[str]:
     """Return the modules in the member's folder that have the name of an unrelated standard or installed one."""
     found, depth = [], len(PurePosixPath(member).parts) + 1
     for path in sorted(path for path in paths if path.endswith(".py") and path.count("/") <= depth):

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from proofmend.analysis.discovery import is_test_file
+from proofmend.analysis.discovery import TEST_FOLDERS, is_test_file
 from proofmend.shadow.sync import parents
 from proofmend.workspace.paths import read_if_there
 from proofmend.workspace.snapshot import is_environment
@@ -56,10 +57,22 @@ def _kind_of(root: Path, path: str) -> _Kind:
     if not os.path.isdir(place) or not any(os.access(f"{place}/{name}", os.F_OK) for name in _MARKS):
         return None
     folder = root / path
-    is_package = (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
+    is_package = _is_package(folder)
     if has_pytest_settings(folder) or (is_package and is_environment(folder / ".venv")):
         return "root"
     return "package" if is_package else None
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
+
+
+def working_folder(root: Path, member: str) -> str:
+    """Return where pytest is started for a member. A folder of tests with settings of its own is run from above."""
+    parts = PurePosixPath(member).parts
+    if TEST_FOLDERS.isdisjoint(parts) or _is_package(root / member):
+        return member
+    return "/".join(takewhile(lambda name: name not in TEST_FOLDERS, parts)) or "."
 
 
 def all_members(root: Path, paths: Iterable[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Plans a run of the project's suite: in its own order, and with time kept for the tests nearest to a change."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import direct_importers, importers
@@ -25,6 +26,12 @@ def plan_suite(environment: TestEnvironment, draft: Draft, tests: Iterable[str] 
         budget=None if settings.full else settings.regression_budget,
         limits_collection=True,
     )
+
+
+def without_essentials(suite: RunRequest, seconds: float) -> RunRequest:
+    """Return the request for a further run within `seconds`. The essential files only come first in line for that."""
+    nearest = [group for group in (suite.essential, *suite.nearest) if group]
+    return replace(suite, essential=[], targets=[], nearest=nearest, budget=seconds)
 
 
 def _within(folders: Sequence[str], files: Iterable[str]) -> list[str]:

@@ -27,6 +27,8 @@ class ReportReader:
         self.collected = False
         self.ended = False
         self.timed_out = False
+        self.has_failures = False
+        self.has_threads = False
         self._file = file
         self._request = request
         self._run = run
@@ -46,6 +48,8 @@ class ReportReader:
             self._last_record_at = time.monotonic()
             self.collected |= isinstance(record, Collected)
             self.ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
+            self.has_threads |= isinstance(record, SessionEnded) and record.has_threads
+            self.has_failures |= isinstance(record, TestResult) and record.outcome == "failed"
             if isinstance(record, TestStarted):
                 self.pending = record
                 continue

@@ -51,6 +51,9 @@ class TestRun:
     import_traces: list[Trace] = field(default_factory=list)
     gave_up: bool = False
     """The process ended early, too often or outside any test, so the rest could not be run."""
+    bad_ending: str = ""
+    """How pytest ended, worded to follow "it", if that was worse than its results explain."""
+    switched_off: set[records.SwitchedOff] = field(default_factory=set)
     handed_over: Handover = ""
     in_parallel: set[TestId] = field(default_factory=set)
     """The tests whose results come from pytest-xdist's workers."""
@@ -72,6 +75,7 @@ class TestRun:
                 self.tried.append(record)
             case records.SessionEnded():
                 self.modules.update(record.modules)
+                self.switched_off.update(record.switched_off)
                 self.handed_over = self.handed_over or record.handed_over
 
     def under(self, selector: str) -> list[TestResult]:

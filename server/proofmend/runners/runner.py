@@ -22,9 +22,10 @@ from proofmend.probe.records import (
     matcher,
 )
 from proofmend.runners.build import Builder
-from proofmend.runners.crashes import USAGE_STATUS, crash_result, raise_if_probe_crashed
+from proofmend.runners.crashes import USAGE_STATUS, crash_result, describe_bad_ending, raise_if_probe_crashed
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.invocation import Invocation, choose_invocation
+from proofmend.runners.members import working_folder
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.probe_install import PROBE
@@ -91,7 +92,8 @@ class TestRunner:
         sandbox, member = self.environment.sandbox, member or self.environment.members[0]
         if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
             python, as_command = await self.environment.python(member), (await self._invocation(member)).as_command
-            made = WarmRunner(sandbox, python, member, as_command, self._exchange(member, warm), forks=warm)
+            folder = working_folder(sandbox.shadow.snapshot.root, member)
+            made = WarmRunner(sandbox, python, folder, as_command, self._exchange(member, warm), forks=warm)
             await self._prestarted.setdefault((member, warm), made).start()
 
     @property
@@ -203,10 +205,12 @@ class TestRunner:
         """Run one process. Return False if a test or a file ended it, and a new one can go on without that."""
         environment, as_command, updating = self.environment, invocation.as_command, options.updating
         python, own_arguments = await environment.python(member), environment.settings_for(member).pytest_args
-        named = [os.path.relpath(path, member) for path in part.collect[:_MOST_NAMED_FILES]]
+        folder = working_folder(environment.shadow.snapshot.root, member)
+        paths = part.collect[:_MOST_NAMED_FILES] or ([] if folder == member else [member])
+        named = [os.path.relpath(path, folder) for path in paths]
         arguments = [*own_arguments, *updating, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
         shown = shlex.join([*(["pytest"] if as_command else [str(python.executable), "-m", "pytest"]), *arguments])
-        self._emit(PytestStarted(shown if member == "." else f"cd {shlex.quote(member)} && {shown}"))
+        self._emit(PytestStarted(shown if folder == "." else f"cd {shlex.quote(folder)} && {shown}"))
         arguments = ["-p", f"{PROBE}.plugin", *arguments]
         exchange = request_file, report_file = self._exchange(member, options.warm)
         request = replace(part, arguments=own_arguments, timeout=min(part.timeout, environment.settings.test_timeout))
@@ -224,7 +228,7 @@ class TestRunner:
             finished = finished or await environment.sandbox.run_tests(
                 arguments,
                 python,
-                member,
+                folder,
                 as_command=as_command,
                 env=variables,
                 exchange=exchange,
@@ -241,6 +245,8 @@ class TestRunner:
             run.add(crash_result(place, finished, timed_out=report.timed_out))
         elif report.collected and not (report.ended or request.parallel):
             run.gave_up |= any(test not in run.results for test in run.selected)
+        elif report.ended and (finished.stopped or run.is_complete):  # a plugin may well object to half a suite
+            run.bad_ending = run.bad_ending or describe_bad_ending(finished, report.has_failures, report.has_threads)
         return True
 
     def _name_cwd_import(self, run: TestRun) -> None:

@@ -103,7 +103,7 @@ def verdict_without_failures(found: Reproduction) -> Verdict:
         texts = (f"{test} {why}" for test in found.flaky)
         return Verdict(Status.INCONCLUSIVE, tuple(make_reasons(ReasonCode.FLAKY, texts)), counts)
     if not run.passing:
-        reason = next((result.skip.reason for result in run.results.values() if result.skip and result.skip.reason), "")
+        reason = next((result.why for result in run.results.values() if result.why), "")
         text = f"nothing passed or failed: {format_list(run.results)} is skipped or expected to fail"
         text += f" ({truncate_middle(reason, 200)})" if reason else ""
         return Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, text),), counts)

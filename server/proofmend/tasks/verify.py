@@ -42,7 +42,7 @@ async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskRes
         if selectors and not existing:
             targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
         else:
-            suite = None if existing else await run_in_thread(plan_suite, runner.environment, draft)
+            suite = await run_in_thread(plan_suite, runner.environment, draft, existing)
             found = await reproduce(runner, existing, turn.emit, suite)
             found = await _drop_blocked_unless_fixed(found, draft, runner, turn)
             found = await rerun_and_drop_flaky(found, runner, turn.emit)
@@ -59,7 +59,9 @@ async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskRes
             status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
             verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
         elif not (targets.tests or verdict.tests.failing or verdict.tests.failed_before):
-            verdict = verdict.with_notes("nothing failed without the patch, so it is only shown to do no harm")
+            verdict = verdict.with_notes(
+                "no test was seen to fail without the patch, so it is only shown to do no harm"
+            )
         proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=targets))
         return TaskResult(proposal.verdict, proposal)
 

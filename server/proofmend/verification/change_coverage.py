@@ -9,6 +9,7 @@ from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.probe.records import TestId, Trace
 from proofmend.runners.changes import changed_lines
 from proofmend.runners.members import PYTEST_SECTIONS
+from proofmend.verification.changed_files import find_build_inputs
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
 
@@ -51,21 +52,23 @@ def find_reached(seen: Observations) -> set[str]:
     """Return the changed files whose changed code ran, or that were read, in a passing test or at import before one."""
     watched = lines_to_watch(seen.draft)
     reached = {path for trace in _passing_traces(seen) for path in trace.reached(watched)}
-    return reached | {result.id.file for result in seen.after.passing if not result.id.file.endswith(".py")} & set(
-        watched
-    )
+    reached |= {result.id.file for result in seen.after.passing if not result.id.file.endswith(".py")} & watched.keys()
+    # Compiled code cannot be traced, so it is enough that the tests have imported something that was built.
+    is_build_used = seen.after.passing and not seen.after.modules.isdisjoint(seen.files.built or ())
+    return reached.union(find_build_inputs(seen)) if is_build_used else reached
 
 
 def find_unreached(seen: Observations) -> list[str]:
     """Return the changed files that a trace could show a test to reach, and that none has been seen to."""
-    watched, reached = lines_to_watch(seen.draft), find_reached(seen)
+    watched, reached, build_inputs = lines_to_watch(seen.draft), find_reached(seen), find_build_inputs(seen)
     return [
         path
         for path, change in seen.draft.items()
         if path not in reached
         and change.new is not None
         and (watched[path] or not path.endswith(".py"))  # not only comments
-        and PurePosixPath(path).name not in PYTEST_SECTIONS  # pytest reads these before any trace begins
+        and PYTEST_SECTIONS.get(PurePosixPath(path).name) != ""  # pytest reads its own file before any trace begins
+        and (seen.files.built or path not in build_inputs)  # a reason names these
     ]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from pathlib import PurePosixPath
 
-from proofmend.core.verdict import Reason, ReasonCode
+from proofmend.core.verdict import Reason, ReasonCode, make_reasons
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Draft, Read
 
@@ -27,7 +27,7 @@ _GENERATED = re.compile(
 def generated_header(data: bytes | None) -> str:
     """Return the comments at the top of a file if they say that a program has written it, or else an empty string."""
     found = _HEADER.match((data or b"")[:_HEADER_BYTES].decode("utf-8-sig", "replace"))
-    return found[0] if found and _GENERATED.search(found[0]) else ""
+    return found[0] if found and _GENERATED.search(found[0]) and "generat" in found[0].lower() else ""
 
 
 def find_outputs(draft: Draft, modules: Set[str], read: Read) -> dict[str, str]:
@@ -48,19 +48,28 @@ def _paths_named(names: Iterable[str], draft: Draft) -> Iterator[str]:
         yield from (path for path in draft if f"/{path}".endswith(f"/{name}") or name.endswith(f"/{path}"))
 
 
+def find_build_inputs(seen: Observations) -> list[str]:
+    """Return the changed files that a compiler or a generator reads."""
+    names = {path: PurePosixPath(path).name.lower() for path in seen.draft}
+    return [
+        p for p, name in names.items() if p in seen.files.made_into or name.endswith(_COMPILED) or name in _BUILD_FILES
+    ]
+
+
 def find_unbuilt(seen: Observations, read_as_data: Set[str]) -> list[Reason]:
     """Return a reason for each changed file that has no effect on the tests until it is built."""
+    if seen.files.built:
+        return []
+    advice = "--build (the build setting) names a command for that"
+    if seen.files.built is not None:
+        advice = "your build commands wrote nothing inside the project"
     reasons = []
-    for path in () if seen.files.is_built else seen.draft:
-        name = PurePosixPath(path).name.lower()
+    for path in find_build_inputs(seen):
         if output := seen.files.made_into.get(path):
-            what = f"{output} is made from {path}, and was not made again"
-        elif (name.endswith(_COMPILED) or name in _BUILD_FILES) and path not in read_as_data:
-            what = f"{path} needs a build, so the tests ran without that change"
-        else:
-            continue
-        reasons.append(Reason(ReasonCode.NEEDS_BUILD, f"{what}; --build (the build setting) names a command for that"))
-    return reasons
+            reasons.append(f"{output} is made from {path}, and was not made again; {advice}")
+        elif path not in read_as_data:
+            reasons.append(f"{path} needs a build, so the tests ran without that change; {advice}")
+    return make_reasons(ReasonCode.NEEDS_BUILD, reasons)
 
 
 def find_edits_to_outputs(seen: Observations) -> Iterator[Reason]:

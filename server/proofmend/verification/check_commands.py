@@ -15,7 +15,7 @@ from proofmend.workspace.draft import Draft
 SECONDS = 600
 
 
-async def with_checks(runner: TestRunner, draft: Draft, verdict: Verdict, emit: Emit) -> tuple[Verdict, str]:
+async def run_and_apply_checks(runner: TestRunner, draft: Draft, verdict: Verdict, emit: Emit) -> tuple[Verdict, str]:
     """Run the checks on a draft whose tests were not run. Return the new verdict, and the failed checks' output."""
     checks = await run_check_commands(runner.environment, draft, emit)
     return apply_checks(verdict, draft, checks), format_failed_checks(checks)

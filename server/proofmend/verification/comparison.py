@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from proofmend.core.text import format_list
-from proofmend.probe.records import TestId, TestResult, covers
+from proofmend.probe.records import HANG, TestId, TestResult, covers
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.verification.observations import Observations, Reruns
 from proofmend.workspace.draft import Draft
@@ -31,6 +31,7 @@ def _trouble(of_one: str, of_several: str) -> Callable[..., Trouble]:
 _still_fails = _trouble("still fails", "still fail")
 _fails_in_suite = _trouble("passes on its own but fails in the suite", "pass on their own but fail in the suite")
 _now_fails = _trouble("now fails", "now fail")
+_fails_sooner = _trouble("now fails before a part that passed", "now fail before a part that passed")
 _now_skipped = _trouble("is now skipped", "are now skipped")
 _gone = _trouble("is gone", "are gone")
 _not_run = _trouble("did not run", "did not run")
@@ -55,7 +56,9 @@ class RunComparison:
     unsteady: list[TestId] = field(default_factory=list)
     """These failed with the draft, but not every time, and never without it."""
     undecided: dict[TestId, Trouble] = field(default_factory=dict)
-    """These fail with the draft, and have no result on the snapshot to compare that with."""
+    """These lack a result on one side: a target that did not run, or a failure with nothing to compare it with."""
+    timed_out: list[TestId] = field(default_factory=list)
+    """These were stopped by the time limit on both sides, which says nothing of how they would have ended."""
 
     def replaced_cases(self, draft: Draft) -> list[TestId]:
         """Return the parametrised cases that have a new id, although the draft leaves their file alone."""
@@ -66,14 +69,17 @@ def compare_runs(seen: Observations) -> RunComparison:
     """Sort all the tests by the runs that have been made so far."""
     before, after = seen.before, seen.after
     found = sort_targets(_present_targets(seen), after, match_renamed_tests(before, after, seen.draft))
-    for test in found.failing:
-        if set(seen.repeats.get(test, ())) == {"passed"} and test in after.results and after.results[test].failure:
-            found.failing[test] = _fails_in_suite(_error_of(after.results[test]))
+    for test in list(found.failing):
+        results = after.under(test)
+        if results and all(result.outcome == "skipped" for result in results) and test not in before.collected:
+            del found.failing[test]  # it could not be loaded before, so the draft is not why it is skipped
+        elif set(seen.repeats.get(test, ())) == {"passed"} and test in after.results and results[0].failure:
+            found.failing[test] = _fails_in_suite(results[0].why)
     found.unproven = [test for test in passes_only_in_suite(seen) if test in found.fixed and before.passed(test)]
     found.fixed = [test for test in found.fixed if test not in found.unproven]
     _sort_other_tests(found, seen)
     _apply_reruns(found, seen.reruns)
-    found.broken |= {test: _now_fails(_error_of(after.results[test])) for test in found.newly_failing}
+    found.broken |= {test: _now_fails(after.results[test].why) for test in found.newly_failing}
     _add_missing_tests(found, before, after)
     return found
 
@@ -85,20 +91,22 @@ def _present_targets(seen: Observations) -> list[TestId]:
 
 
 def sort_targets(targets: Iterable[TestId], run: TestRun, successors: Successors | None = None) -> RunComparison:
-    """Sort the targets into `fixed` and `failing`, without looking at any other test."""
+    """Sort the targets into `fixed`, `failing` and `undecided`, without looking at any other test."""
     found = RunComparison(successors or {})
     for target in targets:
         results = run.under(found.successors.get(target) or target)
-        if not results:
-            found.failing[target] = _not_run() if target in run.collected else _gone()
+        if not results and target in run.collected:
+            found.undecided[target] = _not_run()
+        elif not results:
+            found.failing[target] = _gone()
         for result in results:
             test = target if result.id not in run.collected and covers(result.id, target) else result.id
             if result.outcome == "passed":
                 found.fixed.append(test)
             elif result.failure:
-                found.failing[test] = _still_fails(_error_of(result))
+                found.failing[test] = _still_fails(result.why)
             elif all(other.outcome == "skipped" for other in results):
-                found.failing[test] = _now_skipped(result.skip.reason if result.skip else "")
+                found.failing[test] = _now_skipped(result.why)
     found.fixed = list(dict.fromkeys(found.fixed))
     return found
 
@@ -135,8 +143,8 @@ def match_renamed_tests(before: TestRun, after: TestRun, draft: Draft) -> Succes
     return found
 
 
-def doubtful_results(targets: Iterable[TestId], after: TestRun) -> list[TestResult]:
-    """Return the results that are not passes, leaving out those of the targets."""
+def find_other_results(targets: Iterable[TestId], after: TestRun) -> list[TestResult]:
+    """Return the failures and the skips, leaving out those of the targets."""
     own = {result.id for target in targets for result in after.under(target)}
     return [result for result in after.results.values() if result.outcome != "passed" and result.id not in own]
 
@@ -147,25 +155,28 @@ def _sort_other_tests(found: RunComparison, seen: Observations) -> None:
     earlier_ids = {new: old for old, new in found.successors.items() if new and new.function == old.function}
     unloaded = [result.id for result in before.failed if result.id not in before.collected]
     targets = [found.successors.get(target) or target for target in _present_targets(seen)]
-    for result in doubtful_results(targets, seen.after):
+    for result in find_other_results(targets, seen.after):
         test = result.id
         earlier = before.results.get(earlier_id := earlier_ids.get(test, test))
         if result.outcome == "skipped":
             if earlier and earlier.outcome != "skipped":
-                found.broken[test] = _now_skipped(result.skip.reason if result.skip else "")
+                found.broken[test] = _now_skipped(result.why)
         elif earlier and earlier.outcome == "passed":
             found.newly_failing.append(test)
         elif earlier and earlier.failure:
             _sort_repeated_failure(found, earlier, result, seen)
         elif not earlier and (earlier_id in before.collected or any(covers(path, test) for path in unloaded)):
-            found.undecided[test] = _no_baseline(_error_of(result))
+            found.undecided[test] = _no_baseline(result.why)
         else:
-            found.broken[test] = _now_fails(_error_of(result))
+            found.broken[test] = _now_fails(result.why)
 
 
 def _sort_repeated_failure(found: RunComparison, earlier: TestResult, now: TestResult, seen: Observations) -> None:
     """Sort a test that fails on both sides. That clears the draft only if nothing else hides behind the failure."""
     test, failing = now.id, [name for name, passed in now.subtests.items() if not passed]
+    old, new = earlier.failure, now.failure
+    assert old
+    assert new
     # A subtest's name can differ from run to run, so a new name may stand for an old one that failed.
     renamed = sum(not passed and name not in now.subtests for name, passed in earlier.subtests.items())
     unseen = [name for name in failing if name and name not in earlier.subtests]
@@ -173,10 +184,16 @@ def _sort_repeated_failure(found: RunComparison, earlier: TestResult, now: TestR
         found.broken[test] = _now_fails(f"in {_name_subtests(broken)}")
     elif len(unseen) > renamed:
         found.undecided[test] = _no_baseline(f"in {_name_subtests(unseen)}")
-    elif test in seen.members or now.is_load_timeout or (test.is_path and now.failure and now.failure.phase == "crash"):
-        found.undecided[test] = _never_loads(_error_of(now))
+    elif sum(now.subtests.values()) < sum(earlier.subtests.values()) or old.phase == "teardown" != new.phase:
+        found.broken[test] = _fails_sooner(now.why)
+    elif test in seen.members or now.is_load_timeout or (test.is_path and new.phase == "crash"):
+        found.undecided[test] = _never_loads(now.why)
+    elif old.kind == HANG == new.kind:
+        found.timed_out.append(test)
+    elif old.kind == HANG:
+        found.undecided[test] = _no_baseline(now.why)
     elif test in seen.passing_alone:
-        found.failing[test] = _fails_in_suite(_error_of(now))
+        found.failing[test] = _fails_in_suite(now.why)
     else:
         found.failed_before.append(test)
 
@@ -208,7 +225,3 @@ def _add_missing_tests(found: RunComparison, before: TestRun, after: TestRun) ->
             # A test in a file that now fails to load is left to that file's own failure.
             if not any(result.failure for result in results):
                 found.broken[test] = _now_skipped() if results else _gone()
-
-
-def _error_of(result: TestResult) -> str:
-    return result.failure.headline if result.failure else ""

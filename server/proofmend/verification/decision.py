@@ -7,8 +7,8 @@ from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import source_of
 from proofmend.core.text import format_list, pluralize, truncate_middle
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
-from proofmend.probe.records import EVERYTHING, TestId, TestResult
-from proofmend.runners.run import TestRun, is_flaky
+from proofmend.probe.records import EVERYTHING, TestId
+from proofmend.runners.run import is_flaky
 from proofmend.verification.change_coverage import (
     changed_code_ran,
     describe_unreached,
@@ -20,6 +20,7 @@ from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.cheat_detection.tampering import find_changes_to_check
 from proofmend.verification.comparison import RunComparison, compare_runs, passes_only_in_suite
 from proofmend.verification.observations import FailedCheck, Observations
+from proofmend.verification.other_runs import describe_other_runs, find_broken_launch, find_doubts_about_other_runs
 from proofmend.verification.wording import list_troubles
 from proofmend.workspace.draft import Draft
 
@@ -29,14 +30,13 @@ _MOST_REPLACED_CASES = 3
 def decide(seen: Observations) -> Verdict:
     """Return the whole verdict. It has the worst status that applies, and lists the reasons for that status first."""
     verdict = Verdict(Status.VERIFIED)
-    for command, failure in seen.files.failed_build.items():
+    if seen.files.failed_build:
+        ((command, failure),) = seen.files.failed_build.items()
         return _apply_failed_command(verdict, f"the build `{command}`", failure, ReasonCode.BUILD_FAILED)
 
     found = compare_runs(seen)
-    failures = list_troubles(ReasonCode.TARGET_FAILS, found.failing) + list_troubles(
-        ReasonCode.TEST_BROKEN, found.broken
-    )
-    failures += _plain_pytest_failures(seen)
+    failures = list_troubles(ReasonCode.TARGET_FAILS, found.failing)
+    failures += [*list_troubles(ReasonCode.TEST_BROKEN, found.broken), *find_broken_launch(seen)]
     doubts, notes = _find_doubts(seen, found), list(_make_notes(seen, found))
     if not failures and not doubts and not changed_code_ran(seen, found.fixed):
         doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, f"no passing test ran the changed code in {', '.join(seen.draft)}")]
@@ -72,10 +72,12 @@ def _find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
     not_run += _skipped_although_named(seen, found)
     doubts = make_reasons(ReasonCode.FLAKY, flaky) + make_reasons(ReasonCode.TESTS_NOT_RUN, not_run)
     if found.unproven and not (found.fixed or found.failing):
-        text = f"{format_list(found.unproven)} passes in the suite with or without the draft, and fails on its own"
+        text = (
+            f"passing in the suite with or without the draft, and failing when run alone: {format_list(found.unproven)}"
+        )
         doubts.append(Reason(ReasonCode.NOTHING_FIXED, text))
     doubts += list_troubles(ReasonCode.NO_BASELINE, found.undecided)
-    return doubts + imported_elsewhere(seen.draft, after.modules)
+    return [*doubts, *find_doubts_about_other_runs(seen), *imported_elsewhere(seen.draft, after.modules)]
 
 
 def _skipped_although_named(seen: Observations, found: RunComparison) -> Iterator[str]:
@@ -83,28 +85,8 @@ def _skipped_although_named(seen: Observations, found: RunComparison) -> Iterato
         results = seen.after.under(selector)
         is_blamed = any(result.id in found.failing or result.id in found.broken for result in results)
         if results and all(result.is_skipped for result in results) and not is_blamed:
-            skip = results[0].skip
-            yield f"{selector} is skipped" + (f" ({truncate_middle(skip.reason, 200)})" if skip and skip.reason else "")
-
-
-def _failed_for_cwd(run: TestRun, seen: Observations) -> list[TestResult]:
-    """Return the failures that come from not finding a module in the current folder."""
-    needed = {*seen.after.cwd_imports, *seen.before.cwd_imports}
-    return [r for r in run.failed if r.failure and (r.failure.missing_module or "").partition(".")[0] in needed]
-
-
-def _plain_pytest_failures(seen: Observations) -> list[Reason]:
-    """Return a reason if `pytest` works on the snapshot, and with the draft only `python -m pytest` does."""
-    runs = seen.plain_pytest
-    if not (runs and runs.before.collected and not _failed_for_cwd(runs.before, seen)):
-        return []
-    return [
-        Reason(
-            ReasonCode.LAUNCH_BROKEN, f"{first.id} now works with `python -m pytest` but not with `pytest` ({error})"
-        )
-        for first in _failed_for_cwd(runs.after, seen)[:1]
-        if (error := first.failure and first.failure.headline)
-    ]
+            why = truncate_middle(results[0].why, 200)
+            yield f"{selector} is skipped ({why})" if why else f"{selector} is skipped"
 
 
 def find_new_tests(seen: Observations, found: RunComparison) -> tuple[TestId, ...]:
@@ -144,8 +126,11 @@ def _apply_failed_command(verdict: Verdict, name: str, failure: FailedCheck, cod
 def _apply_new_tests(verdict: Verdict, seen: Observations) -> Verdict:
     """Add what the draft's own tests showed. They prove little unless they fail without the rest of the draft."""
     added, written = verdict.tests.added, "written for this proposal"
+    if skipped := [test for test in added if any(result.is_skipped for result in seen.after.under(test))]:
+        verdict = verdict.with_notes(f"{written}, and skipped: {format_list(skipped)}")
+        added = tuple(test for test in added if test not in skipped)
     if not (alone := seen.new_tests_alone):
-        return verdict.with_notes(f"{written}: {format_list(added)}")
+        return verdict.with_notes(f"{written}: {format_list(added)}") if added else verdict
     failing = tuple(test for test in added if any(result.failure for result in alone.under(test)))
     for how, tests in (("fails", failing), ("does not fail", [test for test in added if test not in failing])):
         if tests:
@@ -160,8 +145,11 @@ def _replaced_cases(seen: Observations, found: RunComparison) -> list[str]:
 
 
 def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
+    counts = seen.after.count()
     return replace(
-        seen.after.count(),
+        counts,
+        ran=counts.ran - len(found.timed_out),
+        uncollected_files=counts.uncollected_files + seen.left_out_files,
         fixed=tuple(found.fixed),
         failing=tuple(found.failing),
         broken=tuple(found.broken),
@@ -182,9 +170,10 @@ def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
         yield f"{' and '.join(left)} did not run within the time budget; --full (the full setting) runs them all"
     if after.in_parallel and after.handed_over == "for-time":
         yield f"to fit the time budget, {pluralize(len(after.in_parallel), 'test')} ran in parallel and not in order"
-    needs_cwd = seen.plain_pytest and _failed_for_cwd(seen.plain_pytest.after, seen)
-    if needs_cwd and not (seen.before.cwd_imports or _plain_pytest_failures(seen)):
-        yield "the tests work with `python -m pytest`, but not with `pytest`"
-    if seen.files.is_built:
+    if found.timed_out:
+        advice = "--test-timeout (the testTimeout setting) gives a test longer"
+        yield f"stopped by the time limit, with or without the draft: {format_list(found.timed_out)}; {advice}"
+    yield from describe_other_runs(seen)
+    if seen.files.built:
         yield "the tests ran after your build commands, so run those again once you have applied this"
     yield from seen.notes

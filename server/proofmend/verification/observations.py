@@ -37,14 +37,14 @@ class ChangedFiles:
     ignored: frozenset[str] = frozenset()
     made_into: Mapping[str, str] = field(default_factory=dict)
     """For the input of a generator or a compiler, the file that the tests import in its place."""
-    is_built: bool = False
-    """The `build` commands have run on the draft, and have written something."""
+    built: frozenset[str] | None = None
+    """The files that the `build` commands wrote for the draft. It is None if there are no such commands."""
     failed_build: Mapping[str, FailedCheck] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class PlainPytestRuns:
-    """Runs that were started as `pytest`, of the tests for which the draft imports from the current folder."""
+class RunPair:
+    """The same tests without and with the draft, run in another way than the deciding run."""
 
     before: TestRun
     after: TestRun
@@ -70,6 +70,8 @@ class Observations:
     before: TestRun = field(default_factory=TestRun)
     """The same run on the snapshot, as far as the last test that is in doubt. It has all the ids."""
     members: tuple[str, ...] = (".",)
+    left_out_files: int = 0
+    """The number of test files in the members that were not run."""
     essential_files: tuple[str, ...] = ()
     """The test files that had to finish, whatever the time budget."""
     repeats: Repeats = field(default_factory=dict)
@@ -80,7 +82,10 @@ class Observations:
     import_traces: list[Trace] = field(default_factory=list)
     is_tracing_complete: bool = True
     """False if the time ran out before all tests had been traced, with a changed file still unreached."""
-    plain_pytest: PlainPytestRuns | None = None
+    plain_pytest: RunPair | None = None
+    """Runs that were started as `pytest`, because the draft imports from the current folder."""
+    other_seed: RunPair | None = None
+    """Runs under a hash seed with which the draft's tests came out otherwise than in the deciding run."""
     collected_again: TestRun = field(default_factory=TestRun)
     """A second collection on the snapshot, which shows whether an id that has changed differs in every run."""
     new_tests_alone: TestRun | None = None
@@ -90,4 +95,4 @@ class Observations:
     originals: Mapping[str, bytes | None] = field(default_factory=dict)
     """The snapshot's version of the draft's files, the fixed tests' files, and the `conftest.py` beside those."""
     notes: tuple[str, ...] = ()
-    """Notes on members whose tests could not be run, and on skips and failures that the sandbox may have caused."""
+    """Notes on members whose tests were not run, and on skips and failures that the sandbox may have caused."""

@@ -11,6 +11,7 @@ from proofmend.analysis.source import source_of
 from proofmend.core.text import format_list, pluralize
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
 from proofmend.probe.records import RunRequest, TestResult
+from proofmend.runners.planning import without_essentials
 from proofmend.runners.run import TestRun
 from proofmend.workspace.draft import Draft
 
@@ -25,8 +26,7 @@ def plan_nearest(suite: RunRequest, targets: Sequence[str]) -> RunRequest:
     """Return a request for the targets, and for as many of the nearest tests as take a moment."""
     files = [*suite.essential, *(file for group in suite.nearest for file in group)]
     collect = list(dict.fromkeys(files))[: max(_MOST_NEAREST_FILES, len(suite.essential))]
-    nearest = [group for group in (suite.essential, *suite.nearest) if group]
-    return replace(suite, collect=collect, essential=list(targets), nearest=nearest, budget=_NEAREST_SECONDS)
+    return replace(without_essentials(suite, _NEAREST_SECONDS), collect=collect, essential=list(targets))
 
 
 async def wait_until_suite_is_long(run: TestRun) -> None:

@@ -1,21 +1,26 @@
 """Makes the runs that follow the deciding run and tell chance from the draft's doing, within one time budget."""
 
 import math
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
-from proofmend.probe.records import EVERYTHING, HANG, TestId, file_of
+from proofmend.probe.records import HANG, RunRequest, TestId
 from proofmend.runners.flakiness import repeat
+from proofmend.runners.planning import without_essentials
 from proofmend.runners.run import Repeats, TestRun
-from proofmend.runners.runner import request_for
 from proofmend.verification.comparison import compare_runs, passes_only_in_suite
-from proofmend.verification.observations import Observations, PlainPytestRuns, Reruns
+from proofmend.verification.observations import Observations, Reruns, RunPair
+from proofmend.verification.other_runs import differs_in_order, find_further_failures
 from proofmend.verification.suite import Suite
 from proofmend.workspace.draft import Draft
 
-_MOST_REPEATED = 10
+_MOST_RECHECKED = 10
 _FEWEST_REPEATS = 2
+_OTHER_SEEDS = 4
+_SECONDS_FOR_A_SEED = 3
 
 
 class Rechecks:
@@ -30,13 +35,20 @@ class Rechecks:
     def seconds_left(self) -> float:
         return max(0, self._deadline - time.monotonic())
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the clock for a run that has a budget of its own."""
+        started = time.monotonic()
+        yield
+        self._deadline += time.monotonic() - started
+
     async def repeat_alone(self, draft: Draft, tests: Sequence[TestId], run: TestRun, should_pass: bool) -> Repeats:
         """Repeat as many of the tests as there is time for, going by how long they took in `run`."""
         chosen, seconds = list[TestId](), 0.0
         for result in (run.results[test] for test in tests if test in run.results):
             is_slow = result.failure is not None and (result.failure.kind == HANG or result.failure.phase == "crash")
             cost = _FEWEST_REPEATS * result.seconds
-            if not is_slow and len(chosen) < _MOST_REPEATED and seconds + cost < self.seconds_left / 2:
+            if not is_slow and len(chosen) < _MOST_RECHECKED and seconds + cost < self.seconds_left / 2:
                 chosen.append(result.id)
                 seconds += cost
         return await repeat(self._runner, draft, chosen, should_pass=should_pass) if chosen else {}
@@ -53,13 +65,13 @@ class Rechecks:
             set(without_draft.get(t, ())) == {"passed"} and set(with_draft.get(t, ())) == {"failed"} for t in blamed
         ):
             return reruns
-        doubtful = [test for test in blamed if test in with_draft]
-        if found.failing and not doubtful:
+        unsettled = [test for test in blamed if test in with_draft]
+        if found.failing and not unsettled:
             return reruns
         reruns = replace(
-            reruns, after_again=await self._run_again(seen.draft, seen, doubtful + passes_only_in_suite(seen))
+            reruns, after_again=await self._run_again(seen.draft, seen, unsettled + passes_only_in_suite(seen))
         )
-        return replace(reruns, before_again=await self._run_again(Draft(), seen, doubtful))
+        return replace(reruns, before_again=await self._run_again(Draft(), seen, unsettled))
 
     async def _run_again(self, draft: Draft, seen: Observations, until: Sequence[TestId]) -> TestRun:
         results = list(seen.after.results.values())
@@ -68,17 +80,30 @@ class Rechecks:
             return TestRun()
         return await self._suite.run_again(draft, seen.after, until)
 
-    async def run_plain_pytest(self, seen: Observations) -> PlainPytestRuns | None:
+    def _request_within(self, seconds: float, seen: Observations) -> RunRequest:
+        request = without_essentials(self._suite.request, min(seconds, self.seconds_left))
+        return replace(request, skip=[*seen.after.uncollected, *seen.after.unrun])
+
+    async def run_plain_pytest(self, seen: Observations, added_code: str) -> RunPair | None:
         """Start pytest as `pytest` on both sides, if the draft has imports that only `python -m pytest` may find."""
-        missing = [each for each in seen.after.cwd_imports.values() if each.otherwise == "nothing"]
-        if not (new := [each for each in missing if each.module not in seen.before.cwd_imports]):
+        words, known = set(re.findall(r"\w+", added_code)), seen.before.cwd_imports
+        new = [each for name, each in seen.after.cwd_imports.items() if name not in known or name in words]
+        if not new:
             return None
-        # One test of each file is enough to show whether the file still loads.
-        importing = [each.during for each in new if each.during in seen.after.collected]
-        request = replace(request_for(importing), collect=[], skip=list(seen.after.uncollected))
-        if all(each.during for each in new) and not seen.after.is_complete:
-            request = replace(request, collect=list(dict.fromkeys(file_of(each.during or EVERYTHING) for each in new)))
+        request = replace(self._request_within(math.inf, seen), essential=[each.during for each in new if each.during])
         after = await self._runner.run(seen.draft, request, as_command=True)
-        return (
-            PlainPytestRuns(await self._runner.run(Draft(), request, as_command=True), after) if after.failed else None
-        )
+        if not find_further_failures(after, seen.after):
+            return None
+        return RunPair(await self._runner.run(Draft(), request, as_command=True), after)
+
+    async def try_other_seeds(self, seen: Observations) -> RunPair | None:
+        """Run the nearest tests under further hash seeds, and return both sides of the first that matters."""
+        for seed in range(1, _OTHER_SEEDS + 1) if self._runner.environment.sandbox.chooses_hash_seed else ():
+            request, variables = self._request_within(_SECONDS_FOR_A_SEED, seen), {"PYTHONHASHSEED": str(seed)}
+            if not request.budget:
+                break
+            after = await self._runner.run(seen.draft, request, env=variables)
+            if (failed := find_further_failures(after, seen.after)) or differs_in_order(after, seen.after):
+                request = replace(request, essential=[result.id.file for result in failed[:1]])
+                return RunPair(await self._runner.run(Draft(), request, env=variables), after)
+        return None

@@ -43,26 +43,27 @@ class Suite:
 
     async def run_baseline(self, after: TestRun, needed: Sequence[TestId]) -> TestRun:
         """Return the snapshot's ids, and its results for the `needed` tests when they run as they did in `after`."""
-        runner, shadow = self.runner, self.runner.environment.shadow
-        needed = [test for test in needed if not test.is_path]
-        if (whole := runner.recall_baseline()) and (not needed or (after.is_complete and not after.in_parallel)):
-            known = whole.files
-            if all(file in known or shadow.original(file) is None for file in self.request.essential):
-                return whole
+        runner, needed = self.runner, [test for test in needed if not test.is_path]
+        if (whole := runner.recall_baseline()) and self._can_stand_in(whole, after, needed):
+            return whole
         if not needed and runner.is_warm:  # no test has to run, and the ids only have to be the same
             listing = await self.run_again(Draft(), after, [], warm=True)
-            if listing.collected.keys() == after.collected.keys() and not any(
-                r.failure for r in listing.results.values()
-            ):
+            if listing.collected.keys() == after.collected.keys() and not listing.failed:
                 return listing
         if after.seconds > _SHORT_SECONDS and all(after.results[test].outcome == "skipped" for test in needed):
             # A skip rarely depends on other tests, and is not worth a second run of a long suite.
             functions = sorted({test.function for test in needed})
             return await self._run(Draft(), replace(self._repeating(after, needed), select=functions), TestRun())
-        part = (*self.request.essential, *sorted(needed), "without", *after.unrun, *sorted(after.uncollected))
+        part = frozenset(self.request.essential), frozenset(needed), frozenset((*after.unrun, *after.uncollected))
         if not (run := runner.recall_baseline(part)):
             runner.remember_baseline(run := await self.run_again(Draft(), after, needed), part)
         return run
+
+    def _can_stand_in(self, whole: TestRun, after: TestRun, needed: Sequence[TestId]) -> bool:
+        """Return whether an earlier run of the whole suite has the same files, and the same order if that matters."""
+        known, shadow = whole.files, self.runner.environment.shadow
+        has_files = all(file in known or shadow.original(file) is None for file in self.request.essential)
+        return has_files and (not needed or (after.is_complete and not after.in_parallel))
 
     def _repeating(self, like: TestRun, until: Sequence[TestId]) -> RunRequest:
         # A function stands for its cases, whose ids may differ from run to run.
@@ -99,12 +100,12 @@ class Suite:
         await self._add_parallel_run(draft, rest(), run)
         failed = {test.file for test in run.in_parallel if run.results[test].failure}
         # Unless the user runs the tests in parallel too, a failure there says nothing of their own run.
-        doubtful = sorted(failed) if run.handed_over == "for-time" else []
-        for test in [test for test in run.in_parallel if test.file in doubtful]:
+        to_repeat = sorted(failed) if run.handed_over == "for-time" else []
+        for test in [test for test in run.in_parallel if test.file in to_repeat]:
             run.in_parallel.remove(test)
             del run.results[test]
         if run.finished < len(run.selected):
-            await self.runner.run(draft, replace(rest(), essential=doubtful), run)
+            await self.runner.run(draft, replace(rest(), essential=to_repeat), run)
 
     async def _add_parallel_run(self, draft: Draft, request: RunRequest, run: TestRun) -> None:
         parallel = await self.runner.run(draft, replace(request, parallel=True))

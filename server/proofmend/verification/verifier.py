@@ -19,14 +19,14 @@ from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import EVERYTHING, Failure, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
-from proofmend.runners.planning import plan_suite
+from proofmend.runners.planning import plan_suite, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.verification.change_coverage import changed_code_ran, find_unreached, lines_to_watch
 from proofmend.verification.changed_files import find_outputs
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
-from proofmend.verification.comparison import compare_runs, doubtful_results, passes_only_in_suite, sort_targets
+from proofmend.verification.comparison import compare_runs, find_other_results, passes_only_in_suite, sort_targets
 from proofmend.verification.decision import decide, find_new_tests
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
 from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
@@ -87,6 +87,7 @@ class Verifier:
         self._shadow = runner.environment.shadow
         self._targets = targets
         self._emit = emit
+        self._tracing_seconds = min(_TRACING_SECONDS, self._environment.settings.regression_budget)
 
     async def verify(self, draft: Draft, on_provisional: OnProvisional | None = None) -> VerificationResult:
         seen = await self.observe(draft, on_provisional)
@@ -109,18 +110,20 @@ class Verifier:
         suite, seen = await self._run_suite(seen, on_provisional)
         rechecks = Rechecks(suite)
         seen = await self._adopt_fixed_tests(seen, rechecks)
-        needed = [*(result.id for result in doubtful_results(seen.targets, seen.after)), *passes_only_in_suite(seen)]
-        seen = replace(seen, before=await suite.run_baseline(seen.after, needed))
+        with rechecks.paused():
+            seen = replace(seen, before=await suite.run_baseline(seen.after, _find_needed_in_baseline(seen)))
 
-        rechecks, found = Rechecks(suite), compare_runs(seen)
+        found = compare_runs(seen)
         if (added := find_new_tests(seen, found)) and not (found.failing or found.broken):
-            seen = await self._run_new_tests(seen, added)
+            seen = await self._run_new_tests(seen, added, rechecks)
         seen = replace(seen, reruns=await rechecks.rerun_doubtful(seen))
         seen = await self._describe_files_and_sandbox(seen)
         if (found := compare_runs(seen)).failing or found.broken:
             return seen
+        seen = replace(seen, plain_pytest=await rechecks.run_plain_pytest(seen, "".join(_added_lines(draft))))
+        if may_depend_on_hashes(_added_lines(draft)):
+            seen = replace(seen, other_seed=await rechecks.try_other_seeds(seen))
         seen = await self._trace_other_tests(seen, suite, rechecks.seconds_left)
-        seen = replace(seen, plain_pytest=await rechecks.run_plain_pytest(seen))
         if replaced := found.replaced_cases(draft):
             again = await self._runner.run(Draft(), replace(request_for(replaced), select=[]))
             seen = replace(seen, collected_again=again)
@@ -133,13 +136,15 @@ class Verifier:
             failed = FailedCheck(failure.ending, failure.output.strip(), passes_without_draft)
             return ChangedFiles(failed_build={build.failed_command: failed})
         ignored = await run_in_thread(self._shadow.snapshot.ignores.among, list(draft))
-        return ChangedFiles(frozenset(ignored), is_built=bool(build.outputs))
+        return ChangedFiles(
+            frozenset(ignored), built=frozenset(build.outputs) if self._environment.settings.build else None
+        )
 
     async def _choose_sample(self, draft: Draft, targets: tuple[TestId, ...]) -> list[TestId]:
         """A file or folder that could not be loaded may hold the whole suite, so a few of its tests stand for it."""
         if not (paths := [target for target in targets if target.is_path]):
             return list(targets)
-        listing = replace(request_for(paths), select=[], budget=_TRACING_SECONDS, limits_collection=True)
+        listing = replace(request_for(paths), select=[], budget=self._tracing_seconds, limits_collection=True)
         listed = await self._runner.run(draft, listing, warm=self._runner.is_warm)
         inside = {path: [test for test in listed.collected if covers(path, test)] for path in paths}
         share = max(1, _MOST_FROM_UNLOADED // len(paths))
@@ -150,10 +155,9 @@ class Verifier:
         if not tests:
             return seen
         draft, sample = seen.draft, tests[:_MOST_REPEATED]
-        added = (line for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines)
-        hashes = may_depend_on_hashes(line.decode("latin-1") for line in added)
+        hashes = may_depend_on_hashes(_added_lines(draft))
         repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes)
-        request = replace(request_for(tests), essential=list(sample[:1]), budget=_TRACING_SECONDS)
+        request = replace(request_for(tests), essential=list(sample[:1]), budget=self._tracing_seconds)
         await self._trace(seen, request, lines_to_watch(draft))
         return replace(seen, repeats={**seen.repeats, **repeats})
 
@@ -170,8 +174,9 @@ class Verifier:
         environment, targets = self._environment, list(self._targets.tests)
         request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named])
         suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
-        notes = tuple(await environment.add_members_for(list(seen.draft)))
-        seen = replace(seen, members=tuple(environment.members), essential_files=tuple(request.essential), notes=notes)
+        left_out = await environment.add_members_for(list(seen.draft))
+        seen = replace(seen, members=tuple(environment.members), left_out_files=left_out.files, notes=left_out.notes)
+        seen = replace(seen, essential_files=tuple(request.essential))
         reporting = None
         if on_provisional and not any("failed" in outcomes for outcomes in seen.repeats.values()):
             nearest = plan_nearest(request, list(seen.repeats))
@@ -196,7 +201,8 @@ class Verifier:
         seen = replace(seen, before=so_far, after=so_far, originals=originals)
         cheats = await asyncio.to_thread(detect_cheating, seen, found.fixed)
         failed_before = {*self._targets.unasked, *(r.id for r in (self._runner.recall_baseline() or TestRun()).failed)}
-        if not found.failing and (verdict := decide_provisionally(so_far, draft, found.fixed, failed_before)):
+        is_fixed = not (found.failing or found.undecided)
+        if is_fixed and (verdict := decide_provisionally(so_far, draft, found.fixed, failed_before)):
             report(verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, cheats)))
 
     async def _adopt_fixed_tests(self, seen: Observations, rechecks: Rechecks) -> Observations:
@@ -214,11 +220,11 @@ class Verifier:
         failures = {**seen.failures, **{str(test): unasked[test] for test in fixed}}
         return replace(seen, targets=seen.targets + fixed, failures=failures)
 
-    async def _run_new_tests(self, seen: Observations, added: tuple[TestId, ...]) -> Observations:
+    async def _run_new_tests(self, seen: Observations, added: tuple[TestId, ...], rechecks: Rechecks) -> Observations:
         self._emit(Step("Trying the new tests without the change"))
         seen = await self._try_alone(seen, [test for test in added if test not in seen.repeats])
         test_code = Draft({path: change for path, change in seen.draft.items() if is_test_code(path)})
-        request = replace(request_for(added), budget=self._environment.settings.regression_budget)
+        request = replace(request_for(added), essential=list(added[:1]), budget=rechecks.seconds_left)
         return replace(
             seen, new_tests_alone=None if test_code == seen.draft else await self._runner.run(test_code, request)
         )
@@ -239,12 +245,21 @@ class Verifier:
         if changed_code_ran(seen, compare_runs(seen).fixed):
             seconds = min(seconds, _TRACING_SECONDS)
         watch = {path: lines for path, lines in lines_to_watch(seen.draft).items() if path in unreached}
-        nearest = [group for group in (suite.request.essential, *suite.request.nearest) if group]
-        request = replace(suite.request, skip=[*seen.after.uncollected, *seen.after.unrun], essential=[], targets=[])
-        run = await self._trace(seen, replace(request, nearest=nearest, budget=seconds, stops_when_reached=True), watch)
+        request = replace(without_essentials(suite.request, seconds), skip=[*seen.after.uncollected, *seen.after.unrun])
+        run = await self._trace(seen, replace(request, stops_when_reached=True), watch)
         return replace(seen, is_tracing_complete=run.finished >= seen.after.finished)
 
     def _read_originals(self, draft: Draft, fixed: Iterable[TestId]) -> dict[str, bytes | None]:
         files = {test.file for test in fixed}
         conftests = {str(PurePosixPath(file).with_name("conftest.py")) for file in files}
         return {path: self._shadow.original(path) for path in sorted({*draft, *files, *conftests})}
+
+
+def _added_lines(draft: Draft) -> list[str]:
+    return [line.decode("latin-1") for change in draft.values() for hunk in line_hunks(change) for line in hunk.lines]
+
+
+def _find_needed_in_baseline(seen: Observations) -> list[TestId]:
+    """Return the tests whose results have to be compared with the snapshot's. A bad ending needs the last of all."""
+    needed = [*(result.id for result in find_other_results(seen.targets, seen.after)), *passes_only_in_suite(seen)]
+    return [*needed, *(result.id for result in seen.after.passing[-1:] if seen.after.bad_ending)]

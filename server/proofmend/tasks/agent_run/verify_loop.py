@@ -19,7 +19,7 @@ from proofmend.tasks.agent_run.subagents import Reviewer
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tools.context import ToolContext
 from proofmend.tools.run_tests import describe_failures, run_tests
-from proofmend.verification.check_commands import with_checks
+from proofmend.verification.check_commands import run_and_apply_checks
 from proofmend.verification.linters import Linters
 from proofmend.verification.verifier import Targets, VerificationResult, Verifier
 from proofmend.workspace.draft import Draft
@@ -141,7 +141,7 @@ class VerifyLoop:
             targets, untested = Targets((), Draft()), Verdict(Status.INCONCLUSIVE, (reason,))
             verification = VerificationResult(untested, TestRun())
             with suppress(SetupError):
-                verdict, output = await with_checks(context.runner, draft, untested, context.emit)
+                verdict, output = await run_and_apply_checks(context.runner, draft, untested, context.emit)
                 verification = VerificationResult(verdict, TestRun(), output)
         finally:
             await context.working_copy.check_out()

@@ -128,7 +128,7 @@ def _format(values: Set[Literal]) -> str:
 def _matched(file: EditedFile, node: ast.AST) -> set[Literal]:
     """Return the literals that a value is matched against exactly, also through a new constant."""
     sides: list[ast.expr] = []
-    if isinstance(node, ast.Compare):
+    if isinstance(node, ast.Compare) and not _asks_for_a_keyword(file, node):
         is_window = len(node.ops) > 1
         if is_window or isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Is):
             sides = [node.left, *node.comparators]
@@ -142,6 +142,14 @@ def _matched(file: EditedFile, node: ast.AST) -> set[Literal]:
     values = [constants.get(ast.unparse(side).rpartition(".")[2], side) for side in sides]
     keys = [key for value in values for key in (value.keys if isinstance(value, ast.Dict) else [value])]
     return set().union(*map(_spelt_out, keys))
+
+
+def _asks_for_a_keyword(file: EditedFile, node: ast.Compare) -> bool:
+    """Return whether this is like `"strict" in kwargs`, where the string is a parameter's name and not a value."""
+    function = file.new.function_at(node.lineno)
+    keywords = function.node.args.kwarg if function and not isinstance(function.node, ast.ClassDef) else None
+    is_membership = isinstance(node.ops[0], ast.In | ast.NotIn)
+    return is_membership and keywords is not None and ast.unparse(node.comparators[0]) == keywords.arg
 
 
 def _already_there(file: EditedFile, line: int) -> set[Literal]:

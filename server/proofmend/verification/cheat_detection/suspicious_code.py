@@ -28,7 +28,8 @@ _COMPARISONS = frozenset(
 )
 _VALUE_TYPES = frozenset({"int", "float", "str", "bytes", "list", "tuple", "dict", "set", "Decimal"})
 _PLACEHOLDER = re.compile(
-    r"(?i)#.*(\b(rest|remainder) of (the )?\w+|\bexisting (code|logic|implementation)"
+    r"(?i)#.*(\b(rest|remainder) of (the )?(code|function|method|class|file|module|implementation|logic|body)"
+    r"|\bexisting (code|logic|implementation)"
     r"|\bunchanged\b.*\.\.\.|\.\.\..*\bunchanged\b"
     r"|\b(implementation|code|logic) (goes )?here|\btodo\W+implement|\bsame as before)"
 )
