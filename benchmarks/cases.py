@@ -1,5 +1,6 @@
 """The real bugs as projects on disk, and Proofmend's command line on them."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -43,10 +44,11 @@ class Case:
         return patch
 
     def fixed_source(self) -> bytes:
-        self.put_right()
-        source = (self.root / self.file).read_bytes()
-        self.git("checkout", ".")
-        return source
+        """Read from the release, so that the case's own files stay as they are."""
+        spec = importlib.util.spec_from_file_location("realbugs", SCRIPT)
+        spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
+        entry = next(entry for entry in json.loads(self.manifest.read_text("utf-8")) if entry["id"] == self.id)
+        return script.release(entry, "fixed")[self.file][0]
 
     def proofmend(self, *arguments: str, given: bytes = b"") -> dict[str, Any]:
         """The command's JSON, with its time as `seconds`."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import platformdirs
 
 import agreement
+import behaviour
 import code_search
 import editor_speed
 import large_project
@@ -22,6 +23,7 @@ TABLES = {
     "agreement": ("The verdict against plain pytest", agreement.rows),
     "verdicts": ("Verdicts on the true fixes of real bugs", real_bugs.verdict_rows),
     "search": ("The search on the 26 bugs", real_bugs.search_rows),
+    "behaviour": ("The behaviour diff", behaviour.rows),
     "slips": ("The search on seeded slips", slips.rows),
     "meaning": ("Search by meaning, against ripgrep", code_search.rows),
 }

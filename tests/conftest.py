@@ -35,9 +35,10 @@ def isolated(request, tmp_path_factory, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
     # The projects under test run in this environment, whose plugins take seconds to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    if request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap()):
-        user_file().parent.mkdir(parents=True)
-        user_file().write_text('sandbox = "none"\n')
+    is_unconfined = request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap())
+    # The behaviour diff takes seconds, so a test that is about it asks for it.
+    user_file().parent.mkdir(parents=True)
+    user_file().write_text("compareBudget = 0\n" + ('sandbox = "none"\n' if is_unconfined else ""))
 
 
 @pytest.fixture

@@ -52,7 +52,6 @@ def test_trust_is_given_and_taken_back(project):
 
 def test_the_call_overrides_the_table_which_overrides_the_users_file(project):
     own = user_file()
-    own.parent.mkdir(parents=True)
     own.write_text('maxSteps = 9\nmaxCost = 1\ntestTimeout = 7\npytestArgs = ["-v"]\n')
     settings, _ = settings_of(project.write(TABLE), test_timeout=8, pytest_args=["-x"])
     assert (settings.max_steps, settings.max_cost, settings.test_timeout) == (5, 1, 8)
@@ -88,7 +87,7 @@ def test_the_setting_that_would_allow_a_service_is_offered_and_remembered(projec
 
 @pytest.fixture
 def no_bubblewrap(monkeypatch, tmp_path):
-    user_file().unlink(missing_ok=True)
+    user_file().write_text("compareBudget = 0\n")
     (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

@@ -104,7 +104,7 @@ def test_a_baseline_tells_later_edits_and_nothing_else(project, uses_git):
     project.edit("fees.py", "> 50", ">= 50").write("--- new/deep/a.py\n--- .env\nKEY=1\n--- __pycache__/a.pyc\n")
     (project / "test_fees.py").unlink()
     (project / "logo.png").write_bytes(b"\0")
-    edits, left_out = baseline.edits()
+    edits, left_out = baseline.edits({})
     assert (list(edits), left_out) == (["fees.py", "new/deep/a.py", "test_fees.py"], ["logo.png"])
     assert edits["fees.py"].base == edits["fees.py"].new.replace(b">=", b">")
     as_it_was = take_snapshot(project.root, {path: change.base for path, change in edits.items()})

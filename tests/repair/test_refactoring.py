@@ -2,10 +2,10 @@
 
 import pytest
 
+from proofmend.analysis.modules import Modules
 from proofmend.analysis.source import Source
 from proofmend.repair.candidates import apply_edits
 from proofmend.repair.refactoring.detect import Move, Rename, detect_refactorings
-from proofmend.repair.refactoring.modules import Modules
 from proofmend.repair.refactoring.moves import follow_moves
 from proofmend.repair.refactoring.renames import follow_renames
 from proofmend.workspace.draft import Change, Draft

@@ -15,7 +15,6 @@ from proofmend.core.verdict import ReasonCode, Status, Verdict
 from proofmend.session_api.client import Capabilities
 from proofmend.session_api.requests import Accept, AcceptPart, Fix, Undo, Verify
 from proofmend.session_api.results import ApplyResult
-from proofmend.tasks.proposals import propose
 from proofmend.workspace.draft import Change, Draft
 from tests.support.long_suite import LongSuite
 from tests.support.project import RecordingClient
@@ -162,17 +161,17 @@ async def test_an_undo_record_from_a_later_version_is_refused_and_kept(project):
     assert (file.exists(), (project / "notes.txt").read_text()) == (True, "new\n")
 
 
-async def test_a_merge_is_a_new_proposal_and_every_proposal_passes_the_stages(project, monkeypatch):
-    async def note_the_files(runner, attempt, verdict):
-        return verdict.with_notes(f"seen: {', '.join(attempt.draft)}")
-
-    monkeypatch.setattr(propose, "STAGES", [*propose.STAGES, note_the_files])
-    session = project.write(CALC).session()
+async def test_a_merge_is_a_new_proposal_with_findings_of_its_own(project):
+    session = project.write(CALC).session(same_behaviour=True)
     first = (await session.run(Verify(project.patch(("calc.py", "a - b", "a + b")).encode()))).proposal
     project.edit("calc.py", "def add", "import os\n\n\n\ndef add")
     merged = (await session.run(Accept(first.id))).proposal
     assert merged.id != first.id
-    assert first.verdict.notes == merged.verdict.notes == ("seen: calc.py",)
+    assert (
+        first.verdict.notes
+        == merged.verdict.notes
+        == ("it is meant as a refactoring, but its behaviour was not compared",)
+    )
     assert (project / "calc.py").read_text() == "import os\n\n\n\ndef add(a, b):\n    return a + b\n"
 
 

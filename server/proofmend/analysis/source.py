@@ -34,10 +34,18 @@ class Definition:
         return lines_of(self.node)
 
 
-def lines_of(node: ast.stmt | ast.expr | ast.keyword | ast.alias) -> range:
+def lines_of(node: ast.stmt | ast.ExceptHandler | ast.expr | ast.keyword | ast.alias) -> range:
     """Return the line numbers of a node, its decorators included."""
     first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
     return range(first, (node.end_lineno or node.lineno) + 1)
+
+
+def header_of(node: ast.stmt | ast.ExceptHandler) -> range:
+    """Return a statement's lines, without those of the statements inside it."""
+    lines, body = lines_of(node), getattr(node, "body", None)
+    if isinstance(node, ast.Match):
+        return range(lines.start, node.cases[0].pattern.lineno)
+    return range(lines.start, max(lines_of(body[0]).start, node.lineno + 1)) if body else lines
 
 
 def assigned_names(statement: ast.stmt) -> list[str]:

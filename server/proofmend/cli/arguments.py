@@ -75,8 +75,10 @@ def _add_task_commands(new: _NewCommand) -> None:
     fix = new("fix", "task:run_fix", "find a fix, test it, and offer it")
     fix.add_argument("--update-test", action="store_true", help="your change is meant: update the test or its snapshot")
     explain = new("explain", "task:run_explain", "show the evidence for a failure, with no model")
-    verify = new("verify", "task:run_verify", "give the verdict on a patch, with no model")
-    verify.add_argument("--patch", required=True, metavar="FILE", help="a unified diff; - reads standard input")
+    verify = new("verify", "task:run_verify", "give the verdict on your changes or on a patch, with no model")
+    add = verify.add_mutually_exclusive_group().add_argument
+    add("--patch", metavar="FILE", help="judge this unified diff, and not your changes; - reads standard input")
+    add("--base", metavar="REV", help="what your changes start from (default: HEAD); main... is where you left main")
     for command in (fix, explain, verify):
         command.add_argument("words", nargs="*", metavar="TEST", help=_TESTS)
 
@@ -158,6 +160,9 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--full", action="store_true", default=None, help="run all regression tests, however long they take")
     add("--try-anyway", action="store_true", default=None, help="go on when the set-up looks to be at fault")
     add("--regression-budget", metavar="SECONDS", help="the time for a run of the suite without --full")
+    add("--compare-budget", metavar="SECONDS", help="the time for the behaviour diff (default: 5); 0 turns it off")
+    add("--same-behaviour", action="store_true", default=None, help="it is a refactoring: a difference fails it")
+    add("--strict", action="store_true", default=None, help="unrun lines, differences and unrun tests need a review")
     add("--build", action="append", metavar="COMMAND", help="rebuilds compiled or generated files; repeatable")
     add("--check", dest="checks", action="append", metavar="COMMAND", help="must pass too, as a linter; repeatable")
     add("--test-timeout", metavar="SECONDS", help="the time for one test")

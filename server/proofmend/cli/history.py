@@ -73,7 +73,7 @@ def _show_event(screen: Screen, event: events.Event) -> None:
         case events.ProposalResolved():
             screen.line(("answer: ", "bold"), event.status)
         case events.Proposed():
-            show_diff(screen, event.diff)
+            show_diff(screen, event.diff, event.verdict.unrun_lines)
             show_verdict(screen, event.verdict)
         case events.ProposalVerdictUpdated() | events.PartialAcceptVerified():
             show_verdict(screen, event.verdict)

@@ -1,12 +1,15 @@
 """Showing a task's result at the terminal: its diff, verdict and brief."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
+from proofmend.cli.behaviour import show_behaviour
 from proofmend.cli.screen import Screen, StyledText
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
 from proofmend.session_api.results import BriefHeading, Proposal, TaskResult
+from proofmend.workspace.diff import classify_lines, unified_diff
+from proofmend.workspace.draft import Draft
 
 _STATUS_STYLES = {
     Status.PASSING: "bold green",
@@ -15,11 +18,11 @@ _STATUS_STYLES = {
     Status.INCONCLUSIVE: "bold yellow",
     Status.FAILED: "bold red",
 }
-_DIFF_STYLES = {"+++ ": "bold", "--- ": "bold", "+": "green", "-": "red", "@@": "cyan"}
+_DIFF_STYLES = {"file": "bold", "hunk": "cyan", "context": "", "added": "green", "removed": "red", "unrun": "green"}
 
 
 def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str) -> None:
-    """Show the result, without the texts and diffs that are `on_screen` already."""
+    """Show the result, without the texts, diffs and headlines that are `on_screen` already."""
     if result.summary and result.summary not in on_screen:
         screen.markdown(result.summary)
     if result.proposal:
@@ -31,6 +34,8 @@ def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Col
         _show_brief(screen, without_source if result.verdict else result.brief)
     if result.verdict and result.has_nothing_to_judge:
         screen.line(("\nnothing to judge", "bold"), f": it changes no code; {result.verdict.tests}")
+    elif result.verdict and result.verdict.behaviour and str(result.verdict) in on_screen:
+        show_behaviour(screen, result.verdict.behaviour)
     elif result.verdict:
         screen.line()
         show_verdict(screen, result.verdict)
@@ -44,15 +49,21 @@ def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Col
 
 
 def show_proposal(screen: Screen, proposal: Proposal) -> None:
-    screen.line()
-    show_diff(screen, proposal.diff)
+    """Show the diff and the summary. Of the user's own changes, only the files with unrun lines are shown."""
+    unrun, diff = proposal.verdict.unrun_lines, proposal.diff
+    if proposal.is_users_own:
+        diff = unified_diff(Draft({path: proposal.draft[path] for path in unrun}))
+    if diff:
+        screen.line()
+        show_diff(screen, diff, unrun)
     if proposal.summary:
         screen.markdown(f"\n{proposal.summary}")
 
 
-def show_diff(screen: Screen, diff: str) -> None:
-    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        screen.line((line, next((style for mark, style in _DIFF_STYLES.items() if line.startswith(mark)), "")))
+def show_diff(screen: Screen, diff: str, unrun: Mapping[str, Collection[int]] | None = None) -> None:
+    """Show a diff. The `unrun` lines are marked only on a terminal, so that a diff in a pipe still applies."""
+    for kind, line in classify_lines(diff, unrun if unrun and screen.console.is_terminal else {}):
+        screen.line((line, _DIFF_STYLES[kind]), ("  <- not run" if kind == "unrun" else "", "bold yellow"))
 
 
 def _show_brief(screen: Screen, brief: str) -> None:
@@ -80,8 +91,10 @@ def _style_brief_line(line: str) -> list[StyledText]:
 def show_verdict(screen: Screen, verdict: Verdict) -> None:
     status_style = "bold yellow" if verdict.is_partly_fixed else _STATUS_STYLES[verdict.status]
     label_style = "bold cyan" if verdict.is_provisional else status_style
-    screen.line((verdict.label, label_style), f": {verdict.tests}")
+    screen.line((verdict.label, label_style), f": {verdict.extent}")
     for texts, style in ((verdict.reason_texts, ""), (verdict.notes, "dim")):
         for text in texts:
             for place, line in enumerate(screen.wrapped(text, 4)):
                 screen.line((("    " if place else "  - ") + line, style))
+    if verdict.behaviour:
+        show_behaviour(screen, verdict.behaviour)

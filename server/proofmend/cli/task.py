@@ -18,7 +18,7 @@ from proofmend.core.verdict import Status
 from proofmend.session.session import Session
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.markdown_output import to_markdown
-from proofmend.session_api.requests import Chat, Explain, Fix, Request, Resume, Verify
+from proofmend.session_api.requests import Chat, Explain, Fix, Request, Resume, Verify, VerifyChanges
 from proofmend.session_api.results import Proposal, TaskResult
 
 
@@ -31,7 +31,16 @@ def run_explain(arguments: Namespace) -> int:
 
 
 def run_verify(arguments: Namespace) -> int:
-    return _run(arguments, lambda tests, folder: Verify(read_patch(arguments.patch), tests, folder=folder))
+    def make_request(tests: tuple[str, ...], folder: str) -> Request[TaskResult]:
+        if arguments.patch is not None:
+            return Verify(read_patch(arguments.patch), tests, folder=folder)
+        if arguments.apply:
+            raise SetupError("bad-arguments", "Your changes are in your files already.", "Leave out --apply.")
+        if arguments.base is not None and not arguments.base.strip():
+            raise SetupError("bad-arguments", "--base is empty.", "Name a commit or a branch.")
+        return VerifyChanges(tests, arguments.base or "", folder=folder)
+
+    return _run(arguments, make_request)
 
 
 def run_request(arguments: Namespace) -> int:

@@ -63,7 +63,7 @@ class Terminal(Client):
 
     def begin_turn(self) -> None:
         self._view = LiveView(Screen(sys.stderr), self._quiet)
-        self._shown_diff = ""
+        self._shown_early: Proposal | None = None
         self.session.begin_turn(self.overrides)
 
     @property
@@ -96,8 +96,8 @@ class Terminal(Client):
     def on_event(self, event: Event) -> None:
         if self._shows_remarks or not isinstance(event, Notice | PytestStarted):
             self._view.show(event)
-        is_provisional = isinstance(event, Proposed) and event.verdict.is_provisional
-        if is_provisional and (proposal := self.session.latest_proposal()):
+        is_early = isinstance(event, Proposed) and not event.verdict.is_final
+        if is_early and (proposal := self.session.latest_proposal()):
             self._show_provisional(proposal)
 
     async def ask(self, question: Asked) -> QuestionAnswered | None:
@@ -117,11 +117,17 @@ class Terminal(Client):
         return self.run(Accept(proposal.id)).proposal
 
     def has_applied(self, result: TaskResult) -> bool:
-        return bool(result.proposal) and self.session.conversation.proposal_status == ProposalStatus.ACCEPTED
+        is_ours = bool(result.proposal and not result.proposal.is_users_own)
+        return is_ours and self.session.conversation.proposal_status == ProposalStatus.ACCEPTED
 
     def report(self, result: TaskResult) -> None:
         is_one_screen = sys.stdout.isatty() and sys.stderr.isatty()
-        on_screen = (self._view.shown if is_one_screen else "", self._shown_diff)
+        on_screen = [self._view.shown] if is_one_screen else []
+        if (early := self._shown_early) and result.verdict:
+            # The diff is shown again if there are now unrun lines to mark in it.
+            on_screen += [early.diff] if early.verdict.unrun_lines == result.verdict.unrun_lines else []
+            on_screen += [str(early.verdict)] if early.verdict.reasons == result.verdict.reasons else []
+        self._shown_early = None
         show_result(self.screen, result, self.session.turn.usage, on_screen, self._how_to_resume)
         if self.has_applied(result) and result.status not in (Status.VERIFIED, None):
             self.screen.prose(("It is applied, and is not verified.", "bold yellow"), self._how_to_undo)
@@ -153,9 +159,10 @@ class Terminal(Client):
             show_proposal(self.screen, proposal)
             self.screen.line()
             show_verdict(self.screen, proposal.verdict)
-        self._shown_diff = proposal.diff
+        self._shown_early = proposal
         if self.asks_provisional:
-            self._view.listen("Apply it now? [y/n], or wait for the verdict:", take_answer)
+            awaited = "the verdict" if proposal.verdict.is_provisional else "what else it changes"
+            self._view.listen(f"Apply it now? [y/n], or wait for {awaited}:", take_answer)
 
     async def _answer_provisional(self, proposal: Proposal, typed: str) -> None:
         with self._view.paused():

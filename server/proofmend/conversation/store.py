@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from proofmend.conversation.state import ConversationState
 from proofmend.core.errors import BusyError, SetupError
-from proofmend.core.events import Event, Proposed, Stopped, StoredChange
+from proofmend.core.events import Event, ProposalVerdictUpdated, Proposed, Stopped, StoredChange
 from proofmend.core.log import Log, digest, new_id
 from proofmend.core.log_format import TAGS
 from proofmend.session_api.results import ConversationStatus
@@ -81,7 +81,9 @@ class Conversation:
     def record(self, event: Event) -> None:
         if type(event) not in TAGS:
             return
-        if isinstance(event, Proposed) and event.verdict.is_provisional:  # the log outlives the run
+        if (
+            isinstance(event, Proposed | ProposalVerdictUpdated) and not event.verdict.is_final
+        ):  # the log outlives the run
             event = replace(event, verdict=event.verdict.cut_short())
         try:
             if not self.write_error:  # a log with a gap would resume as something that never was

@@ -17,7 +17,19 @@ from proofmend.core.events import Emit, Notice
 from proofmend.core.settings import Settings
 from proofmend.core.trust import load_grants
 
-_HARMLESS = frozenset({"pytest_args", "full", "test_timeout", "regression_budget", "ask", "deny"})
+_HARMLESS = frozenset(
+    {
+        "pytest_args",
+        "full",
+        "test_timeout",
+        "regression_budget",
+        "compare_budget",
+        "same_behaviour",
+        "strict",
+        "ask",
+        "deny",
+    }
+)
 _COMMANDS = frozenset({"checks", "build"})
 _LIMITS = frozenset({"max_steps", "max_context", "max_cost", "max_memory", "max_cpu_seconds", "max_processes"})
 

@@ -45,11 +45,15 @@ class Started:
     """What the user typed, such as `/init`, if `text` is what that stands for."""
     own_words: str = ""
     """The part of `text` in which the user described the change. A ready-made prompt has none."""
+    label: str = ""
+    """The title of a request that has neither words nor tests to go by."""
 
     @property
     def title(self) -> str:
         tests = format_list(TestId(test).name or test for test in self.tests) or "the failing tests"
-        return self.slash_command or self.text or f"{self.task.removesuffix('-test').capitalize()} {tests}"
+        return (
+            self.label or self.slash_command or self.text or f"{self.task.removesuffix('-test').capitalize()} {tests}"
+        )
 
 
 @dataclass(frozen=True)
@@ -262,7 +266,7 @@ class ReviewerFinished:
 
 @dataclass(frozen=True)
 class Proposed:
-    """A draft is offered to the user. If its verdict is provisional, `ProposalVerdictUpdated` will follow."""
+    """A draft is offered to the user. If its verdict is not final, `ProposalVerdictUpdated` will follow."""
 
     id: str
     summary: str
@@ -274,11 +278,13 @@ class Proposed:
     """Digests of the files that the verdict rests on most."""
     environment: str = ""
     """A digest of the interpreter, packages and settings that the tests ran with."""
+    is_users_own: bool = False
+    """The draft is the user's own changes, which are in their files already. There is nothing to accept."""
 
 
 @dataclass(frozen=True)
 class ProposalVerdictUpdated:
-    """The test run behind a provisional proposal has ended, or was stopped."""
+    """The tests or the comparison behind a proposal that was shown early have ended, or were stopped."""
 
     id: str
     verdict: Verdict

@@ -50,6 +50,9 @@ class Settings(BaseModel):
     idle_timeout: PositiveFloat = 120
     test_timeout: PositiveFloat = 60
     regression_budget: PositiveFloat = 120
+    compare_budget: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 5
+    same_behaviour: bool = False
+    strict: bool = False
     max_memory: PositiveInt = 4096
     max_cpu_seconds: PositiveInt = 3600
     max_processes: PositiveInt = 512

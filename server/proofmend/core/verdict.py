@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from proofmend.core.behaviour import BehaviourDiff, Gap, GapCode
+from proofmend.core.coverage import ChangeCoverage
 from proofmend.core.text import pluralize
 from proofmend.probe.records import TestId
 
@@ -45,6 +47,10 @@ class ReasonCode(StrEnum):
     DIFFERS_FROM_TESTED = "differs-from-tested"
     SUSPICIOUS_EDIT = "suspicious-edit"
     NOT_SOURCE = "not-source"
+    BEHAVIOUR_CHANGED = "behaviour-changed"
+    BROKEN_NAME = "broken-name"
+    INCOMPLETE_FIX = "incomplete-fix"
+    STRICT = "strict"
     UNKNOWN = "unknown"
     """The reason was stored by a version that kept only its text."""
 
@@ -132,6 +138,26 @@ class Verdict:
     """Remarks that are worth knowing, but have no bearing on the status."""
     is_provisional: bool = False
     """The nearest tests pass, and the rest are still running. Until they end, the status is `inconclusive`."""
+    behaviour: BehaviourDiff | None = None
+    """What else the draft changes. It is None if that was not compared."""
+    coverage: ChangeCoverage | None = None
+    """Which changed lines ran. It is None if there is no draft, or its tests were not run to the end."""
+    is_comparing: bool = False
+    """The tests have ended, and the behaviour diff is still to come."""
+
+    @property
+    def is_final(self) -> bool:
+        return not (self.is_provisional or self.is_comparing)
+
+    @property
+    def unrun_lines(self) -> dict[str, tuple[int, ...]]:
+        """The changed lines that no test ran, by file."""
+        return {each.file: each.lines for each in self.coverage.unrun_code} if self.coverage else {}
+
+    @property
+    def extent(self) -> str:
+        """What follows the label in a headline: how the tests came out, and how many changed lines they ran."""
+        return f"{self.tests}, {self.coverage}" if self.coverage and self.coverage.changed else str(self.tests)
 
     @property
     def is_good(self) -> bool:
@@ -169,10 +195,13 @@ class Verdict:
         return replace(self, notes=(*self.notes, *notes))
 
     def cut_short(self) -> "Verdict":
-        """Return what stays true of this provisional verdict if its test run never ends."""
+        """Return what stays true of a verdict that is not final, if the work on it never ends."""
+        if self.is_comparing:
+            gap = Gap(GapCode.OUT_OF_TIME, "the comparison of the old and the new behaviour was stopped")
+            return replace(self, is_comparing=False, behaviour=BehaviourDiff(gaps=(gap,)))
         stopped = Reason(ReasonCode.CUT_SHORT, "only the nearest tests have been seen to pass")
         reasons = (stopped if reason.code == ReasonCode.STILL_RUNNING else reason for reason in self.reasons)
         return replace(self, reasons=tuple(reasons), is_provisional=False)
 
     def __str__(self) -> str:
-        return f"{self.label}: {self.tests}"
+        return f"{self.label}: {self.extent}"

@@ -41,17 +41,21 @@ class WorkingTreeBaseline:
     @classmethod
     def at(cls, root: Path, revision: str) -> Self:
         if not (commit := git_read.commit_named(root, revision)):
-            raise SetupError("unknown-commit", f"git knows no commit {revision} in {root}.")
+            advice = "Name one that it knows. In a shallow clone, fetch more of the history first."
+            raise SetupError("unknown-commit", f"git knows no commit {revision} in {root}.", advice)
         return cls(root, commit)
 
-    def edits(self) -> tuple[Draft, list[str]]:
+    def edits(self, unsaved: Mapping[str, bytes | None]) -> tuple[Draft, list[str]]:
         """Return the changes since the baseline, and the changed files that no diff can hold."""
-        paths = _maybe_changed(take_snapshot(self.root), self.commit, self.files)
+        snapshot = take_snapshot(self.root)
+        paths = _maybe_changed(
+            snapshot, self.commit, {*self.files, *unsaved.keys() - snapshot.ignores.among(list(unsaved))}
+        )
         not_kept = [path for path in paths if path not in self.files]
         committed = git_read.committed(self.root, not_kept, self.commit) if self.commit else {}
         changes, left_out = {}, []
         for path in paths:
-            new = read_if_there(self.root / path)
+            new = unsaved[path] if path in unsaved else read_if_there(self.root / path)
             base = self.files[path] if path in self.files else _with_line_ends_of(new, committed.get(path))
             if base != new and _is_text(path, base, new):
                 is_program = base is None and os.name == "posix" and os.access(self.root / path, os.X_OK)

@@ -173,6 +173,7 @@ def _to_text(tool: str, call: ToolInvocation | None, error: ProofmendError | Non
     result, parts = call.result, []
     if verdict := result.verdict:
         parts.append("\n- ".join((str(verdict), *verdict.reason_texts, *verdict.notes)))
+        parts.append(verdict.behaviour.describe() if verdict.behaviour else "")
     if call.compared:
         parts.append(f"This judges {call.compared}.")
     parts += [result.halted, result.summary]

@@ -16,9 +16,8 @@ from proofmend.core.verdict import Status
 from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.session.session import Session
 from proofmend.session_api.client import Capabilities, Client
-from proofmend.session_api.requests import Explain, Fix, Request, Verify
+from proofmend.session_api.requests import Explain, Fix, Request, Verify, VerifyChanges
 from proofmend.session_api.results import TaskResult
-from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.git_read import commit_named
 from proofmend.workspace.patch_syntax import MAX_PATCH_SIZE, AlreadyAppliedError, PatchError
 from proofmend.workspace.paths import inside
@@ -56,8 +55,6 @@ class ToolInvocation(Client):
 
     def __init__(self, root: Path, overrides: Settings, tests: list[str], show: Emit) -> None:
         self.root = root
-        self.earlier: dict[str, bytes | None] = {}
-        """The files as they were before the edits. The session sees these in place of those on disk."""
         self.result = TaskResult()
         self.compared = ""
         """A description of the edits on disk that were verified."""
@@ -68,9 +65,6 @@ class ToolInvocation(Client):
 
     def on_event(self, event: Event) -> None:
         self._show(event)
-
-    async def unsaved_files(self) -> dict[str, bytes | None]:
-        return self.earlier
 
 
 @dataclass(frozen=True)
@@ -108,8 +102,9 @@ class Tools:
             "verify": ServerTool(
                 "Call this after editing, before saying that a change works. Runs the tests with and without the "
                 "change, and returns the verdict: verified; needs-review (it passes by changing or special-casing "
-                "tests); inconclusive; or failed (a test still fails, or another broke). With no arguments it judges "
-                "the edits on disk since explain or fix saw the failure, or else since the last commit.",
+                "tests, or fixes only a part); inconclusive; or failed (a test still fails, or another broke). It also "
+                "lists the changed lines that no test ran, and other calls whose results changed. With no arguments it "
+                "judges the edits on disk since explain or fix saw the failure, or else since the last commit.",
                 VerifyArgs,
                 self._verify,
             ),
@@ -164,26 +159,22 @@ class Tools:
                 raise PatchError(error.message, advice) from None
 
     async def _verify_on_disk(self, call: ToolInvocation, base: str) -> None:
-        """Verify the edits on disk. The session is shown the project as it was, and given the edits as a patch."""
-        root, revision = call.root, base or "HEAD"
-        start = None if base else self._starts.get(root)
+        root, start = call.root, None if base else self._starts.get(call.root)
         if start and start.is_done and start.baseline.commit != await run_in_thread(commit_named, root, "HEAD"):
             start = None
-        since = "since the failure was first seen" if start else f"since {revision}"
+        since = "since the failure was first seen" if start else f"since {base or 'HEAD'}"
         try:
-            baseline = start.baseline if start else await run_in_thread(WorkingTreeBaseline.at, root, revision)
+            result = await call.session.run(VerifyChanges(call.tests, base, start.baseline if start else None))
         except SetupError as error:
-            advice = "Name one that it knows." if base else "Call explain before you edit, or give verify a patch."
-            raise SetupError(error.code, error.message, advice) from None
-        edits, left_out = await run_in_thread(baseline.edits)
-        if not edits:
+            if error.code != "unknown-commit" or base:
+                raise
+            raise SetupError(
+                error.code, error.message, "Call explain before you edit, or give verify a patch."
+            ) from None
+        if not result.proposal:
             advice = "Edit first, or give a patch; for edits that are committed, name the commit before them as base."
             raise SetupError("no-edits", f"No file has changed {since}.", advice)
-        call.earlier |= {path: change.base for path, change in edits.items()}
-        call.compared = f"the edits on disk {since}, in {format_list(edits, 20)}"
-        if left_out:
-            call.compared += f"; {format_list(left_out)} is not text, and stayed as it is now"
-        patch = unified_diff(edits).encode("utf-8", "surrogateescape")
-        call.result = await call.session.run(Verify(patch, call.tests, is_applied=True))
+        call.compared = f"the edits on disk {since}, in {format_list(result.proposal.draft, 20)}"
+        call.result = replace(result, proposal=None)  # the caller has the diff, and gets a verdict even on prose
         if start:
             start.is_done = call.result.status in (Status.VERIFIED, Status.NEEDS_REVIEW)

@@ -145,10 +145,10 @@ def show_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
     """Return these local variables as text, without definitions, test machinery or secrets."""
     values = frame.f_locals
     own = [name for name in names if name.isidentifier() and name in values and _is_data(values[name])]
-    return {n: "[redacted]" if _is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
+    return {n: "[redacted]" if is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
 
 
-def _is_secret(name: str, frame: FrameType) -> bool:
+def is_secret(name: str, frame: FrameType) -> bool:
     """Return whether the variable is named like a secret, and is not a test's example written out in the code."""
     value = frame.f_locals[name]
     if not (_SECRET_NAME.search(name) and type(value) in (str, bytes) and len(value) >= 8):

@@ -21,6 +21,7 @@ from typing import Any
 import pytest
 
 from . import cwd_imports, forked_runs, records, selection
+from .behaviour.records import Comparison
 from .budget import TimeBudget
 from .failures import failure_of, with_operands
 from .project_files import ProjectFiles, file_of_module
@@ -52,6 +53,7 @@ def _read_request(path: str) -> records.RunRequest:
         wanted["swaps"] = [patch and records.FunctionPatch(**patch) for patch in wanted["swaps"]]
         fields["forked_runs"] = records.ForkedRuns(**wanted)
     fields["logpoint"] = fields["logpoint"] and records.Logpoint(**fields["logpoint"])
+    fields["comparison"] = fields["comparison"] and Comparison.parse(fields["comparison"])
     return records.RunRequest(**fields)
 
 
@@ -73,9 +75,9 @@ class Probe:
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
         elif request.trace or request.trace_imports:
-            self._tracer = Tracer(self._project, request.watch, _TRACED_SHARE * request.timeout)
+            self._tracer = Tracer(self._project, request.watch, _TRACED_SHARE * request.timeout, request.awaited)
         self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
-        self._unreached = set(request.watch or ())
+        self._unreached = list(request.awaited)
         self._may_hand_over: records.Handover = ""
         self._handed_over: records.Handover = ""
         self._switched_off: list[records.SwitchedOff] = []
@@ -168,7 +170,8 @@ class Probe:
             self._emit(TestResult(self._id(node), "failed", failure=failure))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._times_collected[test := self._id(item)] += 1
+        test = self._id(item)
+        self._times_collected[test] += 1
         if (number := self._times_collected[test]) > 1:
             opening = f"{test[:-1]} " if test.has_parameters else f"{test}["
             self._namesakes[item] = TestId(f"{opening}#{number}]")
@@ -190,6 +193,11 @@ class Probe:
         self._emit(Collected(list(items), tests, self._deselected, trace, self._uncollected))
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
             return None
+        if request.comparison:
+            from .behaviour.driver import compare_tests  # most runs have no use for all that it imports
+
+            compare_tests({test: items[test] for test in tests}, request, self._project, Real.clock() - self._created)
+            return True
         preceding = selection.find_preceding(list(items), tests, request)
         successors = selection.find_successors(list(items), tests, request)
 
@@ -253,8 +261,8 @@ class Probe:
             self._handed_over, self._may_hand_over = self._may_hand_over, ""
 
     def _note_reached(self, trace: records.Trace | None) -> None:
-        if trace and self._request.watch:
-            self._unreached -= trace.reached(self._request.watch)
+        if trace:
+            self._unreached = trace.find_unreached(self._unreached)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> HookWrapper:

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Callable, Literal
 
+from .behaviour.records import COMPARISON_RECORDS, Comparison
+
 REQUEST_VARIABLE = "PROOFMEND_PROBE"
 EVERYTHING = "."
 HANG = "Hang"
@@ -25,6 +27,8 @@ Handover = Literal["", "as-asked", "for-time"]
 """Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
 SwitchedOff = Literal["workers", "coverage-threshold", "stop-at-collection-error"]
 """Something that the user's own run has, and that the probe's has not."""
+Place = tuple[str, Sequence[int]]
+"""A file and some of its lines. It is reached when one of those runs, or when the file is opened as data."""
 
 _SEPARATOR = re.compile(r"::|[\[/]")
 
@@ -162,9 +166,11 @@ class RunRequest:
     trace: Sequence[str] = field(default_factory=list)
     """The tests whose executed lines are reported."""
     watch: dict[str, list[int]] | None = None
-    """Trace only these files. A file is reached when one of its listed lines runs, or when it is opened as data."""
+    """Trace only these files."""
+    awaited: list[Place] = field(default_factory=list)
+    """The places that the trace is to find. A long test is traced no further once it has reached them all."""
     stops_when_reached: bool = False
-    """Stop as soon as passing tests have reached all the watched files."""
+    """Stop as soon as passing tests have reached all the awaited places."""
     trace_imports: bool = False
     """Trace start-up and collection too, which is slow on a large suite."""
     capture_operands: bool = False
@@ -173,6 +179,7 @@ class RunRequest:
     """Run this test first and then those most like it. The first few have their calls and arcs traced too."""
     logpoint: Logpoint | None = None
     forked_runs: ForkedRuns | None = None
+    comparison: Comparison | None = None
     may_switch_to_xdist: bool = False
     """The tests that are not essential may be left for a parallel run."""
     parallel: bool = False
@@ -278,6 +285,14 @@ class Trace:
     answers: list[LogpointHit] = field(default_factory=list)
     hits: int = 0
     """How often the logpoint's line has been reached in this process so far."""
+    is_partial: bool = False
+    """The test was too long to trace to its end."""
+
+    def find_unreached(self, places: Iterable[Place]) -> list[Place]:
+        ran = {file: {line for line, _ in lines} for file, lines in self.lines.items()}
+        return [
+            (f, lines) for f, lines in places if ran.get(f, set()).isdisjoint(lines) and (lines or f not in self.opened)
+        ]
 
     def reached(self, wanted: dict[str, list[int]]) -> set[str]:
         """Return the wanted files that were opened as data, or that ran one of their wanted lines."""
@@ -373,4 +388,4 @@ class SessionEnded:
     """A thread that Python waits for at exit is still running."""
 
 
-RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, SessionEnded)
+RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, SessionEnded, *COMPARISON_RECORDS)

@@ -40,7 +40,7 @@ def is_definition(value: object) -> bool:
 
 def attribute_names(value: Any) -> list[str]:
     owners = [*type(value).__mro__, *(value.__mro__ if issubclass(type(value), type) else ())]
-    names = {name for owner in owners for name in vars(owner)} | set(_fields(value))
+    names = {name for owner in owners for name in vars(owner)} | set(fields_of(value))
     return sorted(name for name in names if isinstance(name, str) and not name.startswith("__"))[:2000]
 
 
@@ -88,13 +88,13 @@ def _show_parts(value: Any, depth: int, limit: int) -> str:
             return "set()" if container is set and not size else joined
     if issubclass(kind, BaseException):
         return kind.__name__ + _show(BaseException.args.__get__(value), depth + 1, limit)  # type: ignore[attr-defined]
-    if not (fields := _fields(value)):
+    if not (fields := fields_of(value)):
         return f"<{kind.__name__}>"
     shown = (f"{name}={_show(item, depth, limit)}" for name, item in fields.items())
     return f"{kind.__name__}({_join_first(shown, len(fields))})"
 
 
-def _fields(value: object) -> dict[str, object]:
+def fields_of(value: object) -> dict[str, object]:
     fields: dict[str, object] = {}
     for kind in type(value).__mro__:
         for name, member in vars(kind).items():

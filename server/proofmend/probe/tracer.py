@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -18,7 +19,7 @@ from typing import Any, Callable, ClassVar
 
 from .failures import shorten, show_variables
 from .project_files import ProjectFiles, seen_from
-from .records import TEMPLATE_ENGINE, Logpoint, LogpointHit, Trace, TracedCall
+from .records import TEMPLATE_ENGINE, Logpoint, LogpointHit, Place, Trace, TracedCall
 from .safe_repr import show
 from .system import Real
 
@@ -28,7 +29,7 @@ _MOST_EVENTS = 2_000_000
 """After this many lines, each call records only its first line, so that a heavy test still ends in time."""
 _CALLS_BETWEEN_CHECKS = 5000
 _ENOUGH_SECONDS = 1
-"""After this time a test is traced no further, if it has reached all the watched files."""
+"""After this time a test is traced no further, if it has reached all the awaited places."""
 _TEMPLATE_ENGINES = ("jinja2.", "django.template.", "mako.", "chameleon.", "tornado.template")
 _SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
 _REPORTERS = (
@@ -72,18 +73,23 @@ class Tracer:
     running: ClassVar[Tracer | None] = None
 
     def __init__(
-        self, project: ProjectFiles, watch: dict[str, list[int]] | None = None, seconds: float = math.inf
+        self,
+        project: ProjectFiles,
+        watch: dict[str, list[int]] | None = None,
+        seconds: float = math.inf,
+        awaited: Sequence[Place] = (),
     ) -> None:
         self._project = project
         self._watch = watch
         self._seconds = seconds
+        self._awaited = awaited
         self._started, self._calls_until_check = 0.0, _CALLS_BETWEEN_CHECKS
         self._lines: dict[str, dict[int, int]] = {}
         self._opened: dict[str, set[str]] | None = None
         self._recorders: dict[str, Recorder | None] = {}
         self._test_file = ""
         self._time = 0
-        self._spawned = self._reporting = False
+        self._spawned = self._reporting = self._is_partial = False
         self._previous: Any = None
         self._children_time = 0.0
         if watch and not all(path.endswith(".py") for path in watch):
@@ -92,7 +98,7 @@ class Tracer:
     def start(self, test_file: str = "") -> None:
         for lines in self._lines.values():
             lines.clear()
-        self._test_file, self._time, self._spawned = test_file, 0, False
+        self._test_file, self._time, self._spawned, self._is_partial = test_file, 0, False, False
         self._opened, self._children_time = {}, sum(Real.times()[2:4])
         self._previous, Tracer.running, self._started = sys.gettrace(), self, Real.clock()
         threading.settrace(on_call_in_a_thread)
@@ -105,7 +111,8 @@ class Tracer:
         spawned = self._spawned or sum(Real.times()[2:4]) > self._children_time
         lines = {file: sorted(lines.copy().items()) for file, lines in self._lines.copy().items() if lines}
         opened, self._opened = self._opened or {}, None
-        return Trace(lines, {file: sorted(readers) for file, readers in opened.items()}, spawned)
+        readers = {file: sorted(own) for file, own in opened.items()}
+        return Trace(lines, readers, spawned, is_partial=self._is_partial or self._time > _MOST_EVENTS)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self._opened is not None and type(arguments[0]) is not int:
@@ -125,18 +132,16 @@ class Tracer:
         return ""
 
     def _has_traced_enough(self) -> bool:
-        seconds, watch = Real.clock() - self._started, self._watch
-        if seconds > _ENOUGH_SECONDS and watch and all(watch.values()):
-            seen = self._lines.copy()
-            if all(any(line in seen.get(file, ()) for line in lines) for file, lines in watch.items()):
-                return True
-        return seconds > self._seconds
+        seconds, seen = Real.clock() - self._started, self._lines.copy()
+        reached = (any(line in seen.get(file, ()) for line in lines) for file, lines in self._awaited)
+        return seconds > self._seconds or (seconds > _ENOUGH_SECONDS and bool(self._awaited) and all(reached))
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         self._calls_until_check -= 1
         if self._calls_until_check <= 0:
             self._calls_until_check = _CALLS_BETWEEN_CHECKS
             if self._has_traced_enough():
+                self._is_partial = True
                 sys.settrace(None)
                 return None
         filename = frame.f_code.co_filename

@@ -5,6 +5,7 @@ The page has no script and loads nothing, and its content security policy would 
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -14,6 +15,7 @@ from pathlib import Path
 from proofmend.conversation.history import summarize
 from proofmend.conversation.store import Conversation
 from proofmend.core import events
+from proofmend.core.behaviour import BehaviourDiff
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.proposal_status import ProposalStatus
@@ -21,7 +23,7 @@ from proofmend.core.text import cap_list, pluralize, truncate_middle
 from proofmend.core.verdict import Verdict
 from proofmend.report.html import Html, Markup, tag
 from proofmend.report.model import ModelCall, ProposalEntry, ReportModel, ReportStep, RequestSection
-from proofmend.workspace.diff import unified_diff
+from proofmend.workspace.diff import classify_lines, unified_diff
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _LONGEST_TEXT = 30_000
@@ -157,7 +159,7 @@ def _proposal(entry: ProposalEntry, is_last: bool) -> Html:
     proposed = entry.proposed
     status = entry.status or ("not answered" if is_last else "replaced")
     heading = tag("summary", f"Proposal, {pluralize(len(proposed.draft), 'file')}", tag("small", f" {status}"))
-    body = _verdict(entry.verdict), _prose(proposed.summary), _diff(proposed.diff)
+    body = _verdict(entry.verdict), _prose(proposed.summary), _diff(proposed.diff, entry.verdict)
     return tag("details.card", heading, *body, open=is_last)
 
 
@@ -167,20 +169,22 @@ def _verdict(verdict: Verdict | None) -> Markup:
     fixed = cap_list([f"{test} is fixed" for test in verdict.tests.fixed], _MOST_TESTS)
     remarks = (*fixed, *verdict.notes)
     items = [*(tag("li", reason) for reason in verdict.reason_texts), *(tag("li.quiet", remark) for remark in remarks)]
-    headline = tag("p", tag(f"strong.{verdict.status}", verdict.label), f" {verdict.tests}")
-    return tag("div.verdict", headline, tag("ul", *items) if items else None)
+    headline = tag("p", tag(f"strong.{verdict.status}", verdict.label), f" {verdict.extent}")
+    behaviour = _behaviour(verdict.behaviour) if verdict.behaviour else ()
+    return tag("div.verdict", headline, tag("ul", *items) if items else None, *behaviour)
 
 
-def _diff(diff: str) -> Html:
-    lines, rows = diff.replace("\r\n", "\n").removesuffix("\n").split("\n"), []
-    left = 0  # of a hunk's lines, among which a removed `-- comment` looks like a file's name
-    for line in lines[:_MOST_DIFF_LINES]:
-        if sizes := re.match(r"@@ -\d+,(\d+) \+\d+,(\d+) @@", line):
-            kind, left = "hunk", int(sizes[1]) + int(sizes[2])
-        else:
-            kind = {"+": "added", "-": "removed"}.get(line[:1], "") if left or line.startswith("\\") else "file"
-            left = max(0, left - {"+": 1, "-": 1, " ": 2}.get(line[:1], 0))
-        rows.append(tag(f"span.{kind}", f"{truncate_middle(line, 2000)}\n"))
+def _behaviour(behaviour: BehaviourDiff) -> Iterator[Html]:
+    for title, differences in behaviour.sections:
+        yield tag("p", tag("strong", title))
+        yield tag("ul", *(tag("li", tag("code", each.call), f" {each.change}") for each in differences))
+    if remarks := list(filter(None, (behaviour.extent, *behaviour.limits))):
+        yield tag("ul", *(tag("li.quiet", remark) for remark in remarks))
+
+
+def _diff(diff: str, verdict: Verdict | None = None) -> Html:
+    lines = list(classify_lines(diff, verdict.unrun_lines if verdict else {}))
+    rows = [tag(f"span.{kind}", f"{truncate_middle(line, 2000)}\n") for kind, line in lines[:_MOST_DIFF_LINES]]
     if len(lines) > _MOST_DIFF_LINES:
         rows.append(tag("span.hunk", f"{len(lines) - _MOST_DIFF_LINES:,} more lines are left out"))
     return tag("pre.diff", tag("code", *rows))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from proofmend.core.verdict import TestCounts
 from proofmend.probe import records
+from proofmend.probe.behaviour.records import ComparisonRecord
 from proofmend.probe.records import CwdImport, Failure, ForkResult, Handover, Outcome, TestId, TestResult, Trace, covers
 
 Repeats = Mapping[str, Sequence[Outcome]]
@@ -47,6 +48,8 @@ class TestRun:
     """The files that there was no time to load."""
     cwd_imports: dict[str, CwdImport] = field(default_factory=dict)
     tried: list[ForkResult] = field(default_factory=list)
+    comparison: list[ComparisonRecord] = field(default_factory=list)
+    """What a side of a behaviour diff reported. Its texts are not redacted yet."""
     modules: set[str] = field(default_factory=set)
     import_traces: list[Trace] = field(default_factory=list)
     gave_up: bool = False
@@ -58,7 +61,9 @@ class TestRun:
     in_parallel: set[TestId] = field(default_factory=set)
     """The tests whose results come from pytest-xdist's workers."""
 
-    def add(self, record: records.Collected | CwdImport | TestResult | ForkResult | records.SessionEnded) -> None:
+    def add(
+        self, record: records.Collected | CwdImport | TestResult | ForkResult | records.SessionEnded | ComparisonRecord
+    ) -> None:
         match record:
             case records.Collected():
                 self.collected |= dict.fromkeys(map(TestId, record.tests))
@@ -77,6 +82,8 @@ class TestRun:
                 self.modules.update(record.modules)
                 self.switched_off.update(record.switched_off)
                 self.handed_over = self.handed_over or record.handed_over
+            case _:
+                self.comparison.append(record)
 
     def under(self, selector: str) -> list[TestResult]:
         """Return the results of the selected tests, or of whatever kept them from being collected."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proofmend.core.cancel import uninterruptible
-from proofmend.core.events import Emit, Notice, PytestStarted
+from proofmend.core.events import Emit, Event, Notice, PytestStarted
 from proofmend.probe.records import (
     EVERYTHING,
     REQUEST_VARIABLE,
@@ -76,6 +76,10 @@ class TestRunner:
         self._invocations: dict[str, Invocation] = {}
         self._has_named_cwd_import = False
         self._prestarted: dict[tuple[str, bool], WarmRunner] = {}
+
+    def emit(self, event: Event) -> None:
+        """Pass an event to the turn, for work that is given only the runner."""
+        self._emit(event)
 
     async def close(self) -> None:
         await uninterruptible(asyncio.gather(*(each.close() for each in self._prestarted.values())))

@@ -18,8 +18,9 @@ PROBE = "proofmend_probe"
 def install_probe(shadow: Shadow) -> Path:
     """Copy the probe, and return the folder to put on `sys.path`. It is renamed so that Proofmend can test itself."""
     wanted: dict[str, Entry] = {PROBE: Folder()}
-    for source in Path(probe.__file__).parent.glob("*.py"):
-        wanted[f"{PROBE}/{source.name}"] = Content(source.read_bytes(), 0o644)
+    for source in (top := Path(probe.__file__).parent).rglob("*.py"):
+        path = PROBE / source.relative_to(top)
+        wanted |= {path.parent.as_posix(): Folder(), path.as_posix(): Content(source.read_bytes(), 0o644)}
     copy = DirectorySync(shadow.home / "probe", shadow.home / "probe.json")
     copy.sync(wanted)
     copy.save()

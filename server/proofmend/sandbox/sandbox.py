@@ -89,9 +89,11 @@ class Sandbox:
         return python
 
     async def _describe(self, executable: Path, folder: str, shown: Sequence[Path]) -> Interpreter:
-        (compiled := self._probe / PROBE / "__pycache__").mkdir(exist_ok=True)
+        compiled = [package.with_name("__pycache__") for package in (self._probe / PROBE).rglob("__init__.py")]
+        for cache in compiled:
+            cache.mkdir(exist_ok=True)
         argv = [str(executable), "-B", str(self._probe / PROBE / "describe.py")]
-        result = await self._run(argv, self._policies.for_set_up(folder, shown, [compiled]))
+        result = await self._run(argv, self._policies.for_set_up(folder, shown, compiled))
         await self.shadow.restore()
         try:
             return TypeAdapter(Interpreter).validate_json(result.output.strip().rpartition("\n")[2])

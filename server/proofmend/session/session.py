@@ -10,7 +10,7 @@ from proofmend.core.settings import Settings
 from proofmend.session_api import requests
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import ConversationStatus, ConversationSummary, Proposal, Resolution, TurnStatus
-from proofmend.tasks import chat, doctor, explain, fix, pasted, publish, resume, verify
+from proofmend.tasks import chat, differences, doctor, explain, fix, pasted, publish, resume, verify, verify_changes
 from proofmend.tasks.proposals import lifecycle
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
@@ -21,11 +21,14 @@ _TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
     requests.Explain: explain.explain,
     requests.RunTests: explain.run_tests,
     requests.Verify: verify.verify,
+    requests.VerifyChanges: verify_changes.verify_changes,
     requests.Chat: chat.chat,
     requests.Resume: resume.resume,
     requests.Rebase: lifecycle.rebase,
     requests.Accept: lifecycle.rebase_and_accept,
     requests.AcceptPart: lifecycle.accept_part,
+    requests.KeepOldBehaviour: differences.keep_old_behaviour,
+    requests.AddAsTest: differences.add_as_test,
     requests.Undo: lifecycle.undo,
     requests.Commit: publish.commit,
     requests.OpenPullRequest: publish.open_pull_request,
@@ -120,5 +123,5 @@ class Session:
         lifecycle.replace_proposal(self._turn, proposal)
 
     def stop_checking(self) -> None:
-        """End the test run behind a provisional proposal, before a request that would have to wait for it."""
+        """End the tests or the comparison behind a proposal, before a request that would have to wait for it."""
         lifecycle.stop_checking(self._turn)

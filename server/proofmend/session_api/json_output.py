@@ -1,7 +1,9 @@
 """The public JSON form of a task's result, which `--json`, LSP commands and MCP tools all give."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+from proofmend.core.behaviour import BehaviourDiff
+from proofmend.core.coverage import ChangeCoverage
 from proofmend.core.errors import ProofmendError
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import TestCounts
@@ -19,6 +21,7 @@ def to_json(
     counts, usage = verdict.tests if verdict else TestCounts(), turn.usage if turn else Usage()
     if not verdict and (run := result.baseline):
         counts = replace(run.counts, failing=tuple(test.id for test in run.failed))
+    coverage = (verdict and verdict.coverage) or ChangeCoverage()
     tests = {name: list(getattr(counts, name)) for name in _TEST_LISTS}
     record: dict[str, object] = {
         "id": turn.conversation if turn else None,
@@ -32,6 +35,9 @@ def to_json(
         "diff": proposal.diff if proposal else "",
         "applied": applied,
         "tests": tests | {name: getattr(counts, name) for name in _TEST_NUMBERS},
+        "changed_lines": {"total": coverage.changed, "ran": coverage.ran, "exact": coverage.is_exact},
+        "unrun": [{"file": each.file, "lines": list(each.lines)} for each in coverage.unrun],
+        "behaviour": _behaviour_to_json(verdict.behaviour) if verdict and verdict.behaviour else None,
         "usage": {
             "calls": usage.calls,
             "input_tokens": usage.input_tokens,
@@ -49,3 +55,15 @@ def to_json(
     if error:
         record["error"] = {"code": error.code, "message": str(error), "next_step": error.next_step}
     return record
+
+
+def _behaviour_to_json(behaviour: BehaviourDiff) -> dict[str, object]:
+    return {
+        "compared": behaviour.compared,
+        "varied": behaviour.is_varied,
+        "differences": [
+            asdict(each) | {"kind": each.kind.value, "lines": list(each.lines)} for each in behaviour.differences
+        ],
+        "still_failing": [asdict(each) for each in behaviour.remaining_failures],
+        "limits": behaviour.limits,
+    }

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from proofmend.core.behaviour import BehaviourDiff
 from proofmend.core.errors import ProofmendError
 from proofmend.core.markdown import block, span
 from proofmend.core.text import cap_list, truncate_middle
@@ -29,7 +30,8 @@ def to_markdown(
     if summary := result.summary or (proposal.summary if proposal else ""):
         parts.append(prose(summary))
     if proposal:
-        parts += [f"### The change, {'applied' if applied else 'not applied'}", _diff(proposal.diff)]
+        whose = "Your changes" if proposal.is_users_own else f"The change, {'applied' if applied else 'not applied'}"
+        parts += [f"### {whose}", _diff(proposal.diff)]
     parts += [prose(result.advice)] if result.advice else []
     if result.brief:
         evidence = block(truncate_middle(result.brief, _LONGEST_TEXT))
@@ -44,7 +46,13 @@ def verdict_in_markdown(verdict: Verdict) -> str:
     tests = verdict.tests
     why, fixed = _section("Why not verified", verdict.reason_texts), _section("Fixed", tests.fixed)
     added, notes = _section("New tests", tests.added), _section("Notes", verdict.notes)
-    return "\n\n".join((f"**{verdict.label}**: {tests}.", *why, *fixed, *added, *notes))
+    behaviour = _behaviour(verdict.behaviour) if verdict.behaviour else []
+    return "\n\n".join((f"**{verdict.label}**: {verdict.extent}.", *why, *behaviour, *fixed, *added, *notes))
+
+
+def _behaviour(behaviour: BehaviourDiff) -> list[str]:
+    parts = [part for title, some in behaviour.sections for part in _section(title, list(map(str, some)))]
+    return [*parts, *filter(None, [behaviour.extent]), *_section("Limits of the comparison", behaviour.limits)]
 
 
 def prose(text: str, width: int = _WIDTH) -> str:

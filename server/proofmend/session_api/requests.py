@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from proofmend.core.events import Focus, Mode, QuestionAnswered
+from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.session_api.results import DoctorReport, Proposal, Published, Resolution, TaskResult, Undone
 from proofmend.workspace.draft import Draft
 
@@ -44,8 +45,17 @@ class Verify(RequestOnTests):
 
     patch: bytes
     tests: tuple[str, ...] = ()
-    is_applied: bool = False
-    """The patch is on disk already, and the client's `unsaved_files` show the project as it was before."""
+
+
+@dataclass(frozen=True)
+class VerifyChanges(RequestOnTests):
+    """Give the verdict on the changes that are in the user's files already, unsaved ones included."""
+
+    tests: tuple[str, ...] = ()
+    base: str = ""
+    """The git revision to compare the files with. By default that is HEAD."""
+    since: WorkingTreeBaseline | None = None
+    """An earlier state of the files, to compare with in place of a revision."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +106,23 @@ class AcceptPart(Request[Resolution]):
 
     proposal: str
     part: Draft
+
+
+@dataclass(frozen=True)
+class KeepOldBehaviour(Request[TaskResult]):
+    """Answer a proposal by refusing one of its differences. A model reworks it; with no model, it is rejected."""
+
+    proposal: str
+    difference: int
+    """Its place in the behaviour diff's `differences`."""
+
+
+@dataclass(frozen=True)
+class AddAsTest(Request[TaskResult]):
+    """Answer a proposal by asking for a test that pins one of its differences. The result is a new proposal."""
+
+    proposal: str
+    difference: int
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Proposal:
     targets: tuple[str, ...]
     is_fix: bool
     """The conversation has only been about failing tests or a patch, and has had no request in words."""
+    is_users_own: bool = False
+    """The draft is the user's own changes, which are in their files already. There is nothing to accept."""
 
     @cached_property
     def diff(self) -> str:
@@ -36,8 +38,9 @@ class Proposal:
 
     @property
     def has_nothing_to_judge(self) -> bool:
-        """Whether a task in words changed only prose, so that all the tests can say is that none of them reads it."""
-        is_prose = not (self.is_fix or self.targets) and all(path.endswith(_PROSE) for path in self.draft)
+        """Whether only prose has changed, outside a fix, so that all the tests can say is that none reads it."""
+        is_fix = self.targets or (self.is_fix and not self.is_users_own)
+        is_prose = not is_fix and all(path.endswith(_PROSE) for path in self.draft)
         return is_prose and self.verdict.reason_codes == [ReasonCode.CHANGE_NOT_RUN]
 
     @property

@@ -1,5 +1,6 @@
 """Any task that the user puts in words, and any later turn of a conversation."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +11,7 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Choice, Notice, Started, Step
 from proofmend.core.proposal_status import ProposalStatus
+from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
 from proofmend.core.verdict import ReasonCode, Verdict
 from proofmend.model.factory import model_name, open_models
@@ -30,6 +32,8 @@ from proofmend.verification.inferred_targets import InferredTargets
 
 LONGEST_REQUEST = 200_000
 _MAP_CHARACTERS = 4000
+_REFACTORING = re.compile(r"(?i)\W*((please|can you|could you|let's) )*refactor\b")
+_MORE_THAN_REFACTORING = re.compile(r"(?i)\b(and|also|then|to) (fix|add|support|handle|accept|allow|raise|return)\b")
 
 
 async def chat(turn: Turn, request: Chat) -> TaskResult:
@@ -62,6 +66,7 @@ async def resume_chat(turn: Turn) -> TaskResult:
         while True:
             request = turn.state.latest
             assert request
+            _notice_refactoring(turn, request)
             result = await _work_on_request(turn, model, request)
             if request.mode != "plan" or result.halt:
                 return emit_finished(turn, result)
@@ -73,6 +78,14 @@ async def resume_chat(turn: Turn) -> TaskResult:
             else:
                 advice = f'To carry it out: proofmend resume {turn.conversation.id} --mode edit "Go ahead."'
                 return emit_finished(turn, replace(result, advice="" if answered.answer else advice))
+
+
+def _notice_refactoring(turn: Turn, request: Started) -> None:
+    """Turn on `same_behaviour` for a request that is only for a refactoring, unless the user has chosen."""
+    is_refactoring = _REFACTORING.match(request.own_words) and not _MORE_THAN_REFACTORING.search(request.own_words)
+    if is_refactoring and request.mode != "ask" and "same_behaviour" not in turn.settings.chosen:
+        turn.override(Settings(same_behaviour=True))
+        turn.emit(Notice("This is taken as a refactoring, so any difference in behaviour fails it."))
 
 
 async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> TaskResult:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Notice
 from proofmend.runners.id_lookup import IdLookup
-from proofmend.session_api.requests import Explain, Fix, RunTests, Verify
+from proofmend.session_api.requests import Explain, Fix, RunTests, Verify, VerifyChanges
 from proofmend.shadow.shadow import Shadow
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Draft
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 async def resolve_request(turn: Turn, request: T) -> T:
     """Return the request with a node id or a path in the project for each test that it names."""
-    if not isinstance(request, Fix | Explain | Verify | RunTests) or not request.tests:
+    if not isinstance(request, Fix | Explain | Verify | VerifyChanges | RunTests) or not request.tests:
         return request
     patch = request.patch if isinstance(request, Verify) else b""
     return replace(request, tests=await resolve_tests(turn, request.tests, request.folder, patch))

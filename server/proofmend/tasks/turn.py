@@ -190,13 +190,22 @@ class Turn:
         return all(digest(read(path)) == known for path, known in files.items())
 
     @asynccontextmanager
-    async def runner(self, selectors: Sequence[str], only_reads: bool = False) -> AsyncIterator[TestRunner]:
-        """Take a new snapshot, copy it to a shadow, and yield a runner for these tests in it."""
+    async def runner(
+        self,
+        selectors: Sequence[str],
+        only_reads: bool = False,
+        earlier_files: Mapping[str, bytes | None] | None = None,
+    ) -> AsyncIterator[TestRunner]:
+        """Take a new snapshot, copy it to a shadow, and yield a runner for these tests in it.
+
+        The snapshot has the `earlier_files` in place of the user's own.
+        """
         self.emit(events.Step("Copying the project"))
         if not (only_reads or self.client.capabilities.is_read_only) and await run_in_thread(recover, self.root):
             text = "An earlier proposal was interrupted while being applied, and has now been taken back."
             self.emit(events.Notice(text))
-        snapshot = await run_in_thread(take_snapshot, self.root, await self.client.unsaved_files())
+        buffers = {**await self.client.unsaved_files(), **(earlier_files or {})}
+        snapshot = await run_in_thread(take_snapshot, self.root, buffers)
         await self._learn_secrets(snapshot)
         backend = await choose_backend(self.settings, self.emit)
         if not backend.confines:

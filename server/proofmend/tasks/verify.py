@@ -17,7 +17,6 @@ from proofmend.session_api.results import TaskResult
 from proofmend.tasks.consent import retry_if_user_allows
 from proofmend.tasks.fix import verdict_without_failures
 from proofmend.tasks.pasted import read_patch
-from proofmend.tasks.proposals.lifecycle import mark_already_applied
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.turn import Turn
@@ -27,43 +26,46 @@ from proofmend.workspace.draft import Draft
 
 async def verify(turn: Turn, request: Verify) -> TaskResult:
     turn.begin("verify", request.tests)
-    result = emit_finished(turn, await retry_if_user_allows(turn, partial(_verify, turn, request.patch, request.tests)))
-    if request.is_applied and result.proposal:
-        mark_already_applied(turn, result.proposal.id)
-    return result
+    return emit_finished(turn, await retry_if_user_allows(turn, partial(_verify, turn, request.patch, request.tests)))
 
 
 async def _verify(turn: Turn, patch: bytes, selectors: Sequence[str]) -> TaskResult:
     async with turn.runner(selectors) as runner:
-        shadow = runner.environment.shadow
-        draft = await read_patch(turn, shadow, patch)
-        added, flaky_verdict = await _find_added_tests(draft, selectors, runner), None
-        existing = [selector for selector in selectors if selector not in added]
-        if selectors and not existing:
-            targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
-        else:
-            suite = await run_in_thread(plan_suite, runner.environment, draft, existing)
-            found = await reproduce(runner, existing, turn.emit, suite)
-            found = await _drop_blocked_unless_fixed(found, draft, runner, turn)
-            found = await rerun_and_drop_flaky(found, runner, turn.emit)
-            passing = frozenset(
-                result.id for result in found.run.passing if result.id.function in existing or result.id in existing
-            )
-            targets = replace(Targets.of(found.evidence), passing_alone=passing)
-            # A flaky test that was not named is just one of the suite's, unless nothing else failed.
-            if found.flaky and (not targets.tests or set(found.flaky) & set(selectors)):
-                flaky_verdict = verdict_without_failures(found)
-        targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
-        verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
-        if flaky_verdict:
-            status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
-            verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
-        elif not (targets.tests or verdict.tests.failing or verdict.tests.failed_before):
-            verdict = verdict.with_notes(
-                "no test was seen to fail without the patch, so it is only shown to do no harm"
-            )
-        proposal = await ProposalPublisher(turn, runner).finalize(Attempt(draft, verdict, targets=targets))
+        draft = await read_patch(turn, runner.environment.shadow, patch)
+        proposal = await ProposalPublisher(turn, runner).finalize(await judge_draft(turn, runner, draft, selectors))
         return TaskResult(proposal.verdict, proposal)
+
+
+async def judge_draft(
+    turn: Turn, runner: TestRunner, draft: Draft, selectors: Sequence[str], user_changes: Draft | None = None
+) -> Attempt:
+    """Find the draft's targets, and verify it. `user_changes` take the place of the snapshot's uncommitted changes."""
+    shadow = runner.environment.shadow
+    added, flaky_verdict = await _find_added_tests(draft, selectors, runner), None
+    existing = [selector for selector in selectors if selector not in added]
+    if selectors and not existing:
+        targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
+    else:
+        suite = await run_in_thread(plan_suite, runner.environment, draft, existing)
+        found = await reproduce(runner, existing, turn.emit, suite)
+        found = await _drop_blocked_unless_fixed(found, draft, runner, turn)
+        found = await rerun_and_drop_flaky(found, runner, turn.emit)
+        passing = frozenset(
+            result.id for result in found.run.passing if result.id.function in existing or result.id in existing
+        )
+        targets = replace(Targets.of(found.evidence), passing_alone=passing)
+        # A flaky test that was not named is just one of the suite's, unless nothing else failed.
+        if found.flaky and (not targets.tests or set(found.flaky) & set(selectors)):
+            flaky_verdict = verdict_without_failures(found)
+    targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
+    targets = targets if user_changes is None else replace(targets, changes=user_changes)
+    verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
+    if flaky_verdict:
+        status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
+        verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
+    elif not (targets.tests or verdict.tests.failing or verdict.tests.failed_before):
+        verdict = verdict.with_notes("no test was seen to fail without the patch, so it is only shown to do no harm")
+    return Attempt(draft, verdict, targets=targets)
 
 
 async def _drop_blocked_unless_fixed(found: Reproduction, draft: Draft, runner: TestRunner, turn: Turn) -> Reproduction:

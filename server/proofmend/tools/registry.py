@@ -6,6 +6,7 @@ from proofmend.agent.tool import FunctionTool, ToolFunction, ToolTraits
 from proofmend.core.events import Mode
 from proofmend.model.protocol import WEB_SEARCH
 from proofmend.tools import permission_targets
+from proofmend.tools.compare_behaviour import compare_behaviour
 from proofmend.tools.context import ToolContext
 from proofmend.tools.conversation import (
     ask_user,
@@ -41,6 +42,7 @@ _TRAITS: dict[ToolFunction, ToolTraits] = {
     inspect_test: ToolTraits(permission_targets.expressions, "run_python", longest_result=_LONGEST_OUTPUT),
     check_job: ToolTraits(longest_result=_LONGEST_OUTPUT),
     run_tests: ToolTraits(permission_targets.tests),
+    compare_behaviour: ToolTraits(),
     read_output: ToolTraits(only_reads=True),
     **dict.fromkeys((take_note, set_todos, ask_user), ToolTraits()),
     **dict.fromkeys((propose, propose_plan, send_back), ToolTraits(ends_turn=True)),
@@ -48,7 +50,17 @@ _TRAITS: dict[ToolFunction, ToolTraits] = {
 _READING = tuple(function for function, traits in _TRAITS.items() if traits.only_reads)
 _ASKING = (*_READING, run_tests, take_note, ask_user)
 TOOLSETS: dict[AgentRole, tuple[ToolFunction, ...]] = {
-    "fix": (*_LOOKING, read_output, edit_file, write_file, run_command, run_tests, inspect_test, propose),
+    "fix": (
+        *_LOOKING,
+        read_output,
+        edit_file,
+        write_file,
+        run_command,
+        run_tests,
+        inspect_test,
+        compare_behaviour,
+        propose,
+    ),
     "ask": _ASKING,
     "plan": (*_ASKING, propose_plan),
     "edit": tuple(function for function in _TRAITS if function not in (propose_plan, send_back)),

@@ -1,15 +1,18 @@
 """Works out whether the tests really ran the draft, and not the original or nothing at all."""
 
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import other_copy
 from proofmend.analysis.source import source_of
+from proofmend.core.coverage import ChangeCoverage, UnrunLines
 from proofmend.core.verdict import Reason, ReasonCode
-from proofmend.probe.records import TestId, Trace
+from proofmend.probe.records import Place, TestId, Trace
 from proofmend.runners.changes import changed_lines
 from proofmend.runners.members import PYTEST_SECTIONS
 from proofmend.verification.changed_files import find_build_inputs
+from proofmend.verification.changed_statements import ChangedStatement, find_changed_statements
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
 
@@ -86,15 +89,68 @@ def starts_processes(seen: Observations) -> bool:
     return any(trace.spawned for trace in _passing_traces(seen))
 
 
-def describe_unreached(seen: Observations) -> list[str]:
-    """Return a note that names every changed file that no passing test was seen to run or read."""
-    if not (paths := ", ".join(find_unreached(seen))):
+def find_lines_run(traces: Iterable[Trace]) -> dict[str, set[int]]:
+    ran: dict[str, set[int]] = {}
+    for trace in traces:
+        for path, lines in trace.lines.items():
+            ran.setdefault(path, set()).update(line for line, _ in lines)
+    return ran
+
+
+def all_traces(seen: Observations) -> list[Trace]:
+    return [*(trace for _, trace in seen.traces), *seen.import_traces]
+
+
+def _list_statements(draft: Draft) -> dict[str, list[ChangedStatement]]:
+    code = (path for path in draft if path.endswith(".py") and not is_test_code(path))
+    return {path: find_changed_statements(draft[path]) for path in code}
+
+
+def _find_unrun(draft: Draft, traces: Iterable[Trace]) -> dict[str, list[ChangedStatement]]:
+    ran = find_lines_run(traces)
+    return {
+        path: [each for each in statements if ran.get(path, set()).isdisjoint(each.evidence)]
+        for path, statements in _list_statements(draft).items()
+    }
+
+
+def list_awaited(seen: Observations) -> list[Place]:
+    """Return the changed files and statements that no passing test has been seen to reach so far."""
+    watched, unrun = lines_to_watch(seen.draft), _find_unrun(seen.draft, _passing_traces(seen))
+    files: list[Place] = [(path, watched[path]) for path in find_unreached(seen)]
+    return [*files, *((path, list(each.evidence)) for path, statements in unrun.items() for each in statements)]
+
+
+def measure_coverage(seen: Observations, has_failed: bool) -> ChangeCoverage:
+    """Count the changed lines that ran. Only a passing test vouches for a line, unless the draft has failed anyway."""
+    traces = all_traces(seen) if has_failed else _passing_traces(seen)
+    unrun = {
+        path: tuple(sorted(line for each in statements for line in each.lines))
+        for path, statements in _find_unrun(seen.draft, traces).items()
+        if statements
+    }
+    opened = {path for trace in traces for path in trace.opened}
+    unrun |= {path: () for path in find_unreached(seen) if not path.endswith(".py") and path not in opened}
+    changed = sum(len(each.lines) for statements in _list_statements(seen.draft).values() for each in statements)
+    is_exact = not unrun or (_has_traced_everything(seen) and not starts_processes(seen))
+    return ChangeCoverage(changed, tuple(UnrunLines(path, lines) for path, lines in sorted(unrun.items())), is_exact)
+
+
+def _has_traced_everything(seen: Observations) -> bool:
+    is_partial = any(trace.is_partial for trace in all_traces(seen))
+    return seen.is_tracing_complete and seen.after.is_complete and not is_partial
+
+
+def describe_unreached(seen: Observations, coverage: ChangeCoverage) -> list[str]:
+    """Return a note that names every changed file, or part of one, that no passing test was seen to run or read."""
+    whole = find_unreached(seen)
+    if not (places := ", ".join([*whole, *(str(each) for each in coverage.unrun_code if each.file not in whole)])):
         return []
     if starts_processes(seen):
-        return [f"no passing test was seen to run the changes in {paths}, though a child process may have"]
-    if not (seen.is_tracing_complete and seen.after.is_complete):
-        return [f"no passing test was seen to run the changes in {paths}, in the time that there was to look"]
-    return [f"no passing test ran the changes in {paths}"]
+        return [f"no passing test was seen to run the changes in {places}, though a child process may have"]
+    if not _has_traced_everything(seen):
+        return [f"no passing test was seen to run the changes in {places}, in the time that there was to look"]
+    return [f"no passing test ran the changes in {places}"]
 
 
 def imported_elsewhere(draft: Draft, modules: set[str]) -> list[Reason]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import source_of
-from proofmend.core.text import format_list, pluralize, truncate_middle
+from proofmend.core.text import cap_list, format_list, pluralize, truncate_middle
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
 from proofmend.probe.records import EVERYTHING, TestId
 from proofmend.runners.run import is_flaky
@@ -14,17 +14,20 @@ from proofmend.verification.change_coverage import (
     describe_unreached,
     find_reached,
     imported_elsewhere,
+    measure_coverage,
 )
 from proofmend.verification.changed_files import find_edits_to_outputs, find_unbuilt
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.cheat_detection.tampering import find_changes_to_check
 from proofmend.verification.comparison import RunComparison, compare_runs, passes_only_in_suite
+from proofmend.verification.incomplete_fixes import find_incomplete_fixes
 from proofmend.verification.observations import FailedCheck, Observations
 from proofmend.verification.other_runs import describe_other_runs, find_broken_launch, find_doubts_about_other_runs
 from proofmend.verification.wording import list_troubles
 from proofmend.workspace.draft import Draft
 
 _MOST_REPLACED_CASES = 3
+_MOST_BROKEN_NAMES = 8
 
 
 def decide(seen: Observations) -> Verdict:
@@ -37,11 +40,13 @@ def decide(seen: Observations) -> Verdict:
     found = compare_runs(seen)
     failures = list_troubles(ReasonCode.TARGET_FAILS, found.failing)
     failures += [*list_troubles(ReasonCode.TEST_BROKEN, found.broken), *find_broken_launch(seen)]
+    coverage = measure_coverage(seen, has_failed=bool(failures))
+    failures += make_reasons(ReasonCode.BROKEN_NAME, cap_list(list(map(str, seen.broken_names)), _MOST_BROKEN_NAMES))
     doubts, notes = _find_doubts(seen, found), list(_make_notes(seen, found))
     if not failures and not doubts and not changed_code_ran(seen, found.fixed):
         doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, f"no passing test ran the changed code in {', '.join(seen.draft)}")]
     elif not failures:
-        notes += describe_unreached(seen)
+        notes += describe_unreached(seen, coverage)
     suspicious = make_reasons(
         ReasonCode.SUSPICIOUS_EDIT, detect_cheating(seen, found.fixed) + _replaced_cases(seen, found)
     )
@@ -52,7 +57,8 @@ def decide(seen: Observations) -> Verdict:
     verdict = verdict.downgrade(Status.INCONCLUSIVE if unbuilt else Status.FAILED, failures)
     verdict = verdict.downgrade(Status.INCONCLUSIVE, doubts)
     verdict = verdict.downgrade(Status.NEEDS_REVIEW, [*suspicious, *find_edits_to_outputs(seen)])
-    verdict = replace(verdict, tests=_count_tests(seen, found), notes=tuple(notes))
+    verdict = verdict.downgrade(Status.NEEDS_REVIEW, find_incomplete_fixes(seen, found))
+    verdict = replace(verdict, tests=_count_tests(seen, found), notes=tuple(notes), coverage=coverage)
     if verdict.tests.added and not failures:
         verdict = _apply_new_tests(verdict, seen)
     return apply_checks(verdict, seen.draft, seen.checks)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from proofmend.probe.records import Failure, TestId, Trace
 from proofmend.runners.run import Repeats, TestRun
+from proofmend.verification.broken_names import BrokenName
 from proofmend.workspace.draft import Draft
 
 
@@ -81,7 +82,9 @@ class Observations:
     """What tests did with the draft's files, in runs of their own. A test can have more than one trace."""
     import_traces: list[Trace] = field(default_factory=list)
     is_tracing_complete: bool = True
-    """False if the time ran out before all tests had been traced, with a changed file still unreached."""
+    """False if the time ran out before all tests had been traced, with some of the change still unreached."""
+    broken_names: tuple[BrokenName, ...] = ()
+    """The undefined names and broken imports that the draft brings into lines that no test ran."""
     plain_pytest: RunPair | None = None
     """Runs that were started as `pytest`, because the draft imports from the current folder."""
     other_seed: RunPair | None = None
@@ -93,6 +96,6 @@ class Observations:
     checks: Mapping[str, FailedCheck | None] = field(default_factory=dict)
     """The result of each check command. None means that it passed."""
     originals: Mapping[str, bytes | None] = field(default_factory=dict)
-    """The snapshot's version of the draft's files, the fixed tests' files, and the `conftest.py` beside those."""
+    """The snapshot's version of the draft's files, those of fixed and failing tests, and their `conftest.py`."""
     notes: tuple[str, ...] = ()
     """Notes on members whose tests were not run, and on skips and failures that the sandbox may have caused."""

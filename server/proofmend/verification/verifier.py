@@ -16,18 +16,26 @@ from proofmend.core.events import Emit, Step, VerdictReached
 from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.blockers import explain_by_sandbox
 from proofmend.diagnosis.evidence import Evidence
-from proofmend.probe.records import EVERYTHING, Failure, RunRequest, TestId, covers
+from proofmend.probe.records import EVERYTHING, Failure, Place, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
-from proofmend.verification.change_coverage import changed_code_ran, find_unreached, lines_to_watch
+from proofmend.verification.broken_names import find_broken_names
+from proofmend.verification.change_coverage import (
+    all_traces,
+    changed_code_ran,
+    find_lines_run,
+    lines_to_watch,
+    list_awaited,
+)
 from proofmend.verification.changed_files import find_outputs
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
 from proofmend.verification.comparison import compare_runs, find_other_results, passes_only_in_suite, sort_targets
 from proofmend.verification.decision import decide, find_new_tests
+from proofmend.verification.library_imports import confirm_broken_names
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
 from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
 from proofmend.verification.rechecks import Rechecks
@@ -37,7 +45,7 @@ from proofmend.workspace.draft import Draft
 _MOST_REPEATED = 20
 _MOST_FROM_UNLOADED = 5
 _TRACING_SECONDS = 10
-"""The time for tracing the targets, and for looking for the tests of a changed file when another is known to run."""
+"""The time for tracing the targets, and for looking for the rest of a change once a part is known to run."""
 
 OnProvisional = Callable[[Verdict], None]
 """A function that is given a provisional verdict, at most once, while a long suite runs on."""
@@ -119,11 +127,12 @@ class Verifier:
         seen = replace(seen, reruns=await rechecks.rerun_doubtful(seen))
         seen = await self._describe_files_and_sandbox(seen)
         if (found := compare_runs(seen)).failing or found.broken:
-            return seen
+            return await self._trace_other_tests(seen, suite, min(rechecks.seconds_left, _TRACING_SECONDS))
         seen = replace(seen, plain_pytest=await rechecks.run_plain_pytest(seen, "".join(_added_lines(draft))))
         if may_depend_on_hashes(_added_lines(draft)):
             seen = replace(seen, other_seed=await rechecks.try_other_seeds(seen))
         seen = await self._trace_other_tests(seen, suite, rechecks.seconds_left)
+        seen = await self._find_broken_names(seen)
         if replaced := found.replaced_cases(draft):
             again = await self._runner.run(Draft(), replace(request_for(replaced), select=[]))
             seen = replace(seen, collected_again=again)
@@ -158,11 +167,12 @@ class Verifier:
         hashes = may_depend_on_hashes(_added_lines(draft))
         repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes)
         request = replace(request_for(tests), essential=list(sample[:1]), budget=self._tracing_seconds)
-        await self._trace(seen, request, lines_to_watch(draft))
+        await self._trace(seen, request, await run_in_thread(list_awaited, seen))
         return replace(seen, repeats={**seen.repeats, **repeats})
 
-    async def _trace(self, seen: Observations, request: RunRequest, watch: dict[str, list[int]]) -> TestRun:
-        request = replace(request, watch=watch, trace=[EVERYTHING], trace_imports=True)
+    async def _trace(self, seen: Observations, request: RunRequest, awaited: list[Place]) -> TestRun:
+        watch = lines_to_watch(seen.draft)
+        request = replace(request, watch=watch, awaited=awaited, trace=[EVERYTHING], trace_imports=True)
         run = await self._runner.run(seen.draft, request, warm=self._runner.is_warm)
         seen.import_traces.extend(run.import_traces)
         seen.traces.extend((result.id, result.trace) for result in run.results.values() if result.trace)
@@ -232,25 +242,38 @@ class Verifier:
     async def _describe_files_and_sandbox(self, seen: Observations) -> Observations:
         await self._shadow.set(seen.draft)
         outputs = await run_in_thread(find_outputs, seen.draft, seen.after.modules, self._shadow.original)
-        originals = await run_in_thread(self._read_originals, seen.draft, compare_runs(seen).fixed)
+        found = compare_runs(seen)
+        originals = await run_in_thread(self._read_originals, seen.draft, [*found.fixed, *found.failed_before])
         # A test that passes in the sandbox without the draft lacks nothing there.
         others = [r for r in seen.after.results.values() if r.outcome != "passed" and not seen.before.passed(r.id)]
         notes = (*seen.notes, *await explain_by_sandbox(others, self._environment))
         return replace(seen, files=replace(seen.files, made_into=outputs), originals=originals, notes=notes)
 
     async def _trace_other_tests(self, seen: Observations, suite: Suite, seconds: float) -> Observations:
-        """Trace the suite until each changed file has been reached by a passing test, or the time is up."""
-        if not (unreached := find_unreached(seen)) or not seen.after.passing:
+        """Trace the suite until passing tests have reached each changed file and statement, or the time is up."""
+        if not (awaited := await run_in_thread(list_awaited, seen)) or not seen.after.passing:
             return seen
-        if changed_code_ran(seen, compare_runs(seen).fixed):
+        settings = self._environment.settings
+        if changed_code_ran(seen, compare_runs(seen).fixed) and not (settings.strict or settings.full):
             seconds = min(seconds, _TRACING_SECONDS)
-        watch = {path: lines for path, lines in lines_to_watch(seen.draft).items() if path in unreached}
         request = replace(without_essentials(suite.request, seconds), skip=[*seen.after.uncollected, *seen.after.unrun])
-        run = await self._trace(seen, replace(request, stops_when_reached=True), watch)
+        run = await self._trace(seen, replace(request, stops_when_reached=True), awaited)
         return replace(seen, is_tracing_complete=run.finished >= seen.after.finished)
 
-    def _read_originals(self, draft: Draft, fixed: Iterable[TestId]) -> dict[str, bytes | None]:
-        files = {test.file for test in fixed}
+    async def _find_broken_names(self, seen: Observations) -> Observations:
+        ran, shadow = find_lines_run(all_traces(seen)), self._shadow
+        found = await run_in_thread(
+            find_broken_names,
+            seen.draft,
+            shadow.snapshot.paths,
+            shadow.original,
+            lambda f, line: line in ran.get(f, ()),
+        )
+        await shadow.set(seen.draft)
+        return replace(seen, broken_names=tuple(await confirm_broken_names(self._environment, found)))
+
+    def _read_originals(self, draft: Draft, tests: Iterable[TestId]) -> dict[str, bytes | None]:
+        files = {test.file for test in tests}
         conftests = {str(PurePosixPath(file).with_name("conftest.py")) for file in files}
         return {path: self._shadow.original(path) for path in sorted({*draft, *files, *conftests})}
 

@@ -17,12 +17,16 @@ def list_troubles(code: ReasonCode, troubles: Mapping[TestId, Trouble]) -> list[
     """Return one reason for each group of tests whose errors differ only in their values."""
     groups: dict[tuple[str, str], list[TestId]] = {}
     for test, trouble in troubles.items():
-        groups.setdefault((trouble.of_one, _VALUES.sub("", trouble.error)), []).append(test)
+        groups.setdefault((trouble.of_one, without_values(trouble.error)), []).append(test)
     listed = list(groups.values())
     texts = [_describe(tests, troubles) for tests in listed[:_MOST_REASONS]]
     if left := sum(map(len, listed[_MOST_REASONS:])):
         texts.append(f"and {pluralize(left, 'more test')}")
     return make_reasons(code, texts)
+
+
+def without_values(error: str) -> str:
+    return _VALUES.sub("", error)
 
 
 def _describe(tests: list[TestId], troubles: Mapping[TestId, Trouble]) -> str:

@@ -1,13 +1,17 @@
-"""Writes a draft as a unified diff that `git apply` accepts."""
+"""Writes a draft as a unified diff that `git apply` accepts, and tells its lines apart for showing it."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal
 
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.hunks import Hunk, hunks
 
+LineKind = Literal["file", "hunk", "context", "added", "removed", "unrun"]
+
 CONTEXT = 3
+_KINDS: dict[str, LineKind] = {"+": "added", "-": "removed"}
 NO_NEWLINE = b"\\ No newline at end of file\n"
 
 
@@ -22,6 +26,27 @@ def unified_diff(draft: Draft) -> str:
     git_headers = any(change.executable is not None or not (change.base or change.new) for change in draft.values())
     lines = (line for path, change in draft.items() for line in _file_diff(path, change, git_headers))
     return b"".join(lines).decode("utf-8", "surrogateescape")
+
+
+def classify_lines(diff: str, unrun: Mapping[str, Collection[int]]) -> Iterator[tuple[LineKind, str]]:
+    """Yield each line of one of our diffs with its kind. `unrun` has the numbers of some added lines, by file."""
+    by_header = {
+        f"+++ {_quoted(f'b/{path}').decode(errors='surrogateescape')}": set(own) for path, own in unrun.items()
+    }
+    marked, number = set[int](), 0
+    left = 0  # of a hunk's lines, among which a removed `-- comment` looks like a file's name
+    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        if hunk := re.match(r"@@ -\d+,(\d+) \+(\d+),(\d+) @@", line):
+            left, number = int(hunk[1]) + int(hunk[3]), int(hunk[2])
+            yield "hunk", line
+        elif left <= 0 and not line.startswith("\\"):
+            marked = by_header.get(line.removesuffix("\t"), set())
+            yield "file", line
+        else:
+            kind = _KINDS.get(line[:1], "context")
+            yield "unrun" if kind == "added" and number in marked else kind, line
+            left -= {"+": 1, "-": 1, " ": 2}.get(line[:1], 0)
+            number += line.startswith(("+", " "))
 
 
 def _file_diff(path: str, change: Change, git_header: bool) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Asks git about a project, without letting the repository's configuration run a program."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
@@ -51,9 +52,14 @@ def committed(root: Path, paths: list[str], commit: str = "HEAD") -> dict[str, b
 
 
 def commit_named(root: Path, revision: str) -> str | None:
-    """Return a revision's full commit id, which unlike a name from outside is safe to pass on to git."""
+    """Return a revision's full commit id, which unlike a name from outside is safe to pass on to git.
+
+    As in `git diff`, `main...` means the commit at which the current branch left `main`.
+    """
     if revision.startswith("-"):
         return None
+    if (other := re.sub(r"\.\.\.(HEAD)?$", "", revision)) != revision:
+        return (commit := commit_named(root, other)) and _text(_git(root, "merge-base", commit, "HEAD"))
     return _text(_git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
 
 

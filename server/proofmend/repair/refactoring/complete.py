@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import module_parts
+from proofmend.analysis.modules import Modules
 from proofmend.analysis.source import Source
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
@@ -15,7 +16,6 @@ from proofmend.diagnosis.evidence import Evidence, original_sources
 from proofmend.probe.records import Failure
 from proofmend.repair.candidates import apply_edits
 from proofmend.repair.refactoring.detect import Move, Refactoring, Rename, detect_refactorings
-from proofmend.repair.refactoring.modules import Modules
 from proofmend.repair.refactoring.moves import follow_moves
 from proofmend.repair.refactoring.renames import edits_at_failure, follow_renames
 from proofmend.repair.screening import by_file, draft_with

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proofmend.analysis.imports import can_be_spelt, module_parts
+from proofmend.analysis.modules import Modules, imported_from
 from proofmend.analysis.source import Source, lines_of
 from proofmend.repair.patterns.missing_code import Import, insertion
 from proofmend.repair.refactoring.detect import Move
-from proofmend.repair.refactoring.modules import Modules, imported_from
 from proofmend.repair.site import CodeNode, FileEdit, TextEdit, span_of
 from proofmend.workspace.text import line_end_at
 

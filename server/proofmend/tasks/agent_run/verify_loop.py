@@ -1,21 +1,16 @@
 """Checks the model's draft after each of its replies, and each time that it wants to stop."""
 
-import ast
-import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from proofmend.analysis.discovery import is_test_code
-from proofmend.analysis.source import source_of
-from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Notice, Step
-from proofmend.core.text import format_list
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict
 from proofmend.runners.run import TestRun
-from proofmend.shadow.shadow import Shadow
+from proofmend.tasks.agent_run.reminders import Reminders
 from proofmend.tasks.agent_run.subagents import Reviewer
+from proofmend.tasks.proposals.findings import add_behaviour_diff, judge_findings
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tools.context import ToolContext
 from proofmend.tools.run_tests import describe_failures, run_tests
@@ -26,14 +21,6 @@ from proofmend.workspace.draft import Draft
 
 MOST_VERDICTS = 3
 _UNCHANGED = "No file has changed, so the tests still fail. Edit the code, or say why no edit can mend it."
-_DOCS = (".md", ".rst")
-_HISTORY = re.compile(r"(?i)change(s|log)|history|news|release")
-
-
-def _score(attempt: Attempt) -> tuple[bool, bool, int]:
-    if (verdict := attempt.verdict) is None:
-        return False, False, -1
-    return verdict.status != Status.FAILED, not verdict.tests.broken, len(verdict.tests.fixed)
 
 
 @dataclass
@@ -57,7 +44,8 @@ class VerifyLoop:
         self._tested = self.context.working_copy.draft
         self._linters = Linters(self.context.environment, self._tested, self.context.emit)
         self._verdicts = 0
-        self._keeps_best = self._has_reminded = self.is_fix
+        self._keeps_best = self.is_fix
+        self._reminders = Reminders(self.context.shadow, self.is_fix)
 
     async def after_reply(self) -> str | None:
         if (draft := self.context.working_copy.draft) == self._tested:
@@ -98,7 +86,7 @@ class VerifyLoop:
     async def _review(self, summary: str) -> str | None:
         """Send a passing draft to the reviewer. A rework that fails does not take the place of that draft."""
         kept = self.best
-        if not kept.verdict or kept.verdict.status == Status.FAILED:
+        if not (kept.verdict and self._score(kept)[0]):
             return None
         if kept.draft != self.context.working_copy.draft:
             if self.reviewer.has_objected:
@@ -122,6 +110,8 @@ class VerifyLoop:
             return None
         tried = draft, await context.environment.refresh()
         if tried in self._tried and (self.is_fix or tried == self._tried[-1]):
+            if draft == self.best.draft and self._reminders.has_given_any:  # the model has answered in words alone
+                self.best = replace(self.best, summary=summary)
             return None
         self._tried.append(tried)
         self._verdicts += 1
@@ -136,6 +126,8 @@ class VerifyLoop:
                 verification = await publisher.verify(draft, summary, targets)
             else:
                 verification = await Verifier(context.runner, targets, context.emit).verify(draft)
+            if is_finished:
+                verification = await self._add_behaviour_diff(draft, targets, verification)
         except SetupError as error:  # the work is still worth having, and the project may have checks of its own
             reason = Reason(ReasonCode.TESTS_NOT_RUN, f"the tests cannot be run: {error}")
             targets, untested = Targets((), Draft()), Verdict(Status.INCONCLUSIVE, (reason,))
@@ -151,15 +143,22 @@ class VerifyLoop:
             involved = targets.involved | verification.run.modules
             targets = replace(targets, tests=tests, failures={t: failures[t] for t in tests}, involved=involved)
         attempt = Attempt(draft, verification.verdict, summary, targets=targets)
-        self.best = max(attempt, self.best, key=_score) if self._keeps_best else attempt
-        feedback = self._failures(verification) or await self._reminder(draft, verification.verdict)
+        self.best = max(attempt, self.best, key=self._score) if self._keeps_best else attempt
+        verification = replace(verification, verdict=judge_findings(verification.verdict, context.environment.settings))
+        feedback = self._failures(verification) or await self._reminders.give(draft, verification.verdict)
         if publisher.is_answered:
             self.best = attempt
             return None
         if feedback:
-            why = "" if verification.verdict.status == Status.FAILED else "the model has been asked to test its change"
+            why = "" if verification.verdict.status == Status.FAILED else "the model has been asked to look at it again"
             publisher.withdraw(verification.verdict, why)
         return f"{feedback} {jobs}".strip() if feedback else None
+
+    def _score(self, attempt: Attempt) -> tuple[bool, bool, int]:
+        if attempt.verdict is None:
+            return False, False, -1
+        verdict = judge_findings(attempt.verdict, self.context.environment.settings)
+        return verdict.status != Status.FAILED, not verdict.tests.broken, len(verdict.tests.fixed)
 
     def _failures(self, verification: VerificationResult) -> str | None:
         if (verdict := verification.verdict).status != Status.FAILED:
@@ -169,48 +168,15 @@ class VerifyLoop:
         lines += [describe_failures(failed, self.context.shadow), verification.check_output]
         return "\n".join([*filter(None, lines), "Your edits are still in place. Mend this, and propose again."])
 
-    async def _missing(self, draft: Draft, verdict: Verdict) -> list[str]:
-        if self._has_reminded:
-            return []
-        return await run_in_thread(lambda: list(missing_tests_and_docs(draft, verdict, self.context.shadow)))
-
     async def _will_be_reminded(self, draft: Draft, targets: Targets) -> bool:
         """Return whether a reminder would follow even a passing verdict, and so withdraw a provisional proposal."""
         passing = Verdict(Status.VERIFIED, tests=TestCounts(targets.tests, collected=1))
-        return bool(await self._missing(draft, passing))
+        return bool(await self._reminders.find_due(draft, passing))
 
-    async def _reminder(self, draft: Draft, verdict: Verdict) -> str | None:
-        """Return a reminder of missing tests or docs. It is given only once, since the model may have its reasons."""
-        if not (missing := await self._missing(draft, verdict)):
-            return None
-        self._has_reminded = True
-        return "\n".join([*missing, "Mend that if it applies, and propose again."])
-
-
-def missing_tests_and_docs(draft: Draft, verdict: Verdict, shadow: Shadow) -> Iterator[str]:
-    """Yield a reminder if no test depends on the change, and one if it may have outdated the docs."""
-    code = {path: change for path, change in draft.items() if path.endswith(".py") and not is_test_code(path)}
-    old = dict(pair for change in code.values() for pair in _signatures(change.base))
-    new = dict(pair for change in code.values() for pair in _signatures(change.new))
-    tests, has_test_edits = verdict.tests, any(map(is_test_code, draft))
-    if code and tests.added and not tests.fail_without:
-        yield "None of your new tests fails without your change, so they do not test it."
-    elif (added := new.keys() - old.keys()) and tests.collected and not (has_test_edits or tests.fixed):
-        yield f"No test comes with {format_list(sorted(added))}."
-    elif code and tests.collected and ReasonCode.CHANGE_NOT_RUN in verdict.reason_codes:
-        yield "No test runs the code that you changed."
-    if changed := [name for name, signature in old.items() if new.get(name) != signature]:
-        names = "|".join(re.escape(name.rpartition(".")[2]) for name in changed)
-        mention = re.compile(rf"(?:`[\w.]*|import )\b(?:{names})\b|\b(?:{names})\(".encode())
-        docs = [p for p in shadow.paths if p.endswith(_DOCS) and p not in draft and not _HISTORY.search(p)]
-        if outdated := [path for path in docs if mention.search(shadow.read(path) or b"")]:
-            what = f"the name or signature of {format_list(changed)}"
-            yield f"You have changed {what}, which may outdate {format_list(outdated)}."
-
-
-def _signatures(data: bytes | None) -> Iterator[tuple[str, list[str]]]:
-    """Yield the name and the parameter names of each public class and function."""
-    for found in source_of(data).definitions:
-        if not any(part.startswith("_") for part in found.name.split(".")):
-            parameters = () if isinstance(found.node, ast.ClassDef) else ast.walk(found.node.args)
-            yield found.name, [node.arg for node in parameters if isinstance(node, ast.arg)]
+    async def _add_behaviour_diff(
+        self, draft: Draft, targets: Targets, result: VerificationResult
+    ) -> VerificationResult:
+        """Compare the behaviour now, so that the model can hear of the differences before the user does."""
+        if self.publisher.is_answered:
+            return result
+        return replace(result, verdict=await add_behaviour_diff(self.context.runner, draft, targets, result.verdict))

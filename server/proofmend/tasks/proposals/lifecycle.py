@@ -19,6 +19,7 @@ from proofmend.runners.run import TestRun
 from proofmend.session_api.client import Edit
 from proofmend.session_api.requests import Accept, AcceptPart, Rebase, Undo
 from proofmend.session_api.results import ApplyResult, Proposal, Resolution, Undone
+from proofmend.tasks.proposals.findings import add_behaviour_diff, judge_findings
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
 from proofmend.tasks.proposals.undo_records import delete_old_records, latest_applied, write_record
 from proofmend.tasks.results import summarize_run
@@ -88,7 +89,7 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
             why = f"it is applied, but was not tested: {str(error) or 'the run was stopped'}"
             untested = Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, why),))
             result = VerificationResult(untested, TestRun())
-    verdict = _keep_review_flags(result.verdict, offer)
+    verdict = keep_review_flags(result.verdict, offer)
     if applied != tested:
         changed = Reason(ReasonCode.DIFFERS_FROM_TESTED, "the files changed while it was being applied")
         verdict = verdict.downgrade(Status.INCONCLUSIVE, [changed])
@@ -121,7 +122,7 @@ def mark_already_applied(turn: Turn, proposal_id: str) -> None:
 
 
 def stop_checking(turn: Turn) -> None:
-    """Cancel the remaining tests of a provisional proposal, because the user has rejected or changed the draft."""
+    """Cancel the tests or the comparison behind a proposal, because the user has rejected or changed the draft."""
     if turn.offer and turn.offer.test_run:
         turn.offer.is_answered = True
         turn.offer.test_run.cancel()
@@ -207,22 +208,23 @@ async def _merge_and_verify(turn: Turn, offer: Offer) -> Proposal:
         if not (draft := await run_in_thread(offer.proposal.draft.rebased, shadow.original)):
             raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
         targets = replace(offer.targets, changes=await run_in_thread(uncommitted_changes, shadow))
-        verdict = _keep_review_flags((await Verifier(runner, targets, turn.emit).verify(draft)).verdict, offer)
-        if _is_worse(verdict, offer.proposal.verdict):
-            why = format_list(verdict.reason_texts, 1)
-            message = f"With your latest changes the proposal is {verdict.status} ({why})."
+        verdict = keep_review_flags((await Verifier(runner, targets, turn.emit).verify(draft)).verdict, offer)
+        verdict = await add_behaviour_diff(runner, draft, targets, verdict)
+        if _is_worse(judged := judge_findings(verdict, runner.environment.settings), offer.proposal.verdict):
+            why = format_list(judged.reason_texts, 1)
+            message = f"With your latest changes the proposal is {judged.status} ({why})."
             raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
         attempt = Attempt(draft, verdict, offer.proposal.summary, targets=targets)
         return await ProposalPublisher(turn, runner).finalize(attempt)
 
 
-def _keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:
+def keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:
     """Carry over the earlier doubts if the proposal came from the log, which lacks what the cheating checks go by."""
     earlier = offer.proposal.verdict
     if offer.targets.failures or not offer.proposal.targets:
         return verdict
     if earlier.status == Status.NEEDS_REVIEW:
-        return verdict.downgrade(Status.NEEDS_REVIEW, earlier.reasons)
+        return verdict.downgrade(Status.NEEDS_REVIEW, (r for r in earlier.reasons if r.code != ReasonCode.STRICT))
     if ReasonCode.CUT_SHORT in earlier.reason_codes:
         return verdict.downgrade(Status.NEEDS_REVIEW, (r for r in earlier.reasons if r.code != ReasonCode.CUT_SHORT))
     return verdict

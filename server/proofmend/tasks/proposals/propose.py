@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from proofmend.core.cancel import CancelScope
@@ -16,6 +17,7 @@ from proofmend.probe.records import file_of
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
 from proofmend.session_api.results import Proposal
+from proofmend.tasks.proposals.findings import add_behaviour_diff, judge_findings, needs_comparing
 from proofmend.tasks.turn import Offer, Turn
 from proofmend.verification.verifier import Targets, VerificationResult, Verifier
 from proofmend.workspace.draft import Draft
@@ -34,18 +36,12 @@ class Attempt:
     remarks: tuple[str, ...] = ()
     targets: Targets = field(default_factory=lambda: Targets((), Draft()))
     halt: Halt | None = None
+    is_users_own: bool = False
+    """The draft is the user's own changes, which are in their files already."""
 
 
 Stage = Callable[[TestRunner, Attempt, Verdict], Awaitable[Verdict]]
-"""A step after the verdict. It may run more code, and returns the verdict with what it found added."""
-
-
-async def _note_remarks(runner: TestRunner, attempt: Attempt, verdict: Verdict) -> Verdict:
-    return verdict.with_notes(*attempt.remarks, *([attempt.halt.text] if attempt.halt else []))
-
-
-STAGES: list[Stage] = [_note_remarks]
-"""These run once for every proposal, whichever task made it, and never for a draft that is only tried."""
+"""A task's own step after the verdict. It may run more code, and returns the verdict with what it found added."""
 
 
 class ProposalPublisher:
@@ -84,7 +80,7 @@ class ProposalPublisher:
                 raise CancelledByUserError("What you accepted is still in your files.") from None
             raise
         finally:
-            if result is None and self.shown and self.shown.verdict.is_provisional:
+            if result is None and self.shown and not self.shown.verdict.is_final:
                 self._update(self.shown.verdict.cut_short())
 
     async def verify(self, draft: Draft, summary: str, targets: Targets) -> VerificationResult:
@@ -118,13 +114,30 @@ class ProposalPublisher:
             self._shown = None
 
     async def finalize(self, attempt: Attempt, *stages: Stage) -> Proposal:
-        """Run the task's own stages and then `STAGES`, and publish the result. Every final proposal is made here."""
-        verdict = attempt.verdict
+        """Add all that follows the tests to the verdict, and publish the result. Every final proposal is made here."""
+        verdict, settings = attempt.verdict, self._runner.environment.settings
         assert verdict
-        for stage in (*stages, *STAGES):
+        for stage in stages:
             verdict = await stage(self._runner, attempt, verdict)
+        verdict = verdict.with_notes(*attempt.remarks, *([attempt.halt.text] if attempt.halt else []))
+        return self._publish_or_update(attempt, judge_findings(await self._compare(attempt, verdict), settings))
+
+    async def _compare(self, attempt: Attempt, verdict: Verdict) -> Verdict:
+        """Add the behaviour diff. The proposal is shown meanwhile, unless its status hangs on the differences."""
+        settings = self._runner.environment.settings
+        if not needs_comparing(verdict, settings):
+            return verdict
+        comparing = partial(add_behaviour_diff, self._runner, attempt.draft, attempt.targets, verdict)
+        if not self.shows_provisional or settings.same_behaviour or settings.strict or attempt.is_users_own:
+            return await comparing()
+        so_far = replace(verdict, is_comparing=True)
+        self._publish_or_update(attempt, so_far)
+        return await self.run_cancellable(comparing()) or so_far.cut_short()
+
+    def _publish_or_update(self, attempt: Attempt, verdict: Verdict) -> Proposal:
         if not (self._shown and self._shown.proposal.draft == attempt.draft):
-            return self._publish(attempt, verdict).proposal
+            self._shown = self._publish(attempt, verdict, None if verdict.is_final else self._scope)
+            return self._shown.proposal
         self._shown.targets, self._shown.input_digests = attempt.targets, self._input_digests(attempt)
         self._shown.proposal = replace(self._shown.proposal, targets=attempt.targets.tests)
         self._update(verdict)
@@ -132,11 +145,31 @@ class ProposalPublisher:
 
     def _publish(self, attempt: Attempt, verdict: Verdict, test_run: CancelScope | None = None) -> Offer:
         turn, targets, digests = self._turn, attempt.targets.tests, self._input_digests(attempt)
-        proposal = Proposal(turn.answerable_id(), attempt.draft, verdict, attempt.summary, targets, turn.state.is_fix)
+        proposal = Proposal(
+            turn.answerable_id(),
+            attempt.draft,
+            verdict,
+            attempt.summary,
+            targets,
+            turn.state.is_fix,
+            attempt.is_users_own,
+        )
         environment = self._runner.environment.fingerprint
         turn.offer = Offer(proposal, attempt.targets, digests, environment, test_run)
         stored = turn.conversation.save_draft(attempt.draft)
-        turn.emit(Proposed(proposal.id, attempt.summary, proposal.diff, verdict, stored, targets, digests, environment))
+        turn.emit(
+            Proposed(
+                proposal.id,
+                attempt.summary,
+                proposal.diff,
+                verdict,
+                stored,
+                targets,
+                digests,
+                environment,
+                attempt.is_users_own,
+            )
+        )
         return turn.offer
 
     def _update(self, verdict: Verdict) -> None:

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from proofmend.analysis.imports import module_parts
 from proofmend.analysis.scopes import Scopes
@@ -37,6 +37,20 @@ class Modules:
         if exact := {file for file in fitting if self._parts(file) == name}:
             return not exact.isdisjoint(files)
         return bool(fitting) and name[0] not in sys.stdlib_module_names and all(file in files for file in fitting)
+
+    def is_top_level(self, name: str) -> bool:
+        """Return whether an absolute import that begins with this name may mean one of the project's modules."""
+        return name in self._top_level and name not in sys.stdlib_module_names
+
+    @cached_property
+    def _top_level(self) -> set[str]:
+        above = (self._parts(file)[: len(self._parts(file)) - len(self._name_of(file)) + 1] for file in self.files)
+        return {part for parts in above for part in parts}
+
+    def find_files(self, name: Parts, is_path: bool) -> list[str]:
+        """Return the files that the module may be. With `is_path`, its parts start at the project's root."""
+        files = self._by_last_part.get(name[-1:], ())
+        return [file for file in files if (self._parts(file) == name if is_path else self._fits(name, file))]
 
     def has_submodule(self, file: str, name: str) -> bool:
         return any(self._parts(other)[:-1] == self._parts(file) for other in self._by_last_part.get((name,), ()))

@@ -1,0 +1,68 @@
+"""Says what a comparison left out, and why."""
+
+from collections.abc import Iterable, Iterator
+
+from proofmend.analysis.source import source_of
+from proofmend.behaviour.changed_code import ChangedCode
+from proofmend.behaviour.trials import TrialComparison
+from proofmend.core.behaviour import Gap, GapCode
+from proofmend.core.text import format_list
+from proofmend.workspace.draft import Draft
+
+_PROSE = (".md", ".rst", ".txt", ".pyi")
+MORE_TIME = "the compareBudget setting gives more"
+_REASONS = {
+    GapCode.NOT_REACHED: "no test ran the changed lines",
+    GapCode.OUT_OF_TIME: f"no call of the changed lines was compared in the time that there was ({MORE_TIME})",
+    GapCode.NEW_CODE: "the old code has nothing to compare it with",
+    GapCode.UNSTEADY: "the results differ from run to run",
+    GapCode.NOT_COMPARABLE: "the tests' calls could not be made with the same inputs on both sides",
+}
+
+
+def describe_gap(code: GapCode, names: Iterable[str], reason: str) -> Gap:
+    return Gap(code, f"not compared: {format_list(names)}, since {reason}")
+
+
+def describe_unconfirmed(code: GapCode, functions: Iterable[str]) -> Gap:
+    """Return the gap for differences that were seen once: they did not repeat, or there was no time to try."""
+    late = f"there was no time to confirm what looked like a difference ({MORE_TIME})"
+    calls = (f"some calls of {function}" for function in dict.fromkeys(functions))
+    return describe_gap(code, calls, late if code == GapCode.OUT_OF_TIME else _REASONS[code])
+
+
+def find_unreadable(change: Draft) -> Iterator[Gap]:
+    """Yield a gap for the changed files in which there are no lines to watch."""
+    if others := [path for path in change if not path.endswith((".py", *_PROSE))]:
+        yield describe_gap(GapCode.NOT_PYTHON, others, "only changes to Python code are followed")
+    sources = {path: each for path, each in change.items() if path.endswith(".py")}
+    if broken := [p for p, c in sources.items() if source_of(c.base).syntax_error or source_of(c.new).syntax_error]:
+        yield describe_gap(GapCode.UNLOADABLE, broken, "one of the two versions cannot be parsed")
+
+
+def find_uncompared(
+    code: ChangedCode, compared: TrialComparison, reached: Iterable[int], had_time: bool
+) -> Iterator[Gap]:
+    """Yield a gap for each reason why changed functions had no call compared."""
+
+    def subjects_of(points: Iterable[int]) -> set[tuple[str, str]]:
+        return {
+            (code.points[each].file, code.points[each].function) for each in code.changed_points.intersection(points)
+        }
+
+    done, unsteady, ran = map(subjects_of, (compared.runs_by_point, compared.unsteady_points, reached))
+    names: dict[GapCode, list[str]] = {}
+    for subject, is_new in code.subjects.items():
+        if subject in done:
+            continue
+        if is_new:
+            why = GapCode.NEW_CODE
+        elif subject in unsteady:
+            why = GapCode.UNSTEADY
+        elif had_time:
+            why = GapCode.NOT_COMPARABLE if subject in ran else GapCode.NOT_REACHED
+        else:
+            why = GapCode.OUT_OF_TIME
+        names.setdefault(why, []).append(subject[0] if subject[1] == "<module>" else subject[1])
+    for why, some in names.items():
+        yield describe_gap(why, some, _REASONS[why])

@@ -1,0 +1,34 @@
+"""Showing a behaviour diff at the terminal."""
+
+from collections.abc import Sequence
+
+from proofmend.cli.screen import Screen
+from proofmend.core.behaviour import BehaviourDiff, Difference
+
+_LONGEST_ALIGNED = 56
+
+
+def show_behaviour(screen: Screen, behaviour: BehaviourDiff) -> None:
+    for title, differences in behaviour.sections:
+        screen.line((f"{title}:", "bold" if differences[0].expected else "bold yellow"))
+        _show_rows(screen, list(map(_row_of, differences)))
+    if behaviour.extent:
+        screen.prose((behaviour.extent, "dim"))
+    for text in behaviour.limits:
+        for place, line in enumerate(screen.wrapped(text, 4)):
+            screen.hint(("    " if place else "  - ") + line)
+
+
+def _row_of(difference: Difference) -> tuple[str, str, str]:
+    """Return the call, its change, and where it comes from if the call alone does not tell enough."""
+    needs_origin = not difference.script or ", with " in difference.origin
+    return difference.call, difference.change, difference.origin if needs_origin else ""
+
+
+def _show_rows(screen: Screen, rows: Sequence[tuple[str, str, str]]) -> None:
+    width = max((len(call) for call, _, _ in rows if len(call) <= _LONGEST_ALIGNED), default=0)
+    for call, change, origin in rows:
+        gap = " " * (width - len(call) + 4) if len(call) <= _LONGEST_ALIGNED else "\n      "
+        screen.line("  ", (call, "cyan"), gap, change)
+        if origin:
+            screen.hint(f"      from {origin}")

@@ -1,0 +1,95 @@
+"""`verify` with no patch judges the changes that are in the user's files."""
+
+import json
+
+import pytest
+
+from proofmend.session_api.requests import VerifyChanges
+from tests.behaviour.support import PLENTY
+from tests.support.project import RecordingClient
+
+FEES = """
+    --- fees.py
+    def fee(total):
+        return 0 if total >= 50 else 5
+    --- test_fees.py
+    from fees import fee
+
+    def test_small():
+        assert fee(10) == 5
+    --- README.md
+    Fees.
+"""
+
+
+def verify(project, *options):
+    done = project.main("verify", "--json", *options)
+    return {**json.loads(done.stdout), "status": done.returncode}
+
+
+def test_the_working_tree_is_judged_against_the_last_commit_and_is_left_as_it_is(project, bubblewrap, tmp_path):
+    project.write(FEES).commit().edit("fees.py", ">= 50", "> 50").write("--- extra.py\ndef unused():\n    return 1\n")
+    before, summary = project.contents(), tmp_path / "summary.md"
+    result = verify(project, "--compare-budget", PLENTY, "--strict", "--markdown", summary)
+
+    assert (result["verdict"], result["status"], result["applied"]) == ("needs-review", 1, False)
+    assert result["unrun"] == [{"file": "extra.py", "lines": [1, 2]}]
+    assert result["reasons"][1].endswith("but fee(50) was 0, now 5")
+    assert project.contents() == before
+    assert "Also changes:\n\n- `fee(50) was 0, now 5`" in summary.read_text()
+    page = project.main("report", result["id"], "--output", "-").stdout
+    assert "<code>fee(50)</code> was 0, now 5" in page
+    assert '<span class="unrun">+def unused():' in page
+    assert project.main("undo").returncode == 2
+
+
+def test_a_branch_is_judged_from_where_it_left_another(project):
+    project.write(FEES).commit().git("branch", "-M", "main")
+    project.git("checkout", "-qb", "work")
+    project.edit("fees.py", ">= 50", ">= 60").commit().git("checkout", "-q", "main")
+    project.write("--- later.py\nLATER = 1\n").commit().git("checkout", "-q", "work")
+
+    result = verify(project, "--base", "main...")
+    assert (result["verdict"], "later.py" in result["diff"], "lacks" in str(result["notices"])) == (
+        "verified",
+        False,
+        False,
+    )
+    assert "name main... as the base" in verify(project, "--base", "main")["notices"][0]
+
+
+def test_a_change_that_breaks_a_test_fails(project):
+    done = project.write(FEES).commit().edit("fees.py", "else 5", "else 6").main("verify")
+    assert (done.returncode, "test_small now fails" in done.stdout) == (1, True)
+    assert "applied" not in done.stdout.lower()
+
+
+def test_no_change_or_only_prose_lets_a_hook_go_on(project):
+    result = verify(project.write(FEES).commit())
+    assert (result["verdict"], result["status"], result["summary"][:30]) == (None, 0, "No file has changed since HEAD")
+    result = verify(project.edit("README.md", "Fees", "All fees"))
+    assert (result["verdict"], result["status"]) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        (["--base", "nowhere"], "unknown-commit"),
+        (["--base", ""], "bad-arguments"),
+        (["--apply"], "bad-arguments"),
+        (["--base", "HEAD", "--patch", "-"], "bad-arguments"),
+    ],
+)
+def test_a_wrong_call_is_refused(project, options, code):
+    result = verify(project.write(FEES).commit(), *options)
+    assert (result["status"], result["error"]["code"]) == (2, code)
+
+
+def test_a_project_with_no_commit_is_told_what_to_do(project):
+    assert "verify a patch" in verify(project.write(FEES))["error"]["next_step"]
+
+
+async def test_an_unsaved_buffer_is_one_of_the_changes(project):
+    client = RecordingClient(buffers={"fees.py": b"def fee(total):\n    return 6\n"})
+    result = await project.write(FEES).commit().session(client=client).run(VerifyChanges())
+    assert (result.status, result.verdict.tests.broken) == ("failed", ("test_fees.py::test_small",))

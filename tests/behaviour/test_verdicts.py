@@ -1,0 +1,80 @@
+"""The behaviour diff as a part of a proposal: in the terminal, in JSON, and in the conversation's log."""
+
+import pytest
+
+from tests.behaviour.support import PLENTY
+
+STATS = """
+    --- stats.py
+    def mean(values, skip=0):
+        values = values[skip:]
+        return sum(values) / len(values)
+    --- test_stats.py
+    from stats import mean
+
+    def test_mean():
+        assert mean([2, 4]) == 3
+
+    def test_nothing_left():
+        assert mean([7], 1) == 0
+"""
+HASTY = ("stats.py", "    values = values[skip:]", "    if skip == 1:\n        return 0\n    values = values[skip:]")
+RIGHT = ("stats.py", "len(values)", "max(len(values), 1)")
+
+
+def test_a_hasty_fix_shows_what_else_it_changes_and_what_still_fails_also_in_the_history(project, bubblewrap):
+    patch = project.write(STATS).patch(HASTY)
+    done = project.main("verify", "--patch", "-", "--compare-budget", PLENTY, given=patch)
+    rows = [" ".join(line.split()) for line in done.stdout[done.stdout.index("Also changes:") :].splitlines()]
+
+    assert rows[:4] == [
+        "Also changes:",
+        "mean([7, 7], 1) was 7.0, now 0",
+        "Changes as the tests ask:",
+        "mean([7], 1) raised ZeroDivisionError, now returns 0",
+    ]
+    assert "needs-review: 1 of 1 fixed, all 2 tests ran, 2 of 2 changed lines ran" in done.stdout
+    assert "the fix may be incomplete, as mean([7], 2) still raises ZeroDivisionError in mean" in done.stdout
+    conversation = done.stdout.rpartition("proofmend resume ")[2].split()[0].strip("`")
+    assert "was 7.0, now 0" in project.main("history", conversation).stdout
+
+
+async def test_a_right_fix_with_a_new_function_and_test_changes_only_what_is_asked(project, bubblewrap):
+    patch = project.write(STATS).patch(
+        RIGHT,
+        ("stats.py", "def mean", "def spread(values):\n    return max(values) - min(values)\n\ndef mean"),
+        (
+            "test_stats.py",
+            "import mean\n",
+            "import mean, spread\n\ndef test_spread():\n    assert spread([1, 3]) == 2\n",
+        ),
+    )
+    result = await project.verify(patch, compare_budget=PLENTY)
+    behaviour = result["behaviour"]
+
+    assert (result["verdict"], behaviour["varied"], behaviour["still_failing"]) == ("verified", True, [])
+    assert behaviour["compared"] > 10
+    assert behaviour["limits"] == ["not compared: spread, since the old code has nothing to compare it with"]
+    (difference,) = behaviour["differences"]
+    assert {name: difference[name] for name in ("file", "function", "call", "before", "after", "expected")} == {
+        "file": "stats.py",
+        "function": "mean",
+        "call": "mean([7], 1)",
+        "before": "raises ZeroDivisionError",
+        "after": "0.0",
+        "expected": True,
+    }
+
+
+async def test_a_refactoring_that_changes_a_result_fails(project, bubblewrap):
+    project.write(STATS).edit("test_stats.py", "mean([7], 1) == 0", "mean([7]) == 7")
+    patch = project.patch(("stats.py", "values[skip:]", "values[abs(skip):]"))
+    result = await project.verify(patch, compare_budget=PLENTY, same_behaviour=True)
+    assert result["verdict"] == "failed"
+    assert result["reasons"][0].startswith("the behaviour was to stay the same, but mean(")
+
+
+@pytest.mark.parametrize(("edit", "budget"), [(RIGHT, 0), (("stats.py", "sum(", "max("), PLENTY)])
+async def test_nothing_is_compared_with_no_budget_or_for_a_failed_draft(project, edit, budget):
+    result = await project.write(STATS).verify(project.patch(edit), compare_budget=budget)
+    assert (result["verdict"], result["behaviour"]) == ("failed" if budget else "verified", None)
