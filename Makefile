@@ -8,7 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The demo has an environment without the development tools, as a user would.
 demo: .venvs/demo/installed
-	.venvs/demo/bin/proofmend fix --repo examples/shop --python .venvs/demo --model none --dry-run
+	.venvs/demo/bin/proofmend fix --repo examples/shop --python .venvs/demo --model none --dry-run --quiet
+	.venvs/demo/bin/proofmend verify --repo examples/shop --python .venvs/demo --patch examples/hasty-fix.patch --dry-run --quiet
 
 test: .venvs/dev/installed
 	.venvs/dev/bin/pytest -n auto --dist worksteal $(ARGS)

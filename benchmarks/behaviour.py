@@ -1,6 +1,6 @@
 """The behaviour diff on real bugs, at the default budget. Each case's result goes to stderr.
 
-Usage: behaviour.py FOLDER [MANIFEST [ROWS [ID...]]], where ROWS is some of `bugs,rewrites,fixes`.
+Usage: behaviour.py FOLDER [MANIFEST [ROWS [ID...]]], where ROWS is some of `bugs,rewrites,fixes,hasty`.
 
 No case's files are changed: the fixed code is given as an unsaved buffer. The cases run one at a time, because what
 the comparison finds depends on the time that it gets.
@@ -8,6 +8,7 @@ the comparison finds depends on the time that it gets.
 
 import ast
 import asyncio
+import json
 import statistics
 import sys
 import time
@@ -15,6 +16,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from cases import Case, made_cases
 from proofmend.analysis.discovery import is_test_code
@@ -32,7 +34,9 @@ from real_bugs import SETS, say
 from rewrites import REWRITES
 from table import Row, print_table, share
 
-REWRITTEN = 100
+REWRITTEN = 50
+"""The rewrites of one set of projects. Two of the sets were not tuned on."""
+HASTY = Path(__file__).with_name("hasty_fixes.json")
 
 
 class Editor(Client):
@@ -95,19 +99,24 @@ async def compare_rewrites(cases: Sequence[Case], most: int) -> list[BehaviourDi
     return results
 
 
-def verify_true_fix(case: Case) -> tuple[bool, int, bool]:
-    """Whether it is verified, how many unexpected differences are shown, and whether it is called incomplete."""
-    patch = unified_diff(Draft({case.file: Change((case.root / case.file).read_bytes(), case.fixed_source())}))
+def verify(case: Case, old: bytes, new: bytes) -> dict[str, Any]:
+    patch = unified_diff(Draft({case.file: Change(old, new)}))
     result = case.proofmend("verify", "--patch", "-", *case.failing, given=patch.encode())
-    found = result["behaviour"] or {"differences": [], "still_failing": [], "limits": []}
+    found = result["behaviour"] or {"differences": [], "limits": []}
     lines = [
         f"{'expected' if each['expected'] else 'UNEXPECTED'}: {each['call']}: {each['before']} -> {each['after']}"
         for each in found["differences"]
     ]
-    lines += [f"STILL FAILING: {each['call']}: {each['error']}" for each in found["still_failing"]]
-    say(case, result, "\n    ".join([str(result["verdict"]), *lines, *found["limits"]]))
-    unexpected = sum(not each["expected"] for each in found["differences"])
-    return result["verdict"] == "verified", unexpected, bool(found["still_failing"])
+    say(
+        case,
+        result,
+        "\n    ".join([str(result["verdict"]), *result["reasons"], *result["notes"], *lines, *found["limits"]]),
+    )
+    return result
+
+
+def count_unexpected(result: dict[str, Any]) -> int:
+    return sum(not each["expected"] for each in (result["behaviour"] or {}).get("differences", ()))
 
 
 def bug_rows(cases: Sequence[Case], name: str) -> Iterator[Row]:
@@ -122,21 +131,40 @@ def rewrite_rows(cases: Sequence[Case], name: str) -> Iterator[Row]:
     results = asyncio.run(compare_rewrites(cases, REWRITTEN))
     alarms, compared = sum(bool(each.differences) for each in results), sum(each.compared > 0 for each in results)
     measured = f"{alarms} of {len(results)} ({compared} had calls to compare)"
-    yield Row(f"{name}: harmless rewrites with a difference", measured, f"0 of {REWRITTEN}", not alarms)
+    yield Row(f"{name}: harmless rewrites with a difference", measured, "0", not alarms)
 
 
 def fix_rows(cases: Sequence[Case], name: str) -> Iterator[Row]:
-    verified, unexpected, incomplete = zip(*map(verify_true_fix, cases), strict=True)
-    yield share(f"{name}: the true fix is `verified`", sum(verified), len(cases), 95)
+    results = [verify(case, (case.root / case.file).read_bytes(), case.fixed_source()) for case in cases]
+    verified, unexpected = sum(each["verdict"] == "verified" for each in results), list(map(count_unexpected, results))
+    yield share(f"{name}: the true fix is `verified`", verified, len(cases), 95)
     median = statistics.median(unexpected)
     yield Row(f"{name}: its unexpected differences, median", f"{median:g} (most: {max(unexpected)})", "1", median <= 1)
-    yield share(f"{name}: a nearby input is said to fail still", sum(incomplete), len(cases))
+    warned = sum(bool(each["reasons"] or each["unrun"] or count_unexpected(each)) for each in results)
+    yield share(f"{name}: it draws a warning of any kind", warned, len(cases))
 
 
-PARTS = {"bugs": bug_rows, "rewrites": rewrite_rows, "fixes": fix_rows}
+def warns_of_hasty_fix(case: Case, edits: list[tuple[int, int, str]]) -> bool:
+    """Whether the verdict has a reason, an unexpected difference or an unrun line."""
+    lines = (old := (case.root / case.file).read_bytes()).splitlines(keepends=True)
+    for first, last, text in sorted(edits, reverse=True):
+        lines[first - 1 : last] = [text.encode()]
+    result = verify(case, old, b"".join(lines))
+    return bool(result["reasons"] or result["unrun"] or count_unexpected(result))
 
 
-def rows_of(folder: Path, manifest: str = "cases", parts: str = "bugs,rewrites,fixes", *wanted: str) -> Iterator[Row]:
+def hasty_rows(cases: Sequence[Case], name: str) -> Iterator[Row]:
+    by_id, fixes = {case.id: case for case in cases}, json.loads(HASTY.read_text("utf-8"))
+    for kind in ("regression", "incomplete"):
+        own = [fix for fix in fixes if fix["case"] in by_id and fix["kind"] == kind]
+        if warned := [warns_of_hasty_fix(by_id[fix["case"]], fix["edits"]) for fix in own]:
+            yield share(f"{name}: a hasty fix ({kind}) draws a warning", sum(warned), len(warned))
+
+
+PARTS = {"bugs": bug_rows, "rewrites": rewrite_rows, "fixes": fix_rows, "hasty": hasty_rows}
+
+
+def rows_of(folder: Path, manifest: str = "cases", parts: str = ",".join(PARTS), *wanted: str) -> Iterator[Row]:
     cases = made_cases(folder, list(wanted), manifest)
     for part in parts.split(","):
         yield from PARTS[part](cases, SETS[manifest][0])

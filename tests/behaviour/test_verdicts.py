@@ -78,3 +78,28 @@ async def test_a_refactoring_that_changes_a_result_fails(project, bubblewrap):
 async def test_nothing_is_compared_with_no_budget_or_for_a_failed_draft(project, edit, budget):
     result = await project.write(STATS).verify(project.patch(edit), compare_budget=budget)
     assert (result["verdict"], result["behaviour"]) == ("failed" if budget else "verified", None)
+
+
+@pytest.mark.parametrize(
+    ("condition", "unexpected"),
+    [("total >= 50 or total < 0", []), ("total > 45 or total < 0", ["fee(46) was 5, now 0"])],
+)
+async def test_a_boundary_that_has_moved_further_than_the_target_asks_is_unexpected(
+    project, bubblewrap, condition, unexpected
+):
+    project.write("""
+        --- fees.py
+        def fee(total):
+            return 0 if total > 50 else 5
+        --- test_fees.py
+        from fees import fee
+
+        def test_limit():
+            assert fee(50) == 0
+
+        def test_refund():
+            assert fee(-20) == 0
+    """)
+    result = await project.verify(project.patch(("fees.py", "total > 50", condition)), compare_budget=PLENTY)
+    found = [each for each in result["behaviour"]["differences"] if not each["expected"]]
+    assert [f"{each['call']} was {each['before']}, now {each['after']}" for each in found] == unexpected

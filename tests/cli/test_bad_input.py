@@ -34,7 +34,7 @@ OUTSIDE = "--- /dev/null\n+++ b/../outside.py\n@@ -0,0 +1 @@\n+x = 1\n"
         (["fix", "--model", "claude-haiku-5-5"], "", "no-key", "ANTHROPIC_API_KEY"),
         (["fix", "--apply", "--dry-run"], "", "bad-arguments", "--apply"),
         (["fix", "--frobnicate"], "", "bad-arguments", "--frobnicate"),
-        (["verify"], "", "bad-arguments", "--patch"),
+        (["verify"], "", "unknown-commit", "verify a patch"),
         (["verify", "--patch", "missing.diff"], "", "bad-patch", "missing.diff"),
         (["verify", "--patch", "-"], "Looks good to me!", "bad-patch", "no unified diff"),
         (["verify", "--patch", "-"], ELSEWHERE, "bad-patch", "shop/shipping.py does not have the lines"),

@@ -37,7 +37,7 @@ def settings_of(project, **given):
 
 def test_an_untrusted_table_can_only_choose_pytest_arguments_and_tighten_limits(project):
     settings, (notice,) = settings_of(project.write(TABLE))
-    assert settings.chosen == {"pytest_args": ("-q",), "max_steps": 5}
+    assert settings.chosen == {"pytest_args": ("-q",), "max_steps": 5, "compare_budget": 0}
     assert "allowEnv, allowFolders, allowNetwork, envFile, maxCost, model, python, sandbox" in notice.text
     assert "proofmend trust" in notice.text
 

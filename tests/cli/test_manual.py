@@ -40,8 +40,7 @@ def scripts_in(page):
         return [step.get("run", "") for job in jobs for step in job["steps"]]
     tokens = tokens_of(page)
     usages = [re.sub(r"[\[\]]", "", token.content) for token in tokens if token.type == "code_inline"]
-    scripts = [f"{usage} --patch FILE" if usage == "proofmend verify" else usage for usage in usages]  # only its name
-    return scripts + [token.content for token in tokens if token.type in ("fence", "code_block")]
+    return usages + [token.content for token in tokens if token.type in ("fence", "code_block")]
 
 
 def refusal_of(arguments):

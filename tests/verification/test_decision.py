@@ -47,7 +47,8 @@ def test_deciding_needs_no_runner():
 
 def test_a_draft_that_fixes_its_target_and_breaks_nothing_is_verified():
     verdict = decide(observed({OTHER: "passed"}, {OTHER: "passed"}))
-    assert (str(verdict), verdict.reasons, verdict.notes) == ("verified: 1 of 1 fixed, all 2 tests ran", (), ())
+    assert (verdict.reasons, verdict.notes) == ((), ())
+    assert str(verdict) == "verified: 1 of 1 fixed, all 2 tests ran, 1 of 1 changed line ran"
 
 
 def test_a_draft_that_fixes_no_target_fails():
@@ -128,7 +129,7 @@ def test_only_a_recorded_failure_of_the_same_test_or_subtest_clears_the_draft(be
     ],
 )
 def test_the_headline_tells_how_much_ran_and_what_became_of_it(before, after, headline):
-    assert str(decide(observed({OTHER: before}, {OTHER: after}))) == headline
+    assert str(decide(observed({OTHER: before}, {OTHER: after}))) == f"{headline}, 1 of 1 changed line ran"
 
 
 def test_a_test_that_times_out_on_both_sides_has_not_run():
@@ -137,7 +138,7 @@ def test_a_test_that_times_out_on_both_sides_has_not_run():
         each.add(TestResult(OTHER, "failed", failure=Failure("call", HANG, "still running")))
     verdict = decide(seen)
     assert (str(verdict), "--test-timeout" in verdict.notes[0]) == (
-        "verified: 1 of 1 fixed, only 1 of 2 tests ran",
+        "verified: 1 of 1 fixed, only 1 of 2 tests ran, 1 of 1 changed line ran",
         True,
     )
 
@@ -150,7 +151,7 @@ def test_progress_that_breaks_nothing_does_not_read_as_harm():
     left = dict.fromkeys((TestId(f"{OTHER}[{number}]") for number in range(9)), "failed")
     verdict = decide(observed(left, left, targets=(TARGET, *left)))
     assert (verdict.status, len(verdict.reasons)) == ("failed", 1)
-    assert str(verdict) == "partly fixed: 1 of 10 fixed, nothing broken, all 10 tests ran"
+    assert str(verdict) == "partly fixed: 1 of 10 fixed, nothing broken, all 10 tests ran, 1 of 1 changed line ran"
 
 
 @pytest.mark.parametrize(("essential", "status"), [((), "verified"), (("test_b.py",), "inconclusive")])

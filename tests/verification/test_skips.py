@@ -83,4 +83,19 @@ async def test_skips_that_a_mended_import_uncovers_are_not_the_drafts_doing(calc
         "--- tests/test_db.py\nimport calc, pytest\n@pytest.mark.skip\ndef test_db(): pass\n"
     )
     verdict = await recording.verify(calc, calc.patch(("calc.py", "a + + ", "a + b")))
-    assert str(verdict) == "verified: 1 of 1 fixed, 1 test ran, 1 skipped"
+    assert str(verdict) == "verified: 1 of 1 fixed, 1 test ran, 1 skipped, 1 of 1 changed line ran"
+
+
+async def test_a_string_that_no_file_could_be_named_does_not_stop_the_search_for_hidden_needs(calc, home):
+    calc.write("""
+        --- tests/test_odd.py
+        import pytest
+        def test_fails():
+            raise ValueError("\\ud800", "/\\ud800/\\0", "~\\ud800")
+        def test_skips():
+            pytest.skip("\\ud800")
+        def test_message():
+            raise ValueError("\\ud800")
+    """)
+    result = await calc.verify(calc.patch(FIX), TARGET)
+    assert (result["verdict"], len(result["tests"]["failed_before"]), result["tests"]["skipped"]) == ("verified", 2, 1)

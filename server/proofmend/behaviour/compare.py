@@ -172,7 +172,7 @@ class _Comparer:
 
     async def _confirm(self, compared: TrialComparison, searched: Trials) -> list[tuple[Group, list[Presentation]]]:
         """Run the best findings of each kind again, and return the ways to show those that repeat."""
-        expectations = Expectations(compared.findings, matcher(self._asking))
+        expectations = Expectations(compared.findings, matcher(self._asking), compared.trials)
         groups = group_differences(compared, self._code.points, expectations)
         if not (groups := groups + group_remaining_failures(compared.findings, searched, self._failures)):
             return []

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from proofmend.behaviour.boundaries import find_moved_boundaries
 from proofmend.behaviour.changed_code import Point
-from proofmend.behaviour.trials import Finding, TrialComparison, Trials
+from proofmend.behaviour.trials import Finding, TrialComparison, TrialId, Trials
 from proofmend.core.behaviour import DifferenceKind
 from proofmend.probe.behaviour.records import BODY, OWN, Observation
 from proofmend.probe.records import Failure, covers
@@ -32,7 +33,10 @@ class Group:
 class Expectations:
     """The kinds of difference that some tests ask for: those that their own inputs show."""
 
-    def __init__(self, findings: Sequence[Finding], is_asking: Callable[[str], bool]) -> None:
+    def __init__(
+        self, findings: Sequence[Finding], is_asking: Callable[[str], bool], compared: Sequence[TrialId] = ()
+    ) -> None:
+        self._too_far = set(find_moved_boundaries(findings, compared, is_asking))
         self._points: dict[object, set[int]] = {}
         for finding in findings:
             if finding.kind and not finding.trial.edits and is_asking(finding.trial.test):
@@ -40,7 +44,7 @@ class Expectations:
 
     def include(self, finding: Finding) -> bool:
         """Return whether a test shows the same kind of difference, and runs all the changed lines that this does."""
-        return finding.points <= self._points.get(self._key(finding), set())
+        return finding.trial not in self._too_far and finding.points <= self._points.get(self._key(finding), set())
 
     def _key(self, finding: Finding) -> object:
         is_value = finding.kind in (DifferenceKind.OTHER_VALUE, DifferenceKind.OTHER_STATE)

@@ -60,6 +60,8 @@ class TrialComparison:
     findings: list[Finding] = field(default_factory=list)
     calls: int = 0
     """The number of calls that ran a changed line, and were compared."""
+    trials: list[TrialId] = field(default_factory=list)
+    """The trials that those calls were in."""
     runs_by_point: dict[int, int] = field(default_factory=dict)
     unsteady_points: set[int] = field(default_factory=set)
 
@@ -75,6 +77,7 @@ def compare_trials(old: Trials, new: Trials, changed: frozenset[int]) -> TrialCo
             baselines[unvaried] = _Baseline(old.get(unvaried, []), new.get(unvaried, []))
         calls = result.calls
         result.findings += _compare_one(trial, old[trial][0], runs[0], baselines[unvaried], changed, result)
+        result.trials += [trial] if result.calls > calls else []
         if not trial.edits and not trial.seed.startswith(BODY):
             is_counted_elsewhere = trial.test in rerun_tests or not trial.seed.startswith(OWN)
             result.calls = calls if is_counted_elsewhere else result.calls

@@ -50,7 +50,9 @@ class HiddenNeeds:
         said = f"{failure.message}\n{failure.output}" if failure else result.skip.reason if result.skip else ""
         nodes = self._code_behind(result)
         code = "\n".join(map(ast.unparse, nodes))
-        literals = [text for node in nodes for text in _strings(node) if len(text) <= _LONGEST_NAME]
+        literals = [
+            text for node in nodes for text in _strings(node) if len(text) <= _LONGEST_NAME and text.isprintable()
+        ]
         programs = [text.partition(" ")[0] for text in literals] if _STARTS_PROGRAMS.search(code) else []
         programs += [word for line in said.splitlines() if _IS_MISSING.search(line) for word in _words(line)]
         paths = [*literals, *_paths_in_home(nodes), *re.findall(r"(?<![\w.])~?/[\w./-]+", said)]

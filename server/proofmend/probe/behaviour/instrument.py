@@ -147,6 +147,10 @@ class _Rewriter:
         self._locals = function.variables | {n.arg for n in ast.walk(function.tree) if isinstance(n, ast.arg)}
         self._locals |= {n.id for n in ast.walk(function.tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
         self._operands: set[ast.expr] = set()
+        items = (node for node in ast.walk(function.tree) if isinstance(node, ast.withitem) and node.optional_vars)
+        self._caught = {
+            name for item in items if variable_of(item.context_expr) == EXPECTING for name in bound_variables(item)
+        }
 
     def rewrite_block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         return [self._rewrite_statement(statement) for statement in statements]
@@ -253,6 +257,7 @@ class _Rewriter:
         callee = node.value if isinstance(node, ast.Await) else node
         callee = callee.func if isinstance(callee, ast.Call) else callee
         is_public = not any(map(is_private, (dotted_name(callee) or last_name(callee)).split(".")))
+        is_public &= self._caught.isdisjoint(read_variables(node))  # the call that raised it shows it better
         changed = self._function.changed_names
         named = {last_name(inner) for inner in ast.walk(node)} if changed and isinstance(node, ast.expr) else set()
         points = tuple(sorted({changed[name] for name in named if name in changed}))

@@ -124,7 +124,7 @@ class _Writer:
 
     def _guess_constructor(self, value: Any, depth: int) -> str:
         kind = type(value)
-        if str(kind.__module__).partition(".")[0] in ("builtins", "_pytest", "unittest"):
+        if str(kind.__module__).partition(".")[0] in ("builtins", "_pytest", "unittest", __name__.partition(".")[0]):
             raise UnwritableError
         is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_fields")
         fields = dict(zip(kind._fields, value)) if is_named_tuple else fields_of(value)

@@ -39,9 +39,10 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # These differ between two runs, or follow from where code stands in its file.
 _INCIDENTAL = re.compile(
     r"(?<=<function )\S+ at 0x\w+|(?<= at 0x)\w+|(?<=\.py:)\d+|(?<=\.py\", line )\d+|(?<= id=')\d+"
+    r"|(?<=:)7f[0-9a-f]{10}(?=>)"
     r"|[^\s'\"]{0,200}pytest-of-[^/\\]+[/\\]pytest-\d+[/\\][\w-]+"
 )
-_MARKS = re.compile(r" at 0x|\.py|pytest-of-| id='")
+_MARKS = re.compile(r" at 0x|\.py|pytest-of-| id='|:7f")
 
 
 def scrub(text: str) -> str:
