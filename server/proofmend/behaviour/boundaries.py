@@ -36,16 +36,16 @@ def find_moved_boundaries(
         for direction in (1, -1):
             outwards = sorted((n for n in by_number if direction * (n - asked) > 0), reverse=direction < 0)
             is_different = [by_number[number] in differing for number in outwards]
-            if (end := _find_end(outwards, is_different)) is not None and all(
-                direction * (end - n) > 0 for n in all_asked
-            ):
-                yield by_number[end]
+            if not (boundary := _find_boundary(outwards, is_different)):
+                continue
+            is_pinned = any(min(boundary) <= number <= max(boundary) for number in all_asked)
+            if not is_pinned and boundary[0] * boundary[1] > 0:  # a boundary at zero needs no test
+                yield by_number[boundary[0]]
 
 
-def _find_end(numbers: Sequence[float], is_different: Sequence[bool]) -> float | None:
-    """Return the end of the stretch that differs, if it is seen to have one. A boundary at zero needs no test."""
+def _find_boundary(numbers: Sequence[float], is_different: Sequence[bool]) -> tuple[float, float] | None:
+    """Return the last number of the stretch that differs and the first after it, if it is seen to have an end."""
     length = len(list(takewhile(bool, is_different)))
     beyond = is_different[length : length + _FEWEST_BEYOND]
-    if not length or len(beyond) < _FEWEST_BEYOND or any(beyond):
-        return None
-    return numbers[length - 1] if numbers[length - 1] * numbers[length] > 0 else None
+    has_end = length and len(beyond) == _FEWEST_BEYOND and not any(beyond)
+    return (numbers[length - 1], numbers[length]) if has_end else None
