@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import module_parts
+from proofmend.analysis.source import lines_of
 from proofmend.behaviour.changed_code import ChangedFile
 from proofmend.behaviour.parts import Part, name_of
 from proofmend.probe.behaviour.ordering import split_words
@@ -26,17 +27,25 @@ def find_hints(files: Sequence[ChangedFile]) -> Hints:
     """Return the constants of both versions: first those that only one has, then those near the change."""
     removed, added = ([part for file in files for part in getattr(file, side)] for side in ("removed", "added"))
     old, new = _list_constants(_nodes_of(removed)), _list_constants(_nodes_of(added))
-    on_changed_lines = [
-        node for file in files for node in _nodes_of(file.added) if getattr(node, "lineno", 0) in file.lines
-    ]
     names = {name_of(node) for node in _nodes_of([*removed, *added])} - {""}
     parts = [part for file in files for part in (*file.new, *file.removed)]
     tables = [part for part in parts if not part.is_function and not names.isdisjoint(part.bound_names)]
     only_one = [value for value in (*old, *new) if (value in old) != (value in new)]
-    values = [*only_one, *_list_constants(on_changed_lines), *old, *new, *_list_constants(_nodes_of(tables))]
+    values = [*only_one, *_list_constants(_find_nearest_nodes(files)), *old, *new, *_list_constants(_nodes_of(tables))]
     strings = dict.fromkeys(token for value in values if isinstance(value, str) for token in _split_text(value))
     numbers = dict.fromkeys(value for value in values if not isinstance(value, str))
     return Hints(list(strings)[:_MOST_STRINGS], list(numbers)[:_MOST_NUMBERS], sorted(names))
+
+
+def _find_nearest_nodes(files: Sequence[ChangedFile]) -> list[ast.AST]:
+    """Return the nodes on the changed lines, and then those of the conditions that lead there."""
+    own, guards = list[ast.AST](), list[ast.AST]()
+    for file in files:
+        for node in _nodes_of(file.added):
+            own += [node] if getattr(node, "lineno", 0) in file.lines else []
+            if isinstance(node, ast.If) and any(not file.lines.isdisjoint(lines_of(each)) for each in node.body):
+                guards += ast.walk(node.test)
+    return own + guards
 
 
 def _nodes_of(parts: Iterable[Part]) -> list[ast.AST]:
@@ -78,6 +87,9 @@ def weigh_words(files: Sequence[ChangedFile], paths: Sequence[str], read: Read) 
 
     for name in (name for file in files for name in module_parts(file.path)[-1:]):
         add(name, _WEIGHTS[2])
+    for value in _list_constants(_find_nearest_nodes(files)):
+        if isinstance(value, str) and value.isidentifier() and len(value) > 3:
+            weights[value] = _WEIGHTS[1]
     folders = {file.path.rpartition("/")[0] for file in files}
     modules = [path for path in paths if path.endswith(".py") and not is_test_code(path)]
     modules.sort(key=lambda path: -max(common_ends(path, folder)[0] for folder in folders))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Any
 from .body_seeds import write_annotation
 from .edits import apply_edits, group_by_slot
 from .observer import Attempt, Observer, Seed, SeedRun, run_coroutine
-from .own_calls import OwnCall
+from .own_calls import OwnCall, copy_arguments
 from .records import CALL, Variation
 from .values import SCALARS, is_private, type_name
 from .variations import Slot
@@ -61,12 +60,12 @@ class CallSeed:
 
     def run(self, edits: Variation, focus: str) -> SeedRun:
         observer, callee, parameters = self._observer, self._callee, self._callee.signature.parameters
-        arguments = copy.deepcopy(self._call.copied or {})
+        arguments = copy_arguments(self._call.copied or {})
         for name, own in group_by_slot(edits).items():
             if name not in parameters:  # it has been added or renamed
                 return SeedRun()
             arguments[name] = apply_edits(arguments.get(name, parameters[name].default), own)
-        before = copy.deepcopy(arguments) if focus else {}
+        before = copy_arguments(arguments) if focus else {}
         hits = observer.watcher.hits = set()
         observer.watcher.resume()
         result, is_raised, is_drained = self._make_call(arguments)

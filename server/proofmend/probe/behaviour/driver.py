@@ -15,7 +15,7 @@ from ..project_files import ProjectFiles
 from ..records import RunRequest, TestId, matcher
 from ..system import Real
 from .observer import Observer
-from .ordering import Reach, choose_varied, find_names, order_by_promise
+from .ordering import Reach, choose_varied, find_names, find_words, order_by_promise
 from .program import find_test_function
 from .records import Comparison, ComparisonRecord, SearchEnded
 from .visits import Visitor
@@ -136,7 +136,9 @@ class _Search:
         names = {test: mentioned[function] for test, function in functions.items()}
         reaches: list[Reach] = []
         reaching_functions = set[str]()
-        for test in order_by_promise(names, comparison.first_tests, comparison.words):
+        words = {each: own | find_words(each.__code__) if each else own for each, own in mentioned.items()}
+        said = {test: words[function] for test, function in functions.items()}
+        for test in order_by_promise(said, comparison.first_tests, comparison.words):
             has_to_go_on = not reaching_functions or (self._is_first(test) and len(reaches) < _ENOUGH_TESTS // 2)
             allowed = self._longest_look if has_to_go_on else _LOOKING_SHARE * self._seconds
             has_enough = len(reaches) >= _ENOUGH_TESTS and len(reaching_functions) >= _ENOUGH_FUNCTIONS

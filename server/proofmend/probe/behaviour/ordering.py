@@ -13,6 +13,7 @@ from ..records import TestId, matcher
 _FIRST_CASES = 10
 """This many cases of a parametrised function are looked at before any function's further cases."""
 _SLOW_SECONDS = 0.1
+_LONGEST_TEXT = 2000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ def find_names(code: CodeType) -> set[str]:
     """Return the globals and attributes that the code mentions."""
     inner = (find_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
+
+
+def find_words(code: CodeType) -> set[str]:
+    """Return the words in the code's strings."""
+    texts = (constant[:_LONGEST_TEXT] for constant in code.co_consts if isinstance(constant, str))
+    return set(re.findall(r"\w{4,}", " ".join(texts)))
 
 
 def order_by_promise(

@@ -29,6 +29,17 @@ _RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_
 _PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_", "RESUME"))}
 
 
+def copy_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a deep copy. An argument that cannot be copied, as it holds a lock or a connection, is shared."""
+    with suppress(Exception):
+        return copy.deepcopy(dict(arguments))
+    copied = dict(arguments)
+    for name, value in arguments.items():
+        with suppress(Exception):
+            copied[name] = copy.deepcopy(value)
+    return copied
+
+
 class OwnCall:
     """One call. Its name holds a digest of its arguments, so only calls with equal inputs are ever compared."""
 
@@ -87,8 +98,7 @@ class CallRecorder:
         has_time = self._wanted is not None or self._copying_seconds < _COPYING_SECONDS
         if observer.comparison.may_vary and callee.can_vary(arguments) and has_time:
             started = Real.clock()
-            with suppress(Exception):
-                call.copied = copy.deepcopy(arguments)
+            call.copied = copy_arguments(arguments)
             self._copying_seconds += Real.clock() - started
         self.calls.append(call)
         return call

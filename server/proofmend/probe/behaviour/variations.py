@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -106,6 +107,7 @@ def _list_values(place: _Place, hints: Hints, random: Random) -> Iterator[tuple[
     yield from ((other, False) for other in islice(kept, 10))
     # A number never replaces text: as a file's name, it would open and close one of our descriptors.
     retyped = [None, "a"] if value is not None else ["a", 1.5]
+    yield from ((other, True) for other in (math.nan, math.inf) if type(value) in (int, float))
     yield from ((other, True) for other in retyped if type(other) is not type(value))
     yield from ((other, False) for other in kept)
 
