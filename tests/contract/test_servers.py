@@ -47,6 +47,9 @@ async def test_lsp_commands_and_their_arguments_only_grow(project, model):
         proposal = await propose_fix("fixTest", uri=tests, test=FAILING_TEST, first=9)
         await execute("acceptProposal", id=proposal)
         (project / "fees.py").write_text(editor.text("fees.py"))
+        await execute("checkChanges", uri=source, base="HEAD")
+        for command in ("keepOldBehaviour", "addAsTest"):  # The comparison is off, so there is no such difference.
+            await execute(command, id=proposal, difference=0)
         # The project has no remote, so nothing can be pushed.
         await execute("openPullRequest", uri=source, id=proposal, text="Free.", branch="pr", checkpoint=False)
         assert results["proofmend.openPullRequest"].pop("error") != "bad-arguments"  # It depends on having `gh`.

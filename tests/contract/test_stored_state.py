@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from proofmend.lsp.protocol import VERSION
 from tests.contract.shop import run_json
 from tests.contract.stored import ALL_LOGS, IDS, install_shop, user_config_file
 from tests.support.editor import Panel
@@ -182,7 +183,7 @@ async def test_consent_to_pay_still_holds(shop, model):
     """Only our own clients are asked, so this test needs their private handshake. A question would go unanswered."""
     model.will(["It is the fee."])
     async with Panel(shop.root).running(options={"model": "claude-sonnet-5-6"}) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         async with asyncio.timeout(60):
             result = await panel.execute("proofmend.explainSelection", {"uri": panel.uri("fees.py"), "first": 1})
     assert result["summary"] == "It is the fee."

@@ -38,6 +38,16 @@ for _, win in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
 end
 return ""
 """
+_MARKS = """
+local rows, namespace = {}, vim.api.nvim_create_namespace("proofmend.findings")
+local buf = vim.fn.bufnr("Proofmend (" .. ... .. ")")
+for _, mark in ipairs(buf > 0 and vim.api.nvim_buf_get_extmarks(buf, namespace, 0, -1, { details = true }) or {}) do
+  for _, chunks in ipairs(mark[4].virt_lines or { mark[4].virt_text }) do
+    table.insert(rows, mark[2] + 1 .. ": " .. vim.iter(chunks):map(function(chunk) return chunk[1] end):join(""))
+  end
+end
+return table.concat(rows, "\\n")
+"""
 _LENSES = """
 local shown = vim.lsp.codelens.enable and vim.tbl_map(function(found) return found.lens end, vim.lsp.codelens.get())
 return vim.tbl_map(function(lens) return lens.command.title end, shown or vim.lsp.codelens.get(0))
@@ -90,6 +100,10 @@ class Neovim:
     def window(self, name):
         """The bar and the text of one of the plugin's windows in this tab. Empty if it is not there."""
         return self.lua(_WINDOW, name)
+
+    def marks(self, name):
+        """The findings that are drawn on one side of the review, each row after its line's number."""
+        return self.lua(_MARKS, name)
 
     def until(self, condition):
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -9,6 +9,7 @@ import threading
 
 import pytest
 
+from tests.behaviour.support import PLENTY
 from tests.editors.neovim import PLUGIN, Neovim
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 from tests.support.long_suite import LongSuite
@@ -85,6 +86,53 @@ def test_with_no_model_a_fix_is_rejected_then_accepted_and_undone(fees):
         nvim.keys(":Proofmend new<CR>Hello?<C-s>")
         nvim.sees("chat", "Set ANTHROPIC_API_KEY")
         nvim.sees("input", "Hello?")
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_differences_join_the_review_and_are_answered_and_the_users_changes_are_checked(fees):
+    fees.commit()
+    with Neovim(fees.root, settings={"model": "none", "compareBudget": PLENTY}) as nvim:
+        nvim.command("edit fees.py<CR>:Proofmend check")
+        nvim.is_told("No file has changed")
+        nvim.command("Proofmend fix")
+        nvim.sees("review", "all 2 tests ran, 1 of 1 changed line ran")
+        window = nvim.eval("win_getid()")
+        nvim.until(lambda: "as the tests ask: fee(50) was 5, now 0" in nvim.marks("proposed"))
+        assert (nvim.eval("win_getid()"), "Comparing" in nvim.window("review")) == (window, False)
+        nvim.keys("\\y")
+        nvim.is_told("Changed fees.py.")
+        nvim.until_idle()
+
+        nvim.keys("4Goif total <lt> 1:<CR>raise ValueError<Esc>:Proofmend check<CR>")
+        shown = nvim.sees("chat", "Your changes")
+        assert "was 5, now raises ValueError" in shown
+        assert ("in fees.py (line 6)" in shown, "accepted" in shown.partition("Your changes")[2]) == (True, False)
+        nvim.until(
+            lambda: "not-run" in nvim.lua("return vim.tbl_map(function(d) return d.code end, vim.diagnostic.get())")
+        )
+        nvim.until_idle()
+        nvim.command("Proofmend add-test")
+        nvim.sees("proposed", "pytest.raises(ValueError")
+        nvim.keys("\\n")
+        nvim.is_told("Rejected")
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_difference_stands_below_its_hunk_where_the_old_behaviour_can_be_kept(fees, model):
+    guard = "    if total < 1:\n        raise ValueError\n"
+    model.will(
+        [RIGHT, edit("fees.py", "    return 5", f"{guard}    return 5"), propose("First.")],
+        [propose("It is meant.")],
+        [edit("fees.py", guard, ""), propose("Without the guard.")],
+    )
+    with Neovim(fees.root, settings=SETTINGS | {"compareBudget": PLENTY}) as nvim:
+        nvim.command("edit fees.py<CR>:Proofmend fix")
+        nvim.sees("review", "Also changes")
+        marks = nvim.until(lambda: nvim.marks("proposed"))
+        assert re.search(r"8:  ← not run\n8: ! fee\(.*\) was 5, now raises ValueError.*\n8: .*Keep the old", marks)
+        nvim.until_idle()
+        nvim.keys("\\k")
+        assert "Also changes" not in nvim.sees("review", "Without the guard.")
 
 
 def test_hunks_and_files_are_decided_one_by_one(fees, model):

@@ -1,6 +1,7 @@
 """The packaged extension in real VS Code. One window serves every test, since it is slow to open."""
 
 import re
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.behaviour.support import PLENTY
 from tests.editors.workbench import workbench
 from tests.support.fake_provider import FakeProvider, Reply, call, edit, propose, run, thinking
 from tests.support.long_suite import LongSuite
@@ -61,6 +63,7 @@ def window(tmp_path_factory, shop, suite, model):
     settings = {
         "proofmend.model": "llamacpp:stand-in",
         "files.trimTrailingWhitespace": True,
+        "proofmend.compareBudget": 0,
         "proofmend.ask": ["run_command"],
     }
     env = {"LLAMA_BASE_URL": model.url, "LLAMA_API_KEY": model.KEY, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -109,7 +112,7 @@ def test_a_fix_from_the_code_action_is_shown_first_then_accepted_saved_and_undon
     expect(code.button("Accept now")).to_be_visible()
     code.look("provisional")
     suite.passes()
-    expect(code.lens("verified")).to_have_text(re.compile(r"1 of 1 fixed, all 7 tests ran$"))
+    expect(code.lens("verified")).to_have_text(re.compile(r"1 of 1 fixed, all 7 tests ran, 1 of 1 changed line ran$"))
     expect(code.button("Accept")).to_be_visible()
     expect(code.panel.get_by_label("Proposal")).to_contain_text("left out the boundary")
     expect(code.panel.locator("footer")).to_contain_text("tokens")
@@ -249,3 +252,44 @@ def test_work_is_stopped_and_the_conversation_survives_a_crash_and_a_reload(code
     code.command("Proofmend: Past Conversations")
     code.choose("What sets")
     expect(code.panel.locator(".transcript")).to_contain_text("the discount")
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_findings_are_shown_on_the_users_own_changes_and_beside_a_proposals_hunk(code, shop, model):
+    settings, more = ".vscode/settings.json", f'"git.enabled": true, "proofmend.compareBudget": {PLENTY}, '
+    guard = '    if subtotal <= 0:\n        raise ValueError("nothing to ship")\n'
+    hostile = guard.replace("nothing to ship", "<img src=x> $(bug) [a](command:b)")
+    shop.edit(settings, '{"python', f'{{{more}"python').write("--- .gitignore\n.venv\n").commit()
+    shop.edit(SHIPPING, "    if subtotal >", f"{hostile}    if subtotal >=")
+    code.command("View: Close All Editors")
+    code.open("shipping.py")
+    code.command("Source Control: Focus on Changes View")
+    code.page.locator(".part.sidebar .monaco-list-row", has_text="shipping.py").hover()  # that shows the title's actions
+    code.page.locator(".part.sidebar").get_by_label("Check My Changes").first.click()
+    card = code.panel.get_by_label("Your changes")
+    expect(card).to_contain_text("now raises ValueError")
+    expect(card).to_contain_text("ran the changes in shop/shipping.py (line 10)")
+    expect(card.get_by_role("button")).to_have_text(["Keep the old behaviour", "Add as a test"])
+    assert card.locator("img, a[href^='command:']").count() == 0
+    expect(code.page.locator(".squiggly-warning").first).to_be_attached()
+    code.look("check")
+    shop.edit(SHIPPING, f"{hostile}    if subtotal >=", "    if subtotal >")
+    expect(code.page.locator(".squiggly-warning")).to_have_count(0)
+
+    model.will([RIGHT, edit(SHIPPING, "    if subtotal >", f"{guard}    if subtotal >"), propose()], [propose(SUMMARY)])
+    code.command("View: Toggle Primary Side Bar Visibility")
+    code.command("Proofmend: Fix All Failing Tests")
+    expect(code.page.locator(".codelens-decoration:visible", has_text="now raises ValueError")).to_be_visible()
+    expect(code.button("Keep the old behaviour")).to_be_visible()
+    expect(code.button("Send")).to_be_visible()
+    code.look("difference")
+    code.lens("Add as a test").click()
+    card = code.panel.get_by_label("Proposal").last
+    expect(card).to_contain_text("_behaviour.py")
+    expect(card).to_contain_text("Changes as the tests ask (2)")
+    code.look("added-test")
+    code.button("Reject").click()
+    expect(card).to_contain_text("rejected")
+    shop.edit(settings, more, "")
+    (shop / ".gitignore").unlink()
+    shutil.rmtree(shop / ".git")

@@ -65,8 +65,9 @@ def test_vs_codes_commands_are_all_declared_and_registered():
 
 def test_the_clients_call_every_command_of_the_server_and_no_other():
     in_vs_code = found(r'\b(?:onCode|onFolder|execute)\("(\w+)"', "vscode-client/src/*.ts")
+    (answers,) = found(r"type DifferenceAnswer = (.*?);", "vscode-client/src/protocol.ts")
     # Two come only as the server's own lenses and actions, and it accepts through `proofmend/review`.
-    assert set(in_vs_code) == SERVERS - {"runTests", "fixDiagnostic", "acceptProposal"}
+    assert {*in_vs_code, *re.findall(r"\w+", answers)} == SERVERS - {"runTests", "fixDiagnostic", "acceptProposal"}
     (subcommands,) = found(r"\A.*", "nvim-client/lua/proofmend/subcommands.lua")
     in_neovim = re.findall(r'(?:\b(?:on_\w+|answer_with)\(|\.execute\([\w.]+, |"fixTest" or )"(\w+)"', subcommands)
     assert set(in_neovim) == SERVERS

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from pygls.exceptions import JsonRpcException
 
+from proofmend.lsp.protocol import VERSION
 from tests.support.editor import Panel, eventually
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 
@@ -17,7 +18,7 @@ OPTIONS = {"model": "llamacpp:small", "ask": ["run_command"]}
 async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
     model.will([thinking("Hm."), "Let me see.", run("echo hello")], [RIGHT, propose("Inclusive.")])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         panel.open("shop/shipping.py")
         panel.type("shop/shipping.py", "    if subtotal > FREE_FROM:", "    if subtotal > FREE_FROM:  # unsaved")
         sent = await panel.request("send", text="Fix this.", uri=panel.uri("shop/shipping.py"), first=9, last=9)
@@ -43,11 +44,11 @@ async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
 async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
     model.will([run("echo hello")], [RIGHT, propose()])
     async with Panel(shop.root).running(options=OPTIONS, in_process=False) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         await panel.request("send", text="Fix it.")
         question = await panel.next("Asked")
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         (entry,) = (await panel.request("project")).conversations
         replay = await panel.request("replay", conversation=entry.id)
         assert (entry.state, replay.state, replay.events[0].title) == ("asking", "asking", "Fix it.")
@@ -65,7 +66,7 @@ async def test_a_question_and_then_a_proposal_outlive_the_server(shop, model):
 async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model):
     model.will([RIGHT, propose()], Reply(["Let me"], fault="stall"), ["It is inclusive."])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
         await panel.next("TurnEnded")
         await panel.request("send", conversation=conversation, text="Why?")
@@ -80,7 +81,7 @@ async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model
 async def test_a_fix_that_is_continued_after_its_set_up_is_corrected_marks_what_fails(project):
     project.write("--- pytest.ini\n[pytest]\naddopts = --no-such-option\n--- test_a.py\ndef test_a():\n    assert 0\n")
     async with Panel(project.root).running(options={"model": "none"}) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         conversation = (await panel.execute("proofmend.fixTest", {}))["id"]
         assert (await panel.next("TurnEnded")).outcome.error
         project.edit("pytest.ini", "--no-such-option", "")
@@ -94,7 +95,7 @@ async def test_wrong_requests_say_what_is_wrong(shop):
         for method, params, said in (
             ("project", {}, "must follow proofmend/handshake"),
             ("handshake", {"protocol": 99}, "Upgrade the server"),
-            ("handshake", {"protocol": 2}, None),
+            ("handshake", {"protocol": VERSION}, None),
             ("send", {"text": "Go.", "mode": "wild"}, "mode"),
             ("send", {"conversation": "../x", "text": "Go."}, "no conversation"),
             ("answer", {"id": "x.y"}, "no conversation"),
@@ -110,7 +111,7 @@ async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_s
     header = edit("shop/shipping.py", "from decimal", "# One.\n# Two.\nfrom decimal")
     model.will([header, RIGHT, call("move_file", path="old.py", destination="new.py"), propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         await panel.request("send", text="Tidy up.")
         proposal = (await panel.next("Offered")).id
         moved, shipping = (await panel.request("review", id=proposal)).files
@@ -132,7 +133,7 @@ async def test_saving_keeps_the_bytes_and_leaves_the_users_own_changes_unsaved(s
     before = shop.contents()
     model.will([RIGHT, edit("shop/cart.py", "class Line:", "class Line:  # theirs"), propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         panel.open("shop/shipping.py", (shop / "shop/shipping.py").read_text())  # with its line ends evened out
         panel.open("shop/cart.py")
         panel.type("shop/cart.py", "class Cart:", "class Cart:  # mine")
@@ -145,7 +146,7 @@ async def test_saving_keeps_the_bytes_and_leaves_the_users_own_changes_unsaved(s
 async def test_the_model_and_the_cap_are_agreed_to_before_the_first_paid_call(shop, model):
     model.will(["Done."])
     async with Panel(shop.root).running(options={"model": "openai:gpt-5", "maxCost": 0.5}) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         conversation = None
         for text, answer, calls in (("Hello.", "No", 0), (None, "Yes", 1), ("Again.", None, 2)):
             conversation = (await panel.request("send", conversation=conversation, text=text)).conversation
@@ -162,7 +163,7 @@ async def test_decisions_are_kept_apart_made_once_and_void_when_the_whole_is_rej
     model.will([edit("shop/shipping.py", "from decimal", "# One.\nfrom decimal"), RIGHT, propose()])
     first_hunk = {"path": "shop/shipping.py", "line": 1}
     async with Panel(shop.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         proposals = []
         for decision in ("reject", "accept"):
             await panel.request("send", text="Tidy up.", uri=Path(pytest.__file__).as_uri())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from proofmend.lsp.protocol import VERSION
 from tests.support.project import Project
 from tests.support.repository import accept, stand_in_gh, with_own_git_settings
 
@@ -33,7 +34,7 @@ async def test_an_accepted_proposal_is_committed_published_after_a_yes_and_repor
         assert (await editor.execute("proofmend.openPullRequest", {}))["pull_request"] in editor.messages
 
         project.write("--- .agents/commands/tidy-imports.md\n---\ndescription: sort them\n---\nSort the imports.\n")
-        await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": 2})
+        await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": VERSION})
         editor.client.feature("proofmend/event")(lambda params: None)
         typed = await editor.client.protocol.send_request_async("proofmend/slashCommands", {"text": "I"})
         assert [found.name for found in typed.commands] == ["/init", "/skill", "/tidy-imports"]

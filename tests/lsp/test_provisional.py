@@ -5,6 +5,7 @@ from pygls.exceptions import JsonRpcException
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.verdict import ReasonCode
+from proofmend.lsp.protocol import VERSION
 from tests.lsp.test_panel import OPTIONS, RIGHT
 from tests.support.editor import Panel
 from tests.support.fake_provider import edit, propose
@@ -29,7 +30,7 @@ async def provisional_proposal(panel):
 async def test_it_is_withdrawn_and_reworked_and_then_accepted_before_the_rest_fail(project, suite, model):
     model.will([RIGHT, propose()], [suite.holds, HEADER, propose()])
     async with Panel(project.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         conversation = (await panel.request("send", text="Mend test_free_shipping_starts_at_fifty.")).conversation
         first = await provisional_proposal(panel)
         replay = await panel.request("replay", conversation=conversation)
@@ -64,7 +65,7 @@ async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(p
         return await provisional_proposal(panel)
 
     async with Panel(project.root).running(options=OPTIONS) as panel:
-        await panel.request("handshake", protocol=2)
+        await panel.request("handshake", protocol=VERSION)
         await panel.execute("proofmend.rejectProposal", {"id": await begin(panel)})
         outcome = (await panel.next("TurnEnded")).outcome
         assert (outcome.verdict, outcome.applied, hasattr(outcome, "error")) == ("inconclusive", False, False)

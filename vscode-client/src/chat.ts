@@ -151,7 +151,7 @@ export class Chat implements vscode.WebviewViewProvider {
       this.lastFailure = event.message;
       this.post({ kind: "remedies", code: event.code, labels: remediesFor(event.code).map(({ label }) => label) });
     } else if (event.type === "Proposed" || (event.type === "ProposalResolved" && event.id === this.waiting)) {
-      this.waiting = event.type === "Proposed" ? event.id : undefined;
+      this.waiting = event.type === "Proposed" && !event.is_users_own ? event.id : undefined;
       this.waits.fire();
     }
   }
@@ -192,6 +192,8 @@ export class Chat implements vscode.WebviewViewProvider {
           ? this.review.decide(id, () => ({ decision }))
           : this.review.open(id, message.path).catch(notifyOf);
       }
+      case "difference":
+        return void (await server.execute(message.answer, { id: message.id, difference: message.difference }));
       case "undo":
         return void (await server.execute("undo", { ...this.project(), id: message.id }));
       case "commit":

@@ -31,6 +31,9 @@ export function activate(context: vscode.ExtensionContext): void {
       const wasDismissed = !folder && vscode.workspace.workspaceFolders?.length;
       return wasDismissed || server.execute(command, { ...options, uri: folder?.toString() });
     };
+  /** The source control view passes its repository. */
+  const onChanges = (repository?: Partial<vscode.SourceControl>) =>
+    repository?.rootUri ? server.execute("checkChanges", placeOf(repository.rootUri)) : onFolder("checkChanges")();
   const onTheRest = (decision: "accept" | "reject") => () =>
     review.id && review.decide(review.id, () => ({ decision }));
 
@@ -42,6 +45,12 @@ export function activate(context: vscode.ExtensionContext): void {
     editSelection: onCode("editSelection"),
     explainSelection: onCode("explainSelection"),
     fixAll: onFolder("fixTest"),
+    checkChanges: onChanges,
+    checkChangesSince: async () => {
+      const prompt = "A branch, tag or commit. With three dots, as in main..., it is where your branch left that one.";
+      const base = await vscode.window.showInputBox({ title: "Check my changes since", prompt, value: "main..." });
+      return base && onFolder("checkChanges", { base })();
+    },
     undo: onFolder("undo"),
     commit: onFolder("commitProposal"),
     checkpoint: onFolder("commitProposal", { checkpoint: true }),

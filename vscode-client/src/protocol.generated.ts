@@ -1,7 +1,7 @@
 // Generated from server/proofmend/lsp/protocol.py and event_encoding.py. Do not edit it.
 // To make it again, run: .venvs/dev/bin/python vscode-client/generate_protocol.py
 
-export const PROTOCOL = 2;
+export const PROTOCOL = 3;
 
 /** The parameters and the result of each request. */
 export interface Requests {
@@ -114,6 +114,12 @@ export interface PartialAcceptVerified {
   verdict: Verdict;
 }
 
+export interface PlacedDifference {
+  difference: Difference;
+  line: number;
+  old_line: number;
+}
+
 export interface Progress {
   type: "Progress";
   done: number;
@@ -152,6 +158,7 @@ export interface Proposed {
   summary: string;
   verdict: Verdict;
   files: string[];
+  is_users_own: boolean;
 }
 
 export interface QuestionAnswered {
@@ -207,6 +214,8 @@ export interface ReviewedFile {
   old: string;
   new: string;
   hunks: number[];
+  unrun: number[];
+  differences: PlacedDifference[];
 }
 
 export interface SendParams {
@@ -289,6 +298,22 @@ export interface UsageRecorded {
   total: string;
 }
 
+export interface Behaviour {
+  sections: Section[];
+  extent: string;
+  limits: string[];
+}
+
+export interface Difference {
+  number: number;
+  file: string;
+  call: string;
+  change: string;
+  expected: boolean;
+  origin: string;
+  script: string | null;
+}
+
 export interface Failure {
   code: string;
   message: string;
@@ -298,11 +323,18 @@ export interface Outcome {
   error?: Failure;
 }
 
+export interface Section {
+  title: string;
+  differences: Difference[];
+}
+
 export interface Verdict {
   status: Status;
   is_provisional: boolean;
+  is_comparing: boolean;
   is_partly_fixed: boolean;
   counts: string;
   reasons: string[];
   notes: string[];
+  behaviour: Behaviour | null;
 }

@@ -1,6 +1,6 @@
 /** The server's custom methods, as docs/protocol.md describes them: the generated types, and some built on those. */
 
-import type { Event, ReviewParams, Started, Verdict } from "./protocol.generated";
+import type { Difference, Event, ReviewParams, Started, Verdict } from "./protocol.generated";
 
 export * from "./protocol.generated";
 
@@ -23,6 +23,20 @@ export interface Options {
   text?: string;
   checkpoint?: boolean;
   fix?: boolean;
+  base?: string;
+  difference?: number;
+}
+
+/** The server's commands that answer a difference in behaviour. */
+export type DifferenceAnswer = "keepOldBehaviour" | "addAsTest";
+
+/** Whether the tests and the comparison of behaviour have both ended. */
+export function isFinal({ is_provisional, is_comparing }: Verdict): boolean {
+  return !is_provisional && !is_comparing;
+}
+
+export function unexpectedIn({ behaviour }: Verdict): Difference[] {
+  return (behaviour?.sections ?? []).flatMap(({ differences }) => differences).filter(({ expected }) => !expected);
 }
 
 export function labelOf({ status, is_provisional, is_partly_fixed }: Verdict): string {

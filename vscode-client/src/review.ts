@@ -2,8 +2,18 @@
 
 import * as path from "node:path";
 import * as vscode from "vscode";
+import { differenceLenses, FindingMarks } from "./findings";
 import { openInProject } from "./places";
-import { appearanceOf, type Decision, type Event, isAccepted, labelOf, type ReviewedFile, type ReviewState } from "./protocol";
+import {
+  appearanceOf,
+  type Decision,
+  type Event,
+  isAccepted,
+  isFinal,
+  labelOf,
+  type ReviewedFile,
+  type ReviewState,
+} from "./protocol";
 import { notifyOf } from "./remedies";
 import type { Server } from "./server";
 
@@ -17,6 +27,7 @@ type Scope = "hunk" | "file";
 export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
   private readonly texts = new vscode.EventEmitter<vscode.Uri>();
   private readonly lenses = new vscode.EventEmitter<void>();
+  private readonly marks = new FindingMarks();
   readonly onDidChange = this.texts.event;
   readonly onDidChangeCodeLenses = this.lenses.event;
   /** An offer does not take the focus from the chat, where the user may be writing. */
@@ -35,6 +46,8 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     context.subscriptions.push(
       vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
+      this.marks,
+      vscode.window.onDidChangeVisibleTextEditors(() => this.drawMarks()),
       vscode.window.onDidChangeTextEditorSelection(({ kind, textEditor }) => {
         if (kind === vscode.TextEditorSelectionChangeKind.Keyboard && textEditor.document.isDirty) {
           this.lastTyped = Date.now();
@@ -124,15 +137,16 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
       });
     };
     const left = state.files.reduce((sum, each) => sum + each.hunks.length, 0);
-    const { is_provisional, counts } = state.verdict;
-    const heading = `$(${is_provisional ? "loading~spin" : ICONS[appearanceOf(state.verdict)]})\u00a0${labelOf(state.verdict)}`;
+    const { counts } = state.verdict;
+    const heading = `$(${isFinal(state.verdict) ? ICONS[appearanceOf(state.verdict)] : "loading~spin"})\u00a0${labelOf(state.verdict)}`;
     const verdict = state.rejected ? "what you accept is tested again" : `${heading}: ${counts}`;
     const remarks = [verdict, ...(left > 1 || decided ? [`${left} left, then applied`] : [])];
-    return file.hunks.flatMap((line) => [
+    const onHunks = file.hunks.flatMap((line) => [
       lens(line, "$(check)\u00a0Accept", "proofmend.ui.decide", { decision: "accept", path: file.path, line }),
       lens(line, "$(discard)\u00a0Reject", "proofmend.ui.decide", { decision: "reject", path: file.path, line }),
       ...remarks.map((remark) => lens(line, remark, "proofmend.ui.chat")),
     ]);
+    return [...onHunks, ...differenceLenses(state.id, file, lineCount)];
   }
 
   private async follow(conversation: string, event: Event): Promise<void> {
@@ -144,12 +158,33 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     } else if (event.type === "ProposalVerdictUpdated" && this.state?.id === event.id) {
       this.state.verdict = event.verdict;
       this.lenses.fire();
-    } else if (["Started", "Resumed", "ProposalResolved"].includes(event.type) && isOurs) {
+      await (this.deciding = this.deciding.then(() => this.updateFindings(event.id)));
+    } else if (["Started", "Resumed", "Proposed", "ProposalResolved"].includes(event.type) && isOurs) {
       await this.show(undefined);
     } else if (event.type === "ProposalResolved" && isAccepted(event.status)) {
       const openAccepted = this.openAccepted;
       this.openAccepted = undefined;
       await openAccepted?.();
+    }
+  }
+
+  /** Fetch the lines of the findings that a new verdict has brought. The diff stays as it is, and so does the focus. */
+  private async updateFindings(id: string): Promise<void> {
+    const ask = () => this.server.request("review", { id }).catch(() => undefined); // it may have been withdrawn
+    const latest = this.state?.id === id ? await ask() : undefined;
+    if (latest?.files.length && this.state?.id === id) {
+      this.state.files = latest.files;
+      this.lenses.fire();
+      this.drawMarks();
+    }
+  }
+
+  private drawMarks(): void {
+    for (const editor of vscode.window.visibleTextEditors) {
+      const file = this.fileAt(editor.document.uri);
+      if (file && editor.document.uri.query.endsWith("new")) {
+        this.marks.draw(editor, file);
+      }
     }
   }
 
@@ -170,6 +205,7 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
       const row = (file.hunks.find((line) => file.path === wanted && line >= from) ?? file.hunks[0] ?? 1) - 1;
       const options = { preview: false, preserveFocus, selection: new vscode.Range(row, 0, row, 0) };
       await vscode.commands.executeCommand("vscode.diff", side("old"), side("new"), titleOf(state, file), options);
+      this.drawMarks();
     }
     const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
     const isDone = ({ input }: vscode.Tab) =>
@@ -196,6 +232,6 @@ function titleOf(state: ReviewState, file: ReviewedFile): string {
   const change = { modified: "", added: "new, ", deleted: "deleted, ", moved: `from ${file.moved_from}, ` }[
     file.change
   ];
-  const status = state.verdict.is_provisional ? "" : `${labelOf(state.verdict)} `; // a tab keeps its title
+  const status = isFinal(state.verdict) ? `${labelOf(state.verdict)} ` : ""; // a tab keeps its title
   return `${path.posix.basename(file.path)} (${change}${status}proposal)`;
 }

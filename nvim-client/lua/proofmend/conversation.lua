@@ -5,6 +5,7 @@ local text = require("proofmend.ui.text")
 ---@field kind "request"|"reply"|"thinking"|"tool"|"todos"|"notice"|"question"|"proposal"|"verdict"|"ending"|"error"
 ---@field revision integer goes up with each change
 ---@field is_open? boolean unfolded, or of a question or a proposal, still to be answered
+---@field is_in_files? boolean of the latest proposal: it is accepted whole, or is the user's own changes
 ---@field [string] any the fields of its event
 
 ---@class proofmend.Conversation
@@ -36,6 +37,12 @@ end
 ---Return whether this can be replayed and replied to. A test run and an undo send events too, but cannot.
 function Conversation:is_chat()
   return self.task ~= nil and self.task ~= "test" and self.task ~= "explain"
+end
+
+---Return whether work that was cut off could go on. A check of changes is run afresh instead.
+function Conversation:is_resumable()
+  local request = self:last("request")
+  return self:is_chat() and not (request and request.task == "verify")
 end
 
 ---@param block? proofmend.Block
@@ -93,7 +100,7 @@ function Conversation:halt()
   self.step, self.count, self.streaming = nil, nil, {}
   self:close("question")
   if self.provisional then
-    local verdict = vim.tbl_extend("force", self.provisional.verdict, { is_provisional = false })
+    local verdict = vim.tbl_extend("force", self.provisional.verdict, { is_provisional = false, is_comparing = false })
     change(self.provisional, { verdict = verdict })
     self.provisional = nil
   end
@@ -200,9 +207,12 @@ end
 
 function on.Proposed(conversation, event)
   conversation:close("proposal", { status = "replaced" })
-  conversation.proposal = conversation:add("proposal", event)
-  change(conversation.proposal, { is_open = true, summary = conversation:unless_repeated(event.summary) })
-  conversation.provisional = event.verdict.is_provisional and conversation.proposal or nil
+  change(conversation:last("proposal"), { is_in_files = false }) -- only the latest can be answered
+  local block = conversation:add("proposal", event)
+  local is_open = not event.is_users_own
+  change(block, { is_open = is_open, is_in_files = not is_open, summary = conversation:unless_repeated(event.summary) })
+  conversation.proposal = is_open and block or nil
+  conversation.provisional = (event.verdict.is_provisional or event.verdict.is_comparing) and block or nil
 end
 
 function on.Offered(conversation)
@@ -219,6 +229,10 @@ function on.QuestionAnswered(conversation, event)
 end
 
 function on.ProposalResolved(conversation, event)
+  local latest = conversation:last("proposal")
+  if latest and latest.id == event.id then
+    change(latest, { is_in_files = event.status == "accepted" })
+  end
   if conversation.proposal and conversation.proposal.id == event.id then
     conversation:close("proposal", event)
     conversation.has_unseen_output = conversation.has_unseen_output or event.status == "withdrawn"
@@ -237,7 +251,7 @@ end
 function on.Stopped(conversation, event)
   conversation:add("error", event)
   local was_at_work = conversation.has_unseen_output or conversation.provisional ~= nil
-  conversation.can_continue = conversation.can_continue or (was_at_work and conversation:is_chat())
+  conversation.can_continue = conversation.can_continue or (was_at_work and conversation:is_resumable())
 end
 
 function on.TurnEnded(conversation, event)
@@ -267,7 +281,8 @@ function Conversation:restore(events, state)
     self:apply(event)
   end
   -- One that runs in another process sends us no events, and so no end to its progress.
-  self.step, self.has_unseen_output, self.can_continue = step, has_unseen_output, state == "unfinished"
+  self.step, self.has_unseen_output = step, has_unseen_output
+  self.can_continue = state == "unfinished" and self:is_resumable()
   if not step and state ~= "asking" then
     self:halt()
   end

@@ -1,5 +1,5 @@
 ---What the server sends and takes. `docs/protocol.md` says what it means.
-local M = { VERSION = 2 }
+local M = { VERSION = 3 }
 
 ---@alias proofmend.Mode "ask"|"plan"|"edit"
 
@@ -15,18 +15,35 @@ M.MODES = { "edit", "ask", "plan" }
 ---@field text? string
 ---@field checkpoint? boolean
 ---@field fix? boolean
+---@field base? string
+---@field difference? integer
 
 ---@class proofmend.Event
 ---@field type string
 ---@field [string] any
 
+---@class proofmend.Difference
+---@field number integer
+---@field file string
+---@field call string
+---@field change string
+---@field expected boolean
+---@field origin string
+
+---@class proofmend.Behaviour
+---@field sections { title: string, differences: proofmend.Difference[] }[]
+---@field extent string
+---@field limits string[]
+
 ---@class proofmend.Verdict
 ---@field status string
 ---@field is_provisional? boolean
+---@field is_comparing? boolean
 ---@field is_partly_fixed? boolean
 ---@field counts string
 ---@field reasons string[]
 ---@field notes string[]
+---@field behaviour? proofmend.Behaviour
 
 ---@class proofmend.ConversationSummary a past conversation
 ---@field id string
@@ -47,6 +64,8 @@ M.MODES = { "edit", "ask", "plan" }
 ---@field old string
 ---@field new string
 ---@field hunks integer[]
+---@field unrun integer[]
+---@field differences { difference: proofmend.Difference, line: integer, old_line: integer }[]
 
 ---@class proofmend.ReviewState
 ---@field id string

@@ -2,6 +2,7 @@
 local buffers = require("proofmend.buffers")
 local conversations = require("proofmend.conversations")
 local corner = require("proofmend.corner")
+local differences = require("proofmend.differences")
 local document = require("proofmend.document")
 local message = require("proofmend.ui.message")
 local panel = require("proofmend.panel")
@@ -25,11 +26,25 @@ on.Proposed = review.close
 on.Asked = panel.reveal
 on.Offered = review.offer
 
+---Tell of a waiting proposal that is not on the screen. Several updates can bring the same news, which is told once.
+---@param proposal proofmend.Block
+local function tell_of(proposal)
+  local verdict, first = proposal.verdict, differences.unexpected(proposal.verdict)[1]
+  local others = first and (" Also changes: %s %s."):format(first.call, first.change) or ""
+  local is_worth_telling = first or verdict.status == "verified" or verdict.status == "needs-review"
+  if is_worth_telling and proposal.told ~= verdict.status .. others then
+    proposal.told = verdict.status .. others
+    local tell = verdict.status == "verified" and not first and message.info or message.warn
+    tell(("The proposal is %s: %s.%s `:Proofmend review` opens it."):format(verdict.status, verdict.counts, others))
+  end
+end
+
 function on.ProposalVerdictUpdated(conversation, event)
   local is_shown = review.show_verdict(conversation) or panel.is_showing(conversation)
-  if conversation.proposal and not is_shown and event.verdict.status == "verified" then
-    message.info(("The proposal is verified: %s. `:Proofmend review` opens it."):format(event.verdict.counts))
-  elseif not conversation.proposal and event.verdict.status == "failed" then
+  local is_bad_news = event.verdict.status == "failed" or differences.unexpected(event.verdict)[1]
+  if conversation.proposal and not is_shown then
+    tell_of(conversation.proposal)
+  elseif not conversation.proposal and is_bad_news then
     panel.reveal(conversation) -- it has been accepted, and a message could be missed
   end
 end

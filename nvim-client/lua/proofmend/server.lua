@@ -214,7 +214,8 @@ end
 ---@param params table
 ---@param on_result? fun(result: any)
 ---@param on_failure? fun()
-function M.request(root, method, params, on_result, on_failure)
+---@param is_quiet? boolean the user has not asked for it, so a failure is not shown
+function M.request(root, method, params, on_result, on_failure, is_quiet)
   on_result, on_failure = on_result or function() end, on_failure or function() end
 
   ---@param client? vim.lsp.Client
@@ -227,7 +228,9 @@ function M.request(root, method, params, on_result, on_failure)
     ---@diagnostic disable-next-line: param-type-mismatch
     local is_sent = client:request(method, params, function(failure, result)
       if failure then
-        message.error(failure.message)
+        if not is_quiet then
+          message.error(failure.message)
+        end
         on_failure()
       else
         on_result(protocol.without_nulls(result))

@@ -1,5 +1,6 @@
 ---What can follow `:Proofmend`.
 local conversations = require("proofmend.conversations")
+local differences = require("proofmend.differences")
 local message = require("proofmend.ui.message")
 local panel = require("proofmend.panel")
 local paste = require("proofmend.paste")
@@ -101,6 +102,25 @@ local function answer_with(name)
   end)
 end
 
+---Make a subcommand on a difference of the waiting proposal, or of the check or accepted proposal in the panel.
+---@param answer proofmend.DifferenceAnswer
+---@return fun(call: proofmend.Call)
+local function on_difference(answer)
+  ---@param conversation proofmend.Conversation
+  local function action(conversation)
+    local latest = assert(conversation:last("proposal"))
+    differences.answer(conversation.root, latest.id, answer, differences.unexpected(latest.verdict))
+  end
+  return function(call)
+    local near = review.current() or panel.current()
+    local latest = near and near.root == call.root and near:last("proposal")
+    if near and latest and latest.is_in_files then
+      return action(near)
+    end
+    on_proposal(action)(call)
+  end
+end
+
 ---@param open fun(root: string, lines?: proofmend.Argument, on_ready?: fun())
 ---@return fun(call: proofmend.Call)
 local function chat_in(open)
@@ -136,7 +156,8 @@ local function fix_diagnostic(call)
     if diagnostic then
       local argument = { uri = call.here.uri, first = diagnostic.lnum + 1, last = diagnostic.end_lnum + 1 }
       argument.text = describe(diagnostic)
-      M.execute(call.root, diagnostic.source == "proofmend" and "fixTest" or "fixDiagnostic", argument)
+      local is_failure = diagnostic.source == "proofmend" and not diagnostic.code -- a check's findings have a code
+      M.execute(call.root, is_failure and "fixTest" or "fixDiagnostic", argument)
     end
   end
 
@@ -175,6 +196,9 @@ local SUBCOMMANDS = {
   explain = function(call)
     (call.has_range and on_lines("explainSelection") or on_tests("explainFailure"))(call)
   end,
+  check = function(call)
+    M.execute(call.root, "checkChanges", { base = call.words })
+  end,
   suspects = suspects.list,
   diagnostic = fix_diagnostic,
   traceback = fix_traceback,
@@ -184,6 +208,8 @@ local SUBCOMMANDS = {
   review = on_proposal(review.open),
   accept = answer_with("acceptProposal"),
   reject = answer_with("rejectProposal"),
+  keep = on_difference("keepOldBehaviour"),
+  ["add-test"] = on_difference("addAsTest"),
   undo = on_project("undo"),
   commit = on_accepted("commitProposal"),
   checkpoint = on_accepted("commitProposal", true),

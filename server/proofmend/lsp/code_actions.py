@@ -9,6 +9,7 @@ from lsprotocol import types
 from proofmend.analysis.discovery import FoundTest, is_test_file, owner_of
 from proofmend.analysis.outline import Outline
 from proofmend.analysis.source import Source
+from proofmend.core.behaviour import Difference
 from proofmend.core.text import escape_controls, truncate_middle
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.documents import BOM, Document
@@ -18,6 +19,7 @@ from proofmend.probe.records import TestId, covers
 
 _FIX = "Fix failing test"
 _MOST_DIAGNOSTICS = 3
+_LONGEST_CALL = 60
 
 
 def make_action(title: str, command: str, argument: Mapping[str, object], is_fix: bool = True) -> types.CodeAction:
@@ -137,6 +139,15 @@ def actions_on_diagnostics(params: types.CodeActionParams) -> list[types.CodeAct
             title = "Fix with Proofmend: " + truncate_middle(message.strip().partition("\n")[0], 80)
             actions.append(make_action(title, CommandName.FIX_DIAGNOSTIC, argument))
     return actions[:_MOST_DIAGNOSTICS]
+
+
+def actions_on_difference(proposal: str, number: int, difference: Difference) -> list[types.CodeAction]:
+    """Return the two answers to a difference. `number` is its place in the proposal's behaviour diff."""
+    call, argument = truncate_middle(difference.call, _LONGEST_CALL), {"id": proposal, "difference": number}
+    return [
+        make_action(f"Keep the old behaviour of {call}", CommandName.KEEP_OLD_BEHAVIOUR, argument),
+        make_action(f"Add as a test: {call}", CommandName.ADD_AS_TEST, argument),
+    ]
 
 
 def actions_on_code(params: types.CodeActionParams, text: str, is_test: bool, can_ask: bool) -> list[types.CodeAction]:

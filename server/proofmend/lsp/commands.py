@@ -24,7 +24,8 @@ from proofmend.lsp.documents import BOM, path_of
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.operations import CommandArgument, Handler, Operation, Operations
-from proofmend.lsp.reviews import Reviews, headline
+from proofmend.lsp.reviews import Reviews
+from proofmend.lsp.verdict_text import describe_check, describe_in_full, headline, needs_attention
 from proofmend.probe.records import EVERYTHING, TestId
 from proofmend.session import queries
 from proofmend.session_api import requests
@@ -53,6 +54,9 @@ class Commands:
             CommandName.WRITE_TEST: partial(self._run_template, prompt_templates.WRITE_TEST),
             CommandName.EDIT_SELECTION: partial(self._run_template, prompt_templates.EDIT_SELECTION),
             CommandName.EXPLAIN_SELECTION: partial(self._run_template, prompt_templates.EXPLAIN_SELECTION),
+            CommandName.CHECK_CHANGES: self._check_changes,
+            CommandName.KEEP_OLD_BEHAVIOUR: partial(self._answer_difference, requests.KeepOldBehaviour),
+            CommandName.ADD_AS_TEST: partial(self._answer_difference, requests.AddAsTest),
             CommandName.ACCEPT: partial(self._resolve_proposal, accept=True),
             CommandName.REJECT: partial(self._resolve_proposal, accept=False),
             CommandName.UNDO: self._undo,
@@ -83,12 +87,15 @@ class Commands:
         assert turn
         with self.reviews.follow_provisional(turn):
             operation.result = result = await turn.run("Proofmend", request, operation.token)
+            self.reviews.close_if_answered(turn.conversation)
             if started := turn.session.conversation.request:  # a fix that is continued ends here
                 await self._record_baseline(turn, result, started.tests)
             if result.proposal and (result.proposal.is_worth_offering or has_panel):
                 # A proposal that the model has only answered a question about has been seen already.
                 if not (result.summary and has_panel):
                     operation.set_proposal(*await self.reviews.offer(turn, result.proposal))
+            elif isinstance(request, requests.KeepOldBehaviour) and not turn.session.turn.has_worked:
+                self._editor.show_message(result.summary)  # with no model it is only rejected, and no event says why
             elif not has_panel:
                 paragraphs = filter(None, (result.summary, str(result.verdict or ""), result.halted))
                 await self._editor.show(f"{turn.conversation}.md", "\n\n".join(paragraphs) + "\n")
@@ -178,6 +185,29 @@ class Commands:
             raise SetupError("bad-arguments", "This command needs lines in a file of the project.", "Select some.")
         prompt, own_words = template.words.format(text=text), text if template.describes_change else ""
         await self.run_chat_turn(requests.Chat(prompt, template.mode, focus, own_words), operation)
+
+    async def _check_changes(self, operation: Operation) -> None:
+        turn, _ = await self._begin(operation, in_open_folder=True)
+        request = requests.VerifyChanges(base=operation.argument.base)
+        operation.result = result = await turn.run("Checking your changes", request, operation.token)
+        await self._diagnostics.record_check(turn.root, checked := result.proposal)
+        if not checked:
+            self._editor.show_message(f"{result.summary} {result.advice}")
+        elif not self._editor.has_panel:
+            self._editor.log(describe_in_full(checked.verdict))
+            kind = WARNING if needs_attention(checked.verdict) and not checked.has_nothing_to_judge else None
+            self._editor.show_message(describe_check(checked, turn.session.turn.usage), kind)
+
+    async def _answer_difference(
+        self, answer: type[requests.KeepOldBehaviour | requests.AddAsTest], operation: Operation
+    ) -> None:
+        """Answer a difference in a new turn of its proposal's conversation, since that may call the model."""
+        if not (proposal := operation.argument.id):
+            raise SetupError("bad-arguments", "This command needs a proposal.", "Pass its `id`.")
+        turn = await EditorTurn.reopen(self._editor, proposal)
+        self.operations.check_is_idle(turn)
+        operation.turn = turn
+        await self.run_chat_turn(answer(proposal, operation.argument.difference), operation)
 
     async def _resolve_proposal(self, operation: Operation, accept: bool) -> None:
         review = await self.reviews.find(operation.argument.id)

@@ -17,13 +17,14 @@ from proofmend.core.verdict import TestCounts
 from proofmend.lsp.code_actions import FileAnnotations
 from proofmend.lsp.documents import Document
 from proofmend.lsp.editor import Editor
+from proofmend.lsp.findings import KnownFindings
 from proofmend.lsp.positions import Positions
 from proofmend.lsp.results import FailingTest, KnownResults
 from proofmend.probe.records import TestResult
 from proofmend.workspace.text import split_lines
 
 if TYPE_CHECKING:
-    from proofmend.session_api.results import FailureSummary
+    from proofmend.session_api.results import FailureSummary, Proposal
 
 _POLL_SECONDS = 1  # Neovim does not watch files on Linux, so pytest's cache is polled
 _TYPING_SECONDS = 0.15
@@ -40,10 +41,11 @@ class _CachedFile:
 
 
 class DiagnosticsPublisher:
-    """Publishes a diagnostic for each known test failure, and keeps the annotations of the open files."""
+    """Publishes a diagnostic for each known test failure and finding, and keeps the annotations of the open files."""
 
     def __init__(self, editor: Editor) -> None:
         self.results = KnownResults()
+        self.findings = KnownFindings(editor.documents)
         self._editor = editor
         self._published: dict[str, list[types.Diagnostic]] = {}
         self._cached: dict[Path, _CachedFile] = {}
@@ -76,10 +78,20 @@ class DiagnosticsPublisher:
 
     async def record_accept(self, root: Path, tests: TestCounts) -> None:
         self.results.record_accept(root, tests)
+        self.findings.forget(root)
+        await self._redraw()
+
+    async def record_check(self, root: Path, checked: "Proposal | None") -> None:
+        """Show what a check of the user's own changes found. With no changes, the last check's findings go."""
+        self.findings.forget(root)
+        if checked:
+            self.results.record_accept(root, checked.verdict.tests, is_users_own=True)
+            self.findings.record(root, checked)
         await self._redraw()
 
     async def record_undo(self, root: Path) -> None:
         self.results.record_undo(root)
+        self.findings.forget(root)
         await self._redraw()
 
     def on_open(self) -> None:
@@ -89,7 +101,9 @@ class DiagnosticsPublisher:
     def on_close(self) -> None:
         self._cached = {path: cached for path, cached in self._cached.items() if self._editor.documents.get(path)}
 
-    def on_edit(self) -> None:
+    def on_edit(self, uri: str) -> None:
+        if self.findings.paths and (path := self._editor.documents.path_of(uri)):
+            self.findings.on_edit(path)
         if self.results.forget_passes():
             self._forget_annotations()
             self._refresh_lenses()
@@ -100,7 +114,7 @@ class DiagnosticsPublisher:
         while True:
             if self._read_caches():
                 self._refresh_lenses()
-            if self._outdated.is_set():
+            if self.findings.drop_changed_files() or self._outdated.is_set():
                 self._outdated.clear()
                 await self._publish()
             with suppress(TimeoutError):
@@ -143,6 +157,8 @@ class DiagnosticsPublisher:
                     self._make_diagnostic(file.positions.of_line(line), tests, positions_in)
                     for line, tests in file.failures.items()
                 ]
+            for path in self.findings.paths:
+                current.setdefault(documents.uri(path), []).extend(self.findings.diagnostics(path))
             for uri in {**self._published, **current}:
                 if current.get(uri, []) != self._published.get(uri, []):
                     params = types.PublishDiagnosticsParams(uri, current.get(uri, []))

@@ -32,7 +32,7 @@ class EditorTurn(Client):
         self.request: Request[object] | None = None
         self.shows_notices = True
         self.on_proposal: Callable[[], None] | None = None
-        """This is called when a proposal is shown provisionally, and whenever its verdict changes."""
+        """This is called when a proposal is shown before its verdict is final, and whenever that changes."""
         # Only our own clients can update or withdraw what they show, and are sure to be able to ask.
         self.capabilities = Capabilities(shows_provisional=editor.has_panel, confirms_cost=editor.has_panel)
         self._editor = editor
@@ -131,7 +131,7 @@ class EditorTurn(Client):
                 editor.cost_notices.add(event.text)
                 editor.show_message(event.text)
             case events.Proposed() | events.ProposalVerdictUpdated() if self.on_proposal:
-                if event.verdict.is_provisional or isinstance(event, events.ProposalVerdictUpdated):
+                if not event.verdict.is_final or isinstance(event, events.ProposalVerdictUpdated):
                     self.on_proposal()
             case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
                 editor.show_message(f"The proposal is withdrawn: {event.reason}.", WARNING)

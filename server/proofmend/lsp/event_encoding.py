@@ -27,7 +27,7 @@ SHOWN: dict[type, dict[str, Any]] = {
     events.TodosUpdated: {"todos": list[events.Todo]},
     events.Asked: {"id": str, "text": str, "choices": list[str], "in_words": str},
     events.QuestionAnswered: {"id": str, "answer": str, "words": str},
-    events.Proposed: {"id": str, "summary": str, "verdict": WireVerdict, "files": list[str]},
+    events.Proposed: {"id": str, "summary": str, "verdict": WireVerdict, "files": list[str], "is_users_own": bool},
     Offered: {"id": str},
     events.ProposalVerdictUpdated: {"id": str, "verdict": WireVerdict},
     events.ProposalResolved: {"id": str, "status": ProposalStatus, "reason": str},

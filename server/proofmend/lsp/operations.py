@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from lsprotocol import types
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
-from proofmend.core.errors import CancelledByUserError, ProofmendError
+from proofmend.core.errors import BusyError, CancelledByUserError, ProofmendError
 from proofmend.core.storage import as_storage_error
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
@@ -31,6 +31,10 @@ class CommandArgument(BaseModel):
     branch: str | None = None
     checkpoint: bool = False
     fix: bool = False
+    base: str = ""
+    """The git revision to compare the user's files with."""
+    difference: NonNegativeInt = 0
+    """A place in the behaviour diff's `differences`, counted from 0."""
 
 
 @dataclass(eq=False)
@@ -80,6 +84,12 @@ class Operations:
 
     def is_running(self, conversation: str) -> bool:
         return any(turn.conversation == conversation for turn in self.turns)
+
+    def check_is_idle(self, turn: EditorTurn) -> None:
+        """Raise `BusyError` if this turn's conversation has work running, here or in another process."""
+        if self.is_running(turn.conversation):
+            raise BusyError(turn.conversation)
+        turn.session.check_is_idle()
 
     async def cancel_all(self) -> None:
         tasks = [operation.task for operation in self if operation.task and operation.task.cancel()]

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMethodNotFound
 
 from proofmend.analysis.mention_completion import Mentionable
-from proofmend.core.errors import BusyError, ProofmendError, SetupError
-from proofmend.core.events import Proposed, QuestionAnswered, Step, UsageRecorded
+from proofmend.core.errors import ProofmendError, SetupError
+from proofmend.core.events import ProposalVerdictUpdated, Proposed, QuestionAnswered, Step, UsageRecorded
 from proofmend.core.log import Log
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import escape_controls
@@ -25,12 +25,14 @@ from proofmend.lsp.documents import path_of
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.event_encoding import encode_event
+from proofmend.lsp.finding_lines import find_in_pending, locate_differences
 from proofmend.lsp.operations import Operation
 from proofmend.lsp.reviews import Review
 from proofmend.session import queries
 from proofmend.session.session import Session
 from proofmend.session_api.client import Client
 from proofmend.session_api.requests import Chat, Resume
+from proofmend.session_api.results import Proposal
 from proofmend.workspace.hunk_selection import PendingFileDiff
 from proofmend.workspace.text import Text
 
@@ -93,7 +95,7 @@ class Panel:
 
     async def _send(self, params: protocol.SendParams) -> protocol.ConversationRef:
         if params.conversation:
-            self._check_is_idle(turn := await EditorTurn.reopen(self._editor, params.conversation))
+            self._operations.check_is_idle(turn := await EditorTurn.reopen(self._editor, params.conversation))
         elif params.text is None:
             raise SetupError("bad-arguments", "A new conversation needs text.")
         else:
@@ -111,7 +113,7 @@ class Panel:
             turn = await EditorTurn.reopen(self._editor, params.id)
             if turn.session.conversation.question != params.id:
                 raise SetupError("no-question", "That question has been answered, or has lapsed.")
-            self._check_is_idle(turn)
+            self._operations.check_is_idle(turn)
             self._operations.start(turn, partial(self._commands.run_chat_turn, Resume(given)))
         return protocol.ConversationRef(conversation=params.id.partition(".")[0])
 
@@ -128,8 +130,9 @@ class Panel:
         # The last of it is read on the loop, so that no event falls between this answer and the next notification.
         events = list(filter(None, [*await asyncio.to_thread(list, read()), *read()]))
         if checked := self._reviews.being_checked(log.id):  # the log never says that anything is still running
+            with_verdict = (Proposed.__name__, ProposalVerdictUpdated.__name__)
             for index, event in enumerate(events):
-                if (event.type, getattr(event, "id", None)) == (Proposed.__name__, checked.id):
+                if event.type in with_verdict and getattr(event, "id", None) == checked.id:
                     events[index] = event.model_copy(update={"verdict": protocol.WireVerdict.of(checked.verdict)})
         if self._operations.is_running(log.id):
             return protocol.Replay(events=events, state="running")
@@ -144,7 +147,7 @@ class Panel:
         selection = review.selection
         if params.decision and selection.pending:
             if not review.is_being_checked:
-                self._check_is_idle(review.turn)
+                self._operations.check_is_idle(review.turn)
             selection.decide(params.decision == "accept", params.path, params.line, params.on_old_side)
             if not selection.pending:
                 self._operations.start(review.turn, conclude)
@@ -165,11 +168,6 @@ class Panel:
         items = [protocol.SlashCommandItem(command.name, escape_controls(command.description)) for command in found]
         return protocol.SlashCommandList(commands=items)
 
-    def _check_is_idle(self, turn: EditorTurn) -> None:
-        if self._operations.is_running(turn.conversation):
-            raise BusyError(turn.conversation)
-        turn.session.check_is_idle()
-
 
 def _state_of(review: Review) -> protocol.ReviewState:
     proposal, selection = review.proposal, review.selection
@@ -179,16 +177,23 @@ def _state_of(review: Review) -> protocol.ReviewState:
         summary=proposal.summary,
         verdict=protocol.WireVerdict.of(proposal.verdict),
         cost=str(review.turn.session.conversation.usage),
-        files=list(map(_describe_file, selection.comparisons())),
+        files=[_describe_file(diff, proposal) for diff in selection.comparisons()],
         accepted=len(selection.accepted),
         rejected=len(selection.rejected),
     )
 
 
-def _describe_file(diff: PendingFileDiff) -> protocol.ReviewedFile:
+def _describe_file(diff: PendingFileDiff, proposal: Proposal) -> protocol.ReviewedFile:
     old, new = (Text.decode(data or b"", diff.path).content for data in (diff.old, diff.new))
     hunks = [new_side.start for _, new_side in diff.places.values()]
-    return protocol.ReviewedFile(diff.path, _kind_of_change(diff), diff.moved_from, old, new, hunks)
+    unrun_places = (find_in_pending(diff, line) for line in proposal.verdict.unrun_lines.get(diff.path, ()))
+    unrun = [place[1] for place in unrun_places if place]
+    differences = [
+        protocol.PlacedDifference(protocol.WireDifference.of(number, difference), line=place[1], old_line=place[0])
+        for number, difference, line in locate_differences(proposal.verdict, proposal.draft, diff.path)
+        if (place := find_in_pending(diff, line))
+    ]
+    return protocol.ReviewedFile(diff.path, _kind_of_change(diff), diff.moved_from, old, new, hunks, unrun, differences)
 
 
 def _kind_of_change(diff: PendingFileDiff) -> protocol.FileChange:

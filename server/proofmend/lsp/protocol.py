@@ -10,30 +10,92 @@ from typing import Literal, Self
 from pydantic import BaseModel, PositiveInt, SerializeAsAny
 
 from proofmend.core import events
+from proofmend.core.behaviour import BehaviourDiff, Difference
+from proofmend.core.text import escape_controls
 from proofmend.core.verdict import Status, Verdict
 from proofmend.session_api.results import ConversationSummary
 
-VERSION = 2
+VERSION = 3
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
 
 FileChange = Literal["modified", "added", "deleted", "moved"]
 
 
+class WireDifference(BaseModel):
+    """A difference as a client shows it. All of its text comes from the project, and is never markup."""
+
+    number: int
+    """Its place in the behaviour diff, by which the commands know it."""
+    file: str
+    call: str
+    change: str
+    expected: bool
+    origin: str
+    """Where the call comes from. It is empty if the call tells enough."""
+    script: str | None
+
+    @classmethod
+    def of(cls, number: int, difference: Difference) -> Self:
+        needs_origin = not difference.script or ", with " in difference.origin
+        return cls(
+            number=number,
+            file=difference.file,
+            call=escape_controls(difference.call),
+            change=escape_controls(difference.change),
+            expected=difference.expected,
+            origin=escape_controls(difference.origin) if needs_origin else "",
+            script=difference.script and escape_controls(difference.script),
+        )
+
+
+class WireSection(BaseModel):
+    """The unexpected differences, or the expected ones, under their heading."""
+
+    title: str
+    differences: list[WireDifference]
+
+
+class WireBehaviour(BaseModel):
+    """A behaviour diff, with a sentence on how much was compared and a remark on each thing that was not."""
+
+    sections: list[WireSection]
+    extent: str
+    limits: list[str]
+
+    @classmethod
+    def of(cls, behaviour: BehaviourDiff) -> Self:
+        sections = [
+            WireSection(title=title, differences=[WireDifference.of(behaviour.differences.index(d), d) for d in found])
+            for title, found in behaviour.sections
+        ]
+        return cls(sections=sections, extent=behaviour.extent, limits=list(map(escape_controls, behaviour.limits)))
+
+
 class WireVerdict(BaseModel):
-    """A verdict as a client shows it, with the counts of its tests in words."""
+    """A verdict as a client shows it, with the counts of its tests and changed lines in words."""
 
     status: Status
     is_provisional: bool
+    is_comparing: bool
     is_partly_fixed: bool
     counts: str
     reasons: list[str]
     notes: list[str]
+    behaviour: WireBehaviour | None
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
-        texts = {"counts": str(verdict.tests), "reasons": verdict.reason_texts}
-        return cls.model_validate(vars(verdict) | texts | {"is_partly_fixed": verdict.is_partly_fixed})
+        return cls(
+            status=verdict.status,
+            is_provisional=verdict.is_provisional,
+            is_comparing=verdict.is_comparing,
+            is_partly_fixed=verdict.is_partly_fixed,
+            counts=verdict.extent,
+            reasons=verdict.reason_texts,
+            notes=list(verdict.notes),
+            behaviour=WireBehaviour.of(verdict.behaviour) if verdict.behaviour else None,
+        )
 
 
 class WireFailure(BaseModel, extra="allow"):
@@ -153,8 +215,17 @@ class ReviewParams(BaseModel):
 
 
 @dataclass(frozen=True)
+class PlacedDifference:
+    """A difference, with the line of its hunk in `new`, and the line that stands opposite that in `old`."""
+
+    difference: WireDifference
+    line: int
+    old_line: int
+
+
+@dataclass(frozen=True)
 class ReviewedFile:
-    """A file that still has hunks to decide, with the line in `new` at which each starts."""
+    """A file that still has hunks to decide, with the line in `new` at which each starts, and their findings."""
 
     path: str
     change: FileChange
@@ -162,6 +233,8 @@ class ReviewedFile:
     old: str
     new: str
     hunks: list[int]
+    unrun: list[int]
+    differences: list[PlacedDifference]
 
 
 class ReviewState(BaseModel):

@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 
 _CACHE = ".pytest_cache/v/cache"
 _FROM_CACHE = "failed in your last pytest run"
-_BROKEN = "broken by the proposal that you accepted"
-_NOT_FIXED = "not fixed by the proposal that you accepted"
-_STILL_FAILING = "fails with or without the proposal that you accepted"
 _MOST_SUSPECTS = 5
 _MOST_CALLS = 2
 _LONGEST_CALL = 200
@@ -114,15 +111,17 @@ class KnownResults:
             elif result.outcome == "passed" and any(covers(selector, function) for selector in asked):
                 self._passed.setdefault(path, set()).add(function.name)
 
-    def record_accept(self, root: Path, tests: TestCounts) -> None:
-        """Take in an accepted proposal's verdict. Whatever ran with it and is not said to have failed has passed."""
+    def record_accept(self, root: Path, tests: TestCounts, is_users_own: bool = False) -> None:
+        """Take in the verdict on changes that are in the files. What ran and is not said to have failed has passed."""
         ran = [EVERYTHING] if tests.is_complete else [TestId(test).file for test in tests.fixed]
         self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before, *tests.undecided))
         self.record(root, [TestResult(TestId(test), "passed") for test in tests.fixed], tests.fixed, lambda path: [])
-        kinds = {_NOT_FIXED: tests.failing, _BROKEN: tests.broken, _STILL_FAILING: tests.failed_before}
-        for message, failed in kinds.items():
+        cause = "your changes" if is_users_own else "the proposal that you accepted"
+        kinds = {"not fixed by": tests.failing, "broken by": tests.broken, "fails with or without": tests.failed_before}
+        for how, failed in kinds.items():
             for test in failed:
-                failing = FailingTest(*_key(root, test), message, time.time_ns(), is_new_break=test in tests.broken)
+                is_new_break = test in tests.broken and not is_users_own
+                failing = FailingTest(*_key(root, test), f"{how} {cause}", time.time_ns(), is_new_break=is_new_break)
                 self._failing.setdefault(_key(root, test), failing)
 
     def record_undo(self, root: Path) -> None:

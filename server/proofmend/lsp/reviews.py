@@ -11,15 +11,15 @@ from lsprotocol import types
 
 from proofmend.core.errors import BusyError, NoProposalError, SetupError, UnknownConversationError
 from proofmend.core.text import format_list
-from proofmend.core.usage import Usage
-from proofmend.core.verdict import Status, Verdict
+from proofmend.core.verdict import Verdict
 from proofmend.lsp.apply_edit import is_untouched, unopened_files
-from proofmend.lsp.code_actions import make_action
+from proofmend.lsp.code_actions import actions_on_difference, make_action
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import Offered
+from proofmend.lsp.verdict_text import also_changes, describe_in_full, describe_late_verdict, headline, needs_attention
 from proofmend.probe.records import TestId
 from proofmend.session_api.requests import AcceptPart, Rebase, RunTests
 from proofmend.session_api.results import ApplyResult, Proposal
@@ -37,7 +37,9 @@ class Review:
     document: Path | None = None
     """The file that shows its diff, in an editor without our panel."""
     is_being_checked: bool = False
-    """It was shown provisionally, and the turn that proposed it still goes on."""
+    """It was shown before its verdict was final, and the turn that proposed it still goes on."""
+    accepted_with: Verdict | None = None
+    """The verdict as it stood when the user accepted the whole proposal."""
 
     @cached_property
     def selection(self) -> HunkSelection:
@@ -53,11 +55,6 @@ class Review:
         return self
 
 
-def headline(verdict: Verdict, usage: Usage) -> str:
-    """Return the verdict, its first reasons and any cost, in one line."""
-    return "; ".join([str(verdict), *verdict.reason_texts[:2], *([str(usage)] if usage.calls else [])])
-
-
 class Reviews:
     """The proposals that are open in the editor. The session decides what becomes of them; this class shows it."""
 
@@ -71,7 +68,7 @@ class Reviews:
         self._concluding: set[str] = set()
 
     def actions(self, path: Path) -> list[types.CodeAction]:
-        """Return the actions to accept and reject, on a proposal's diff, its changed files and its tests."""
+        """Return the actions that answer a proposal, on its diff, its changed files and its tests."""
         actions = []
         for review in self._open.values():
             proposal, root = review.proposal, review.turn.root
@@ -79,11 +76,15 @@ class Reviews:
                 argument = {"id": proposal.id}
                 actions.append(make_action(f"Accept proposal ({proposal.verdict})", CommandName.ACCEPT, argument))
                 actions.append(make_action("Reject proposal", CommandName.REJECT, argument))
+                behaviour = proposal.verdict.behaviour
+                for number, difference in enumerate(behaviour.differences if behaviour else ()):
+                    if not difference.expected:
+                        actions += actions_on_difference(proposal.id, number, difference)
         return actions
 
     @contextmanager
     def follow_provisional(self, turn: EditorTurn) -> Iterator[None]:
-        """Open and update the provisional proposals of a task that runs, and is offered, inside this block."""
+        """Open and update the proposals that are shown before their final verdict, for the task in this block."""
 
         def follow() -> None:
             proposal = turn.session.latest_proposal()
@@ -98,13 +99,14 @@ class Reviews:
         try:
             yield
         finally:
+            turn.on_proposal = None
             if review := self._provisional.pop(turn.conversation, None):
                 review.is_being_checked = False
                 if turn.is_accepted:
-                    self._report_final_verdict(review.proposal.verdict)
+                    self._report_final_verdict(review)
 
     def being_checked(self, conversation: str) -> Proposal | None:
-        """Return the proposal that the conversation's running turn has shown provisionally."""
+        """Return the proposal that the conversation's running turn has shown before its final verdict."""
         return review.proposal if (review := self._provisional.get(conversation)) else None
 
     async def offer(self, turn: EditorTurn, proposal: Proposal) -> tuple[Proposal, bool]:
@@ -126,8 +128,9 @@ class Reviews:
             earlier.turn.session.replace(earlier.proposal.id)
         review = await self._rebase(review)
         proposal = review.proposal
-        summary = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}."
-        kind = None if proposal.verdict.status == Status.VERIFIED else WARNING
+        summary = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}.{also_changes(proposal.verdict)}"
+        kind = WARNING if needs_attention(proposal.verdict) else None
+        editor.log(describe_in_full(proposal.verdict))
         if editor.previews_edits:
             editor.show_message(f"{summary} {proposal.summary}", kind)
             return proposal, await self._accept(review, needs_preview=True)
@@ -151,6 +154,13 @@ class Reviews:
         self._keep(review)
         return review
 
+    def close_if_answered(self, conversation: str) -> None:
+        """Close the conversation's review if its proposal no longer waits, because another turn has answered it."""
+        if review := self._open.get(conversation):
+            waiting = review.turn.session.waiting_proposal()
+            if not waiting or waiting.id != review.proposal.id:
+                self._close(review)
+
     async def conclude(self, review: Review) -> tuple[Proposal, bool]:
         """Act on a review whose hunks are all decided. If that fails, the proposal is still waiting."""
         self._close(review)
@@ -173,9 +183,10 @@ class Reviews:
             return resolution.proposal, True
         rebased = await self._rebase(review)
         was_being_checked = rebased.is_being_checked  # that run goes on, since it tests just what the user will have
+        rebased.accepted_with = rebased.proposal.verdict
         is_applied = await self._accept(rebased)
         if is_applied and was_being_checked and not rebased.is_being_checked:  # the turn has ended meanwhile
-            self._report_final_verdict(rebased.proposal.verdict)
+            self._report_final_verdict(rebased)
         return rebased.proposal, is_applied
 
     async def _rebase(self, review: Review) -> Review:
@@ -218,13 +229,10 @@ class Reviews:
         text = f"The text is not what was tested, so the verdict does not hold for it. In {where}: {run.headline}."
         self._editor.show_message(text, WARNING)
 
-    def _report_final_verdict(self, verdict: Verdict) -> None:
-        if verdict.status == Status.VERIFIED:
-            self._editor.show_message(f"What you accepted is {verdict}.")
-        else:
-            how = "has failed" if verdict.status == Status.FAILED else "is not verified"
-            text = f"What you accepted {how}, and can be undone: {'; '.join(verdict.reason_texts[:2])} ({verdict})."
-            self._editor.show_message(text, WARNING)
+    def _report_final_verdict(self, review: Review) -> None:
+        verdict = review.proposal.verdict
+        if text := describe_late_verdict(verdict, review.accepted_with):
+            self._editor.show_message(text, WARNING if needs_attention(verdict) else None)
 
     def _open_in_panel(self, review: Review) -> None:
         self._keep(review)
@@ -246,9 +254,8 @@ class Reviews:
 
 
 def _format_diff_document(review: Review) -> str:
-    proposal, verdict = review.proposal, review.proposal.verdict
-    lines = [str(verdict), *(f"- {remark}" for remark in (*verdict.reason_texts, *verdict.notes))]
-    lines += ["", proposal.summary, str(review.turn.session.turn.usage), ""]
+    proposal = review.proposal
+    lines = [describe_in_full(proposal.verdict), "", proposal.summary, str(review.turn.session.turn.usage), ""]
     lines += [f"Nothing has changed yet. In {format_list(proposal.draft)} or the test's file, choose the code action"]
     lines += ["Accept proposal or Reject proposal."]
     return "".join(f"# {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n")) + "\n" + proposal.diff

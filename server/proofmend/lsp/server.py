@@ -64,7 +64,7 @@ class _Protocol(AnsweringProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         self._server.editor.documents.on_change(params)
-        self._server.diagnostics.on_edit()
+        self._server.diagnostics.on_edit(params.text_document.uri)
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
@@ -182,7 +182,8 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[type
     if not (path := ls.editor.documents.path_of(params.text_document.uri)):
         return []
     annotations = await ls.diagnostics.annotations(path)
-    actions = (ls.commands.actions(path) if ls.commands else []) + annotations.actions(params.range)
+    actions = ls.commands.actions(path) if ls.commands else []
+    actions += ls.diagnostics.findings.actions(path, params.range) + annotations.actions(params.range)
     if path.suffix in (".py", ".pyi"):
         actions += actions_on_diagnostics(params)
         # These apply nearly everywhere, so they come when asked for, and do not make the editor show its light bulb.

@@ -1,6 +1,15 @@
-/** The things in a conversation that wait for the user: questions and proposals. */
+/** The things in a conversation that wait for the user: questions, proposals and checks of their changes. */
 
-import { appearanceOf, type EventOf, isAccepted, labelOf, type ProposalStatus, type Verdict } from "../protocol";
+import {
+  appearanceOf,
+  type EventOf,
+  isAccepted,
+  isFinal,
+  labelOf,
+  type ProposalStatus,
+  type Verdict,
+} from "../protocol";
+import { type Answer, behaviourView } from "./behaviour";
 import { button, buttons, element } from "./dom";
 import { markdown, withFileLinks } from "./markdown";
 import type { Post } from "./messages";
@@ -54,6 +63,28 @@ export function questionCard({ id, text, choices, in_words }: EventOf<"Asked">, 
   return { node, showAnswer, lapse: () => showAnswer("") };
 }
 
+/** The verdict on the user's own changes. They are in the files already, so there is nothing to accept or undo. */
+export function checkCard({ id, verdict }: EventOf<"Proposed">, post: Post): Card {
+  const node = element(
+    "section",
+    { class: "card check in-files", "aria-label": "Your changes" },
+    verdictView(verdict),
+    behaviourView(verdict, answerTo(id, post)),
+  );
+  node.addEventListener("click", ignoreDoubleClick, { capture: true });
+  return { node, lapse: () => undefined };
+}
+
+function answerTo(id: string, post: Post): Answer {
+  return (answer, difference) => post({ kind: "difference", id, answer, difference });
+}
+
+function ignoreDoubleClick(event: MouseEvent): void {
+  if (event.detail > 1) {
+    event.stopPropagation();
+  }
+}
+
 export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed">, post: Post): Card {
   const list = element(
     "ul",
@@ -79,7 +110,6 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     ];
   };
   const controls = buttons(...choices());
-  controls.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true }); // a double click
   const node = element(
     "section",
     { class: "card proposal waiting", "aria-label": "Proposal" },
@@ -87,9 +117,12 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     markdown(summary),
     list,
     controls,
+    behaviourView(verdict, answerTo(id, post)), // last, so that its arrival does not move Accept from under the pointer
   );
+  node.addEventListener("click", ignoreDoubleClick, { capture: true });
   const showStatus = (status: ProposalStatus, why = "") => {
     node.classList.remove("waiting");
+    node.classList.toggle("in-files", status === "accepted");
     node.classList.toggle("outdated", status === "partly accepted");
     list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
     const next = [
@@ -104,9 +137,10 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     showStatus,
     lapse: () => showStatus("replaced"),
     update(latest) {
-      if (latest || verdict.is_provisional) {
-        verdict = latest ?? { ...verdict, is_provisional: false };
+      if (latest || !isFinal(verdict)) {
+        verdict = latest ?? { ...verdict, is_provisional: false, is_comparing: false };
         node.firstElementChild?.replaceWith(verdictView(verdict));
+        node.lastElementChild?.replaceWith(behaviourView(verdict, answerTo(id, post)));
         if (node.classList.contains("waiting")) {
           controls.replaceChildren(...choices());
         }

@@ -1,6 +1,6 @@
 /** The chat panel's page. */
 
-import { type Event, labelOf } from "../protocol";
+import { type Event, labelOf, unexpectedIn } from "../protocol";
 import { Composer } from "./composer";
 import { button, buttons, element } from "./dom";
 import type { FromPanel, ToPanel } from "./messages";
@@ -37,6 +37,7 @@ const welcome = element(
   ),
   buttons(
     button("Fix failing tests", () => post({ kind: "action", name: "fixAll" }), "primary"),
+    button("Check my changes", () => post({ kind: "action", name: "checkChanges" })),
     button("Past conversations", () => post({ kind: "action", name: "history" })),
   ),
   noModel,
@@ -94,8 +95,11 @@ function announcement(event: Event): string | undefined {
       return `Question: ${event.text}`;
     case "Proposed":
     case "ProposalVerdictUpdated":
-    case "PartialAcceptVerified":
-      return `Proposal ${labelOf(event.verdict)}: ${event.verdict.counts}`;
+    case "PartialAcceptVerified": {
+      const subject = event.type === "Proposed" && event.is_users_own ? "Your changes" : "Proposal";
+      const others = unexpectedIn(event.verdict).map(({ call, change }) => `. Also changes: ${call} ${change}`);
+      return `${subject} ${labelOf(event.verdict)}: ${event.verdict.counts}${others.join("")}`;
+    }
   }
 }
 

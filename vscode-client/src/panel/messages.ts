@@ -1,6 +1,6 @@
 /** What passes between the extension and its panel. */
 
-import type { Event, Failure, Mode } from "../protocol";
+import type { DifferenceAnswer, Event, Failure, Mode } from "../protocol";
 
 /** One item of the completion menu. Its text replaces what has been typed, from the `@` or `/` on. */
 export interface Completion {
@@ -25,10 +25,11 @@ export type FromPanel =
   | { kind: "send"; text?: string; mode?: Mode; withPlace?: boolean; traceback?: boolean }
   | { kind: "answer"; id: string; answer?: string; words?: string }
   | { kind: "review"; id: string; path?: string; decision?: "accept" | "reject" }
+  | { kind: "difference"; id: string; answer: DifferenceAnswer; difference: number }
   | { kind: "undo" | "commit"; id: string }
   | { kind: "open"; path: string; line?: number }
   | { kind: "complete"; typed: string }
   | { kind: "remedy"; code: string; label: string }
-  | { kind: "action"; name: "stop" | "fixAll" | "history" | "setKey" };
+  | { kind: "action"; name: "stop" | "fixAll" | "checkChanges" | "history" | "setKey" };
 
 export type Post = (message: FromPanel) => void;

@@ -1,7 +1,8 @@
 /** A conversation, drawn from its events. */
 
 import type { Event, EventOf, Failure } from "../protocol";
-import { type Card, proposalCard, questionCard, verdictView } from "./cards";
+import { behaviourView } from "./behaviour";
+import { type Card, checkCard, proposalCard, questionCard, verdictView } from "./cards";
 import { button, buttons, element } from "./dom";
 import { markdown, withFileLinks } from "./markdown";
 import type { Post } from "./messages";
@@ -53,6 +54,8 @@ export class Transcript {
   private todos?: HTMLElement;
   private lastReply = "";
   private continueNote?: HTMLElement;
+  /** A check of changes cannot be taken up again. It is run afresh. */
+  private canContinue = true;
 
   constructor(
     private readonly post: Post,
@@ -71,7 +74,7 @@ export class Transcript {
         "div",
         { class: "note" },
         why !== "" && element("p", {}, why),
-        buttons(button(label, () => this.post({ kind: "send" }))),
+        this.canContinue && buttons(button(label, () => this.post({ kind: "send" }))),
       ),
     );
   }
@@ -90,7 +93,7 @@ export class Transcript {
     switch (event.type) {
       case "Started":
         this.clearUnfinished(".question.waiting");
-        this.todos = undefined;
+        [this.todos, this.canContinue] = [undefined, event.task !== "verify"];
         this.add(element("div", { class: "request", "aria-label": "You" }, event.title));
         break;
       case "Resumed":
@@ -139,7 +142,7 @@ export class Transcript {
         break;
       case "Proposed":
         this.lapse(".proposal.waiting");
-        this.showCard(event.id, proposalCard(event, this.post));
+        this.showCard(event.id, (event.is_users_own ? checkCard : proposalCard)(event, this.post));
         break;
       case "ProposalVerdictUpdated":
         this.cards.get(event.id)?.update?.(event.verdict);
@@ -157,6 +160,7 @@ export class Transcript {
             { class: "card" },
             element("p", { class: "dim" }, "The part that you accepted"),
             verdictView(event.verdict),
+            behaviourView(event.verdict),
           ),
         );
         break;

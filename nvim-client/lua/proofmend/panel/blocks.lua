@@ -9,8 +9,10 @@ local M = {}
 ---@field toggle fun(block: proofmend.Block)
 ---@field choose fun(number: integer)
 ---@field review fun()
+---@field answer fun(proposal: string, answer: proofmend.DifferenceAnswer, difference: proofmend.Difference)
 ---@field continue fun()
 
+local ANSWERS = { { "keepOldBehaviour", "Keep the old behaviour" }, { "addAsTest", "Add as a test" } }
 local TODOS = { todo = { "○ " }, doing = { "● ", "ProofmendTitle" }, done = { "✓ ", "ProofmendMuted" } }
 
 ---@param page proofmend.Page
@@ -84,7 +86,8 @@ function draw.question(page, block, controls)
 end
 
 function draw.proposal(page, block, controls)
-  page:line({ { "Proposal", "ProofmendTitle" }, { block.status and " " .. block.status or "", "ProofmendMuted" } })
+  local title = block.is_users_own and "Your changes" or "Proposal"
+  page:line({ { title, "ProofmendTitle" }, { block.status and " " .. block.status or "", "ProofmendMuted" } })
   page:markdown(block.summary)
   page:verdict(block.verdict)
   if block.reason and not vim.startswith(block.reason, block.verdict.reasons[1] or "\0") then
@@ -93,6 +96,13 @@ function draw.proposal(page, block, controls)
   for _, path in ipairs(block.files) do
     page:text(path, "ProofmendPath", "  ")
   end
+  page:behaviour(block.verdict, function(difference)
+    for _, answer in ipairs((block.is_open or block.is_in_files) and ANSWERS or {}) do
+      page:line({ { "    " .. answer[2], "ProofmendKey" }, { "  <CR>", "ProofmendMuted" } }, function()
+        controls.answer(block.id, answer[1], difference)
+      end)
+    end
+  end)
   if block.is_open then
     page:line(
       { { "  Review it", "ProofmendKey" }, { "  <CR> or :Proofmend review", "ProofmendMuted" } },
@@ -104,6 +114,7 @@ end
 function draw.verdict(page, block)
   page:line({ { "What you accepted", "ProofmendTitle" } })
   page:verdict(block.verdict)
+  page:behaviour(block.verdict)
 end
 
 function draw.ending(page, block)

@@ -3,6 +3,7 @@ local Conversation = require("proofmend.conversation")
 local View = require("proofmend.panel.view")
 local activity = require("proofmend.activity")
 local conversations = require("proofmend.conversations")
+local differences = require("proofmend.differences")
 local history = require("proofmend.panel.history")
 local idle = require("proofmend.ui.idle")
 local jump = require("proofmend.ui.jump")
@@ -135,6 +136,9 @@ local controls = {
   end,
   review = function()
     review.open(assert(current))
+  end,
+  answer = function(proposal, answer, difference)
+    differences.answer(assert(current).root, proposal, answer, { difference })
   end,
   continue = function()
     begin_turn(assert(current))

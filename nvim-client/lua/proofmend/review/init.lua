@@ -1,5 +1,7 @@
 ---Leads the user through a proposal. The server keeps the decisions, and answers each with what is left to decide.
 local View = require("proofmend.review.view")
+local differences = require("proofmend.differences")
+local findings = require("proofmend.review.findings")
 local idle = require("proofmend.ui.idle")
 local message = require("proofmend.ui.message")
 local server = require("proofmend.server")
@@ -68,6 +70,29 @@ local function move(step)
   end
 end
 
+---@param answer proofmend.DifferenceAnswer
+local function answer_nearest(answer)
+  local shown = open_review()
+  if shown then
+    local nearest = findings.nearest(shown.state.files[shown.index], shown.view:cursor())
+    differences.answer(shown.conversation.root, shown.state.id, answer, nearest)
+    if #nearest == 1 and answer == "addAsTest" then -- the review hides the progress
+      message.info("Adding the test. A new proposal will follow.")
+    end
+  end
+end
+
+---Fetch the lines of the findings that a new verdict has brought. The text and the cursor stay as they are.
+---@param shown proofmend.Review
+local function update_findings(shown)
+  server.request(shown.conversation.root, "proofmend/review", { id = shown.state.id }, function(state)
+    if shown == open_review() and state.accepted == shown.state.accepted and state.rejected == shown.state.rejected then
+      shown.state.files = state.files
+      shown.view:draw_findings(state.files[shown.index])
+    end
+  end, nil, true)
+end
+
 local function bound(action, first, second)
   return function()
     action(first, second)
@@ -81,6 +106,8 @@ local KEYS = {
   reject_file = bound(decide, "reject", "file"),
   accept_all = bound(decide, "accept", "all"),
   reject_all = bound(decide, "reject", "all"),
+  keep_behaviour = bound(answer_nearest, "keepOldBehaviour"),
+  add_test = bound(answer_nearest, "addAsTest"),
   next_file = bound(move, 1),
   previous_file = bound(move, -1),
   help = bound(vim.cmd.help, "proofmend-review"),
@@ -102,10 +129,14 @@ function M.open(conversation)
       end
       M.close()
       if state.files[1] then
-        state.verdict = proposal.verdict -- it can have come during the typing
+        local is_outdated = not vim.deep_equal(state.verdict, proposal.verdict) -- it can have come during the typing
+        state.verdict = proposal.verdict
         local view = View.open(conversation.root, KEYS, bound(move, 0))
         review = { conversation = conversation, view = view, state = state, index = 1 }
         update(review, state)
+        if is_outdated then
+          update_findings(review)
+        end
       end
     end)
   end, function()
@@ -132,6 +163,9 @@ function M.show_verdict(conversation)
   end
   shown.state.verdict = proposal.verdict
   shown.view:draw_header(shown.state, shown.index)
+  if server.running[conversation.root] then
+    update_findings(shown)
+  end
   return true
 end
 

@@ -1,5 +1,6 @@
 ---The review's tab: the verdict above, Neovim's own diff of two scratch buffers, and the keys below.
 local Page = require("proofmend.ui.page")
+local findings = require("proofmend.review.findings")
 local highlights = require("proofmend.ui.highlights")
 local scratch = require("proofmend.ui.scratch")
 local text = require("proofmend.ui.text")
@@ -94,6 +95,7 @@ local function header(state, index)
   for _, note in ipairs(state.verdict.notes) do
     page:text(note, "ProofmendMuted")
   end
+  page:behaviour(state.verdict)
   if #state.files > 1 then
     page:line()
     local first = math.max(1, math.min(index - 2, #state.files - MOST_LISTED + 1))
@@ -179,6 +181,11 @@ function View:draw_header(state, index)
   fit(wins.header, page, 1)
 end
 
+---@param file proofmend.ReviewedFile the one that is shown
+function View:draw_findings(file)
+  findings.draw(self.wins.old, self.wins.new, file)
+end
+
 ---@param state proofmend.ReviewState
 ---@param index integer of the file to show
 function View:draw(state, index)
@@ -193,6 +200,7 @@ function View:draw(state, index)
 
   fill(wins.old, file.moved_from or file.path, file.old)
   fill(wins.new, file.path, file.new)
+  self:draw_findings(file)
   local old_name = file.change == "added" and "no such file" or file.moved_from or file.path
   scratch.set(wins.old, { winbar = text.bar({ { " Yours  " }, { old_name, "ProofmendPath" } }), statusline = " " })
   scratch.set(wins.new, {

@@ -69,6 +69,35 @@ function Page:reasons(verdict)
   end
 end
 
+---@param difference proofmend.Difference
+function Page:difference(difference)
+  local muted = difference.expected and "ProofmendMuted" or nil
+  local call = { difference.call, muted or "ProofmendRequest" }
+  self:line({ { "  - ", muted }, call, { " " .. difference.change, muted } })
+  self:text(difference.origin ~= "" and "from " .. difference.origin or "", "ProofmendMuted", "    ")
+end
+
+---Add what else the change does: its differences, and what was not compared.
+---@param verdict proofmend.Verdict
+---@param after? fun(difference: proofmend.Difference) adds to each unexpected difference
+function Page:behaviour(verdict, after)
+  local behaviour = verdict.behaviour or { sections = {}, extent = "", limits = {} }
+  for _, section in ipairs(behaviour.sections) do
+    self:text(section.title .. ":", section.differences[1].expected and "ProofmendMuted" or "ProofmendDoubtful")
+    for _, difference in ipairs(section.differences) do
+      self:difference(difference)
+      if after and not difference.expected then
+        after(difference)
+      end
+    end
+  end
+  self:text(verdict.is_comparing and "… Comparing the old and the new behaviour" or "", "ProofmendChecking")
+  self:text(behaviour.extent, "ProofmendMuted")
+  for _, limit in ipairs(behaviour.limits) do
+    self:text(limit, "ProofmendMuted", "  - ")
+  end
+end
+
 ---@param buf integer
 ---@param first? integer the rows to replace, from 0; by default all
 ---@param last? integer not included

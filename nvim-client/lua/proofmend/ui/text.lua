@@ -24,6 +24,23 @@ function M.one_line(words, width)
   return line .. "…"
 end
 
+---Break text into rows, at spaces where it can be. What is left over at the last row is cut.
+---@param words string
+---@param width integer in cells
+---@param most integer rows
+---@return string[]
+function M.wrap(words, width, most)
+  local rows, rest = {}, M.one_line(words)
+  while #rows < most - 1 and vim.api.nvim_strwidth(rest) > width do
+    local fits = M.one_line(rest, width):sub(1, -#"…" - 1)
+    local row = fits:match("^(.*%S) ") or fits
+    table.insert(rows, row)
+    rest = vim.trim(rest:sub(#row + 1))
+  end
+  table.insert(rows, M.one_line(rest, width))
+  return rows
+end
+
 ---Escape text for 'winbar' and 'statusline', where `%{...}` would be run.
 ---@param words string
 ---@return string
