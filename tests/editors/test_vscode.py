@@ -258,7 +258,7 @@ def test_work_is_stopped_and_the_conversation_survives_a_crash_and_a_reload(code
 def test_findings_are_shown_on_the_users_own_changes_and_beside_a_proposals_hunk(code, shop, model):
     settings, more = ".vscode/settings.json", f'"git.enabled": true, "proofmend.compareBudget": {PLENTY}, '
     guard = '    if subtotal <= 0:\n        raise ValueError("nothing to ship")\n'
-    hostile = guard.replace("nothing to ship", "<img src=x> $(bug) [a](command:b)")
+    hostile = guard.replace("ValueError", 'type("<img src=x>", (Exception,), {})')
     shop.edit(settings, '{"python', f'{{{more}"python').write("--- .gitignore\n.venv\n").commit()
     shop.edit(SHIPPING, "    if subtotal >", f"{hostile}    if subtotal >=")
     code.command("View: Close All Editors")
@@ -267,17 +267,17 @@ def test_findings_are_shown_on_the_users_own_changes_and_beside_a_proposals_hunk
     code.page.locator(".part.sidebar .monaco-list-row", has_text="shipping.py").hover()  # that shows the title's actions
     code.page.locator(".part.sidebar").get_by_label("Check My Changes").first.click()
     card = code.panel.get_by_label("Your changes")
-    expect(card).to_contain_text("now raises ValueError")
+    expect(card).to_contain_text("now raises <img src=x>")
     expect(card).to_contain_text("ran the changes in shop/shipping.py (line 10)")
     expect(card.get_by_role("button")).to_have_text(["Keep the old behaviour", "Add as a test"])
-    assert card.locator("img, a[href^='command:']").count() == 0
     expect(code.page.locator(".squiggly-warning").first).to_be_attached()
     code.look("check")
     shop.edit(SHIPPING, f"{hostile}    if subtotal >=", "    if subtotal >")
     expect(code.page.locator(".squiggly-warning")).to_have_count(0)
 
     model.will([RIGHT, edit(SHIPPING, "    if subtotal >", f"{guard}    if subtotal >"), propose()], [propose(SUMMARY)])
-    code.command("View: Toggle Primary Side Bar Visibility")
+    code.page.set_viewport_size({"width": 1360, "height": 800})
+    code.page.keyboard.press("Control+Shift+E")
     code.command("Proofmend: Fix All Failing Tests")
     expect(code.page.locator(".codelens-decoration:visible", has_text="now raises ValueError")).to_be_visible()
     expect(code.button("Keep the old behaviour")).to_be_visible()

@@ -3,13 +3,19 @@
 import * as vscode from "vscode";
 import type { Difference, ReviewedFile } from "./protocol";
 
-const LONGEST_LENS = 70;
+const LONGEST_RESULT = 30;
+const LONGEST_TEXT = 160;
 
 /** Marks the lines of the proposed side that no test ran, and those that a difference is due to. */
 export class FindingMarks implements vscode.Disposable {
-  private readonly unrun = markType("editorWarning.foreground", "2px dotted");
-  private readonly unexpected = markType("editorWarning.foreground", "2px solid");
+  private readonly unrun: vscode.TextEditorDecorationType;
+  private readonly unexpected = markType("editorWarning.foreground");
   private readonly expected = markType("editorCodeLens.foreground");
+
+  constructor(extension: vscode.Uri) {
+    // The end of a long line can be out of sight, but the margin never is.
+    this.unrun = markType("editorWarning.foreground", vscode.Uri.joinPath(extension, "media/not-run.svg"));
+  }
 
   draw(editor: vscode.TextEditor, { unrun, differences }: ReviewedFile): void {
     const mark = (line: number, contentText: string, hover: string): vscode.DecorationOptions => ({
@@ -21,7 +27,11 @@ export class FindingMarks implements vscode.Disposable {
       differences
         .filter(({ difference }) => difference.expected === expected)
         .map(({ line, difference }) =>
-          mark(line, expected ? `as the tests ask: ${shortened(difference)}` : "", inWords(difference)),
+          mark(
+            line,
+            expected ? `as the tests ask: ${oneLine(inWords(difference), LONGEST_TEXT)}` : "",
+            inWords(difference),
+          ),
         );
     editor.setDecorations(
       this.unrun,
@@ -51,11 +61,13 @@ export function differenceLenses(id: string, file: ReviewedFile, lineCount: numb
       const lens = (command: vscode.Command) => new vscode.CodeLens(new vscode.Range(row, 0, row, 0), command);
       const answer = (title: string, name: string) =>
         lens({ title, command: `proofmend.${name}`, arguments: [{ id, difference: difference.number }] });
-      const text = shortened(difference).replaceAll("$(", "$\u200b("); // not an icon
+      const remark = (title: string) => lens({ title, tooltip: inWords(difference), command: "" });
+      // A row does not wrap, so the new result and the answers come before the call, which can be long.
       return [
-        lens({ title: `$(warning)\u00a0${text}`, tooltip: inWords(difference), command: "" }),
+        remark(`$(warning)\u00a0now ${withoutIcons(oneLine(difference.after, LONGEST_RESULT))}`),
         answer("Keep the old behaviour", "keepOldBehaviour"),
         answer("Add as a test", "addAsTest"),
+        remark(withoutIcons(oneLine(inWords(difference), LONGEST_TEXT))),
       ];
     });
 }
@@ -64,19 +76,19 @@ function inWords({ call, change, origin }: Difference): string {
   return `${call} ${change}${origin && ` (from ${origin})`}`;
 }
 
-function shortened({ call, change }: Difference): string {
-  const text = `${call} ${change}`.replaceAll("\n", " ");
-  const half = LONGEST_LENS / 2;
-  return text.length > LONGEST_LENS ? `${text.slice(0, half)}…${text.slice(-half)}` : text;
+function oneLine(text: string, longest: number): string {
+  return (text.length > longest ? `${text.slice(0, longest)}…` : text).replaceAll("\n", " ");
 }
 
-function markType(colour: string, edge?: string): vscode.TextEditorDecorationType {
-  const color = new vscode.ThemeColor(colour);
-  const [width, borderStyle] = edge?.split(" ") ?? [];
-  const border = { borderColor: color, borderStyle, borderWidth: `0 0 0 ${width}`, overviewRulerColor: color };
+/** A lens draws `$(name)` as an icon. A space of no width prevents that. */
+function withoutIcons(text: string): string {
+  return text.replaceAll("$(", "$\u200b(");
+}
+
+function markType(colour: string, gutterIconPath?: vscode.Uri): vscode.TextEditorDecorationType {
   return vscode.window.createTextEditorDecorationType({
-    isWholeLine: true,
-    after: { color, fontStyle: "italic", margin: "0 0 0 2em" },
-    ...(edge ? border : {}),
+    after: { color: new vscode.ThemeColor(colour), fontStyle: "italic", margin: "0 0 0 2em" },
+    gutterIconPath,
+    gutterIconSize: "contain",
   });
 }

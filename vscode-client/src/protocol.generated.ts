@@ -309,6 +309,7 @@ export interface Difference {
   file: string;
   call: string;
   change: string;
+  after: string;
   expected: boolean;
   origin: string;
   script: string | null;

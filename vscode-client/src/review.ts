@@ -27,7 +27,7 @@ type Scope = "hunk" | "file";
 export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
   private readonly texts = new vscode.EventEmitter<vscode.Uri>();
   private readonly lenses = new vscode.EventEmitter<void>();
-  private readonly marks = new FindingMarks();
+  private readonly marks: FindingMarks;
   readonly onDidChange = this.texts.event;
   readonly onDidChangeCodeLenses = this.lenses.event;
   /** An offer does not take the focus from the chat, where the user may be writing. */
@@ -43,6 +43,7 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     private readonly server: Server,
     context: vscode.ExtensionContext,
   ) {
+    this.marks = new FindingMarks(context.extensionUri);
     context.subscriptions.push(
       vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),

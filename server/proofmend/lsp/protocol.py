@@ -30,6 +30,7 @@ class WireDifference(BaseModel):
     file: str
     call: str
     change: str
+    after: str
     expected: bool
     origin: str
     """Where the call comes from. It is empty if the call tells enough."""
@@ -43,6 +44,7 @@ class WireDifference(BaseModel):
             file=difference.file,
             call=escape_controls(difference.call),
             change=escape_controls(difference.change),
+            after=escape_controls(difference.after),
             expected=difference.expected,
             origin=escape_controls(difference.origin) if needs_origin else "",
             script=difference.script and escape_controls(difference.script),
