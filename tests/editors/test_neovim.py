@@ -147,7 +147,8 @@ def test_hunks_and_files_are_decided_one_by_one(fees, model):
             call("delete_file", path="junk.txt"),
             call("delete_file", path="keep.txt"),
             propose("Tidied."),
-        ]
+        ],
+        [propose("Tidied.")],
     )
     with Neovim(fees.root, settings=SETTINGS) as nvim:
         nvim.command("edit old.py")

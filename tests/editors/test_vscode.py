@@ -152,7 +152,8 @@ def test_a_partial_accept_of_hunks_and_of_new_moved_and_deleted_files_is_tested_
     (shop / "spare.txt").write_text("Not needed.\n")
     files = [call("write_file", path="shop/tax.py", content="RATE = 20\n"), call("delete_file", path="spare.txt")]
     files.append(call("move_file", path="old.txt", destination="docs/new.txt"))
-    model.will([edit(SHIPPING, "from decimal", "# Costs. \nfrom decimal"), RIGHT, *files, propose("Tidied up.")])
+    header = edit(SHIPPING, "from decimal", "# Costs. \nfrom decimal")
+    model.will([header, RIGHT, *files, propose("Tidied up.")], [propose("Tidied up.")])
     code.command("Proofmend: New Conversation")
     code.say("Tidy up, and mend test_free_shipping_starts_at_fifty.")
     tab, left = code.page.locator(".tab.active"), iter((4, 3, 2))
@@ -264,7 +265,9 @@ def test_findings_are_shown_on_the_users_own_changes_and_beside_a_proposals_hunk
     code.command("View: Close All Editors")
     code.open("shipping.py")
     code.command("Source Control: Focus on Changes View")
-    code.page.locator(".part.sidebar .monaco-list-row", has_text="shipping.py").hover()  # that shows the title's actions
+    code.page.locator(
+        ".part.sidebar .monaco-list-row", has_text="shipping.py"
+    ).hover()  # that shows the title's actions
     code.page.locator(".part.sidebar").get_by_label("Check My Changes").first.click()
     card = code.panel.get_by_label("Your changes")
     expect(card).to_contain_text("now raises <img src=x>")

@@ -35,7 +35,8 @@ async def test_a_fix_arrives_as_a_minimal_edit_to_confirm_with_its_verdict(edito
     (change,) = sent.edit.document_changes
     (text_edit,) = change.edits
     annotation = sent.edit.change_annotations[text_edit.annotation_id]
-    assert (annotation.needs_confirmation, annotation.label) == (True, "verified: 1 of 1 fixed, all 5 tests ran")
+    assert annotation.needs_confirmation
+    assert annotation.label == "verified: 1 of 1 fixed, all 5 tests ran, 1 of 1 changed line ran"
     assert (change.text_document.version, text_edit.new_text) == (1, "=")
     assert "subtotal >= FREE_FROM" in editor.text(SHIPPING)
     assert editor.diagnostics(TESTS) == []

@@ -109,7 +109,7 @@ async def test_wrong_requests_say_what_is_wrong(shop):
 async def test_hunks_and_files_are_decided_one_by_one_and_the_accepted_part_is_saved_and_verified(shop, model):
     (shop / "old.py").write_text("a = 1\nb = 2\nc = 3\n")
     header = edit("shop/shipping.py", "from decimal", "# One.\n# Two.\nfrom decimal")
-    model.will([header, RIGHT, call("move_file", path="old.py", destination="new.py"), propose()])
+    model.will([header, RIGHT, call("move_file", path="old.py", destination="new.py"), propose()], [propose()])
     async with Panel(shop.root).running(options=OPTIONS) as panel:
         await panel.request("handshake", protocol=VERSION)
         await panel.request("send", text="Tidy up.")
