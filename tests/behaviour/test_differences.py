@@ -267,7 +267,7 @@ async def test_a_refactoring_shows_nothing_though_results_are_unsteady_and_priva
     assert found.extent.startswith("No difference was seen in ")
     gaps = {gap.code: gap.text for gap in found.gaps}
     assert gaps.keys() == {GapCode.NOT_PYTHON, GapCode.NOT_REACHED, GapCode.UNSTEADY}
-    assert gaps[GapCode.NOT_REACHED] == "not compared: unused, since no test ran the changed lines"
+    assert gaps[GapCode.NOT_REACHED] == "not compared: unused, since no test was seen to call it"
     assert "token" in gaps[GapCode.UNSTEADY]
 
 

@@ -67,7 +67,7 @@ def test_a_change_that_breaks_a_test_fails(project):
 def test_no_change_or_only_prose_lets_a_hook_go_on(project):
     result = verify(project.write(FEES).commit())
     assert (result["verdict"], result["status"], result["summary"][:30]) == (None, 0, "No file has changed since HEAD")
-    result = verify(project.edit("README.md", "Fees", "All fees"))
+    result = verify(project.edit("README.md", "Fees", "All fees").edit("fees.py", "def fee", "# In euros.\ndef fee"))
     assert (result["verdict"], result["status"]) == (None, 0)
 
 

@@ -103,3 +103,56 @@ async def test_a_boundary_that_has_moved_further_than_the_target_asks_is_unexpec
     result = await project.verify(project.patch(("fees.py", "total > 50", condition)), compare_budget=PLENTY)
     found = [each for each in result["behaviour"]["differences"] if not each["expected"]]
     assert [f"{each['call']} was {each['before']}, now {each['after']}" for each in found] == unexpected
+
+
+ROLES = """
+    --- roles.py
+    RIGHTS = {"admin": 9}
+
+    def is_admin(role):
+        return role == "admin"
+
+    def rights(role):
+        return RIGHTS[role]
+
+    def _split(text):
+        return text.split("x")
+
+    def size(text):
+        return len(_split(text))
+    --- test_roles.py
+    from roles import is_admin, rights, size
+
+    def test_capital():
+        assert is_admin("Admin")
+
+    def test_guest():
+        assert not is_admin("guest")
+
+    def test_rights():
+        assert rights("Admin") == 9
+
+    def test_size():
+        assert size("2x3") == 2
+"""
+
+
+@pytest.mark.parametrize(("fix", "is_too_broad"), [('role.lower() == "admin"', False), ('role != "guest"', True)])
+async def test_a_change_to_nearly_every_text_is_unexpected_and_an_unknown_key_is_no_bug(
+    project, bubblewrap, fix, is_too_broad
+):
+    patch = project.write(ROLES).patch(("roles.py", 'role == "admin"', fix), ("roles.py", "[role]", "[role.lower()]"))
+    result = await project.verify(patch, compare_budget=PLENTY)
+    found = result["behaviour"]["differences"]
+    assert (result["verdict"], [d["function"] for d in found if not d["expected"]]) == (
+        "verified",
+        ["is_admin"] * is_too_broad,
+    )
+    assert [each["likewise"] != "" for each in found if each["expected"]] == [True, False]
+
+
+async def test_a_refactoring_may_change_a_private_helper(project, bubblewrap):
+    patch = project.write(ROLES).patch(("roles.py", 'text.split("x")', 'tuple(text.split("x"))'))
+    result = await project.verify(patch, "test_roles.py::test_size", compare_budget=PLENTY, same_behaviour=True)
+    assert (result["verdict"], result["behaviour"]["differences"]) == ("verified", [])
+    assert result["behaviour"]["limits"] == ["private code gives other results (_split), which no public call showed"]

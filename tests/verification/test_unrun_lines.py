@@ -72,13 +72,21 @@ async def test_errors_that_are_certain_in_unrun_code_fail_the_draft(project):
     imports = (
         "    import no_such_library\n    import its_extra\n    from os.path import join, joinn\n    import json.no\n"
     )
-    project.write(FEES).write("--- requirements.txt\nits-extra\n")
+    project.write(FEES).write("--- requirements.txt\nits-extra\nscikit-learn\n--- .gitignore\n_version.py\n")
+    fine = """
+        --- noxfile.py
+        import nox
+        --- extras/__init__.py
+        def load():
+            import sklearn
+            from ._version import version
+    """
     edits = (
         ("fees.py", "> 50", ">= 50"),
         ("fees.py", "import math\n", "\n"),
         ("fees.py", "    return m", imports + "    return m"),
     )
-    result = await project.verify(project.patch(*edits))
+    result = await project.verify(project.patch(*edits, files=fine))
     assert (result["verdict"], result["tests"]["fixed"]) == ("failed", ["test_fees.py::test_limit"])
     assert result["reasons"] == [
         "fees.py:7 imports no_such_library, which cannot be found",
@@ -103,14 +111,19 @@ SHOP = """
     def title(text):
         from .util import clean
         return clean(text) + util.clean(text) + spark
+    --- src/shop/basket.py
+    class Basket:
+        def sum(self): pass
+        def show(self):
+            return self.sum()
     --- src/shop/cart.py
 """
 
 
-def broken_names(path, new):
+def broken_names(path, new, have_run=False):
     files = {name: text.encode() for name, text in parse_files(SHOP).items()}
     draft = Draft({path: Change(files[path], new and textwrap.dedent(new).encode())})
-    found = find_broken_names(draft, list(files), files.get, lambda file, line: False)
+    found = find_broken_names(draft, list(files), files.get, lambda file, line: have_run)
     return [str(each).partition("/shop/")[2] for each in found if each.kind != "library"]
 
 
@@ -121,7 +134,12 @@ def broken_names(path, new):
         ("class A:\n    n = 1\n    def f(self):\n        return n", "cart.py:4 uses n, which is not defined there"),
         ("from shop.utils import clean", "cart.py:1 imports shop.utils, which cannot be found"),
         ("from . import utils", "cart.py:1 uses utils, which the module src.shop does not have"),
-        ("import shop.util as u\nu.claen", "cart.py:2 uses claen, which the module src.shop.util does not have"),
+        ("import shop.util as u\nu.claen", "cart.py:2 uses claen, which the module shop.util does not have"),
+        ("import shop.util\nshop.util.claen", "cart.py:2 uses claen, which the module shop.util does not have"),
+        ("def f(conversion):\n    if conversion:\n        g()", "cart.py:3 uses g, which is not defined there"),
+        ("def f(u):\n    u.total = total\n    return locals()", "cart.py:2 uses total, which is not defined there"),
+        ("try:\n    import a\nexcept ImportError:\n    warn()", "cart.py:4 uses warn, which is not defined there"),
+        ("def f():\n    n += 1", "cart.py:2 uses n, which is not defined there"),
         (
             "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import a\ndef f(x: a.B):\n    return a.B()",
             "cart.py:5 uses a, which is not defined there",
@@ -146,6 +164,8 @@ def test_a_broken_name_is_found(code, expected):
         "from shop import _speedups, lazy, util\nfrom shop.lazy import anything\nlazy.other",
         "from shop import util\nutil.extra = 1\nutil.extra",
         "spark.stop()",
+        "import sys\ndef f():\n    if sys.platform != 'win32':\n        return\n    from shop import windows",
+        "import typing as tp\nif tp.TYPE_CHECKING:\n    from shop import stubs",
     ],
 )
 def test_code_that_may_work_is_left_alone(code):
@@ -161,6 +181,16 @@ def test_a_rename_or_a_deletion_is_followed_into_the_files_that_were_not_changed
         "report.py:1 uses util, which the module shop does not have",
         "report.py:4 imports src.shop.util, which cannot be found",
     ]
+
+
+def test_a_method_that_is_renamed_but_still_called_is_found():
+    new = parse_files(SHOP)["src/shop/basket.py"].replace("def sum", "def total")
+    assert broken_names("src/shop/basket.py", new) == ["basket.py:4 uses self.sum, which is not defined there"]
+
+
+def test_a_line_that_ran_clears_only_the_names_that_it_must_have_read():
+    found = broken_names("src/shop/cart.py", "a = given\nb = 1 if a else other", have_run=True)
+    assert found == ["cart.py:2 uses other, which is not defined there"]
 
 
 def test_only_lines_with_code_count_and_a_function_has_not_run_until_it_is_called():

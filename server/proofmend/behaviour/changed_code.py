@@ -114,7 +114,8 @@ class ChangedCode:
             if names := [name for name in names if name not in self.names]:
                 lines = file.lines.intersection(part.lines) if part in file.added else ()
                 self.names |= dict.fromkeys(names, self._add_point(file.path, part.name, lines))
-                if part in file.added and not part.is_import:
+                is_new_field = bool(part.classes) and part.name not in old_names
+                if part in file.added and not (part.is_import or is_new_field):
                     self.subjects[file.path, part.name] = part.name not in old_names
 
     def _watch_changed(self, file: ChangedFile, part: Part) -> None:

@@ -184,7 +184,7 @@ class _Comparer:
             confirmed = confirm(group, old, new, self._code.changed_points, expectations)
             if ways := choose_presentations([present(each) for each in confirmed]):
                 shown.append((group, ways))
-            elif group.kind and not confirmed:
+            elif group.kind and not (confirmed or group.is_further):
                 why = GapCode.UNSTEADY if was_repeated_enough(group, old, new) else GapCode.OUT_OF_TIME
                 lost.setdefault(why, []).append(group.function)
         self.gaps += (describe_unconfirmed(why, functions) for why, functions in lost.items())
@@ -198,6 +198,7 @@ class _Comparer:
         member = self._environment.member_for(changed[0])
         set_up = write_path_set_up(import_folders, changed, await self._environment.python(member), self._runner)
         ways = [(way, group) for group, some in shown for way in some if way.example.is_complete]
+        ways = [(way, group) for way, group in ways if not group.is_further]
         if not (scripts := [write_script(way, group.function, set_up) for way, group in ways]):
             return {}
         ignored, seconds = self._comparison.ignored_attributes, max(_CONFIRMING_SHARE * self._seconds, 2)

@@ -9,10 +9,10 @@ from proofmend.core.behaviour import Gap, GapCode
 from proofmend.core.text import format_list
 from proofmend.workspace.draft import Draft
 
-_PROSE = (".md", ".rst", ".txt", ".pyi")
+_PROSE = (".md", ".rst", ".pyi")
 MORE_TIME = "the compareBudget setting gives more"
 _REASONS = {
-    GapCode.NOT_REACHED: "no test ran the changed lines",
+    GapCode.NOT_REACHED: "no test was seen to call it",
     GapCode.OUT_OF_TIME: f"no call of the changed lines was compared in the time that there was ({MORE_TIME})",
     GapCode.NEW_CODE: "the old code has nothing to compare it with",
     GapCode.UNSTEADY: "the results differ from run to run",

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from proofmend.behaviour.boundaries import find_moved_boundaries
 from proofmend.behaviour.changed_code import Point
+from proofmend.behaviour.overreach import find_moved_boundaries, find_sweeping_changes
 from proofmend.behaviour.trials import Finding, TrialComparison, TrialId, Trials
 from proofmend.core.behaviour import DifferenceKind
 from proofmend.probe.behaviour.records import BODY, OWN, Observation
@@ -28,6 +28,8 @@ class Group:
     is_expected: bool
     candidates: list[Finding]
     target: str = ""
+    is_further: bool = False
+    """The calls differ in the way of an expected group, with inputs that no test has. They show how far that goes."""
 
 
 class Expectations:
@@ -36,7 +38,9 @@ class Expectations:
     def __init__(
         self, findings: Sequence[Finding], is_asking: Callable[[str], bool], compared: Sequence[TrialId] = ()
     ) -> None:
+        self.is_asking = is_asking
         self._too_far = set(find_moved_boundaries(findings, compared, is_asking))
+        self._too_far.update(find_sweeping_changes(findings, compared, is_asking))
         self._points: dict[object, set[int]] = {}
         for finding in findings:
             if finding.kind and not finding.trial.edits and is_asking(finding.trial.test):
@@ -72,7 +76,18 @@ def group_differences(compared: TrialComparison, points: Sequence[Point], expect
     ]
     groups.sort(key=lambda g: (not g.candidates[0].new.is_public, g.kind.rank if g.kind else 0, g.file, g.function))
     unexpected, expected = ([group for group in groups if group.is_expected == wanted] for wanted in (False, True))
-    return [*unexpected[:_MOST_UNEXPECTED], *expected[:_MOST_EXPECTED]]
+    further = [_find_further(group, findings, expectations) for group in expected[:1]]
+    return [*unexpected[:_MOST_UNEXPECTED], *expected[:_MOST_EXPECTED], *filter(None, further)]
+
+
+def _find_further(group: Group, findings: Sequence[Finding], expectations: Expectations) -> Group | None:
+    """Return varied calls that differ as the group does, with results that no test shows if there are such."""
+    alike = [each for each in findings if each.kind == group.kind and expectations.include(each)]
+    asked = {(each.old.digest, each.new.digest) for each in alike if not each.trial.edits}
+    varied = [each for each in alike if each.trial.edits and not each.points.isdisjoint(group.candidates[0].points)]
+    apart = [each for each in varied if not expectations.is_asking(each.trial.test)] or varied
+    chosen = [each for each in apart if (each.old.digest, each.new.digest) not in asked] or apart
+    return replace(group, candidates=_choose_candidates(chosen)[:1], is_further=True) if chosen else None
 
 
 def group_remaining_failures(findings: Sequence[Finding], new: Trials, failures: Mapping[str, Failure]) -> list[Group]:
@@ -84,7 +99,8 @@ def group_remaining_failures(findings: Sequence[Finding], new: Trials, failures:
         crash = _crash_of(finding.new)
         if finding.kind or crash in wanted or crash != _crash_of(finding.old) or finding.new.type in _REFUSALS:
             continue
-        if any(edit.is_large for edit in finding.trial.edits):
+        is_unknown_key = finding.new.type == "KeyError" and any(edit.is_text for edit in finding.trial.edits)
+        if is_unknown_key or any(edit.is_large for edit in finding.trial.edits):
             continue
         for target, failure in failures.items():
             places = {f"{frame.file}:{frame.function}:{frame.line}" for frame in failure.frames}

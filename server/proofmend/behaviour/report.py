@@ -32,7 +32,8 @@ def write_report(
 ) -> BehaviourDiff:
     differences, remaining = [], []
     public = {(group.file, group.function) for group, ways in shown if group.kind and ways[0].finding.new.is_public}
-    for group, ways in shown:
+    further = {(g.file, g.function, g.kind): _word_further(g, ways, points) for g, ways in shown if g.is_further}
+    for group, ways in (each for each in shown if not each[0].is_further):
         way = next((way for way in ways if way in scripts), None) or next(way for way in ways if way.is_surest)
         script, new = scripts.get(way), way.finding.new
         if not group.kind:
@@ -42,9 +43,15 @@ def write_report(
             )
         # What a private function does matters through its callers. It is shown only if they show nothing.
         elif new.is_public or (group.file, group.function) not in public:
-            differences.append(_make_difference(group, group.kind, way, script, points))
+            likewise = further.get((group.file, group.function, group.kind), "") if group.is_expected else ""
+            differences.append(replace(_make_difference(group, group.kind, way, script, points), likewise=likewise))
     differences.sort(key=lambda difference: (difference.expected, difference.kind.rank))
     return replace(so_far, differences=tuple(differences), remaining_failures=tuple(remaining))
+
+
+def _word_further(group: Group, ways: Sequence[Presentation], points: Sequence[Point]) -> str:
+    assert group.kind
+    return str(_make_difference(group, group.kind, next(way for way in ways if way.is_surest), None, points))
 
 
 def _make_difference(
@@ -55,6 +62,7 @@ def _make_difference(
     }
     found = Difference(group.file, group.function, way.call, way.before, way.after, kind, group.is_expected)
     found = replace(found, lines=tuple(sorted(lines)), origin=way.origin, test=way.finding.trial.test)
+    found = replace(found, is_public=way.finding.new.is_public)
     if not script:
         return found
     return replace(

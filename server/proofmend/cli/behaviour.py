@@ -19,16 +19,17 @@ def show_behaviour(screen: Screen, behaviour: BehaviourDiff) -> None:
             screen.hint(("    " if place else "  - ") + line)
 
 
-def _row_of(difference: Difference) -> tuple[str, str, str]:
-    """Return the call, its change, and where it comes from if the call alone does not tell enough."""
-    needs_origin = not difference.script or ", with " in difference.origin
-    return difference.call, difference.change, difference.origin if needs_origin else ""
+def _row_of(difference: Difference) -> tuple[str, str, list[str]]:
+    """Return the call, its change, and remarks. Its origin is one, if the call alone does not tell enough."""
+    remarks = [f"from {difference.origin}"] if not difference.script or ", with " in difference.origin else []
+    remarks += [f"likewise {difference.likewise}"] if difference.likewise else []
+    return difference.call, difference.change, remarks
 
 
-def _show_rows(screen: Screen, rows: Sequence[tuple[str, str, str]]) -> None:
+def _show_rows(screen: Screen, rows: Sequence[tuple[str, str, list[str]]]) -> None:
     width = max((len(call) for call, _, _ in rows if len(call) <= _LONGEST_ALIGNED), default=0)
-    for call, change, origin in rows:
+    for call, change, remarks in rows:
         gap = " " * (width - len(call) + 4) if len(call) <= _LONGEST_ALIGNED else "\n      "
         screen.line("  ", (call, "cyan"), gap, change)
-        if origin:
-            screen.hint(f"      from {origin}")
+        for remark in remarks:
+            screen.hint(f"      {remark}")

@@ -73,7 +73,8 @@ def _describe_state(conversation: Conversation) -> str:
         return "running"
     if state.is_unfinished and not (isinstance(state.end_event, Finished) and state.proposal):
         return "asking" if state.question else "unfinished"
-    return state.proposal_status.value if state.proposal_status else "finished"
+    is_only_a_check = state.last_proposal and state.last_proposal.is_users_own
+    return state.proposal_status.value if state.proposal_status and not is_only_a_check else "finished"
 
 
 def _read_first_request(log: Log) -> Started | None:

@@ -22,6 +22,7 @@ _NOTES = {
     ProposalStatus.REJECTED: "The user rejected your proposal, so its changes are gone ({}).",
 }
 _CUT_OFF = "Your last turn was cut off. Any edits that you had made are still in your copy."
+_CHECKED = "The user had their own changes checked, which are in their files ({}). The verdict was {}."
 _PARTLY_TAKEN = "The user may have taken only some of your proposal, and the rest is gone. Read these again: {}."
 
 
@@ -161,6 +162,11 @@ class ConversationState:
             self.pending_notes = ["The user accepted your proposal, and then undid it."]
         elif status == ProposalStatus.WITHDRAWN:
             self.requests_since_proposal, self.agent.draft = self._if_withdrawn
+        elif proposal.is_users_own:
+            self.agent.draft, self.pending_notes = (
+                {},
+                [_CHECKED.format(format_list(proposal.draft, 20), proposal.verdict)],
+            )
         elif status != ProposalStatus.REPLACED:
             self.pending_notes = [_NOTES.get(status, _PARTLY_TAKEN).format(format_list(proposal.draft, 20))]
             if _contents(self.agent.draft) != _contents(proposal.draft):

@@ -1,9 +1,9 @@
 """The behaviour diff: how the same calls came out with the code before a draft, and with the code after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from proofmend.core.text import pluralize
+from proofmend.core.text import format_list, pluralize
 
 RAISES, LEAVES, HANGS = "raises ", "leaves ", "does not end"
 """How the text of a result begins when it is not a returned value."""
@@ -52,6 +52,9 @@ class Difference:
     """The test that the call was taken from and, if `call` does not show it, what was varied."""
     test: str = ""
     """The id of that test."""
+    likewise: str = ""
+    """For an expected difference, another call that no test makes and that differs in the same way, in words."""
+    is_public: bool = True
 
     @property
     def change(self) -> str:
@@ -61,6 +64,10 @@ class Difference:
                 returns = "returns " if self.kind == DifferenceKind.NOW_RETURNS else ""
                 return f"{past}{self.before.removeprefix(present)}, now {returns}{self.after}"
         return f"was {self.before}, now {self.after}"
+
+    @property
+    def in_full(self) -> str:
+        return f"{self}; likewise {self.likewise}" if self.likewise else str(self)
 
     def __str__(self) -> str:
         return f"{self.call} {self.change}"
@@ -93,6 +100,7 @@ class GapCode(StrEnum):
     UNSTEADY = "unsteady"
     OUT_OF_TIME = "out-of-time"
     FAILED = "failed"
+    ONLY_PRIVATE = "only-private"
 
 
 @dataclass(frozen=True)
@@ -142,7 +150,8 @@ class BehaviourDiff:
         calls = f"{pluralize(self.compared, 'call')} that ran a changed line"
         if self.unexpected:
             return f"Compared {calls}."
-        return f"No {'other ' if self.differences else ''}difference was seen in {calls}; other inputs may show one."
+        what = "other kind of difference" if self.differences else "difference"
+        return f"No {what} was seen in {calls}; other inputs may show one."
 
     @property
     def limits(self) -> list[str]:
@@ -150,9 +159,18 @@ class BehaviourDiff:
         only_own = f"only the tests' own calls were compared, and no input was varied: {self.why_not_varied}"
         return [*([only_own] if self.why_not_varied else []), *(gap.text for gap in self.gaps)]
 
+    def without_private(self) -> "BehaviourDiff":
+        """Return this with a gap in place of the differences that no public call shows."""
+        if not (private := [each.function for each in self.differences if not each.is_public]):
+            return self
+        names = format_list(dict.fromkeys(private))
+        text = f"private code gives other results ({names}), which no public call showed"
+        public = tuple(each for each in self.differences if each.is_public)
+        return replace(self, differences=public, gaps=(*self.gaps, Gap(GapCode.ONLY_PRIVATE, text)))
+
     def describe(self) -> str:
         """Return all of it as plain text."""
         lines = []
         for title, differences in self.sections:
-            lines += [f"{title}:", *(f"- {difference}" for difference in differences)]
+            lines += [f"{title}:", *(f"- {difference.in_full}" for difference in differences)]
         return "\n".join(filter(None, (*lines, self.extent, *(f"- {limit}" for limit in self.limits))))

@@ -157,8 +157,10 @@ def _unproposed_edits(conversation: Conversation) -> Markup:
 
 def _proposal(entry: ProposalEntry, is_last: bool) -> Html:
     proposed = entry.proposed
-    status = entry.status or ("not answered" if is_last else "replaced")
-    heading = tag("summary", f"Proposal, {pluralize(len(proposed.draft), 'file')}", tag("small", f" {status}"))
+    files, status = pluralize(len(proposed.draft), "file"), entry.status or ("not answered" if is_last else "replaced")
+    heading = tag("summary", f"Proposal, {files}", tag("small", f" {status}"))
+    if proposed.is_users_own:
+        heading = tag("summary", f"Your changes, {files}")
     body = _verdict(entry.verdict), _prose(proposed.summary), _diff(proposed.diff, entry.verdict)
     return tag("details.card", heading, *body, open=is_last)
 

@@ -51,7 +51,7 @@ def verdict_in_markdown(verdict: Verdict) -> str:
 
 
 def _behaviour(behaviour: BehaviourDiff) -> list[str]:
-    parts = [part for title, some in behaviour.sections for part in _section(title, list(map(str, some)))]
+    parts = [part for title, some in behaviour.sections for part in _section(title, [each.in_full for each in some])]
     return [*parts, *filter(None, [behaviour.extent]), *_section("Limits of the comparison", behaviour.limits)]
 
 

@@ -31,6 +31,8 @@ class Proposal:
     """The conversation has only been about failing tests or a patch, and has had no request in words."""
     is_users_own: bool = False
     """The draft is the user's own changes, which are in their files already. There is nothing to accept."""
+    changes_no_code: bool = False
+    """Those changes touch only comments, docs and the like."""
 
     @cached_property
     def diff(self) -> str:
@@ -39,9 +41,8 @@ class Proposal:
     @property
     def has_nothing_to_judge(self) -> bool:
         """Whether only prose has changed, outside a fix, so that all the tests can say is that none reads it."""
-        is_fix = self.targets or (self.is_fix and not self.is_users_own)
-        is_prose = not is_fix and all(path.endswith(_PROSE) for path in self.draft)
-        return is_prose and self.verdict.reason_codes == [ReasonCode.CHANGE_NOT_RUN]
+        is_prose = self.changes_no_code or (not self.is_fix and all(path.endswith(_PROSE) for path in self.draft))
+        return is_prose and not self.targets and self.verdict.reason_codes == [ReasonCode.CHANGE_NOT_RUN]
 
     @property
     def is_worth_offering(self) -> bool:

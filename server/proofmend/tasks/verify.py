@@ -63,8 +63,8 @@ async def judge_draft(
     if flaky_verdict:
         status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
         verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
-    elif not (targets.tests or verdict.tests.failing or verdict.tests.failed_before):
-        verdict = verdict.with_notes("no test was seen to fail without the patch, so it is only shown to do no harm")
+    elif not (targets.tests or verdict.status == Status.FAILED or verdict.tests.failed_before):
+        verdict = verdict.with_notes("no test was seen to fail without the patch, so none is shown to need it")
     return Attempt(draft, verdict, targets=targets)
 
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from proofmend.analysis.source import source_of
+from proofmend.behaviour.parts import find_differing, list_parts
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Notice
@@ -20,7 +22,7 @@ from proofmend.tasks.turn import Turn
 from proofmend.tasks.verify import judge_draft
 from proofmend.workspace import git_read
 from proofmend.workspace.diff import unified_diff
-from proofmend.workspace.draft import Draft
+from proofmend.workspace.draft import Change, Draft
 
 
 async def verify_changes(turn: Turn, request: VerifyChanges) -> TaskResult:
@@ -65,4 +67,13 @@ async def _verify_edits(turn: Turn, edits: Draft, request: VerifyChanges) -> Tas
         # A commit has no uncommitted changes, however far HEAD has moved from it.
         attempt = await judge_draft(turn, runner, draft, request.tests, None if request.since else Draft())
         proposal = await ProposalPublisher(turn, runner).finalize(replace(attempt, is_users_own=True))
-    return TaskResult(proposal.verdict, proposal)
+    changes_no_code = await run_in_thread(lambda: not any(map(_changes_code, draft, draft.values())))
+    return TaskResult(proposal.verdict, replace(proposal, changes_no_code=changes_no_code))
+
+
+def _changes_code(path: str, change: Change) -> bool:
+    """Return whether a test could be expected to run the change. A module that is deleted leaves nothing to run."""
+    if not path.endswith(".py"):
+        return not (path.endswith((".md", ".rst")) or path.startswith((".", "docs/")))
+    old, new = source_of(change.base), source_of(change.new)
+    return change.new is not None and bool(new.syntax_error or any(find_differing(list_parts(old), list_parts(new))))

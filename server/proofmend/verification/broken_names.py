@@ -7,35 +7,30 @@ be meant is left alone: guarded code, modules that make their names as they run,
 import ast
 import builtins
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal
 
 from proofmend.analysis.imports import module_parts
 from proofmend.analysis.modules import Modules, Parts, imported_from
-from proofmend.analysis.scopes import Scopes
-from proofmend.analysis.source import source_of
+from proofmend.analysis.source import Source, source_of
+from proofmend.verification.guards import Guards
 from proofmend.workspace.draft import Draft, Read
 
 _BUILTINS = frozenset(
     {*vars(builtins), "WindowsError", "PythonFinalizationError", "ImportCycleError", "frozendict", "sentinel"}
     | {"_", "get_ipython", "display"}  # gettext and IPython add these
 )
-_MAKES_NAMES = re.compile(r"\b(globals|locals|vars)\(\)|\bexec\(|sys\.modules\[|global_enum|def __getattr__\((?!self)")
-_DEPENDS_ON_SYSTEM = re.compile(r"(?i)version|platform|os\.name|\b(is_?)?(py\d*|pypy|win(dows)?|mac(os)?|linux)\b|has_")
-_CATCHES = re.compile(r"\b(NameError|ImportError|ModuleNotFoundError|AttributeError)\b")
-_PACKAGING = re.compile(
-    r"(.*/)?(pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|.*requirements.*\.(txt|in))"
+_MAKES_NAMES = re.compile(
+    r"\bglobals\(\)|\b(locals|vars)\(\)(\[|\.update)|\bexec\(|sys\.modules\[|global_enum|def __getattr__\((?!self)"
 )
-_TYPE_CHECKING = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING")
 _MOST_FILES = 200
 
 
 @dataclass(frozen=True)
 class BrokenName:
-    """A use of a name that would raise an error as soon as its line ran."""
+    """A use of a name that seems sure to raise an error. `library_imports` confirms those that are imports."""
 
     file: str
     line: int
@@ -44,6 +39,8 @@ class BrokenName:
     """For an import or an attribute, the module that is asked for `name`. With no `name`, it is itself missing."""
     kind: Literal["variable", "own", "library"] = "variable"
     """Only the project's interpreter can tell whether the import of a `library` is really broken."""
+    may_be_skipped: bool = False
+    """Its line can run without it, as a branch of `a if b else c` can."""
 
     def __str__(self) -> str:
         if self.kind == "variable":
@@ -64,23 +61,19 @@ def find_broken_names(
     new = _Project(present, lambda path: draft[path].new if path in draft else read_original(path))
     removed = {name for path in changed for name in old.names_in(path) - new.names_in(path)}
     files = dict.fromkeys([*(path for path in changed if path in new.paths), *new.mentioning(removed)])
-    found = [fault for file in files for fault in new.find_faults(file) if not has_run(file, fault.line)]
+    found = [fault for file in files for fault in new.find_faults(file)]
+    found += [fault for path in changed if path in new.paths for fault in _find_lost_methods(path, old, new)]
+    found = [fault for fault in found if fault.may_be_skipped or not has_run(fault.file, fault.line)]
 
     @cache
     def is_known(name: str, module: str) -> bool:
         word = name or module.rpartition(".")[2]
         earlier = (fault for file in (*changed, *old.mentioning([word])) for fault in old.find_faults(file))
-        return any((fault.name, fault.module) == (name, module) for fault in earlier) or new.is_set_from_outside(name)
+        return any((fault.name, fault.module) == (name, module) for fault in earlier) or new.is_set_from_outside(
+            name, module
+        )
 
-    return [fault for fault in found if not is_known(fault.name, fault.module)]
-
-
-def is_optional_library(module: str, paths: Iterable[str], read: Read) -> bool:
-    """Return whether a library that is not installed is one that the project declares, or is for another system."""
-    top = module.partition(".")[0]
-    declared = re.compile(re.escape(top).replace("_", "[-_.]").encode(), re.IGNORECASE)
-    files = (path for path in paths if _PACKAGING.fullmatch(path))
-    return top in sys.stdlib_module_names or any(declared.search(read(path) or b"") for path in files)
+    return sorted((f for f in found if not is_known(f.name, f.module)), key=lambda f: (f.file, f.line))
 
 
 class _Project:
@@ -104,31 +97,55 @@ class _Project:
         search = re.compile(rf"\b(?:{choices})\b".encode(errors="replace")).search
         return [file for file in self._modules.files if search(self._read(file) or b"")][:_MOST_FILES]
 
-    def is_set_from_outside(self, name: str) -> bool:
-        """Return whether some code may put the name into another module, or among the builtins."""
-        sets = re.compile(rf"(?<!self)\.{name} *=(?!=)|setattr\([^,]+, *.{name}\b|builtins.*\b{name}\b").search
-        return bool(name) and any(sets(self._modules.sources(file).content) for file in self.mentioning([name]))
+    def is_set_from_outside(self, name: str, module: str) -> bool:
+        """Return whether some code may put the name into the module, or with no module, among the builtins."""
+        sets = rf"(?<!self)\.{name} *=(?!=)|setattr\([^,]+, *.{name}\b" if module else rf"builtins.*\b{name}\b"
+        return bool(name) and self.has_text(name, sets)
+
+    def has_text(self, word: str, pattern: str) -> bool:
+        """Return whether the pattern, which has the word in it, is found in any module."""
+        return any(re.search(pattern, self.source(file).content) for file in self.mentioning([word]))
+
+    def source(self, file: str) -> Source:
+        return self._modules.sources(file)
 
     def _find_faults(self, file: str) -> Iterator[BrokenName]:
-        source, scopes = self._modules.sources(file), self._modules.scopes(file)
-        nodes, is_open = list(_walk_unguarded(source.tree)), self._makes_names(file)
-        for_types = _find_imports_for_types(source.tree)
-        for node in nodes:
-            match node:
-                case ast.Name(name, ast.Load()) if not (is_open or name in _BUILTINS or name.startswith("__")):
-                    is_unbound = for_types.issuperset(scopes.binders(name, node))
-                    if is_unbound and not re.search(rf"\b(def|class|type) \w+\[.*\b{name}\b", source.content):
-                        yield BrokenName(file, node.lineno, name)
-                case ast.Import():
-                    for alias in node.names:
-                        yield from self._check_import(file, node.lineno, tuple(alias.name.split(".")), False, "")
-                case ast.ImportFrom():
-                    for alias in node.names:
-                        module, name = imported_from(node, file), alias.name.strip("*")
-                        yield from self._check_import(file, node.lineno, module, node.level > 0, name)
-                case ast.Attribute(ast.Name() as owner, name, ast.Load()):
-                    if own := self._find_own_module(file, scopes, owner):
-                        yield from self._check_import(file, node.lineno, module_parts(own), True, name)
+        guards = Guards(tree := self.source(file).tree)
+        is_open = self._makes_names(file) or file.endswith("/conf.py")  # Sphinx gives that file names of its own
+        counters = {node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
+        no_values = guards.for_types | counters
+        for node in (node for node in ast.walk(tree) if node not in guards.never_checked):
+            faults: Iterable[BrokenName]
+            if not isinstance(node, ast.Name):
+                faults = () if node in guards.expects_no_import else self._check_imports(file, node)
+            elif is_open or node in guards.expects_no_name or not (isinstance(node.ctx, ast.Load) or node in counters):
+                continue
+            else:
+                faults = self._check_variable(file, node, no_values)
+            yield from (replace(fault, may_be_skipped=node in guards.may_be_skipped) for fault in faults)
+
+    def _check_variable(self, file: str, node: ast.Name, no_values: set[ast.AST]) -> Iterable[BrokenName]:
+        """`no_values` are the nodes that bind a name without giving it a first value."""
+        name, binders = node.id, self._modules.scopes(file).binders(node.id, node)
+        if name in _BUILTINS or name.startswith("__") or not no_values.issuperset(binders):
+            return ()
+        is_type_parameter = re.search(rf"\b(def|class|type) \w+\[.*\b{name}\b", self.source(file).content)
+        is_in_a_class = isinstance(
+            self._modules.scopes(file).around(node).node, ast.ClassDef
+        )  # `n += 1` reads a global
+        return () if is_type_parameter or (binders and is_in_a_class) else [BrokenName(file, node.lineno, name)]
+
+    def _check_imports(self, file: str, node: ast.AST) -> Iterable[BrokenName]:
+        match node:
+            case ast.Import():
+                for alias in node.names:
+                    yield from self._check_import(file, node.lineno, tuple(alias.name.split(".")), False, "")
+            case ast.ImportFrom():
+                for alias in node.names:
+                    module, name = imported_from(node, file), alias.name.strip("*")
+                    yield from self._check_import(file, node.lineno, module, node.level > 0, name)
+            case ast.Attribute(owner, name, ast.Load()) if found := self._find_own_module(file, owner):
+                yield from self._check_import(file, node.lineno, *found, name)
 
     def _check_import(self, file: str, line: int, module: Parts, is_path: bool, name: str) -> Iterator[BrokenName]:
         """With `is_path`, the module's parts start at the project's root."""
@@ -160,49 +177,42 @@ class _Project:
         pattern = re.compile(rf"(^|/){re.escape(tail)}[./]").search
         return any(tail in path and pattern(path) for path in self.paths)
 
-    def _find_own_module(self, file: str, scopes: Scopes, node: ast.Name) -> str | None:
-        """Return the project's module that the name is sure to stand for, if there is one."""
-        match scopes.binders(node.id, node):
-            case [ast.alias() as alias]:
+    def _find_own_module(self, file: str, node: ast.expr) -> tuple[Parts, bool] | None:
+        """Return the project's module that an expression is sure to stand for, and whether its parts are a path."""
+        scopes = self._modules.scopes(file)
+        if isinstance(node, ast.Attribute):
+            package = self._find_own_module(file, node.value)
+            return package and self._find_submodule(*package, node.attr)
+        match scopes.binders(node.id, node) if isinstance(node, ast.Name) else []:
+            case [ast.alias() as alias, *others] if all(map(partial(_imports_same_package, alias), others)):
                 statement, parts = scopes.statements[alias], tuple(alias.name.split("."))
             case _:
                 return None
-        if isinstance(statement, ast.Import):
-            module, is_path = parts if alias.asname else parts[:1], False
-        else:
-            module, is_path = (*imported_from(statement, file), *parts), statement.level > 0
-            if any(self._defines(package, alias.name) for package in self._modules.find_files(module[:-1], is_path)):
-                return None
-        files = self._modules.find_files(module, is_path) if is_path or self._modules.is_top_level(module[0]) else []
-        return files[0] if len(files) == 1 else None
+        if isinstance(statement, ast.ImportFrom):
+            return self._find_submodule(imported_from(statement, file), statement.level > 0, alias.name)
+        return (parts if alias.asname else parts[:1], False) if self._modules.is_top_level(parts[0]) else None
+
+    def _find_submodule(self, package: Parts, is_path: bool, name: str) -> tuple[Parts, bool] | None:
+        is_own = is_path or self._modules.is_top_level(package[0])
+        if not is_own or any(self._defines(file, name) for file in self._modules.find_files(package, is_path)):
+            return None
+        return ((*package, name), is_path) if self._modules.find_files((*package, name), is_path) else None
 
 
-def _walk_unguarded(tree: ast.Module) -> Iterator[ast.AST]:
-    """Yield the nodes but for annotations, and for code that is for some systems or expects a missing name."""
-    waiting: list[ast.AST] = [tree]
-    while waiting:
-        yield (node := waiting.pop())
-        skipped = [getattr(node, "annotation", None), getattr(node, "returns", None), *_find_guarded(node)]
-        waiting += reversed([child for child in ast.iter_child_nodes(node) if child not in skipped])
+def _imports_same_package(one: ast.alias, other: ast.AST) -> bool:
+    """Return whether both are like `import shop.cart` and `import shop.fees`, which bind one name to one package."""
+    return isinstance(other, ast.alias) and "." in one.name and "." in other.name and not (one.asname or other.asname)
 
 
-def _find_guarded(node: ast.AST) -> Iterable[ast.AST]:
-    match node:
-        case ast.If(test, body) if ast.unparse(test) in _TYPE_CHECKING:
-            return body
-        case ast.If(test) | ast.IfExp(test) if _DEPENDS_ON_SYSTEM.search(ast.unparse(test)):
-            return ast.iter_child_nodes(node)
-        case ast.Try(body, handlers):
-            caught = [ast.unparse(handler.type) if handler.type else "Exception" for handler in handlers]
-            if any(map(_CATCHES.search, caught)):
-                return [*body, *handlers]
-            return [each for each in body if isinstance(each, ast.Import | ast.ImportFrom) and "Exception" in caught]
-        case ast.With(items, body) if any(_CATCHES.search(ast.unparse(item)) for item in items):
-            return body
-    return ()
-
-
-def _find_imports_for_types(tree: ast.Module) -> set[ast.AST]:
-    """Return the imports that only a type checker sees."""
-    blocks = (n.body for n in tree.body if isinstance(n, ast.If) and ast.unparse(n.test) in _TYPE_CHECKING)
-    return {node for block in blocks for each in block for node in ast.walk(each) if isinstance(node, ast.alias)}
+def _find_lost_methods(file: str, old: _Project, new: _Project) -> Iterator[BrokenName]:
+    """Yield the uses of `self.name` in a class that had such a method, if nothing in the project defines it now."""
+    before = {each.name for each in old.source(file).definitions}
+    for found in new.source(file).definitions:
+        # A base class could supply it.
+        if not isinstance(found.node, ast.ClassDef) or found.node.bases or "__getattr__" in new.source(file).content:
+            continue
+        for node in ast.walk(found.node):
+            match node:
+                case ast.Attribute(ast.Name("self" | "cls"), name, ast.Load()) if f"{found.name}.{name}" in before:
+                    if not new.has_text(name, rf"\b(def|class) {name}\b|\b{name} *[:=](?!=)|[\"']{name}[\"']"):
+                        yield BrokenName(file, node.lineno, f"self.{name}")

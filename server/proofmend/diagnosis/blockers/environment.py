@@ -41,7 +41,7 @@ _PLUGIN_SIGNS = {
     "pytest-xdist": "arguments: -n",
     "pytest-cov": "arguments: --cov",
 }
-_PACKAGE_NAMES = {
+PACKAGE_NAMES = {
     "yaml": "PyYAML",
     "PIL": "pillow",
     "cv2": "opencv-python",
@@ -130,7 +130,7 @@ class EnvironmentDiagnoser:
             places = [f"{self._member}/src/{module}".removeprefix("./") + tail for tail in (".py", "/__init__.py")]
             is_installable = any(self._shadow.original(place) is not None for place in places)
             return self._not_installed(f"the project's own {module}", None) if is_installable else None
-        package = _PACKAGE_NAMES.get(module, module)
+        package = PACKAGE_NAMES.get(module, module)
         is_declared = any(package.lower().replace("_", "-") in u.name and not u.installed for u in self._unmet)
         if not is_declared and (self._is_misspelt(module) or self._has_moved(module)):
             return None

@@ -30,6 +30,10 @@ class Edit(NamedTuple):
     is_retyped: bool = False
     is_large: bool = False
 
+    @property
+    def is_text(self) -> bool:
+        return self.pick is None and self.value.endswith(("'", '"'))
+
 
 Variation = tuple[Edit, ...]
 

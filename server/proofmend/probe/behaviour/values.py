@@ -170,7 +170,7 @@ class Describer:
         if kind is int:
             return hex(value)  # Python refuses to write very long decimal numbers
         if kind is float:
-            return f"{value + 0.0:.12g}f"  # the last digits depend on the order of a sum
+            return f"{round(value, 12) + 0.0:.12g}f"  # the last digits depend on the order of a sum
         if kind in SCALARS:
             return scrub(repr(value))
         name = type_name(value)

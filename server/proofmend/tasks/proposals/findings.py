@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from proofmend.behaviour.compare import compare_behaviour
-from proofmend.core.behaviour import BehaviourDiff
+from proofmend.core.behaviour import BehaviourDiff, GapCode
 from proofmend.core.events import Step
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize
@@ -12,6 +12,8 @@ from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict, make_rea
 from proofmend.runners.runner import TestRunner
 from proofmend.verification.verifier import Targets
 from proofmend.workspace.draft import Draft
+
+_UNDONE = (GapCode.OUT_OF_TIME, GapCode.FAILED)
 
 
 def needs_comparing(verdict: Verdict, settings: Settings) -> bool:
@@ -38,6 +40,8 @@ async def add_behaviour_diff(runner: TestRunner, draft: Draft, targets: Targets,
 
 def judge_findings(verdict: Verdict, settings: Settings) -> Verdict:
     """Lower the status as the findings call for. Unrun lines and differences do so only if a setting says so."""
+    if verdict.behaviour and settings.same_behaviour:  # a refactoring is free to change what private helpers do
+        verdict = replace(verdict, behaviour=verdict.behaviour.without_private())
     if verdict.behaviour:
         verdict = _judge_behaviour(verdict, verdict.behaviour, settings.same_behaviour)
     elif settings.same_behaviour and verdict.status != Status.FAILED:
@@ -61,7 +65,9 @@ def _judge_behaviour(verdict: Verdict, behaviour: BehaviourDiff, must_be_same: b
 def _list_strict_objections(verdict: Verdict) -> Iterator[str]:
     if verdict.coverage and (unrun := verdict.coverage.unrun_code):
         yield f"a strict check wants every changed line to run, but no test ran {format_list(map(str, unrun))}"
-    if verdict.behaviour and (differences := verdict.behaviour.unexpected):
+    if verdict.behaviour and (differences := verdict.behaviour.without_private().unexpected):
         yield f"a strict check wants a test for every difference, but {format_list(map(str, differences), 1)}"
+    if verdict.behaviour and not verdict.behaviour.compared and any(g.code in _UNDONE for g in verdict.behaviour.gaps):
+        yield "a strict check wants the behaviour compared, but the comparison did not get to any call"
     if not verdict.tests.is_complete:
         yield "a strict check wants the whole suite to run, but it did not finish"
