@@ -183,6 +183,14 @@ def test_a_rename_or_a_deletion_is_followed_into_the_files_that_were_not_changed
     ]
 
 
+def test_a_draft_of_very_many_files_is_checked_whole():
+    files = {f"pkg/m{n}.py": f"from . import m{n + 1}\nm{n + 1}.VALUE\nVALUE = {n}\n".encode() for n in range(100)}
+    files["pkg/m0.py"] = b"".join(f"from .m{n} import VALUE\n".encode() for n in range(1, 100)) + b"missing\n"
+    draft = Draft({path: Change(None, data) for path, data in {**files, "pkg/__init__.py": b""}.items()})
+    found = find_broken_names(draft, [], {}.get, lambda file, line: False)
+    assert [(each.file, each.name) for each in found] == [("pkg/m0.py", "missing"), ("pkg/m99.py", "m100")]
+
+
 def test_a_method_that_is_renamed_but_still_called_is_found():
     new = parse_files(SHOP)["src/shop/basket.py"].replace("def sum", "def total")
     assert broken_names("src/shop/basket.py", new) == ["basket.py:4 uses self.sum, which is not defined there"]

@@ -43,7 +43,7 @@ class WireDifference(BaseModel):
             number=number,
             file=difference.file,
             call=escape_controls(difference.call),
-            change=escape_controls(difference.change),
+            change=escape_controls("; likewise ".join(filter(None, (difference.change, difference.likewise)))),
             after=escape_controls(difference.after),
             expected=difference.expected,
             origin=escape_controls(difference.origin) if needs_origin else "",

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal
 
-from proofmend.analysis.imports import module_parts
+from proofmend.analysis.imports import direct_importers, module_parts
 from proofmend.analysis.modules import Modules, Parts, imported_from
-from proofmend.analysis.source import Source, source_of
+from proofmend.analysis.source import source_of
 from proofmend.verification.guards import Guards
 from proofmend.workspace.draft import Draft, Read
 
@@ -59,8 +59,8 @@ def find_broken_names(
     old = _Project(paths, read_original)
     present = [path for path in dict.fromkeys([*paths, *draft]) if path not in draft or draft[path].new is not None]
     new = _Project(present, lambda path: draft[path].new if path in draft else read_original(path))
-    removed = {name for path in changed for name in old.names_in(path) - new.names_in(path)}
-    files = dict.fromkeys([*(path for path in changed if path in new.paths), *new.mentioning(removed)])
+    users = (user for path in changed for user in new.find_users(path, old.names_in(path) - new.names_in(path)))
+    files = dict.fromkeys([*(path for path in changed if path in new.paths), *users])
     found = [fault for file in files for fault in new.find_faults(file)]
     found += [fault for path in changed if path in new.paths for fault in _find_lost_methods(path, old, new)]
     found = [fault for fault in found if fault.may_be_skipped or not has_run(fault.file, fault.line)]
@@ -82,7 +82,9 @@ class _Project:
     def __init__(self, paths: Sequence[str], read: Read) -> None:
         self.paths = frozenset(paths)
         self._read = cache(read)
-        self._modules = Modules([path for path in paths if path.endswith(".py")], lambda p: source_of(self._read(p)))
+        # The scopes know a tree's nodes by their identity, so each file is parsed just once.
+        self.source = cache(lambda file: source_of(self._read(file)))
+        self._modules = Modules([path for path in paths if path.endswith(".py")], self.source)
         self.find_faults = cache(lambda file: list(self._find_faults(file)))
 
     def names_in(self, file: str) -> set[str]:
@@ -91,11 +93,15 @@ class _Project:
             return set()
         return {*module_parts(file)[-1:], *self._modules.scopes(file).module.bound} - {"*"}
 
-    def mentioning(self, words: Iterable[str]) -> list[str]:
+    def mentioning(self, words: Iterable[str], most: int | None = _MOST_FILES) -> list[str]:
         if not (choices := "|".join(map(re.escape, words))):
             return []
         search = re.compile(rf"\b(?:{choices})\b".encode(errors="replace")).search
-        return [file for file in self._modules.files if search(self._read(file) or b"")][:_MOST_FILES]
+        return [file for file in self._modules.files if search(self._read(file) or b"")][:most]
+
+    def find_users(self, module: str, names: Iterable[str]) -> list[str]:
+        """Return the files that mention one of the names, and import the module or something of its name."""
+        return direct_importers([module], self.mentioning(names, most=None), self._read)[:_MOST_FILES]
 
     def is_set_from_outside(self, name: str, module: str) -> bool:
         """Return whether some code may put the name into the module, or with no module, among the builtins."""
@@ -105,9 +111,6 @@ class _Project:
     def has_text(self, word: str, pattern: str) -> bool:
         """Return whether the pattern, which has the word in it, is found in any module."""
         return any(re.search(pattern, self.source(file).content) for file in self.mentioning([word]))
-
-    def source(self, file: str) -> Source:
-        return self._modules.sources(file)
 
     def _find_faults(self, file: str) -> Iterator[BrokenName]:
         guards = Guards(tree := self.source(file).tree)
@@ -165,7 +168,7 @@ class _Project:
         return self._makes_names(file) or name in self._modules.scopes(file).module.bound
 
     def _makes_names(self, file: str) -> bool:
-        source = self._modules.sources(file)
+        source = self.source(file)
         has_star = "*" in self._modules.scopes(file).module.bound
         return has_star or bool(source.syntax_error or _MAKES_NAMES.search(source.content))
 
