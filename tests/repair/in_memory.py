@@ -16,7 +16,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.verdict import Status, TestCounts, Verdict
 from proofmend.diagnosis.evidence import collect_evidence
 from proofmend.probe.records import Collected, Failure, Frame, TestResult, Trace, covers
-from proofmend.repair import selection
+from proofmend.repair import verdicts
 from proofmend.repair.search import search
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import request_for
@@ -44,7 +44,7 @@ class InMemoryRunner:
         self.changes = Draft({"lib.py": Change(committed.encode(), self.files["lib.py"])} if committed else {})
         read = self.files.get
         shadow = SimpleNamespace(paths=list(self.files), original=read, read=read, set=mock.AsyncMock())
-        self.environment = SimpleNamespace(shadow=shadow, settings=Settings())
+        self.environment = SimpleNamespace(shadow=shadow, settings=Settings(compare_budget=0))
 
     async def prestart(self, warm):
         pass
@@ -69,8 +69,8 @@ class InMemoryRunner:
         return collect_evidence(failed, set(self.files), self.changes, lambda path: source_of(self.files.get(path)))
 
     async def search(self):
-        with mock.patch.object(selection, "Verifier", _Verifier):
-            return await search(self, await asyncio.to_thread(self.evidence), lambda event: None)
+        with mock.patch.object(verdicts, "Verifier", _Verifier):
+            return await search(self, await asyncio.to_thread(self.evidence), lambda event: None, mock.AsyncMock())
 
 
 class _Verifier:

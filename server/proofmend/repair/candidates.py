@@ -1,5 +1,6 @@
 """Lists and ranks the candidate fixes for a group of failures, and tells which of them behave alike."""
 
+from proofmend.repair.same_branches import count_idle_choices
 import ast
 import math
 from collections import Counter
@@ -19,6 +20,7 @@ from proofmend.workspace.text import split_lines
 _MOST_SUSPECTS = 40
 _PRIORS = {Priority.MATCHES_HEAD: 100, Priority.INDICATED: 2, Priority.COMMON: 1, Priority.RARE: 0.3}
 _WHERE_IT_BROKE = 30
+_LIKELY_SUSPECT = 0.1
 _OPPOSITES = ((ast.Eq, ast.NotEq), (ast.Is, ast.IsNot), (ast.In, ast.NotIn), (ast.Lt, ast.GtE), (ast.Gt, ast.LtE))
 _NEGATIONS: dict[type, type[ast.cmpop]] = {one: other for pair in _OPPOSITES for one, other in (pair, pair[::-1])}
 
@@ -37,6 +39,12 @@ class Candidate:
     @property
     def priority(self) -> Priority:
         return self.mutation.priority
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether it restores the committed line, or undoes a classic mistake in one of the likeliest suspects."""
+        is_likely = self.site.suspect.likelihood >= _LIKELY_SUSPECT
+        return self.priority <= (Priority.INDICATED if is_likely else Priority.MATCHES_HEAD)
 
     @cached_property
     def swap(self) -> FunctionPatch | None:
@@ -60,6 +68,15 @@ class Candidate:
             return self.mutation.equivalence_key
         tree = Source(apply_edits(self.site.source.content, self.mutation.edits)).tree
         return self.file, ast.dump(_Normaliser().visit(tree))
+
+    def makes_branches_same(self) -> bool:
+        """Return whether the change leaves a choice that decides nothing, where there was a real one."""
+        old, line = self.site.source, self.site.suspect.line
+        new = Source(apply_edits(old.content, self.mutation.edits))
+        was, now = old.function_at(line), new.function_at(line)
+        if was and now and was.name == now.name:
+            return count_idle_choices(now.node) > count_idle_choices(was.node)
+        return count_idle_choices(new.tree) > count_idle_choices(old.tree)
 
     @property
     def new_lines(self) -> list[str]:

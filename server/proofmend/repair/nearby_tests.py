@@ -35,27 +35,30 @@ class NearbyTests:
         self._targets = set(targets)
         self._run: TestRun | None = None
         self._failing: list[str] = []
-        self._fixed_counts: dict[Candidate, int] = {}
+        self._fixed: dict[Candidate, list[str]] = {}
         self.add_failing(group.failing_near)
 
     def add_failing(self, failing: Iterable[str]) -> None:
         """Note more tests that fail on the snapshot."""
         others = (test for test in failing if TestId(test).name and test not in self._targets)
         if (kept := list(dict.fromkeys([*self._failing, *others]))[:_MOST_FAILING]) != self._failing:
-            self._failing, self._fixed_counts = kept, {}
+            self._failing, self._fixed = kept, {}
+
+    async def list_fixed(self, candidate: Candidate) -> list[str]:
+        await self._find_fixed([candidate])
+        return self._fixed.get(candidate, [])
 
     async def count_left_failing(self, candidate: Candidate) -> int:
-        await self._count_fixed([candidate])
-        return len(self._failing) - self._fixed_counts.get(candidate, 0)
+        return len(self._failing) - len(await self.list_fixed(candidate))
 
     async def prefers(self, one: Candidate, other: Candidate) -> bool:
         """Return whether `one` leaves fewer nearby tests failing than `other` does."""
         return await self.count_left_failing(one) < await self.count_left_failing(other)
 
     async def keep_fixing_most(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        await self._count_fixed(candidates)
-        most = max((self._fixed_counts.get(candidate, 0) for candidate in candidates), default=0)
-        return [candidate for candidate in candidates if self._fixed_counts.get(candidate, most) == most]
+        await self._find_fixed(candidates)
+        most = max((len(self._fixed.get(candidate, ())) for candidate in candidates), default=0)
+        return [each for each in candidates if each not in self._fixed or len(self._fixed[each]) == most]
 
     async def keep_breaking_none(self, candidates: list[Candidate]) -> list[Candidate]:
         if len(candidates) < 2:
@@ -74,6 +77,6 @@ class NearbyTests:
         request = replace(request_for(files), budget=_RUNNING_SECONDS)
         return await self._runner.run(Draft(), request, warm=True)
 
-    async def _count_fixed(self, candidates: Sequence[Candidate]) -> None:
-        if self._failing and (new := [candidate for candidate in candidates if candidate not in self._fixed_counts]):
-            self._fixed_counts |= (await self._screen(new, self._failing, each=2, run_all=True)).passes
+    async def _find_fixed(self, candidates: Sequence[Candidate]) -> None:
+        if self._failing and (new := [candidate for candidate in candidates if candidate not in self._fixed]):
+            self._fixed |= (await self._screen(new, self._failing, each=2, run_all=True)).passes

@@ -22,8 +22,8 @@ class ScreeningResult:
 
     passed: list[Candidate]
     untried: list[Candidate]
-    passes: dict[Candidate, int]
-    """The number of tests that each candidate passed."""
+    passes: dict[Candidate, list[str]]
+    """The tests that each candidate passed."""
 
 
 def draft_of(candidates: Iterable[Candidate], shadow: Shadow) -> Draft:
@@ -74,7 +74,7 @@ async def screen_candidates(
         for tried in run.tried:
             if tried.swapped:
                 outcomes[patchable[tried.index]] = len(tried.passed) == len(run.selected) > 0
-                passes[patchable[tried.index]] = len(tried.passed)
+                passes[patchable[tried.index]] = list(tried.passed)
             else:
                 unpatchable.append(patchable[tried.index])
         if not run.tried or not run.selected:
@@ -88,6 +88,6 @@ async def screen_candidates(
         with runner.progress_to(lambda event: None):
             run = await runner.run(draft, replace(request, timeout=max(each, 5)), warm=True)
         outcomes[candidate] = run.finished > 0 and not any(r.failure for test in tests for r in run.under(test))
-        passes[candidate] = sum(map(run.passed, run.results))
+        passes[candidate] = list(filter(run.passed, run.results))
     passed = [candidate for candidate in candidates if outcomes.get(candidate)]
     return ScreeningResult(passed, [candidate for candidate in candidates if candidate not in outcomes], passes)

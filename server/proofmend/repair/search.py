@@ -4,7 +4,7 @@ It first tries to finish a rename or move. Then, for each group of failures, it 
 change that passes the tests. If it is in doubt, it offers nothing.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
@@ -18,7 +18,10 @@ from proofmend.repair.name_index import NameIndex
 from proofmend.repair.refactoring.complete import CompletedRefactoring, complete_refactoring
 from proofmend.repair.scheduler import SEARCH_SECONDS
 from proofmend.repair.screening import draft_of, screen_candidates
-from proofmend.repair.selection import AbstainError, CandidateSelector, OnProvisionalRepair, VerdictCache, summary_of
+from proofmend.repair.selection import CandidateSelector
+from proofmend.repair.side_effects import BehaviourCache
+from proofmend.repair.ties import AbstainError, AskUser, Selected
+from proofmend.repair.verdicts import OnProvisionalRepair, VerdictCache, summary_of
 from proofmend.repair.site import Priority
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
@@ -36,13 +39,13 @@ class Repair:
     why_not: tuple[str, ...] = ()
 
 
-async def search(runner: TestRunner, evidence: Evidence, emit: Emit, show: OnProvisionalRepair | None = None) -> Repair:
+async def search(runner: TestRunner, evidence: Evidence, emit: Emit, ask: AskUser, show: OnProvisionalRepair | None = None) -> Repair:
     """Search for a fix. `show` is called with a provisional result, if there is one before the suite has ended."""
     verdicts = VerdictCache(runner, evidence, emit, show)
     refactored = await _try_refactoring(runner, evidence, verdicts, emit)
     if refactored.draft:
         return refactored
-    mutated = await _try_mutations(runner, evidence, verdicts, emit)
+    mutated = await _try_mutations(runner, evidence, verdicts, emit, ask)
     return mutated if mutated.draft else Repair(why_not=(*refactored.why_not, *mutated.why_not))
 
 
@@ -73,8 +76,10 @@ def _advice_on_tests(found: CompletedRefactoring, failed: list[TestResult]) -> t
     return ()
 
 
-async def _try_mutations(runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit) -> Repair:
-    found, why_not = await _select_for_each_group(runner, evidence, verdicts, emit)
+async def _try_mutations(runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit, ask: AskUser) -> Repair:
+    behaviours = BehaviourCache(runner, evidence, emit)
+    selected, why_not = await _select_for_each_group(runner, evidence, verdicts, behaviours, emit, ask)
+    found = [each.candidate for each in selected]
     if len(found) > 1:
         # If one fixes them all, the others only make up for the same mistake, each at its own place.
         timeout = runner.environment.settings.test_timeout
@@ -82,26 +87,30 @@ async def _try_mutations(runner: TestRunner, evidence: Evidence, verdicts: Verdi
         found = screened.passed[:1] or found
     if why_not:
         # The failures may share a deeper cause, of which an unlikely change fixes a part by luck.
-        found = [candidate for candidate in found if candidate.priority <= Priority.INDICATED]
+        chosen = [each.candidate for each in selected if each.is_users_choice]
+        found = [candidate for candidate in found if candidate.priority <= Priority.INDICATED or candidate in chosen]
     if not found:
         return Repair(why_not=tuple(why_not[:1]))
     verdict = await verdicts.verify(found, evidence.targets, is_last=True)
     if verdict.tests.broken or not verdict.tests.fixed:
-        return Repair(why_not=("changes that each mend one failure do not work together",))
+        return Repair(why_not=("changes that each fix one failure do not work together",))
+    verdict = verdict.with_notes(*(each.note for each in selected if each.note and each.candidate in found))
+    if len(found) == 1:
+        verdict = replace(verdict, behaviour=behaviours.recall(found[0]))
     return Repair(draft_of(found, runner.environment.shadow), verdict, summary_of(found))
 
 
 async def _select_for_each_group(
-    runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit
-) -> tuple[list[Candidate], list[str]]:
+    runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, behaviours: BehaviourCache, emit: Emit, ask: AskUser
+) -> tuple[list[Selected], list[str]]:
     """Return the best candidate of each group of failures, and the reason for each group that has none."""
     sources = original_sources(shadow := runner.environment.shadow)
     files = sorted((path for path in shadow.paths if path.endswith(".py")), key=lambda p: p not in evidence.modules)
     names = NameIndex(files, sources, evidence.changes)
-    found: list[Candidate] = []
+    found: list[Selected] = []
     why_not: list[str] = []
     for group in evidence.groups[:_MOST_GROUPS]:
-        if any(group.test in verdicts.targets_of(candidate) for candidate in found):
+        if any(group.test in verdicts.targets_of(each.candidate) for each in found):
             continue
         await shadow.set(Draft())
         await runner.prestart(warm=False)
@@ -109,8 +118,9 @@ async def _select_for_each_group(
         if why_not:
             candidates = [candidate for candidate in candidates if candidate.priority <= Priority.INDICATED]
         emit(Step(f"Trying {pluralize(len(candidates), 'small change')}"))
+        selector = CandidateSelector(runner, group, evidence.targets, verdicts, behaviours)
         try:
-            found.append(await CandidateSelector(runner, group, evidence.targets, verdicts).select(candidates, emit))
+            found.append(await selector.select(candidates, emit, ask))
         except AbstainError as reason:
             why_not.append(str(reason))
     return found, why_not

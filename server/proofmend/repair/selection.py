@@ -1,85 +1,31 @@
-"""Verifies and chooses among the candidates that pass a failing test, most of which are wrong.
+"""Chooses among the candidates that pass a failing test, most of which are wrong.
 
 The chosen one must also fix every target that ran its function, break no other test, do better than a disabled branch,
-and have no rival that is as likely but behaves differently.
+and do no harm that the behaviour diff can see. A rival that is as likely must behave alike, or the user has to choose.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit
 from proofmend.core.text import pluralize
-from proofmend.core.verdict import Status, Verdict
-from proofmend.diagnosis.evidence import Evidence, FailureGroup
+from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.nearby_tests import NearbyTests
 from proofmend.repair.scheduler import SEARCH_SECONDS, CandidateScheduler
-from proofmend.repair.screening import draft_of, screen_candidates
+from proofmend.repair.screening import screen_candidates
+from proofmend.repair.side_effects import BehaviourCache, find_objection
+from proofmend.repair.ties import AbstainError, AskUser, Selected, describe_tie, settle_tie
+from proofmend.repair.verdicts import VerdictCache
 from proofmend.runners.run import title_of
 from proofmend.runners.runner import TestRunner
-from proofmend.verification.verifier import Targets, VerificationResult, Verifier
 from proofmend.workspace.draft import Draft
 
 _MOST_VERIFIED = 6
 _MANY_TESTS = 10
-OnProvisionalRepair = Callable[[Draft, Verdict, str], None]
-"""A callback that is given a draft, its provisional verdict and its summary, while a long suite runs on."""
-
-
-def summary_of(found: Sequence[Candidate]) -> str:
-    return f"Mends {', and '.join(map(str, found))}. Found by a search for everyday slips; no model has read it."
-
-
-class VerdictCache:
-    """Verifies candidates and remembers their verdicts, since each verdict runs the suite."""
-
-    def __init__(self, runner: TestRunner, evidence: Evidence, emit: Emit, show: OnProvisionalRepair | None) -> None:
-        self._runner = runner
-        self._evidence = evidence
-        self._emit = emit
-        self._show = show
-        self._known: dict[tuple[tuple[Candidate, ...], frozenset[str]], Verdict] = {}
-
-    def targets_of(self, candidate: Candidate) -> list[str]:
-        """Return the failing tests that ran the candidate's code, or that failed in it."""
-        file, lines = candidate.file, candidate.site.suspect.lines
-        return [
-            result.id
-            for group in self._evidence.groups
-            for result in group.results
-            if (result.trace and result.trace.reaches({file: list(lines)}))
-            or (result.failure and any(frame.file == file and frame.line in lines for frame in result.failure.frames))
-        ]
-
-    async def verify_if_sound(self, candidate: Candidate, group: FailureGroup, is_last: bool = False) -> Verdict | None:
-        """Return the candidate's verdict if it fixes the targets that ran its code and breaks nothing, or else None."""
-        targets = list(dict.fromkeys([*group.tests, *self.targets_of(candidate)]))
-        if len(targets) > 1 and (candidate,) not in (verified for verified, _ in self._known):
-            timeout = self._runner.environment.settings.test_timeout
-            if not (await screen_candidates(self._runner, [candidate], targets, each=timeout, total=0)).passed:
-                return None
-        verdict = await self.verify([candidate], targets, is_last)
-        return verdict if verdict.status in (Status.VERIFIED, Status.NEEDS_REVIEW) else None
-
-    async def verify(self, candidates: list[Candidate], targets: list[str], is_last: bool) -> Verdict:
-        """Return the verdict on these candidates together."""
-        if (key := (tuple(candidates), frozenset(targets))) not in self._known:
-            draft = draft_of(candidates, self._runner.environment.shadow)
-            self._known[key] = (await self.verify_draft(draft, summary_of(candidates), targets, is_last)).verdict
-        return self._known[key]
-
-    async def verify_draft(self, draft: Draft, summary: str, targets: list[str], is_last: bool) -> VerificationResult:
-        """Verify a draft afresh. With `is_last`, no other will follow, so a provisional verdict may be shown."""
-        show = self._show if is_last and set(targets).issuperset(self._evidence.targets) else None
-        verifier = Verifier(self._runner, replace(Targets.of(self._evidence), tests=tuple(targets)), self._emit)
-        return await verifier.verify(draft, (lambda verdict: show(draft, verdict, summary)) if show else None)
-
-
-class AbstainError(Exception):
-    """Raised when nothing is offered for a group of failures. Its message tells the user why."""
 
 
 @dataclass
@@ -87,33 +33,62 @@ class _Finalists:
     """The candidates that remain among those that have one priority and fix equally many tests."""
 
     sound: list[Candidate] = field(default_factory=list)
-    """These have been verified, and each behaves differently."""
+    """These have been verified, and none is just another's spelling."""
     unpinned: list[Candidate] = field(default_factory=list)
     """These pass, but so does disabling their branch, or moving their count further."""
 
     @property
-    def ambiguity(self) -> str:
-        """A sentence that says what the tests cannot tell apart. It is empty if nothing is in doubt."""
-        rivals = [*self.sound, *(u for u in self.unpinned if any(map(u.shares_line_with, self.sound)))]
-        if len(rivals) > 1:
-            return f"the tests cannot tell {rivals[0]} from {rivals[1]}"
-        return f"the tests cannot tell {self.unpinned[0]} from a cruder change" if self.unpinned and not rivals else ""
+    def rivals(self) -> list[Candidate]:
+        return [*self.sound, *(each for each in self.unpinned if any(map(each.shares_line_with, self.sound)))]
 
 
 class CandidateSelector:
     """Chooses the one candidate to offer for a group of failures."""
 
-    def __init__(self, runner: TestRunner, group: FailureGroup, targets: Iterable[str], verdicts: VerdictCache) -> None:
+    def __init__(
+        self,
+        runner: TestRunner,
+        group: FailureGroup,
+        targets: Iterable[str],
+        verdicts: VerdictCache,
+        behaviours: BehaviourCache,
+    ) -> None:
         self._runner = runner
         self._group = group
         self._verdicts = verdicts
+        self._behaviours = behaviours
         self._nearby = NearbyTests(runner, group, targets)
+        self._objections: dict[Candidate, str] = {}
 
-    async def select(self, candidates: Sequence[Candidate], emit: Emit) -> Candidate:
-        """Return the best candidate, or raise `AbstainError` if none passes or the tests cannot single one out."""
-        nearby, finalists, title = self._nearby, _Finalists(), title_of(self._group.test)
+    async def select(self, candidates: Sequence[Candidate], emit: Emit, ask: AskUser) -> Selected:
+        """Return the best candidate, or raise `AbstainError` if none passes or none can be singled out."""
         scheduler = CandidateScheduler(self._runner, candidates, self._group, emit)
+        finalists = await self._find_finalists(scheduler)
+        if not finalists.sound:
+            raise AbstainError(self._explain_no_fix(finalists, len(candidates), len(scheduler.untried)))
+        if len(rivals := finalists.rivals) > 1 and not self._behaviours.is_on:
+            raise AbstainError(describe_tie(rivals[0], rivals[1]))
+        if scheduler.has_untried_rival(rivals[0]):
+            raise AbstainError("the search ran out of time before it could rule out other changes")
+        rivals = [each for each in rivals if each in finalists.sound or await self._is_acceptable(each)]
+        return await settle_tie(rivals, self._behaviours, ask) if len(rivals) > 1 else Selected(rivals[0])
+
+    def _explain_no_fix(self, finalists: _Finalists, total: int, untried: int) -> str:
+        title = title_of(self._group.test)
+        if finalists.unpinned:
+            return describe_tie(finalists.unpinned[0], "a cruder change")
+        if self._objections:
+            candidate, objection = next(iter(self._objections.items()))
+            return f"a fix of {candidate} makes {title} pass, but is not offered, since {objection}"
+        if not total:
+            return f"no fix was found: no common one-line mistake would explain the failure of {title}"
+        rest = f" (there was no time for {untried:,} more)" if untried else ""
+        return f"no fix was found: none of {pluralize(total - untried, 'small change')} fixes {title}{rest}"
+
+    async def _find_finalists(self, scheduler: CandidateScheduler) -> _Finalists:
+        nearby, finalists = self._nearby, _Finalists()
         async for level in scheduler.levels():
+            level = await run_in_thread(self._drop_idle_choices, level)
             level = await nearby.keep_fixing_most(await nearby.keep_breaking_none(level))
             earlier = finalists.sound or finalists.unpinned
             if level and earlier and not await nearby.prefers(level[0], earlier[0]):
@@ -122,17 +97,12 @@ class CandidateSelector:
             finalists = found if found.sound or found.unpinned else finalists
             if finalists.sound and not await nearby.count_left_failing(finalists.sound[0]):
                 break
-        if reason := finalists.ambiguity:
-            raise AbstainError(f"{reason}; a test that can would settle it")
-        if not candidates:
-            raise AbstainError(f"no fix was found: no everyday slip would explain the failure of {title}")
-        if not finalists.sound:
-            rest = f" (there was no time for {len(scheduler.untried):,} more)" if scheduler.untried else ""
-            tried = pluralize(len(candidates) - len(scheduler.untried), "small change")
-            raise AbstainError(f"no fix was found: none of {tried} mends {title}{rest}")
-        if scheduler.has_untried_rival(finalists.sound[0]):
-            raise AbstainError("the search ran out of time before it could rule out other changes")
-        return finalists.sound[0]
+        return finalists
+
+    def _drop_idle_choices(self, level: list[Candidate]) -> list[Candidate]:
+        dropped = [candidate for candidate in level if candidate.makes_branches_same()]
+        self._objections |= dict.fromkeys(dropped, "it makes two branches the same")
+        return [candidate for candidate in level if candidate not in dropped]
 
     async def _choose(self, level: list[Candidate]) -> _Finalists:
         finalists, seen, fewest = _Finalists(), set[Hashable](), math.inf
@@ -145,15 +115,30 @@ class CandidateSelector:
                 finalists.unpinned.append(candidate)
                 continue
             is_last = len(level) == 1 and not await self._nearby.count_left_failing(candidate)
+            if is_last and await self._does_harm(candidate):  # before the verdict, which may be shown provisionally
+                continue
             if verdict := await self._verdicts.verify_if_sound(candidate, self._group, is_last):
                 seen.add(key)
                 self._nearby.add_failing(left := verdict.tests.failed_before)
-                if len(left) <= fewest:
+                if len(left) <= fewest and not await self._does_harm(candidate):
                     finalists.sound = [*(finalists.sound if len(left) == fewest else ()), candidate]
                     fewest = len(left)
-                if len(finalists.sound) > 1 and not fewest:
+                if len(finalists.sound) > 1 and not fewest and not self._behaviours.is_on:
                     break
         return finalists
+
+    async def _is_acceptable(self, candidate: Candidate) -> bool:
+        is_sound = bool(await self._verdicts.verify_if_sound(candidate, self._group))
+        return is_sound and not await self._does_harm(candidate)
+
+    async def _does_harm(self, candidate: Candidate) -> bool:
+        """Return whether the behaviour diff rules it out. One that the evidence points to does not wait for that."""
+        if not self._behaviours.is_on or candidate.is_evident:
+            return False
+        behaviour = await self._behaviours.compare(candidate, await self._nearby.list_fixed(candidate))
+        if objection := find_objection(behaviour, candidate.priority):
+            self._objections[candidate] = objection
+        return bool(objection)
 
     async def _is_like_disabling(self, candidate: Candidate) -> bool:
         nearby = self._nearby

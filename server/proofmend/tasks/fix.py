@@ -129,10 +129,13 @@ class _Drafter:
             if isinstance(event, VerdictReached):
                 publisher.conclude_provisional(event.verdict)
 
+        async def ask(question: str, choices: Sequence[str]) -> str:
+            return (await self.turn.ask(question, choices)).answer
+
         if self.model:
             return await self._ask_model(self.model, self.brief.text)
         show = partial(publisher.show, targets=Targets.of(self.evidence)) if publisher.shows_provisional else None
-        repair = await publisher.run_cancellable(search(self.runner, self.evidence, emit, show))
+        repair = await publisher.run_cancellable(search(self.runner, self.evidence, emit, ask, show))
         if (shown := publisher.shown) and (publisher.is_answered or not repair):
             return Attempt(shown.draft, shown.verdict, shown.summary)
         assert repair

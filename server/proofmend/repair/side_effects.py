@@ -1,0 +1,73 @@
+"""Uses the behaviour diff to rule out a candidate that passes the tests, but does harm that they do not see.
+
+How many inputs a candidate changes says little, since undoing a real mistake changes every input that it was wrong on.
+What counts is the kind of change that no test asks for. The less likely the mistake, the fewer kinds are allowed.
+"""
+
+from collections.abc import Sequence
+
+from proofmend.behaviour.compare import compare_behaviour
+from proofmend.core.behaviour import RAISES, BehaviourDiff, Difference, DifferenceKind
+from proofmend.core.events import Emit, Step
+from proofmend.diagnosis.evidence import Evidence
+from proofmend.repair.candidates import Candidate
+from proofmend.repair.screening import draft_of
+from proofmend.repair.site import Priority
+from proofmend.runners.runner import TestRunner
+from proofmend.verification.verifier import Targets
+
+_CRASHES = ("AttributeError", "IndexError", "KeyError", "NameError", "RecursionError", "TypeError", "UnboundLocalError")
+"""Code seldom raises these on purpose."""
+
+
+def find_objection(behaviour: BehaviourDiff, priority: Priority) -> str:
+    """Return why a candidate with this behaviour diff is not to be offered, or nothing if it may be."""
+    if behaviour.remaining_failures:
+        return f"it leaves the failure for other inputs: {behaviour.remaining_failures[0]}"
+    harmful = (difference for difference in behaviour.unexpected if _is_harmful(difference, priority))
+    return next((f"it changes more than the failure calls for: {difference}" for difference in harmful), "")
+
+
+def _is_harmful(difference: Difference, priority: Priority) -> bool:
+    if difference.kind == DifferenceKind.NOW_RAISES:
+        is_crash = difference.after.removeprefix(RAISES).startswith(_CRASHES)
+        return priority >= (Priority.COMMON if is_crash else Priority.RARE)
+    return difference.kind == DifferenceKind.NOW_HANGS
+
+
+class BehaviourCache:
+    """Compares candidates with the snapshot and with each other, and remembers the first kind for the verdict."""
+
+    def __init__(self, runner: TestRunner, evidence: Evidence, emit: Emit) -> None:
+        self._runner = runner
+        self._targets = Targets.of(evidence)
+        self._emit = emit
+        self._seconds = runner.environment.settings.compare_budget
+        self._known: dict[Candidate, BehaviourDiff] = {}
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self._seconds)
+
+    def recall(self, candidate: Candidate) -> BehaviourDiff | None:
+        return self._known.get(candidate)
+
+    async def compare(self, candidate: Candidate, also_fixed: Sequence[str]) -> BehaviourDiff:
+        """Compare the candidate with the snapshot. `also_fixed` are the tests that it fixes besides the targets."""
+        if candidate not in self._known:
+            self._emit(Step("Comparing the old and the new behaviour"))
+            self._known[candidate] = await compare_behaviour(
+                self._runner,
+                draft_of([candidate], self._runner.environment.shadow),
+                seconds=self._seconds,
+                expected_by=[*self._targets.tests, *also_fixed],
+                failures=self._targets.failures,
+            )
+        return self._known[candidate]
+
+    async def compare_rivals(self, first: Candidate, second: Candidate) -> BehaviourDiff:
+        """Compare two candidates. In each difference, `before` is the first one's result and `after` the second's."""
+        self._emit(Step("Comparing two changes that both pass"))
+        old, new = (draft_of([each], self._runner.environment.shadow) for each in (first, second))
+        tests = self._targets.tests
+        return await compare_behaviour(self._runner, new, seconds=self._seconds, expected_by=tests, against=old)
