@@ -3,7 +3,10 @@
 import ast
 import difflib
 import re
+import subprocess
 import sys
+import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from cases import Case, made_cases, on_every_core
 from table import Row, print_table, share
 
 MOST_TOKENS = 6000
+BUGS_PER_WRONG_OFFER = 50
 SETS = {
     "cases": ("the 26 bugs", (85, 100, 100)),
     "more": ("other projects, tuned on", (None, None, None)),
@@ -54,11 +58,28 @@ def verify(case: Case) -> bool:
     return result["verdict"] == "verified"
 
 
-def fix(case: Case) -> bool:
+def fix(case: Case) -> str:
+    """Whether the search's offer is "right" or "wrong", or there is "none". A wrong one is printed for reading."""
     result = case.proofmend("fix", "--model", "none", "--dry-run", *case.failing)
-    offer = f"\n{result['diff']}the true fix:\n{case.true_fix().decode()}" if result["diff"] else ""
-    say(case, result, "; ".join([str(result["verdict"]), *result["reasons"]]) + offer)
-    return bool(offer)
+    found = "none" if not result["diff"] else "right" if is_true_fix(case, result["diff"]) else "wrong"
+    text = "; ".join([f"offer: {found}", str(result["verdict"]), *result["reasons"]])
+    if found == "wrong":
+        sources = ((case.root / case.file).read_bytes(), case.fixed_source())
+        old, new = (source.decode(errors="replace").splitlines(keepends=True) for source in sources)
+        text += f"\n{result['diff']}the true fix:\n{''.join(difflib.unified_diff(old, new, case.file, case.file))}"
+    say(case, result, text)
+    return found
+
+
+def is_true_fix(case: Case, diff: str) -> bool:
+    """Whether the diff gives the true fix's syntax tree. It is applied to a copy of the faulty file alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, case.file)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes((case.root / case.file).read_bytes())
+        done = subprocess.run(["git", "apply"], cwd=folder, input=diff.encode(), capture_output=True, check=False)
+        return not done.returncode and ast.dump(ast.parse(copy.read_bytes())) == ast.dump(
+            ast.parse(case.fixed_source())
+        )
 
 
 def say(case: Case, result: dict, text: str) -> None:
@@ -80,8 +101,13 @@ def verdict_rows(folder: Path) -> Iterator[Row]:
 
 
 def search_rows(folder: Path) -> Iterator[Row]:
-    cases = made_cases(folder, [])
-    yield share("the search offers something", sum(on_every_core(fix, cases)), len(cases))
+    total = Counter[str]()
+    for manifest, (name, _) in SETS.items():
+        total += (counts := Counter(on_every_core(fix, made_cases(folder, [], manifest))))
+        yield share(f"{name}: the search offers the true fix", counts["right"], counts.total())
+        yield share(f"{name}: it makes another offer", counts["wrong"], counts.total())
+    is_met = total["wrong"] * BUGS_PER_WRONG_OFFER <= total.total()
+    yield Row("wrong offers in all", f"{total['wrong']} in {total.total()}", f"1 in {BUGS_PER_WRONG_OFFER}", is_met)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ TABLES = {
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
     "agreement": ("The verdict against plain pytest", agreement.rows),
     "verdicts": ("Verdicts on the true fixes of real bugs", real_bugs.verdict_rows),
-    "search": ("The search on the 26 bugs", real_bugs.search_rows),
+    "search": ("The search on real bugs", real_bugs.search_rows),
     "behaviour": ("The behaviour diff", behaviour.rows),
     "slips": ("The search on seeded slips", slips.rows),
     "meaning": ("Search by meaning, against ripgrep", code_search.rows),

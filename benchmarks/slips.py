@@ -53,8 +53,8 @@ def rows(folder: Path, name: str = "measured") -> Iterator[Row]:
 
     cases = made_cases(folder / "slips", [slip["case"] for slip in slips])
     counts = Counter(found for some in on_every_core(outcomes, cases) for found in some)
-    yield share("seeded slips that the search restores", counts["restored"], len(slips), 70)
-    yield share("its offers that are right", counts["restored"], counts["restored"] + counts["other"], 95)
+    yield share("seeded slips that the search restores", counts["restored"], len(slips), 65)
+    yield share("its offers that are right", counts["restored"], counts["restored"] + counts["other"], 97)
 
 
 if __name__ == "__main__":

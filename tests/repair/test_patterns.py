@@ -46,6 +46,8 @@ def lines(found, kind):
         ("enumerate(a)", "an off-by-one", ["enumerate(a, start=1)"]),
         ("g(len(a))", "an off-by-one", ["g(len(a) - 1)"]),
         ("g(2)", "an off-by-one", ["g(1)", "g(3)"]),
+        ("a < 0", "an off-by-one", ["a < -1"]),
+        ("a = a.strip()", "a wrong operator", []),
         ("g(50)", "an off-by-one", []),
         ("g(a)", "a missing `return`", ["return g(a)"]),
         ("g(a).b", "a missing `await`", ["(await g(a)).b"]),
@@ -85,6 +87,11 @@ def test_a_method_gets_the_decorator_that_its_parameters_call_for(first, decorat
 
 def test_the_classic_mistake_is_tried_first():
     assert candidates("def f(age):\n    return age > 18")[0].new_lines == ["return age >= 18"]
+
+
+def test_an_ordering_among_equalities_is_taken_for_one_of_them():
+    code = "def f(n):\n    return 'a' if n == 1 else 'b' if n == 2 else 'c' if n < 3 else 'd'"
+    assert candidates(code)[0].new_lines[0].endswith("if n == 3 else 'd'")
 
 
 def test_a_test_is_never_changed():

@@ -1,6 +1,5 @@
 """Lists and ranks the candidate fixes for a group of failures, and tells which of them behave alike."""
 
-from proofmend.repair.same_branches import count_idle_choices
 import ast
 import math
 from collections import Counter
@@ -14,6 +13,7 @@ from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import FunctionPatch
 from proofmend.repair.name_index import NameIndex
 from proofmend.repair.patterns import mutations_at
+from proofmend.repair.same_branches import count_idle_choices
 from proofmend.repair.site import Mutation, MutationSite, Priority, TextEdit
 from proofmend.workspace.text import split_lines
 
@@ -21,6 +21,7 @@ _MOST_SUSPECTS = 40
 _PRIORS = {Priority.MATCHES_HEAD: 100, Priority.INDICATED: 2, Priority.COMMON: 1, Priority.RARE: 0.3}
 _WHERE_IT_BROKE = 30
 _LIKELY_SUSPECT = 0.1
+_FAR_LIKELIER = 8
 _OPPOSITES = ((ast.Eq, ast.NotEq), (ast.Is, ast.IsNot), (ast.In, ast.NotIn), (ast.Lt, ast.GtE), (ast.Gt, ast.LtE))
 _NEGATIONS: dict[type, type[ast.cmpop]] = {one: other for pair in _OPPOSITES for one, other in (pair, pair[::-1])}
 
@@ -31,6 +32,8 @@ class Candidate:
 
     site: MutationSite
     mutation: Mutation
+    score: float = 0
+    """How likely it is to be the fix, before any test has run. Only ratios between scores mean anything."""
 
     @property
     def file(self) -> str:
@@ -41,10 +44,16 @@ class Candidate:
         return self.mutation.priority
 
     @property
+    def is_at_likely_suspect(self) -> bool:
+        return self.site.suspect.likelihood >= _LIKELY_SUSPECT
+
+    @property
     def is_evident(self) -> bool:
         """Whether it restores the committed line, or undoes a classic mistake in one of the likeliest suspects."""
-        is_likely = self.site.suspect.likelihood >= _LIKELY_SUSPECT
-        return self.priority <= (Priority.INDICATED if is_likely else Priority.MATCHES_HEAD)
+        return self.priority <= (Priority.INDICATED if self.is_at_likely_suspect else Priority.MATCHES_HEAD)
+
+    def is_far_likelier_than(self, other: "Candidate") -> bool:
+        return self.score > _FAR_LIKELIER * other.score
 
     @cached_property
     def swap(self) -> FunctionPatch | None:
@@ -130,17 +139,22 @@ def candidates_for(group: FailureGroup, sources: Sources, names: NameIndex) -> l
                 found[key] = candidate
     in_function = Counter(id(candidate.site) for candidate in found.values())
     alike = Counter((c.mutation.node, c.mutation.kind, c.priority) for c in found.values())
+    places = Counter(key[:2] for key in {(id(c.site), c.mutation.kind, c.mutation.node) for c in found.values()})
 
     def score(candidate: Candidate) -> float:
         """Share each prior among its kind.
 
-        Twenty other names for one variable are together no likelier than the one other truth value.
+        Twenty other names for one variable are together no likelier than the one other truth value. And since
+        code has many more names than operators, each name is less likely to be the wrong one.
         """
         site, mutation = candidate.site, candidate.mutation
         place = math.sqrt(site.suspect.likelihood / in_function[id(site)]) * _line_weight(candidate)
-        return place * _PRIORS[mutation.priority] / alike[mutation.node, mutation.kind, mutation.priority]
+        place /= math.sqrt(places[id(site), mutation.kind])
+        prior = _PRIORS[mutation.priority] * mutation.weight
+        return place * prior / alike[mutation.node, mutation.kind, mutation.priority]
 
-    return sorted(found.values(), key=score, reverse=True)
+    scored = (replace(candidate, score=score(candidate)) for candidate in found.values())
+    return sorted(scored, key=lambda candidate: -candidate.score)
 
 
 def _line_weight(candidate: Candidate) -> float:

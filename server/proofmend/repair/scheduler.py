@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -19,6 +19,8 @@ _STAGES = ((Priority.MATCHES_HEAD, None, 1), (INDICATED, 150, 0.2), (RARE, 150, 
 _LEAST_SECONDS = 2
 SEARCH_SECONDS = 10
 """The time for trying the candidates of one group of failures."""
+_FEWEST_TRIED, _OVERTIME_SECONDS = 400, 15
+"""The fix is nearly always among this many candidates, so they get more time if the test or the machine is slow."""
 _priority = attrgetter("priority")
 
 
@@ -31,26 +33,40 @@ class CandidateScheduler:
         self._screen = partial(screen_candidates, runner, tests=[group.test], each=seconds_each)
         self._seconds_left: float = SEARCH_SECONDS
         self._size = len(candidates)
+        self._likeliest = set(candidates[:_FEWEST_TRIED])
         self._emit = emit
 
     async def levels(self) -> AsyncIterator[list[Candidate]]:
-        """Yield batches of candidates that pass the test and have the same priority. The rare ones come last."""
+        """Yield batches of candidates that pass the test and have the same priority.
+
+        The rare ones come last, unless one of them is far likelier than any candidate of a commoner kind.
+        """
         rare: list[Candidate] = []
-        for last_priority, depth, share in _STAGES:
-            passed = await self._try([c for c in self.untried[:depth] if c.priority <= last_priority], share)
-            passed += await self._try([c for c in self.untried if any(_is_rival(c, found) for found in passed)])
-            for priority, level in itertools.groupby(sorted(passed, key=_priority), key=_priority):
-                if priority == RARE:
-                    rare += level
-                else:
-                    yield list(level)
+        for batch, seconds in self._plan_stages():
+            passed = await self._try(batch, seconds)
+            rivals = [each for each in self.untried if any(_is_rival(each, found) for found in passed)]
+            passed += await self._try(rivals, self._seconds_left)
+            passed.sort(key=lambda candidate: (candidate.priority, -candidate.score))
+            rare = sorted([*rare, *(each for each in passed if each.priority == RARE)], key=lambda each: -each.score)
+            commoner = [each for each in (*passed, *self.untried) if each.priority < RARE]
+            if rare and all(map(rare[0].is_far_likelier_than, commoner)) and not self.has_untried_rival(rare[0]):
+                yield rare
+                rare = []
+            for _, level in itertools.groupby((each for each in passed if each.priority < RARE), key=_priority):
+                yield list(level)
         yield rare
 
     def has_untried_rival(self, best: Candidate) -> bool:
         return any(_is_rival(rival, best) and rival.shares_line_with(best) for rival in self.untried)
 
-    async def _try(self, batch: list[Candidate], share: float = 1) -> list[Candidate]:
-        started, seconds = time.monotonic(), max(share * self._seconds_left, _LEAST_SECONDS)
+    def _plan_stages(self) -> Iterator[tuple[list[Candidate], float]]:
+        """Yield each stage's candidates and seconds, which depend on what the earlier stages have left."""
+        for last_priority, depth, share in _STAGES:
+            yield [c for c in self.untried[:depth] if c.priority <= last_priority], share * self._seconds_left
+        yield [candidate for candidate in self.untried if candidate in self._likeliest], _OVERTIME_SECONDS
+
+    async def _try(self, batch: list[Candidate], seconds: float) -> list[Candidate]:
+        started, seconds = time.monotonic(), max(seconds, _LEAST_SECONDS)
         screened = await self._screen(batch, total=seconds, on_progress=self._emit_progress)
         self._seconds_left -= time.monotonic() - started
         tried = set(batch).difference(screened.untried)

@@ -13,16 +13,16 @@ from proofmend.core.verdict import Verdict
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources
 from proofmend.diagnosis.reproduce import Reproduction, drop_blocked_or_raise
 from proofmend.probe.records import TestId, TestResult
-from proofmend.repair.candidates import Candidate, candidates_for
+from proofmend.repair.candidates import candidates_for
 from proofmend.repair.name_index import NameIndex
 from proofmend.repair.refactoring.complete import CompletedRefactoring, complete_refactoring
 from proofmend.repair.scheduler import SEARCH_SECONDS
 from proofmend.repair.screening import draft_of, screen_candidates
 from proofmend.repair.selection import CandidateSelector
 from proofmend.repair.side_effects import BehaviourCache
+from proofmend.repair.site import Priority
 from proofmend.repair.ties import AbstainError, AskUser, Selected
 from proofmend.repair.verdicts import OnProvisionalRepair, VerdictCache, summary_of
-from proofmend.repair.site import Priority
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
 
@@ -39,7 +39,9 @@ class Repair:
     why_not: tuple[str, ...] = ()
 
 
-async def search(runner: TestRunner, evidence: Evidence, emit: Emit, ask: AskUser, show: OnProvisionalRepair | None = None) -> Repair:
+async def search(
+    runner: TestRunner, evidence: Evidence, emit: Emit, ask: AskUser, show: OnProvisionalRepair | None = None
+) -> Repair:
     """Search for a fix. `show` is called with a provisional result, if there is one before the suite has ended."""
     verdicts = VerdictCache(runner, evidence, emit, show)
     refactored = await _try_refactoring(runner, evidence, verdicts, emit)
@@ -76,7 +78,9 @@ def _advice_on_tests(found: CompletedRefactoring, failed: list[TestResult]) -> t
     return ()
 
 
-async def _try_mutations(runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit, ask: AskUser) -> Repair:
+async def _try_mutations(
+    runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit, ask: AskUser
+) -> Repair:
     behaviours = BehaviourCache(runner, evidence, emit)
     selected, why_not = await _select_for_each_group(runner, evidence, verdicts, behaviours, emit, ask)
     found = [each.candidate for each in selected]

@@ -12,7 +12,7 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit
 from proofmend.core.text import pluralize
 from proofmend.diagnosis.evidence import FailureGroup
-from proofmend.probe.records import EVERYTHING, RunRequest
+from proofmend.probe.records import EVERYTHING, RunRequest, TestId
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.nearby_tests import NearbyTests
 from proofmend.repair.scheduler import SEARCH_SECONDS, CandidateScheduler
@@ -26,6 +26,8 @@ from proofmend.workspace.draft import Draft
 
 _MOST_VERIFIED = 6
 _MANY_TESTS = 10
+_SUPPORTING_TESTS, _CONVINCING_TESTS = 2, 3
+"""The more test functions a change fixes, the less likely it is to do so by luck."""
 
 
 @dataclass
@@ -70,7 +72,7 @@ class CandidateSelector:
             raise AbstainError(describe_tie(rivals[0], rivals[1]))
         if scheduler.has_untried_rival(rivals[0]):
             raise AbstainError("the search ran out of time before it could rule out other changes")
-        rivals = [each for each in rivals if each in finalists.sound or await self._is_acceptable(each)]
+        rivals = [each for each in rivals if each in finalists.sound or await self._does_as_well(each, rivals[0])]
         return await settle_tie(rivals, self._behaviours, ask) if len(rivals) > 1 else Selected(rivals[0])
 
     def _explain_no_fix(self, finalists: _Finalists, total: int, untried: int) -> str:
@@ -95,9 +97,16 @@ class CandidateSelector:
                 continue
             found = await self._choose(level)
             finalists = found if found.sound or found.unpinned else finalists
-            if finalists.sound and not await nearby.count_left_failing(finalists.sound[0]):
+            if finalists.sound and await self._leaves_none_failing(finalists.sound[0]):
                 break
         return finalists
+
+    async def _leaves_none_failing(self, sound: Candidate) -> bool:
+        """Return whether the quick runs, or else a verdict on the whole suite, show that no other test still fails."""
+        if not await self._nearby.count_left_failing(sound):
+            return True
+        verdict = await self._verdicts.verify_if_sound(sound, self._group)
+        return bool(verdict and verdict.tests.is_complete and not verdict.tests.failed_before)
 
     def _drop_idle_choices(self, level: list[Candidate]) -> list[Candidate]:
         dropped = [candidate for candidate in level if candidate.makes_branches_same()]
@@ -107,6 +116,8 @@ class CandidateSelector:
     async def _choose(self, level: list[Candidate]) -> _Finalists:
         finalists, seen, fewest = _Finalists(), set[Hashable](), math.inf
         for position, candidate in enumerate(level):
+            if finalists.sound and not fewest and finalists.sound[0].is_far_likelier_than(candidate):
+                break
             if (key := await run_in_thread(candidate.equivalence_key)) in seen:
                 continue
             if position >= _MOST_VERIFIED:
@@ -127,22 +138,34 @@ class CandidateSelector:
                     break
         return finalists
 
-    async def _is_acceptable(self, candidate: Candidate) -> bool:
-        is_sound = bool(await self._verdicts.verify_if_sound(candidate, self._group))
-        return is_sound and not await self._does_harm(candidate)
+    async def _does_as_well(self, rival: Candidate, best: Candidate) -> bool:
+        as_few_left = await self._count_left_failing(rival) <= await self._count_left_failing(best)
+        return as_few_left and not await self._does_harm(rival)
+
+    async def _count_left_failing(self, candidate: Candidate) -> float:
+        """Return how many other tests still fail in the candidate's verdict, or infinity if it is not sound."""
+        verdict = await self._verdicts.verify_if_sound(candidate, self._group)
+        return len(verdict.tests.failed_before) if verdict else math.inf
+
+    async def _list_fixed(self, candidate: Candidate) -> list[str]:
+        """Return the tests that the candidate fixes, if it is sound."""
+        return [*self._group.tests, *self._verdicts.targets_of(candidate), *await self._nearby.list_fixed(candidate)]
 
     async def _does_harm(self, candidate: Candidate) -> bool:
         """Return whether the behaviour diff rules it out. One that the evidence points to does not wait for that."""
         if not self._behaviours.is_on or candidate.is_evident:
             return False
-        behaviour = await self._behaviours.compare(candidate, await self._nearby.list_fixed(candidate))
-        if objection := find_objection(behaviour, candidate.priority):
+        if _count_functions(fixed := await self._list_fixed(candidate)) >= _CONVINCING_TESTS:
+            return False
+        if objection := find_objection(await self._behaviours.compare(candidate, fixed), candidate.priority, fixed):
             self._objections[candidate] = objection
         return bool(objection)
 
     async def _is_like_disabling(self, candidate: Candidate) -> bool:
         nearby = self._nearby
         for strict in (False, True):
+            if strict and await self._is_supported(candidate):
+                return False
             controls = candidate.controls(strict)
             result = await screen_candidates(self._runner, controls, [self._group.test], each=2, total=SEARCH_SECONDS)
             controls = [control for control in result.passed if not await nearby.prefers(candidate, control)]
@@ -151,9 +174,19 @@ class CandidateSelector:
             for control in await nearby.keep_breaking_none(controls):
                 if verdict := await self._verdicts.verify_if_sound(control, self._group):
                     nearby.add_failing(verdict.tests.failed_before)
-                    if not await nearby.prefers(candidate, control):
+                    if await nearby.prefers(candidate, control):
+                        continue
+                    # The quick runs miss what a change does on import, so the verdicts have the last word.
+                    left = len(verdict.tests.failed_before)
+                    if not left or await self._count_left_failing(candidate) >= left:
                         return True
         return False
+
+    async def _is_supported(self, candidate: Candidate) -> bool:
+        """Return whether it is at a likely suspect, and fixes several test functions with none left failing."""
+        if not candidate.is_at_likely_suspect or await self._nearby.count_left_failing(candidate):
+            return False
+        return _count_functions(await self._list_fixed(candidate)) >= _SUPPORTING_TESTS
 
     async def _is_run_by_many_tests(self, candidate: Candidate) -> bool:
         if candidate.site.suspect.executed.get(candidate.mutation.node.lineno, 0) >= _MANY_TESTS:
@@ -163,3 +196,7 @@ class CandidateSelector:
         run = await self._runner.run(Draft(), request, warm=True)
         traces = [result.trace for result in run.results.values() if result.outcome == "passed"]
         return sum(trace.reaches(line) for trace in traces if trace) >= _MANY_TESTS
+
+
+def _count_functions(tests: Iterable[str]) -> int:
+    return len({TestId(test).function for test in tests})

@@ -1,7 +1,8 @@
 """Uses the behaviour diff to rule out a candidate that passes the tests, but does harm that they do not see.
 
 How many inputs a candidate changes says little, since undoing a real mistake changes every input that it was wrong on.
-What counts is the kind of change that no test asks for. The less likely the mistake, the fewer kinds are allowed.
+What counts is a kind of change that no failing test asks for, above all on inputs near those of tests that pass. The
+less likely the mistake, the fewer kinds are allowed.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from proofmend.behaviour.compare import compare_behaviour
 from proofmend.core.behaviour import RAISES, BehaviourDiff, Difference, DifferenceKind
 from proofmend.core.events import Emit, Step
 from proofmend.diagnosis.evidence import Evidence
+from proofmend.probe.records import matcher
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.screening import draft_of
 from proofmend.repair.site import Priority
@@ -20,19 +22,22 @@ _CRASHES = ("AttributeError", "IndexError", "KeyError", "NameError", "RecursionE
 """Code seldom raises these on purpose."""
 
 
-def find_objection(behaviour: BehaviourDiff, priority: Priority) -> str:
-    """Return why a candidate with this behaviour diff is not to be offered, or nothing if it may be."""
+def find_objection(behaviour: BehaviourDiff, priority: Priority, fixed: Sequence[str]) -> str:
+    """Return why a candidate that has this behaviour diff and fixes these tests is not to be offered, or nothing."""
     if behaviour.remaining_failures:
         return f"it leaves the failure for other inputs: {behaviour.remaining_failures[0]}"
-    harmful = (difference for difference in behaviour.unexpected if _is_harmful(difference, priority))
+    is_fixed = matcher(fixed)
+    harmful = (each for each in behaviour.unexpected if _is_harmful(each, priority, is_fixed(each.test)))
     return next((f"it changes more than the failure calls for: {difference}" for difference in harmful), "")
 
 
-def _is_harmful(difference: Difference, priority: Priority) -> bool:
-    if difference.kind == DifferenceKind.NOW_RAISES:
-        is_crash = difference.after.removeprefix(RAISES).startswith(_CRASHES)
-        return priority >= (Priority.COMMON if is_crash else Priority.RARE)
-    return difference.kind == DifferenceKind.NOW_HANGS
+def _is_harmful(difference: Difference, priority: Priority, is_near_failure: bool) -> bool:
+    """Near a failing test's input the old code is known to be wrong, so its result there deserves less trust."""
+    if difference.kind == DifferenceKind.NOW_HANGS:
+        return True
+    if difference.kind == DifferenceKind.NOW_RAISES and difference.after.removeprefix(RAISES).startswith(_CRASHES):
+        return priority >= (Priority.RARE if is_near_failure else Priority.COMMON)
+    return priority == Priority.RARE and not is_near_failure and difference.kind.rank <= DifferenceKind.OTHER_STATE.rank
 
 
 class BehaviourCache:
@@ -52,15 +57,15 @@ class BehaviourCache:
     def recall(self, candidate: Candidate) -> BehaviourDiff | None:
         return self._known.get(candidate)
 
-    async def compare(self, candidate: Candidate, also_fixed: Sequence[str]) -> BehaviourDiff:
-        """Compare the candidate with the snapshot. `also_fixed` are the tests that it fixes besides the targets."""
+    async def compare(self, candidate: Candidate, fixed: Sequence[str]) -> BehaviourDiff:
+        """Compare the candidate with the snapshot. `fixed` are the tests that it fixes, whether targets or not."""
         if candidate not in self._known:
             self._emit(Step("Comparing the old and the new behaviour"))
             self._known[candidate] = await compare_behaviour(
                 self._runner,
                 draft_of([candidate], self._runner.environment.shadow),
                 seconds=self._seconds,
-                expected_by=[*self._targets.tests, *also_fixed],
+                expected_by=[*self._targets.tests, *fixed],
                 failures=self._targets.failures,
             )
         return self._known[candidate]

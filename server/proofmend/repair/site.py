@@ -60,6 +60,8 @@ class Mutation:
     """Mutations that share a key are known to behave alike, and the first of them is preferred."""
     control_mutations: tuple[tuple[TextEdit, ...], ...] = ()
     """These changes are plainly wrong if this one is right. The tests have to tell it from them."""
+    weight: float = 1
+    """How usual the new code is, beside that of the pattern's other mutations."""
 
 
 @dataclass(frozen=True)

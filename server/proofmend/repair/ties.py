@@ -50,7 +50,9 @@ async def settle_tie(rivals: Sequence[Candidate], behaviours: BehaviourCache, as
     """Return the rival to offer, or raise `AbstainError`. The first is preferred among those that behave alike."""
     first, *others = rivals
     compared = {other: await behaviours.compare_rivals(first, other) for other in others}
-    unlike = {other: next(iter(found.differences), None) for other, found in compared.items() if not behave_alike(found)}
+    unlike = {
+        other: next(iter(found.differences), None) for other, found in compared.items() if not behave_alike(found)
+    }
     if not unlike:
         calls = pluralize(min(found.compared for found in compared.values()), "call")
         rest = format_list(map(str, others))

@@ -69,11 +69,34 @@ def wrong_count(site: MutationSite, node: ast.Constant | ast.UnaryOp) -> Iterato
 
     is_idle = value == 0 and isinstance(parent, ast.BinOp)  # nobody adds nought
     for step in (-1, 1):
-        if abs(moved := value + step) <= _LARGEST_COUNT and not (is_idle and moved < 0):
+        if (
+            abs(moved := value + step) <= _LARGEST_COUNT
+            and not (is_idle and moved < 0)
+            and step != _step_across(node, parent)
+        ):
             priority = INDICATED if is_idle else RARE
-            yield Mutation(written(moved), priority, _KIND, node, control_mutations=(written(moved + step),))
+            further = (written(moved + step),)
+            yield Mutation(written(moved), priority, _KIND, node, control_mutations=further, weight=_weigh(moved))
     if 0 < abs(value) <= _LARGEST_COUNT and not (value > 0 and isinstance(parent, ast.BinOp)):
-        yield Mutation(written(-value), RARE, "a wrong sign", node, control_mutations=(written(0),))
+        yield Mutation(
+            written(-value), RARE, "a wrong sign", node, control_mutations=(written(0),), weight=_weigh(-value)
+        )
+
+
+def _weigh(number: int) -> float:
+    """Return how usual a small number is in code. The commonest are 0 and 1, and few are below -1."""
+    return {0: 1, 1: 1, 2: 0.5, 3: 0.3, -1: 0.3}.get(number, 0.1)
+
+
+def _step_across(limit: ast.expr, parent: ast.AST | None) -> int:
+    """Return the step that takes a comparison's limit to its other side, as from `x < 0` to `x < 1`, or else 0.
+
+    For whole numbers, `x <= 0` does the same. For any others, the step would move a quantity to fit a test.
+    """
+    if not isinstance(parent, ast.Compare) or len(parent.ops) > 1:
+        return 0
+    step = {ast.Lt: 1, ast.GtE: 1, ast.LtE: -1, ast.Gt: -1}.get(type(parent.ops[0]), 0)
+    return -step if limit is parent.left else step
 
 
 def _positions(site: MutationSite) -> set[str]:

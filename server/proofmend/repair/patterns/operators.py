@@ -8,10 +8,10 @@ from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, M
 
 _IDENTITY = dict.fromkeys(("is", "is not"), RARE)
 _COMPARISONS: dict[type[ast.cmpop], dict[str, Priority]] = {
-    ast.Lt: {"<=": INDICATED, ">": COMMON, ">=": COMMON, "==": COMMON, "!=": COMMON, **_IDENTITY},
-    ast.LtE: {"<": INDICATED, ">=": COMMON, ">": COMMON, "==": COMMON, "!=": COMMON, **_IDENTITY},
-    ast.Gt: {">=": INDICATED, "<": COMMON, "<=": COMMON, "==": COMMON, "!=": COMMON, **_IDENTITY},
-    ast.GtE: {">": INDICATED, "<=": COMMON, "<": COMMON, "==": COMMON, "!=": COMMON, **_IDENTITY},
+    ast.Lt: {"<=": INDICATED, **dict.fromkeys(("==", ">", "!=", ">="), COMMON), **_IDENTITY},
+    ast.LtE: {"<": INDICATED, **dict.fromkeys(("==", ">", "!=", ">="), COMMON), **_IDENTITY},
+    ast.Gt: {">=": INDICATED, **dict.fromkeys(("==", "<", "!=", "<="), COMMON), **_IDENTITY},
+    ast.GtE: {">": INDICATED, **dict.fromkeys(("==", "<", "!=", "<="), COMMON), **_IDENTITY},
     ast.Eq: {"!=": COMMON, "<=": RARE, ">=": RARE, "<": RARE, ">": RARE},
     ast.NotEq: {"==": COMMON, "<=": RARE, ">=": RARE, "<": RARE, ">": RARE},
     ast.Is: {"is not": COMMON, "==": INDICATED, **dict.fromkeys(("!=", "<", "<=", ">", ">="), RARE)},
@@ -19,6 +19,8 @@ _COMPARISONS: dict[type[ast.cmpop], dict[str, Priority]] = {
     ast.In: {"not in": COMMON},
     ast.NotIn: {"in": COMMON},
 }
+"""The operators that may have been meant. Within one priority, those that people write more often come first."""
+_ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 _ARITHMETIC: dict[type[ast.operator], dict[str, Priority]] = {
     ast.Add: {"-": COMMON, "*": COMMON, "/": RARE},
     ast.Sub: {"+": COMMON, "*": COMMON, "/": RARE},
@@ -55,13 +57,23 @@ def _comparisons(site: MutationSite, node: ast.Compare, operator: ast.cmpop, rig
         case ast.Constant(None):
             return {"is not" if isinstance(operator, ast.Is | ast.Eq) else "is": COMMON}
         case ast.Constant(str(word)) if len(node.ops) == 1 and _is_a_label(site, node.left, word):
-            is_ordered = isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            is_ordered = isinstance(operator, _ORDERINGS)
             return {"==": INDICATED if is_ordered else COMMON, "!=": COMMON}
         case ast.Constant(value) if not isinstance(value, bool):
             others = {text: priority for text, priority in others.items() if text not in _IDENTITY}
     if any(isinstance(other, ast.Lt | ast.LtE) for other in node.ops if other is not operator):
         return {text: min(others[text], COMMON) for text in ("<", "<=") if text in others}
+    if isinstance(operator, _ORDERINGS) and _is_among_equalities(site, node):
+        return {text: max(priority, COMMON) for text, priority in others.items()} | {"==": INDICATED}
     return others
+
+
+def _is_among_equalities(site: MutationSite, node: ast.Compare) -> bool:
+    """Return whether the function tells several cases of this value apart with `==`, and orders it nowhere else."""
+    comparisons = (other for other in site.parents if isinstance(other, ast.Compare) and other is not node)
+    operators = [other.ops[0] for other in comparisons if site.text(other.left) == site.text(node.left)]
+    is_ordered = any(isinstance(operator, _ORDERINGS) for operator in operators)
+    return sum(isinstance(operator, ast.Eq) for operator in operators) > 1 and not is_ordered
 
 
 def _is_a_label(site: MutationSite, left: ast.expr, word: str) -> bool:
@@ -116,6 +128,8 @@ def wrong_assignment(site: MutationSite, node: CodeNode) -> Iterator[Mutation]:
             if text in ("+", "-") or ast.unparse(node.value) != "1":
                 yield Mutation(site.replace_between(node.target, node.value, f"{text}="), priority, _OPERATOR, node)
     elif isinstance(node, ast.Assign) and len(node.targets) == 1 and not isinstance(node.targets[0], ast.Tuple):
+        if ast.unparse(node.targets[0]) in map(ast.unparse, ast.walk(node.value)):
+            return  # `text = text.strip()` has already made use of the old value
         in_loop = any(isinstance(above, ast.For | ast.AsyncFor | ast.While) for above in site.ancestors(node))
         for text in ("+=", "-="):
             edits = site.replace_between(node.targets[0], node.value, text)
