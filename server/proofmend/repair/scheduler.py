@@ -45,6 +45,7 @@ class CandidateScheduler:
         for batch, seconds in self._plan_stages():
             passed = await self._try(batch, seconds)
             rivals = [each for each in self.untried if any(_is_rival(each, found) for found in passed)]
+            rivals.sort(key=lambda rival: not any(map(rival.shares_line_with, passed)))  # these must not stay untried
             passed += await self._try(rivals, self._seconds_left)
             passed.sort(key=lambda candidate: (candidate.priority, -candidate.score))
             rare = sorted([*rare, *(each for each in passed if each.priority == RARE)], key=lambda each: -each.score)

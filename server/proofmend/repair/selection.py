@@ -94,7 +94,9 @@ class CandidateSelector:
             level = await nearby.keep_fixing_most(await nearby.keep_breaking_none(level))
             earlier = finalists.sound or finalists.unpinned
             if level and earlier and not await nearby.prefers(level[0], earlier[0]):
-                continue
+                is_likelier = not finalists.sound and level[0].score > earlier[0].score
+                if not is_likelier or await nearby.prefers(earlier[0], level[0]):
+                    continue
             found = await self._choose(level)
             finalists = found if found.sound or found.unpinned else finalists
             if finalists.sound and await self._leaves_none_failing(finalists.sound[0]):

@@ -41,11 +41,14 @@ _EVERYDAY = dict.fromkeys(("+", "-", "*", "/", "//", "%", "|", "&"), RARE)
 
 
 def wrong_comparison(site: MutationSite, node: ast.Compare) -> Iterator[Mutation]:
+    is_negated = isinstance(getattr(site.parents.get(node), "op", None), ast.Not) and len(node.ops) == 1
+    weight = 0.2 if is_negated else 1  # few people write `not a == b`, so the `not` is more likely the mistake
     for operator, (left, right) in zip(node.ops, itertools.pairwise([node.left, *node.comparators]), strict=True):
         for text, priority in _comparisons(site, node, operator, right).items():
             if not _is_foregone(left, text, right):
                 inverts = priority == COMMON and len(node.ops) == 1
-                yield Mutation(site.replace_between(left, right, text), priority, "a wrong comparison", node, inverts)
+                edits = site.replace_between(left, right, text)
+                yield Mutation(edits, priority, "a wrong comparison", node, inverts, weight=weight)
 
 
 def _comparisons(site: MutationSite, node: ast.Compare, operator: ast.cmpop, right: ast.expr) -> dict[str, Priority]:
