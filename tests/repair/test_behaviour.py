@@ -27,9 +27,9 @@ SUM_OR_PRODUCT = ("def f(a, b):\n    return a - b\n", "f(2, 2) == 4")
         (DifferenceKind.NOW_HANGS, "does not end", FAILING, [INDICATED, COMMON, RARE]),
         (DifferenceKind.NOW_RAISES, "raises IndexError", PASSING, [COMMON, RARE]),
         (DifferenceKind.NOW_RAISES, "raises IndexError", FAILING, [RARE]),
-        (DifferenceKind.NOW_RAISES, "raises ValueError('too small')", PASSING, [RARE]),
-        (DifferenceKind.OTHER_VALUE, "4", PASSING, [RARE]),
-        (DifferenceKind.OTHER_VALUE, "4", FAILING, []),
+        (DifferenceKind.NOW_RAISES, "raises ValueError('too small')", PASSING, [COMMON, RARE]),
+        (DifferenceKind.NOW_RAISES, "raises ValueError('too small')", FAILING, []),
+        (DifferenceKind.OTHER_VALUE, "4", FAILING, [COMMON, RARE]),
         (DifferenceKind.OTHER_MESSAGE, "raises ValueError('too small')", PASSING, []),
     ],
 )
@@ -48,19 +48,19 @@ def test_a_comparison_that_saw_little_does_not_make_rivals_alike():
     assert not behave_alike(BehaviourDiff(500, gaps=(Gap(GapCode.OUT_OF_TIME, "no time to confirm"),)))
 
 
-async def test_a_change_that_makes_other_inputs_crash_is_not_offered(project):
-    code = "def label(name, whole=True):\n    return name if whole else name[0]\n"
-    write(project, code, "len(label('Ada')) == 1", "label('Bo', True) == 'Bo'", "label('C') == 'C'")
-    result = await project.fix(compare_budget=PLENTY)
-    assert (result["verdict"], result["diff"]) == ("failed", "")
-    assert "more than the failure calls for: label('') was '', now raises IndexError" in result["reasons"][0]
-
-
-async def test_a_change_that_only_moves_the_failure_to_other_inputs_is_not_offered(project):
+async def test_a_change_that_avoids_an_error_by_changing_every_result_is_not_offered(project):
     write(project, "def share(total, used):\n    return total // (total - used)\n", "share(4, 4) == 0")
     result = await project.fix(compare_budget=PLENTY)
     assert (result["verdict"], result["diff"]) == ("failed", "")
-    assert "still raises ZeroDivisionError" in result["reasons"][0]
+    assert "is not offered, since it" in result["reasons"][0]
+    assert "more than the failure calls for: share(" in result["reasons"][0]
+
+
+async def test_a_change_that_leaves_the_failure_for_other_inputs_is_not_offered(project):
+    write(project, "def ratio(done, left):\n    return done / (done * left)\n", "ratio(2, 0) == 1")
+    result = await project.fix(compare_budget=PLENTY)
+    assert (result["verdict"], result["diff"]) == ("failed", "")
+    assert "ratio(0, 0) still raises ZeroDivisionError" in result["reasons"][0]
 
 
 async def test_a_true_fix_may_change_every_input_and_is_compared_only_once(project):

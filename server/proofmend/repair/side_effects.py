@@ -1,8 +1,8 @@
 """Uses the behaviour diff to rule out a candidate that passes the tests, but does harm that they do not see.
 
 How many inputs a candidate changes says little, since undoing a real mistake changes every input that it was wrong on.
-What counts is a kind of change that no failing test asks for, above all on inputs near those of tests that pass. The
-less likely the mistake, the fewer kinds are allowed.
+What counts is a kind of change that no failing test asks for, such as new results where the failure was an exception.
+The less likely the mistake, the fewer kinds are allowed.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,13 @@ from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import matcher
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.screening import draft_of
-from proofmend.repair.site import Priority
+from proofmend.repair.site import COMMON, RARE, Priority
 from proofmend.runners.runner import TestRunner
 from proofmend.verification.verifier import Targets
 
 _CRASHES = ("AttributeError", "IndexError", "KeyError", "NameError", "RecursionError", "TypeError", "UnboundLocalError")
 """Code seldom raises these on purpose."""
+_NEW_RESULTS = (DifferenceKind.OTHER_TYPE, DifferenceKind.OTHER_VALUE, DifferenceKind.OTHER_STATE)
 
 
 def find_objection(behaviour: BehaviourDiff, priority: Priority, fixed: Sequence[str]) -> str:
@@ -32,12 +33,15 @@ def find_objection(behaviour: BehaviourDiff, priority: Priority, fixed: Sequence
 
 
 def _is_harmful(difference: Difference, priority: Priority, is_near_failure: bool) -> bool:
-    """Near a failing test's input the old code is known to be wrong, so its result there deserves less trust."""
-    if difference.kind == DifferenceKind.NOW_HANGS:
-        return True
-    if difference.kind == DifferenceKind.NOW_RAISES and difference.after.removeprefix(RAISES).startswith(_CRASHES):
-        return priority >= (Priority.RARE if is_near_failure else Priority.COMMON)
-    return priority == Priority.RARE and not is_near_failure and difference.kind.rank <= DifferenceKind.OTHER_STATE.rank
+    """Return whether a difference that no failing test asks for is too much, for a mistake of this priority.
+
+    A mistake often skips code that rejects odd inputs. So near a failing test's input, a true fix may bring an error.
+    """
+    if difference.kind != DifferenceKind.NOW_RAISES:
+        return difference.kind == DifferenceKind.NOW_HANGS or (difference.kind in _NEW_RESULTS and priority >= COMMON)
+    if is_near_failure:
+        return priority == RARE and difference.after.removeprefix(RAISES).startswith(_CRASHES)
+    return priority >= COMMON
 
 
 class BehaviourCache:
