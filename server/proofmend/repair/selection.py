@@ -166,7 +166,7 @@ class CandidateSelector:
     async def _is_like_disabling(self, candidate: Candidate) -> bool:
         nearby = self._nearby
         for strict in (False, True):
-            if strict and await self._is_supported(candidate):
+            if strict and candidate.mutation.inverts and await self._is_supported(candidate):
                 return False
             controls = candidate.controls(strict)
             result = await screen_candidates(self._runner, controls, [self._group.test], each=2, total=SEARCH_SECONDS)
