@@ -77,9 +77,16 @@ def is_true_fix(case: Case, diff: str) -> bool:
         (copy := Path(folder, case.file)).parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes((case.root / case.file).read_bytes())
         done = subprocess.run(["git", "apply"], cwd=folder, input=diff.encode(), capture_output=True, check=False)
-        return not done.returncode and ast.dump(ast.parse(copy.read_bytes())) == ast.dump(
-            ast.parse(case.fixed_source())
-        )
+        return not done.returncode and dump_code(copy.read_bytes()) == dump_code(case.fixed_source())
+
+
+def dump_code(source: bytes) -> str:
+    """The syntax tree without its docstrings, which maintainers often reword along with a fix."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.dump(tree)
 
 
 def say(case: Case, result: dict, text: str) -> None:
