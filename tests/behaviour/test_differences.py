@@ -275,3 +275,31 @@ async def test_two_rival_drafts_are_told_apart_by_an_input(project):
     rival = draft_of(project.write(SHOP), ("shop.py", "max(size, 0)", "max(size, 1)"))
     found = await compare(project, ("shop.py", "max(size, 0)", "max(size, 2)"), against=rival)
     assert [str(difference) for difference in found.differences] == ["await fetch(0) was 1, now 2"]
+
+
+async def test_where_code_stands_and_how_it_is_spelt_is_no_behaviour(project):
+    project.write("""
+        --- old.py
+        import traceback
+        import warnings
+
+        def report(number):
+            warnings.warn("It is going away.")
+            try:
+                error = ValueError(number)
+                raise error
+            except ValueError:
+                return traceback.format_exc()
+        --- test_old.py
+        import warnings
+        from old import report
+
+        def test_report():
+            with warnings.catch_warnings(record=True) as seen:
+                warnings.simplefilter("always")
+                assert "ValueError" in report(1)
+            assert seen[0].lineno
+    """)
+    edits = ("def report", "\n\ndef report"), ("error =", "fault ="), ("raise error", "raise fault")
+    found = await compare(project, *(("old.py", *edit) for edit in edits))
+    assert (found.differences, found.compared > 10) == ((), True)

@@ -45,7 +45,7 @@ local function check_project(root)
     health.ok(("The model is %s, with up to $%g a turn."):format(found.model, found.max_cost))
   else
     health.warn(
-      "There is no model, so `fix` tries only everyday slips, and chat is off.",
+      "There is no model, so `fix` tries only common small mistakes, and chat is off.",
       "See `:help proofmend-model`."
     )
   end

@@ -179,7 +179,7 @@ async def _check_model(turn: Turn) -> DoctorCheck:
     try:
         async with open_models(turn.settings) as models:
             if not models:
-                without = "There is none, so `fix` tries only everyday slips, and `run` and `chat` are off."
+                without = "There is none, so `fix` tries only common small mistakes, and `run` and `chat` are off."
                 if turn.settings.model == "none":
                     return DoctorCheck("model", "ok", without)
                 return DoctorCheck("model", "warning", without, _HOW_TO_GET_ONE)

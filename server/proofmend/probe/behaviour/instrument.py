@@ -36,6 +36,8 @@ _NODES_IN_A_FUNCTION = 100_000
 _OBSERVED = (ast.Call, ast.Subscript, ast.Attribute, ast.Await, ast.ListComp, ast.SetComp, ast.DictComp)
 _OPERATIONS = (ast.Compare, ast.BinOp, ast.UnaryOp, ast.JoinedStr)
 _ACTING_STATEMENTS = (ast.AugAssign, ast.Delete, ast.For, ast.AsyncFor, ast.With, ast.AsyncWith)
+_POSITIONS = frozenset({"lineno", "tb_lineno", "f_lineno", "co_firstlineno"})
+"""These attributes, of warnings and frames, follow from where code stands in its file."""
 # The arguments of these set the stage, and are no input of the code under test.
 _STAGING = frozenset(
     {"monkeypatch", "mocker", "mock", "patch", "pytest", "unittest", "warnings", "logging", "caplog", "importlib"}
@@ -203,6 +205,7 @@ class _Rewriter:
                 self._function.displays.add(number)
             rewritten = _ask("slot", number, rewritten)
         is_site = isinstance(node, (*_OBSERVED, *_OPERATIONS)) or (name and node in self._operands)
+        is_site = is_site and last_name(node) not in _POSITIONS
         if not (observes and is_site) or (is_owner and isinstance(node, ast.Attribute)):
             return rewritten
         arguments = self._find_arguments(node.value if isinstance(node, ast.Await) else node)

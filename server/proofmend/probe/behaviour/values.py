@@ -42,12 +42,13 @@ _INCIDENTAL = re.compile(
     r"|(?<=:)7f[0-9a-f]{10}(?=>)"
     r"|[^\s'\"]{0,200}pytest-of-[^/\\]+[/\\]pytest-\d+[/\\][\w-]+"
 )
+_QUOTED_SOURCE = re.compile(r"(, line \S+, in \S+\n +).*(\n +[~^]+$)?", re.MULTILINE)
 _MARKS = re.compile(r" at 0x|\.py|pytest-of-| id='|:7f")
 
 
 def scrub(text: str) -> str:
-    """Return the text without addresses, line numbers and temporary folders."""
-    return _INCIDENTAL.sub("...", text) if _MARKS.search(text) else text
+    """Return the text without addresses, temporary folders, and what a traceback quotes of the source."""
+    return _INCIDENTAL.sub("...", _QUOTED_SOURCE.sub(r"\1...", text)) if _MARKS.search(text) else text
 
 
 def is_private(name: str) -> bool:
@@ -159,7 +160,7 @@ class Describer:
         found = {}
         for name, item in fields_of(value).items():
             is_shown = not name.startswith("_") or isinstance(getattr(kind, name[1:], None), property)
-            if is_shown and name not in self._ignored:
+            if is_shown and name not in self._ignored and not (package == "warnings" and name in ("lineno", "line")):
                 found[name.removeprefix("_")] = item
         return dict(sorted(found.items()))
 
