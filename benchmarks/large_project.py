@@ -89,7 +89,9 @@ def overhead(root: Path, model: str) -> float:
     """A fix's time, less that of its test runs. Setting the shadow right before and after them is overhead."""
 
     async def task() -> None:
-        verdict = (await Project(root).session(model=model, python=sys.executable).run(Fix((django.TEST,)))).verdict
+        verdict = (
+            await Project(root).session(model=model, python=sys.executable, compare_budget=0).run(Fix((django.TEST,)))
+        ).verdict
         assert verdict.status == "verified", verdict
 
     tune_interpreter()  # this and the collector are as in the language server

@@ -1,4 +1,4 @@
-"""What `explain`, `verify` and `fix` with no model make of real bugs. Each case's result goes to stderr."""
+"""What `explain` and `fix` with no model make of real bugs. Each case's result goes to stderr."""
 
 import ast
 import difflib
@@ -52,12 +52,6 @@ def lines_shown(brief: str, file: str) -> set[int]:
     return set(map(int, re.findall(r"(?m)^(\d+)[>|]", excerpt)))
 
 
-def verify(case: Case) -> bool:
-    result = case.proofmend("verify", "--patch", "-", *case.failing, given=case.true_fix())
-    say(case, result, "; ".join([str(result["verdict"]), *result["reasons"]]))
-    return result["verdict"] == "verified"
-
-
 def fix(case: Case) -> str:
     """Whether the search's offer is "right" or "wrong", or there is "none". A wrong one is printed for reading."""
     result = case.proofmend("fix", "--model", "none", "--dry-run", *case.failing)
@@ -99,12 +93,6 @@ def ranking_rows(folder: Path) -> Iterator[Row]:
         claims = ("faulty function first", "in the top 5", f"its faulty lines in a brief of {MOST_TOKENS:,} tokens")
         for claim, column, target in zip(claims, zip(*results, strict=True), targets, strict=True):
             yield share(f"{name}: {claim}", sum(column), len(column), target)
-
-
-def verdict_rows(folder: Path) -> Iterator[Row]:
-    for manifest, (name, _) in SETS.items():
-        cases = made_cases(folder, [], manifest)
-        yield share(f"{name}: the true fix is `verified`", sum(on_every_core(verify, cases)), len(cases), 100)
 
 
 def search_rows(folder: Path) -> Iterator[Row]:

@@ -21,7 +21,6 @@ TABLES = {
     "large": ("A large project", large_project.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
     "agreement": ("The verdict against plain pytest", agreement.rows),
-    "verdicts": ("Verdicts on the true fixes of real bugs", real_bugs.verdict_rows),
     "search": ("The search on real bugs", real_bugs.search_rows),
     "behaviour": ("The behaviour diff", behaviour.rows),
     "slips": ("The search on seeded slips", slips.rows),

@@ -5,6 +5,8 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +43,11 @@ def outcome(case: Case, slip: Slip) -> str:
     return found
 
 
-def rows(folder: Path, name: str = "measured") -> Iterator[Row]:
-    slips = [
-        slip for slip in json.loads(Path(__file__).with_name("slips.json").read_text("utf-8")) if slip["set"] == name
-    ]
+def rows(folder: Path, name: str = "measured", most: int | str = 20) -> Iterator[Row]:
+    """`most` is how many slips of each project to try. Those are its last ones, which had no part in any tuning."""
+    known = json.loads(Path(__file__).with_name("slips.json").read_text("utf-8"))
+    by_case = groupby((slip for slip in known if slip["set"] == name), itemgetter("case"))
+    slips = [slip for _, own in by_case for slip in list(own)[-int(most) :]]
 
     def outcomes(case: Case) -> list[str]:
         case.put_right()

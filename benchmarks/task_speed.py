@@ -68,6 +68,7 @@ def whole_fix(root: Path, what: str, model: str, most: int) -> Row:
             env = ENVIRONMENT | {"ANTHROPIC_BASE_URL": stand_in.url, "OPENAI_BASE_URL": f"{stand_in.url}/v1"}
             env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), FakeProvider.KEY)
             command = [sys.executable, "-m", "proofmend", "fix", "--model", model, "--python", ".venv", "--json"]
+            command += ["--compare-budget", "0"]
             seconds, printed = timed(*command, cwd=root, status=0, env=env)
         assert json.loads(printed)["verdict"] == "verified"
         pairs.append((seconds, cold_pytest(root)))

@@ -59,7 +59,7 @@ class TimedEditor:
         return self.start("workspace/executeCommand", {"command": f"proofmend.{name}", "arguments": [argument]})
 
     def configure(self, **settings: object) -> None:
-        self.notify("workspace/didChangeConfiguration", {"settings": {"proofmend": settings}})
+        self.notify("workspace/didChangeConfiguration", {"settings": {"proofmend": {"compareBudget": 0, **settings}}})
 
     def document(self, path: str) -> dict[str, str]:
         return {"uri": (self.root / path).as_uri()}

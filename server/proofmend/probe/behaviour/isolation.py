@@ -1,5 +1,8 @@
 """Keeps varied inputs from taking the test process down: limits on time and memory, and a fork to run them in."""
 
+# This module is never imported on Windows, which lacks its signals, limits and forks.
+# mypy: disable-error-code="attr-defined"
+
 from __future__ import annotations
 
 import gc
@@ -8,7 +11,6 @@ import os
 import resource
 import select
 import signal
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -17,8 +19,6 @@ from typing import Callable
 
 from ..system import Real
 from .observer import OutOfCpuTime, OutOfTime
-
-assert sys.platform != "win32"
 
 _MORE_MEMORY = 256 * 2**20
 _WAITING_FACTOR = 8
