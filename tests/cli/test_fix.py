@@ -63,7 +63,7 @@ def test_the_example_is_fixed_with_no_key_and_no_file_changes(shop, sandbox):
         "collected": 5,
     }
     assert result["usage"]["calls"] == 0
-    assert "no model has read it" in result["summary"]
+    assert "without a model" in result["summary"]
     assert shop.contents() == before
 
 
