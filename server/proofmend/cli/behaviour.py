@@ -31,5 +31,5 @@ def _show_rows(screen: Screen, rows: Sequence[tuple[str, str, list[str]]]) -> No
     for call, change, remarks in rows:
         gap = " " * (width - len(call) + 4) if len(call) <= _LONGEST_ALIGNED else "\n      "
         screen.line("  ", (call, "cyan"), gap, change)
-        for remark in remarks:
-            screen.hint(f"      {remark}")
+        for line in (line for remark in remarks for line in screen.wrapped(remark, 6)):
+            screen.hint(f"      {line}")

@@ -1,10 +1,10 @@
 """What a draft does beyond its tests: adds the behaviour diff to its verdict, and says how that bears on the status."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from proofmend.behaviour.compare import compare_behaviour
-from proofmend.core.behaviour import BehaviourDiff, GapCode
+from proofmend.core.behaviour import BehaviourDiff, Difference, GapCode
 from proofmend.core.events import Step
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize
@@ -56,9 +56,7 @@ def _judge_behaviour(verdict: Verdict, behaviour: BehaviourDiff, must_be_same: b
     verdict = verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.INCOMPLETE_FIX, remaining))
     if not (must_be_same and behaviour.differences):
         return verdict
-    first, *others = behaviour.differences
-    more = f" (and {pluralize(len(others), 'more difference')})" if others else ""
-    text = f"the behaviour was to stay the same, but {first}{more}"
+    text = f"the behaviour was to stay the same, but {_name_first(behaviour.differences)}"
     return verdict.downgrade(Status.FAILED, [Reason(ReasonCode.BEHAVIOUR_CHANGED, text)])
 
 
@@ -66,8 +64,13 @@ def _list_strict_objections(verdict: Verdict) -> Iterator[str]:
     if verdict.coverage and (unrun := verdict.coverage.unrun_code):
         yield f"a strict check wants every changed line to run, but no test ran {format_list(map(str, unrun))}"
     if verdict.behaviour and (differences := verdict.behaviour.without_private().unexpected):
-        yield f"a strict check wants a test for every difference, but {format_list(map(str, differences), 1)}"
+        yield f"a strict check wants a test for every difference, but {_name_first(differences)}"
     if verdict.behaviour and not verdict.behaviour.compared and any(g.code in _UNDONE for g in verdict.behaviour.gaps):
         yield "a strict check wants the behaviour compared, but the comparison did not get to any call"
     if not verdict.tests.is_complete:
         yield "a strict check wants the whole suite to run, but it did not finish"
+
+
+def _name_first(differences: Sequence[Difference]) -> str:
+    first, *others = differences
+    return f"{first} (and {pluralize(len(others), 'more difference')})" if others else str(first)
