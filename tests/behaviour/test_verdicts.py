@@ -156,3 +156,29 @@ async def test_a_refactoring_may_change_a_private_helper(project, bubblewrap):
     result = await project.verify(patch, "test_roles.py::test_size", compare_budget=PLENTY, same_behaviour=True)
     assert (result["verdict"], result["behaviour"]["differences"]) == ("verified", [])
     assert result["behaviour"]["limits"] == ["private code gives other results (_split), which no public call showed"]
+
+
+async def test_a_helper_that_checks_a_varied_expectation_shows_no_incomplete_fix(project, bubblewrap):
+    project.write("""
+        --- words.py
+        def shout(text):
+            return text.title()
+        --- tests/base.py
+        import unittest
+        from words import shout
+
+        class Case(unittest.TestCase):
+            def check(self, text, expected):
+                self.assertEqual(shout(text), expected)
+        --- tests/test_words.py
+        from base import Case
+
+        class TestShout(Case):
+            def test_word(self):
+                self.check("hey", "HEY")
+    """)
+    result = await project.verify(project.patch(("words.py", "title", "upper")), compare_budget=PLENTY)
+    assert (result["verdict"], {each["expected"] for each in result["behaviour"]["differences"]}) == (
+        "verified",
+        {True},
+    )

@@ -76,3 +76,15 @@ async def test_too_many_crashes_are_not_blamed_on_the_time_budget(calc, recordin
     calc.write(f"--- tests/test_b.py\nimport os\n{crashes}")
     verdict = await recording.verify(calc, calc.patch(FIX), TARGET)
     assert (verdict.status, list(verdict.notes)) == ("inconclusive", [])
+
+
+async def test_an_id_that_repeats_without_the_draft_but_never_with_it_is_no_changed_case(calc):
+    # An id that is made from the time does this when both collections without the draft fall in one second.
+    calc.write("""
+        --- tests/test_ids.py
+        import pytest, uuid
+        from calc import add
+        @pytest.mark.parametrize("x", [str(uuid.uuid4()) if add(1, 1) == 2 else "then"])
+        def test_x(x): pass
+    """)
+    assert (await calc.verify(calc.patch(FIX), TARGET))["verdict"] == "verified"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from proofmend.analysis.discovery import is_test_code
 from proofmend.behaviour.changed_code import Point
 from proofmend.behaviour.overreach import find_moved_boundaries, find_sweeping_changes
 from proofmend.behaviour.trials import Finding, TrialComparison, TrialId, Trials
@@ -52,7 +53,8 @@ class Expectations:
 
     def _key(self, finding: Finding) -> object:
         is_value = finding.kind in (DifferenceKind.OTHER_VALUE, DifferenceKind.OTHER_STATE)
-        return DifferenceKind.OTHER_VALUE if is_value else finding.signature
+        is_check = _is_failed_check(finding.old) or _is_failed_check(finding.new)
+        return DifferenceKind.OTHER_VALUE if is_value or is_check else finding.signature
 
 
 def group_differences(compared: TrialComparison, points: Sequence[Point], expectations: Expectations) -> list[Group]:
@@ -100,7 +102,7 @@ def group_remaining_failures(findings: Sequence[Finding], new: Trials, failures:
         if finding.kind or crash in wanted or crash != _crash_of(finding.old) or finding.new.type in _REFUSALS:
             continue
         is_unknown_key = finding.new.type == "KeyError" and any(edit.is_text for edit in finding.trial.edits)
-        if is_unknown_key or any(edit.is_large for edit in finding.trial.edits):
+        if is_unknown_key or _is_failed_check(finding.new) or any(edit.is_large for edit in finding.trial.edits):
             continue
         for target, failure in failures.items():
             places = {f"{frame.file}:{frame.function}:{frame.line}" for frame in failure.frames}
@@ -110,6 +112,11 @@ def group_remaining_failures(findings: Sequence[Finding], new: Trials, failures:
         Group(file, function, None, False, _choose_candidates(members), target)
         for (_, file, function), (target, members) in list(by_crash.items())[:_MOST_REMAINING]
     ]
+
+
+def _is_failed_check(observation: Observation) -> bool:
+    """Return whether a helper of the tests has found another value than it was told to expect. That is no crash."""
+    return observation.type == "AssertionError" and is_test_code(_crash_of(observation)[1])
 
 
 def _crash_of(observation: Observation) -> tuple[str, str, str]:

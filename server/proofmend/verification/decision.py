@@ -145,8 +145,9 @@ def _apply_new_tests(verdict: Verdict, seen: Observations) -> Verdict:
 
 
 def _replaced_cases(seen: Observations, found: RunComparison) -> list[str]:
-    # The ids that are not collected again differ in every run.
-    tests = [test for test in found.replaced_cases(seen.draft) if test in seen.collected_again.collected]
+    # The ids that are not collected again differ from run to run. One made from the time may repeat on one side only.
+    again = seen.collected_again.collected
+    tests = [test for test in found.replaced_cases(seen.draft) if test in again and found.successors[test] in again]
     return [f"the draft changes a test's cases: {t} is now {found.successors[t]}" for t in tests[:_MOST_REPLACED_CASES]]
 
 

@@ -90,7 +90,7 @@ class Observations:
     other_seed: RunPair | None = None
     """Runs under a hash seed with which the draft's tests came out otherwise than in the deciding run."""
     collected_again: TestRun = field(default_factory=TestRun)
-    """A second collection on the snapshot, which shows whether an id that has changed differs in every run."""
+    """A second collection on each side, which shows whether an id that has changed differs in every run."""
     new_tests_alone: TestRun | None = None
     """The added tests, with only the draft's test code. It is None if the draft has nothing but test code."""
     checks: Mapping[str, FailedCheck | None] = field(default_factory=dict)

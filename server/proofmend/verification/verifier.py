@@ -134,8 +134,8 @@ class Verifier:
         seen = await self._trace_other_tests(seen, suite, rechecks.seconds_left)
         seen = await self._find_broken_names(seen)
         if replaced := found.replaced_cases(draft):
-            again = await self._runner.run(Draft(), replace(request_for(replaced), select=[]))
-            seen = replace(seen, collected_again=again)
+            for side in (Draft(), draft):
+                await self._runner.run(side, replace(request_for(replaced), select=[]), seen.collected_again)
         return replace(seen, checks=await run_check_commands(self._environment, draft, self._emit))
 
     async def _build(self, draft: Draft) -> ChangedFiles:

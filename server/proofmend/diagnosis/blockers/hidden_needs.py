@@ -56,7 +56,7 @@ class HiddenNeeds:
         programs = [text.partition(" ")[0] for text in literals] if _STARTS_PROGRAMS.search(code) else []
         programs += [word for line in said.splitlines() if _IS_MISSING.search(line) for word in _words(line)]
         paths = [*literals, *_paths_in_home(nodes), *re.findall(r"(?<![\w.])~?/[\w./-]+", said)]
-        paths += [os.environ[name] for name in literals if os.path.isabs(os.environ.get(name, ""))]
+        paths += [os.environ[name] for name in literals if name != "_" and os.path.isabs(os.environ.get(name, ""))]
         found = (
             *self._programs(programs),
             *self._hidden_paths(paths, result),
