@@ -82,7 +82,7 @@ async def rerun(runner: TestRunner, case: Case) -> float:
     draft = Draft({case.file: Change(base, base + f"# {time.time()}\n".encode())})
     started = time.perf_counter()
     run = await runner.run(draft, request_for(case.failing[:1]), warm=True)
-    assert run.ran == len(run.failed) == 1
+    assert run.finished == len(run.failed) == 1
     return time.perf_counter() - started
 
 
