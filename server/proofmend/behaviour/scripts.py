@@ -1,7 +1,6 @@
 """Runs examples as stand-alone scripts, so that none is reported that does not show what it is said to."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,7 +8,7 @@ from pathlib import PurePosixPath
 from pydantic import TypeAdapter, ValidationError
 
 from proofmend.behaviour.presentation import Presentation
-from proofmend.core.behaviour import DifferenceKind
+from proofmend.core.behaviour import DifferenceKind, name_subject
 from proofmend.probe.behaviour.scripts import Script, ScriptResult
 from proofmend.probe.records import covers
 from proofmend.runners.runner import TestRunner
@@ -47,9 +46,8 @@ def write_path_set_up(
 def write_script(shown: Presentation, function: str, path_set_up: list[str]) -> Script:
     finding, example = shown.finding, shown.example
     raises = finding.kind != DifferenceKind.OTHER_STATE and {finding.old.ending, finding.new.ending} != {"returned"}
-    words = re.findall(r"[A-Z]*[a-z0-9]+|[A-Z]+", function)
     return Script(
-        "_".join(["test", *words, "behaviour"]).lower(),
+        f"test_{name_subject(function)}",
         path_set_up,
         example.preamble,
         example.setup,

@@ -20,8 +20,8 @@ def show_behaviour(screen: Screen, behaviour: BehaviourDiff) -> None:
 
 
 def _row_of(difference: Difference) -> tuple[str, str, list[str]]:
-    """Return the call, its change, and remarks. Its origin is one, if the call alone does not tell enough."""
-    remarks = [f"from {difference.origin}"] if not difference.script or ", with " in difference.origin else []
+    """Return the call, its change, and the remarks to show below them."""
+    remarks = [f"from {difference.origin}"] if difference.needs_origin else []
     remarks += [f"likewise {difference.likewise}"] if difference.likewise else []
     return difference.call, difference.change, remarks
 

@@ -163,10 +163,8 @@ class ConversationState:
         elif status == ProposalStatus.WITHDRAWN:
             self.requests_since_proposal, self.agent.draft = self._if_withdrawn
         elif proposal.is_users_own:
-            self.agent.draft, self.pending_notes = (
-                {},
-                [_CHECKED.format(format_list(proposal.draft, 20), proposal.verdict)],
-            )
+            self.agent.draft = {}
+            self.pending_notes = [_CHECKED.format(format_list(proposal.draft, 20), proposal.verdict)]
         elif status != ProposalStatus.REPLACED:
             self.pending_notes = [_NOTES.get(status, _PARTLY_TAKEN).format(format_list(proposal.draft, 20))]
             if _contents(self.agent.draft) != _contents(proposal.draft):

@@ -81,9 +81,8 @@ class Conversation:
     def record(self, event: Event) -> None:
         if type(event) not in TAGS:
             return
-        if (
-            isinstance(event, Proposed | ProposalVerdictUpdated) and not event.verdict.is_final
-        ):  # the log outlives the run
+        # The log outlives the run, so it never says that anything is still running.
+        if isinstance(event, Proposed | ProposalVerdictUpdated) and not event.verdict.is_final:
             event = replace(event, verdict=event.verdict.cut_short())
         try:
             if not self.write_error:  # a log with a gap would resume as something that never was

@@ -1,5 +1,6 @@
 """The behaviour diff: how the same calls came out with the code before a draft, and with the code after it."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -7,6 +8,11 @@ from proofmend.core.text import format_list, pluralize
 
 RAISES, LEAVES, HANGS = "raises ", "leaves ", "does not end"
 """How the text of a result begins when it is not a returned value."""
+
+
+def name_subject(function: str) -> str:
+    """Return the words that name a test of the function's behaviour, and its file, such as `cart_total_behaviour`."""
+    return "_".join([*re.findall(r"[A-Z]*[a-z0-9]+|[A-Z]+", function), "behaviour"]).lower()
 
 
 class DifferenceKind(StrEnum):
@@ -64,6 +70,11 @@ class Difference:
                 returns = "returns " if self.kind == DifferenceKind.NOW_RETURNS else ""
                 return f"{past}{self.before.removeprefix(present)}, now {returns}{self.after}"
         return f"was {self.before}, now {self.after}"
+
+    @property
+    def needs_origin(self) -> bool:
+        """Whether the call alone tells too little: it cannot stand alone, or does not show what was varied."""
+        return not self.script or self.origin != self.test
 
     @property
     def in_full(self) -> str:

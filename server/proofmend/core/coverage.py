@@ -46,6 +46,11 @@ class ChangeCoverage:
         return f"{at_least}{self.ran:,} of {pluralize(self.changed, 'changed line')} ran"
 
 
+def group_consecutive(lines: Sequence[int]) -> list[list[int]]:
+    """Split ascending line numbers into runs with no gap."""
+    return [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0])]
+
+
 def _format_ranges(lines: Sequence[int]) -> str:
-    runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
-    return format_list((f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), _MOST_RANGES)
+    ranges = (f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in group_consecutive(lines))
+    return format_list(ranges, _MOST_RANGES)

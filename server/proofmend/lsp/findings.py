@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from lsprotocol import types
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.behaviour import Difference
+from proofmend.core.coverage import group_consecutive
 from proofmend.core.text import escape_controls
 from proofmend.lsp.code_actions import actions_on_difference
 from proofmend.lsp.documents import Documents, same_text
@@ -110,8 +110,7 @@ def _make_diagnostics(file: _CheckedFile, positions: Positions) -> Iterator[type
         severity = severities.Hint if difference.expected else severities.Warning
         message = escape_controls(f"{title}: {difference}")
         yield types.Diagnostic(positions.of_line(line), message, severity, code="difference", source="proofmend")
-    for _, run in groupby(enumerate(file.unrun), lambda pair: pair[1] - pair[0]):
-        lines = [line for _, line in run]
+    for lines in group_consecutive(file.unrun):
         span = types.Range(positions.of_line(lines[0]).start, positions.of_line(lines[-1]).end)
         message = f"No test was seen to run {'these changed lines' if lines[1:] else 'this changed line'}."
         yield types.Diagnostic(span, message, severities.Information, code="not-run", source="proofmend")

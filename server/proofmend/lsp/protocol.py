@@ -38,7 +38,6 @@ class WireDifference(BaseModel):
 
     @classmethod
     def of(cls, number: int, difference: Difference) -> Self:
-        needs_origin = not difference.script or ", with " in difference.origin
         return cls(
             number=number,
             file=difference.file,
@@ -46,7 +45,7 @@ class WireDifference(BaseModel):
             change=escape_controls("; likewise ".join(filter(None, (difference.change, difference.likewise)))),
             after=escape_controls(difference.after),
             expected=difference.expected,
-            origin=escape_controls(difference.origin) if needs_origin else "",
+            origin=escape_controls(difference.origin) if difference.needs_origin else "",
             script=difference.script and escape_controls(difference.script),
         )
 

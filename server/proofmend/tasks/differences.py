@@ -1,11 +1,10 @@
 """The two things that the user can do about a difference in behaviour: refuse it, or pin it with a test."""
 
-import re
 from dataclasses import replace
 from itertools import count
 from pathlib import PurePosixPath
 
-from proofmend.core.behaviour import Difference
+from proofmend.core.behaviour import Difference, name_subject
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import NoProposalError, SetupError
 from proofmend.core.events import Proposed
@@ -78,7 +77,7 @@ def _find_difference(turn: Turn, proposal: str, place: int) -> tuple[Proposed, D
 def _choose_test_file(difference: Difference, draft: Draft, shadow: Shadow) -> str:
     """Return a new file beside the test that the call came from, named in the same way so that pytest finds it."""
     origin = PurePosixPath(file_of(difference.test))
-    subject = "_".join([*re.findall(r"[A-Z]*[a-z0-9]+|[A-Z]+", difference.function), "behaviour"]).lower()
+    subject = name_subject(difference.function)
     pattern = "{}_test.py" if origin.name.endswith("_test.py") else "test_{}.py"
     paths = (str(origin.with_name(pattern.format(f"{subject}_{n}" if n > 1 else subject))) for n in count(1))
     return next(path for path in paths if path not in draft and shadow.original(path) is None)

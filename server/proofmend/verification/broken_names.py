@@ -69,9 +69,8 @@ def find_broken_names(
     def is_known(name: str, module: str) -> bool:
         word = name or module.rpartition(".")[2]
         earlier = (fault for file in (*changed, *old.mentioning([word])) for fault in old.find_faults(file))
-        return any((fault.name, fault.module) == (name, module) for fault in earlier) or new.is_set_from_outside(
-            name, module
-        )
+        is_old = any((fault.name, fault.module) == (name, module) for fault in earlier)
+        return is_old or new.is_set_from_outside(name, module)
 
     return sorted((f for f in found if not is_known(f.name, f.module)), key=lambda f: (f.file, f.line))
 
@@ -133,9 +132,8 @@ class _Project:
         if name in _BUILTINS or name.startswith("__") or not no_values.issuperset(binders):
             return ()
         is_type_parameter = re.search(rf"\b(def|class|type) \w+\[.*\b{name}\b", self.source(file).content)
-        is_in_a_class = isinstance(
-            self._modules.scopes(file).around(node).node, ast.ClassDef
-        )  # `n += 1` reads a global
+        # In a class's body, `n += 1` may read a global.
+        is_in_a_class = isinstance(self._modules.scopes(file).around(node).node, ast.ClassDef)
         return () if is_type_parameter or (binders and is_in_a_class) else [BrokenName(file, node.lineno, name)]
 
     def _check_imports(self, file: str, node: ast.AST) -> Iterable[BrokenName]:

@@ -16,6 +16,8 @@ from proofmend.verification.changed_statements import ChangedStatement, find_cha
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
 
+_Statements = dict[str, list[ChangedStatement]]
+
 
 def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
     """Return, for each file, the lines whose running means that changed code ran."""
@@ -101,22 +103,22 @@ def all_traces(seen: Observations) -> list[Trace]:
     return [*(trace for _, trace in seen.traces), *seen.import_traces]
 
 
-def _list_statements(draft: Draft) -> dict[str, list[ChangedStatement]]:
+def _list_statements(draft: Draft) -> _Statements:
     code = (path for path in draft if path.endswith(".py") and not is_test_code(path))
     return {path: find_changed_statements(draft[path]) for path in code}
 
 
-def _find_unrun(draft: Draft, traces: Iterable[Trace]) -> dict[str, list[ChangedStatement]]:
+def _find_unrun(changed: _Statements, traces: Iterable[Trace]) -> _Statements:
     ran = find_lines_run(traces)
     return {
         path: [each for each in statements if ran.get(path, set()).isdisjoint(each.evidence)]
-        for path, statements in _list_statements(draft).items()
+        for path, statements in changed.items()
     }
 
 
 def list_awaited(seen: Observations) -> list[Place]:
     """Return the changed files and statements that no passing test has been seen to reach so far."""
-    watched, unrun = lines_to_watch(seen.draft), _find_unrun(seen.draft, _passing_traces(seen))
+    watched, unrun = lines_to_watch(seen.draft), _find_unrun(_list_statements(seen.draft), _passing_traces(seen))
     files: list[Place] = [(path, watched[path]) for path in find_unreached(seen)]
     return [*files, *((path, list(each.evidence)) for path, statements in unrun.items() for each in statements)]
 
@@ -124,14 +126,15 @@ def list_awaited(seen: Observations) -> list[Place]:
 def measure_coverage(seen: Observations, has_failed: bool) -> ChangeCoverage:
     """Count the changed lines that ran. Only a passing test vouches for a line, unless the draft has failed anyway."""
     traces = all_traces(seen) if has_failed else _passing_traces(seen)
+    by_file = _list_statements(seen.draft)
     unrun = {
         path: tuple(sorted(line for each in statements for line in each.lines))
-        for path, statements in _find_unrun(seen.draft, traces).items()
+        for path, statements in _find_unrun(by_file, traces).items()
         if statements
     }
     opened = {path for trace in traces for path in trace.opened}
     unrun |= {path: () for path in find_unreached(seen) if not path.endswith(".py") and path not in opened}
-    changed = sum(len(each.lines) for statements in _list_statements(seen.draft).values() for each in statements)
+    changed = sum(len(each.lines) for statements in by_file.values() for each in statements)
     is_exact = not unrun or (_has_traced_everything(seen) and not starts_processes(seen))
     return ChangeCoverage(changed, tuple(UnrunLines(path, lines) for path, lines in sorted(unrun.items())), is_exact)
 

@@ -86,7 +86,7 @@ class VerifyLoop:
     async def _review(self, summary: str) -> str | None:
         """Send a passing draft to the reviewer. A rework that fails does not take the place of that draft."""
         kept = self.best
-        if not (kept.verdict and self._score(kept)[0]):
+        if not kept.verdict or self._has_failed(kept.verdict):
             return None
         if kept.draft != self.context.working_copy.draft:
             if self.reviewer.has_objected:
@@ -154,11 +154,13 @@ class VerifyLoop:
             publisher.withdraw(verification.verdict, why)
         return f"{feedback} {jobs}".strip() if feedback else None
 
+    def _has_failed(self, verdict: Verdict) -> bool:
+        return judge_findings(verdict, self.context.environment.settings).status == Status.FAILED
+
     def _score(self, attempt: Attempt) -> tuple[bool, bool, int]:
-        if attempt.verdict is None:
+        if (verdict := attempt.verdict) is None:
             return False, False, -1
-        verdict = judge_findings(attempt.verdict, self.context.environment.settings)
-        return verdict.status != Status.FAILED, not verdict.tests.broken, len(verdict.tests.fixed)
+        return not self._has_failed(verdict), not verdict.tests.broken, len(verdict.tests.fixed)
 
     def _failures(self, verification: VerificationResult) -> str | None:
         if (verdict := verification.verdict).status != Status.FAILED:
