@@ -38,6 +38,13 @@ async def test_the_environment_and_the_repository_cannot_be_changed(project, pat
     assert not (project / path).exists()
 
 
+@pytest.mark.parametrize("allowed", [[], ["localhost:5999"]])
+async def test_devices_work_and_their_modes_cannot_be_changed(project, allowed):
+    # It asks for the mode that the device has already, so no harm is done if this fails.
+    command = "chmod --reference=/dev/zero /dev/zero 2>/dev/null || echo refused; head -c 3 /dev/zero | wc -c"
+    assert (await shell(project, command, allow_network=allowed)).output == "refused\n3\n"
+
+
 async def test_loopback_and_multiprocessing_work_inside(project):
     project.write("""
         --- test_it.py

@@ -19,6 +19,12 @@ from proofmend.sandbox.backends.port_forwarder import PortForwarder
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/nix/store", "/gnu/store")
 _ONLY_ROOT_READS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
 _AS_ROOT = ("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL")
+_MOUNT = "PATH=/usr/bin:/bin:/run/wrappers/bin mount"  # never from the project's PATH, as it runs unconfined
+_SEAL_DEVICES = ("/bin/sh", "-c", f'{_MOUNT} -o remount,bind,ro /dev && exec "$@"', "sh")
+"""A sandbox's devices are the host's own files, so their owner could `chmod /dev/null` for the whole machine.
+
+A read-only mount prevents that, and the devices still work. Bubblewrap keeps such a mount, but cannot make one.
+"""
 
 Mount = tuple[str | int | Path, ...]
 
@@ -34,10 +40,12 @@ class Bubblewrap(ProgramBackend):
     async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
         empty = policy.temporary / "empty"
         empty.touch()
+        seal = _SEAL_DEVICES if os.stat(os.devnull).st_uid == user_and_group()[0] else ()
         if not policy.endpoints:
             shared = [("--share-net",), _read_only(Path("/etc/resolv.conf").resolve())]
             network = shared if policy.has_open_network else []
-            yield Launch(self._command(argv, policy, [*network, *_mounts(policy, empty)]))
+            outer = [*self._outer("--unshare-user-try", "--cap-add", "ALL"), *seal] if seal else []
+            yield Launch([*outer, *self._command(argv, policy, [*network, *_mounts(policy, empty)])])
             return
         # An outer sandbox owns the network, where it may listen on any address and port. The inner one may not.
         async with PortForwarder(policy.endpoints) as forwarder:
@@ -45,11 +53,15 @@ class Bubblewrap(ProgramBackend):
             user, group = user_and_group()
             identity = ("--share-net", "--unshare-user", "--uid", user, "--gid", group)
             inner = self._command(argv, policy, [identity, *_mounts(policy, empty), ("--ro-bind", hosts, "/etc/hosts")])
-            outer = [*_AS_ROOT, "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
-            yield Launch([self.program, *outer, *forwarder.listener_command, *inner], forwarder.pass_fds)
+            outer = [*self._outer(*_AS_ROOT, "--unshare-net"), *seal]
+            yield Launch([*outer, *forwarder.listener_command, *inner], forwarder.pass_fds)
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
         return not (policy.names(path) or any(map(path.is_relative_to, (*_SYSTEM, "/proc", "/dev"))))
+
+    def _outer(self, *options: str) -> list[str]:
+        """Return the start of a command that confines nothing, and only has the namespaces to prepare a sandbox in."""
+        return [self.program, *options, "--die-with-parent", "--dev-bind", "/", "/"]
 
     def _command(self, argv: Sequence[str], policy: AccessPolicy, options: Sequence[Mount]) -> list[str]:
         # Root keeps its capabilities unless told otherwise, and could then remount what is read-only.
