@@ -44,6 +44,8 @@ def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief
     if changes := _describe_changes(evidence):
         heading = f"{BriefHeading.CHANGES} changes (often the cause; presume them intended)"
         parts.append(f"{heading}\n{truncate_middle(changes, BUDGET // 6)}")
+    if evidence.history:
+        parts.append(truncate_middle(evidence.history, BUDGET // 5))
     suspects = evidence.suspects[:_MOST_SUSPECTS]
     if suspects:
         lines = (line for rank, suspect in enumerate(suspects) for line in _describe_suspect(suspect, rank))
@@ -70,6 +72,10 @@ def describe_failure(failure: Failure, sources: Sources) -> str:
     lines += [f"While handling {cause}" for cause in failure.causes]
     for frame in failure.frames:
         lines += _describe_frame(frame, sources)
+    for child in failure.children:
+        lines.append(f"The child process `{child.command}` ended with status {child.status}.")
+        if child.stderr.strip():
+            lines.append(f"Its stderr:\n{truncate_middle(child.stderr.strip(), 1200)}")
     if failure.output.strip():
         lines.append(f"Output:\n{truncate_middle(failure.output.strip(), 2000 if failure.phase == 'crash' else 600)}")
     return "\n".join(lines)
@@ -91,9 +97,7 @@ def _describe_frame(frame: Frame, sources: Sources) -> Iterator[str]:
 
 def _describe_group(group: FailureGroup, sources: Sources) -> str:
     text = f"{BriefHeading.FAILING}: {title_of(group.test)}\n{describe_failure(group.failure, sources)}"
-    if group.after is not None:
-        cause = f"after {format_list(group.after[::-1])}" if group.after else "when the other test files are imported"
-        text += f"\nIt fails like this only {cause}, and not on its own."
+    text += "".join(f"\n{sentence}" for sentence in group.circumstances)
     if others := group.tests[1:]:
         verb = "appears" if len(others) == 1 else "appear"
         text += f"\n{pluralize(len(others), 'more test')} {verb} to share the cause: {format_list(others)}"

@@ -28,6 +28,8 @@ class FailureGroup:
     """The tests that were seen to fail beside the first, whether or not the user asked about them."""
     after: tuple[str, ...] | None = None
     """The tests that must run before the first for it to fail so. It is None if it fails so on its own."""
+    circumstances: tuple[str, ...] = ()
+    """Sentences on what the failure depends on, such as an earlier test or a seed."""
 
     @property
     def test(self) -> TestId:
@@ -52,6 +54,8 @@ class Evidence:
     """The user's uncommitted changes."""
     modules: frozenset[str]
     """The files that the run imported."""
+    history: str = ""
+    """What the repository's history says about the failure, as sections of the brief with their headings."""
 
     @property
     def targets(self) -> list[str]:
@@ -62,7 +66,7 @@ class Evidence:
         return [group.test for group in self.groups]
 
     def with_groups(self, groups: Iterable[FailureGroup]) -> "Evidence":
-        return Evidence(tuple(groups), self.changes, self.modules)
+        return replace(self, groups=tuple(groups))
 
     @property
     def suspects(self) -> list[Suspect]:

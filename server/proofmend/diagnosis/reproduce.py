@@ -10,7 +10,7 @@ from proofmend.core.text import format_list, pluralize
 from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.blockers.environment import django_advice
 from proofmend.diagnosis.deep_trace import record_deep_trace
-from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
+from proofmend.diagnosis.evidence import Evidence, FailureGroup, collect_evidence, original_sources, rerank
 from proofmend.diagnosis.predecessors import find_predecessors
 from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
 from proofmend.runners.changes import uncommitted_changes
@@ -92,12 +92,19 @@ async def reproduce(
     sources = original_sources(runner.environment.shadow)
     evidence = await run_in_thread(collect_evidence, failed, run.modules, changes, sources)
     after = {test: found.after for test, found in dependent.items()}
-    evidence = evidence.with_groups(replace(group, after=after.get(group.test)) for group in evidence.groups)
+    evidence = evidence.with_groups(_with_order(group, after.get(group.test)) for group in evidence.groups)
     ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
     if unread := await run_in_thread(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
         files = format_list(unread)
         emit(Notice(f"{files} has syntax that is newer than Proofmend's own Python, so less is known of it."))
     return Reproduction(run, evidence, tuple(flaky))
+
+
+def _with_order(group: FailureGroup, after: tuple[str, ...] | None) -> FailureGroup:
+    if after is None:
+        return group
+    cause = f"after {format_list(after[::-1])}" if after else "when the other test files are imported"
+    return replace(group, after=after, circumstances=(f"It fails like this only {cause}, and not on its own.",))
 
 
 async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone: TestRun, emit: Emit) -> TestRun:

@@ -206,6 +206,15 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class FailedChild:
+    """A process that a test started, and that ended with an error."""
+
+    command: str
+    status: int
+    stderr: str = ""
+
+
+@dataclass(frozen=True)
 class Failure:
     """Why a test, or the collection of a file, failed."""
 
@@ -228,6 +237,7 @@ class Failure:
     attributes: list[str] = field(default_factory=list)
     """The attributes of the object or module that lacked the one asked for."""
     output: str = ""
+    children: list[FailedChild] = field(default_factory=list)
 
     @property
     def headline(self) -> str:
