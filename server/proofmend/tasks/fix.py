@@ -12,12 +12,9 @@ from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict, make_rea
 from proofmend.diagnosis.blockers import explain_by_sandbox, find_hidden_needs
 from proofmend.diagnosis.brief import Brief, write_brief
 from proofmend.diagnosis.evidence import Evidence, original_sources
+from proofmend.diagnosis.investigation import investigate
 from proofmend.diagnosis.reproduce import (
     Reproduction,
-    add_deep_traces,
-    drop_blocked_or_raise,
-    reproduce,
-    rerun_and_drop_flaky,
 )
 from proofmend.model.factory import HOW_TO_CONFIGURE, open_models
 from proofmend.repair.expectations import updated_expectations
@@ -59,17 +56,11 @@ async def resume_fix(turn: Turn) -> TaskResult:
 
 async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, update_test: bool) -> TaskResult:
     async with turn.runner(selectors) as runner:
-        found = await reproduce(runner, selectors, turn.emit)
-        found = await drop_blocked_or_raise(found, runner, turn.emit)
-        found = await rerun_and_drop_flaky(found, runner, turn.emit)
+        found = await investigate(runner, selectors, turn.emit)
         if not found.evidence.groups:
             await _raise_if_sandbox_skips(found, runner, turn.emit)
             return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run))
-        if found.flaky:
-            turn.emit(Notice(f"Left out, as flaky: {format_list(found.flaky)}."))
-        if skipped := [name for name in selectors if (own := found.run.under(name)) and all(r.is_skipped for r in own)]:
-            turn.emit(Notice(f"Left out, as skipped: {format_list(skipped)}."))
-        evidence = await add_deep_traces(found.evidence, runner, turn.emit)
+        evidence = found.evidence
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
         drafter = _Drafter(turn, runner, evidence, brief, model, ProposalPublisher(turn, runner))
         attempt = await (drafter.update_tests() if update_test else drafter.make_fix())
