@@ -35,6 +35,7 @@ class Settings(BaseModel):
     mcp_servers: dict[ServerName, McpServer] = {}
     python: str | None = None
     pytest_args: tuple[str, ...] = ()
+    test_command: str | None = None
     sandbox: Literal["auto", "bubblewrap", "sandbox-exec", "docker", "podman", "none"] = "auto"
     image: str | None = None
     full: bool = False

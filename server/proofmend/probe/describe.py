@@ -42,6 +42,8 @@ def main() -> None:
     spec = find_spec("pytest")
     pytest = spec.origin if spec else None
     versions = [os.path.basename(path).split("-")[1][: -len(".dist")] for path in installed("pytest-[0-9]*.dist-info")]
+    packages = [name for name in ("django", "pytest_django") if find_spec(name)]
+    samples = [pytest] if pytest else [file for file in installed("*/__init__.py") if "-packages" in file]
     sys.path += [entry for entry in path_entries() if entry not in sys.path]
     folders = [sys.prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path, *editable_sources()]
     description = {
@@ -50,7 +52,8 @@ def main() -> None:
         "prefix": sys.prefix,
         "is_virtual": sys.prefix != sys.base_prefix,
         "pytest": next(iter(versions), "") if pytest else None,
-        "has_bytecode": bool(pytest and os.path.exists(cache_from_source(pytest))),
+        "has_bytecode": all(os.path.exists(cache_from_source(file)) for file in samples),
+        "packages": packages,
         "sys_path": sys.path,
         "site_folders": [path for path in [site.getusersitepackages(), *site.getsitepackages()] if path in sys.path],
         "folders": folders,

@@ -19,7 +19,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import plugin, preload  # noqa: F401 (the plugin brings in pytest, which is what the forks are to share)
+from . import preload
 from .project_files import ProjectFiles, file_of_module
 
 assert sys.platform == "linux"
@@ -29,7 +29,11 @@ UNSAFE = 99
 _OPTIONS = ["-p", preload.__name__, "-W", "ignore::pytest.PytestAssertRewriteWarning"]
 
 
-def serve(root: str, scratch_folders: Sequence[str]) -> None:
+def serve(module: str, root: str, scratch_folders: Sequence[str]) -> None:
+    """Serve runs of `module`: pytest, or the probe's package that runs a project's own command."""
+    importlib.import_module(
+        f"{__package__}.plugin" if module == "pytest" else f"{module}.main"
+    )  # for the forks to share
     project, folder = ProjectFiles(root), os.getcwd()
     scratch = [path for path in scratch_folders if os.access(path, os.W_OK) and not project.relative(path)]
     initial_files = set(_contents(scratch))
@@ -39,7 +43,7 @@ def serve(root: str, scratch_folders: Sequence[str]) -> None:
             for path in set(_contents(scratch)) - initial_files:
                 _remove(path)
             if not (child := request["forks"] and os.fork()):
-                _run_pytest_and_exit(folder, request)
+                _run_and_exit(module, folder, request)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             preload.notebook = None
         else:
@@ -61,13 +65,15 @@ def _can_fork(project: ProjectFiles) -> bool:
     return len(os.listdir("/proc/self/task")) == 1 and not any(map(project.relative, files))
 
 
-def _run_pytest_and_exit(folder: str, request: dict[str, Any]) -> NoReturn:
+def _run_and_exit(module: str, folder: str, request: dict[str, Any]) -> NoReturn:
     status, leave = 1, os._exit
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.chdir(folder)
         os.environ.update(request["variables"])
         importlib.invalidate_caches()
+        if module != "pytest":
+            sys.exit(sys.modules[f"{module}.main"].main(request["arguments"], [preload]))
         sys.argv[1:] = [*_OPTIONS, *request["arguments"]]
         runpy.run_module("pytest", run_name="__main__")
     except SystemExit as end:
@@ -102,4 +108,4 @@ def _remove(path: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2:])
+    serve(sys.argv[1], sys.argv[2], sys.argv[3:])

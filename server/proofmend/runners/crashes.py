@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from proofmend.core.errors import ProofmendError
+from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.probe.records import HANG, Failure, TestId, TestResult
 from proofmend.sandbox.probe_install import PROBE
@@ -19,9 +19,20 @@ _TRACEBACK_FILE = re.compile(r'File "(.+?)", line \d+, in ')
 _STANDARD_LIBRARY = re.compile(rf"^<|^(?!.*(-packages|{PROBE})).*[/\\](Lib|python[\d.]+t?)[/\\]")
 
 
-def crash_result(culprit: str, finished: ProcessResult, who: str = "pytest", timed_out: bool = False) -> TestResult:
+class NoSuiteError(SetupError):
+    """The project's test command has ended without running a suite that the probe could see."""
+
+    def __init__(self, who: str, finished: ProcessResult) -> None:
+        output = f" Its output ends: {finished.excerpt}" if finished.excerpt else ""
+        message = f"{who} ran no unittest suite in its own process, so Proofmend cannot follow its tests.{output}"
+        super().__init__("no-suite", message, "Name a command that does with --test-command (the testCommand setting).")
+
+
+def crash_result(
+    culprit: str, finished: ProcessResult, who: str = "pytest", timed_out: bool = False, runs_tests: bool = True
+) -> TestResult:
     """Return the failure of the test, file or folder during which the process `who` ended."""
-    kind = HANG if timed_out else USAGE_ERROR if (who, finished.status) == ("pytest", USAGE_STATUS) else CRASH
+    kind = HANG if timed_out else USAGE_ERROR if runs_tests and finished.status == USAGE_STATUS else CRASH
     failure = Failure("crash", kind, f"{who} {finished.ending}", output=truncate_middle(finished.output.strip(), 4000))
     return TestResult(TestId(culprit), "failed", failure=failure)
 
@@ -40,7 +51,7 @@ def raise_if_probe_crashed(finished: ProcessResult) -> None:
         return
     lines = [line for line in finished.output.splitlines() if line.startswith(_INTERNAL_PREFIX)]
     files = [Path(file) for file in _TRACEBACK_FILE.findall("\n".join(lines)) if not _STANDARD_LIBRARY.search(file)]
-    if files and files[-1].parent.name == PROBE and files[-1].stem != "timeout":
+    if files and PROBE in files[-1].parts and files[-1].stem != "timeout":
         error = truncate_middle(lines[-1].removeprefix(_INTERNAL_PREFIX).strip(), 300)
         message = f"Proofmend's own pytest plugin crashed ({error}), so this run says nothing about your tests."
         raise ProofmendError("probe-crashed", message, "Please report it, with the log that --debug writes.")

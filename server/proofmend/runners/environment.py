@@ -16,13 +16,16 @@ from proofmend.core.events import Emit
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
 from proofmend.probe.records import covers
+from proofmend.runners.command_choice import CommandChooser
+from proofmend.runners.commands import TestCommand
 from proofmend.runners.interpreter import check_can_run_tests, find_python
-from proofmend.runners.members import members_of, members_with_tests
+from proofmend.runners.members import members_of, members_with_tests, working_folder
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
 
 _TEST_SETTINGS = {
-    *("python", "pytest_args", "sandbox", "image", "build", "checks", "full", "test_timeout", "regression_budget"),
+    *("python", "pytest_args", "test_command", "sandbox", "image", "build", "checks", "full"),
+    *("test_timeout", "regression_budget"),
     *("allow_network", "allow_folders", "max_memory", "max_cpu_seconds", "max_processes"),
 }
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
@@ -53,6 +56,7 @@ class TestEnvironment:
         """A digest of all that test results depend on besides the project's files, as of the last `refresh`."""
         self._emit = emit
         self._pythons: dict[str, Interpreter] = {}
+        self._commands: dict[str, TestCommand | None] = {}
         self._describing = asyncio.Lock()
 
     def member_for(self, path: str) -> str:
@@ -63,16 +67,31 @@ class TestEnvironment:
     async def python(self, member: str | None = None) -> Interpreter:
         """Return the member's interpreter, or raise `SetupError` if it cannot run tests."""
         member = member or self.members[0]
-        return check_can_run_tests(await self.any_python(member), self.shadow.snapshot.root, member)
+        python, needs_pytest = await self.any_python(member), await self.command(member) is None
+        return check_can_run_tests(python, self.shadow.snapshot.root, member, needs_pytest)
+
+    async def command(self, member: str | None = None) -> TestCommand | None:
+        """Return the member's own test command, or None if pytest runs its tests."""
+        await self.any_python(member := member or self.members[0])
+        return self._commands[member]
 
     async def any_python(self, member: str | None = None) -> Interpreter:
         """Return the member's interpreter, even if it lacks pytest."""
         member = member or self.members[0]
         async with self._describing:
             if member not in self._pythons:
-                setting = self.settings_for(member).python
-                self._pythons[member] = await find_python(self.sandbox, setting, member, self._emit)
+                setting, chooser = self.settings_for(member).python, self._make_chooser(member)
+                python = await find_python(self.sandbox, setting, member, self._emit, chooser.needs_pytest)
+                self._commands[member] = await run_in_thread(chooser.choose, python)
+                self._pythons[member] = python
         return self._pythons[member]
+
+    def _make_chooser(self, member: str) -> CommandChooser:
+        shadow, settings = self.shadow, self.settings_for(member)
+        inner = [other for other in self.members if other != member and covers(member, other)]
+        paths = frozenset(path for path in shadow.snapshot.paths if not any(covers(other, path) for other in inner))
+        folder = working_folder(shadow.snapshot.root, member)
+        return CommandChooser(member, paths, shadow.original, settings, self.sandbox.test_variables, folder)
 
     async def refresh(self) -> str:
         """Look at the interpreter and its packages again, since the user may have installed one. Return the digest."""

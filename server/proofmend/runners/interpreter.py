@@ -6,12 +6,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
+from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice
 from proofmend.runners.hatch import find_hatch_environments
@@ -25,10 +26,12 @@ OLDEST_PYTEST = 7
 _NAME_ANOTHER = "or name another interpreter with --python (the python setting)"
 
 
-async def find_python(sandbox: Sandbox, setting: str | None, folder: str, emit: Emit) -> Interpreter:
+async def find_python(
+    sandbox: Sandbox, setting: str | None, folder: str, emit: Emit, needs_pytest: Callable[[], bool] = lambda: True
+) -> Interpreter:
     """Return the interpreter that the setting names, or else one from the active or the project's environment.
 
-    One with pytest is preferred, and ours is the last resort. It may lack pytest, which only
+    One with pytest is preferred if the project needs that, and ours is the last resort. It may lack pytest, which only
     `check_can_run_tests` insists on.
     """
     root = sandbox.shadow.snapshot.root
@@ -41,7 +44,7 @@ async def find_python(sandbox: Sandbox, setting: str | None, folder: str, emit: 
     for environment in dict.fromkeys(_environments(root, root / folder)):
         if os.path.lexists(executable := _executable_in(environment)):
             python = await sandbox.describe(executable, folder)
-            if python.pytest is not None:
+            if python.pytest is not None or not await run_in_thread(needs_pytest):
                 return python
             without_pytest.append(python)
     if without_pytest:
@@ -98,11 +101,13 @@ def _conda_environments(folder: Path) -> Iterator[Path]:
                 yield from (path for path in map(Path, known) if path.name == name[1])
 
 
-def check_can_run_tests(python: Interpreter, root: Path, folder: str) -> Interpreter:
-    """Return `python`, or raise `SetupError` if it is too old or has no usable pytest."""
+def check_can_run_tests(python: Interpreter, root: Path, folder: str, needs_pytest: bool = True) -> Interpreter:
+    """Return `python`, or raise `SetupError` if it is too old or lacks a usable pytest that it needs."""
     if python.version < OLDEST_PYTHON:
         message = "{} is Python {}.{}, and Proofmend needs {}.{} or later."
         raise SetupError("old-interpreter", message.format(python.executable, *python.version, *OLDEST_PYTHON))
+    if not needs_pytest:
+        return python
     if python.pytest is None and python.image:
         message = f"pytest is not installed for {python.executable} in the image {python.image}."
         raise SetupError("no-pytest", message, f"Add it to the image, {_NAME_ANOTHER}.")

@@ -1,14 +1,17 @@
-"""Works out how pytest has to be started in one folder, where the usual way does not work.
+"""Works out how the tests have to be started in one folder, where the usual way does not work.
 
 The usual way is one `python -m pytest` for everything. A project's layout can show that this may fail. Collecting the
 snapshot's tests then settles it.
 """
 
+import os
+import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import module_parts
@@ -16,19 +19,48 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Notice
 from proofmend.core.text import format_list
 from proofmend.probe.records import covers
+from proofmend.runners.commands import TestCommand
+from proofmend.runners.crashes import NoSuiteError
+from proofmend.runners.members import working_folder
 from proofmend.runners.run import TestRun
-from proofmend.sandbox.interpreter import Interpreter
+from proofmend.sandbox.interpreter import Interpreter, Launch
+from proofmend.sandbox.probe_install import PROBE
 from proofmend.shadow.sync import parents
+from proofmend.workspace.draft import Read
 
 
 @dataclass(frozen=True)
 class Invocation:
-    """A way to start pytest in one member."""
+    """A way to start the tests of one member."""
 
     as_command: bool = False
     """Start it as `pytest`, which unlike `python -m pytest` does not import from the current folder."""
     parts: tuple[tuple[str, ...], ...] = ()
     """Groups of paths that each need a process of their own."""
+    command: TestCommand | None = None
+    """The project's own command, which runs in place of pytest."""
+
+    @property
+    def launch(self) -> Launch:
+        if self.command:
+            return Launch(f"{PROBE}.unittests", as_command=True, python_options=self.command.python_options)
+        return Launch(as_command=self.as_command)
+
+    def find_folder(self, root: Path, member: str) -> str:
+        return self.command.folder if self.command else working_folder(root, member)
+
+    def make_arguments(
+        self, python: Interpreter, folder: str, member: str, paths: Sequence[str], pytest_arguments: Sequence[str]
+    ) -> tuple[list[str], str]:
+        """Return the arguments for a process that collects these paths, and the command as the user would type it."""
+        if self.command:
+            arguments = self.command.arguments_for(paths)
+            return [member, *arguments], self.command.show(str(python.executable), arguments)
+        named = [os.path.relpath(path, folder) for path in paths or ([] if folder == member else [member])]
+        arguments = [*pytest_arguments, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
+        shown = shlex.join([*(["pytest"] if self.as_command else [str(python.executable), "-m", "pytest"]), *arguments])
+        shown = shown if folder == "." else f"cd {shlex.quote(folder)} && {shown}"
+        return ["-p", f"{PROBE}.plugin", *arguments], shown
 
     def split(self, paths: Sequence[str]) -> list[list[str]]:
         """Return the paths to collect in each process. No paths stand for all that pytest finds by itself."""
@@ -41,8 +73,24 @@ class Invocation:
         return [group for group in (*groups, rest) if group]
 
 
-Collect = Callable[[Invocation], Awaitable[TestRun]]
-"""A function that has pytest collect the snapshot's tests in the given way."""
+class Collect(Protocol):
+    """A function that collects the snapshot's tests in the given way, but for those in the files to `skip`."""
+
+    def __call__(self, invocation: Invocation, skip: Sequence[str] = ()) -> Awaitable[TestRun]: ...
+
+
+async def check_command(
+    command: TestCommand, paths: Sequence[str], read: Read, collect: Collect, emit: Emit
+) -> Invocation:
+    """Return the way to run a project's own command. A custom runner that we cannot follow gives way to Django's."""
+    settings = (path for path in paths if path.endswith(".py") and "settings" in path)
+    if command.is_django_admin and any(b"TEST_RUNNER" in (read(path) or b"") for path in settings):
+        try:
+            await collect(Invocation(command=command), skip=list(filter(is_test_file, paths)))
+        except NoSuiteError:
+            command = command.with_djangos_runner()
+            emit(Notice(f"{command.notes[-1][0].upper()}{command.notes[-1][1:]}."))
+    return Invocation(command=command)
 
 
 async def choose_invocation(

@@ -22,7 +22,7 @@ PYTEST_SECTIONS = {
     "setup.cfg": "[tool:pytest]",
 }
 """The files that can hold pytest's settings, and what shows that they do."""
-_MARKS = (*PYTEST_SECTIONS, "setup.py")
+_MARKS = (*PYTEST_SECTIONS, "setup.py", "manage.py")
 _Kind = Literal["root", "package"] | None
 
 
@@ -60,7 +60,8 @@ def _kind_of(root: Path, path: str) -> _Kind:
     is_package = _is_package(folder)
     if has_pytest_settings(folder) or (is_package and is_environment(folder / ".venv")):
         return "root"
-    return "package" if is_package else None
+    is_site = (folder / "manage.py").exists() and TEST_FOLDERS.isdisjoint(PurePosixPath(path).parts)
+    return "package" if is_package or is_site else None
 
 
 def _is_package(folder: Path) -> bool:

@@ -10,9 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 from proofmend.core.events import Emit, Progress
 from proofmend.core.secrets import Redactor
 from proofmend.probe.records import RECORDS, Collected, RunRequest, SessionEnded, TestResult, TestStarted
+from proofmend.probe.unittests.records import UNITTEST_RECORDS, FilesLoaded, NoSuiteRun, SuiteBypassed
 from proofmend.runners.run import TestRun
 
-_ADAPTERS: dict[bytes, TypeAdapter[Any]] = {kind.__name__.encode(): TypeAdapter(kind) for kind in RECORDS}
+_ADAPTERS: dict[bytes, TypeAdapter[Any]] = {
+    kind.__name__.encode(): TypeAdapter(kind) for kind in (*RECORDS, *UNITTEST_RECORDS)
+}
 _GRACE_SECONDS = 5
 _EXIT_SECONDS = 2
 _MOST_BYTES = 512 * 2**20
@@ -29,6 +32,7 @@ class ReportReader:
         self.timed_out = False
         self.has_failures = False
         self.has_threads = False
+        self.ran_no_suite = False
         self._file = file
         self._request = request
         self._run = run
@@ -53,8 +57,14 @@ class ReportReader:
             if isinstance(record, TestStarted):
                 self.pending = record
                 continue
-            if isinstance(record, Collected | TestResult):
+            if isinstance(record, Collected | TestResult | FilesLoaded):
                 self.pending = None
+            if isinstance(record, SuiteBypassed):
+                note = f"the tests ran without the `run` method of their suite, {self._redact(record.name)}"
+                self._run.notes[f"{note}, so the project's own command may get other results"] = None
+            if isinstance(record, UNITTEST_RECORDS):
+                self.ran_no_suite |= isinstance(record, NoSuiteRun)
+                continue
             if isinstance(record, TestResult) and record.failure:
                 record = replace(record, failure=self._redact.within(record.failure))
             if isinstance(record, TestResult) and (record.skip or record.subtests):

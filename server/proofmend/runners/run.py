@@ -57,6 +57,8 @@ class TestRun:
     bad_ending: str = ""
     """How pytest ended, worded to follow "it", if that was worse than its results explain."""
     switched_off: set[records.SwitchedOff] = field(default_factory=set)
+    notes: dict[str, None] = field(default_factory=dict)
+    """How the run differs from that of the project's own test command, as notes for a verdict."""
     handed_over: Handover = ""
     in_parallel: set[TestId] = field(default_factory=set)
     """The tests whose results come from pytest-xdist's workers."""

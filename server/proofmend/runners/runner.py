@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import shlex
 import sys
 import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -22,13 +20,17 @@ from proofmend.probe.records import (
     matcher,
 )
 from proofmend.runners.build import Builder
-from proofmend.runners.crashes import USAGE_STATUS, crash_result, describe_bad_ending, raise_if_probe_crashed
+from proofmend.runners.crashes import (
+    USAGE_STATUS,
+    NoSuiteError,
+    crash_result,
+    describe_bad_ending,
+    raise_if_probe_crashed,
+)
 from proofmend.runners.environment import TestEnvironment
-from proofmend.runners.invocation import Invocation, choose_invocation
-from proofmend.runners.members import working_folder
+from proofmend.runners.invocation import Invocation, check_command, choose_invocation
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
-from proofmend.sandbox.probe_install import PROBE
 from proofmend.sandbox.warm import WarmRunner
 from proofmend.workspace.draft import Draft
 
@@ -95,9 +97,9 @@ class TestRunner:
         """Have pytest loading, on another core, for runs that are to come: the warm runner, or one fresh process."""
         sandbox, member = self.environment.sandbox, member or self.environment.members[0]
         if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
-            python, as_command = await self.environment.python(member), (await self._invocation(member)).as_command
-            folder = working_folder(sandbox.shadow.snapshot.root, member)
-            made = WarmRunner(sandbox, python, folder, as_command, self._exchange(member, warm), forks=warm)
+            python, invocation = await self.environment.python(member), await self._invocation(member)
+            folder = invocation.find_folder(sandbox.shadow.snapshot.root, member)
+            made = WarmRunner(sandbox, python, folder, invocation.launch, self._exchange(member, warm), forks=warm)
             await self._prestarted.setdefault((member, warm), made).start()
 
     @property
@@ -136,7 +138,8 @@ class TestRunner:
         selected = [*filter(None, (self._part_for(member, request) for member in environment.members))]
         invocations = {member: await self._invocation(member) for member, _ in selected}
         if (build := await self.builder.build_for_tests(draft)).failure:
-            run.add(crash_result(EVERYTHING, build.failure, f"the build command `{build.failed_command}`"))
+            who = f"the build command `{build.failed_command}`"
+            run.add(crash_result(EVERYTHING, build.failure, who, runs_tests=False))
             return run
         await environment.shadow.set(draft, build.outputs)
         options = _ProcessOptions(env or {}, updating, warm, may_be_prestarted=not (env or updating or as_command))
@@ -169,21 +172,23 @@ class TestRunner:
     async def _invocation(self, member: str) -> Invocation:
         environment = self.environment
 
-        async def collect(invocation: Invocation) -> TestRun:
+        async def collect(invocation: Invocation, skip: Sequence[str] = ()) -> TestRun:
             await environment.shadow.set(Draft())
-            listing = RunRequest(select=[], budget=environment.settings.regression_budget, limits_collection=True)
+            budget = environment.settings.regression_budget
+            listing = RunRequest(select=[], skip=skip, budget=budget, limits_collection=True)
             _, part = self._part_for(member, listing) or (member, listing)
             await self._run_member(member, invocation, part, run := TestRun(), _ProcessOptions({}))
             return run
 
         if member not in self._invocations:
-            paths, python, draft = (
-                environment.shadow.snapshot.paths,
-                await environment.python(member),
-                environment.shadow.draft,
-            )
-            self._invocations[member] = await choose_invocation(member, paths, python, collect, self._emit)
-            await environment.shadow.set(draft)
+            shadow, python = environment.shadow, await environment.python(member)
+            draft = shadow.draft
+            if command := await environment.command(member):
+                chosen = await check_command(command, shadow.snapshot.paths, shadow.original, collect, self._emit)
+            else:
+                chosen = await choose_invocation(member, shadow.snapshot.paths, python, collect, self._emit)
+            self._invocations[member] = chosen
+            await shadow.set(draft)
         return self._invocations[member]
 
     async def _run_member(
@@ -207,21 +212,20 @@ class TestRunner:
         self, member: str, invocation: Invocation, part: RunRequest, run: TestRun, options: _ProcessOptions
     ) -> bool:
         """Run one process. Return False if a test or a file ended it, and a new one can go on without that."""
-        environment, as_command, updating = self.environment, invocation.as_command, options.updating
+        environment, command, updating = self.environment, invocation.command, options.updating
         python, own_arguments = await environment.python(member), environment.settings_for(member).pytest_args
-        folder = working_folder(environment.shadow.snapshot.root, member)
-        paths = part.collect[:_MOST_NAMED_FILES] or ([] if folder == member else [member])
-        named = [os.path.relpath(path, folder) for path in paths]
-        arguments = [*own_arguments, *updating, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
-        shown = shlex.join([*(["pytest"] if as_command else [str(python.executable), "-m", "pytest"]), *arguments])
-        self._emit(PytestStarted(shown if folder == "." else f"cd {shlex.quote(folder)} && {shown}"))
-        arguments = ["-p", f"{PROBE}.plugin", *arguments]
+        folder = invocation.find_folder(environment.shadow.snapshot.root, member)
+        paths = part.collect[:_MOST_NAMED_FILES]
+        arguments, shown = invocation.make_arguments(python, folder, member, paths, [*own_arguments, *updating])
+        self._emit(PytestStarted(shown))
+        run.notes |= dict.fromkeys(command.notes if command else ())
         exchange = request_file, report_file = self._exchange(member, options.warm)
         request = replace(part, arguments=own_arguments, timeout=min(part.timeout, environment.settings.test_timeout))
         request = replace(request, root=str(environment.shadow.seen_at), report=str(report_file))
         request_file.write_text(json.dumps(request, default=vars))
         report_file.write_bytes(b"")
-        variables = {**options.env, **(_NOT_IN_CI if updating else {}), REQUEST_VARIABLE: str(request_file)}
+        variables = {**dict(command.variables if command else ()), **options.env, REQUEST_VARIABLE: str(request_file)}
+        variables |= _NOT_IN_CI if updating else {}
         known = len(run.results)
         with report_file.open("rb") as file:
             report = ReportReader(file, request, run, environment.sandbox.redact, self._emit_progress)
@@ -233,7 +237,7 @@ class TestRunner:
                 arguments,
                 python,
                 folder,
-                as_command=as_command,
+                launch=invocation.launch,
                 env=variables,
                 exchange=exchange,
                 watch=report.watch,
@@ -241,12 +245,15 @@ class TestRunner:
             )
             report.read()
         raise_if_probe_crashed(finished)
+        who = f"`{command}`" if command else "pytest"
+        if report.ran_no_suite and not environment.shadow.draft:
+            raise NoSuiteError(who, finished)
         if report.pending and finished.status != USAGE_STATUS and not request.parallel:
-            run.add(crash_result(report.pending.id, finished, timed_out=report.timed_out))
+            run.add(crash_result(report.pending.id, finished, who, report.timed_out))
             return False
         if not report.collected and len(run.results) == known:
             place = part.collect[0] if invocation.parts and len(part.collect) == 1 else member
-            run.add(crash_result(place, finished, timed_out=report.timed_out))
+            run.add(crash_result(place, finished, who, report.timed_out))
         elif report.collected and not (report.ended or request.parallel):
             run.gave_up |= any(test not in run.results for test in run.selected)
         elif report.ended and (finished.stopped or run.is_complete):  # a plugin may well object to half a suite

@@ -31,10 +31,23 @@ class Interpreter:
     """The folders that the interpreter says it reads, editable installs included."""
     image: str | None = None
     """The image that the interpreter is in. Paths outside the project are then left out."""
+    packages: tuple[str, ...] = ()
+    """Which of the packages that decide how tests are run it has: `django` and `pytest_django`."""
 
     @cached_property
     def visible_folders(self) -> tuple[Path, ...]:
         return () if self.image else showable([*installation(self.executable), *self.folders])
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How the interpreter starts a test run."""
+
+    module: str = "pytest"
+    """This is pytest, or the probe's module that runs a project's own command."""
+    as_command: bool = False
+    """Leave the current folder off `sys.path`, as the `pytest` command does."""
+    python_options: tuple[str, ...] = ()
 
 
 def installation(executable: Path) -> list[Path]:

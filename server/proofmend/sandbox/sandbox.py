@@ -22,7 +22,7 @@ from proofmend.sandbox.backend import AccessPolicy, Backend, scratch_folders
 from proofmend.sandbox.channel import Channel
 from proofmend.sandbox.environment import activated, allowed_variables, base_environment
 from proofmend.sandbox.git_identity import write_git_settings
-from proofmend.sandbox.interpreter import Interpreter, installation, showable
+from proofmend.sandbox.interpreter import Interpreter, Launch, installation, showable
 from proofmend.sandbox.policies import AccessPolicies
 from proofmend.sandbox.probe_install import PROBE, install_probe, write_redirection
 from proofmend.sandbox.process import Limits, ProcessResult, Watch
@@ -108,16 +108,16 @@ class Sandbox:
         python: Interpreter,
         folder: str,
         *,
-        as_command: bool,
+        launch: Launch,
         env: Mapping[str, str],
         exchange: Sequence[Path],
         watch: Watch,
         keep: bool = False,
     ) -> ProcessResult:
-        """Run pytest for as long as `watch` allows. What it writes is discarded, or with `keep` joins the draft."""
+        """Run the tests for as long as `watch` allows. What it writes is discarded, or with `keep` joins the draft."""
         policy = self._policies.for_tests(folder, python, exchange)
         since, variables = file_time(), await self._variables(python, folder, self._pytest_variables) | dict(env)
-        argv = [*self._launcher(python, as_command), "pytest", *arguments]
+        argv = [*self._launcher(python, launch), launch.module, *arguments]
         try:
             result = await self._run(argv, policy, variables, None, watch=watch)
             if keep:
@@ -130,7 +130,7 @@ class Sandbox:
         self,
         python: Interpreter,
         folder: str,
-        as_command: bool,
+        launch: Launch,
         exchange: Sequence[Path],
         channel: Channel[int],
         watch: Watch,
@@ -139,12 +139,13 @@ class Sandbox:
         policy = self._policies.for_tests(folder, python, exchange)
         policy = replace(policy, temporary=exchange[0].with_suffix(".tmp"))
         scratch = scratch_folders() if self.backend.mounts else [policy.temporary]
-        argv = [*self._launcher(python, as_command), f"{PROBE}.warm", self.shadow.seen_at, *scratch]
+        argv = [*self._launcher(python, launch), f"{PROBE}.warm", launch.module, self.shadow.seen_at, *scratch]
         variables = await self._variables(python, folder, self._pytest_variables)
         channel.start(self._run(list(map(str, argv)), policy, variables, None, watch=watch, output=channel))
 
-    def _launcher(self, python: Interpreter, as_command: bool) -> list[str]:
-        return [str(python.executable), str(self._probe / PROBE / "launch.py"), "command" if as_command else "module"]
+    def _launcher(self, python: Interpreter, launch: Launch) -> list[str]:
+        way = "command" if launch.as_command else "module"
+        return [str(python.executable), *launch.python_options, str(self._probe / PROBE / "launch.py"), way]
 
     def service_lock(self) -> AbstractAsyncContextManager[object]:
         """Return the lock to hold around a run, since two at once would disturb each other in a shared database."""

@@ -9,7 +9,7 @@ import psutil
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.sandbox.channel import Channel
-from proofmend.sandbox.interpreter import Interpreter
+from proofmend.sandbox.interpreter import Interpreter, Launch
 from proofmend.sandbox.process import ProcessResult, Watch, kill_each, log_process, processes_started_by
 from proofmend.sandbox.sandbox import Sandbox
 
@@ -28,14 +28,14 @@ class WarmRunner:
         sandbox: Sandbox,
         python: Interpreter,
         folder: str,
-        as_command: bool,
+        launch: Launch,
         exchange: Sequence[Path],
         forks: bool,
     ) -> None:
         self.is_safe = True
         """False once the process has failed to start, or has loaded something that makes forking unsafe."""
         self._sandbox, self._python, self._folder, self._exchange = sandbox, python, folder, exchange
-        self._as_command, self._forks = as_command, forks
+        self._launch, self._forks = launch, forks
         self._channel = Channel("The warm runner", int)
         self._watch: Watch = lambda: None
         self._runs, self._seconds = 0, 0.0
@@ -53,7 +53,7 @@ class WarmRunner:
                 file.touch()
             self._channel, self._runs, self._seconds = Channel("The warm runner", int), 0, 0.0
             await self._sandbox.start_warm_runner(
-                self._python, self._folder, self._as_command, self._exchange, self._channel, lambda: self._watch()
+                self._python, self._folder, self._launch, self._exchange, self._channel, lambda: self._watch()
             )
 
     async def run(self, arguments: Sequence[str], variables: Mapping[str, str], watch: Watch) -> ProcessResult | None:
@@ -69,7 +69,7 @@ class WarmRunner:
             await run_in_thread(lambda: kill_each(self._processes() - self._own_processes))
             result = replace(result, output=await self._sandbox.sanitize_output(result.output))
             if self._channel.task:  # a process that has ended is in the log already
-                log_process(["pytest", *arguments], result, started)
+                log_process([self._launch.module, *arguments], result, started)
             return result
         except BaseException:
             await self.close()
