@@ -11,9 +11,10 @@ from unittest.mock import patch
 
 import pytest
 
+from proofmend.probe.logpoints import LogpointTracer
 from proofmend.probe.project_files import ProjectFiles
 from proofmend.probe.records import Logpoint
-from proofmend.probe.tracer import CallTracer, LogpointTracer, Tracer
+from proofmend.probe.tracer import CallTracer, Tracer
 
 LIB = """\
 import asyncio

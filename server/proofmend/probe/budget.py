@@ -1,4 +1,4 @@
-"""Chooses which tests fit a time budget. It leaves tests out, and never changes the order of the rest."""
+"""Chooses which tests fit a budget. It leaves tests out, and never changes the order of the rest."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .system import Real
 
 _ESSENTIAL, _NEAREST = 0, 1
 _HOPELESS_SECONDS = 2
+_MOST_CALL_TRACES = 6
 
 
 class TimeBudget:
@@ -100,3 +101,32 @@ class TimeBudget:
         self._last_rank, self._last_start = rank, now
         has_own_time = bool(self._request.nearest) and rank == _NEAREST and self._used[rank] < own_share * self._seconds
         return rank == _ESSENTIAL or self.elapsed < deadline or has_own_time
+
+
+class NeighbourBudget:
+    """Says how many of a focus test's neighbours run, and how closely they are traced.
+
+    It counts the tracer's steps and not seconds, so a busy machine makes the same choices.
+    """
+
+    def __init__(self, request: RunRequest) -> None:
+        self._focus_test = request.focus_test
+        self._steps = request.neighbour_steps if request.focus_test else math.inf
+        self._used = 0
+        self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self._used > self._steps
+
+    def most_steps(self, test: str) -> float:
+        """Return where a test is given up, so that one heavy neighbour leaves room for others."""
+        return math.inf if test == self._focus_test else self._steps / 2
+
+    def take_call_trace(self) -> bool:
+        """Return whether the next test has its calls traced."""
+        self._call_traces_left -= 1
+        return self._call_traces_left >= 0 and self._used <= self._steps / 4
+
+    def charge(self, steps: int) -> None:
+        self._used += steps

@@ -22,17 +22,18 @@ import pytest
 
 from . import cwd_imports, forked_runs, records, selection
 from .behaviour.records import Comparison
-from .budget import TimeBudget
+from .budget import NeighbourBudget, TimeBudget
+from .data_files import DataFiles
 from .failures import failure_of, with_operands
+from .logpoints import LogpointTracer
 from .project_files import ProjectFiles, file_of_module
 from .records import Collected, Failure, Outcome, SessionEnded, TestId, TestResult, TestStarted, covers, file_of
 from .results import result_of, skip_of
 from .system import Real
 from .timeout import alarm
-from .tracer import CallTracer, LogpointTracer, Tracer, on_call_in_a_thread
+from .tracer import CallTracer, Tracer, on_call_in_a_thread
 
 HookWrapper = Generator[None, Any, None]
-_MOST_CALL_TRACES = 6
 _TRACED_SHARE = 0.25
 """The share of a test's time limit for which it is traced."""
 
@@ -71,12 +72,14 @@ class Probe:
         self._standard_library = sysconfig.get_path("stdlib")
         self._budget = TimeBudget(request)
         self._is_traced = records.matcher(request.trace)
+        self._neighbours = NeighbourBudget(request)
+        self._data_files = DataFiles(self._project, remembers=request.watch is None)
         self._tracer: Tracer | None = None
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
         elif request.trace or request.trace_imports:
-            self._tracer = Tracer(self._project, request.watch, _TRACED_SHARE * request.timeout, request.awaited)
-        self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
+            seconds = _TRACED_SHARE * request.timeout
+            self._tracer = Tracer(self._project, request.watch, seconds, request.awaited, self._data_files)
         self._unreached = list(request.awaited)
         self._may_hand_over: records.Handover = ""
         self._handed_over: records.Handover = ""
@@ -118,6 +121,8 @@ class Probe:
             self._tracer.start()
         elif self._tracer:  # a thread that starts at import may do a test's work
             threading.settrace(on_call_in_a_thread)
+            if self._request.watch is None:
+                self._data_files.listen()
         with alarm(self._request.timeout, "loading"):
             outcome = yield
         if outcome.excinfo:
@@ -239,7 +244,7 @@ class Probe:
         budget.plan(tests)
         unfailed = set(request.targets)
         for index, test in enumerate(tests):
-            if request.stops_when_reached and not self._unreached:
+            if self._neighbours.is_spent or (request.stops_when_reached and not self._unreached):
                 return
             if self._may_hand_over and index and file_of(tests[index - 1]) != file_of(test) != file_of(tests[-1]):
                 self._consider_handing_over(len(tests) - index, start_up)
@@ -270,9 +275,10 @@ class Probe:
         self._reports, self._failure, self._compared = [], None, []
         tracer = self._choose_tracer(test) if self._is_reporting else None
         if tracer:
-            tracer.start(file_of(test))
+            tracer.start(file_of(test), self._neighbours.most_steps(test))
         outcome = yield
         trace = tracer.stop() if tracer else None
+        self._neighbours.charge(trace.steps if trace else 0)
         is_passed_over = self._request.parallel and not self._reports
         if outcome.excinfo or is_passed_over or not self._is_reporting:
             return
@@ -283,9 +289,8 @@ class Probe:
             self._note_reached(trace)
 
     def _choose_tracer(self, test: str) -> Tracer | None:
-        if self._call_traces_left and not self._budget.has_used(0.25):
-            self._call_traces_left -= 1
-            return CallTracer(self._project)
+        if self._neighbours.take_call_trace():
+            return CallTracer(self._project, data_files=self._data_files)
         return self._tracer if self._is_traced(test) else None
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)

@@ -27,6 +27,12 @@ Handover = Literal["", "as-asked", "for-time"]
 """Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
 SwitchedOff = Literal["workers", "coverage-threshold", "stop-at-collection-error"]
 """Something that the user's own run has, and that the probe's has not."""
+Limit = Literal["time", "steps", "lines", "values"]
+"""What kept a trace from being whole.
+
+At `time` and `steps` it ended early. After `lines` it has only the first line of each call, and after `values` it lacks
+later calls and branches.
+"""
 Place = tuple[str, Sequence[int]]
 """A file and some of its lines. It is reached when one of those runs, or when the file is opened as data."""
 
@@ -177,6 +183,8 @@ class RunRequest:
     """Report both sides of a failed comparison whole."""
     focus_test: str = ""
     """Run this test first and then those most like it. The first few have their calls and arcs traced too."""
+    neighbour_steps: int = 0
+    """The work, in the tracer's steps, that the tests after the focus test may do together."""
     logpoint: Logpoint | None = None
     forked_runs: ForkedRuns | None = None
     comparison: Comparison | None = None
@@ -284,9 +292,9 @@ class Trace:
     """What the project's code did during one test, or during start-up and collection."""
 
     lines: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    """By file: each line that ran, with its place in time when it last did."""
+    """By file: each line that ran, with its place in time when it last did. Django and Jinja templates count too."""
     opened: dict[str, list[str]] = field(default_factory=dict)
-    """By data file: the project's files whose code opened it. An empty name stands for a plugin or a library."""
+    """By data file: the project's files whose code read it. An empty name stands for a plugin or a library."""
     spawned: bool = False
     """It started a process, in which nothing is traced."""
     calls: dict[str, list[TracedCall]] = field(default_factory=dict)
@@ -295,8 +303,16 @@ class Trace:
     answers: list[LogpointHit] = field(default_factory=list)
     hits: int = 0
     """How often the logpoint's line has been reached in this process so far."""
-    is_partial: bool = False
-    """The test was too long to trace to its end."""
+    opened_earlier: list[str] = field(default_factory=list)
+    """Those of `opened` that the test did not open itself: they were read at import, or seem to come from a cache."""
+    limits: list[Limit] = field(default_factory=list)
+    steps: int = 0
+    """For a focus test's neighbour, its work: the project's lines that ran, and the calls of any Python function."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether lines may have run that are not in the trace."""
+        return any(limit != "values" for limit in self.limits)
 
     def find_unreached(self, places: Iterable[Place]) -> list[Place]:
         ran = {file: {line for line, _ in lines} for file, lines in self.lines.items()}

@@ -77,12 +77,12 @@ def _show_parts(value: Any, depth: int, limit: int) -> str:
     kind = type(value)
     if issubclass(kind, dict):
         pairs = (f"{_show(key, depth, limit)}: {_show(item, depth, limit)}" for key, item in dict.items(value))
-        return _with_type_name(kind, dict, "{" + _join_first(pairs, dict.__len__(value)) + "}")
+        return _with_type_name(kind, dict, "{" + _join_first(pairs, dict.__len__(value), limit) + "}")
     container: Any
     for container, brackets in _BRACKETS.items():
         if issubclass(kind, container):
             size = container.__len__(value)
-            items = _join_first((_show(item, depth, limit) for item in container.__iter__(value)), size)
+            items = _join_first((_show(item, depth, limit) for item in container.__iter__(value)), size, limit)
             comma = "," if container is tuple and size == 1 else ""
             joined = _with_type_name(kind, container, brackets.format(items + comma))
             return "set()" if container is set and not size else joined
@@ -91,7 +91,7 @@ def _show_parts(value: Any, depth: int, limit: int) -> str:
     if not (fields := fields_of(value)):
         return f"<{kind.__name__}>"
     shown = (f"{name}={_show(item, depth, limit)}" for name, item in fields.items())
-    return f"{kind.__name__}({_join_first(shown, len(fields))})"
+    return f"{kind.__name__}({_join_first(shown, len(fields), limit)})"
 
 
 def fields_of(value: object) -> dict[str, object]:
@@ -106,9 +106,14 @@ def fields_of(value: object) -> dict[str, object]:
     return {name: item for name, item in fields.items() if isinstance(name, str) and not name.startswith("__")}
 
 
-def _join_first(items: Iterable[str], size: int) -> str:
-    more = f", ... {size - _MOST_ITEMS} more" if size > _MOST_ITEMS else ""
-    return ", ".join(itertools.islice(items, _MOST_ITEMS)) + more
+def _join_first(items: Iterable[str], size: int, limit: int) -> str:
+    """Join the first items. It takes no more of them than can be shown, which bounds the time for a large value."""
+    text = ""
+    for place, item in enumerate(itertools.islice(items, _MOST_ITEMS)):
+        text += f", {item}" if place else item
+        if len(text) > limit:
+            break
+    return text + (f", ... {size - _MOST_ITEMS} more" if size > _MOST_ITEMS else "")
 
 
 def _with_type_name(kind: type, base: type, shown: str) -> str:

@@ -9,12 +9,20 @@ from contextlib import contextmanager
 
 from .system import Real
 
+_AT_ONCE = 0.001
+
 
 class Hang(BaseException):
     """Raised in a test that has run too long.
 
     It is no `Exception`, which the hanging code may be catching in a loop.
     """
+
+
+def ring_now() -> None:
+    """Make the running `alarm` go off at once, if there is one."""
+    if sys.platform != "win32" and getattr(Real.get_handler(signal.SIGALRM), "__module__", None) == __name__:
+        signal.setitimer(signal.ITIMER_REAL, _AT_ONCE)
 
 
 @contextmanager

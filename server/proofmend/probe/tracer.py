@@ -1,4 +1,4 @@
-"""Traces a test: which of the project's lines run and, on request, its calls or the values at one line."""
+"""Traces a test: which of the project's lines run and, on request, its calls."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any, Callable, ClassVar
 
+from . import templates
+from .data_files import DataFiles
 from .failures import shorten, show_variables
-from .project_files import ProjectFiles, seen_from
-from .records import TEMPLATE_ENGINE, Logpoint, LogpointHit, Place, Trace, TracedCall
+from .project_files import ProjectFiles
+from .records import TEMPLATE_ENGINE, Limit, Place, Trace, TracedCall
 from .safe_repr import show
 from .system import Real
+from .timeout import ring_now
 
 Recorder = Callable[[FrameType, str, Any], Any]
 
@@ -30,7 +32,6 @@ _MOST_EVENTS = 2_000_000
 _CALLS_BETWEEN_CHECKS = 5000
 _ENOUGH_SECONDS = 1
 """After this time a test is traced no further, if it has reached all the awaited places."""
-_TEMPLATE_ENGINES = ("jinja2.", "django.template.", "mako.", "chameleon.", "tornado.template")
 _SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
 _REPORTERS = (
     "_pytest.assertion.util",
@@ -46,13 +47,15 @@ _KEPT_CALLS = 8
 """The number of calls kept for one function: its first, and its latest."""
 _MOST_CALLS_IN_A_STEP = 100
 """The number of calls of one function that are recorded while the test stays on one line."""
-_MOST_REPR_SECONDS = 1.0
+_MOST_CALLS_WITH_VALUES = 10_000
+"""After this many, only a function's first call is recorded."""
+_STEPS_FOR_VALUES = 100
+"""Showing the values of one call takes about as long as this many steps."""
 _MOST_YIELDS = 6
 _MOST_ARCS = 500_000
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
 _PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_", "RESUME"))}
-_LONGEST_VALUE = 600
 
 
 def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
@@ -67,7 +70,8 @@ def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
 class Tracer:
     """Records the project's lines that run between `start` and `stop`: in all files, or in those of `watch`.
 
-    Tracing can make a test twenty times as slow, so it ends after `seconds` and lets the test run on.
+    Tracing can make a test twenty times as slow, so it ends after `seconds` and lets the test run on. That is a safety
+    net. All other limits are counts, so that a trace is the same on a busy machine.
     """
 
     running: ClassVar[Tracer | None] = None
@@ -78,28 +82,37 @@ class Tracer:
         watch: dict[str, list[int]] | None = None,
         seconds: float = math.inf,
         awaited: Sequence[Place] = (),
+        data_files: DataFiles | None = None,
     ) -> None:
         self._project = project
         self._watch = watch
         self._seconds = seconds
         self._awaited = awaited
-        self._started, self._calls_until_check = 0.0, _CALLS_BETWEEN_CHECKS
+        self._started, self._most_steps = 0.0, math.inf
         self._lines: dict[str, dict[int, int]] = {}
-        self._opened: dict[str, set[str]] | None = None
+        self._templates: set[str] = set()
         self._recorders: dict[str, Recorder | None] = {}
         self._test_file = ""
-        self._time = 0
-        self._spawned = self._reporting = self._is_partial = False
+        self._time = self._call_count = 0
+        self._limits: set[Limit] = set()
+        self._spawned = self._reporting = False
         self._previous: Any = None
         self._children_time = 0.0
-        if watch and not all(path.endswith(".py") for path in watch):
-            sys.addaudithook(self._audit)  # it slows everything and cannot be removed, so only when data has changed
+        is_data_wanted = watch is None or not all(path.endswith(".py") for path in watch)
+        self._data_files = (data_files or DataFiles(project)) if is_data_wanted else None
 
-    def start(self, test_file: str = "") -> None:
+    @property
+    def steps(self) -> int:
+        return self._time + self._call_count
+
+    def start(self, test_file: str = "", most_steps: float = math.inf) -> None:
+        """Begin a trace. A test that goes beyond `most_steps` is interrupted, as if it had hung."""
         for lines in self._lines.values():
             lines.clear()
-        self._test_file, self._time, self._spawned, self._is_partial = test_file, 0, False, False
-        self._opened, self._children_time = {}, sum(Real.times()[2:4])
+        self._test_file, self._most_steps, self._time, self._call_count = test_file, most_steps, 0, 0
+        self._spawned, self._limits, self._children_time = False, set(), sum(Real.times()[2:4])
+        if self._data_files:
+            self._data_files.listen()
         self._previous, Tracer.running, self._started = sys.gettrace(), self, Real.clock()
         threading.settrace(on_call_in_a_thread)
         sys.settrace(self._on_call)
@@ -109,50 +122,47 @@ class Tracer:
         threading.settrace(self._previous)
         Tracer.running = None
         spawned = self._spawned or sum(Real.times()[2:4]) > self._children_time
-        lines = {file: sorted(lines.copy().items()) for file, lines in self._lines.copy().items() if lines}
-        opened, self._opened = self._opened or {}, None
-        readers = {file: sorted(own) for file, own in opened.items()}
-        return Trace(lines, readers, spawned, is_partial=self._is_partial or self._time > _MOST_EVENTS)
+        ran = {file: lines.copy() for file, lines in self._lines.copy().items() if lines}
+        if self._time > _MOST_EVENTS:
+            self._limits.add("lines")
+        opened = self._data_files.list_opened() if self._data_files else {}
+        for template in self._templates & ran.keys():
+            opened.setdefault(template, set()).add(TEMPLATE_ENGINE)
+        reused = self._data_files.list_reused(ran) if self._data_files else {}
+        return Trace(
+            {file: sorted(lines.items()) for file, lines in ran.items()},
+            {file: sorted(readers) for file, readers in sorted({**reused, **opened}.items())},
+            spawned,
+            opened_earlier=sorted(reused.keys() - opened.keys()),
+            limits=sorted(self._limits),
+            steps=int(min(self.steps, self._most_steps)) if self._most_steps < math.inf else 0,
+        )
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and self._opened is not None and type(arguments[0]) is not int:
-            with suppress(Exception):  # an error here would be raised by the test's own `open`
-                self._record_opened(self._opened, seen_from(Real.getcwd(), _as_text(arguments[0])))
-
-    def _record_opened(self, opened: dict[str, set[str]], filename: str) -> None:
-        if not filename.endswith((".py", ".pyc")) and (path := self._project.relative(filename)):
-            opened.setdefault(path, set()).add(self._find_reader())
-
-    def _find_reader(self) -> str:
-        for frame, _ in walk_stack(sys._getframe()):
-            if str(frame.f_globals.get("__name__")).startswith(_TEMPLATE_ENGINES):
-                return TEMPLATE_ENGINE
-            if path := self._project.relative(frame.f_code.co_filename):
-                return path
-        return ""
-
-    def _has_traced_enough(self) -> bool:
+    def _find_reason_to_end(self) -> Limit | None:
+        if self.steps > self._most_steps:
+            return "steps"
         seconds, seen = Real.clock() - self._started, self._lines.copy()
         reached = (any(line in seen.get(file, ()) for line in lines) for file, lines in self._awaited)
-        return seconds > self._seconds or (seconds > _ENOUGH_SECONDS and bool(self._awaited) and all(reached))
+        is_enough = seconds > _ENOUGH_SECONDS and bool(self._awaited) and all(reached)
+        return "time" if is_enough or seconds > self._seconds else None
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        self._calls_until_check -= 1
-        if self._calls_until_check <= 0:
-            self._calls_until_check = _CALLS_BETWEEN_CHECKS
-            if self._has_traced_enough():
-                self._is_partial = True
-                sys.settrace(None)
-                return None
+        self._call_count += 1
+        if not self._call_count % _CALLS_BETWEEN_CHECKS and (limit := self._find_reason_to_end()):
+            self._limits.add(limit)
+            sys.settrace(None)
+            if limit == "steps":
+                ring_now()
+            return None
         filename = frame.f_code.co_filename
         try:
             recorder = self._recorders[filename]
         except KeyError:
-            recorder = self._recorders[filename] = self._make_recorder(filename)
+            recorder = self._recorders[filename] = self._make_recorder(filename, frame)
         if recorder is None:
             return None
-        if not (file := self._project.relative(filename)):
-            return recorder
+        if not (file := self._project.relative(filename)) or file in self._templates:
+            return recorder(frame, event, argument)
         if self._reporting:
             return None
         caller = frame.f_back and self._project.relative(frame.f_back.f_code.co_filename)
@@ -169,15 +179,34 @@ class Tracer:
         self._reporting = event != "return"
         return self._on_reporting
 
-    def _on_spawner_line(self, frame: FrameType, event: str, argument: object) -> None:
+    def _on_spawner_call(self, frame: FrameType, event: str, argument: object) -> None:
         self._spawned |= frame.f_code.co_name in ("_execute_child", "start", "submit")
 
-    def _make_recorder(self, filename: str) -> Recorder | None:
+    def _on_django_call(self, frame: FrameType, event: str, argument: object) -> None:
+        if (found := templates.find_django_line(frame)) and (path := self._project.relative(found[0])):
+            self._record_template_line(path, found[1])
+
+    def _on_jinja_event(self, frame: FrameType, event: str, argument: object) -> Any:
+        if (line := templates.find_jinja_line(frame)) and (path := self._project.relative(frame.f_code.co_filename)):
+            self._record_template_line(path, line)
+        return self._on_jinja_event if self._time <= _MOST_EVENTS else None
+
+    def _record_template_line(self, path: str, line: int) -> None:
+        if self._watch is None or path in self._watch:
+            self._templates.add(path)
+            self._time = self._lines.setdefault(path, {})[line] = self._time + 1
+
+    def _make_recorder(self, filename: str, frame: FrameType) -> Recorder | None:
         path = self._project.relative(filename)
         if path is None and _SPAWNERS.search(filename):
-            return self._on_spawner_line
+            return self._on_spawner_call
+        if path is None and self._data_files and filename.endswith(templates.DJANGO_RENDERER):
+            return self._on_django_call
         if path is None or (self._watch is not None and path not in self._watch):
             return None
+        if not path.endswith(".py") and templates.is_compiled_template(frame):
+            self._templates.add(path)
+            return self._on_jinja_event
         lines = self._lines.setdefault(path, {})
 
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
@@ -190,10 +219,6 @@ class Tracer:
         return on_line
 
 
-def _as_text(path: Any) -> str:
-    return path.decode(errors="surrogateescape") if isinstance(path, bytes) else str(path)
-
-
 def _is_for_a_report(frame: FrameType) -> bool:
     """Return whether the call, such as a `__repr__`, only words the failure and so had no part in it."""
     callers = islice(walk_stack(frame), 1, _REPORT_DEPTH)
@@ -203,12 +228,16 @@ def _is_for_a_report(frame: FrameType) -> bool:
 class CallTracer(Tracer):
     """A tracer that also records each function's arguments and results, and which line led to which."""
 
-    def start(self, test_file: str = "") -> None:
+    @property
+    def steps(self) -> int:
+        return super().steps + _STEPS_FOR_VALUES * self._calls_with_values
+
+    def start(self, test_file: str = "", most_steps: float = math.inf) -> None:
         self._calls: dict[tuple[str, CodeType], list[TracedCall]] = {}
         self._arcs: dict[str, dict[tuple[int, int], list[int]]] = {}
         self._in_this_step: Counter[CodeType] = Counter()
-        self._repr_seconds = 0.0
-        super().start(test_file)
+        self._calls_with_values = 0
+        super().start(test_file, most_steps)
 
     def stop(self) -> Trace:
         trace, calls = super().stop(), dict[str, list[TracedCall]]()
@@ -221,9 +250,11 @@ class CallTracer(Tracer):
         if frame.f_trace:  # a generator or a coroutine goes on
             return frame.f_trace
         if self._time > _MOST_ARCS:
+            self._limits.add("values")
             return record_line
         arcs, call = self._arcs.setdefault(file, {}), self._begin(frame, file)
         previous, raised, yields, is_thrown = 0, "", list[str](), False
+        suspends = frame.f_code.co_flags & _SUSPENDS
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Recorder:
             nonlocal previous, raised, is_thrown
@@ -232,7 +263,7 @@ class CallTracer(Tracer):
             if event == "exception":
                 raised, is_thrown = show(argument[1]) if call else "", True
                 return on_event
-            if line or not frame.f_code.co_flags & _SUSPENDS:
+            if line or not suspends:
                 arcs.setdefault((previous, line), [0, self._time])[0] += 1
                 previous = line
             if line and file == self._test_file:
@@ -245,17 +276,20 @@ class CallTracer(Tracer):
         return on_event
 
     def _begin(self, frame: FrameType, file: str) -> TracedCall | None:
-        code, started = frame.f_code, Real.clock()
+        code = frame.f_code
         self._in_this_step[code] += 1
         kept = self._calls.setdefault((file, code), [])
-        is_over = self._in_this_step[code] > _MOST_CALLS_IN_A_STEP or self._repr_seconds > _MOST_REPR_SECONDS
-        if code.co_name.startswith("<") or not code.co_flags & inspect.CO_OPTIMIZED or (kept and is_over):
+        is_repeated = bool(kept) and self._in_this_step[code] > _MOST_CALLS_IN_A_STEP
+        if is_repeated or code.co_name.startswith("<") or not code.co_flags & inspect.CO_OPTIMIZED:
             return None
+        if kept and self._calls_with_values >= _MOST_CALLS_WITH_VALUES:
+            self._limits.add("values")
+            return None
+        self._calls_with_values += 1
         starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
         kept.append(TracedCall(code.co_firstlineno, code.co_name, self._time, show_variables(frame, names)))
         del kept[1 : 1 - _KEPT_CALLS]
-        self._repr_seconds += Real.clock() - started
         return kept[-1]
 
     def _end(
@@ -265,7 +299,7 @@ class CallTracer(Tracer):
 
         Python reports an `await` as it does a return, and the closing of a generator as if it had yielded None.
         """
-        code, started = frame.f_code, Real.clock()
+        code = frame.f_code
         call.ended, last = self._time, code.co_code[frame.f_lasti]
         has_yielded = value is not None or (last in _PAUSES and not is_thrown)
         if raised and value is None and last not in _RETURNS and last not in _PAUSES:
@@ -275,55 +309,3 @@ class CallTracer(Tracer):
         elif code.co_flags & inspect.CO_GENERATOR and has_yielded and len(yields) <= _MOST_YIELDS:
             yields.append(show(value, 60) if len(yields) < _MOST_YIELDS else "...")
             call.ending, call.result = "yielded", shorten(", ".join(yields))
-        self._repr_seconds += Real.clock() - started
-
-
-class LogpointTracer(Tracer):
-    """A tracer that evaluates a logpoint's expressions when the test reaches its line."""
-
-    def __init__(self, project: ProjectFiles, logpoint: Logpoint) -> None:
-        super().__init__(project, {logpoint.file: []})
-        self._logpoint = logpoint
-        self._hits = 0
-        self._reported: list[LogpointHit] = []
-
-    def stop(self) -> Trace:
-        answers, self._reported = self._reported, []
-        return replace(super().stop(), answers=answers, hits=self._hits)
-
-    def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
-        if frame.f_trace:  # a generator or a coroutine goes on
-            return frame.f_trace
-        logpoint, previous = self._logpoint, 0
-
-        def on_event(frame: FrameType, event: str, argument: object) -> Recorder:
-            nonlocal previous
-            if event == "line":
-                # A statement of several lines comes back to its first, and that is no new hit.
-                if frame.f_lineno == logpoint.line and not logpoint.line < previous <= logpoint.last_line:
-                    self._on_hit(frame)
-                previous = frame.f_lineno
-            return on_event
-
-        code = frame.f_code
-        is_within_the_line = code.co_name.endswith(("comp>", "<genexpr>", "<lambda>"))
-        return record_line if is_within_the_line and code.co_firstlineno >= logpoint.line else on_event
-
-    def _on_hit(self, frame: FrameType) -> None:
-        logpoint = self._logpoint
-        if logpoint.condition and _evaluate(f"bool({logpoint.condition})", frame) == "False":
-            return
-        self._hits += 1
-        if self._hits in logpoint.hits:
-            caller = frame.f_back
-            called_from = f"{self._project.name(caller.f_code.co_filename)}:{caller.f_lineno}" if caller else ""
-            values = [_evaluate(expression, frame) for expression in logpoint.expressions]
-            self._reported.append(LogpointHit(self._hits, called_from, values))
-
-
-def _evaluate(expression: str, frame: FrameType) -> str:
-    names: dict[str, Any] = {**frame.f_globals, **frame.f_locals}  # as one, or a comprehension could not see them
-    try:
-        return shorten(show(eval(expression, names), _LONGEST_VALUE))
-    except Exception as error:
-        return shorten(f"raised {show(error, _LONGEST_VALUE)}")
