@@ -26,8 +26,6 @@ class FailureGroup:
     suspects: tuple[Suspect, ...]
     failing_near: tuple[str, ...] = ()
     """The tests that were seen to fail beside the first, whether or not the user asked about them."""
-    after: tuple[str, ...] | None = None
-    """The tests that must run before the first for it to fail so. It is None if it fails so on its own."""
     circumstances: tuple[str, ...] = ()
     """Sentences on what the failure depends on, such as an earlier test or a seed."""
 

@@ -4,18 +4,23 @@ The suite's result is the one that the user sees. Once the runner knows a test's
 test fails in the same way, so it can be traced, searched and fixed like any other.
 """
 
+import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from proofmend.diagnosis.minimize import minimize
 from proofmend.probe.records import TestId, TestResult, file_of
 from proofmend.runners.run import TestRun, failure_place
-from proofmend.runners.runner import Predecessors, TestRunner, request_for
+from proofmend.runners.runner import Predecessors, TestRunner, request_for, with_predecessors
 from proofmend.workspace.draft import Draft
 
 _SHARE_OF_BUDGET = 0.25
-"""The share of `regressionBudget` for narrowing predecessors down, and the most that they may add to each later run."""
+"""The share of `regressionBudget` that predecessors may add to each later run, and the least time to find them in."""
+_SUITE_RUNS = 6
+"""The search may take as long as the suite would, this many times."""
 _MOST_NARROWED = 3
+_OTHER_ORDERS = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class DependentFailure:
     """A test's traced result, from a run in which it failed after these tests as it did in the suite."""
 
     result: TestResult
-    after: tuple[str, ...]
+    after: Predecessors
 
 
 async def find_predecessors(
@@ -31,46 +36,86 @@ async def find_predecessors(
 ) -> dict[str, DependentFailure]:
     """Return the failures of the run `suite` that come back after earlier tests, and tell the runner of those tests."""
     order = [test for test in suite.results if test in suite.collected]
-    seconds = _SHARE_OF_BUDGET * runner.environment.settings.regression_budget
-    earlier = {result.id: order[: order.index(result.id)] for result in failed}
-    in_file = {test: tuple(each for each in tests if file_of(each) == test.file) for test, tests in earlier.items()}
-    found = await _try(runner, {test: Predecessors(tests) for test, tests in in_file.items() if tests}, suite)
-    rest = {
-        test: Predecessors(tuple(tests), needs_whole_suite=True) for test, tests in earlier.items() if test not in found
-    }
-    found |= await _try(runner, rest, suite)
-    deadline = time.monotonic() + seconds
-    for test in list(found)[:_MOST_NARROWED]:
-        await _narrow(runner, TestId(test), suite, deadline)
-    failures = {test: DependentFailure(result, runner.predecessors[test].tests) for test, result in found.items()}
-    for test, failure in failures.items():
-        if sum(suite.results[each].seconds for each in failure.after) > seconds:
-            del runner.predecessors[test]  # the verdict's own run has them all the same
-    return failures
+    search = _Search(runner, suite)
+    found: dict[str, Predecessors] = {}
+    for place, result in enumerate(failed):
+        earlier = tuple(order[: order.index(result.id)])
+        # One test often spoils several others.
+        known = [each for each in dict.fromkeys(found.values()) if set(earlier).issuperset(each.tests)]
+        guess = None
+        for each in known[:_MOST_NARROWED]:
+            guess = guess or (each if await search.fails_after(result, each) else None)
+        if not guess and place < _MOST_NARROWED:
+            guess = await search.narrow(result, earlier)
+        found[result.id] = guess or Predecessors(earlier, search.all_files)
+    return await search.confirm(found, {result.id: result for result in failed})
 
 
-async def _try(runner: TestRunner, guesses: dict[TestId, Predecessors], suite: TestRun) -> dict[str, TestResult]:
-    """Keep the guesses with which a test fails as it did in the suite, and return those tests' results."""
-    if not guesses:
-        return {}
-    known = dict(runner.predecessors)
-    runner.predecessors = {**known, **{str(test): earlier for test, earlier in guesses.items()}}
-    run = await runner.run(Draft(), replace(request_for(guesses), trace=list(guesses)), warm=True)
-    same = [test for test in guesses if failure_place(run.results.get(test)) == failure_place(suite.results[test])]
-    runner.predecessors = {**known, **{str(test): guesses[test] for test in same}}
-    return {test: run.results[test] for test in same}
+async def find_failures_in_other_orders(
+    runner: TestRunner, tests: Sequence[str], suite: TestRun
+) -> dict[str, DependentFailure]:
+    """Run the tests after all the others, in a few orders. This is for a project whose own order is left to chance."""
+    others = [test for test in suite.collected if test not in tests]
+    for seed in range(_OTHER_ORDERS if others else 0):
+        order = random.Random(seed).sample(others, len(others)) if seed else others[::-1]
+        # Each file's tests stay together, as with the plugins that shuffle, so its fixtures are set up only once.
+        places = {file: place for place, file in enumerate(dict.fromkeys(map(file_of, order)))}
+        order.sort(key=lambda test: places[test.file])
+        request = with_predecessors(request_for(tests), dict.fromkeys(tests, Predecessors(tuple(order))))
+        started = time.monotonic()
+        run = await runner.run(Draft(), request, warm=True)
+        search, seconds = _Search(runner, suite, time.monotonic() - started), time.monotonic() - started
+        for result in [result for result in run.failed if result.id in tests][:1]:
+            if narrowed := await search.narrow(result, tuple(order)):
+                found = {str(result.id): replace(narrowed, is_usual_order=False)}
+                return await search.confirm(found, {result.id: result})
+        if seconds > _SHARE_OF_BUDGET * runner.environment.settings.regression_budget:
+            break
+    return {}
 
 
-async def _narrow(runner: TestRunner, test: TestId, suite: TestRun, deadline: float) -> None:
-    """Halve the test's predecessors for as long as one half is enough."""
-    while time.monotonic() < deadline:
-        known = runner.predecessors[test]
-        middle = len(known.tests) // 2
-        smaller = [replace(known, tests=half) for half in (known.tests[middle:], known.tests[:middle]) if middle]
-        if known.needs_whole_suite and len(known.tests) == 1:
-            smaller = [Predecessors(known.tests), Predecessors((), needs_whole_suite=True)]
-        for guess in smaller:
-            if await _try(runner, {test: guess}, suite):
-                break
-        else:
-            return
+class _Search:
+    """Runs a test after chosen others, within one time limit."""
+
+    def __init__(self, runner: TestRunner, suite: TestRun, suite_seconds: float = 0) -> None:
+        self.all_files = tuple(dict.fromkeys(test.file for test in suite.collected))
+        self._runner, self._suite = runner, suite
+        self._share = _SHARE_OF_BUDGET * runner.environment.settings.regression_budget
+        self._deadline = time.monotonic() + self._share + _SUITE_RUNS * (suite_seconds or suite.seconds)
+
+    async def fails_after(self, failed: TestResult, guess: Predecessors) -> bool:
+        if time.monotonic() > self._deadline:
+            return False
+        request = with_predecessors(request_for([failed.id]), {failed.id: guess})
+        run = await self._runner.run(Draft(), request, warm=True)
+        return failure_place(run.results.get(failed.id)) == failure_place(failed)
+
+    async def narrow(self, failed: TestResult, earlier: tuple[str, ...]) -> Predecessors | None:
+        """Return the fewest of the earlier tests, or else of the files, that make the test fail."""
+
+        async def after_tests(tests: Sequence[str], files: Sequence[str] = ()) -> bool:
+            return await self.fails_after(failed, Predecessors(tuple(tests), tuple(files)))
+
+        if tests := await minimize(earlier, after_tests):
+            own_files = tuple(dict.fromkeys(map(file_of, tests)))
+            is_import = failed.id.file not in own_files and len(tests) == 1 and await after_tests((), own_files)
+            return Predecessors((), own_files) if is_import else Predecessors(tuple(tests))
+        others = [file for file in self.all_files if file != failed.id.file]
+        files = await minimize(others, lambda files: after_tests((), files))
+        return Predecessors((), tuple(files)) if files else None
+
+    async def confirm(
+        self, guesses: dict[str, Predecessors], failed: dict[TestId, TestResult]
+    ) -> dict[str, DependentFailure]:
+        """Trace the tests after their predecessors, and keep those that fail as before."""
+        if not guesses:
+            return {}
+        request = with_predecessors(replace(request_for(guesses), trace=list(guesses)), guesses)
+        results = (await self._runner.run(Draft(), request, warm=True)).results
+        found = {}
+        for test, after in guesses.items():
+            if failure_place(results.get(test)) == failure_place(failed[TestId(test)]):
+                found[test] = DependentFailure(results[test], after)
+                seconds = sum(result.seconds for each in after.tests if (result := self._suite.results.get(each)))
+                self._runner.predecessors[test] = replace(after, is_slow=seconds > self._share)
+        return found

@@ -1,7 +1,7 @@
 """The first step of a fix: runs the tests, checks that their failures are not flaky, and gathers the evidence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.core.cancel import run_in_thread
@@ -10,11 +10,13 @@ from proofmend.core.text import format_list, pluralize
 from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.blockers.environment import django_advice
 from proofmend.diagnosis.deep_trace import record_deep_trace
-from proofmend.diagnosis.evidence import Evidence, FailureGroup, collect_evidence, original_sources, rerank
-from proofmend.diagnosis.predecessors import find_predecessors
+from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
+from proofmend.diagnosis.pollution import describe_order
+from proofmend.diagnosis.predecessors import DependentFailure, find_predecessors
 from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
 from proofmend.runners.changes import uncommitted_changes
-from proofmend.runners.flakiness import may_depend_on_hashes, repeat
+from proofmend.runners.conditions import Flakiness
+from proofmend.runners.flakiness import find_clock_dependent, may_depend_on_clock, may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite
 from proofmend.runners.run import TestRun, failure_place, is_flaky
 from proofmend.runners.runner import TestRunner, request_for
@@ -23,7 +25,7 @@ from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Draft
 
 _MOST_TRACED = 200
-_MOST_REPEATED = 20
+MOST_REPEATED = 20
 _MOST_DEEP_TRACES = 3
 _FILE_SECONDS = 1
 
@@ -36,7 +38,9 @@ class Reproduction:
     evidence: Evidence
     """The evidence about the failures that are not flaky. It has no groups if there are none."""
     flaky: tuple[str, ...] = ()
-    """The tests that both failed and passed."""
+    """The tests that both failed and passed, and are left out of the evidence."""
+    counts: Mapping[str, Flakiness] = field(default_factory=dict)
+    """How often flaky tests failed, if that has been counted."""
 
 
 async def run_selected(
@@ -80,10 +84,13 @@ async def reproduce(
         alone = await _trace_alone(runner, [result.id for result in again])
     # A test that times out only when it is traced still has its own failure, and its trace so far.
     differing = [r for r in again if (own := alone.results.get(r.id)) and not _fails_alike(r, own)]
-    if differing:
+    passing = [result.id for result in differing if alone.passed(result.id)]
+    # A test that fails by chance would seem to follow whichever tests happened to run before it.
+    repeats = await repeat(runner, Draft(), passing[:MOST_REPEATED], should_pass=True) if passing else {}
+    if steady := [result for result in differing if not is_flaky(repeats.get(result.id, ()))]:
         emit(Step("Looking for the tests that the failure depends on"))
-    dependent = await find_predecessors(runner, differing, run)
-    flaky = [result.id for result in differing if result.id not in dependent and alone.passed(result.id)]
+    dependent = await find_predecessors(runner, steady, run)
+    flaky = [test for test in passing if test not in dependent]
     traced = alone.results | {test: found.result for test, found in dependent.items()}
     traces = {test: result.trace for test, result in traced.items() if result.failure}
     failed = [replace(result, trace=traces.get(result.id)) for result in failed if result.id not in flaky]
@@ -91,8 +98,7 @@ async def reproduce(
     changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
     sources = original_sources(runner.environment.shadow)
     evidence = await run_in_thread(collect_evidence, failed, run.modules, changes, sources)
-    after = {test: found.after for test, found in dependent.items()}
-    evidence = evidence.with_groups(_with_order(group, after.get(group.test)) for group in evidence.groups)
+    evidence = with_orders(evidence, dependent)
     ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
     if unread := await run_in_thread(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
         files = format_list(unread)
@@ -100,11 +106,12 @@ async def reproduce(
     return Reproduction(run, evidence, tuple(flaky))
 
 
-def _with_order(group: FailureGroup, after: tuple[str, ...] | None) -> FailureGroup:
-    if after is None:
-        return group
-    cause = f"after {format_list(after[::-1])}" if after else "when the other test files are imported"
-    return replace(group, after=after, circumstances=(f"It fails like this only {cause}, and not on its own.",))
+def with_orders(evidence: Evidence, dependent: Mapping[str, DependentFailure]) -> Evidence:
+    """Return the evidence with a sentence for each group that fails only after other tests."""
+    return evidence.with_groups(
+        replace(group, circumstances=(describe_order(found.after),)) if (found := dependent.get(group.test)) else group
+        for group in evidence.groups
+    )
 
 
 async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone: TestRun, emit: Emit) -> TestRun:
@@ -181,25 +188,27 @@ async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, 
 async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
     """Rerun each group's first test, or a few passing tests if none failed, and leave out those that are flaky."""
     evidence, run = reproduction.evidence, reproduction.run
-    tests = [group.test for group in evidence.groups if _can_rerun(group.results[0])][:_MOST_REPEATED]
-    if not run.failed and len(run.selected) <= _MOST_REPEATED:
+    tests = [group.test for group in evidence.groups if _can_rerun(group.results[0])][:MOST_REPEATED]
+    if not run.failed and len(run.selected) <= MOST_REPEATED:
         tests = [TestId(test) for test in run.selected if run.passed(test)]
     if not tests:
         return reproduction
     emit(Step("Checking for flakiness"))
-    hashes = may_depend_on_hashes(await run_in_thread(_code_that_ran, evidence, tests, runner.environment.shadow))
-    outcomes = await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=hashes)
+    code = await run_in_thread(_code_that_ran, reproduction, tests, runner.environment.shadow)
+    outcomes = await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=may_depend_on_hashes(code))
     # These have been repeated without the slow tests that they fail after, so passing every time is no surprise.
-    apart = {group.test for group in evidence.groups if group.after is not None} - runner.predecessors.keys()
+    apart = {test for test, earlier in runner.predecessors.items() if earlier.is_slow}
     first = {test: [] if test in apart else [run.results[test].outcome] for test in tests}
     flaky = [test for test in tests if is_flaky([*first[test], *outcomes.get(test, ())])]
     only_traced: list[str] = [
-        t for t in flaky if run.results[t].trace and "failed" not in outcomes[t] and not run.passed(t)
+        t for t in flaky if run.results[t].trace and "failed" not in outcomes.get(t, ()) and not run.passed(t)
     ]
     if only_traced:  # it fails whenever it is traced and never otherwise, as a test with a time limit may
         traced = await runner.run(Draft(), replace(request_for(only_traced), trace=only_traced))
         only_traced = [test for test in only_traced if not traced.passed(test)]
         run.results |= {test: replace(run.results[test], outcome="passed", failure=None) for test in only_traced}
+    if may_depend_on_clock(code) and (rest := [test for test in tests if test not in flaky and test not in apart]):
+        flaky += map(TestId, await find_clock_dependent(runner, rest))
     groups = [replace(group, results=tuple(r for r in group.results if r.id not in flaky)) for group in evidence.groups]
     evidence = evidence.with_groups(group for group in groups if group.results)
     return Reproduction(run, evidence, (*reproduction.flaky, *(test for test in flaky if test not in only_traced)))
@@ -216,11 +225,13 @@ async def add_deep_traces(evidence: Evidence, runner: TestRunner, emit: Emit) ->
     return evidence.with_groups(groups)
 
 
-def _code_that_ran(evidence: Evidence, tests: Sequence[TestId], shadow: Shadow) -> list[str]:
+def _code_that_ran(found: Reproduction, tests: Sequence[TestId], shadow: Shadow) -> list[str]:
     sources = original_sources(shadow)
-    lines = [sources(s.file).line(line) for s in evidence.suspects[:5] for line in s.executed]
+    lines = [sources(s.file).line(line) for s in found.evidence.suspects[:5] for line in s.executed or s.lines]
+    for trace in (result.trace for result in found.run.passing if result.trace and result.id in tests):
+        lines += [sources(file).line(line) for file, own in trace.lines.items() for line, _ in own]
     located = ((source := sources(test.file), locate_test(source, test)) for test in tests)
-    return lines + [source.text(found.lines) for source, found in located if found]
+    return lines + [source.text(test.lines) for source, test in located if test]
 
 
 def _selected_failures(run: TestRun, selectors: Sequence[str]) -> list[TestResult]:

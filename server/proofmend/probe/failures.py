@@ -17,7 +17,7 @@ _MOST_FRAMES = 12
 _MOST_VALUES = 12
 _MOST_TEXT = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
+SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
 _UNITTEST_OPERANDS = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
@@ -151,7 +151,7 @@ def show_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
 def is_secret(name: str, frame: FrameType) -> bool:
     """Return whether the variable is named like a secret, and is not a test's example written out in the code."""
     value = frame.f_locals[name]
-    if not (_SECRET_NAME.search(name) and type(value) in (str, bytes) and len(value) >= 8):
+    if not (SECRET_NAME.search(name) and type(value) in (str, bytes) and len(value) >= 8):
         return False
     callers = (caller for caller, _ in traceback.walk_stack(frame))
     return not (type(value) is str and any(value in caller.f_code.co_consts for caller in callers))

@@ -6,6 +6,7 @@ import __future__
 import ast
 import gc
 import os
+import random
 import select
 import signal
 import sys
@@ -19,6 +20,7 @@ from typing import Callable, NoReturn
 
 import pytest
 
+from .conditions import ConditionsPlugin
 from .project_files import ProjectFiles
 from .records import ForkedRuns, ForkResult, FunctionPatch, Outcome
 
@@ -48,13 +50,14 @@ def skip_failure_reports(items: Iterable[pytest.Item]) -> None:
 
 
 def run_in_forks(
-    request: ForkedRuns, tests: Sequence[str], run_test: RunTest, project: ProjectFiles
+    request: ForkedRuns, tests: Sequence[str], run_test: RunTest, project: ProjectFiles, conditions: ConditionsPlugin
 ) -> Iterator[ForkResult]:
     """Run the tests once for each of the request's patches. It yields nothing where it cannot fork."""
     if sys.platform == "win32" or not _may_fork(request):
         return
     patcher = FunctionPatcher(project) if any(request.swaps) else None
     gc.freeze()  # or each fork's collector would touch, and so copy, every page
+    random_state = random.getstate()
     deadline, unreaped = time.monotonic() + request.total_seconds, 0
     for index, patch in enumerate(request.swaps):
         if index and time.monotonic() > deadline:
@@ -62,6 +65,9 @@ def run_in_forks(
         reading, writing = os.pipe()
         if not (child := os.fork()):
             os.setpgid(0, 0)
+            random.setstate(random_state)  # a fork is seeded anew, which would undo a seed that was set at import
+            if request.conditions:
+                conditions.switch(request.conditions[index])
             apply_patch = partial(patcher.apply, patch) if patcher and patch else None
             _run_as_child(writing, apply_patch, len(tests), run_test, request.stop_at_failure)
         os.close(writing)

@@ -24,6 +24,7 @@ from . import cwd_imports, forked_runs, records, selection
 from .behaviour.records import Comparison
 from .budget import NeighbourBudget, TimeBudget
 from .data_files import DataFiles
+from .conditions import ConditionsPlugin
 from .failures import failure_of, with_operands
 from .logpoints import LogpointTracer
 from .project_files import ProjectFiles, file_of_module
@@ -44,7 +45,9 @@ gc.freeze()
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     # Taken out of the environment, so that a pytest started by a test does not report as this one.
     if path := os.environ.pop(records.REQUEST_VARIABLE, None):
-        pluginmanager.register(Probe(path), "proofmend")
+        pluginmanager.register(probe := Probe(path), "proofmend")
+        for plugin in probe.companions:
+            pluginmanager.register(plugin)
 
 
 def _read_request(path: str) -> records.RunRequest:
@@ -52,7 +55,10 @@ def _read_request(path: str) -> records.RunRequest:
         fields = load(file)
     if wanted := fields["forked_runs"]:
         wanted["swaps"] = [patch and records.FunctionPatch(**patch) for patch in wanted["swaps"]]
+        wanted["conditions"] = [records.Conditions(**each) for each in wanted["conditions"]]
         fields["forked_runs"] = records.ForkedRuns(**wanted)
+    fields["conditions"] = fields["conditions"] and records.Conditions(**fields["conditions"])
+    fields["leak_search"] = fields["leak_search"] and records.LeakSearch(**fields["leak_search"])
     fields["logpoint"] = fields["logpoint"] and records.Logpoint(**fields["logpoint"])
     fields["comparison"] = fields["comparison"] and Comparison.parse(fields["comparison"])
     return records.RunRequest(**fields)
@@ -96,6 +102,13 @@ class Probe:
         self._reports: list[pytest.TestReport] = []
         self._failure: Failure | None = None
         self._compared: list[object] = []
+        self._conditions = ConditionsPlugin(request)
+        self.companions: list[object] = [self._conditions]
+        """The further plugins that this request needs."""
+        if request.leak_search:
+            from .leaks import LeakPlugin  # most runs have no use for it
+
+            self.companions.append(LeakPlugin(request.leak_search, self._project, self._id, self._emit))
 
     def _emit(self, record: object) -> None:
         if Real.getpid() != self._pid:  # a test's own fork may fall back into pytest
@@ -221,7 +234,7 @@ class Probe:
 
         if request.forked_runs:
             forked_runs.skip_failure_reports(item for test in tests for item in steps_of(test))
-            for result in forked_runs.run_in_forks(request.forked_runs, tests, run, self._project):
+            for result in forked_runs.run_in_forks(request.forked_runs, tests, run, self._project, self._conditions):
                 self._emit(result)
             return True
         announced = None

@@ -25,7 +25,7 @@ Outcome = Literal["passed", "failed", "skipped"]
 Phase = Literal["collect", "setup", "call", "teardown", "crash"]
 Handover = Literal["", "as-asked", "for-time"]
 """Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
-SwitchedOff = Literal["workers", "coverage-threshold", "stop-at-collection-error"]
+SwitchedOff = Literal["workers", "shuffling", "coverage-threshold", "stop-at-collection-error"]
 """Something that the user's own run has, and that the probe's has not."""
 Limit = Literal["time", "steps", "lines", "values"]
 """What kept a trace from being whole.
@@ -33,6 +33,7 @@ Limit = Literal["time", "steps", "lines", "values"]
 At `time` and `steps` it ended early. After `lines` it has only the first line of each call, and after `values` it lacks
 later calls and branches.
 """
+LeakKind = Literal["folder", "variable", "file", "global", "fixture", "library"]
 Place = tuple[str, Sequence[int]]
 """A file and some of its lines. It is reached when one of those runs, or when the file is opened as data."""
 
@@ -124,6 +125,24 @@ class FunctionPatch:
 
 
 @dataclass(frozen=True)
+class Conditions:
+    """The things that differ from run to run by chance, and can be chosen. None leaves one as it comes."""
+
+    hash_seed: int | None = None
+    random_seed: int | None = None
+    clock: float | None = None
+    """The time at which the first test begins, in seconds since 1970."""
+
+
+@dataclass(frozen=True)
+class LeakSearch:
+    """A request to report what the earlier tests have left changed when `test` begins, and to undo those named."""
+
+    test: str
+    restore: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class ForkedRuns:
     """A request to run the selected tests in a fork for each entry of `swaps`. An entry of None changes nothing."""
 
@@ -131,6 +150,8 @@ class ForkedRuns:
     each_seconds: float
     total_seconds: float
     stop_at_failure: bool = False
+    conditions: list[Conditions] = field(default_factory=list)
+    """Those of each fork, if they are to differ. A fork cannot have a hash seed of its own."""
 
 
 @dataclass(frozen=True)
@@ -156,8 +177,10 @@ class RunRequest:
     skip: Sequence[str] = field(default_factory=list)
     until: list[str] | None = None
     """No test runs after the last of these."""
-    before: list[str] = field(default_factory=list)
-    """Tests that run only for what they leave behind, and are not reported."""
+    before: dict[str, list[str]] = field(default_factory=dict)
+    """For a test, those that run ahead of it only for what they leave behind, and are not reported."""
+    conditions: Conditions | None = None
+    leak_search: LeakSearch | None = None
     budget: float | None = None
     spent: float = 0
     """The seconds of the budget that earlier processes have used."""
@@ -403,6 +426,16 @@ class ForkResult:
 
 
 @dataclass(frozen=True)
+class Leak:
+    """A piece of state that earlier tests have left changed, with its two values as text."""
+
+    name: str
+    kind: LeakKind
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class SessionEnded:
     """The last record of a pytest process."""
 
@@ -414,4 +447,4 @@ class SessionEnded:
     """A thread that Python waits for at exit is still running."""
 
 
-RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, SessionEnded, *COMPARISON_RECORDS)
+RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, Leak, SessionEnded, *COMPARISON_RECORDS)

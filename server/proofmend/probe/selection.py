@@ -87,16 +87,11 @@ def find_successors(tests: list[str], chosen: list[str], request: RunRequest) ->
 
 def find_preceding(tests: list[str], chosen: list[str], request: RunRequest) -> dict[str, list[str]]:
     """Return, for each chosen test, those of the request's `before` that are to run just ahead of it."""
-    wanted, is_chosen = set(request.before).difference(request.skip), set(chosen)
-    if request.focus_test:
-        return {request.focus_test: [test for test in tests if test in wanted]}
+    waiting = set(tests).difference(request.skip)
     preceding: dict[str, list[str]] = {}
-    waiting: list[str] = []
-    for test in tests if wanted else ():
-        if test in is_chosen:
-            preceding[test], waiting = waiting, []
-        elif test in wanted:
-            waiting.append(test)
+    for test in chosen if request.before else ():
+        preceding[test] = [each for each in request.before.get(test, ()) if each in waiting]
+        waiting.difference_update((test, *preceding[test]))
     return preceding
 
 
@@ -122,6 +117,9 @@ def find_switched_off(options: Namespace) -> list[SwitchedOff]:
     found: list[SwitchedOff] = [] if options.continue_on_collection_errors else ["stop-at-collection-error"]
     if getattr(options, "numprocesses", 0):
         found.append("workers")
+    is_shuffled = getattr(options, "randomly_reorganize", False) or getattr(options, "random_order_enabled", False)
+    if is_shuffled and not _has_shuffle_seed(options):
+        found.append("shuffling")
     if getattr(options, "cov_source", None) and not options.no_cov:
         files = [Path(name) for name in (options.cov_config, "pyproject.toml", "setup.cfg", "tox.ini")]
         if options.cov_fail_under or any(file.is_file() and b"fail_under" in file.read_bytes() for file in files):
@@ -129,12 +127,15 @@ def find_switched_off(options: Namespace) -> list[SwitchedOff]:
     return found
 
 
+def _has_shuffle_seed(options: Namespace) -> bool:
+    seeds = (getattr(options, name, "default") for name in ("randomly_seed", "random_order_seed"))
+    return any(not str(seed).startswith(("default", "last")) for seed in seeds)
+
+
 def override_options(options: Namespace, **instead: object) -> None:
     """Switch off the user's options that would disturb a run, and set those in `instead`."""
     # With a fixed seed, the shuffled order is the project's own. Without one, any order is, and runs must be alike.
-    seeds = (getattr(options, name, "default") for name in ("randomly_seed", "random_order_seed"))
-    is_seeded = any(not str(seed).startswith(("default", "last")) for seed in seeds)
-    for name, value in {**_OVERRIDES, **({} if is_seeded else _UNSHUFFLED), **instead}.items():
+    for name, value in {**_OVERRIDES, **({} if _has_shuffle_seed(options) else _UNSHUFFLED), **instead}.items():
         if hasattr(options, name):
             setattr(options, name, value)
 

@@ -2,19 +2,23 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from proofmend.probe.records import ForkedRuns, Outcome
+from proofmend.probe.records import Conditions, ForkedRuns, Outcome
+from proofmend.runners.conditions import list_conditions
+from proofmend.runners.run import is_flaky
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
 
 _FORKS = 12
-_FORK_SECONDS = 0.5
+_FORKS_AT_OTHER_TIMES = 20
+_FORK_SECONDS = 1.5
 _FEWEST = 2
 _HASH_SEEDS = 6
-_PROCESS_SECONDS = 4
-_USES_HASHES = re.compile(r"\b(frozenset|set|hash)\(|[=(,] ?\{[^:{}\n]+\}")
+_PROCESS_SECONDS = 8
+_USES_HASHES = re.compile(r"\b(frozenset|set|hash)\(|(?:[=(,]|\bin|\breturn) ?\{[^:{}\n]+\}")
+_READS_CLOCK = re.compile(r"\b(now|utcnow|today|localtime|gmtime|localdate|time_ns)\b|\btime\(\)|\btime\.strftime\(")
 
 
 def may_depend_on_hashes(code: Iterable[str]) -> bool:
@@ -22,31 +26,66 @@ def may_depend_on_hashes(code: Iterable[str]) -> bool:
     return any(map(_USES_HASHES.search, code))
 
 
-async def repeat(
-    runner: TestRunner, draft: Draft, selectors: Iterable[str], *, should_pass: bool, hashes: bool = False
+def may_depend_on_clock(code: Iterable[str]) -> bool:
+    return any(map(_READS_CLOCK.search, code))
+
+
+async def run_under(runner: TestRunner, draft: Draft, tests: Sequence[str], conditions: Conditions) -> dict[str, str]:
+    """Run the tests once in a fresh process, and return why each that did not pass did not."""
+    with runner.progress_to(lambda event: None):
+        run = await runner.run(draft, replace(request_for(tests), conditions=conditions))
+    found = {test: next(iter(run.under(test)), None) for test in tests if not run.passed(test)}
+    return {test: result.why if result else "it did not run" for test, result in found.items()}
+
+
+async def find_clock_dependent(runner: TestRunner, tests: Sequence[str]) -> list[str]:
+    """Return the tests whose outcome on the snapshot changes with the date or the time of day.
+
+    Failing at every other time only shows that a test can tell when the clock is shifted, so that does not count.
+    """
+    conditions = list_conditions(runner.environment.sandbox, _FORKS_AT_OTHER_TIMES, shifts_clock=True)
+    outcomes = await _repeat_in_forks(
+        runner, Draft(), tests, [replace(conditions[0], clock=c.clock) for c in conditions]
+    )
+    return [test for test, seen in outcomes.items() if is_flaky(seen) and "passed" in seen[1:]]
+
+
+async def _repeat_in_forks(
+    runner: TestRunner, draft: Draft, selectors: Iterable[str], conditions: list[Conditions], may_be_warm: bool = True
 ) -> dict[str, list[Outcome]]:
-    """Return each test's outcomes, from many quick forks if those can be believed, or else from a few processes."""
-    request, timeout = request_for(selectors), runner.environment.settings.test_timeout
-    forked = replace(request, forked_runs=ForkedRuns([None] * _FORKS, timeout, _FORK_SECONDS))
-    run = await runner.run(draft, forked, warm=runner.is_warm)
-    if runner.is_warm and any(fork.failed if should_pass else fork.passed for fork in run.tried):
-        run = await runner.run(draft, forked)  # a surprise must not be the warm runner's doing
-    outcomes: dict[str, list[Outcome]] = {}
+    timeout = runner.environment.settings.test_timeout
+    forks = ForkedRuns([None] * len(conditions), timeout, _FORK_SECONDS, conditions=conditions)
+    request = replace(request_for(selectors), forked_runs=forks, conditions=Conditions())
+    run = await runner.run(draft, request, warm=may_be_warm and runner.is_warm)
+    outcomes: dict[str, list[Outcome]] = {test: [] for test in run.selected}
     for fork in run.tried:
         for test in (*fork.passed, *fork.failed):
-            outcomes.setdefault(test, []).append("passed" if test in fork.passed else "failed")
+            outcomes[test].append("passed" if test in fork.passed else "failed")
+    return outcomes
+
+
+async def repeat(
+    runner: TestRunner, draft: Draft, selectors: Sequence[str], *, should_pass: bool, hashes: bool = False
+) -> dict[str, list[Outcome]]:
+    """Return each test's outcomes, from many quick forks if those can be believed, or else from a few processes."""
+    conditions = list_conditions(runner.environment.sandbox, max(_FORKS, _HASH_SEEDS), shifts_clock=False)
+    outcomes = await _repeat_in_forks(runner, draft, selectors, conditions[:_FORKS])
+    if runner.is_warm and any(("failed" if should_pass else "passed") in seen for seen in outcomes.values()):
+        # A surprise must not be the warm runner's doing.
+        outcomes = await _repeat_in_forks(runner, draft, selectors, conditions[:_FORKS], may_be_warm=False)
+    forks = max(map(len, outcomes.values()), default=0)
     # Forks share their files and what was set up at import. A test that uses those up fails in all but the first.
     used_up = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]
     outcomes |= {test: [] for test in used_up}
-    processes = max(_FEWEST if used_up else _FEWEST - len(run.tried), _HASH_SEEDS if hashes else 0)
+    processes = max(_FEWEST if used_up else _FEWEST - forks, _HASH_SEEDS if hashes else 0)
     started = time.monotonic()
-    for done in range(processes if run.selected else 0):
+    for done in range(processes if outcomes else 0):
         if done >= _FEWEST and time.monotonic() - started > _PROCESS_SECONDS:
             break
-        seed = {"PYTHONHASHSEED": str(done + 1)} if hashes and runner.environment.sandbox.chooses_hash_seed else None
-        results = (await runner.run(draft, request, env=seed)).results.values()
+        own = conditions[done] if hashes else replace(conditions[done], hash_seed=None)
+        results = (await runner.run(draft, replace(request_for(selectors), conditions=own))).results.values()
         for result in results:
             outcomes.setdefault(result.id, []).append(result.outcome)
         if should_pass and done + 1 >= _FEWEST and all(result.failure for result in results):
             break
-    return outcomes
+    return {test: seen for test, seen in outcomes.items() if seen}

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from proofmend.core.events import Emit, Progress
 from proofmend.core.secrets import Redactor
-from proofmend.probe.records import RECORDS, Collected, RunRequest, SessionEnded, TestResult, TestStarted
+from proofmend.probe.records import RECORDS, Collected, Leak, RunRequest, SessionEnded, TestResult, TestStarted
 from proofmend.probe.unittests.records import UNITTEST_RECORDS, FilesLoaded, NoSuiteRun, SuiteBypassed
 from proofmend.runners.run import TestRun
 
@@ -70,6 +70,8 @@ class ReportReader:
             if isinstance(record, TestResult) and (record.skip or record.subtests):
                 subtests = {self._redact(name): passed for name, passed in record.subtests.items()}
                 record = replace(record, skip=self._redact.within(record.skip), subtests=subtests)
+            if isinstance(record, Leak):
+                record = self._redact.within(record)
             trace = record.trace if isinstance(record, TestResult | Collected) else None
             if trace and (trace.calls or trace.answers):
                 calls, answers = self._redact.within((trace.calls, trace.answers))

@@ -8,7 +8,18 @@ from dataclasses import dataclass, field
 from proofmend.core.verdict import TestCounts
 from proofmend.probe import records
 from proofmend.probe.behaviour.records import ComparisonRecord
-from proofmend.probe.records import CwdImport, Failure, ForkResult, Handover, Outcome, TestId, TestResult, Trace, covers
+from proofmend.probe.records import (
+    CwdImport,
+    Failure,
+    ForkResult,
+    Handover,
+    Leak,
+    Outcome,
+    TestId,
+    TestResult,
+    Trace,
+    covers,
+)
 
 Repeats = Mapping[str, Sequence[Outcome]]
 """For each test, its outcomes when it was run again and again."""
@@ -48,6 +59,7 @@ class TestRun:
     """The files that there was no time to load."""
     cwd_imports: dict[str, CwdImport] = field(default_factory=dict)
     tried: list[ForkResult] = field(default_factory=list)
+    leaks: list[Leak] = field(default_factory=list)
     comparison: list[ComparisonRecord] = field(default_factory=list)
     """What a side of a behaviour diff reported. Its texts are not redacted yet."""
     modules: set[str] = field(default_factory=set)
@@ -64,7 +76,14 @@ class TestRun:
     """The tests whose results come from pytest-xdist's workers."""
 
     def add(
-        self, record: records.Collected | CwdImport | TestResult | ForkResult | records.SessionEnded | ComparisonRecord
+        self,
+        record: records.Collected
+        | CwdImport
+        | TestResult
+        | ForkResult
+        | Leak
+        | records.SessionEnded
+        | ComparisonRecord,
     ) -> None:
         match record:
             case records.Collected():
@@ -80,6 +99,8 @@ class TestRun:
                 self.results[record.id] = record
             case ForkResult():
                 self.tried.append(record)
+            case Leak():
+                self.leaks.append(record)
             case records.SessionEnded():
                 self.modules.update(record.modules)
                 self.switched_off.update(record.switched_off)

@@ -20,6 +20,7 @@ from proofmend.probe.records import (
     matcher,
 )
 from proofmend.runners.build import Builder
+from proofmend.runners.conditions import Flakiness
 from proofmend.runners.crashes import (
     USAGE_STATUS,
     NoSuiteError,
@@ -52,8 +53,18 @@ class Predecessors:
     """The tests that have to run before another for it to fail as it does in the suite."""
 
     tests: tuple[str, ...]
-    needs_whole_suite: bool = False
-    """All files have to be collected too, since importing one can be what matters."""
+    files: tuple[str, ...] = ()
+    """Further files that have to be collected, since importing one can be what matters."""
+    is_usual_order: bool = True
+    """They come before it in a run of the suite as Proofmend makes it, which is never shuffled by chance."""
+    is_slow: bool = False
+    """They take too long to run each time. The verdict's run of the suite has them all the same."""
+
+
+def with_predecessors(request: RunRequest, needed: Mapping[str, Predecessors]) -> RunRequest:
+    files = (file for each in needed.values() for file in (*map(file_of, each.tests), *each.files))
+    before = {test: list(each.tests) for test, each in needed.items()}
+    return replace(request, before=before, collect=list(dict.fromkeys([*files, *request.collect])))
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,8 @@ class TestRunner:
         self.builder = Builder(environment, emit)
         self.predecessors: dict[str, Predecessors] = {}
         """Whenever one of these tests is run by name, its predecessors run first, unreported."""
+        self.flaky: dict[str, Flakiness] = {}
+        """Whenever one of these tests is run by name, that is under conditions that make it fail, if any are known."""
         self._emit = emit
         self._emit_progress = emit
         self._baselines: dict[Hashable, TestRun] = {}
@@ -134,7 +147,9 @@ class TestRunner:
         environment, run = self.environment, run or TestRun()
         if not environment.fingerprint:
             await environment.refresh()
-        request = self._with_predecessors(request)
+        request = self._as_it_fails(request)
+        if request.conditions and request.conditions.hash_seed is not None:
+            env = {"PYTHONHASHSEED": str(request.conditions.hash_seed), **(env or {})}
         selected = [*filter(None, (self._part_for(member, request) for member in environment.members))]
         invocations = {member: await self._invocation(member) for member, _ in selected}
         if (build := await self.builder.build_for_tests(draft)).failure:
@@ -151,14 +166,16 @@ class TestRunner:
             self._name_cwd_import(run)
         return run
 
-    def _with_predecessors(self, request: RunRequest) -> RunRequest:
-        if not self.predecessors or not request.collect or request.until is not None or EVERYTHING in request.select:
+    def _as_it_fails(self, request: RunRequest) -> RunRequest:
+        """Add to a request for certain tests what those need in order to fail: earlier tests, or certain conditions."""
+        if not request.collect or request.until is not None or EVERYTHING in request.select:
             return request
         is_selected = matcher([request.focus_test] if request.focus_test else request.select)
-        found = [needed for test, needed in self.predecessors.items() if is_selected(test)]
-        before = list(dict.fromkeys(test for needed in found for test in needed.tests))
-        collect = list(dict.fromkeys([*map(file_of, before), *request.collect]))
-        return replace(request, before=before, collect=[] if any(n.needs_whole_suite for n in found) else collect)
+        failing = (seen.failing[0] for test, seen in self.flaky.items() if seen.causes and is_selected(test))
+        if not (request.conditions or request.comparison):
+            request = replace(request, conditions=next(failing, None))
+        needed = {test: each for test, each in self.predecessors.items() if is_selected(test) and not each.is_slow}
+        return request if request.before else with_predecessors(request, needed)
 
     def _part_for(self, member: str, request: RunRequest) -> tuple[str, RunRequest] | None:
         """Return the member with its share of the request, if it has one."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -30,6 +29,7 @@ from proofmend.shadow.shadow import Shadow
 from proofmend.shadow.sync import remove
 
 _SET_UP_SECONDS = 60
+_HASH_SEED = "1000"
 _CLOCK_SLACK_NS = 20 * 10**6  # file times come from a coarser clock than ours
 
 
@@ -51,7 +51,8 @@ class Sandbox:
         write_git_settings(self._policies.git_settings, shadow.snapshot.root)
         self.chooses_hash_seed = "PYTHONHASHSEED" not in self.test_variables
         # With one seed for all runs, a set has the same order with and without a draft, and so do the tests' ids.
-        seed = {"PYTHONHASHSEED": str(1 + secrets.randbelow(2**31)), "PROOFMEND_CHOSE_SEED": "1"}
+        # With the same for all tasks, the same input gives the same evidence and the same verdict.
+        seed = {"PYTHONHASHSEED": _HASH_SEED, "PROOFMEND_CHOSE_SEED": "1"}
         self._pytest_variables = self._allowed_variables | (seed if self.chooses_hash_seed else {})
 
     @property

@@ -7,7 +7,8 @@ from proofmend.core.text import format_list
 from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.brief import write_brief
 from proofmend.diagnosis.evidence import original_sources
-from proofmend.diagnosis.reproduce import add_deep_traces, reproduce, run_selected
+from proofmend.diagnosis.investigation import complete_evidence
+from proofmend.diagnosis.reproduce import reproduce, run_selected
 from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.session_api.requests import Explain, RunTests
 from proofmend.session_api.results import TaskResult
@@ -26,14 +27,18 @@ async def explain(turn: Turn, request: Explain) -> TaskResult:
     turn.begin("explain", request.tests)
     async with turn.runner(request.tests) as runner:
         found = await reproduce(runner, request.tests, turn.emit)
+        groups = found.evidence.groups
+        blocked = await blocker(groups[0], found.evidence, runner) if groups else None
+        if blocked and groups[0].failure.kind == USAGE_ERROR:
+            raise blocked
+        completed = found if blocked else await complete_evidence(found, runner, request.tests, turn.emit)
+        flaky = f"{format_list(completed.flaky)} sometimes passes and sometimes fails." if completed.flaky else ""
+        # A failure that is too rare to see again is still worth showing.
+        found = completed if completed.evidence.groups else found
         if not (evidence := found.evidence).groups:
-            advice = f"{format_list(found.flaky)} failed once and then passed." if found.flaky else "Nothing fails."
+            advice = flaky or "Nothing fails."
             skipped = [result for result in found.run.results.values() if result.is_skipped]
             advice = " ".join([advice, *await explain_by_sandbox(skipped, runner.environment)])
             return TaskResult(baseline=summarize_run(found.run), advice=advice)
-        blocked = await blocker(evidence.groups[0], evidence, runner)
-        if blocked and evidence.groups[0].failure.kind == USAGE_ERROR:
-            raise blocked
-        evidence = evidence if blocked else await add_deep_traces(evidence, runner, turn.emit)
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
-        return replace(summarize_evidence(found.run, evidence, brief.text), advice=str(blocked or ""))
+        return replace(summarize_evidence(found.run, evidence, brief.text), advice=str(blocked or flaky))

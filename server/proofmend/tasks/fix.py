@@ -20,6 +20,7 @@ from proofmend.model.factory import HOW_TO_CONFIGURE, open_models
 from proofmend.repair.expectations import updated_expectations
 from proofmend.repair.refactoring.complete import complete_refactoring
 from proofmend.repair.search import search
+from proofmend.runners.conditions import Flakiness
 from proofmend.runners.runner import TestRunner
 from proofmend.session_api.requests import Fix
 from proofmend.session_api.results import TaskResult
@@ -35,6 +36,7 @@ from proofmend.verification.verifier import Targets
 from proofmend.workspace.draft import Draft
 
 _HOW_TO_UPDATE = "If it is the test that is out of date, --update-test (Update this test) changes that instead."
+_HOW_TO_GO_ON = "With --try-anyway (the tryAnyway setting) a model makes a draft all the same, which stays unproven."
 
 
 async def fix(turn: Turn, request: Fix) -> TaskResult:
@@ -59,7 +61,8 @@ async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, 
         found = await investigate(runner, selectors, turn.emit)
         if not found.evidence.groups:
             await _raise_if_sandbox_skips(found, runner, turn.emit)
-            return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run))
+            next_step = _HOW_TO_GO_ON if found.flaky else ""
+            return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run), advice=next_step)
         evidence = found.evidence
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
         drafter = _Drafter(turn, runner, evidence, brief, model, ProposalPublisher(turn, runner))
@@ -90,8 +93,7 @@ def verdict_without_failures(found: Reproduction) -> Verdict:
     run = found.run
     counts = run.count(of_selected=True)
     if found.flaky:
-        why = "sometimes passes and sometimes fails, so a pass would prove nothing: make it steady first"
-        texts = (f"{test} {why}" for test in found.flaky)
+        texts = [_describe_unproven(test, found.counts.get(test)) for test in found.flaky]
         return Verdict(Status.INCONCLUSIVE, tuple(make_reasons(ReasonCode.FLAKY, texts)), counts)
     if not run.passing:
         reason = next((result.why for result in run.results.values() if result.why), "")
@@ -99,6 +101,11 @@ def verdict_without_failures(found: Reproduction) -> Verdict:
         text += f" ({truncate_middle(reason, 200)})" if reason else ""
         return Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, text),), counts)
     return Verdict(Status.PASSING, tests=counts)
+
+
+def _describe_unproven(test: str, count: Flakiness | None) -> str:
+    text = f"{test} sometimes passes and sometimes fails"
+    return f"{text}; it then {count}, which is too few failures to tell a fix from luck" if count else text
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,8 @@ class _Drafter:
 
         if self.model:
             return await self._ask_model(self.model, self.brief.text)
+        if not all(each.has_enough_failures for each in self.runner.flaky.values()):
+            return Attempt(remarks=("the search needs a test that fails often enough to tell a fix by",))
         show = partial(publisher.show, targets=Targets.of(self.evidence)) if publisher.shows_provisional else None
         repair = await publisher.run_cancellable(search(self.runner, self.evidence, emit, ask, show))
         if (shown := publisher.shown) and (publisher.is_answered or not repair):

@@ -7,19 +7,26 @@ from functools import partial
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.verdict import Status
-from proofmend.diagnosis.reproduce import Reproduction, drop_blocked_or_raise, reproduce, rerun_and_drop_flaky
-from proofmend.probe.records import covers, file_of
+from proofmend.diagnosis.flaky_tests import study_flakiness
+from proofmend.diagnosis.reproduce import (
+    MOST_REPEATED,
+    Reproduction,
+    drop_blocked_or_raise,
+    reproduce,
+    rerun_and_drop_flaky,
+)
+from proofmend.probe.records import TestId, covers, file_of
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.planning import plan_suite
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.session_api.requests import Verify
 from proofmend.session_api.results import TaskResult
 from proofmend.tasks.consent import retry_if_user_allows
-from proofmend.tasks.fix import verdict_without_failures
 from proofmend.tasks.pasted import read_patch
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.turn import Turn
+from proofmend.verification.flaky_targets import count_runs
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Draft
 
@@ -41,7 +48,7 @@ async def judge_draft(
 ) -> Attempt:
     """Find the draft's targets, and verify it. `user_changes` take the place of the snapshot's uncommitted changes."""
     shadow = runner.environment.shadow
-    added, flaky_verdict = await _find_added_tests(draft, selectors, runner), None
+    added, unmended = await _find_added_tests(draft, selectors, runner), list[str]()
     existing = [selector for selector in selectors if selector not in added]
     if selectors and not existing:
         targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
@@ -54,18 +61,33 @@ async def judge_draft(
             result.id for result in found.run.passing if result.id.function in existing or result.id in existing
         )
         targets = replace(Targets.of(found.evidence), passing_alone=passing)
-        # A flaky test that was not named is just one of the suite's, unless nothing else failed.
-        if found.flaky and (not targets.tests or set(found.flaky) & set(selectors)):
-            flaky_verdict = verdict_without_failures(found)
+        if found.flaky:
+            flaky, unmended = await _choose_flaky_targets(found, draft, selectors, runner, turn)
+            targets = replace(targets, tests=(*targets.tests, *flaky), passing_alone=passing.difference(found.flaky))
     targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
     targets = targets if user_changes is None else replace(targets, changes=user_changes)
     verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
-    if flaky_verdict:
-        status = verdict.status if verdict.status == Status.FAILED else Status.INCONCLUSIVE
-        verdict = replace(verdict, status=status, reasons=(*flaky_verdict.reasons, *verdict.reasons))
-    elif not (targets.tests or verdict.status == Status.FAILED or verdict.tests.failed_before):
+    verdict = verdict.with_notes(*(f"{test} is flaky without the draft too" for test in unmended))
+    if not (targets.tests or verdict.status == Status.FAILED or verdict.tests.failed_before):
         verdict = verdict.with_notes("no test was seen to fail without the patch, so none is shown to need it")
     return Attempt(draft, verdict, targets=targets)
+
+
+async def _choose_flaky_targets(
+    found: Reproduction, draft: Draft, selectors: Sequence[str], runner: TestRunner, turn: Turn
+) -> tuple[list[str], list[str]]:
+    """Return the flaky tests that the patch has to fix, and those that are only flaky tests of the suite.
+
+    The first are those that the user named. If none is, and nothing else fails, they are those that the patch mends.
+    """
+    named = [test for test in found.flaky if any(TestId(name).name and covers(name, test) for name in selectors)]
+    if not named and found.evidence.groups:
+        return [], []
+    studied = await study_flakiness(runner, (named or found.flaky)[:MOST_REPEATED], turn.emit)
+    counts = {} if named else await count_runs(runner, draft, studied, turn.emit)
+    chosen = [test for test in studied if named or counts[test].is_proof]
+    runner.flaky |= {test: studied[test] for test in chosen if studied[test].passing}
+    return chosen, [test for test in studied if test not in chosen]
 
 
 async def _drop_blocked_unless_fixed(found: Reproduction, draft: Draft, runner: TestRunner, turn: Turn) -> Reproduction:

@@ -30,6 +30,8 @@ def _trouble(of_one: str, of_several: str) -> Callable[..., Trouble]:
 
 _still_fails = _trouble("still fails", "still fail")
 _fails_in_suite = _trouble("passes on its own but fails in the suite", "pass on their own but fail in the suite")
+_still_flaky = _trouble("still fails now and then", "still fail now and then")
+_fails_in_order = _trouble("still fails after other tests", "still fail after other tests")
 _now_fails = _trouble("now fails", "now fail")
 _fails_sooner = _trouble("now fails before a part that passed", "now fail before a part that passed")
 _now_skipped = _trouble("is now skipped", "are now skipped")
@@ -75,6 +77,7 @@ def compare_runs(seen: Observations) -> RunComparison:
             del found.failing[test]  # it could not be loaded before, so the draft is not why it is skipped
         elif set(seen.repeats.get(test, ())) == {"passed"} and test in after.results and results[0].failure:
             found.failing[test] = _fails_in_suite(results[0].why)
+    _apply_failing_conditions(found, seen)
     found.unproven = [test for test in passes_only_in_suite(seen) if test in found.fixed and before.passed(test)]
     found.fixed = [test for test in found.fixed if test not in found.unproven]
     _sort_other_tests(found, seen)
@@ -82,6 +85,19 @@ def compare_runs(seen: Observations) -> RunComparison:
     found.broken |= {test: _now_fails(after.results[test].why) for test in found.newly_failing}
     _add_missing_tests(found, before, after)
     return found
+
+
+def _apply_failing_conditions(found: RunComparison, seen: Observations) -> None:
+    """Fail the targets that still fail under the conditions, or in the order, that made them fail before.
+
+    A flaky target is described by its count, whether or not it happened to pass in the deciding run.
+    """
+    troubles = {r.id: _fails_in_order(r.why) for r in seen.in_other_orders.failed if r.id in found.fixed}
+    for test, count in seen.flaky_counts.items():
+        if count.error is not None and (test in found.fixed or test in seen.after.results):
+            troubles[TestId(test)] = _still_flaky(str(count))
+    found.failing |= troubles
+    found.fixed = [test for test in found.fixed if test not in troubles]
 
 
 def _present_targets(seen: Observations) -> list[TestId]:

@@ -20,6 +20,7 @@ from proofmend.verification.changed_files import find_edits_to_outputs, find_unb
 from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.cheat_detection.tampering import find_changes_to_check
 from proofmend.verification.comparison import RunComparison, compare_runs, passes_only_in_suite
+from proofmend.verification.flaky_targets import describe_proofs, find_fixed_seeds, find_unproven
 from proofmend.verification.incomplete_fixes import find_incomplete_fixes
 from proofmend.verification.observations import FailedCheck, Observations
 from proofmend.verification.other_runs import describe_other_runs, find_broken_launch, find_doubts_about_other_runs
@@ -50,6 +51,7 @@ def decide(seen: Observations) -> Verdict:
     suspicious = make_reasons(
         ReasonCode.SUSPICIOUS_EDIT, detect_cheating(seen, found.fixed) + _replaced_cases(seen, found)
     )
+    suspicious += make_reasons(ReasonCode.SUSPICIOUS_EDIT, find_fixed_seeds(seen.draft, seen.flaky_counts.values()))
     # If one file alone has fixed a target, the tests must have built it themselves.
     unbuilt = [] if found.fixed and len(seen.draft) == 1 else find_unbuilt(seen, find_reached(seen))
     # What fails with a half-built draft may pass with a whole one, so it counts for nothing yet.
@@ -82,6 +84,7 @@ def _find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
             f"passing in the suite with or without the draft, and failing when run alone: {format_list(found.unproven)}"
         )
         doubts.append(Reason(ReasonCode.NOTHING_FIXED, text))
+    doubts += find_unproven(seen.flaky_counts)
     doubts += list_troubles(ReasonCode.NO_BASELINE, found.undecided)
     return [*doubts, *find_doubts_about_other_runs(seen), *imported_elsewhere(seen.draft, after.modules)]
 
@@ -168,6 +171,10 @@ def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
 
 def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
     after = seen.after
+    yield from describe_proofs(seen.flaky_counts)
+    for test in found.fixed:
+        if (earlier := seen.predecessors.get(test)) and earlier.tests and all(map(after.results.get, earlier.tests)):
+            yield f"{test} ran after {format_list(earlier.tests[::-1])}, the order in which it failed"
     yield from (f"{test} is flaky without the draft too" for test in found.flaky_before)
     if dependent := [test for test in passes_only_in_suite(seen) if found.fixed or test not in found.unproven]:
         yield f"passing in the suite, but not when run alone: {format_list(dependent)}"

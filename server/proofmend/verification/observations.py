@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from proofmend.probe.records import Failure, TestId, Trace
 from proofmend.runners.run import Repeats, TestRun
+from proofmend.runners.runner import Predecessors
 from proofmend.verification.broken_names import BrokenName
+from proofmend.verification.flaky_targets import FlakyCount
 from proofmend.workspace.draft import Draft
 
 
@@ -77,6 +79,12 @@ class Observations:
     """The test files that had to finish, whatever the time budget."""
     repeats: Repeats = field(default_factory=dict)
     """Repeats, on their own and with the draft, of the targets and of the tests that the draft adds."""
+    flaky_counts: Mapping[str, FlakyCount] = field(default_factory=dict)
+    """The runs of the targets that are known to be flaky, which take the place of their `repeats`."""
+    predecessors: Mapping[str, Predecessors] = field(default_factory=dict)
+    """What the order-dependent targets have to follow in order to fail."""
+    in_other_orders: TestRun = field(default_factory=TestRun)
+    """A fresh run of the targets after their predecessors, where the deciding run does not have them in that order."""
     reruns: Reruns = Reruns()
     traces: list[tuple[TestId, Trace]] = field(default_factory=list)
     """What tests did with the draft's files, in runs of their own. A test can have more than one trace."""

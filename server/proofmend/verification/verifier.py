@@ -18,10 +18,11 @@ from proofmend.diagnosis.blockers import explain_by_sandbox
 from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import EVERYTHING, Failure, Place, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
+from proofmend.runners.conditions import Flakiness
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
-from proofmend.runners.runner import TestRunner, request_for
+from proofmend.runners.runner import Predecessors, TestRunner, request_for, with_predecessors
 from proofmend.verification.broken_names import find_broken_names
 from proofmend.verification.change_coverage import (
     all_traces,
@@ -35,6 +36,7 @@ from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
 from proofmend.verification.comparison import compare_runs, find_other_results, passes_only_in_suite, sort_targets
 from proofmend.verification.decision import decide, find_new_tests
+from proofmend.verification.flaky_targets import count_runs
 from proofmend.verification.library_imports import confirm_broken_names
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
 from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
@@ -67,6 +69,9 @@ class Targets:
     """The named tests that pass without the draft when they are run on their own."""
     unasked: Mapping[str, Failure] = field(default_factory=dict)
     """Other tests that fail without the draft. One becomes a target only if the draft turns out to fix it."""
+    flaky: Mapping[str, Flakiness] = field(default_factory=dict)
+    predecessors: Mapping[str, Predecessors] = field(default_factory=dict)
+    """These two are what an earlier runner had found out, for a draft that is tested again with another."""
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -114,6 +119,7 @@ class Verifier:
         )
         if files.failed_build:
             return seen
+        seen = await self._run_as_they_failed(seen)
         seen = await self._try_alone(seen, await self._choose_sample(draft, tests))
         suite, seen = await self._run_suite(seen, on_provisional)
         rechecks = Rechecks(suite)
@@ -149,6 +155,17 @@ class Verifier:
             frozenset(ignored), built=frozenset(build.outputs) if self._environment.settings.build else None
         )
 
+    async def _run_as_they_failed(self, seen: Observations) -> Observations:
+        """Count the runs of the flaky targets, and run the order-dependent ones in orders that the suite lacks."""
+        runner = self._runner
+        runner.flaky.update(self._targets.flaky)
+        runner.predecessors.update(self._targets.predecessors)
+        flaky = {test: each for test, each in runner.flaky.items() if test in seen.targets}
+        earlier = {test: each for test, each in runner.predecessors.items() if test in seen.targets}
+        if shuffled := {test: each for test, each in earlier.items() if not each.is_usual_order}:
+            await runner.run(seen.draft, with_predecessors(request_for(shuffled), shuffled), seen.in_other_orders)
+        return replace(seen, predecessors=earlier, flaky_counts=await count_runs(runner, seen.draft, flaky, self._emit))
+
     async def _choose_sample(self, draft: Draft, targets: tuple[TestId, ...]) -> list[TestId]:
         """A file or folder that could not be loaded may hold the whole suite, so a few of its tests stand for it."""
         if not (paths := [target for target in targets if target.is_path]):
@@ -165,7 +182,8 @@ class Verifier:
             return seen
         draft, sample = seen.draft, tests[:_MOST_REPEATED]
         hashes = may_depend_on_hashes(_added_lines(draft))
-        repeats = await repeat(self._runner, draft, sample, should_pass=True, hashes=hashes)
+        steady = [test for test in sample if test not in seen.flaky_counts]
+        repeats = await repeat(self._runner, draft, steady, should_pass=True, hashes=hashes) if steady else {}
         request = replace(request_for(tests), essential=list(sample[:1]), budget=self._tracing_seconds)
         await self._trace(seen, request, await run_in_thread(list_awaited, seen))
         return replace(seen, repeats={**seen.repeats, **repeats})
@@ -182,14 +200,16 @@ class Verifier:
         self._emit(Step("Running the other tests"))
         await self._shadow.set(seen.draft)
         environment, targets = self._environment, list(self._targets.tests)
-        request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named])
+        earlier = (test for each in seen.predecessors.values() for test in each.tests or each.files)
+        request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named, *earlier])
         suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
         left_out = await environment.add_members_for(list(seen.draft))
         seen = replace(seen, members=tuple(environment.members), left_out_files=left_out.files, notes=left_out.notes)
         seen = replace(seen, essential_files=tuple(request.essential))
         reporting = None
-        if on_provisional and not any("failed" in outcomes for outcomes in seen.repeats.values()):
-            nearest = plan_nearest(request, list(seen.repeats))
+        is_in_doubt = seen.in_other_orders.failed or not all(each.is_proof for each in seen.flaky_counts.values())
+        if on_provisional and not is_in_doubt and not any("failed" in outcomes for outcomes in seen.repeats.values()):
+            nearest = plan_nearest(request, [*seen.repeats, *seen.flaky_counts])
             run = (
                 await self._runner.run(seen.draft, nearest, warm=self._runner.is_warm) if nearest.collect else TestRun()
             )

@@ -138,7 +138,7 @@ class ProposalPublisher:
         if not (self._shown and self._shown.proposal.draft == attempt.draft):
             self._shown = self._publish(attempt, verdict, None if verdict.is_final else self._scope)
             return self._shown.proposal
-        self._shown.targets, self._shown.input_digests = attempt.targets, self._input_digests(attempt)
+        self._shown.targets, self._shown.input_digests = self._targets_of(attempt), self._input_digests(attempt)
         self._shown.proposal = replace(self._shown.proposal, targets=attempt.targets.tests)
         self._update(verdict)
         return self._shown.proposal
@@ -155,7 +155,7 @@ class ProposalPublisher:
             attempt.is_users_own,
         )
         environment = self._runner.environment.fingerprint
-        turn.offer = Offer(proposal, attempt.targets, digests, environment, test_run)
+        turn.offer = Offer(proposal, self._targets_of(attempt), digests, environment, test_run)
         stored = turn.conversation.save_draft(attempt.draft)
         turn.emit(
             Proposed(
@@ -171,6 +171,9 @@ class ProposalPublisher:
             )
         )
         return turn.offer
+
+    def _targets_of(self, attempt: Attempt) -> Targets:
+        return replace(attempt.targets, flaky=self._runner.flaky, predecessors=self._runner.predecessors)
 
     def _update(self, verdict: Verdict) -> None:
         offer = self._shown

@@ -1,0 +1,122 @@
+"""A test that fails only after another: the polluter is named, with what it leaves behind."""
+
+import random
+
+import pytest
+
+from proofmend.diagnosis.minimize import minimize
+from tests.support.fake_provider import edit, propose
+
+APP = """
+    --- pytest.ini
+    [pytest]
+    pythonpath = .
+    --- app.py
+    import functools, os
+    SETTINGS = {"currency": "EUR", "digits": 2}
+    handlers = []
+    class Report:
+        width = 80
+    def use_currency(name):
+        SETTINGS["currency"] = name
+    def preview(name):
+        use_currency(name)
+        return label()
+    def label():
+        return SETTINGS["currency"]
+    @functools.lru_cache
+    def region():
+        return os.environ.get("REGION", "eu")
+    --- conftest.py
+    import pytest
+    @pytest.fixture(scope="session")
+    def basket():
+        return {"items": []}
+    --- tests/test_a.py
+    import pytest
+    @pytest.mark.parametrize("number", range(9))
+    def test_harmless(number): pass
+    --- tests/test_m.py
+    def test_also_harmless(): pass
+"""
+HEADER = "import app, json, os, pathlib\n"
+VICTIM, POLLUTER = "tests/test_z.py::test_victim", "tests/test_b.py::test_polluter"
+
+
+def plant(project, pollution, check, polluters_file="tests/test_b.py"):
+    polluter = (
+        f"{HEADER}def test_polluter(basket, monkeypatch):\n    app.noise = 1\n    {pollution}\ndef test_next(): pass"
+    )
+    victim = f"{HEADER}def test_victim(basket):\n    assert {check}\n"
+    return project.write(APP).write(f"--- {polluters_file}\n{polluter}\n--- tests/test_z.py\n{victim}")
+
+
+@pytest.mark.parametrize(
+    ("pollution", "check", "shown"),
+    [
+        ("os.environ['TZ2'] = 'x'", "'TZ2' not in os.environ", "os.environ['TZ2']: was not set, now 'x'"),
+        ("os.chdir('tests')", "os.path.exists('app.py')", "the working folder: was ., now tests"),
+        ("app.Report.width = 5", "app.Report().width == 80", "app.Report.width: was 80, now 5"),
+        ("app.handlers.append(1)", "not app.handlers", "app.handlers: was [], now [1]"),
+        ("basket['items'].append(3)", "not basket['items']", "basket['items']: was [], now [3]"),
+        ("pathlib.Path('lock').touch()", "not os.path.exists('lock')", "lock: was not there, now there"),
+        ("json.dumps = str", "json.dumps('a') != 'a'", "json.dumps: was "),
+        ("monkeypatch.setenv('REGION', 'us'); app.region()", "app.region() == 'eu'", "app.region: was a cache of 0"),
+    ],
+    ids=["variable", "folder", "class attribute", "list", "fixture", "file", "library", "cache"],
+)
+async def test_the_polluter_and_what_it_leaks_are_named(project, pollution, check, shown):
+    brief = (await plant(project, pollution, check).explain(VICTIM))["brief"]
+    assert f"only after {POLLUTER}, and" in brief
+    assert f"the test passes when it is put back:\n  {shown}" in brief
+    assert "app.noise:" not in brief
+
+
+async def test_a_model_fixes_the_code_that_leaks_and_the_verdict_runs_the_failing_order(project, model):
+    plant(project, "assert app.preview('USD') == 'USD'", "app.label() == 'EUR'")
+    restoring = "old = label()\n    use_currency(name)\n    shown = label()\n    use_currency(old)\n    return shown"
+    model.will([edit("app.py", "use_currency(name)\n    return label()", restoring), propose()])
+    result = await project.fix(VICTIM)
+    assert "app.SETTINGS['currency']: was 'EUR', now 'USD'" in "".join(model.told(0))
+    assert "use_currency" in [suspect["function"] for suspect in result["suspects"][:2]]
+    assert result["verdict"] == "verified"
+    assert f"{VICTIM} ran after {POLLUTER}, the order in which it failed" in result["notes"]
+
+
+async def test_two_tests_that_pollute_only_together(project):
+    plant(project, "app.handlers.append(1)", "len(app.handlers) < 2")
+    project.write("--- tests/test_n.py\nimport app\ndef test_second():\n    app.handlers.append(2)\n")
+    assert f"only after tests/test_n.py::test_second and {POLLUTER}," in (await project.explain())["brief"].replace(
+        ", tests", " and tests"
+    )
+
+
+@pytest.mark.parametrize("file", ["tests/test_c.py", "tests/test_zz.py"])
+async def test_a_file_that_pollutes_when_it_is_imported(project, file):
+    plant(project, "pass", "app.label() == 'EUR'")
+    project.write(f"--- {file}\nimport app\napp.use_currency('USD')\ndef test_it(): pass\n")
+    assert f"only when {file} is imported" in (await project.explain(VICTIM))["brief"]
+
+
+async def test_a_later_polluter_is_found_where_the_tests_are_shuffled(project, model):
+    plant(project, "app.preview('USD')", "app.label() == 'EUR'", polluters_file="tests/test_zz.py")
+    no_fix = edit("app.py", 'return SETTINGS["currency"]', 'return str(SETTINGS["currency"])')
+    model.will([no_fix, propose()], ["That is all that I can do."])
+    result = await project.fix(VICTIM, pytest_args=["-p", "pytest_randomly"])
+    assert "only after tests/test_zz.py::test_polluter" in "".join(model.told(0))
+    assert (result["verdict"], result["tests"]["failing"]) == ("failed", [VICTIM])
+    assert "still fails after other tests" in result["reasons"][0]
+
+
+async def test_bisection_finds_exactly_the_items_that_are_needed():
+    chance = random.Random(0)
+    for _ in range(200):
+        size = chance.randint(1, 64)
+        needed, asked = sorted(chance.sample(range(size), min(size, chance.randint(1, 3)))), []
+
+        async def is_enough(items, needed=needed, asked=asked):
+            asked.append(items)
+            return set(needed) <= set(items)
+
+        assert await minimize(range(size), is_enough) == needed
+        assert len(needed) > 1 or len(asked) <= size.bit_length() + 1
