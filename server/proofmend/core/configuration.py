@@ -20,6 +20,7 @@ from proofmend.core.trust import load_grants
 _HARMLESS = frozenset(
     {
         "pytest_args",
+        "test_command",
         "full",
         "test_timeout",
         "regression_budget",

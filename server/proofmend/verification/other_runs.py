@@ -61,6 +61,7 @@ def find_doubts_about_other_runs(seen: Observations) -> Iterator[Reason]:
 def describe_other_runs(seen: Observations) -> Iterator[str]:
     """Yield a note for each way in which the user's own run may end badly, with the draft as without it."""
     after = seen.after
+    yield from after.notes
     if (runs := seen.plain_pytest) and _needs_cwd(runs.before, seen) and not seen.before.cwd_imports:
         yield "the tests work with `python -m pytest`, but not with `pytest`"
     if (ending := after.bad_ending) and ending == seen.before.bad_ending:
