@@ -40,7 +40,8 @@ async def test_after_an_edit_the_tests_run_and_the_model_may_just_stop(shop, mod
     model.will([thinking("Hm."), RIGHT], ["It needed >=."])
     result = await shop.fix()
     assert (result["verdict"], result["summary"]) == ("verified", "It needed >=.")
-    assert model.told() == ["Edited shop/shipping.py.\n\nTests: 1 passed."]
+    targets_only = "Only the tests to be fixed were run again. The others run when you propose."
+    assert model.told() == [f"Edited shop/shipping.py.\n\n{targets_only}\nTests: 1 passed."]
     first, second = model.requests
     assert second["messages"][1]["content"][0]["thinking"] == "Hm."
     assert {**second, "messages": second["messages"][:1]} == first, "each request must extend the last"

@@ -1,9 +1,12 @@
 """Which suspects come first, how failures are grouped, and what the brief says of them."""
 
+import re
+
 import pytest
 
 from proofmend.analysis.source import Source
-from proofmend.diagnosis.brief import BUDGET, describe_failure
+from proofmend.diagnosis.brief import BUDGET
+from proofmend.diagnosis.failure_text import describe_failure
 from proofmend.probe.records import Failure
 from proofmend.workspace.draft import Change, Draft
 from tests.diagnosis.in_process import brief_of, gather_evidence
@@ -91,3 +94,94 @@ def test_a_call_in_an_assertion_is_shown_by_name():
     )
     text = describe_failure(Failure("call", "AssertionError", message), lambda path: Source(""))
     assert text == "AssertionError: assert 7 == 10\n +  where 7 = ask(5)"
+
+
+def test_the_brief_holds_what_a_reader_would_look_up_next(project):
+    padding = "".join(f"def unrelated_{n}():\n    return {n}  # {'padding ' * 8}\n" for n in range(30))
+    project.write(f"""--- money.py\n{padding}class Price:\n    amount = 0\ndef rounded(x):\n    return round(x, 2)
+--- cart.py
+import math
+from money import Price, rounded
+{padding}
+class Cart:
+    def empty(self):
+        self.prices = []
+
+    def total(self, price):
+        if price is None:
+            return rounded(0)
+        return math.fsum(
+            [price.value, 1]
+        )
+--- test_it.py
+from cart import Cart, Price
+def test_total():
+    Cart().total(Price())
+""")
+    brief = brief_of(project, gather_evidence(project))
+    shown = {line.partition("|")[2].strip() for line in brief.splitlines()}
+    assert {"amount = 0", "self.prices = []", "return round(x, 2)", "import math"} <= shown
+    assert re.search(r"call: total\(.*\) raised AttributeError", brief)
+    assert "unrelated" not in brief
+
+
+def test_a_long_test_keeps_its_end_and_every_cut_is_marked(project):
+    steps = "".join(f"    step_{n} = {n}\n" for n in range(60))
+    table = "".join(f"    {n}: {n},\n" for n in range(220))
+    project.write(f"""--- lib.py\nTABLE = {{\n{table}}}\ndef get(n):\n    return TABLE[n]
+--- test_it.py\nimport lib\ndef test_it():\n{steps}    assert lib.get(3) == 4\n{steps}    assert "the end"\n""")
+    brief = brief_of(project, gather_evidence(project))
+    assert 'assert "the end"' in brief
+    assert "10|    8: 8,\n... [211 lines cut]\n222|}" in brief
+    assert "6|    step_3 = 3\n... [36 lines cut]\n43|" in brief
+
+
+def test_a_call_over_several_lines_is_shown_whole_in_the_traceback(project):
+    project.write("""
+        --- lib.py
+        def parse(text):
+            return int(
+                text,
+                base=2,
+            )
+        --- test_it.py
+        import lib
+        def test_parse():
+            lib.parse("3")
+    """)
+    assert "in parse: return int( text, base=2, )" in brief_of(project, gather_evidence(project))
+
+
+def test_a_long_value_is_written_once(project):
+    methods = "".join(f"    def step_{n}(self):\n        return self.step_{n + 1}()\n" for n in range(5))
+    project.write(f"""--- lib.py
+class Job:
+    def __init__(self):
+        self.title = "a title that is too long to read a dozen times"
+{methods}--- test_it.py\nimport lib\ndef test_it():\n    lib.Job().step_0()\n""")
+    evidence = brief_of(project, gather_evidence(project)).partition("# Source")[0]
+    assert (evidence.count("too long to read"), evidence.count("self=<Job as above>") > 5) == (1, True)
+
+
+def test_suspects_that_are_alike_are_not_said_to_be_in_order_and_the_rest_are_counted(project):
+    functions = "".join(f"def f{n}():\n    x = {n}\n    return x\n" for n in range(400))
+    calls = ", ".join(f"lib.f{n}()" for n in range(400))
+    project.write(f"--- lib.py\n{functions}--- test_it.py\nimport lib\ndef test_it():\n    assert not [{calls}]\n")
+    brief = brief_of(project, gather_evidence(project))
+    assert "# Suspects (little tells them apart)" in brief
+    assert "... and 370 more, ranked lower" in brief
+
+
+async def test_the_brief_names_the_other_tests_that_fail_now(project):
+    project.write("""
+        --- lib.py
+        def double(x):
+            return x + 2
+        --- test_it.py
+        import lib
+        def test_two(): assert lib.double(2) == 4
+        def test_three(): assert lib.double(3) == 6
+        def test_four(): assert lib.double(4) == 8
+    """)
+    brief = (await project.explain("test_it.py::test_three"))["brief"]
+    assert "fail now too, and may share the cause: test_it.py::test_four\n" in brief

@@ -1,7 +1,7 @@
-"""What the brief says about the calls and branches inside the suspects."""
+"""What the brief says about the calls and paths inside the suspects."""
 
 
-async def test_calls_branches_and_a_passing_test_that_went_another_way(project):
+async def test_calls_and_a_passing_test_that_went_another_way(project):
     project.write("""
         --- lib.py
         def label(word, upper=False):
@@ -39,8 +39,7 @@ async def test_calls_branches_and_a_passing_test_that_went_another_way(project):
     assert calls["label"][0] == "label(word='b', upper=True) -> 'b'"
     assert calls["each"] == ["each(words=['a', 'c', 'b']) yielded 'a', 'c', 'b'"]
     assert calls["parse"] == ["parse(text='no') raised ValueError('no',)"]
-    assert "branches: line 2 true and false 2x" in result["brief"]
-    assert "test_line_plain passes, and skips line 3: label(word='a', upper=False) -> 'a'" in result["brief"]
+    assert "test_line_plain passes, and skips line 3\n" in result["brief"]
 
 
 async def test_looking_runs_no_query_drains_no_iterator_and_shows_no_secret(project):

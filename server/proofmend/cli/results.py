@@ -32,6 +32,8 @@ def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Col
         screen.line()
         without_source = result.brief.partition(f"\n\n{BriefHeading.SOURCE}")[0]
         _show_brief(screen, without_source if result.verdict else result.brief)
+        if result.verdict and without_source != result.brief:
+            screen.hint("The source is left out here; `proofmend explain` shows it.")
     if result.verdict and result.has_nothing_to_judge:
         screen.line(("\nnothing to judge", "bold"), f": it changes no code; {result.verdict.tests}")
     elif result.verdict and result.verdict.behaviour and str(result.verdict) in on_screen:
@@ -81,7 +83,7 @@ def _show_brief(screen: Screen, brief: str) -> None:
 def _style_brief_line(line: str) -> list[StyledText]:
     if suspect := re.fullmatch(r"(?!\d+[|>]|at )(\S.*:\d+) (\S+)( \(.*\))", line):
         return [(suspect[1], "cyan"), " ", (suspect[2], "bold"), (suspect[3], "dim")]
-    if detail := re.fullmatch(r"  (call|branches|compare): (.*)", line):
+    if detail := re.fullmatch(r"  (call|compare): (.*)", line):
         return [(f"  {detail[1]:9}", "dim"), detail[2]]
     if line.startswith("## "):
         return [(line.removeprefix("## "), "cyan")]

@@ -1,18 +1,18 @@
 """Writes the brief: the evidence as text within a budget, which the model is sent first and `explain` shows."""
 
-import ast
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from proofmend.analysis.discovery import locate_test
-from proofmend.analysis.source import Source, Sources, assigned_names, lines_of
+from proofmend.analysis.source import MODULE, Sources
 from proofmend.core.secrets import Redactor
 from proofmend.core.text import format_list, pluralize, truncate_middle
+from proofmend.diagnosis.brief_source import SourceChooser
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
+from proofmend.diagnosis.excerpts import numbered as numbered
+from proofmend.diagnosis.failure_text import ValueWriter, describe_failure
+from proofmend.diagnosis.suspect_calls import format_call
 from proofmend.diagnosis.suspects import Suspect
-from proofmend.probe.records import Failure, Frame
 from proofmend.runners.run import title_of
 from proofmend.session_api.results import BriefHeading
 from proofmend.workspace.diff import unified_diff
@@ -21,10 +21,15 @@ from proofmend.workspace.draft import Change, Draft
 BUDGET = 5900 * 4
 """The brief's greatest length in characters, at about four to a token."""
 _MOST_GROUPS = 5
-_MOST_SUSPECTS = 12
-_SUSPECTS_IN_DETAIL, _SUSPECTS_WITH_A_CALL = 3, 6
-_SMALL_FILE = 1500
-_LONGEST_WHOLE_FUNCTION = 200
+_MOST_OTHER_TESTS = 10
+_FEWEST_SUSPECTS, _MOST_SUSPECTS = 6, 30
+_ENOUGH_LIKELIHOOD = 0.95
+"""Suspects are listed until they have this share of the likelihood of all."""
+_CALLS_BY_RANK = (3, 2, 2, 1, 1, 1)
+_SUSPECTS_COMPARED = 3
+_CLEAR_LEAD = 1.5
+"""The order says something only if the first suspect is this many times as likely as the last that is listed."""
+_HEADINGS_AND_NOTES = 400
 
 
 @dataclass(frozen=True)
@@ -37,98 +42,103 @@ class Brief:
 
 
 def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief:
-    groups = evidence.groups[:_MOST_GROUPS]
-    parts = [truncate_middle(_describe_group(group, sources), BUDGET // 3 // len(groups)) for group in groups]
-    if others := evidence.groups[_MOST_GROUPS:]:
-        parts.append(f"# Other failures\n{format_list((group.test for group in others), 10)}")
+    groups, write_value = evidence.groups[:_MOST_GROUPS], ValueWriter()
+    each = BUDGET // 3 // len(groups)
+    parts = [_describe_group(group, sources, write_value, each) for group in groups]
+    if others := _describe_other_failures(evidence):
+        parts.append(f"# Other failures\n{truncate_middle(others, BUDGET // 16)}")
     if changes := _describe_changes(evidence):
         heading = f"{BriefHeading.CHANGES} changes (often the cause; presume them intended)"
         parts.append(f"{heading}\n{truncate_middle(changes, BUDGET // 6)}")
     if evidence.history:
         parts.append(truncate_middle(evidence.history, BUDGET // 5))
-    suspects = evidence.suspects[:_MOST_SUSPECTS]
-    if suspects:
-        lines = (line for rank, suspect in enumerate(suspects) for line in _describe_suspect(suspect, rank))
-        parts.append(truncate_middle("# Suspects, likeliest first\n" + "\n".join(lines), BUDGET // 4))
-    excerpts = _Excerpts(sources, BUDGET - sum(map(len, parts)) - 100)
-    excerpts.add_test(groups[0])
-    for suspect in suspects:
-        excerpts.add_suspect(suspect)
-    for group in groups[1:]:
-        excerpts.add_test(group)
-    for suspect in suspects[:3]:
-        excerpts.add_constants(suspect)
-    excerpts.complete_small_files(suspect.file for suspect in suspects)
-    parts.append(f"{BriefHeading.SOURCE} (`>` marks a line that the test ran)\n{excerpts}")
-    return Brief(redact("\n\n".join(parts)), frozenset(excerpts.files))
+    if suspects := _choose_suspects(ranked := evidence.suspects):
+        parts.append(truncate_middle(_describe_suspects(suspects, len(ranked), write_value), BUDGET // 4))
+    chooser = SourceChooser(evidence, sources, BUDGET - sum(map(len, parts)) - _HEADINGS_AND_NOTES)
+    left_out = chooser.choose(groups, suspects)
+    source = [f"{BriefHeading.SOURCE} (`>` marks a line that the test ran, and `...` lines that are left out)"]
+    if left_out:
+        names = format_list(f"{s.file}:{s.line}" if s.is_data else s.function for s in left_out)
+        source.append(f"There is no room for the source of {truncate_middle(names, 200)}.")
+    parts.append("\n".join([*source, str(chooser.excerpts)]))
+    return Brief(redact("\n\n".join(parts)), frozenset(chooser.excerpts.files))
 
 
-def describe_failure(failure: Failure, sources: Sources) -> str:
-    """Return a failure as text: its message, its traceback with values, and the test's output."""
-    lines = [] if failure.phase in ("call", "crash") else [f"During {failure.phase}:"]
-    lines.append(truncate_middle(f"{failure.kind}: {_without_addresses(failure.message)}".rstrip(": "), 1200))
-    if "..." in failure.message:
-        lines += [f"  {side}: {value}" for side, value in zip(("left", "right"), failure.compared, strict=False)]
-    lines += [f"While handling {cause}" for cause in failure.causes]
-    for frame in failure.frames:
-        lines += _describe_frame(frame, sources)
-    for child in failure.children:
-        lines.append(f"The child process `{child.command}` ended with status {child.status}.")
-        if child.stderr.strip():
-            lines.append(f"Its stderr:\n{truncate_middle(child.stderr.strip(), 1200)}")
-    if failure.output.strip():
-        lines.append(f"Output:\n{truncate_middle(failure.output.strip(), 2000 if failure.phase == 'crash' else 600)}")
+def _describe_group(group: FailureGroup, sources: Sources, write_value: ValueWriter, size: int) -> str:
+    """Return a group as text of about `size` characters. The traceback gives way to what is said after it."""
+    after = list(group.circumstances)
+    if others := group.tests[1:]:
+        verb = "appears" if len(others) == 1 else "appear"
+        after.append(f"{pluralize(len(others), 'more test')} {verb} to share the cause: {format_list(others)}")
+    ending = truncate_middle("".join(f"\n{sentence}" for sentence in after), size // 2)
+    text = f"{BriefHeading.FAILING}: {title_of(group.test)}\n{describe_failure(group.failure, sources, write_value)}"
+    return truncate_middle(text, size - len(ending)) + ending
+
+
+def _describe_other_failures(evidence: Evidence) -> str:
+    """Return the names of the failures that are not described, and of those that the user did not ask about."""
+    lines, targets = [], set(evidence.targets)
+    if rest := [test for group in evidence.groups[_MOST_GROUPS:] for test in group.tests]:
+        lines.append(f"These are to be fixed too: {format_list(rest, _MOST_OTHER_TESTS)}")
+    if near := sorted({test for group in evidence.groups for test in group.failing_near} - targets):
+        names = format_list(near, _MOST_OTHER_TESTS)
+        lines.append(f"Of the nearby tests that were run, these fail now too, and may share the cause: {names}")
     return "\n".join(lines)
 
 
-def _without_addresses(message: str) -> str:
-    """Shorten pytest's `<function f at 0x7f82507f5f80>(5)` to `f(5)`, and drop the line that explains it."""
-    message = re.sub(r"\n \+ +where <function \S+ at 0x\w+> = [\w.]+(?=\n|$)", "", message)
-    return re.sub(r"<function (\S+) at 0x\w+>(?=\()", r"\1", message)
+def _choose_suspects(ranked: Sequence[Suspect]) -> list[Suspect]:
+    """Return the suspects to list: a few where some stand out, and many where none does."""
+    chosen: list[Suspect] = []
+    lacking = _ENOUGH_LIKELIHOOD * sum(suspect.likelihood for suspect in ranked)
+    for suspect in ranked[:_MOST_SUSPECTS]:
+        is_needless = lacking <= 0 and (len(chosen) >= _FEWEST_SUSPECTS or suspect.function == MODULE)
+        if not is_needless:
+            chosen.append(suspect)
+        lacking -= suspect.likelihood
+    return chosen
 
 
-def _describe_frame(frame: Frame, sources: Sources) -> Iterator[str]:
-    code = sources(frame.file).line(frame.line).strip() if frame.in_project else ""
-    file = frame.file if frame.in_project else re.sub(r".*/(site-packages|python3\.\d+)/", "", frame.file)
-    yield f"at {file}:{frame.line} in {frame.function}" + (f": {truncate_middle(code, 160)}" if code else "")
-    if frame.values:
-        yield "    " + truncate_middle(", ".join(f"{name}={value}" for name, value in frame.values.items()), 700)
+def _describe_suspects(suspects: Sequence[Suspect], total: int, write_value: ValueWriter) -> str:
+    is_ordered = total == 1 or suspects[0].likelihood >= _CLEAR_LEAD * suspects[-1].likelihood or len(suspects) == 1
+    lines = ["# Suspects, likeliest first" if is_ordered else "# Suspects (little tells them apart)"]
+    for rank, suspect in enumerate(suspects):
+        lines += _describe_suspect(suspect, rank, write_value)
+    if total > len(suspects):
+        lines.append(f"... and {total - len(suspects):,} more, ranked lower")
+    return "\n".join(lines)
 
 
-def _describe_group(group: FailureGroup, sources: Sources) -> str:
-    text = f"{BriefHeading.FAILING}: {title_of(group.test)}\n{describe_failure(group.failure, sources)}"
-    text += "".join(f"\n{sentence}" for sentence in group.circumstances)
-    if others := group.tests[1:]:
-        verb = "appears" if len(others) == 1 else "appear"
-        text += f"\n{pluralize(len(others), 'more test')} {verb} to share the cause: {format_list(others)}"
-    return text
-
-
-def _describe_suspect(suspect: Suspect, rank: int) -> Iterator[str]:
-    """Yield the lines about one suspect. A higher rank gets more detail."""
-    yield f"{suspect.file}:{suspect.line} {suspect.function} ({'; '.join(suspect.why)})"
-    if rank < _SUSPECTS_IN_DETAIL:
-        yield from (f"  call: {call}" for call in suspect.calls)
-        details = {"branches": suspect.branches, "compare": suspect.contrast}
-        yield from (f"  {label}: {text}" for label, text in details.items() if text)
-    elif rank < _SUSPECTS_WITH_A_CALL:
-        yield from (f"  call: {call}" for call in suspect.calls[:1])
+def _describe_suspect(suspect: Suspect, rank: int, write_value: ValueWriter) -> Iterator[str]:
+    """Yield the lines about one suspect. A higher rank gets more detail, but a call that raised is always shown."""
+    is_detailed = rank < len(_CALLS_BY_RANK)
+    why = f" ({'; '.join(suspect.why)})" if is_detailed or suspect.changed or suspect.has_raised else ""
+    yield f"{suspect.file}:{suspect.line} {suspect.function}{why}"
+    calls = suspect.traced_calls[: _CALLS_BY_RANK[rank] if is_detailed else int(suspect.has_raised)]
+    for call in calls:
+        more = " (and other calls)" if call is calls[-1] and len(calls) < len(suspect.traced_calls) else ""
+        yield f"  call: {format_call(call, write_value)}{more}"
+    if rank < _SUSPECTS_COMPARED and (contrast := suspect.contrast):
+        yield f"  compare: {contrast.text}" + (f": {format_call(contrast.call, write_value)}" if contrast.call else "")
 
 
 def _describe_changes(evidence: Evidence) -> str:
     """Return the user's changes as text, Python files first.
 
-    New and deleted files are only named. A Python file's diff is shown if the file was imported or bears on an error.
+    A Python file's diff is shown if the file was imported or bears on an error. Other changes are only named.
     """
     named = evidence.modules | {frame.file for group in evidence.groups for frame in group.failure.frames}
     quoted = {name for group in evidence.groups for name in re.findall(r"'(\w+)'", group.failure.message)}
     named |= {path for path, change in evidence.changes.items() if quoted & _added_or_removed_names(change)}
-    shown = []
-    for path, change in sorted(evidence.changes.items(), key=lambda item: not item[0].endswith(".py")):
+    shown, unshown = [], []
+    for path, change in sorted(evidence.changes.items(), key=lambda item: (not item[0].endswith(".py"), item[0])):
         if change.base is None or change.new is None:
             shown.append(f"{'deleted' if change.new is None else 'new'}: {path}\n")
         elif (path in named or not path.endswith(".py")) and b"\0" not in change.base + change.new:
             shown.append(truncate_middle(unified_diff(Draft({path: change})), BUDGET // 10))
+        else:
+            unshown.append(path)
+    if unshown:
+        shown.append(f"changed too, with no diff shown: {format_list(unshown, _MOST_OTHER_TESTS)}")
     return "".join(shown).replace("\r\n", "\n").rstrip()
 
 
@@ -141,86 +151,3 @@ def _added_or_removed_names(change: Change) -> set[str]:
     before, after = (set(re.findall(r"\w+", text)) for text in texts)
     defined_before, defined_after = (set(re.findall(r"(?:def|class) (\w+)", text)) for text in texts)
     return (before ^ after) | (defined_before ^ defined_after)
-
-
-def numbered(source: Source, number: int, mark: str = "|", longest: int = 300) -> str:
-    """Return one line of `source` after its number, such as `12|    return total`."""
-    return f"{number}{mark}" + truncate_middle(source.lines[number - 1].rstrip("\r\n"), longest)
-
-
-class _Excerpts:
-    """Collects lines of source, most important first, for as long as they fit. It shows them in file order."""
-
-    def __init__(self, sources: Sources, budget: int) -> None:
-        self.files: dict[str, set[int]] = {}
-        self._sources = sources
-        self._budget = budget
-        self._executed: dict[str, set[int]] = defaultdict(set)
-
-    def add_test(self, group: FailureGroup) -> None:
-        file = group.test.file
-        failing = [frame.line for frame in group.failure.frames if frame.file == file]
-        test = locate_test(self._sources(file), group.test)
-        wanted = [line for place in failing for line in range(place - 20, place + 3)]
-        if test and test.is_function:
-            body = range(test.node.lineno, test.lines.stop)
-            whole = next((lines for lines in (test.lines, body) if len(lines) <= 40), None)
-            wanted = [*(whole or [*body[:5], *(line for line in wanted if line in body)])]
-        self._add(file, wanted)
-
-    def add_suspect(self, suspect: Suspect) -> None:
-        self._executed[suspect.file] |= suspect.executed.keys()
-        source = self._sources(suspect.file)
-        if source.syntax_error:
-            self._add(suspect.file, range(suspect.line - 10, suspect.line + 6))
-            return
-        function = source.function_at(suspect.line)
-        owner = [d.node.lineno for d in source.definitions if function and d.name == ".".join(function.classes)]
-        code = set(suspect.lines) - _docstring_overflow(function.node if function else None)
-        anchors = (*suspect.executed, suspect.line, suspect.lines.start)
-        near = {line + step for line in anchors for step in (-1, 0, 1, 2)}
-        if len(code) > _LONGEST_WHOLE_FUNCTION or not self._add(suspect.file, [*owner, *code]):
-            self._add(suspect.file, [*owner, *(code & near)])
-
-    def add_constants(self, suspect: Suspect) -> None:
-        """Add the module's assignments to names that the suspect uses, since they ran untraced at import."""
-        source = self._sources(suspect.file)
-        used = set(re.findall(r"\w+", source.text(suspect.lines)))
-        for statement in source.tree.body:
-            if used.intersection(assigned_names(statement)):
-                self._add(suspect.file, lines_of(statement)[:12])
-
-    def complete_small_files(self, files: Iterable[str]) -> None:
-        for file in files:
-            if len((source := self._sources(file)).content) <= _SMALL_FILE:
-                self._add(file, range(1, len(source.lines) + 1))
-
-    def _add(self, file: str, lines: Iterable[int]) -> bool:
-        """Add all of these lines if they fit, and return whether they did."""
-        source = self._sources(file)
-        new = {line for line in lines if 1 <= line <= len(source.lines)} - self.files.get(file, set())
-        gaps = sum(line - 1 not in new for line in new)
-        size = len(f"## {file}\n") + gaps * len("...\n") + sum(len(numbered(source, line)) + 1 for line in new)
-        if size > self._budget:
-            return False
-        if new:
-            self._budget -= size
-            self.files.setdefault(file, set()).update(new)
-        return True
-
-    def __str__(self) -> str:
-        shown = []
-        for file, lines in self.files.items():
-            shown.append(f"## {file}")
-            for line in sorted(lines):
-                if line - 1 not in lines and line != min(lines):
-                    shown.append("...")
-                shown.append(numbered(self._sources(file), line, ">" if line in self._executed[file] else "|"))
-        return "\n".join(shown)
-
-
-def _docstring_overflow(node: ast.AST | None) -> set[int]:
-    """Return the lines of a function's docstring after the first twelve, which are not worth showing."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node):
-        return set(lines_of(node.body[0])[12:-1])
-    return set()

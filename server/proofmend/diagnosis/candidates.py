@@ -9,9 +9,17 @@ from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import MODULE, Source, Sources, assigned_names, lines_of
-from proofmend.probe.records import TestResult, Trace, TracedCall
+from proofmend.diagnosis.data_files import (
+    DATA_FILE,
+    find_matching_line,
+    find_unparsable_line,
+    is_data_file,
+    may_be_at_fault,
+)
+from proofmend.probe.records import Failure, TestId, TestResult, Trace, TracedCall
 
 _MOST_MODULES = 60
+_MOST_DATA_FILES = 200
 _IMPORT_DEPTH = 2
 _ASSIGNED = re.compile(r"(?m)^(?:    |\t)?(\w+) *[:=]")
 _MISCALLED = re.compile(r"(?:^(?=[\w.]+\(\) (?:takes|missing|got) )|<bound method )([\w.]+)")
@@ -20,7 +28,7 @@ _MISCALLED = re.compile(r"(?:^(?=[\w.]+\(\) (?:takes|missing|got) )|<bound metho
 
 @dataclass(eq=False)
 class CodeUnit:
-    """A place that may hold the fault: a function with all that is nested in it, or a statement outside any."""
+    """A place that may hold the fault: a function with all that is nested in it, another statement, or a data file."""
 
     file: str
     function: str
@@ -31,6 +39,12 @@ class CodeUnit:
     """Each line that the test ran, with the step of the trace at which it last ran."""
     calls: list[TracedCall] = field(default_factory=list)
     is_in_message: bool = False
+    holds_error_text: bool = False
+    """It is a data file with a line that shares rare text with the error."""
+
+    @property
+    def is_data(self) -> bool:
+        return self.function == DATA_FILE
 
 
 class CandidateSet:
@@ -55,29 +69,54 @@ class CandidateSet:
 
 def collect_candidates(
     result: TestResult, trace: Trace, sources: Sources, changed: Mapping[str, Set[int]], modules: Set[str]
+) -> list[CodeUnit]:
+    """Collect the code and the data files that may have made the test fail."""
+    assert result.failure
+    frames = (frame.file for frame in result.failure.frames if frame.in_project)
+    files = {*trace.lines, *trace.opened, *frames} - {TestId(result.id).file}  # a doctest may be in a text file
+    first = {*trace.lines, *changed, *(frame.file for frame in result.failure.frames)}
+    unread = sorted(files - first)[_MOST_DATA_FILES:]
+    data = [file for file in sorted(files.difference(unread)) if is_data_file(file, sources(file))]
+    units = [_make_data_unit(f, sources(f), result.failure, trace) for f in data if may_be_at_fault(f, sources(f))]
+    return [*_collect_code(result.failure, trace, sources, changed, modules, set(data)), *units]
+
+
+def _make_data_unit(file: str, source: Source, failure: Failure, trace: Trace) -> CodeUnit:
+    in_traceback = [frame.line for frame in failure.frames if frame.file == file]
+    pointed_at = in_traceback[-1] if in_traceback else find_unparsable_line(file, source, failure)
+    matching = find_matching_line(source, failure)
+    lines, executed = range(1, len(source.lines) + 1), dict(trace.lines.get(file, ()))
+    # A template that only includes the one with the error is in the traceback too.
+    innermost = [f.file for f in failure.frames if f.in_project and not f.file.endswith(".py")][-1:]
+    is_in_message = pointed_at is not None and (not in_traceback or innermost == [file])
+    line = min(pointed_at or matching or 1, lines[-1])
+    return CodeUnit(file, DATA_FILE, lines, line, executed, [], is_in_message, matching is not None)
+
+
+def _collect_code(
+    failure: Failure, trace: Trace, sources: Sources, changed: Mapping[str, Set[int]], modules: Set[str], data: Set[str]
 ) -> CandidateSet:
     """Collect the code that the test ran or failed in, and the import-time code that it uses or that has changed."""
-    assert result.failure
     units = CandidateSet(sources)
-    for file, lines in trace.lines.items():
-        for line, time in lines:
+    for file, lines in sorted(trace.lines.items()):
+        for line, time in () if file in data else lines:
             if sources(file).function_at(line):
                 units.add(file, line).executed[line] = time
     for file, calls in trace.calls.items():
         for call in calls:
-            if unit := units.find(file, call.line):
+            if file not in data and (unit := units.find(file, call.line)):
                 unit.calls.append(call)
-    for frame in result.failure.frames:
-        if frame.in_project:
+    for frame in failure.frames:
+        if frame.in_project and frame.file not in data:
             units.add(frame.file, frame.line).line = frame.line
     files = _nearest_modules(units, modules)
     _add_used_assignments(units, files)
-    for name in _MISCALLED.findall(result.failure.message):
+    for name in _MISCALLED.findall(failure.message):
         for file in files:
             for found in sources(file).definitions:
                 if found.is_function and f".{found.name}".endswith(f".{name}"):
                     units.add(file, found.node.lineno).is_in_message = True
-    for file in changed.keys() & modules:
+    for file in sorted(changed.keys() & modules):
         for line in sorted(changed[file]):
             if sources(file).statement_at(line) and not sources(file).function_at(line):
                 units.add(file, line)

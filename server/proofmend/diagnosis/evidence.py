@@ -8,14 +8,16 @@ from functools import cache
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Sources, source_of
 from proofmend.diagnosis.deep_trace import DeepTrace
+from proofmend.diagnosis.first_use import Lines
 from proofmend.diagnosis.suspects import Suspect, failure_context, rank_suspects
 from proofmend.probe.records import Failure, TestId, TestResult, covers
 from proofmend.runners.changes import changed_lines
 from proofmend.shadow.shadow import Shadow
-from proofmend.workspace.draft import Draft
+from proofmend.workspace.draft import Change, Draft
 
 _SHARED_SUSPECT_WEIGHT = 0.3
 _MOST_ALIKE = 20
+_LARGEST_DIFFED = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,17 @@ def collect_evidence(failed: Sequence[TestResult], modules: Set[str], changes: D
     for result in failed:
         suspects = rank_suspects(failure_context(result, sources, changed, modules))
         group = by_key.get(key := _group_key(result, suspects), FailureGroup((), tuple(suspects)))
-        by_key[key] = FailureGroup((*group.results, result), group.suspects)
+        by_key[key] = replace(group, results=(*group.results, result))
     return Evidence(tuple(sorted(by_key.values(), key=lambda group: -len(group.results))), changes, frozenset(modules))
 
 
-def rerank(group: FailureGroup, deep_trace: DeepTrace | None, evidence: Evidence, sources: Sources) -> FailureGroup:
+def rerank(
+    group: FailureGroup,
+    deep_trace: DeepTrace | None,
+    evidence: Evidence,
+    sources: Sources,
+    first_use: Lines = frozenset(),
+) -> FailureGroup:
     """Return the group with its suspects ranked again, by the deep trace and by similar failures.
 
     A failure is similar if it is in the same group, or is another case of the same parametrised test.
@@ -103,12 +111,19 @@ def rerank(group: FailureGroup, deep_trace: DeepTrace | None, evidence: Evidence
     others = (result for other in evidence.groups if other is not group for result in other.results)
     similar = [*group.results[1:], *(result for result in others if covers(group.test.function, result.id))]
     changed = _changed_lines_by_file(evidence.changes)
-    context = failure_context(group.results[0], sources, changed, evidence.modules, deep_trace, similar[:_MOST_ALIKE])
+    context = failure_context(
+        group.results[0], sources, changed, evidence.modules, deep_trace, similar[:_MOST_ALIKE], first_use
+    )
+    group = replace(group, circumstances=(*group.circumstances, *(deep_trace.omissions if deep_trace else ())))
     return replace(group, suspects=tuple(rank_suspects(context)), failing_near=deep_trace.failing if deep_trace else ())
 
 
 def _changed_lines_by_file(changes: Draft) -> dict[str, set[int]]:
-    return {path: changed_lines(change) for path, change in changes.items() if change.base and path.endswith(".py")}
+    return {path: changed_lines(change) for path, change in changes.items() if change.base and _is_text(change)}
+
+
+def _is_text(change: Change) -> bool:
+    return not any(b"\0" in data or len(data) > _LARGEST_DIFFED for data in (change.base, change.new) if data)
 
 
 def _group_key(result: TestResult, suspects: list[Suspect]) -> Hashable:

@@ -13,9 +13,12 @@ from functools import cached_property
 from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import MODULE, Source, Sources
 from proofmend.diagnosis.candidates import CodeUnit
+from proofmend.diagnosis.data_files import MOST_SEARCHED
+from proofmend.diagnosis.first_use import Lines, lines_run
 from proofmend.probe.records import Failure, TestId, TestResult, Trace, TracedCall
 
 _WORD = re.compile(r"[A-Z][a-z]{2,}|[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 _FILLER = frozenset({"test", "self", "assert", "def", "return", "not", "none", "and", "for", "the", "with", "error"})
 
 Scores = Mapping[CodeUnit, float]
@@ -33,6 +36,8 @@ class FailureContext:
     changed: Mapping[str, Set[int]]
     passing: Sequence[TestResult]
     failing_alike: Sequence[TestResult]
+    first_use: Lines = frozenset()
+    """The lines that the test ran only because no other had run before it."""
 
     @cached_property
     def ran(self) -> list[CodeUnit]:
@@ -46,10 +51,23 @@ class FailureContext:
         return list(dict.fromkeys(found))
 
     @cached_property
+    def raised_in(self) -> CodeUnit | None:
+        """The unit that holds the last of the project's frames in the traceback."""
+        last = [frame for frame in self.failure.frames if frame.in_project][-1:]
+        return next((u for u in self.in_traceback[:1] if u.file == last[0].file and last[0].line in u.lines), None)
+
+    @cached_property
+    def similarity(self) -> dict[str, float]:
+        """For each passing test, the share of the lines that it or the failing test ran which both did."""
+        own, others = lines_run(self.trace), ((r.id, lines_run(r.trace)) for r in self.passing if r.trace)
+        return {test: len(own & lines) / (len(own | lines) or 1) for test, lines in others}
+
+    @cached_property
     def passes(self) -> Counter[tuple[str, int]]:
-        """The number of passing tests that ran each line, by file and line."""
+        """The number of passing tests that ran each line, by file and line. A line of `first_use` serves them all."""
         traces = (result.trace for result in self.passing if result.trace)
-        return Counter((file, line) for trace in traces for file, lines in trace.lines.items() for line, _ in lines)
+        counts = Counter((file, line) for trace in traces for file, lines in trace.lines.items() for line, _ in lines)
+        return counts | Counter(dict.fromkeys(self.first_use, len(self.passing)))
 
     def passes_of(self, unit: CodeUnit) -> list[int]:
         """Return the number of passing tests that ran each of the unit's executed lines."""
@@ -65,7 +83,7 @@ class FailureContext:
 
     @cached_property
     def unit_words(self) -> dict[CodeUnit, set[str]]:
-        return {unit: words(self.sources(unit.file).text(unit.lines)) for unit in self.units}
+        return {unit: words(self.sources(unit.file).text(unit.lines)[:MOST_SEARCHED]) for unit in self.units}
 
     @cached_property
     def word_weight(self) -> Callable[[str], float]:
@@ -99,8 +117,7 @@ def _normalized(amounts: Scores) -> Scores:
 
 
 def error_arose_here(context: FailureContext) -> Scores:
-    last = [frame for frame in context.failure.frames if frame.in_project][-1:]
-    return _all_of(u for u in context.in_traceback[:1] if u.file == last[0].file and last[0].line in u.lines)
+    return _all_of(filter(None, [context.raised_in]))
 
 
 def in_traceback(context: FailureContext) -> Scores:
@@ -130,17 +147,19 @@ def shares_words(context: FailureContext) -> Scores:
     """Score each unit by the rare words that it shares with the test's id, source and error message."""
     source = context.test_source
     found = locate_test(source, context.test)
-    test_words = words(context.test + context.failure.message + (source.text(found.lines) if found else ""))
+    test_words = words(
+        context.test + _ADDRESS.sub("", context.failure.message) + (source.text(found.lines) if found else "")
+    )
     scores = {}
     for unit, body in context.unit_words.items():
         weights = (context.word_weight(w) * (2 if w in context.test_name_words else 1) for w in body & test_words)
-        scores[unit] = sum(weights) / (len(body) + 20) ** 0.25
+        scores[unit] = math.fsum(weights) / (len(body) + 20) ** 0.25
     return _normalized(scores)
 
 
 def shares_words_with_test_name(context: FailureContext) -> Scores:
     title, weight = context.test_name_words, context.word_weight
-    return _normalized({unit: sum(map(weight, body & title)) for unit, body in context.unit_words.items()})
+    return _normalized({unit: math.fsum(map(weight, body & title)) for unit, body in context.unit_words.items()})
 
 
 def seldom_run(context: FailureContext) -> Scores:
@@ -165,8 +184,8 @@ def unusual_path(context: FailureContext) -> Scores:
 
 def missed_by_like_failures(context: FailureContext) -> Scores:
     """Score each unit by the share of similar failures that did not run it."""
-    traces = [result.trace for result in context.failing_alike if result.trace]
-    misses = {unit: sum(not t.reaches({unit.file: list(unit.executed)}) for t in traces) for unit in context.ran}
+    traces = [lines_run(result.trace) for result in context.failing_alike if result.trace]
+    misses = {u: sum(lines.isdisjoint((u.file, n) for n in u.executed) for lines in traces) for u in context.ran}
     return {unit: count / len(traces) for unit, count in misses.items() if traces}
 
 
@@ -190,4 +209,25 @@ def gave_the_value_in_the_error(context: FailureContext) -> Scores:
 
 
 def ran_one_line(context: FailureContext) -> Scores:
-    return _all_of(unit for unit in context.ran if len(unit.executed) == 1)
+    return _all_of(unit for unit in context.ran if len(unit.executed) == 1 and not unit.is_data)
+
+
+def holds_text_of_the_error(context: FailureContext) -> Scores:
+    """Score the data files that share rare text with the error. The more of them do, the less it says."""
+    holders = [unit for unit in context.units if unit.holds_error_text]
+    return {unit: 1 / math.sqrt(len(holders)) for unit in holders}
+
+
+def was_only_read(context: FailureContext) -> Scores:
+    """Score the data files that have no lines that run, to make up for the features that they cannot have.
+
+    One that was read before the test, at import or into a cache, may have nothing to do with it.
+    """
+    only_read = (unit for unit in context.units if unit.is_data and not unit.executed)
+    return {unit: 0 if unit.file in context.trace.opened_earlier else 1 for unit in only_read}
+
+
+def seldom_read(context: FailureContext) -> Scores:
+    """Score each data file that was only read by the share of passing tests that did not read it."""
+    readers = Counter(file for result in context.passing if result.trace for file in result.trace.opened)
+    return {u: 1 - readers[u.file] / len(context.passing) for u in was_only_read(context) if context.passing}

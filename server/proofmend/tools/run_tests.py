@@ -3,7 +3,7 @@
 from proofmend.analysis.source import source_of
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import format_list, truncate_middle
-from proofmend.diagnosis.brief import describe_failure
+from proofmend.diagnosis.failure_text import describe_failure
 from proofmend.probe.records import RunRequest, TestId, TestResult
 from proofmend.runners.id_lookup import IdLookup
 from proofmend.runners.run import TestRun

@@ -20,6 +20,7 @@ from proofmend.verification.verifier import Targets, VerificationResult, Verifie
 from proofmend.workspace.draft import Draft
 
 MOST_VERDICTS = 3
+_TARGETS_ONLY = "Only the tests to be fixed were run again. The others run when you propose."
 _UNCHANGED = "No file has changed, so the tests still fail. Edit the code, or say why no edit can mend it."
 
 
@@ -53,7 +54,7 @@ class VerifyLoop:
         self._tested, said = draft, [await self._lint()]
         if self.context.targets:
             self.context.emit(Step("Running the failing tests again"))
-            said.append(await run_tests(self.context))
+            said.append(f"{_TARGETS_ONLY}\n{await run_tests(self.context)}")
         return "\n\n".join(filter(None, said))
 
     async def at_stop(self, summary: str) -> str | None:

@@ -1,0 +1,88 @@
+"""Tells data files, such as templates, SQL and JSON, from code, and finds the line of one that a failure points to."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from proofmend.analysis.source import Source
+from proofmend.core.secrets import is_secret_file
+from proofmend.probe.records import Failure
+
+DATA_FILE = "<file>"
+"""What a suspect that is a data file has in place of a function's name."""
+MOST_SEARCHED = 200_000
+"""The number of a data file's characters that are compared with the error."""
+
+_PYTHON = (".py", ".pyi", ".pyw")
+_SHEBANG = re.compile(r"#!.*\b(python|uv run)")
+_METADATA = re.compile(r"\.(egg|dist)-info/|(^|/)\.git/")
+_PARSER_ERRORS = {
+    r"\.json": "JSONDecodeError",
+    r"\.toml": "TOMLDecodeError|TomlDecodeError",
+    r"\.ya?ml": "(Scanner|Parser|Composer|Constructor)Error",
+    r"\.(xml|svg|xsd)": "ParseError|ExpatError|XMLSyntaxError|SAXParseException",
+    r"\.(html?|txt|j2|jinja2?)": "TemplateSyntaxError",
+}
+_LINE = re.compile(r"\bline:? +(\d+)")
+_TOKEN = re.compile(r"\w+(?:\.\d+)?")
+_NAMED = re.compile(r"""['"`](\w+)['"`]|(?:: |named )(?:\w+\.)?(\w+)$""", re.MULTILINE)
+_MOST_LINES_WITH_A_CLUE = 3
+
+
+def is_data_file(path: str, source: Source) -> bool:
+    return not (path.endswith(_PYTHON) or _SHEBANG.match(source.content))
+
+
+def may_be_at_fault(path: str, source: Source) -> bool:
+    """Return whether a data file is text that the user keeps, and that a model may be shown."""
+    return bool(source.content) and not (is_secret_file(path) or _METADATA.search(path))
+
+
+def find_unparsable_line(path: str, source: Source, failure: Failure) -> int | None:
+    """Return the line of this file at which the error says that a parser gave up."""
+    file = PurePosixPath(path)
+    kinds = [kind for suffix, kind in _PARSER_ERRORS.items() if re.fullmatch(suffix, file.suffix)]
+    for text in [f"{failure.kind}: {failure.message}", *failure.causes]:
+        is_named = file.name in text and not text.startswith("AssertionError")
+        is_of_its_kind = any(re.match(kind, text) for kind in kinds) and not _is_cleared(file, source, text)
+        if (is_named or is_of_its_kind) and (numbers := _LINE.findall(text)) and int(numbers[-1]) > 0:
+            return min(int(numbers[-1]), len(source.lines))
+    return None
+
+
+def _is_cleared(file: PurePosixPath, source: Source, error: str) -> bool:
+    """Return whether a parser's error, which does not name this file, must be about other text."""
+    if file.suffix != ".json":
+        is_about_another = re.search(rf"\w{re.escape(file.suffix)}\b", error) is not None
+        return is_about_another or not all(name in source.content for name in list(_names_in(error))[:1])
+    try:
+        json.loads(source.content)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def find_matching_line(source: Source, failure: Failure) -> int | None:
+    """Return the line that holds a name in the error, a misspelling of it, or text in which the two sides differ."""
+    lines = [set(_TOKEN.findall(line)) for line in source.content[:MOST_SEARCHED].split("\n")]
+    counts = Counter(token for line in lines for token in line)
+    shorter, longer = sorted((_tokens_of(side) for side in failure.compared[:2] or ("", "")), key=len)
+    clues = {token for token in shorter ^ longer if len(token) > 1}
+    if not failure.compared:
+        for name in _names_in("\n".join([failure.message, *failure.causes])):
+            clues.update(difflib.get_close_matches(name, sorted(counts), 1, 0.75))
+    rare = {token for token in clues if 0 < counts[token] <= _MOST_LINES_WITH_A_CLUE}
+    # The shorter side is often what a test expects to find in a page, so its words say where on the page to look.
+    scores = [(len(line & shorter), len(line & rare)) if line & rare else (0, 0) for line in lines]
+    return scores.index(max(scores)) + 1 if rare else None
+
+
+def _tokens_of(value: str) -> set[str]:
+    return set(_TOKEN.findall(re.sub(r"\\[nrt]", " ", value)))
+
+
+def _names_in(error: str) -> Iterator[str]:
+    return (quoted or last for quoted, last in _NAMED.findall(error))
