@@ -4,7 +4,7 @@
 A candidate is a function that, put back from the release before, fails tests that are new or changed.
 Its `diff` shows whether the change fixed a bug; if so, drop that and add `test_deps` to make it a case.
 Run this in a scratch environment with pip, pytest and the project's build and test dependencies:
-it runs the project's build code and tests there.
+it runs the project's build code and tests there. In a large project, prefer patch releases (`--matching`).
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import difflib
 import hashlib
 import json
 import os
+import random
 import re
 import shutil
 import signal
@@ -22,17 +23,18 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from itertools import pairwise
-from pathlib import Path
+from functools import cache
+from itertools import islice, pairwise
+from pathlib import Path, PurePosixPath
 
 import pytest
 
-from realbugs import Case, Tree, functions, release, revert
+from realbugs import Case, Tree, functions, release, revert, run_script
 
 MOST_LINES = 40
-MOST_FUNCTIONS = 20  # each costs a test run, and a release with more is mostly refactoring
+MOST_FUNCTIONS = 20  # each costs a test run; in a release with more, only a module's own tests are run for it
 MOST_FAILING = 10
-SECONDS = 10
+CPU_SECONDS, WALL_SECONDS = 30, 300
 TEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py")
 NOT_SOURCE = re.compile(r"(.*/)?((tests?|docs?|examples?|benchmarks?|scripts|tools)/.*|(setup|conftest|noxfile)\.py)")
 
@@ -41,19 +43,20 @@ def pip(*arguments: str) -> str:
     return subprocess.run([sys.executable, "-m", "pip", *arguments], capture_output=True, text=True, check=False).stdout
 
 
-def sdists(project: str, count: int) -> Iterator[tuple[str, str]]:
+def sdists(project: str, matching: str, count: int) -> Iterator[tuple[str, str]]:
     """The version and hash of each, newest first, left where `release` looks for them."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "realbugs"
-    cache.mkdir(parents=True, exist_ok=True)
+    kept = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "realbugs"
+    kept.mkdir(parents=True, exist_ok=True)
     listed = re.search(r"Available versions: (.*)", pip("index", "versions", project))
-    for version in listed[1].split(", ")[:count] if listed else []:
+    versions = [version for version in listed[1].split(", ") if re.fullmatch(matching, version)] if listed else []
+    for version in versions[:count]:
         with tempfile.TemporaryDirectory() as folder:
             options = ("--no-deps", "--no-build-isolation", "--no-binary", project, "--dest", folder)
             pip("download", *options, f"{project}=={version}")
             found = next(Path(folder).glob(f"*-{version}.tar.gz"), None)
             digest = hashlib.sha256(found.read_bytes()).hexdigest() if found else ""
             if found:
-                shutil.move(found, cache / f"{digest}.tar.gz")
+                shutil.move(found, kept / f"{digest}.tar.gz")
         yield version, digest
 
 
@@ -98,7 +101,8 @@ def report(root: Path, tests: list[str]) -> str:
     with tempfile.TemporaryFile() as output:
         if not (child := os.fork()):
             try:
-                signal.alarm(SECONDS)
+                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+                signal.alarm(WALL_SECONDS)
                 os.dup2(output.fileno(), sys.stdout.fileno())
                 os.chdir(root)
                 sys.path[:0] = [str(root / "src"), str(root)]
@@ -118,24 +122,43 @@ def write(path: Path, content: bytes) -> None:
         stale.unlink()
 
 
+def own_tests(file: str, tests: list[str]) -> list[str]:
+    """Those in the test file that is named after this module, in the same package."""
+    module = PurePosixPath(file)
+    return [t for t in tests if t.startswith(f"{module.parent}/") and f"/test_{module.name}::" in t]
+
+
 def candidates(pair: Case, root: Path) -> Iterator[Case]:
     old, new = release(pair, "buggy"), release(pair, "fixed")
     tests, suspects = [], []
     for file, name, before, after in changes(old, new):
         if TEST.fullmatch(file):
-            tests.append(f"{file}::{name.replace('.', '::')}")
+            tests += [f"{file}::{name.replace('.', '::')}"] if name.rpartition(".")[2].startswith("test") else []
         elif before and not NOT_SOURCE.fullmatch(file):
             diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
             if (size := sum(line[0] in "+-" for line in diff)) <= MOST_LINES:
                 suspects.append((file, name, diff, size))
-    if not tests or not 0 < len(suspects) <= MOST_FUNCTIONS:
+    if not (tests and suspects):
         return
     for file, (content, _) in new.items():
         write(root / file, content)
-    passing = [test for test in re.findall(r"(?m)^PASSED (.*)", report(root, tests)) if test.split("[")[0] in tests]
-    for file, name, diff, size in suspects if passing else []:
+
+    def run(chosen: tuple[str, ...]) -> str:
+        if script := pair.get("test_script"):
+            return run_script(sys.executable, script, list(chosen), root)
+        return report(root, list(chosen))
+
+    @cache
+    def passing_among(chosen: tuple[str, ...]) -> tuple[str, ...]:
+        passed = re.findall(r"(?m)^PASSED (.*)", run(chosen)) if chosen else []
+        return tuple(test for test in passed if test.split("[")[0] in chosen)
+
+    random.Random(0).shuffle(suspects)  # so that the first few are not all of one package
+    for file, name, diff, size in suspects:
+        if not (passing := passing_among(tuple(tests if len(suspects) <= MOST_FUNCTIONS else own_tests(file, tests)))):
+            continue
         write(root / file, revert(new[file][0], old[file][0], name))
-        output = report(root, passing)
+        output = run(passing)
         write(root / file, new[file][0])
         if failing := [test for test in passing if f"\nFAILED {test} " in output or f"\nFAILED {test}\n" in output]:
             frame = rf'{re.escape(file)}", line \d+, in {name.rpartition(".")[2]}\n'
@@ -156,13 +179,17 @@ def main() -> None:
     parser.add_argument("project")
     parser.add_argument("--releases", type=int, default=7, help="how many, counting back from the newest")
     parser.add_argument("--enough", type=int, default=6, help="go no further back after this many candidates")
+    parser.add_argument("--matching", default=".*", metavar="REGEX", help="only the versions that match")
+    parser.add_argument("--each", type=int, help="take no more candidates than this from one release")
+    parser.add_argument("--test-script", metavar="PATH", help="run tests with this, such as tests/runtests.py")
     args = parser.parse_args()
     found = 0
-    for (fixed, new), (buggy, old) in pairwise(sdists(args.project, args.releases)):
+    for (fixed, new), (buggy, old) in pairwise(sdists(args.project, args.matching, args.releases)):
         if new and old:
             pair = {"project": args.project, "fixed": fixed, "buggy": buggy, "sha256": {"fixed": new, "buggy": old}}
+            pair |= {"test_script": args.test_script} if args.test_script else {}
             with tempfile.TemporaryDirectory(prefix="realbugs-") as folder:
-                for candidate in candidates(pair, Path(folder)):
+                for candidate in islice(candidates(pair, Path(folder)), args.each):
                     print(json.dumps(candidate), flush=True)
                     found += 1
         if found >= args.enough:
