@@ -106,12 +106,12 @@ def test_a_draft_that_was_sent_back_is_not_reviewed_again_and_outlives_a_worse_r
     assert not any("send_back" in model.offered(index) for index in range(len(model.requests)))
 
 
-def test_a_waiting_question_is_asked_again_and_stored_thinking_goes_back_to_the_model(shop, model):
-    """Thinking is sent back only while the client, the model, and the prompt and tools of ask mode are the same."""
+def test_a_waiting_question_is_asked_again_and_thinking_about_other_tools_is_left_out(shop, model):
+    """A provider refuses thinking from a request with other tools, and the git tool has grown since this was stored."""
     model.will(["It is 5."])
     status, result = resume(shop, "question")
     assert (status, result["verdict"], result["summary"]) == (0, None, "It is 5.")
-    assert "Only the user knows." in sent_to(model)
+    assert ("In which currency?" in sent_to(model), "Only the user knows." in sent_to(model)) == (True, False)
     assert shop.main("history", IDS["question"]).stdout.count("\nIn which currency?") == 2
 
 

@@ -34,3 +34,14 @@ def changed_lines(change: Change) -> set[int]:
     """Return the changed lines of the new file, counted from 1. A deletion counts for the lines on either side."""
     spans = (range(h.new_start + 1, h.new_stop + 1) or range(h.new_start, h.new_start + 2) for h in line_hunks(change))
     return {line for span in spans for line in span if line}
+
+
+def map_lines(old: bytes, new: bytes) -> list[range]:
+    """Return for each line of `old` the lines of `new` that it has become, counted from 1. A deleted line has none."""
+    found: list[range] = []
+    shift = 1
+    for hunk in line_hunks(Change(old, new)):
+        found += [range(line + shift, line + shift + 1) for line in range(len(found), hunk.start)]
+        found += [range(hunk.new_start + 1, hunk.new_stop + 1)] * (hunk.stop - hunk.start)
+        shift = hunk.new_stop - hunk.stop + 1
+    return found + [range(line + shift, line + shift + 1) for line in range(len(found), len(old.splitlines()))]

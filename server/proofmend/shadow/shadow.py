@@ -3,7 +3,9 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
 
@@ -48,11 +50,14 @@ class Shadow:
         self._watcher: WriteWatcher | None = None
         self._own_paths: list[str] | None = None
         self._named_secrets = set(secret_paths)
+        self._is_withheld: Callable[[str], bool] = lambda path: False
         self._hidden: set[str] = set()
         self._scratch: frozenset[str] = frozenset()
         """What the model's commands have made that no diff can hold: empty folders, and ignored or binary files."""
         self._outputs: Mapping[str, Copy] = {}
         """What a build has made of the draft. These files lie over the others while tests run."""
+        self._links: Mapping[str, str | None] | None = None
+        """While an earlier commit is checked out, the links that differ there."""
         self._sync = DirectorySync(self.path, home / "manifest.json")
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
@@ -64,6 +69,26 @@ class Shadow:
             self._outputs = outputs or {}
             self._adopt(draft)
             await self._update()
+
+    async def check_out(self, draft: Draft, links: Mapping[str, str | None]) -> None:
+        """Make the shadow hold an earlier commit. Unlike a plain draft, that changes links and removes folders."""
+        self._links, self._outputs = links, {}
+        self._adopt(draft)
+        await self._update()
+
+    async def leave_checkout(self) -> None:
+        """Make the shadow hold the snapshot again."""
+        self._links, self._outputs, self.draft = None, {}, Draft()
+        self._originals = await run_in_thread(self._needed_originals)
+        await self._update()
+
+    def _needed_originals(self) -> dict[str, bytes | None]:
+        """Return the originals that the user's disk no longer has. A checkout adds thousands, which slow each run."""
+        snapshot, needed = self.snapshot, dict[str, bytes | None](self.snapshot.buffers)
+        for path in self._originals.keys() & snapshot.tree.files.keys() - needed.keys():
+            if read_if_there(snapshot.root / path) != self._originals[path]:
+                needed[path] = self._originals[path]
+        return needed
 
     async def restore(self) -> None:
         """Discard whatever commands have written."""
@@ -118,9 +143,14 @@ class Shadow:
     def is_secret(self, path: str) -> bool:
         return is_secret_file(path) or path in self._named_secrets
 
-    def withhold(self, paths: Iterable[str]) -> None:
-        """Treat these files as secret too."""
-        self._named_secrets.update(paths)
+    def was_secret(self, path: str) -> bool:
+        """Return whether a file of an earlier commit is secret. Unlike `is_secret`, it covers those that are gone."""
+        return self.is_secret(path) or self._is_withheld(path)
+
+    def withhold(self, is_withheld: Callable[[str], bool]) -> None:
+        """Treat the files that match as secret too."""
+        self._is_withheld = is_withheld
+        self._named_secrets.update(filter(is_withheld, self.snapshot.tree.files))
         self._own_paths = None
 
     def release(self) -> None:
@@ -210,7 +240,8 @@ class Shadow:
         for path, original in self._originals.items():
             change = self.draft.get(path, Change(original, original))
             if change.new is None:
-                wanted.pop(path, None)
+                if self._links is None or change.base is not None:
+                    wanted.pop(path, None)
                 continue
             wanted[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
             wanted |= dict.fromkeys(parents(path), Folder())
@@ -218,7 +249,21 @@ class Shadow:
             wanted |= {path: output, **dict.fromkeys(parents(path), Folder())}
         for path in self._hidden:
             wanted.pop(path, None)
-        return wanted
+        return wanted if self._links is None else self._as_checked_out(wanted, self._links)
+
+    def _as_checked_out(self, wanted: dict[str, Entry], links: Mapping[str, str | None]) -> dict[str, Entry]:
+        """Return the entries with a commit's links, and without the folders that its draft has emptied."""
+        for path, target in links.items():
+            if target is not None:
+                wanted[path] = Link(_relocate_link(self.snapshot.root, path, target))
+            elif isinstance(wanted.get(path), Link):
+                del wanted[path]
+        emptied = {folder for path in (*self.draft, *links) for folder in parents(path)}
+        kept = {path: entry for path, entry in wanted.items() if not (path in emptied and isinstance(entry, Folder))}
+        # Nothing may be written through a link, even where the file system takes two spellings for one name.
+        names = Counter(_fold(path) for path in {*kept, *(folder for path in kept for folder in parents(path))})
+        kept = {path: entry for path, entry in kept.items() if not (links.get(path) and names[_fold(path)] > 1)}
+        return kept | dict.fromkeys((folder for path in kept for folder in parents(path)), Folder())
 
     def _mode(self, path: str) -> int:
         file = self.snapshot.tree.files.get(path)
@@ -266,6 +311,10 @@ class Shadow:
         # A database begins as an empty file, which is text.
         draft = Draft({path: change for path, change in draft.items() if path not in self._scratch})
         return draft, CapturedChanges(changes.kept, tuple(p for p in changes.dropped if p not in self._scratch))
+
+
+def _fold(path: str) -> str:
+    return unicodedata.normalize("NFD", path).casefold()
 
 
 def _relocate_link(root: Path, path: str, target: str) -> str:

@@ -111,7 +111,7 @@ class Turn:
         return TurnStatus(self.conversation.id, model, self.settings.max_cost, self._usage, notices, self._has_worked)
 
     def begin(self, task: str, tests: Sequence[str] = (), **message: Any) -> None:
-        """Log a new request. For one in words, `message` holds the further fields of `Started`."""
+        """Log a new request. `message` holds the further fields of `Started`, such as those of one in words."""
         options = self.overrides.chosen
         options.pop("mcp_servers", None)  # a log must neither hold their secrets nor be able to start them
         self.emit(events.Started(task, str(self.root), tuple(tests), options=options, **message))
@@ -216,7 +216,7 @@ class Turn:
             members = await run_in_thread(all_members, self.root, snapshot.paths)
         async with lease(snapshot, backend.mounts, self.settings) as shadow:
             if self.settings.deny:
-                shadow.withhold(await run_in_thread(lambda: list(filter(self._is_denied, snapshot.tree.files))))
+                await run_in_thread(shadow.withhold, self._is_denied)
             sandbox = Sandbox(backend, shadow, self.settings, self.redact)
             runner = TestRunner(TestEnvironment(sandbox, self._configuration.settings, members, self.emit), self.emit)
             shadow.on_release.push_async_callback(runner.close)

@@ -12,34 +12,36 @@ _TIMEOUT = 30
 
 def ignored_now(root: Path) -> frozenset[str] | None:
     """Return the ignored files and folders that exist, or None if git does not track `root`."""
-    found = _paths(_git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+    found = _paths(run_git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
     return None if found is None or "." in found else frozenset(found)
 
 
 def would_ignore(root: Path, paths: Iterable[str]) -> set[str]:
     """Return those of the paths that git would ignore, whether or not they exist."""
     names = b"\0".join(map(os.fsencode, paths))
-    return set(_paths(_git(root, "check-ignore", "-z", "--stdin", given=names)) or ())
+    return set(_paths(run_git(root, "check-ignore", "-z", "--stdin", given=names)) or ())
 
 
 def maybe_changed(root: Path, commit: str = "HEAD") -> list[str] | None:
     """Return the files that may differ from a commit, new ones too, or None where git cannot safely say."""
     # To settle a doubtful timestamp git reads the file, through any filter that is configured.
-    filters = _paths(_git(root, "config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$")) or []
+    filters = (
+        _paths(run_git(root, "config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$")) or []
+    )
     if any("=" in key for key in filters):
         return None  # `-c` cannot name it
     unset = dict.fromkeys(filters, "") | {f"{key.rpartition('.')[0]}.required": "false" for key in filters}
     command = ("diff-index", "-z", "--name-only", "--relative", "--ignore-submodules", commit, "--")
-    if (changed := _paths(_git(root, *command, config=unset))) is None:
+    if (changed := _paths(run_git(root, *command, config=unset))) is None:
         return None
-    return changed + (_paths(_git(root, "ls-files", "-z", "--others", "--exclude-standard")) or [])
+    return changed + (_paths(run_git(root, "ls-files", "-z", "--others", "--exclude-standard")) or [])
 
 
 def committed(root: Path, paths: list[str], commit: str = "HEAD") -> dict[str, bytes]:
     """Return a commit's version of each of the paths that it has."""
     paths = [path for path in paths if "\n" not in path]
     requests = b"".join(os.fsencode(f"{commit}:./{path}\n") for path in paths)
-    if not (output := _git(root, "cat-file", "--batch=%(objecttype) %(objectsize)", given=requests)):
+    if not (output := run_git(root, "cat-file", "--batch=%(objecttype) %(objectsize)", given=requests)):
         return {}
     contents, position = {}, 0
     for path in paths:
@@ -59,24 +61,20 @@ def commit_named(root: Path, revision: str) -> str | None:
     if revision.startswith("-"):
         return None
     if (other := re.sub(r"\.\.\.(HEAD)?$", "", revision)) != revision:
-        return (commit := commit_named(root, other)) and _text(_git(root, "merge-base", commit, "HEAD"))
-    return _text(_git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
+        return (commit := commit_named(root, other)) and _text(run_git(root, "merge-base", commit, "HEAD"))
+    return _text(run_git(root, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"))
 
 
 def branch(root: Path) -> str | None:
     """Return the current branch's name, or the short id of a detached HEAD."""
-    return _text(_git(root, "symbolic-ref", "--quiet", "--short", "HEAD") or _git(root, "rev-parse", "--short", "HEAD"))
-
-
-def history(root: Path, commit: str, path: str, most: int) -> str:
-    """Return the latest commits that touch a path, one to a line."""
-    options = ("--no-show-signature", "--date=short", "--format=%h %ad %an: %s", f"--max-count={most}")
-    return _text(_git(root, "--literal-pathspecs", "log", *options, commit, "--", path)) or ""
+    return _text(
+        run_git(root, "symbolic-ref", "--quiet", "--short", "HEAD") or run_git(root, "rev-parse", "--short", "HEAD")
+    )
 
 
 def user_settings(root: Path, keys: Iterable[str]) -> dict[str, str]:
     """Return the values that the user's own git configuration has for these lower-case keys."""
-    output = _git(root, "config", "--global", "--includes", "-z", "--get-regexp", f"^({'|'.join(keys)})$") or b""
+    output = run_git(root, "config", "--global", "--includes", "-z", "--get-regexp", f"^({'|'.join(keys)})$") or b""
     pairs = (entry.partition("\n") for entry in output.decode(errors="replace").split("\0") if entry)
     return {key: value for key, _, value in pairs}
 
@@ -99,11 +97,11 @@ def _paths(output: bytes | None) -> list[str] | None:
     return None if output is None else [os.fsdecode(name).rstrip("/") for name in output.split(b"\0") if name]
 
 
-def _git(root: Path, *arguments: str, given: bytes = b"", config: dict[str, str] | None = None) -> bytes | None:
+def run_git(root: Path, *arguments: str, given: bytes = b"", config: dict[str, str] | None = None) -> bytes | None:
     """Run git and return its output, or None if it fails."""
     # Set inside a git hook, GIT_DIR and the like would point us at another repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
+    env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
     # Before 2.31 git ignores GIT_CONFIG_COUNT, and before 2.36 it takes `false` for a monitor's name.
     settings = {"core.fsmonitor": "", **(config or {})}
     command = ["git", "-C", str(root), *(word for key in settings for word in ("-c", f"{key}={settings[key]}"))]
