@@ -19,11 +19,15 @@ export function activate(context: vscode.ExtensionContext): void {
   const chat = new Chat(server, review, context);
 
   /** Make a command on a place in the code. The Test Explorer passes its item, and the editor's menu a bare URI. */
-  const onCode = (command: string) => (item?: Partial<vscode.TestItem>) => {
-    const editor = fileEditor();
-    const place = item?.uri ? placeOf(item.uri, item.range) : editor && placeOf(editor.document.uri, editor.selection);
-    return server.execute(command, place ?? {});
-  };
+  const onCode =
+    (command: string, options: Options = {}) =>
+    (item?: Partial<vscode.TestItem>) => {
+      const editor = fileEditor();
+      const place = item?.uri
+        ? placeOf(item.uri, item.range)
+        : editor && placeOf(editor.document.uri, editor.selection);
+      return server.execute(command, { ...options, ...place });
+    };
   const onFolder =
     (command: string, options: Options = {}) =>
     async () => {
@@ -40,6 +44,8 @@ export function activate(context: vscode.ExtensionContext): void {
   const commands: Record<string, (...given: never[]) => unknown> = {
     fixTest: onCode("fixTest"),
     explainFailure: onCode("explainFailure"),
+    findBreakingCommit: onCode("findBreakingCommit"),
+    bisectAndFix: onCode("fixTest", { bisect: true }),
     updateTest: onCode("updateTest"),
     writeTest: onCode("writeTest"),
     editSelection: onCode("editSelection"),

@@ -22,6 +22,7 @@ export interface Options {
   id?: string;
   text?: string;
   checkpoint?: boolean;
+  bisect?: boolean;
   fix?: boolean;
   base?: string;
   difference?: number;

@@ -15,6 +15,7 @@ M.MODES = { "edit", "ask", "plan" }
 ---@field text? string
 ---@field checkpoint? boolean
 ---@field fix? boolean
+---@field bisect? boolean
 ---@field base? string
 ---@field difference? integer
 

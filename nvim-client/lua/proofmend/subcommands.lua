@@ -57,10 +57,12 @@ end
 
 ---Make a subcommand on the named test, or the one at the cursor. The server widens that to the file's, or to all.
 ---@param name string
+---@param options? proofmend.Argument
 ---@return fun(call: proofmend.Call)
-local function on_tests(name)
+local function on_tests(name, options)
   return function(call)
-    M.execute(call.root, name, call.words and { test = call.words } or call.here)
+    local tests = call.words and { test = call.words } or call.here
+    M.execute(call.root, name, options and vim.tbl_extend("force", tests or {}, options) or tests)
   end
 end
 
@@ -196,6 +198,8 @@ local SUBCOMMANDS = {
   explain = function(call)
     (call.has_range and on_lines("explainSelection") or on_tests("explainFailure"))(call)
   end,
+  bisect = on_tests("findBreakingCommit"),
+  ["bisect-fix"] = on_tests("fixTest", { bisect = true }),
   check = function(call)
     M.execute(call.root, "checkChanges", { base = call.words })
   end,
@@ -263,7 +267,7 @@ end
 ---@return string[]
 function M.complete(lead, line)
   local name = line:match("Pr%a*%s+(%S+)%s")
-  if vim.list_contains({ "fix", "update", "run", "explain" }, name) then
+  if vim.list_contains({ "fix", "update", "run", "explain", "bisect", "bisect-fix" }, name) then
     return vim.fn.getcompletion(lead, "file")
   end
   local found = vim.tbl_filter(function(word)

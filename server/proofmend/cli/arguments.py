@@ -75,6 +75,8 @@ def _add_task_commands(new: _NewCommand) -> None:
     fix = new("fix", "task:run_fix", "find a fix, test it, and offer it")
     fix.add_argument("--update-test", action="store_true", help="your change is meant: update the test or its snapshot")
     explain = new("explain", "task:run_explain", "show the evidence for a failure, with no model")
+    for command in (fix, explain):
+        command.add_argument("--bisect", action="store_true", help="find the commit that broke the test, by running it")
     verify = new("verify", "task:run_verify", "give the verdict on your changes or on a patch, with no model")
     add = verify.add_mutually_exclusive_group().add_argument
     add("--patch", metavar="FILE", help="judge this unified diff, and not your changes; - reads standard input")
@@ -157,6 +159,7 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--repo", metavar="DIR", help=_REPO)
     add("--python", metavar="EXE", help="the interpreter for its tests (default: the active environment, or its own)")
     add("--pytest-arg", dest="pytest_args", action="append", metavar="ARG", help="passed to pytest; repeatable")
+    add("--test-command", metavar="COMMAND", help="what runs its tests, such as 'python manage.py test', or pytest")
     add("--full", action="store_true", default=None, help="run all regression tests, however long they take")
     add("--try-anyway", action="store_true", default=None, help="go on when the set-up looks to be at fault")
     add("--regression-budget", metavar="SECONDS", help="the time for a run of the suite without --full")

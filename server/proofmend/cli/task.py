@@ -23,11 +23,11 @@ from proofmend.session_api.results import Proposal, TaskResult
 
 
 def run_fix(arguments: Namespace) -> int:
-    return _run(arguments, lambda tests, folder: Fix(tests, arguments.update_test, folder=folder))
+    return _run(arguments, lambda tests, folder: Fix(tests, arguments.update_test, arguments.bisect, folder=folder))
 
 
 def run_explain(arguments: Namespace) -> int:
-    return _run(arguments, lambda tests, folder: Explain(tests, folder=folder))
+    return _run(arguments, lambda tests, folder: Explain(tests, arguments.bisect, folder=folder))
 
 
 def run_verify(arguments: Namespace) -> int:

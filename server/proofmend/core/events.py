@@ -47,6 +47,8 @@ class Started:
     """The part of `text` in which the user described the change. A ready-made prompt has none."""
     label: str = ""
     """The title of a request that has neither words nor tests to go by."""
+    bisect: bool = False
+    """The user has asked for the commit that broke the test."""
 
     @property
     def title(self) -> str:

@@ -1,5 +1,6 @@
 """Works out a file's code lenses, code actions and failing lines. It only parses the file, and runs nothing."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -88,11 +89,19 @@ class FileAnnotations:
         if test and self._fails(test):
             actions.append(on_test(f"Update this test ({test.name})", CommandName.UPDATE_TEST, self._id(test)))
             actions.append(on_test("Explain this failure", CommandName.EXPLAIN_FAILURE, self._id(test)))
+        if test and self._fails(test) and self._has_history:
+            actions.append(on_test("Find the breaking commit", CommandName.FIND_BREAKING_COMMIT, self._id(test)))
+            with_bisect = {"uri": self.uri, "test": self._id(test), "bisect": True}
+            actions.append(make_action("Find the breaking commit and fix", CommandName.FIX_TEST, with_bisect))
         if len(self._results.failing) > 1 and (failing or (test and self._fails(test))):
             actions.append(make_action("Fix all failing tests", CommandName.FIX_TEST, {"uri": self.root.as_uri()}))
         if test:
             actions.append(on_test(f"Run {test.name}", CommandName.RUN_TESTS, self._id(test)))
         return actions
+
+    @cached_property
+    def _has_history(self) -> bool:
+        return any(os.path.exists(folder / ".git") for folder in (self.root, *self.root.parents))
 
     @cached_property
     def _file(self) -> TestId:

@@ -9,6 +9,7 @@ class CommandName(StrEnum):
     FIX_TEST = "proofmend.fixTest"
     UPDATE_TEST = "proofmend.updateTest"
     EXPLAIN_FAILURE = "proofmend.explainFailure"
+    FIND_BREAKING_COMMIT = "proofmend.findBreakingCommit"
     RUN_TESTS = "proofmend.runTests"
     FIX_DIAGNOSTIC = "proofmend.fixDiagnostic"
     FIX_TRACEBACK = "proofmend.fixTraceback"

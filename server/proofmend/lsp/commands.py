@@ -48,6 +48,7 @@ class Commands:
             CommandName.FIX_TEST: self._fix,
             CommandName.UPDATE_TEST: partial(self._fix, update_test=True),
             CommandName.EXPLAIN_FAILURE: self._explain,
+            CommandName.FIND_BREAKING_COMMIT: partial(self._explain, bisect=True),
             CommandName.RUN_TESTS: self._run_tests,
             CommandName.FIX_DIAGNOSTIC: partial(self._run_template, prompt_templates.FIX_DIAGNOSTIC),
             CommandName.FIX_TRACEBACK: partial(self._run_template, prompt_templates.FIX_TRACEBACK),
@@ -120,7 +121,7 @@ class Commands:
 
     async def _fix(self, operation: Operation, update_test: bool = False) -> None:
         turn, tests = await self._begin_on_tests(operation)
-        request = requests.Fix(tests, update_test)
+        request = requests.Fix(tests, update_test, operation.argument.bisect)
         if any(o.argument == operation.argument and o.turn and o.turn.request == request for o in self.operations):
             raise SetupError("busy", f"{_format_tests(tests)} is being fixed already.")
         with self.reviews.follow_provisional(turn):
@@ -149,10 +150,10 @@ class Commands:
         if result.brief:
             await self._editor.show(f"{turn.conversation}.txt", f"{summary}.\n{result.advice}\n\n{result.brief}\n")
 
-    async def _explain(self, operation: Operation) -> None:
+    async def _explain(self, operation: Operation, bisect: bool = False) -> None:
         turn, tests = await self._begin_on_tests(operation)
-        title = f"Explaining {_format_tests(tests)}"
-        operation.result = result = await turn.run(title, requests.Explain(tests), operation.token)
+        title = f"{'Bisecting' if bisect else 'Explaining'} {_format_tests(tests)}"
+        operation.result = result = await turn.run(title, requests.Explain(tests, bisect), operation.token)
         await self._record_baseline(turn, result, tests)
         if result.advice:
             self._editor.show_message(result.advice)

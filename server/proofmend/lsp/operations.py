@@ -31,6 +31,7 @@ class CommandArgument(BaseModel):
     branch: str | None = None
     checkpoint: bool = False
     fix: bool = False
+    bisect: bool = False
     base: str = ""
     """The git revision to compare the user's files with."""
     difference: NonNegativeInt = 0

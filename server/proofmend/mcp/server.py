@@ -23,7 +23,7 @@ from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import encodable, escape_controls
-from proofmend.mcp.tools import ExplainArgs, ServerTool, ToolInvocation, Tools
+from proofmend.mcp.tools import CommonArgs, ServerTool, ToolInvocation, Tools
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
@@ -136,7 +136,7 @@ def _schema(tool: ServerTool) -> dict[str, Any]:
     return {"type": "object", "properties": fields, "additionalProperties": False}
 
 
-def _parse_arguments(tool: ServerTool, arguments: dict[str, Any]) -> ExplainArgs:
+def _parse_arguments(tool: ServerTool, arguments: dict[str, Any]) -> CommonArgs:
     arguments = coerce_arguments(arguments, tool.arguments.model_json_schema())
     try:
         return tool.arguments.model_validate({name: value for name, value in arguments.items() if value is not None})

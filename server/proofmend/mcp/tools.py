@@ -25,13 +25,19 @@ from proofmend.workspace.paths import inside
 _NO_FIX_ADVICE = "Find the cause from the evidence, edit the files, and call verify."
 
 
-class ExplainArgs(BaseModel):
-    """The arguments of `explain`, which the other tools take too."""
+class CommonArgs(BaseModel):
+    """The arguments that every tool takes."""
 
     model_config = ConfigDict(extra="forbid")
 
     tests: list[str] = Field([], description="pytest node ids or paths. With none, all tests that fail.")
     project: str = Field(".", description="The project's folder, if it is one inside the server's.")
+
+
+class ExplainArgs(CommonArgs):
+    """The arguments of `explain`, which `fix` takes too."""
+
+    bisect: bool = Field(False, description="Also find the commit that broke the test, by running it on older ones.")
 
 
 class FixArgs(ExplainArgs):
@@ -40,7 +46,7 @@ class FixArgs(ExplainArgs):
     update_test: bool = Field(False, description="The code is right: update the test or its snapshot instead.")
 
 
-class VerifyArgs(ExplainArgs):
+class VerifyArgs(CommonArgs):
     """The arguments of `verify`."""
 
     patch: str = Field("", description="A unified diff that is NOT yet applied. Leave out for edits that are on disk.")
@@ -72,7 +78,7 @@ class ServerTool:
     """One MCP tool: its description, the model of its arguments, and the function that runs it."""
 
     description: str
-    arguments: type[ExplainArgs]
+    arguments: type[CommonArgs]
     run: Callable[[ToolInvocation, Any], Coroutine[Any, Any, None]]
 
 
@@ -117,16 +123,16 @@ class Tools:
             ),
         }
 
-    def begin_call(self, arguments: ExplainArgs, show: Emit) -> ToolInvocation:
+    def begin_call(self, arguments: CommonArgs, show: Emit) -> ToolInvocation:
         if not (root := self._root / inside(self._root, arguments.project)).is_dir():
             raise SetupError("bad-project", f"{arguments.project} is not a folder in {self._root}.")
         return ToolInvocation(root, self._overrides, arguments.tests, show)
 
     async def _explain(self, call: ToolInvocation, arguments: ExplainArgs) -> None:
-        await self._run_and_remember_start(call, Explain(call.tests))
+        await self._run_and_remember_start(call, Explain(call.tests, arguments.bisect))
 
     async def _fix(self, call: ToolInvocation, arguments: FixArgs) -> None:
-        await self._run_and_remember_start(call, Fix(call.tests, arguments.update_test))
+        await self._run_and_remember_start(call, Fix(call.tests, arguments.update_test, arguments.bisect))
         result = call.result
         if result.proposal and result.proposal.is_worth_offering:
             call.result = replace(result, brief="", advice="No file has changed. Apply the diff yourself.")

@@ -7,7 +7,8 @@ from proofmend.core.coverage import ChangeCoverage
 from proofmend.core.errors import ProofmendError
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import TestCounts
-from proofmend.session_api.results import TaskResult, TurnStatus
+from proofmend.git.history import Commit
+from proofmend.session_api.results import Bisection, TaskResult, TurnStatus
 
 _TEST_LISTS = ("fixed", "failing", "broken", "failed_before", "added", "fail_without", "undecided")
 _TEST_NUMBERS = ("ran", "collected", "passed", "skipped", "uncollected_files")
@@ -50,6 +51,7 @@ def to_json(
             {"file": s.file, "function": s.function, "line": s.line, "why": list(s.why), "calls": list(s.calls)}
             for s in result.suspects
         ],
+        "bisect": _bisection_to_json(result.bisection) if result.bisection else None,
         "brief": result.brief,
     }
     if error:
@@ -66,4 +68,21 @@ def _behaviour_to_json(behaviour: BehaviourDiff) -> dict[str, object]:
         ],
         "still_failing": [asdict(each) for each in behaviour.remaining_failures],
         "limits": behaviour.limits,
+    }
+
+
+def _bisection_to_json(found: Bisection) -> dict[str, object]:
+    def describe(commit: Commit | None) -> dict[str, str] | None:
+        if commit is None:
+            return None
+        return {"id": commit.id, "date": commit.date, "author": commit.author, "subject": commit.subject}
+
+    return {
+        "test": found.test,
+        "result": found.result.value,
+        "summary": found.summary,
+        "commit": describe(found.commit),
+        "candidates": [describe(commit) for commit in found.candidates],
+        "last_good": describe(found.last_good),
+        "runs": found.runs,
     }

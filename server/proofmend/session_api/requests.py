@@ -30,6 +30,8 @@ class Fix(RequestOnTests):
     tests: tuple[str, ...] = ()
     update_test: bool = False
     """It is the test that is wrong, and the code at most follows a rename or move."""
+    bisect: bool = False
+    """First find the commit that broke the test."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Explain(RequestOnTests):
     """Gather the evidence for a failure, and change nothing."""
 
     tests: tuple[str, ...] = ()
+    bisect: bool = False
+    """Also find the commit that broke the test."""
 
 
 @dataclass(frozen=True)

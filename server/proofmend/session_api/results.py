@@ -11,6 +11,7 @@ from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import ReasonCode, Status, TestCounts, Verdict
+from proofmend.git.history import Commit
 from proofmend.probe.records import TestResult
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Draft
@@ -90,6 +91,36 @@ class BriefHeading(StrEnum):
     FAILING = "# Failing"
     CHANGES = "# Uncommitted"
     SOURCE = "# Source"
+    COMMITS = "# Commits"
+    BISECTION = "# Bisection"
+    COMMIT_DIFF = "# Diff of"
+
+
+class BisectionResult(StrEnum):
+    """What a bisection found to have broken a test. The values are public, so they never change."""
+
+    COMMIT = "commit"
+    RANGE = "range"
+    """It is one of several commits, at which the test cannot run or fails in another way."""
+    UNCOMMITTED = "uncommitted"
+    NOT_FOUND = "not-found"
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """What came of running a failing test at earlier commits."""
+
+    test: str
+    result: BisectionResult
+    summary: str
+    candidates: tuple[Commit, ...] = ()
+    """The commits that may have broken the test, newest first."""
+    last_good: Commit | None = None
+    runs: int = 0
+
+    @property
+    def commit(self) -> Commit | None:
+        return self.candidates[0] if self.result == BisectionResult.COMMIT else None
 
 
 @dataclass(frozen=True)
@@ -110,6 +141,7 @@ class TaskResult:
     summary: str = ""
     """The model's answer, where that is not a proposal's summary."""
     halt: Halt | None = None
+    bisection: Bisection | None = None
 
     @property
     def halted(self) -> str:

@@ -12,6 +12,7 @@ from proofmend.diagnosis.reproduce import reproduce, run_selected
 from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.session_api.requests import Explain, RunTests
 from proofmend.session_api.results import TaskResult
+from proofmend.tasks.history import add_history
 from proofmend.tasks.results import summarize_evidence, summarize_run
 from proofmend.tasks.turn import Turn
 
@@ -24,7 +25,7 @@ async def run_tests(turn: Turn, request: RunTests) -> TaskResult:
 
 
 async def explain(turn: Turn, request: Explain) -> TaskResult:
-    turn.begin("explain", request.tests)
+    turn.begin("explain", request.tests, bisect=request.bisect)
     async with turn.runner(request.tests) as runner:
         found = await reproduce(runner, request.tests, turn.emit)
         groups = found.evidence.groups
@@ -40,5 +41,7 @@ async def explain(turn: Turn, request: Explain) -> TaskResult:
             skipped = [result for result in found.run.results.values() if result.is_skipped]
             advice = " ".join([advice, *await explain_by_sandbox(skipped, runner.environment)])
             return TaskResult(baseline=summarize_run(found.run), advice=advice)
+        evidence, bisection = await add_history(turn, runner, evidence)
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
-        return replace(summarize_evidence(found.run, evidence, brief.text), advice=str(blocked or flaky))
+        result = summarize_evidence(found.run, evidence, brief.text)
+        return replace(result, advice=str(blocked or flaky), bisection=bisection)

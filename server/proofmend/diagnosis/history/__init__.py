@@ -1,0 +1,1 @@
+"""What the repository's history says about a failure: recent commits on its suspects, and the one that broke it."""
