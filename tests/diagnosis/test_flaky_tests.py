@@ -17,7 +17,7 @@ TAGS = """
     --- test_it.py
     import lib
     def test_it():
-        assert lib.tags("b a c b") == ["b", "a", "c"]
+        assert lib.tags("b a b") == ["b", "a"]
 """
 DICE = """
     --- lib.py
@@ -75,7 +75,8 @@ async def test_a_test_that_fails_only_on_some_days(project):
     """)
     skip_weekend = "while day.weekday() > 4:\n        day += timedelta(days=1)\n    return day"
     result = await project.verify(project.patch(("lib.py", "return day", skip_weekend)), TEST)
-    assert (result["verdict"], result["notes"][0].endswith("it depended on the clock")) == ("verified", True)
+    assert result["verdict"] == "verified"
+    assert re.search(r"failed \d of 6 runs before, 0 of 18 after; it depended on the clock$", result["notes"][0])
 
 
 async def test_a_flaky_test_that_was_not_named_is_no_reason_to_fail_another_patch(project):

@@ -23,8 +23,8 @@ import pytest
 from . import cwd_imports, forked_runs, records, selection
 from .behaviour.records import Comparison
 from .budget import NeighbourBudget, TimeBudget
-from .data_files import DataFiles
 from .conditions import ConditionsPlugin
+from .data_files import DataFiles
 from .failures import failure_of, with_operands
 from .logpoints import LogpointTracer
 from .project_files import ProjectFiles, file_of_module

@@ -13,7 +13,8 @@ from proofmend.workspace.draft import Draft
 
 _FORKS = 12
 _FORKS_AT_OTHER_TIMES = 20
-_FORK_SECONDS = 1.5
+_SECONDS_ON_SNAPSHOT, _SECONDS_WITH_A_DRAFT = 5, 1.5
+"""The time for forks. On the snapshot it is ample, so that a busy machine does not change what counts as flaky."""
 _FEWEST = 2
 _HASH_SEEDS = 6
 _PROCESS_SECONDS = 8
@@ -54,7 +55,8 @@ async def _repeat_in_forks(
     runner: TestRunner, draft: Draft, selectors: Iterable[str], conditions: list[Conditions], may_be_warm: bool = True
 ) -> dict[str, list[Outcome]]:
     timeout = runner.environment.settings.test_timeout
-    forks = ForkedRuns([None] * len(conditions), timeout, _FORK_SECONDS, conditions=conditions)
+    seconds = _SECONDS_WITH_A_DRAFT if draft else _SECONDS_ON_SNAPSHOT
+    forks = ForkedRuns([None] * len(conditions), timeout, seconds, conditions=conditions)
     request = replace(request_for(selectors), forked_runs=forks, conditions=Conditions())
     run = await runner.run(draft, request, warm=may_be_warm and runner.is_warm)
     outcomes: dict[str, list[Outcome]] = {test: [] for test in run.selected}
