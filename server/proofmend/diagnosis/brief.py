@@ -9,7 +9,6 @@ from proofmend.core.secrets import Redactor
 from proofmend.core.text import format_list, pluralize, truncate_middle
 from proofmend.diagnosis.brief_source import SourceChooser
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
-from proofmend.diagnosis.excerpts import numbered as numbered
 from proofmend.diagnosis.failure_text import ValueWriter, describe_failure
 from proofmend.diagnosis.suspect_calls import format_call
 from proofmend.diagnosis.suspects import Suspect

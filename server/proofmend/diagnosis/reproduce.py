@@ -11,6 +11,7 @@ from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.blockers.environment import django_advice
 from proofmend.diagnosis.deep_trace import record_deep_trace
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
+from proofmend.diagnosis.first_use import find_first_use
 from proofmend.diagnosis.pollution import describe_order
 from proofmend.diagnosis.predecessors import DependentFailure, find_predecessors
 from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
@@ -221,7 +222,8 @@ async def add_deep_traces(evidence: Evidence, runner: TestRunner, emit: Emit) ->
         if _can_rerun(group.results[0]):
             emit(Step("Looking into the suspects"))
             deep_trace = await record_deep_trace(runner, group.results[0])
-            groups[index] = await run_in_thread(rerank, group, deep_trace, evidence, sources)
+            first_use = await find_first_use(runner, group.results[0], deep_trace)
+            groups[index] = await run_in_thread(rerank, group, deep_trace, evidence, sources, first_use)
     return evidence.with_groups(groups)
 
 

@@ -9,7 +9,7 @@ from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import source_of
 from proofmend.core.events import Focus
 from proofmend.core.text import format_list, truncate_middle
-from proofmend.diagnosis.brief import numbered
+from proofmend.diagnosis.excerpts import numbered
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.paths import PathError
 

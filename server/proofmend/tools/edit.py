@@ -8,7 +8,7 @@ from proofmend.analysis.source import Source, source_of
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.secrets import HIDDEN
 from proofmend.core.text import format_list
-from proofmend.diagnosis.brief import numbered
+from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
 from proofmend.workspace.replace import Span, find, replace
 from proofmend.workspace.text import Text, split_lines

@@ -10,7 +10,7 @@ from proofmend.agent.tool import ToolError
 from proofmend.analysis import ripgrep
 from proofmend.analysis.source import Source
 from proofmend.core.text import pluralize, truncate_middle
-from proofmend.diagnosis.brief import numbered
+from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
 
 _MOST_LINES = 400
