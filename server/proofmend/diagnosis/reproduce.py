@@ -142,7 +142,7 @@ async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone:
 def _keeps_own_result(alone: TestResult, among_others: TestResult | None) -> bool:
     """Return whether the run among other tests has shown no failure that the test does not have on its own."""
     if among_others is None or not among_others.failure:
-        return among_others is None or bool(alone.failure)
+        return among_others is None or bool(alone.failure) or alone.outcome == among_others.outcome
     return failure_place(alone) == failure_place(among_others)
 
 
