@@ -12,7 +12,7 @@ from proofmend.agent.tool import ToolError
 from proofmend.analysis.source import Source
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import pluralize, truncate_middle
-from proofmend.diagnosis.brief import numbered
+from proofmend.diagnosis.excerpts import numbered
 from proofmend.git import history
 from proofmend.git.file_diffs import diff_files
 from proofmend.runners.changes import line_hunks, map_lines
