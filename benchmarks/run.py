@@ -10,6 +10,7 @@ import behaviour
 import code_search
 import editor_speed
 import large_project
+import order_dependence
 import real_bugs
 import slips
 import task_speed
@@ -20,6 +21,7 @@ TABLES = {
     "editor": ("The server in an editor", editor_speed.rows),
     "large": ("A large project", large_project.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
+    "order": ("Order-dependent tests", order_dependence.rows),
     "agreement": ("The verdict against plain pytest", agreement.rows),
     "search": ("The search on real bugs", real_bugs.search_rows),
     "behaviour": ("The behaviour diff", behaviour.rows),

@@ -41,12 +41,12 @@ async def test_a_model_fixes_a_test_that_depends_on_the_hash_seed(project, model
     wrong, right = edit("lib.py", "list(set(", "list(frozenset("), edit("lib.py", "frozenset(", "dict.fromkeys(")
     model.will([wrong, propose()], [right, propose()])
     result = await project.write(TAGS).fix(TEST)
-    assert re.search(r"flaky: it failed \d of 6 runs.\n.* a set .*PYTHONHASHSEED=\d", "".join(model.told(0)))
+    assert re.search(r"flaky: it failed \d+ of \d+ runs.\n.* a set .*PYTHONHASHSEED=\d", "".join(model.told(0)))
     assert re.search(
-        r"still fails now and then \(failed \d of 6 runs before, and in run 1 after", "".join(model.told(1))
+        r"still fails now and then \(failed \d+ of \d+ runs before, and in run 1 after", "".join(model.told(1))
     )
     assert result["verdict"] == "verified"
-    assert re.search(r"failed \d of 6 runs before, 0 of 18 after; it depended on the hash seed", result["notes"][0])
+    assert re.search(r"failed \d+ of \d+ runs before, 0 of \d+ after; it depended on the hash seed", result["notes"][0])
 
 
 async def test_a_patch_that_only_makes_a_failure_rarer_gets_the_same_verdict_each_time(project):

@@ -72,7 +72,7 @@ def _show_brief(screen: Screen, brief: str) -> None:
     for section in re.split(r"\n\n(?=# )", brief):
         title, _, body = section.partition("\n")
         screen.line((title.removeprefix("# "), "bold red" if title.startswith(BriefHeading.FAILING) else "bold"))
-        if title.startswith(BriefHeading.CHANGES):
+        if title.startswith((BriefHeading.CHANGES, BriefHeading.COMMIT_DIFF)):
             show_diff(screen, body)
         else:
             for line in body.split("\n"):

@@ -29,6 +29,7 @@ from proofmend.tasks.agent_run.rebase import rebase_draft
 from proofmend.tasks.agent_run.run import AgentRun
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_no_sandbox, retry_if_user_allows
+from proofmend.tasks.history import add_history
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished, summarize_evidence, summarize_run
 from proofmend.tasks.turn import Turn
@@ -40,7 +41,7 @@ _HOW_TO_GO_ON = "With --try-anyway (the tryAnyway setting) a model makes a draft
 
 
 async def fix(turn: Turn, request: Fix) -> TaskResult:
-    turn.begin("update-test" if request.update_test else "fix", request.tests)
+    turn.begin("update-test" if request.update_test else "fix", request.tests, bisect=request.bisect)
     return await resume_fix(turn)
 
 
@@ -63,11 +64,11 @@ async def _fix(turn: Turn, selectors: Sequence[str], model: ModelClient | None, 
             await _raise_if_sandbox_skips(found, runner, turn.emit)
             next_step = _HOW_TO_GO_ON if found.flaky else ""
             return TaskResult(verdict_without_failures(found), baseline=summarize_run(found.run), advice=next_step)
-        evidence = found.evidence
+        evidence, bisection = await add_history(turn, runner, found.evidence)
         brief = await run_in_thread(write_brief, evidence, original_sources(runner.environment.shadow), turn.redact)
         drafter = _Drafter(turn, runner, evidence, brief, model, ProposalPublisher(turn, runner))
         attempt = await (drafter.update_tests() if update_test else drafter.make_fix())
-        result = replace(summarize_evidence(found.run, evidence, brief.text), halt=attempt.halt)
+        result = replace(summarize_evidence(found.run, evidence, brief.text), halt=attempt.halt, bisection=bisection)
         if attempt.verdict:
             proposal = await drafter.publisher.finalize(replace(attempt, targets=Targets.of(evidence)))
             return replace(result, verdict=proposal.verdict, proposal=proposal)
