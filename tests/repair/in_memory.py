@@ -18,6 +18,7 @@ from proofmend.diagnosis.evidence import collect_evidence
 from proofmend.probe.records import Collected, Failure, Frame, TestResult, Trace, covers
 from proofmend.repair import verdicts
 from proofmend.repair.search import search
+from proofmend.repair.upgrades.libraries import Libraries
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import request_for
 from proofmend.workspace.draft import Change, Draft
@@ -44,7 +45,9 @@ class InMemoryRunner:
         self.changes = Draft({"lib.py": Change(committed.encode(), self.files["lib.py"])} if committed else {})
         read = self.files.get
         shadow = SimpleNamespace(paths=list(self.files), original=read, read=read, set=mock.AsyncMock())
-        self.environment = SimpleNamespace(shadow=shadow, settings=Settings(compare_budget=0))
+        self.environment = SimpleNamespace(
+            shadow=shadow, settings=Settings(compare_budget=0), member_for=lambda test: "."
+        )
 
     async def prestart(self, warm):
         pass
@@ -69,7 +72,8 @@ class InMemoryRunner:
         return collect_evidence(failed, set(self.files), self.changes, lambda path: source_of(self.files.get(path)))
 
     async def search(self):
-        with mock.patch.object(verdicts, "Verifier", _Verifier):
+        no_answer = mock.patch.object(Libraries, "_ask", mock.AsyncMock(return_value=[]))
+        with mock.patch.object(verdicts, "Verifier", _Verifier), no_answer:
             return await search(self, await asyncio.to_thread(self.evidence), lambda event: None, mock.AsyncMock())
 
 

@@ -132,7 +132,7 @@ def apply_edits(content: str, edits: Iterable[TextEdit], offset: int = 0) -> str
 def candidates_for(group: FailureGroup, sources: Sources, names: NameIndex) -> list[Candidate]:
     """Return the candidates at the group's suspects, the most promising first. Tests are never changed."""
     found: dict[tuple[str, tuple[TextEdit, ...]], Candidate] = {}
-    for suspect in [suspect for suspect in group.suspects if not is_test_code(suspect.file)][:_MOST_SUSPECTS]:
+    for suspect in [s for s in group.suspects if not (s.is_data or is_test_code(s.file))][:_MOST_SUSPECTS]:
         for candidate in _candidates_at(MutationSite(suspect, sources(suspect.file), group.failure, names)):
             key = (candidate.file, candidate.mutation.edits)
             if key not in found or candidate.priority < found[key].priority:

@@ -1,7 +1,7 @@
 """The entry point of the search for a fix without a model.
 
-It first tries to finish a rename or move. Then, for each group of failures, it looks for the one most likely small
-change that passes the tests. If it is in doubt, it offers nothing.
+It first tries to finish a rename or move, and then to apply the replacements that the errors name. After that, for each
+group of failures, it looks for the one most likely small change that passes the tests. If in doubt, it offers nothing.
 """
 
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
 from proofmend.core.text import format_list, pluralize
-from proofmend.core.verdict import Verdict
+from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources
 from proofmend.diagnosis.reproduce import Reproduction, drop_blocked_or_raise
 from proofmend.probe.records import TestId, TestResult
@@ -22,6 +22,8 @@ from proofmend.repair.selection import CandidateSelector
 from proofmend.repair.side_effects import BehaviourCache
 from proofmend.repair.site import Priority
 from proofmend.repair.ties import AbstainError, AskUser, Selected
+from proofmend.repair.upgrades.summary import explain_no_upgrade, list_replacements, summarize
+from proofmend.repair.upgrades.upgrader import Upgrader
 from proofmend.repair.verdicts import OnProvisionalRepair, VerdictCache, summary_of
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
@@ -47,8 +49,11 @@ async def search(
     refactored = await _try_refactoring(runner, evidence, verdicts, emit)
     if refactored.draft:
         return refactored
+    upgraded = await _try_upgrades(runner, evidence, verdicts, emit)
+    if upgraded.draft:
+        return upgraded
     mutated = await _try_mutations(runner, evidence, verdicts, emit, ask)
-    return mutated if mutated.draft else Repair(why_not=(*refactored.why_not, *mutated.why_not))
+    return mutated if mutated.draft else Repair(why_not=(*refactored.why_not, *upgraded.why_not, *mutated.why_not))
 
 
 async def _try_refactoring(runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit) -> Repair:
@@ -76,6 +81,25 @@ def _advice_on_tests(found: CompletedRefactoring, failed: list[TestResult]) -> t
     if behind := format_list(file for file in found.lagging if file in files):
         return (f"{behind} must follow your rename or move: --update-test (Update this test) finishes it",)
     return ()
+
+
+async def _try_upgrades(runner: TestRunner, evidence: Evidence, verdicts: VerdictCache, emit: Emit) -> Repair:
+    upgrader = Upgrader(runner, evidence, emit)
+    if not (done := await upgrader.upgrade()) or done.is_one_typo:
+        return Repair()
+    if not done.passing:
+        return Repair(why_not=explain_no_upgrade(done))
+    member = runner.environment.member_for(evidence.targets[0])
+    summary = await summarize(done, runner.environment, upgrader.libraries(member), member)
+    is_guessed = any(upgrade.option.guess for upgrade in done.upgrades)
+    verdict = (await verdicts.verify_draft(done.draft, summary, evidence.targets, is_last=not is_guessed)).verdict
+    tried = f"replacing {list_replacements(done.upgrades)}"
+    if verdict.tests.broken or not verdict.tests.fixed:
+        return Repair(why_not=(": ".join([f"{tried} is not enough", *verdict.reason_texts[:1]]),))
+    untested = await run_in_thread(done.list_untested_guesses, verdict.unrun_lines)
+    texts = (f"replacing {upgrade.option} is a guess from the spelling, and no test uses it" for upgrade in untested)
+    verdict = verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, texts))
+    return Repair(done.draft, verdict, summary)
 
 
 async def _try_mutations(

@@ -32,7 +32,7 @@ def follow_moves(moves: Sequence[Move], modules: Modules) -> Iterator[FileEdit]:
                 if move.to != file or alias.asname:
                     root = None if node.level else module_parts(move.file)[: -len(named)]
                     wanted.setdefault(modules.import_name(move.to, file, node.level, root), []).append(alias)
-            yield from ((file, edit) for edit in (_split_import(source, node, gone, wanted, moved) if gone else ()))
+            yield from ((file, edit) for edit in (split_import(source, node, gone, wanted, moved) if gone else ()))
 
 
 def _where_it_was(move: Move, modules: Modules) -> Iterator[FileEdit]:
@@ -46,7 +46,7 @@ def _where_it_was(move: Move, modules: Modules) -> Iterator[FileEdit]:
             yield move.file, insertion(home, f"from {module} import {move.old}")
 
 
-def _split_import(
+def split_import(
     source: Source, node: ast.ImportFrom, gone: list[ast.alias], wanted: dict[str, list[ast.alias]], moved: set[str]
 ) -> Iterator[TextEdit]:
     """Take the names that are `gone` out of an import. `wanted` says which module each is now to come from."""
@@ -67,10 +67,20 @@ def _split_import(
     if gone != node.names:
         yield from _without(source, node, gone)
         yield TextEdit(end, end, "".join(gap + statement for statement in added))
-    elif not added and own and not _is_a_whole_block(source, node):
+    elif added:
+        yield TextEdit(start, stop, gap.join(added))
+    else:
+        yield from remove_import(source, node, gone)
+
+
+def remove_import(source: Source, node: Import, gone: list[ast.alias]) -> Iterator[TextEdit]:
+    """Yield the edits that take these names out of an import, or that remove it if it has no others."""
+    if gone != node.names:
+        yield from _without(source, node, gone)
+    elif (own := _own_lines(source, node)) and not _is_a_whole_block(source, node):
         yield TextEdit(own.start, own.stop, "")
     else:
-        yield TextEdit(start, stop, gap.join(added) or "pass")
+        yield TextEdit(*span_of(source, node), "pass")
 
 
 def _neighbours(source: Source, node: ast.ImportFrom) -> list[ast.ImportFrom]:
@@ -90,7 +100,7 @@ def _appended(source: Source, statement: ast.ImportFrom, names: list[ast.alias])
     return TextEdit(stop, stop, "".join(f",{gap}{name}" for name in map(ast.unparse, names) if name not in present))
 
 
-def _without(source: Source, statement: ast.ImportFrom, gone: list[ast.alias]) -> Iterator[TextEdit]:
+def _without(source: Source, statement: Import, gone: list[ast.alias]) -> Iterator[TextEdit]:
     """Yield the edits that remove these names from an import."""
     start, stop = span_of(source, statement)
     is_stacked = len(lines_of(statement)) > 1 and source.content[start:stop].endswith(")")
