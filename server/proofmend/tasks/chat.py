@@ -23,6 +23,7 @@ from proofmend.tasks.agent_run.run import AgentRun
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_no_sandbox
 from proofmend.tasks.mentions import resolve_mentions
+from proofmend.tasks.pasted_failures import PastedFailures, look_into_pasted_log
 from proofmend.tasks.proposals.lifecycle import replace_proposal
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
 from proofmend.tasks.results import emit_finished
@@ -94,15 +95,20 @@ async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> 
         carried, rebase_note = await rebase_draft(turn, runner.environment.shadow)
         if request.mode == "edit" or carried:
             await agree_to_no_sandbox(turn, runner.environment.sandbox)
+        pasted = PastedFailures()
+        if request.mode == "edit" or not state.request_sent:  # a resumed turn needs the targets again
+            pasted = await look_into_pasted_log(turn, runner, request.text, has_draft=bool(carried))
+            await runner.environment.shadow.set(carried)
+        reproduced = pasted.evidence.representatives if pasted.evidence else []
         await model.model.ready()
-        run = AgentRun(turn, model, runner, request.mode, wanted, carried)
+        run = AgentRun(turn, model, runner, request.mode, list(dict.fromkeys([*wanted, *reproduced])), carried)
         if not state.request_sent:
-            await _send_request(turn, run, request, rebase_note)
+            await _send_request(turn, run, request, rebase_note, pasted)
             rebase_note = ""
         if request.mode != "edit":
             halt = await run.run(None, rebase_note)
             return TaskResult(summary=run.last_words, halt=halt)
-        inferred = InferredTargets(runner, "\n".join(state.requests_since_proposal), turn.emit)
+        inferred = InferredTargets(runner, "\n".join(state.requests_since_proposal), turn.emit, pasted.evidence)
         publisher = ProposalPublisher(turn, runner)
         loop = VerifyLoop(run.tools, partial(inferred.for_draft, wanted=wanted), publisher, run.reviewer, is_fix=False)
         if (waiting := waiting_offer(turn)) and waiting.proposal.draft == carried:
@@ -125,7 +131,7 @@ async def _note_earlier_failures(runner: TestRunner, attempt: Attempt, verdict: 
     return verdict.with_notes(f"still failing, as before: {format_list(tests)}") if tests else verdict
 
 
-async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note: str) -> None:
+async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note: str, pasted: PastedFailures) -> None:
     shadow, state = run.tools.shadow, turn.state
     mentions = await run_in_thread(resolve_mentions, shadow, request.text, request.focus, run.char_budget)
     if mentions.unknown:
@@ -134,13 +140,19 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note
     if len(state.requests) == 1:
         size = min(_MAP_CHARACTERS, run.char_budget)
         turn.emit(Step("Mapping the project"))
-        focus = [*mentions.files, *run.tools.working_copy.draft, *([request.focus.path] if request.focus else [])]
+        focus = [
+            *mentions.files,
+            *sorted(pasted.files),
+            *run.tools.working_copy.draft,
+            *([request.focus.path] if request.focus else []),
+        ]
         outline = await run_in_thread(repo_map, shadow.paths, shadow.read, request.text, focus, size)
         overview = f"# The project\n{outline}"
     if not state.transcript and (targets := _earlier_targets(state)):
         earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
     message = f"# The user says\n{request.text}"
-    run.send_request(overview, earlier, rebase_note, mentions.text, message, shown=mentions.files)
+    shown = list(dict.fromkeys([*mentions.files, *sorted(pasted.files)]))
+    run.send_request(overview, earlier, rebase_note, mentions.text, pasted.text, message, shown=shown)
 
 
 def _earlier_targets(state: ConversationState) -> tuple[str, ...]:

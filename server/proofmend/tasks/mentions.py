@@ -18,6 +18,8 @@ _FENCED = re.compile(r"(?s)```.*?```")
 _MOST_MENTIONS = 30
 _MOST_MATCHES = 3
 _AROUND_A_LINE = 20
+_LOG_ENDINGS = (".log", ".txt", ".out")
+_LONGEST_LOG = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,18 @@ def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters
     return ResolvedMentions("\n\n".join([*remarks, *shown]), list(dict.fromkeys(path for path, _ in places)), unknown)
 
 
+def read_mentioned_logs(shadow: Shadow, words: str) -> list[str]:
+    """Return the text of each mentioned file that may be a log. Of a long one it is the end, where the report is."""
+    names = (quoted or plain for quoted, plain, *_ in _MENTION.findall(_FENCED.sub("", words))[:_MOST_MENTIONS])
+    paths = (path for name in names if name.endswith(_LOG_ENDINGS) for path in _find_files(shadow, name))
+    return [(shadow.read(path) or b"")[-_LONGEST_LOG:].decode(errors="replace") for path in dict.fromkeys(paths)]
+
+
 def _find_files(shadow: Shadow, name: str) -> list[str]:
     try:
         if (path := shadow.resolve(name)) in shadow.paths:
+            return [path]
+        if path.endswith(_LOG_ENDINGS) and not shadow.is_secret(path) and shadow.read(path):  # git often ignores logs
             return [path]
     except PathError:
         return []
