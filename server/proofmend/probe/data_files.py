@@ -10,7 +10,7 @@ from itertools import islice
 from os import O_TRUNC, O_WRONLY
 from traceback import walk_stack
 from types import CodeType, FrameType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, Callable, ClassVar, NamedTuple
 
 from .project_files import ProjectFiles, seen_from
 from .records import TEMPLATE_ENGINE
@@ -57,7 +57,10 @@ class DataFiles:
 
     _listening: ClassVar[DataFiles | None] = None
 
-    def __init__(self, project: ProjectFiles, remembers: bool = False) -> None:
+    def __init__(
+        self, project: ProjectFiles, remembers: bool = False, on_read: Callable[[str, str], None] | None = None
+    ) -> None:
+        self._on_read = on_read
         self._project = project
         self._remembers = remembers
         self._earlier: set[_Reading] = set()
@@ -97,6 +100,8 @@ class DataFiles:
         nearest = () if reader == TEMPLATE_ENGINE else tuple(islice(callers, _NEAREST_CALLERS))
         is_at_import = bool(nearest) and any(caller.code.co_name == "<module>" for caller in callers)
         self._current.add(_Reading(path, reader, nearest, is_at_import))
+        if self._on_read:
+            self._on_read(path, reader)
 
     def _find_callers(self, opener: FrameType) -> Iterator[_Caller]:
         for frame, line in walk_stack(opener):

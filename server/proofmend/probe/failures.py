@@ -6,12 +6,17 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from types import FrameType
+from types import FrameType, TracebackType
+from typing import TypeVar
 
+from .children.launches import describe_command
 from .project_files import ProjectFiles
-from .records import Failure, Frame, Phase
+from .records import FailedChild, Failure, Frame, Phase
 from .safe_repr import attribute_names, is_definition, is_plain, show
+
+T = TypeVar("T")
 
 _MOST_FRAMES = 12
 _MOST_VALUES = 12
@@ -19,22 +24,62 @@ _MOST_TEXT = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
 _UNITTEST_OPERANDS = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
+_PRINTED_FRAME = re.compile(r'(?m)^[ |]*File "(.+)", line (\d+)(?:, in (.+))?$')
+_TRACEBACK_HEADING = "Traceback (most recent call last):"
+_REMOTE_TRACEBACKS = ("RemoteTraceback", "_RemoteTraceback")
+"""The causes in which process pools bring a worker's traceback, as text."""
+_LONGEST_COMMAND = 300
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
 def failure_of(error: BaseException, phase: Phase, project: ProjectFiles) -> Failure:
     error = _unwrapped(error)
-    chain = list(_chain(error))
+    chain = [link for link in _chain(error) if link is error or type(link).__name__ not in _REMOTE_TRACEBACKS]
     # An exception that was caught and replaced still knows where things first went wrong.
     steps = [step for link in chain for step in traceback.walk_tb(link.__traceback__)]
     frames = _frames(steps, project)
+    for remote in (link for link in _chain(error) if type(link).__name__ in _REMOTE_TRACEBACKS):
+        frames = [*(frame for frame in frames if frame.in_project), *_read_frames(str(remote), project)]
     if isinstance(error, SyntaxError) and error.filename:
         frames.append(Frame(project.name(error.filename), error.lineno or 1, "<module>"))
     missing = next((link.name for link in chain if isinstance(link, ModuleNotFoundError)), None)
     causes = [f"{type(link).__name__}: {_message(link)[:300]}" for link in chain[1:]]
     addresses = list(dict.fromkeys(address for frame, _ in steps for address in _addresses(frame, project)))
-    failure = Failure(phase, type(error).__name__, _message(error), frames, causes)
+    failure = Failure(
+        phase, type(error).__name__, _message(error), frames, causes, children=list(_find_children(chain, project))
+    )
     return replace(failure, missing_module=missing, attributes=_attributes(error), addresses=addresses)
+
+
+def list_frames(steps: TracebackType, project: ProjectFiles) -> list[Frame]:
+    return _frames(list(traceback.walk_tb(steps)), project)
+
+
+def describe_child(command: str, status: int, stderr: str, project: ProjectFiles) -> FailedChild:
+    command = command if len(command) <= _LONGEST_COMMAND else f"{command[:_LONGEST_COMMAND]}..."
+    return FailedChild(shorten(command), status, shorten(stderr), _read_frames(stderr, project))
+
+
+def _find_children(chain: list[BaseException], project: ProjectFiles) -> Iterator[FailedChild]:
+    """Yield the child that a `CalledProcessError` tells of. This needs no trace."""
+    for fields in (vars(link) for link in chain if type(link).__name__ == "CalledProcessError"):
+        stderr = fields.get("stderr") or b""
+        with suppress(TypeError, ValueError, KeyError, AttributeError):  # a test's mock may have made it of anything
+            text = stderr if isinstance(stderr, str) else stderr.decode(errors="replace")
+            if text:
+                yield describe_child(describe_command(fields["cmd"]), int(fields["returncode"]), text, project)
+
+
+def _read_frames(text: str, project: ProjectFiles) -> list[Frame]:
+    """Return the project's frames in the last traceback that Python has printed, and the innermost one."""
+    last = _COLOUR.sub("", text).replace("\r\n", "\n").rpartition(_TRACEBACK_HEADING)[2]
+    printed = [Frame(project.name(f), int(line), name or "<module>") for f, line, name in _PRINTED_FRAME.findall(last)]
+    kept = [frame for frame in printed if project.relative(f"{project.root}/{frame.file}") and frame.in_project]
+    return _keep_ends([*kept, *(frame for frame in printed[-1:] if kept and frame not in kept)])
+
+
+def _keep_ends(frames: list[T]) -> list[T]:
+    return frames if len(frames) <= _MOST_FRAMES else frames[: _MOST_FRAMES // 2] + frames[-_MOST_FRAMES // 2 :]
 
 
 def shorten(text: str) -> str:
@@ -122,11 +167,9 @@ def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[F
     kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
     if steps and steps[-1] not in kept and not _is_test_framework(steps[-1][0]):
         kept.append(steps[-1])
-    if len(kept) > _MOST_FRAMES:
-        kept = kept[: _MOST_FRAMES // 2] + kept[-_MOST_FRAMES // 2 :]
     return [
         Frame(project.name(frame.f_code.co_filename), line or 1, frame.f_code.co_name, _values(frame, project))
-        for frame, line in kept
+        for frame, line in _keep_ends(kept)
     ]
 
 

@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE: its bytecode is then the ordinary kind, which has been made
 from __future__ import annotations
 
 import gc
+import math
 import os
 import sys
 import sysconfig
@@ -23,6 +24,7 @@ import pytest
 from . import cwd_imports, forked_runs, records, selection
 from .behaviour.records import Comparison
 from .budget import NeighbourBudget, TimeBudget
+from .children.collecting import Children
 from .conditions import ConditionsPlugin
 from .data_files import DataFiles
 from .failures import failure_of, with_operands
@@ -81,11 +83,12 @@ class Probe:
         self._neighbours = NeighbourBudget(request)
         self._data_files = DataFiles(self._project, remembers=request.watch is None)
         self._tracer: Tracer | None = None
+        seconds = _TRACED_SHARE * request.timeout
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
         elif request.trace or request.trace_imports:
-            seconds = _TRACED_SHARE * request.timeout
             self._tracer = Tracer(self._project, request.watch, seconds, request.awaited, self._data_files)
+        self._children = Children(request, self._project, seconds) if self._tracer else None
         self._unreached = list(request.awaited)
         self._may_hand_over: records.Handover = ""
         self._handed_over: records.Handover = ""
@@ -131,7 +134,7 @@ class Probe:
         selection.override_options(early_config.known_args_namespace)
         folder = self._project.name(os.getcwd())
         if self._tracer and self._request.trace_imports:
-            self._tracer.start()
+            self._start_trace(self._tracer)
         elif self._tracer:  # a thread that starts at import may do a test's work
             threading.settrace(on_call_in_a_thread)
             if self._request.watch is None:
@@ -202,7 +205,7 @@ class Probe:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         request = self._request
-        trace = self._tracer.stop() if self._tracer and request.trace_imports else None
+        trace = self._stop_trace(self._tracer) if self._tracer and request.trace_imports else None
         if self._tracer:
             threading.settrace(sys.gettrace())
         self._note_reached(trace)
@@ -288,18 +291,29 @@ class Probe:
         self._reports, self._failure, self._compared = [], None, []
         tracer = self._choose_tracer(test) if self._is_reporting else None
         if tracer:
-            tracer.start(file_of(test), self._neighbours.most_steps(test))
+            self._start_trace(tracer, test)
         outcome = yield
-        trace = tracer.stop() if tracer else None
+        trace = self._stop_trace(tracer) if tracer else None
         self._neighbours.charge(trace.steps if trace else 0)
         is_passed_over = self._request.parallel and not self._reports
         if outcome.excinfo or is_passed_over or not self._is_reporting:
             return
         result = result_of(test, item, self._reports, self._failure, self._project)
+        if trace and result.failure and self._children and (failed := self._children.list_failed()):
+            result = replace(result, failure=replace(result.failure, children=failed))
         self._emit(replace(result, seconds=min(result.seconds, self._request.timeout), trace=trace))
         self._outcome = result.outcome
         if result.outcome == "passed":
             self._note_reached(trace)
+
+    def _start_trace(self, tracer: Tracer, test: str = "") -> None:
+        assert self._children
+        self._children.begin(tracer)
+        tracer.start(file_of(test), self._neighbours.most_steps(test) if test else math.inf)
+
+    def _stop_trace(self, tracer: Tracer) -> records.Trace:
+        assert self._children
+        return self._children.join(tracer.stop())
 
     def _choose_tracer(self, test: str) -> Tracer | None:
         if self._neighbours.take_call_trace():
@@ -338,4 +352,7 @@ class Probe:
         kept = [file for file in files if file and ("site-packages" in file or not file.startswith(standard))]
         has_threads = sum(not thread.daemon for thread in threading.enumerate()) > 1
         modules = sorted(map(self._project.name, kept))
+        if self._children and Real.getpid() == self._pid:
+            modules += sorted(self._children.files.difference(modules))
+            self._children.close()
         self._emit(SessionEnded(modules, self._handed_over, self._switched_off, has_threads))

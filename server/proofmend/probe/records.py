@@ -243,6 +243,8 @@ class FailedChild:
     command: str
     status: int
     stderr: str = ""
+    frames: list[Frame] = field(default_factory=list)
+    """The last traceback in its stderr, with the outermost frame first."""
 
 
 @dataclass(frozen=True)
@@ -269,6 +271,12 @@ class Failure:
     """The attributes of the object or module that lacked the one asked for."""
     output: str = ""
     children: list[FailedChild] = field(default_factory=list)
+
+    @property
+    def frames_with_child(self) -> list[Frame]:
+        """The traceback, as if the last child that failed in the project's code had been called from its end."""
+        inner = [child.frames for child in self.children if any(frame.in_project for frame in child.frames)]
+        return [*(frame for frame in self.frames if frame.in_project), *inner[-1]] if inner else self.frames
 
     @property
     def headline(self) -> str:
@@ -308,6 +316,8 @@ class LogpointHit:
     hit: int
     called_from: str
     values: list[str]
+    is_in_child: bool = False
+    """It was in a child process, which counts its own hits."""
 
 
 @dataclass(frozen=True)
@@ -319,7 +329,7 @@ class Trace:
     opened: dict[str, list[str]] = field(default_factory=dict)
     """By data file: the project's files whose code read it. An empty name stands for a plugin or a library."""
     spawned: bool = False
-    """It started a process, in which nothing is traced."""
+    """It started a process that was not traced, such as a shell or `python -I`. Other children are in the trace."""
     calls: dict[str, list[TracedCall]] = field(default_factory=dict)
     arcs: dict[str, list[tuple[int, int, int, int]]] = field(default_factory=dict)
     """By file: a line, the next, how often, and when first. 0 stands for outside the function."""
@@ -328,6 +338,8 @@ class Trace:
     """How often the logpoint's line has been reached in this process so far."""
     opened_earlier: list[str] = field(default_factory=list)
     """Those of `opened` that the test did not open itself: they were read at import, or seem to come from a cache."""
+    scripts: list[str] = field(default_factory=list)
+    """The files that ran as the main program of a child process."""
     limits: list[Limit] = field(default_factory=list)
     steps: int = 0
     """For a focus test's neighbour, its work: the project's lines that ran, and the calls of any Python function."""

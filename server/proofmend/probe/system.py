@@ -8,13 +8,23 @@ import os
 import signal
 import time
 
+BINARY: int = getattr(os, "O_BINARY", 0)
+"""The flag without which Windows changes line ends."""
+
 
 class Real:
     """The functions as they were before any of the project's code ran."""
 
     access = staticmethod(os.access)
+    close = staticmethod(os.close)
     getcwd = staticmethod(os.getcwd)
     getpid = staticmethod(os.getpid)
+    getppid = staticmethod(os.getppid)
+    listdir = staticmethod(os.listdir)
+    open = staticmethod(os.open)
+    putenv = staticmethod(os.putenv)
+    read = staticmethod(os.read)
+    seek = staticmethod(os.lseek)
     readlink = staticmethod(os.readlink)
     times = staticmethod(os.times)
     write = staticmethod(os.write)

@@ -7,7 +7,6 @@ import inspect
 import math
 import re
 import sys
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, ClassVar
 
 from . import templates
+from .children.launches import Launcher
 from .data_files import DataFiles
 from .failures import shorten, show_variables
 from .project_files import ProjectFiles
@@ -27,12 +27,12 @@ from .timeout import ring_now
 
 Recorder = Callable[[FrameType, str, Any], Any]
 
-_MOST_EVENTS = 2_000_000
+MOST_EVENTS = 2_000_000
 """After this many lines, each call records only its first line, so that a heavy test still ends in time."""
 _CALLS_BETWEEN_CHECKS = 5000
 _ENOUGH_SECONDS = 1
 """After this time a test is traced no further, if it has reached all the awaited places."""
-_SPAWNERS = re.compile(r"[/\\](subprocess\.py|multiprocessing[/\\]\w+\.py)$")
+_MULTIPROCESSING = re.compile(r"[/\\]multiprocessing[/\\]popen_\w+\.py$")
 _REPORTERS = (
     "_pytest.assertion.util",
     "_pytest.assertion._",
@@ -43,7 +43,7 @@ _REPORTERS = (
     __name__.partition(".")[0] + ".failures",
 )
 _REPORT_DEPTH = 5
-_KEPT_CALLS = 8
+KEPT_CALLS = 8
 """The number of calls kept for one function: its first, and its latest."""
 _MOST_CALLS_IN_A_STEP = 100
 """The number of calls of one function that are recorded while the test stays on one line."""
@@ -54,7 +54,7 @@ _STEPS_FOR_VALUES = 100
 _MOST_YIELDS = 6
 _MOST_ARCS = 500_000
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
+RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
 _PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_", "RESUME"))}
 
 
@@ -65,6 +65,16 @@ def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
     """
     tracer = Tracer.running
     return tracer._on_call(frame, event, argument) if tracer else None
+
+
+def _trace_new_threads(function: Recorder | None) -> None:
+    if threading := sys.modules.get("threading"):  # a child process is not made to import it
+        threading.settrace(function)
+
+
+def _on_multiprocessing_call(frame: FrameType, event: str, argument: object) -> None:
+    if Launcher.current:
+        Launcher.current.note_multiprocessing(frame)
 
 
 class Tracer:
@@ -95,11 +105,15 @@ class Tracer:
         self._test_file = ""
         self._time = self._call_count = 0
         self._limits: set[Limit] = set()
-        self._spawned = self._reporting = False
+        self._reporting = False
         self._previous: Any = None
-        self._children_time = 0.0
         is_data_wanted = watch is None or not all(path.endswith(".py") for path in watch)
         self._data_files = (data_files or DataFiles(project)) if is_data_wanted else None
+
+    @property
+    def time(self) -> int:
+        """The number of the project's lines that have run."""
+        return self._time
 
     @property
     def steps(self) -> int:
@@ -110,20 +124,19 @@ class Tracer:
         for lines in self._lines.values():
             lines.clear()
         self._test_file, self._most_steps, self._time, self._call_count = test_file, most_steps, 0, 0
-        self._spawned, self._limits, self._children_time = False, set(), sum(Real.times()[2:4])
+        self._limits = set()
         if self._data_files:
             self._data_files.listen()
         self._previous, Tracer.running, self._started = sys.gettrace(), self, Real.clock()
-        threading.settrace(on_call_in_a_thread)
+        _trace_new_threads(on_call_in_a_thread)
         sys.settrace(self._on_call)
 
     def stop(self) -> Trace:
         sys.settrace(self._previous)
-        threading.settrace(self._previous)
+        _trace_new_threads(self._previous)
         Tracer.running = None
-        spawned = self._spawned or sum(Real.times()[2:4]) > self._children_time
         ran = {file: lines.copy() for file, lines in self._lines.copy().items() if lines}
-        if self._time > _MOST_EVENTS:
+        if self._time > MOST_EVENTS:
             self._limits.add("lines")
         opened = self._data_files.list_opened() if self._data_files else {}
         for template in self._templates & ran.keys():
@@ -132,7 +145,6 @@ class Tracer:
         return Trace(
             {file: sorted(lines.items()) for file, lines in ran.items()},
             {file: sorted(readers) for file, readers in sorted({**reused, **opened}.items())},
-            spawned,
             opened_earlier=sorted(reused.keys() - opened.keys()),
             limits=sorted(self._limits),
             steps=int(min(self.steps, self._most_steps)) if self._most_steps < math.inf else 0,
@@ -179,9 +191,6 @@ class Tracer:
         self._reporting = event != "return"
         return self._on_reporting
 
-    def _on_spawner_call(self, frame: FrameType, event: str, argument: object) -> None:
-        self._spawned |= frame.f_code.co_name in ("_execute_child", "start", "submit")
-
     def _on_django_call(self, frame: FrameType, event: str, argument: object) -> None:
         if (found := templates.find_django_line(frame)) and (path := self._project.relative(found[0])):
             self._record_template_line(path, found[1])
@@ -189,7 +198,7 @@ class Tracer:
     def _on_jinja_event(self, frame: FrameType, event: str, argument: object) -> Any:
         if (line := templates.find_jinja_line(frame)) and (path := self._project.relative(frame.f_code.co_filename)):
             self._record_template_line(path, line)
-        return self._on_jinja_event if self._time <= _MOST_EVENTS else None
+        return self._on_jinja_event if self._time <= MOST_EVENTS else None
 
     def _record_template_line(self, path: str, line: int) -> None:
         if self._watch is None or path in self._watch:
@@ -198,8 +207,8 @@ class Tracer:
 
     def _make_recorder(self, filename: str, frame: FrameType) -> Recorder | None:
         path = self._project.relative(filename)
-        if path is None and _SPAWNERS.search(filename):
-            return self._on_spawner_call
+        if path is None and _MULTIPROCESSING.search(filename):
+            return _on_multiprocessing_call
         if path is None and self._data_files and filename.endswith(templates.DJANGO_RENDERER):
             return self._on_django_call
         if path is None or (self._watch is not None and path not in self._watch):
@@ -212,7 +221,7 @@ class Tracer:
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
             if event == "line" and frame.f_lineno:
                 self._time = lines[frame.f_lineno] = self._time + 1
-                if self._time > _MOST_EVENTS:
+                if self._time > MOST_EVENTS:
                     frame.f_trace_lines = False
             return on_line
 
@@ -243,8 +252,11 @@ class CallTracer(Tracer):
         trace, calls = super().stop(), dict[str, list[TracedCall]]()
         for (file, _), kept in self._calls.copy().items():
             calls.setdefault(file, []).extend(kept)
-        arcs = {file: [(*arc, *seen) for arc, seen in own.copy().items()] for file, own in self._arcs.copy().items()}
-        return replace(trace, calls=calls, arcs=arcs)  # type: ignore[arg-type]
+        return replace(trace, calls=calls, arcs=self.list_arcs())
+
+    def list_arcs(self) -> dict[str, list[tuple[int, int, int, int]]]:
+        by_file = self._arcs.copy().items()
+        return {file: [(*arc, count, first) for arc, (count, first) in own.copy().items()] for file, own in by_file}
 
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
         if frame.f_trace:  # a generator or a coroutine goes on
@@ -289,7 +301,7 @@ class CallTracer(Tracer):
         starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
         kept.append(TracedCall(code.co_firstlineno, code.co_name, self._time, show_variables(frame, names)))
-        del kept[1 : 1 - _KEPT_CALLS]
+        del kept[1 : 1 - KEPT_CALLS]
         return kept[-1]
 
     def _end(
@@ -302,9 +314,9 @@ class CallTracer(Tracer):
         code = frame.f_code
         call.ended, last = self._time, code.co_code[frame.f_lasti]
         has_yielded = value is not None or (last in _PAUSES and not is_thrown)
-        if raised and value is None and last not in _RETURNS and last not in _PAUSES:
+        if raised and value is None and last not in RETURNS and last not in _PAUSES:
             call.ending, call.result = "raised", shorten(raised)
-        elif not code.co_flags & _SUSPENDS or (code.co_flags & inspect.CO_COROUTINE and last in _RETURNS):
+        elif not code.co_flags & _SUSPENDS or (code.co_flags & inspect.CO_COROUTINE and last in RETURNS):
             call.ending, call.result = "returned", shorten(show(value))
         elif code.co_flags & inspect.CO_GENERATOR and has_yielded and len(yields) <= _MOST_YIELDS:
             yields.append(show(value, 60) if len(yields) < _MOST_YIELDS else "...")

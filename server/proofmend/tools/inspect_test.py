@@ -100,9 +100,11 @@ def _describe_hits(run: TestRun, logpoint: Logpoint) -> str:
     where = f"{logpoint.file}:{logpoint.line} was reached {pluralize(_hits(run), 'time')}"
     lines = [where + (" with the condition true or raising." if logpoint.condition else ".")]
     for answer in (answer for trace in _traces(run) for answer in trace.answers):
-        lines.append(f"hit {answer.hit}, called from {answer.called_from}:")
+        lines.append(
+            f"hit {answer.hit}{' in a child process' if answer.is_in_child else ''}, called from {answer.called_from}:"
+        )
         lines += [f"  {name} = {value}" for name, value in zip(logpoint.expressions, answer.values, strict=False)]
     if any(trace.spawned for trace in _traces(run)):
-        lines.append("The test starts a process, in which nothing is seen.")
+        lines.append("The test starts a process that could not be traced, such as a shell or `python -I`.")
     failures = [f" {result.failure.headline[:200]}" for result in run.failed[:1] if result.failure]
     return "\n".join([*lines, f"Tests: {run.summary}.{''.join(failures)}"])

@@ -83,11 +83,11 @@ def changed_code_ran(seen: Observations, fixed: list[TestId]) -> bool:
     code = [path for path, lines in watched.items() if lines and not is_test_code(path)]
     if not fixed:  # a new test that runs says nothing of the code beside it
         return any(not is_test_code(path) for path in reached) if code else bool(reached)
-    # Deleted code, data and child processes cannot always be traced. There, a target that now passes is the proof.
-    return bool(reached) or not all(watched.values()) or starts_processes(seen)
+    # Deleted code, data and some child processes cannot be traced. There, a target that now passes is the proof.
+    return bool(reached) or not all(watched.values()) or starts_untraced_processes(seen)
 
 
-def starts_processes(seen: Observations) -> bool:
+def starts_untraced_processes(seen: Observations) -> bool:
     return any(trace.spawned for trace in _passing_traces(seen))
 
 
@@ -135,7 +135,7 @@ def measure_coverage(seen: Observations, has_failed: bool) -> ChangeCoverage:
     opened = {path for trace in traces for path in trace.opened}
     unrun |= {path: () for path in find_unreached(seen) if not path.endswith(".py") and path not in opened}
     changed = sum(len(each.lines) for statements in by_file.values() for each in statements)
-    is_exact = not unrun or (_has_traced_everything(seen) and not starts_processes(seen))
+    is_exact = not unrun or (_has_traced_everything(seen) and not starts_untraced_processes(seen))
     return ChangeCoverage(changed, tuple(UnrunLines(path, lines) for path, lines in sorted(unrun.items())), is_exact)
 
 
@@ -149,7 +149,7 @@ def describe_unreached(seen: Observations, coverage: ChangeCoverage) -> list[str
     whole = find_unreached(seen)
     if not (places := ", ".join([*whole, *(str(each) for each in coverage.unrun_code if each.file not in whole)])):
         return []
-    if starts_processes(seen):
+    if starts_untraced_processes(seen):
         return [f"no passing test was seen to run the changes in {places}, though a child process may have"]
     if not _has_traced_everything(seen):
         return [f"no passing test was seen to run the changes in {places}, in the time that there was to look"]
