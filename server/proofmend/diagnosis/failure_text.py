@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from proofmend.analysis.source import Source, Sources, header_of
-from proofmend.core.text import truncate_middle
+from proofmend.core.text import pluralize, truncate_middle
 from proofmend.diagnosis.data_files import is_data_file
 from proofmend.probe.records import Failure, Frame
 
@@ -58,6 +58,8 @@ def _without_addresses(message: str) -> str:
 
 
 def _describe_frame(frame: Frame, sources: Sources, write_value: ValueWriter) -> Iterator[str]:
+    if frame.left_out:
+        yield f"... [{pluralize(frame.left_out, 'frame')} cut]"
     code = _code_at(frame, sources(frame.file)) if frame.in_project else ""
     file = frame.file if frame.in_project else re.sub(r".*/(site-packages|python3\.\d+)/", "", frame.file)
     yield f"at {file}:{frame.line} in {frame.function}" + (f": {truncate_middle(code, 240)}" if code else "")

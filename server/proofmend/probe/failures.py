@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from types import FrameType, TracebackType
-from typing import TypeVar
+from typing import Callable, TypeVar
 
 from .children.launches import describe_command
 from .project_files import ProjectFiles
@@ -28,7 +28,7 @@ _PRINTED_FRAME = re.compile(r'(?m)^[ |]*File "(.+)", line (\d+)(?:, in (.+))?$')
 _TRACEBACK_HEADING = "Traceback (most recent call last):"
 _REMOTE_TRACEBACKS = ("RemoteTraceback", "_RemoteTraceback")
 """The causes in which process pools bring a worker's traceback, as text."""
-_LONGEST_COMMAND = 300
+_LONGEST_LINE = 300
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
@@ -43,7 +43,7 @@ def failure_of(error: BaseException, phase: Phase, project: ProjectFiles) -> Fai
     if isinstance(error, SyntaxError) and error.filename:
         frames.append(Frame(project.name(error.filename), error.lineno or 1, "<module>"))
     missing = next((link.name for link in chain if isinstance(link, ModuleNotFoundError)), None)
-    causes = [f"{type(link).__name__}: {_message(link)[:300]}" for link in chain[1:]]
+    causes = [f"{type(link).__name__}: {_clip(_message(link))}" for link in chain[1:]]
     addresses = list(dict.fromkeys(address for frame, _ in steps for address in _addresses(frame, project)))
     failure = Failure(
         phase, type(error).__name__, _message(error), frames, causes, children=list(_find_children(chain, project))
@@ -56,8 +56,7 @@ def list_frames(steps: TracebackType, project: ProjectFiles) -> list[Frame]:
 
 
 def describe_child(command: str, status: int, stderr: str, project: ProjectFiles) -> FailedChild:
-    command = command if len(command) <= _LONGEST_COMMAND else f"{command[:_LONGEST_COMMAND]}..."
-    return FailedChild(shorten(command), status, shorten(stderr), _read_frames(stderr, project))
+    return FailedChild(shorten(_clip(command)), status, shorten(stderr), _read_frames(stderr, project))
 
 
 def _find_children(chain: list[BaseException], project: ProjectFiles) -> Iterator[FailedChild]:
@@ -75,11 +74,20 @@ def _read_frames(text: str, project: ProjectFiles) -> list[Frame]:
     last = _COLOUR.sub("", text).replace("\r\n", "\n").rpartition(_TRACEBACK_HEADING)[2]
     printed = [Frame(project.name(f), int(line), name or "<module>") for f, line, name in _PRINTED_FRAME.findall(last)]
     kept = [frame for frame in printed if project.relative(f"{project.root}/{frame.file}") and frame.in_project]
-    return _keep_ends([*kept, *(frame for frame in printed[-1:] if kept and frame not in kept)])
+    return _keep_ends([*kept, *(frame for frame in printed[-1:] if kept and frame not in kept)], lambda frame: frame)
 
 
-def _keep_ends(frames: list[T]) -> list[T]:
-    return frames if len(frames) <= _MOST_FRAMES else frames[: _MOST_FRAMES // 2] + frames[-_MOST_FRAMES // 2 :]
+def _keep_ends(steps: Sequence[T], frame_of: Callable[[T], Frame]) -> list[Frame]:
+    """Return the frames of a traceback. A long one loses its middle, and says so."""
+    half, left_out = _MOST_FRAMES // 2, len(steps) - _MOST_FRAMES
+    if left_out <= 0:
+        return list(map(frame_of, steps))
+    first, *rest = map(frame_of, steps[-half:])
+    return [*map(frame_of, steps[:half]), replace(first, left_out=left_out), *rest]
+
+
+def _clip(text: str) -> str:
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]} [...]"
 
 
 def shorten(text: str) -> str:
@@ -167,10 +175,12 @@ def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[F
     kept = [step for step in steps if project.relative(step[0].f_code.co_filename)]
     if steps and steps[-1] not in kept and not _is_test_framework(steps[-1][0]):
         kept.append(steps[-1])
-    return [
-        Frame(project.name(frame.f_code.co_filename), line or 1, frame.f_code.co_name, _values(frame, project))
-        for frame, line in _keep_ends(kept)
-    ]
+
+    def frame_of(step: tuple[FrameType, int]) -> Frame:
+        frame, line = step
+        return Frame(project.name(frame.f_code.co_filename), line or 1, frame.f_code.co_name, _values(frame, project))
+
+    return _keep_ends(kept, frame_of)
 
 
 def _is_test_framework(frame: FrameType) -> bool:
@@ -188,7 +198,8 @@ def show_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
     """Return these local variables as text, without definitions, test machinery or secrets."""
     values = frame.f_locals
     own = [name for name in names if name.isidentifier() and name in values and _is_data(values[name])]
-    return {n: "[redacted]" if is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
+    shown = {n: "[redacted]" if is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
+    return {**shown, "...": f"{len(own) - len(shown)} more"} if len(own) > len(shown) else shown
 
 
 def is_secret(name: str, frame: FrameType) -> bool:

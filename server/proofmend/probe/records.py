@@ -230,6 +230,8 @@ class Frame:
     line: int
     function: str
     values: dict[str, str] = field(default_factory=dict)
+    left_out: int = 0
+    """The number of the project's frames just before this one that a long traceback has lost."""
 
     @property
     def in_project(self) -> bool:
