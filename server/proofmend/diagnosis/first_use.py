@@ -34,8 +34,8 @@ async def find_first_use(runner: TestRunner, result: TestResult, deep_trace: Dee
         return frozenset()
     before: list[str] = [other.id for other in passing[:_MOST_NEIGHBOURS]]
     request = request_for(dict.fromkeys(map(file_of, [result.id, *before])))
-    request = replace(request, select=[result.id], focus_test=result.id, trace=[result.id], before=before)
-    run = await runner.run(Draft(), replace(request, timeout=_SAFETY_SECONDS), warm=True)
+    request = replace(request, select=[result.id], focus_test=result.id, trace=[result.id])
+    run = await runner.run(Draft(), replace(request, before={result.id: before}, timeout=_SAFETY_SECONDS), warm=True)
     again = run.results.get(result.id)
     if not (again and again.trace) or again.trace.is_partial or failure_place(again) != failure_place(result):
         return frozenset()
