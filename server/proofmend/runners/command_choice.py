@@ -182,10 +182,10 @@ class CommandChooser:
     @cached_property
     def _declared(self) -> list[TestCommand]:
         """The commands in those files, without the words that only their tool could fill in."""
-        found = []
+        found: list[TestCommand] = []
         for folder, text in self._task_files:
             for line in _COMMAND_LINE.finditer(text):
-                rest = re.sub(r"\{\{.*?\}\}|\{posargs.*?\}|\$[({].*?[)}]|\[\]", "$", line["rest"])
+                rest = re.sub(r"\{\{.*?\}\}|\{posargs.*?\}|\$[({].*?[)}]|\[\]", "$", line["rest"].replace("{toxinidir}/", ""))
                 words = [word.strip("\"',") for word in rest.split()]
                 with suppress(SetupError):
                     typed = " ".join(

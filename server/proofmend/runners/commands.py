@@ -102,7 +102,7 @@ def _make_error(text: str, problem: str, advice: str = _EXAMPLES) -> SetupError:
 
 def _drop_launchers(words: list[str]) -> tuple[list[str], list[str]]:
     """Return the interpreter's options, and the words that follow `uv run`, `python` and `coverage run`."""
-    options = []
+    options: list[str] = []
     if words[1:2] == ["run"] and words[0] in _RUN_TOOLS:
         words = words[2:]
     if words and _PYTHON.fullmatch(words[0]):

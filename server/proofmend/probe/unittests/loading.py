@@ -153,7 +153,8 @@ class LoaderWatcher:
         if not self.is_wanted(path):
             return None, False
         kind, file = (Package, initial) if is_package else (File, path)
-        collector, found = kind(Path(file), lambda: original(loader, path, pattern, *more, **options)), []
+        collector = kind(Path(file), lambda: original(loader, path, pattern, *more, **options))
+        found: list[Any] = []
 
         def collect() -> Any:
             found.append(collector.collect())
