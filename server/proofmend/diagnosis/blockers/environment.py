@@ -180,7 +180,7 @@ class EnvironmentDiagnoser:
                 if unmet.installed and unmet.modules & words:
                     message = f"The project asks for {unmet.wanted}, but {unmet.installed} is installed."
                     return self._install_error("stale-environment", message, unmet.wanted)
-        if any(not is_test_code(suspect.file) for suspect in self._group.suspects):
+        if any(not (suspect.is_data or is_test_code(suspect.file)) for suspect in self._group.suspects):
             return None
         for path in self._shadow.paths:
             is_package = path.endswith("/__init__.py") and not is_test_code(path)
