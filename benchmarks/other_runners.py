@@ -20,7 +20,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[1]), str(Path(__file__).parent / "realbugs")]
+sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parent / "realbugs"))
 
 from proofmend.core.folders import cache_folder
 from proofmend.probe.records import RunRequest
@@ -128,7 +129,7 @@ async def compare(case: Case, root: Path) -> dict[str, object]:
         "same": len(own) - sum(len(each["own"]) for each in differences),
         "results": tests.summary,
         "notes": [*tests.notes, *filter(None, [tests.bad_ending])],
-        "differences": differences[:10],
+        "differences": [{side: found[:3] for side, found in each.items()} for each in differences[:10]],
         "failures": {result.id: result.why[:200] for result in tests.failed[:10]},
     }
 

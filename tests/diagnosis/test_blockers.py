@@ -118,13 +118,14 @@ async def test_tests_that_import_an_installed_copy_of_the_project(project):
 
 
 @pytest.mark.parametrize("tests", [(), ("loans/tests.py",)])
-async def test_a_django_project_that_is_not_set_up_for_pytest(project, model, tests):
+async def test_a_django_project_with_pytests_kind_of_tests_that_is_not_set_up_for_it(project, model, tests):
     project.write("""
         --- manage.py
         import os
         os.environ.setdefault("DJANGO_SETTINGS_MODULE", "site_a.settings")
         --- loans/tests.py
         from django.contrib.auth.models import User
+        def test_it(db): assert User
     """)
     error = (await project.fix(*tests))["error"]
     assert (error["code"], "Django's settings" in error["message"]) == ("django-set-up", True)

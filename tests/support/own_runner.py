@@ -43,7 +43,7 @@ def read_own_results(command, folder, scratch):
     subprocess.run(command, cwd=folder, env=os.environ | variables, stdin=subprocess.DEVNULL, capture_output=True)
     results = []
     for event, kind, label in map(json.loads, log.read_text().splitlines()):
-        name = label if kind.startswith("Doc") and "." in label else f"{kind}.{label}"
+        name = label if kind == "DocTestCase" else f"{kind}.{label}"
         if event == "startTest" or kind == "_ErrorHolder" or not results:
             results.append((name, "passed"))
         if kind != "_SubTest" and event != "startTest" and results[-1][1] != "failed":

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -12,7 +12,7 @@ from proofmend.probe.records import TestId
 
 T = TypeVar("T")
 
-_TEST_FILE = re.compile(r"(test_.*|.*_tests?|tests?)\.py")
+_TEST_FILE = re.compile(r"(tests?_.*|test[A-Z0-9].*|.*_tests?|tests?)\.py")
 TEST_FOLDERS = frozenset({"test", "tests"})
 
 
@@ -29,6 +29,11 @@ class FoundTest:
 
 def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.fullmatch(path.rpartition("/")[2]))
+
+
+def holds_test_cases(path: str, tests: Iterable[FoundTest]) -> bool:
+    """Return whether unittest would find tests in a file such as `testcart.py`, whose name alone says too little."""
+    return path.rpartition("/")[2].startswith("test") and any("::" in test.name for test in tests)
 
 
 def is_test_code(path: str) -> bool:

@@ -185,7 +185,9 @@ class CommandChooser:
         found: list[TestCommand] = []
         for folder, text in self._task_files:
             for line in _COMMAND_LINE.finditer(text):
-                rest = re.sub(r"\{\{.*?\}\}|\{posargs.*?\}|\$[({].*?[)}]|\[\]", "$", line["rest"].replace("{toxinidir}/", ""))
+                rest = re.sub(
+                    r"\{\{.*?\}\}|\{posargs.*?\}|\$[({].*?[)}]|\[\]", "$", line["rest"].replace("{toxinidir}/", "")
+                )
                 words = [word.strip("\"',") for word in rest.split()]
                 with suppress(SetupError):
                     typed = " ".join(
@@ -238,7 +240,8 @@ class CommandChooser:
     @cached_property
     def _uses_django(self) -> bool:
         texts = (self._text(path) for path in self._paths if is_test_code(path) or path.endswith("manage.py"))
-        return bool(self._unittest_files) and any(map(_IMPORTS_DJANGO.search, texts))
+        has_site = any(posixpath.basename(path) == "manage.py" for path in self._paths)
+        return (has_site or bool(self._unittest_files)) and any(map(_IMPORTS_DJANGO.search, texts))
 
     def _find_django_command(self) -> TestCommand | None:
         return next(self._list_django_commands(), None) if self._uses_django else None
@@ -257,7 +260,7 @@ class CommandChooser:
         for path in sorted(self._paths, key=len):
             if posixpath.basename(path) == "manage.py":
                 folder = posixpath.dirname(path) or "."
-                if 2 * sum(covers(folder, file) for file in self._unittest_files) > len(self._unittest_files):
+                if 2 * sum(covers(folder, file) for file in self._unittest_files) >= len(self._unittest_files):
                     yield self._make_django_command(("manage.py",), folder, self._find_declared_settings())
         yield from scripts
         files = (path for path in self._paths if _SETTINGS_FILE.fullmatch(path))

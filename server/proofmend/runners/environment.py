@@ -75,6 +75,10 @@ class TestEnvironment:
         await self.any_python(member := member or self.members[0])
         return self._commands[member]
 
+    def known_command(self, member: str) -> TestCommand | None:
+        """Return what `command` does, for a member whose tests have been run."""
+        return self._commands.get(member)
+
     async def any_python(self, member: str | None = None) -> Interpreter:
         """Return the member's interpreter, even if it lacks pytest."""
         member = member or self.members[0]

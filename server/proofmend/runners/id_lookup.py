@@ -133,7 +133,18 @@ class IdLookup:
         found = [test for test in found if test.name or not parameters]
         # A name that is spelt out from the top is not also the tail of a longer one.
         whole = [test for test in found if _split_name(test.file.removesuffix(".py"))[0] + test.name_parts == parts]
-        return [TestId(test + parameters) for test in (whole if whole and len(parts) > 1 else found)]
+        # Nor is one that Python would import, which is how unittest and Django take it.
+        labelled = [test for test in found if self._split_label(test) == parts and (len(parts) > 1 or test in folders)]
+        return [TestId(test + parameters) for test in (whole if whole and len(parts) > 1 else labelled or found)]
+
+    def _split_label(self, test: TestId) -> list[str]:
+        """Return the parts of a test's dotted name, from its outermost package on."""
+        names = test.file.removesuffix(".py").split("/")
+        start = len(names) - 1
+        while start and f"{'/'.join(names[:start])}/__init__.py" in self.listing.files:
+            start -= 1
+        is_plain_folder = test.is_path and not test.endswith(".py") and f"{test}/__init__.py" not in self.listing.files
+        return [] if is_plain_folder else names[start:] + test.name_parts
 
     def _find_in_modules(self, paths: list[str], parts: list[str]) -> list[TestId]:
         found = []

@@ -18,6 +18,7 @@ _REPORT_LINES = [
     for pattern in (
         # unittest names the function, and then its class; since Python 3.11 with the function again.
         r"(?:(?:FAIL|ERROR): )?(?P<function>\w+) \((?P<name>[\w.]+)\)(?: .*)?",
+        r"(?:ERROR: )?(?P<function>[\w.]+) \((?P<name>unittest\.loader\._FailedTest[\w.]*)\)(?: .*)?",
         r"_+ (?:ERROR (?:at \w+ of|collecting) )?(?P<name>.+?) _+",
         # pytest's summary, and xdist's progress. A subtest's description follows the status.
         rf"(?:(?:(?!::).)*?\s)??{_STATUS}(?: ?\[.*?\])??(?: ?\(.*?\))? +(?![\[( ])(?:collecting )?{_NODE}",
@@ -31,6 +32,8 @@ _OTHER_LINES = [
         r'(?:E +)?File "(?P<name>.+)", line (?P<line>\d+)(?:, in (?P<function>\S+))?',
         rf"(?P<name>{_FILE})(?::|#L)(?P<line>\d+)(?:[-:]L?\d+)?(?:: in (?P<function>\S+)|:.*)?",
         r"(?:python[\d.]* -m )?(?:pytest|unittest)(?: -[a-z]+)* (?P<name>[^-].*)",
+        r"(?:python[\d.]* )?(?:\S*manage\.py test|\S*runtests\.py|django-admin test|-m django test)"
+        r"(?: -\S+)* (?P<name>[^-\s]\S*)(?: -.*)?",
         r"(?:(?:async )?def |class )?(?P<name>[\w.]+)\(.*\)(?: -> None)?:?",
     )
 ]

@@ -27,7 +27,7 @@ Repeats = Mapping[str, Sequence[Outcome]]
 
 def title_of(test: str) -> str:
     """Return what to call a test in a message."""
-    return "pytest's start-up" if test == records.EVERYTHING else test
+    return "the test runner's start-up" if test == records.EVERYTHING else test
 
 
 def is_flaky(outcomes: Sequence[Outcome]) -> bool:
@@ -69,6 +69,8 @@ class TestRun:
     bad_ending: str = ""
     """How pytest ended, worded to follow "it", if that was worse than its results explain."""
     switched_off: set[records.SwitchedOff] = field(default_factory=set)
+    command: str = ""
+    """The project's own test command, if that ran in place of pytest."""
     notes: dict[str, None] = field(default_factory=dict)
     """How the run differs from that of the project's own test command, as notes for a verdict."""
     handed_over: Handover = ""

@@ -1,4 +1,4 @@
-"""Runs pytest on a draft: in the sandbox, in the user's interpreter, through the probe."""
+"""Runs the tests on a draft, with pytest or the project's own command: in the sandbox, through the probe."""
 
 import asyncio
 import json
@@ -19,6 +19,7 @@ from proofmend.probe.records import (
     file_of,
     matcher,
 )
+from proofmend.runners.bare_functions import describe_new_functions
 from proofmend.runners.build import Builder
 from proofmend.runners.conditions import Flakiness
 from proofmend.runners.crashes import (
@@ -161,6 +162,9 @@ class TestRunner:
         started = time.monotonic() - request.spent
         for member, part in selected:
             invocation = replace(invocations[member], as_command=True) if as_command else invocations[member]
+            if command := invocation.command:
+                run.command = str(command)
+                run.notes |= dict.fromkeys([*command.notes, *describe_new_functions(draft, member, command)])
             await self._run_member(member, invocation, replace(part, spent=time.monotonic() - started), run, options)
         if not draft:
             self._name_cwd_import(run)
@@ -235,7 +239,6 @@ class TestRunner:
         paths = part.collect[:_MOST_NAMED_FILES]
         arguments, shown = invocation.make_arguments(python, folder, member, paths, [*own_arguments, *updating])
         self._emit(PytestStarted(shown))
-        run.notes |= dict.fromkeys(command.notes if command else ())
         exchange = request_file, report_file = self._exchange(member, options.warm)
         request = replace(part, arguments=own_arguments, timeout=min(part.timeout, environment.settings.test_timeout))
         request = replace(request, root=str(environment.shadow.seen_at), report=str(report_file))

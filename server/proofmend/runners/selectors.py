@@ -11,12 +11,14 @@ from proofmend.probe.records import TestId, covers
 from proofmend.runners.run import TestRun
 from proofmend.shadow.shadow import Shadow
 
+_NAME_A_COMMAND = "If you run them in another way, name that with --test-command (the testCommand setting)."
+
 
 class UnknownTestError(SetupError):
     """The user named a test that does not exist. The next step suggests the `known` tests with a similar name."""
 
     def __init__(self, selector: str, known: Iterable[str]) -> None:
-        advice = "Name a test as pytest does, such as tests/test_cart.py::test_total, or name none."
+        advice = "Name a test, such as tests/test_cart.py::test_total or shop.tests.CartTest.test_total, or name none."
         if near := _near_matches(TestId(selector), map(TestId, known)):
             advice = f"Did you mean {' or '.join(near)}?"
         super().__init__("unknown-test", f"There is no test {selector}.", advice)
@@ -38,11 +40,17 @@ def check_found(run: TestRun, selector: str) -> None:
     if run.under(selector):
         return
     if any(covers(selector, test) for test in run.deselected):
+        if run.command:
+            message = f"`{run.command}` leaves out {selector}, as it does for --tag and --exclude-tag."
+            raise SetupError("deselected", message, _NAME_A_COMMAND)
         message = f"{selector} is deselected by your pytest options (-m, -k or --deselect)."
         raise SetupError("deselected", message, "Override them with --pytest-arg (the pytestArgs setting).")
     if not TestId(selector).is_path:
         raise UnknownTestError(selector, run.collected)
-    raise SetupError("no-tests", f"pytest finds no tests in {'this project' if selector == '.' else selector}.")
+    place = "this project" if selector == "." else selector
+    if run.command:
+        raise SetupError("no-tests", f"`{run.command}` finds no tests in {place}.", _NAME_A_COMMAND)
+    raise SetupError("no-tests", f"pytest finds no tests in {place}.")
 
 
 def _near_matches(selector: TestId, known: Iterable[TestId]) -> list[str]:

@@ -19,12 +19,12 @@ from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize, truncate_middle
 from proofmend.core.trust import load_grants
 from proofmend.diagnosis.blockers.environment import EnvironmentDiagnoser, django_advice
-from proofmend.diagnosis.blockers.sandbox_denials import hidden_import
+from proofmend.diagnosis.blockers.sandbox_denials import find_denial, hidden_import
 from proofmend.diagnosis.evidence import collect_evidence, original_sources
 from proofmend.model.factory import open_models
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.runners.changes import uncommitted_changes
-from proofmend.runners.crashes import USAGE_ERROR
+from proofmend.runners.crashes import USAGE_ERROR, NoSuiteError
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
@@ -135,24 +135,31 @@ async def _check_interpreter(turn: Turn, environment: TestEnvironment, member: s
             yield DoctorCheck("interpreter", "ok", found)
         await environment.python(member)
     except SetupError as error:
-        yield _problem("pytest" if error.code.endswith("pytest") else "interpreter", error)
+        is_about_tests = error.code.endswith("pytest") or error.code == "bad-setting"
+        yield _problem("pytest" if is_about_tests else "interpreter", error)
 
 
 async def _check_collection(runner: TestRunner) -> DoctorCheck:
-    """Have pytest collect the tests, and run none of them."""
-    run = await runner.run(Draft(), RunRequest(select=[]))
+    """Collect the tests, and run none of them. Django also creates its test databases, and runs its system checks."""
+    try:
+        run = await runner.run(Draft(), RunRequest(select=[]))
+    except NoSuiteError as error:
+        return _problem("pytest", error)
     python = await runner.environment.python()
-    found = f"pytest {python.pytest} collects {pluralize(len(run.collected), 'test')}."
+    who = f"`{run.command}`" if run.command else "pytest"
+    found = f"{who if run.command else f'pytest {python.pytest}'} collects {pluralize(len(run.collected), 'test')}."
     if not run.failed:
         if not run.collected and (django := django_advice(runner, runner.environment.members[0], python)):
             return _problem("pytest", django)
-        return DoctorCheck("pytest", "ok" if run.collected else "warning", found)
+        notes = "".join(f" In a verdict, {note}." for note in run.notes)
+        return DoctorCheck("pytest", "ok" if run.collected and not notes else "warning", found + notes)
     failure = run.failed[0].failure
     assert failure
     if failure.kind == USAGE_ERROR:
         advice = "Correct pytest's settings, or --pytest-arg (the pytestArgs setting)."
+        advice = "Correct --test-command (the testCommand setting)." if run.command else advice
         output = truncate_middle(failure.output.strip(), 600)
-        return DoctorCheck("pytest", "problem", f"pytest does not start:\n{output}", advice)
+        return DoctorCheck("pytest", "problem", f"{who} does not start:\n{output}", advice)
     unloaded = f"{found} {format_list(each.id for each in run.failed)} cannot be loaded"
     if any(each.id == EVERYTHING for each in run.failed):
         unloaded = f"{found} It fails as it starts"
@@ -170,7 +177,10 @@ async def _find_set_up_error(runner: TestRunner, run: TestRun) -> SetupError | N
     for group in evidence.groups:
         python = await environment.python(environment.member_for(group.test))
         diagnoser = EnvironmentDiagnoser(group, evidence, runner, python)
-        if fault := hidden_import(group, runner) or await run_in_thread(diagnoser.fault):
+        fault = hidden_import(group, runner) or await run_in_thread(diagnoser.fault)
+        if not fault and run.command and not run.collected:  # Django connects to its database as it starts
+            fault = await find_denial(group, evidence, runner)
+        if fault:
             return fault
     return None
 

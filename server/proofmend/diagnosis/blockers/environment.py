@@ -16,6 +16,7 @@ from proofmend.core.text import truncate_middle
 from proofmend.diagnosis.blockers.requirements import UnmetRequirement, unmet_requirements
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.runners.changes import changed_lines
+from proofmend.runners.commands import TestCommand
 from proofmend.runners.crashes import USAGE_ERROR
 from proofmend.runners.installer import install_step
 from proofmend.runners.members import pytest_settings_text
@@ -66,6 +67,7 @@ class EnvironmentDiagnoser:
         self._pytest_args = runner.environment.settings.pytest_args
         self._python = python
         self._member = runner.environment.member_for(group.test)
+        self._command = runner.environment.known_command(self._member)
         self._loaded_files = {*evidence.modules, *(frame.file for frame in group.failure.frames)}
 
     def fault(self) -> SetupError | None:
@@ -91,6 +93,9 @@ class EnvironmentDiagnoser:
         if self._failure.kind != USAGE_ERROR:
             return None
         text = self._failure.output.rpartition("ERROR: ")[2].rpartition("error: ")[2].partition("\n  inifile")[0]
+        if self._command:
+            message = f"`{self._command}` did not start: {truncate_middle(text.strip(), 400)}."
+            return SetupError("pytest-usage", message, "Check --test-command (the testCommand setting).")
         advice = "Check --pytest-arg and pytest's settings."
         if plugins := self._absent_plugins:
             advice = f"{plugins[0]} is not installed: run {self._install_command(plugins[0])}."
@@ -100,6 +105,8 @@ class EnvironmentDiagnoser:
         uses_django = any("/django/" in file for file in self._loaded_files)
         if not (uses_django and _DJANGO_UNREADY.search(self._failure.message)):
             return None
+        if self._command:
+            return _advise_django_command(self._command, self._failure.message)
         settings = pytest_settings_text(self._shadow.snapshot.root / self._member)
         configured = " ".join([settings, *self._pytest_args, *os.environ])
         if _has_pytest_django(self._python) and ("DJANGO_SETTINGS_MODULE" in configured or "--ds" in configured):
@@ -191,13 +198,22 @@ class EnvironmentDiagnoser:
 
 
 def _has_pytest_django(python: Interpreter) -> bool:
-    """Return whether pytest-django is installed. We cannot see into a container image, so it counts as there."""
-    return bool(python.image) or any((folder / "pytest_django").is_dir() for folder in python.sys_path)
+    return "pytest_django" in python.packages
+
+
+def _advise_django_command(command: TestCommand, message: str) -> SetupError | None:
+    """Return the error for a command that names no settings. With any other, the project's imports come too early."""
+    if command.arguments[:2] != ("-m", "unittest") and not (command.is_django_admin and "not configured" in message):
+        return None
+    example = '--test-command "python -m django test --settings=yourproject.settings"'
+    advice = f"Name the command that runs them (the testCommand setting), as in {example}."
+    return SetupError("django-set-up", f"These tests need Django's settings, and `{command}` sets up none.", advice)
 
 
 def django_advice(runner: TestRunner, member: str, python: Interpreter) -> SetupError | None:
-    """Return the error that says how to set up pytest for a Django project, or None for any other project."""
-    return _django_advice(runner.environment.shadow, member, python, ())
+    """Return the error that says how to set up pytest for a Django project that needs it, or else None."""
+    environment = runner.environment
+    return None if environment.known_command(member) else _django_advice(environment.shadow, member, python, ())
 
 
 def _django_advice(shadow: Shadow, member: str, python: Interpreter, modules: Iterable[str]) -> SetupError | None:

@@ -117,6 +117,7 @@ class Executor:
 
     def _run(self, item: Item, nextitem: Item | type | None) -> None:
         self._capture.take()
+        self._plugins.call("pytest_runtest_logstart", nodeid=item.nodeid)
         case, reports = item.take_case(), list[Report]()
 
         def run_phase(when: str, action: Callable[[Report], list[_Problem]]) -> bool:

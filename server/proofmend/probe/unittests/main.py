@@ -53,6 +53,7 @@ class CommandRun:
         self.config.known_args_namespace = self.config.option
         self._setupstate = SharedFixtures()
         self._member, self._timeout, self._plugins = member, request["timeout"], plugins
+        self._forks = bool(request["forked_runs"])
         self._project = ProjectFiles(request["root"])
         self._report, self._pid = os.open(request["report"], os.O_WRONLY | os.O_APPEND), os.getpid()
         self._loader = LoaderWatcher(self._project, plugins, request["collect"], self._loading)
@@ -140,6 +141,8 @@ class CommandRun:
         os.environ.update({} if self._processes is None else {_PROCESSES_VARIABLE: self._processes})
         try:
             self._collect(suite, is_django)
+            if is_django and self._forks:  # or each would find the transaction that the last one left open
+                sys.modules["django.db"].connections.close_all()
             executor = Executor(self._plugins, self._setupstate, self._capture, result)
             self.config.hook = SimpleNamespace(pytest_runtest_protocol=executor.run)
             with self._capture.capturing():
