@@ -32,6 +32,7 @@ if "OWN_RESULTS" in os.environ:
     listen(os.environ.pop("OWN_RESULTS"))
     del os.environ["PYTHONPATH"]
 """
+SKIPPED_FILE = "a whole file"
 OUTCOMES = {"addSkip": "skipped", "addExpectedFailure": "expected failure"}
 
 
@@ -48,14 +49,16 @@ def read_own_results(command, folder, scratch):
             results.append((name, "passed"))
         if kind != "_SubTest" and event != "startTest" and results[-1][1] != "failed":
             results[-1] = (name, OUTCOMES.get(event, "failed"))
-    return results
+    # Proofmend reports a file that is skipped as it loads, and so before any test.
+    files = [(SKIPPED_FILE, outcome) for name, outcome in results if name.startswith("ModuleSkipped.")]
+    return files + [result for result in results if not result[0].startswith("ModuleSkipped.")]
 
 
 def results_of(run):
     """Return Proofmend's results in the same form."""
     return [
         (
-            ".".join(result.id.name_parts[-2:]) or str(result.id),
+            ".".join(result.id.name_parts[-2:]) or (SKIPPED_FILE if result.skip else str(result.id)),
             "expected failure" if result.skip and result.skip.is_expected_failure else result.outcome,
         )
         for result in run.results.values()
