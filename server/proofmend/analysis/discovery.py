@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -29,11 +29,6 @@ class FoundTest:
 
 def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.fullmatch(path.rpartition("/")[2]))
-
-
-def holds_test_cases(path: str, tests: Iterable[FoundTest]) -> bool:
-    """Return whether unittest would find tests in a file such as `testcart.py`, whose name alone says too little."""
-    return path.rpartition("/")[2].startswith("test") and any("::" in test.name for test in tests)
 
 
 def is_test_code(path: str) -> bool:

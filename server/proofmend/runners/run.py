@@ -124,6 +124,11 @@ class TestRun:
         return test in self.results and self.results[test].outcome == "passed"
 
     @property
+    def runner_name(self) -> str:
+        """What to call the test runner in a message."""
+        return f"`{self.command}`" if self.command else "pytest"
+
+    @property
     def files(self) -> set[str]:
         """The files and folders that pytest reached."""
         return {test.file for test in self.collected} | {result.id.file for result in self.results.values()}

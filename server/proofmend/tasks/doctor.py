@@ -146,8 +146,8 @@ async def _check_collection(runner: TestRunner) -> DoctorCheck:
     except NoSuiteError as error:
         return _problem("pytest", error)
     python = await runner.environment.python()
-    who = f"`{run.command}`" if run.command else "pytest"
-    found = f"{who if run.command else f'pytest {python.pytest}'} collects {pluralize(len(run.collected), 'test')}."
+    version = "" if run.command else f" {python.pytest}"
+    found = f"{run.runner_name}{version} collects {pluralize(len(run.collected), 'test')}."
     if not run.failed:
         if not run.collected and (django := django_advice(runner, runner.environment.members[0], python)):
             return _problem("pytest", django)
@@ -159,7 +159,7 @@ async def _check_collection(runner: TestRunner) -> DoctorCheck:
         advice = "Correct pytest's settings, or --pytest-arg (the pytestArgs setting)."
         advice = "Correct --test-command (the testCommand setting)." if run.command else advice
         output = truncate_middle(failure.output.strip(), 600)
-        return DoctorCheck("pytest", "problem", f"{who} does not start:\n{output}", advice)
+        return DoctorCheck("pytest", "problem", f"{run.runner_name} does not start:\n{output}", advice)
     unloaded = f"{found} {format_list(each.id for each in run.failed)} cannot be loaded"
     if any(each.id == EVERYTHING for each in run.failed):
         unloaded = f"{found} It fails as it starts"

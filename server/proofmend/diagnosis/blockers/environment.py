@@ -15,6 +15,7 @@ from proofmend.core.errors import SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.diagnosis.blockers.requirements import UnmetRequirement, unmet_requirements
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
+from proofmend.diagnosis.name_hints import find_name_hint
 from proofmend.runners.changes import changed_lines
 from proofmend.runners.commands import TestCommand
 from proofmend.runners.crashes import USAGE_ERROR
@@ -180,7 +181,8 @@ class EnvironmentDiagnoser:
         return False
 
     def _stale_environment(self) -> SetupError | None:
-        if _WRONG_VERSION.search(self._failure.message):
+        hint = find_name_hint(self._failure)  # an error that names the replacement can be fixed by an edit
+        if _WRONG_VERSION.search(self._failure.message) and not (hint and hint.new):
             text = " ".join([self._failure.message, *(frame.file for frame in self._failure.frames[-1:])])
             words = set(_PACKAGE_NAMED.findall(text)) - self._own_modules
             for unmet in self._unmet:
