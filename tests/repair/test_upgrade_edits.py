@@ -279,11 +279,15 @@ def test_an_inherited_method_is_replaced_in_classes_with_the_same_base():
             def two(self): self.assertEquals(2)
         class Stranger(other.Checks):
             def three(self): self.assertEquals(3)
+        def four(case: Child, stranger: Stranger):
+            if case: case.assertEquals(4)
+            stranger.assertEquals(5)
     """)
     change = AttributeChange("assertEquals", "assertEqual", (("a.py", find_on_failed_line(before, ast.Attribute)[0]),))
     assert [line.partition(": ")[2][:19] for line in list_changed_lines(change, before)] == [
         "self.assertEqual(1)",
         "self.assertEqual(2)",
+        "case.assertEqual(4)",
     ]
 
 

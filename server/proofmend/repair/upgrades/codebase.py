@@ -94,9 +94,11 @@ class Codebase:
         if file.endswith("__init__.py") or re.search(rf"""["']{name}["']""", self.source(file).content):
             return True
         module = module_parts(file)
-        for other, node in self.walk(re.escape(module[-1])):
-            if isinstance(node, ast.Attribute | ast.alias) and other != file:
-                is_named = (node.attr if isinstance(node, ast.Attribute) else node.name) in (name, "*")
+        may_take = re.compile(rf"\.{name}\b|import \*|from [\w.]+ import (?:\([^)]*|(?:.|\\\r?\n)*)\b{name}\b")
+        for other in self.modules.mentioning(re.escape(module[-1])):
+            source = self.source(other)
+            for node in ast.walk(source.tree) if other != file and may_take.search(source.content) else ():
+                is_named = (getattr(node, "attr", None) or getattr(node, "name", None)) in (name, "*")
                 if is_named and self.origins.as_written(other, node)[:-1] == module:
                     return True
         return False

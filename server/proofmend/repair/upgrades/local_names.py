@@ -31,39 +31,58 @@ class AttributeChange:
     """The name of the objects' class, if the error gives it."""
 
     def find_places(self, codebase: Codebase, may_change: MayChange) -> Iterator[Place]:
-        known = {mark for file, node in self.failed for mark in _identify(codebase, file, node.value)}
-        known |= {("class", self.owner)} if self.owner else set()
+        uses = {
+            (file, node): set(_identify(codebase, file, node.value))
+            for file, node in codebase.walk(self.old)
+            if isinstance(node, ast.Attribute) and node.attr == self.old and isinstance(node.ctx, ast.Load)
+        }
+        known = {mark for use in self.failed for mark in uses.get(use, ())}
+        makers = {mark for marks in uses.values() for mark in marks if isinstance(mark, _MadeBy)}
+        if len(named := {maker for maker in makers if maker.name[-1] == self.owner}) == 1:
+            known |= named
         # With a method of that name in the project, a base class does not show which one is meant.
-        is_ambiguous, failed = codebase.defines(self.old), {node for _, node in self.failed}
-        for file, node in codebase.walk(self.old):
-            if isinstance(node, ast.Attribute) and node.attr == self.old and isinstance(node.ctx, ast.Load):
-                marks = {
-                    mark for mark in _identify(codebase, file, node.value) if not is_ambiguous or mark[0] != "base"
-                }
-                if node in failed or (marks & known and may_change(file, node)):
-                    stop = span_of(codebase.source(file), node)[1]
-                    yield _respell(codebase, file, node.lineno, stop - len(self.old), self.old, self.new)
-                elif not is_ambiguous and not codebase.origins.of(file, node.value):
-                    yield Place(file, node.lineno)
+        if is_ambiguous := codebase.defines(self.old):
+            known = {mark for mark in known if not isinstance(mark, _Inherits)}
+        for (file, node), marks in uses.items():
+            if (file, node) in self.failed or (marks & known and may_change(file, node)):
+                stop = span_of(codebase.source(file), node)[1]
+                yield _respell(codebase, file, node.lineno, stop - len(self.old), self.old, self.new)
+            elif not is_ambiguous and not codebase.origins.of(file, node.value):
+                yield Place(file, node.lineno)
 
 
-def _identify(codebase: Codebase, file: str, node: ast.expr) -> Iterator[tuple[Hashable, ...]]:
+@dataclass(frozen=True)
+class _MadeBy:
+    """Marks a value that this class or function has made, or that is annotated with it."""
+
+    name: Parts
+
+
+@dataclass(frozen=True)
+class _Inherits:
+    """Marks a value whose class is the project's, and derives from this class of a library."""
+
+    name: Parts
+
+
+def _identify(codebase: Codebase, file: str, node: ast.expr) -> Iterator[Hashable]:
     """Yield marks that another expression shares only if its value is of the same class, or has the same base."""
     scopes, origins = codebase.modules.scopes(file), codebase.origins
     start = next((each for each in ast.walk(node) if isinstance(each, ast.Name)), None)
-    if start and (owner := scopes.owner(start.id, start)):
-        is_self = start.id in ("self", "cls", "super") and (scope := scopes.around(node))
-        classes = [s.node for s in scope.outwards() if isinstance(s.node, ast.ClassDef)] if is_self else []
-        if classes or isinstance(node, ast.Call) or len(owner.bound.get(start.id, ())) <= 1:
+    if start:
+        around = scopes.around(node).outwards() if start.id in ("self", "cls", "super") else ()
+        owner, classes = scopes.owner(start.id, start), [s.node for s in around if isinstance(s.node, ast.ClassDef)]
+        if len(owner.bound.get(start.id, ())) <= 1:
             yield "same", classes[0] if classes else owner.node, ast.dump(node)
         if classes and ast.unparse(node) in ("self", "cls", "super()"):
-            yield from (("base", base) for base in _list_library_bases(codebase, file, classes[0]))
+            yield from map(_Inherits, _list_library_bases(codebase, file, classes[0]))
     values = [node]
     if isinstance(node, ast.Name):
         values = [_annotation_or_value(codebase, file, binder) or node for binder in scopes.binders(node.id, node)]
     makers = {origins.of(file, each.func if isinstance(each, ast.Call) else each) for each in values}
     if len(makers) == 1 and (maker := makers.pop()):
-        yield from (("made by", maker), ("class", maker[-1]))
+        yield _MadeBy(maker)
+        yield from map(_Inherits, _list_bases_of(codebase, maker))
 
 
 def _annotation_or_value(codebase: Codebase, file: str, binder: ast.AST) -> ast.expr | None:
@@ -74,12 +93,15 @@ def _annotation_or_value(codebase: Codebase, file: str, binder: ast.AST) -> ast.
 
 def _list_library_bases(codebase: Codebase, file: str, node: ast.ClassDef, depth: int = 0) -> Iterator[Parts]:
     for base in filter(None, (codebase.origins.of(file, base) for base in node.bases)):
-        if not (home := codebase.origins.file_of(base[:-1])):
-            yield base
-        elif depth < _MOST_BASES:
-            for found in codebase.source(home).definitions:
-                if found.name == base[-1] and isinstance(found.node, ast.ClassDef):
-                    yield from _list_library_bases(codebase, home, found.node, depth + 1)
+        yield from _list_bases_of(codebase, base, depth + 1) if codebase.origins.is_own(base) else [base]
+
+
+def _list_bases_of(codebase: Codebase, name: Parts, depth: int = 0) -> Iterator[Parts]:
+    """Yield the libraries' classes that this one derives from, if it is a class of the project."""
+    if (home := codebase.origins.file_of(name[:-1])) and depth < _MOST_BASES:
+        for found in codebase.source(home).definitions:
+            if found.name == name[-1] and isinstance(found.node, ast.ClassDef):
+                yield from _list_library_bases(codebase, home, found.node, depth)
 
 
 @dataclass(frozen=True)
@@ -148,7 +170,7 @@ class OptionChange:
     failed: tuple[Argument, ...]
 
     def find_places(self, codebase: Codebase, may_change: MayChange) -> Iterator[Place]:
-        for failed in {(last_name(each.call.func), each.slot, id(each.call)): each for each in self.failed}.values():
+        for failed in dict.fromkeys(self.failed):
             callees, name = _Callees(codebase, [(failed.file, failed.call)]), last_name(failed.call.func)
             origin = codebase.origins.of(failed.file, failed.call.func)
             for file, call in codebase.walk(origin[-1] if origin else name):
