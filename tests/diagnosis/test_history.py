@@ -7,6 +7,7 @@ import pytest
 
 from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import Step
+from proofmend.core.folders import cache_folder
 from proofmend.diagnosis.history import bisect as bisecting
 from proofmend.session_api.requests import Explain, Fix
 from tests.support.cli import run_json
@@ -126,6 +127,7 @@ def test_a_fix_finds_the_commit_and_leaves_the_repository_and_its_programs_alone
 async def test_the_model_gets_the_part_of_a_large_commit_that_broke_the_test_and_no_secret(fees, model):
     modules = "".join(f"--- a{number}.py\n" + "X = 'some text'\n" * 40 for number in range(12))
     commit(fees.write("--- .env\nTOKEN=old-hush\n--- private.txt\nold-hush\n"), "Add secrets")
+    fees.edit("fees.py", "    return 5\n", "    return 5\n" + "\n\ndef unused():\n    pass\n" * 200)
     fees.write(f"{modules}--- .env\nTOKEN=new-hush\n--- logo.png\n\0")
     (fees / "private.txt").unlink()
     broke = break_fee(fees)
@@ -136,7 +138,7 @@ async def test_the_model_gets_the_part_of_a_large_commit_that_broke_the_test_and
     assert "the parts nearest to the failure first\n--- a/fees.py\n" in brief
     assert "logo.png is binary, and is new.\n" in brief
     assert f"; `git show {broke[:8]}` has them ...]" in brief
-    assert "characters cut" not in brief
+    assert ("characters cut" in brief, " lines cut ...]\n" in brief) == (False, True)
     assert "the parts nearest to the failure first" in str(model.requests[0])
 
 
@@ -163,6 +165,14 @@ async def test_a_new_test_is_run_with_its_new_fixture_on_the_older_code(project,
         commit(project, "Test the fee")
     found, _ = await bisect(project)
     assert (found["commit"]["id"], "its current version was run" in found["summary"]) == (broke, is_committed)
+
+
+async def test_a_new_test_of_what_never_worked_has_no_breaking_commit(fees):
+    pass_time(fees, 3)
+    fees.edit("test_fees.py", "def test_free", "def test_half():\n    assert fee(25) == 2\n\n\ndef test_free")
+    found, _ = await bisect(fees, "test_fees.py::test_half")
+    assert (found["result"], found["last_good"], found["runs"]) == ("not-found", None, 4)
+    assert "Its current version fails like this as far back as " in found["summary"]
 
 
 async def test_a_commit_that_changed_the_test_is_named_if_no_older_code_passes_it(fees):
@@ -258,6 +268,54 @@ async def test_the_limits_of_a_shallow_clone_and_of_the_search_are_stated(fees, 
     monkeypatch.setattr(bisecting, "MOST_COMMITS", 2)
     found, brief = await bisect(fees)
     assert ("Only the latest 2 commits" in found["summary"], "Tidy the fee [fee]" in brief) == (True, True)
+
+
+async def test_a_commit_whose_files_a_partial_clone_lacks_is_not_fetched(fees, tmp_path):
+    break_fee(fees)
+    fees.git("config", "uploadpack.allowFilter", "true")
+    fees.git("clone", "-q", "--filter=blob:none", fees.root.as_uri(), str(tmp_path / "clone"))
+    before = all_files(tmp_path / "clone")
+    found, _ = await bisect(Project(tmp_path / "clone"))
+    assert (found["result"], "not in this clone" in found["summary"]) == ("not-found", True)
+    assert all_files(tmp_path / "clone") == before
+
+
+async def test_a_commit_with_names_that_git_would_refuse_writes_nothing_outside_the_shadow(fees, tmp_path):
+    def make_tree(rows):
+        return fees.git("mktree", given=rows.encode()).decode().strip()
+
+    files, blob = fees.git("ls-tree", "HEAD").decode(), fees.git("rev-parse", "HEAD:fees.py").decode().strip()
+    inner = make_tree(f"100644 blob {blob}\tescaped.py\n")
+    link = fees.git("hash-object", "-w", "--stdin", given=bytes(tmp_path)).decode().strip()
+    rows = "".join(f"040000 tree {inner}\t{name}\n" for name in ("..", ".git", "out")) + f"120000 blob {link}\tout\n"
+    fees.git("update-ref", "HEAD", fees.git("commit-tree", make_tree(files + rows), "-m", "Odd").decode().strip())
+    broke = break_fee(fees)
+    seen = []
+
+    class Watcher(RecordingClient):
+        def on_event(self, event):
+            seen.extend(
+                path.parent.name for path in (*cache_folder().rglob("escaped.py"), *tmp_path.rglob("escaped.py"))
+            )
+
+    found = (await fees.session(client=Watcher(), sandbox="none").run(Explain((FREE,), bisect=True))).bisection
+    assert (found.commit.id, set(seen)) == (broke, {"out"})
+
+
+async def test_a_flaky_test_is_bisected_with_a_seed_at_which_it_fails(project):
+    project.write("""
+        --- tags.py
+        def first(tags):
+            return sorted(set(tags))[0]
+        --- test_tags.py
+        from tags import first
+
+        def test_first():
+            assert first(["a", "b"]) == "a"
+    """).commit()
+    broke = commit(project.edit("tags.py", "sorted", "list"), "Do not sort")
+    pass_time(project, 3)
+    assert (await bisect(project, "test_tags.py::test_first"))[0]["commit"]["id"] == broke
 
 
 async def test_a_bisection_is_cancelled_and_the_next_turn_sees_the_users_files(fees):

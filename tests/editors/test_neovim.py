@@ -49,6 +49,23 @@ def fees(project, model, monkeypatch):
     return project.write(FILES)
 
 
+def test_the_breaking_commit_is_found_from_a_code_action_and_then_fixed(fees):
+    fees.edit("fees.py", "total > FREE", "total >= FREE").commit().edit("fees.py", ">= FREE", "> FREE")
+    fees.git("commit", "-qam", "Tidy the fee")
+    with Neovim(fees.root) as nvim:
+        nvim.command("edit +5 test_fees.py")
+        nvim.command("Proofmend run")
+        nvim.until(lambda: "Fix failing test" in nvim.lenses)
+        nvim.keys("gra")
+        nvim.pick("Find the breaking commit")
+        assert '"Tidy the fee"' in nvim.is_told("test_free broke in")
+        nvim.until(lambda: "+    if total > FREE_FROM:" in nvim.eval("getline(1, '$')"))
+        nvim.command("Proofmend bisect-fix test_free")
+        nvim.sees("review", "verified")
+        nvim.keys("\\a")
+        nvim.until(lambda: "total >= FREE_FROM" in (fees / "fees.py").read_text())
+
+
 def test_with_no_model_a_fix_is_rejected_then_accepted_and_undone(fees):
     source = fees / "fees.py"
     source.write_bytes(before := source.read_bytes().replace(b"\n", b"\r\n").rstrip())

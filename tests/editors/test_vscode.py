@@ -129,6 +129,21 @@ def test_a_fix_from_the_code_action_is_shown_first_then_accepted_saved_and_undon
     until(lambda: ">= FREE" not in (shop / SHIPPING).read_text())
 
 
+def test_the_breaking_commit_is_found_from_the_palette_and_its_diff_is_opened(code, shop):
+    shop.git("init", "-q")
+    (shop / ".git/info/exclude").write_text(".venv\n")
+    shop.edit(SHIPPING, "subtotal > FREE", "subtotal >= FREE").commit().edit(SHIPPING, ">= FREE", "> FREE")
+    shop.git("commit", "-qam", "Tidy the shipping")
+    try:
+        code.open("test_fifty.py", 5)
+        code.pick(">Find the Breaking Commit", re.compile(r"Find the Breaking Commit(?! and)"))
+        expect(code.notification("Tidy the shipping")).to_be_visible()
+        expect(code.code).to_contain_text(re.compile(r"\+\s+if\ssubtotal\s>\sFREE_FROM"))
+        code.command("Notifications: Clear All Notifications")
+    finally:
+        shutil.rmtree(shop / ".git")
+
+
 def test_a_fix_from_the_lens_is_rejected_by_keyboard_and_the_failure_links_to_its_suspect(code, model):
     model.will([RIGHT, propose(SUMMARY)])
     code.open("test_fifty.py")

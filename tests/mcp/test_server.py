@@ -50,6 +50,15 @@ async def called(client, tool, **arguments):
     return {**result.structured_content, "text": result.content[0].text}
 
 
+async def test_an_agent_asks_for_the_commit_that_broke_a_test(project):
+    project.write(FILES + NEW_TEST).edit("fees.py", "> 50", ">= 50").commit().edit("fees.py", ">= 50", "> 50").commit()
+    async with client_of(project) as client:
+        result = await called(client, "explain", bisect=True)
+        assert result["bisect"]["commit"]["id"] == project.git("rev-parse", "HEAD").decode().strip()
+        assert "-    if total >= 50:" in result["text"]
+        assert (await called(client, "verify", bisect=True))["error"]["code"] == "bad-arguments"
+
+
 async def test_edits_on_disk_are_judged_from_where_the_failure_was_first_seen(project):
     project.write(FILES).commit().write(NEW_TEST)
     async with client_of(project) as client:

@@ -105,17 +105,21 @@ async def _bisect(root: Path, trials: Trials, commits: list[Commit]) -> Bisectio
 async def _narrow(search: _Search, trials: Trials) -> None:
     while trials.runs < MOST_RUNS and (number := search.bisector.choose()) is not None:
         search.record(number, await trials.run_at(search.commits[number], search.with_current_test))
+        before = search.trials.get(search.bisector.bad + 1)
+        if before and before.lacks_test and search.bisector.good is None:
+            return  # it has failed ever since it was added
 
 
 async def _search_with_current_test(own: _Search, trials: Trials) -> _Search:
-    """Go on from the oldest failure with the current test. Return that search only if it finds an older break."""
+    """Go on from the oldest failure with the current test. Return the search that has learnt more."""
     search = _Search(own.commits, with_current_test=True)
     if (bad := own.bisector.bad) >= 0:
         search.record(bad, own.trials[bad])
     if (good := own.bisector.good) is not None:
         search.record(good, await trials.run_at(own.commits[good], with_current_test=True))
     await _narrow(search, trials)
-    is_better = search.bisector.good is not None and (good is None or search.bisector.bad > bad)
+    has_passed, goes_further = search.bisector.good is not None, search.bisector.bad > bad
+    is_better = (has_passed or goes_further) if good is None else (has_passed and goes_further)
     return search if is_better else own
 
 
@@ -141,13 +145,14 @@ def _explain_no_pass(root: Path, test: TestId, search: _Search, runs: int) -> st
     commits, bad = search.commits, search.bisector.bad
     sentences = [f"No commit was found at which {title_of(test)} passes."]
     if bad >= 0:
-        sentences.append(f"It fails like this as far back as {_name(commits[bad])}.")
+        subject = "Its current version" if search.with_current_test else "It"
+        sentences.append(f"{subject} fails like this as far back as {_name(commits[bad])}.")
     if bad + 1 in search.trials:
         sentences.append(
             f"At {commits[bad + 1].short_id}{', before that,' if bad >= 0 else ''} {_tell(search.trials[bad + 1])}."
         )
     elif bad == len(commits) - 1:
-        sentences.append("The cause may lie outside the history, such as in an upgraded package.")
+        sentences.append("It may never have passed, or the cause is outside the history, such as an upgraded package.")
     if runs >= MOST_RUNS:
         sentences.append(f"The search stopped at its limit of {MOST_RUNS} runs.")
     elif len(commits) == MOST_COMMITS:

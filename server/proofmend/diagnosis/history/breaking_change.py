@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.text import cap_list, format_list, pluralize, truncate_middle
@@ -18,6 +18,7 @@ from proofmend.shadow.shadow import Shadow
 _ROOM = 4400
 """The characters that the sections may take. The brief cuts a history that is much longer."""
 _LONGEST_HUNK = 1800
+_LONGEST_LINE = 300
 _LONGEST_MESSAGE = 400
 _ROOM_FOR_MARKER = 350
 _MOST_FILES = 100
@@ -121,8 +122,20 @@ def _choose_hunks(
     shown: dict[FileDiff, dict[int, str]] = {}
     items = [(diff, number, hunk) for diff in diffs for number, hunk in enumerate(diff.hunks or [""])]
     for diff, number, hunk in sorted(items, key=rank):
-        text = truncate_middle(hunk, _LONGEST_HUNK)
+        text = _shorten(hunk)
         if (size := len(text) + (0 if diff in shown else len(diff.header))) <= room:
             room -= size
             shown.setdefault(diff, {}).update({number: text} if hunk else {})
     return shown
+
+
+def _shorten(hunk: str) -> str:
+    """Return a hunk within the limit. Long lines are cut first, and then whole lines from its middle."""
+    rows = [truncate_middle(row, _LONGEST_LINE) for row in hunk.split("\n")]
+    if sum(len(row) + 1 for row in rows) <= _LONGEST_HUNK:
+        return "\n".join(rows)
+    head, tail = (
+        sum(size <= _LONGEST_HUNK // 2 for size in accumulate(len(row) + 1 for row in each))
+        for each in (rows, rows[::-1])
+    )
+    return "\n".join([*rows[:head], f"[... {pluralize(len(rows) - head - tail, 'line')} cut ...]", *rows[-tail:]])

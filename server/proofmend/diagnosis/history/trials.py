@@ -12,7 +12,7 @@ from proofmend.git.bisection import Outcome
 from proofmend.git.history import Commit
 from proofmend.probe.records import Failure, TestId
 from proofmend.runners.run import TestRun
-from proofmend.runners.runner import TestRunner, request_for
+from proofmend.runners.runner import TestRunner, request_for, with_predecessors
 from proofmend.shadow.revisions import Checkout, Revisions
 from proofmend.workspace.draft import Draft
 
@@ -25,12 +25,16 @@ class Trial:
 
     outcome: Outcome
     detail: str = ""
-    """The failure, or why the test did not run."""
+    """The other failure, or why the test did not run."""
     checkout: Checkout | None = None
+    lacks_test: bool = False
 
     @property
     def is_decisive(self) -> bool:
         return self.outcome in (Outcome.PASSED, Outcome.FAILED)
+
+
+_NO_TEST = Trial(Outcome.NOT_RUN, "the test is not there", lacks_test=True)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Trials:
         self._runner, self._revisions = runner, revisions
         self._shadow = runner.environment.shadow
         self._symptom: _Symptom | None = None
-        self._known: dict[tuple[str, frozenset[str]], tuple[Outcome, str]] = {}
+        self._known: dict[tuple[str, frozenset[str]], Trial] = {}
 
     async def run_now(self) -> bool:
         """Run the test on the snapshot, to learn the failure to look for. Return whether there is one."""
@@ -93,38 +97,38 @@ class Trials:
         """Return whether a second run at a commit has the same outcome."""
         assert trial.checkout
         self._runner.emit(Step(f"Bisecting: checking {commit.short_id} again"))
-        return (await self._judge(trial.checkout))[0] == trial.outcome
+        return (await self._judge(trial.checkout)).outcome == trial.outcome
 
     async def _try(self, commit: Commit, checkout: Checkout) -> Trial:
         if not checkout.paths:
             return Trial(Outcome.FAILED, checkout=checkout)
         if self.test.file in checkout.draft and checkout.draft[self.test.file].new is None:
-            return Trial(Outcome.NOT_RUN, "the test is not there")
+            return _NO_TEST
         if (key := (commit.id, checkout.paths)) not in self._known:
             self._runner.emit(Step(f"Bisecting: run {self.runs}, at {commit.short_id} of {commit.date}"))
             self._known[key] = await self._judge(checkout)
-        outcome, detail = self._known[key]
-        return Trial(outcome, truncate_middle(detail, _LONGEST_HEADLINE), checkout)
+        return replace(self._known[key], checkout=checkout)
 
-    async def _judge(self, checkout: Checkout) -> tuple[Outcome, str]:
+    async def _judge(self, checkout: Checkout) -> Trial:
         assert self._symptom
         await self._shadow.check_out(checkout.draft, checkout.links)
         run, content = await self._run(checkout.draft), self._shadow.read(self.test.file)
         results = run.under(self.test)
         failures = [result.failure for result in results if result.failure]
-        for failure in failures:
-            if _Symptom.of(failure, self.test, content).is_like(self._symptom):
-                return Outcome.FAILED, failure.headline
+        if any(_Symptom.of(failure, self.test, content).is_like(self._symptom) for failure in failures):
+            return Trial(Outcome.FAILED)
         if failures:
-            has_run = failures[0].phase in ("call", "teardown")
-            return Outcome.FAILED_OTHERWISE if has_run else Outcome.NOT_RUN, failures[0].headline
+            outcome = Outcome.FAILED_OTHERWISE if failures[0].phase in ("call", "teardown") else Outcome.NOT_RUN
+            return Trial(outcome, truncate_middle(failures[0].headline, _LONGEST_HEADLINE))
         if run.passed(self.test) or (self.test.is_path and run.collected):
-            return Outcome.PASSED, ""
-        return Outcome.NOT_RUN, "the test is skipped" if results else "the test is not there"
+            return Trial(Outcome.PASSED)
+        return Trial(Outcome.NOT_RUN, "the test is skipped") if results else _NO_TEST
 
     async def _run(self, draft: Draft) -> TestRun:
         """Run the test. A file stands for its own failure to load, so its tests are only collected."""
         request = request_for([self.test])
+        if needed := self._runner.predecessors.get(self.test):  # the runner itself leaves out those that are slow
+            request = with_predecessors(request, {self.test: needed})
         self.runs += 1
         with self._runner.progress_to(lambda event: None):
             return await self._runner.run(
