@@ -324,7 +324,7 @@ async def test_a_bisection_is_cancelled_and_the_next_turn_sees_the_users_files(f
 
     class Impatient(RecordingClient):
         def on_event(self, event):
-            if isinstance(event, Step) and event.text.startswith("Bisecting: checking"):
+            if isinstance(event, Step) and event.text.startswith("Running the test again at"):
                 asyncio.get_running_loop().call_soon(session.cancel)
 
     with pytest.raises(CancelledByUserError):

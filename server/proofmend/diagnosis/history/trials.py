@@ -96,7 +96,7 @@ class Trials:
     async def repeats(self, commit: Commit, trial: Trial) -> bool:
         """Return whether a second run at a commit has the same outcome."""
         assert trial.checkout
-        self._runner.emit(Step(f"Bisecting: checking {commit.short_id} again"))
+        self._runner.emit(Step(f"Running the test again at {commit.short_id}"))
         return (await self._judge(trial.checkout)).outcome == trial.outcome
 
     async def _try(self, commit: Commit, checkout: Checkout) -> Trial:
@@ -105,7 +105,7 @@ class Trials:
         if self.test.file in checkout.draft and checkout.draft[self.test.file].new is None:
             return _NO_TEST
         if (key := (commit.id, checkout.paths)) not in self._known:
-            self._runner.emit(Step(f"Bisecting: run {self.runs}, at {commit.short_id} of {commit.date}"))
+            self._runner.emit(Step(f"Running the test at {commit.short_id} of {commit.date} (run {self.runs + 1})"))
             self._known[key] = await self._judge(checkout)
         return replace(self._known[key], checkout=checkout)
 
