@@ -68,4 +68,4 @@ def test_a_lazy_module_stays_unloaded():
         def __getattribute__(self, name):
             raise SystemExit
 
-    assert show([Lazy("heavy"), Lazy, len]) == "[<heavy>, <Lazy>, <len>]"
+    assert show([Lazy("heavy"), Lazy, len]) == "[<heavy>, <Lazy>, <function len>]"

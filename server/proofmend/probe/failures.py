@@ -8,13 +8,15 @@ import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from types import FrameType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import Callable, TypeVar
 
+from .attributes import attribute_names
 from .children.launches import describe_command
 from .project_files import ProjectFiles
 from .records import FailedChild, Failure, Frame, Phase
-from .safe_repr import attribute_names, is_definition, is_plain, show
+from .safe_repr import SECRET_NAME as SECRET_NAME
+from .safe_repr import is_definition, is_plain, name_of, show
 
 T = TypeVar("T")
 
@@ -22,13 +24,13 @@ _MOST_FRAMES = 12
 _MOST_VALUES = 12
 _MOST_TEXT = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
 _UNITTEST_OPERANDS = (("first", "second"), ("seq1", "seq2"), ("d1", "d2"))
 _PRINTED_FRAME = re.compile(r'(?m)^[ |]*File "(.+)", line (\d+)(?:, in (.+))?$')
 _TRACEBACK_HEADING = "Traceback (most recent call last):"
 _REMOTE_TRACEBACKS = ("RemoteTraceback", "_RemoteTraceback")
 """The causes in which process pools bring a worker's traceback, as text."""
 _LONGEST_LINE = 300
+_OWN_CLASS = ("cls", "mcs", "__class__")
 _WRAPPERS = ("CollectError", "ConftestImportFailure")
 
 
@@ -195,9 +197,9 @@ def _values(frame: FrameType, project: ProjectFiles) -> dict[str, str]:
 
 
 def show_variables(frame: FrameType, names: Iterable[str]) -> dict[str, str]:
-    """Return these local variables as text, without definitions, test machinery or secrets."""
+    """Return these local variables as text, without local definitions, test machinery or secrets."""
     values = frame.f_locals
-    own = [name for name in names if name.isidentifier() and name in values and _is_data(values[name])]
+    own = [name for name in names if name.isidentifier() and name in values and _is_data(name, frame, values[name])]
     shown = {n: "[redacted]" if is_secret(n, frame) else shorten(show(values[n])) for n in own[:_MOST_VALUES]}
     return {**shown, "...": f"{len(own) - len(shown)} more"} if len(own) > len(shown) else shown
 
@@ -211,6 +213,11 @@ def is_secret(name: str, frame: FrameType) -> bool:
     return not (type(value) is str and any(value in caller.f_code.co_consts for caller in callers))
 
 
-def _is_data(value: object) -> bool:
+def _is_data(name: str, frame: FrameType, value: object) -> bool:
+    """Return whether a variable is worth showing. A function or a class is, unless its own name says it all."""
+    if is_definition(value):
+        is_parameter = name in frame.f_code.co_varnames[: frame.f_code.co_argcount + frame.f_code.co_kwonlyargcount]
+        is_module = issubclass(type(value), ModuleType)
+        return not is_module and name not in _OWN_CLASS and (is_parameter or name_of(value) != name)
     owners = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
-    return not is_definition(value) and owners.isdisjoint(("_pytest", "unittest"))
+    return owners.isdisjoint(("_pytest", "unittest"))

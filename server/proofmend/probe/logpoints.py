@@ -61,6 +61,6 @@ class LogpointTracer(Tracer):
 def _evaluate(expression: str, frame: FrameType) -> str:
     names: dict[str, Any] = {**frame.f_globals, **frame.f_locals}  # as one, or a comprehension could not see them
     try:
-        return shorten(show(eval(expression, names), _LONGEST_VALUE))
+        return shorten(show(eval(expression, names), _LONGEST_VALUE, calls_repr=True))
     except Exception as error:
         return shorten(f"raised {show(error, _LONGEST_VALUE)}")

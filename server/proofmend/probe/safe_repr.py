@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import enum
 import itertools
+import re
 import types
 from collections.abc import Iterable
 from typing import Any
 
+from .attributes import all_fields_of, class_attribute
+from .attributes import fields_of as fields_of
+from .library_values import is_numpy_number, show_library_value
+
+SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")
 _MOST_ITEMS = 8
 _DEPTH = 3
 _PLAIN_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid", "zoneinfo"}
 _PLAIN_MODULES |= {"pathlib._local"}  # where Python 3.13 defines its paths
 _BRACKETS = {list: "[{}]", tuple: "({})", set: "{{{}}}", frozenset: "{{{}}}", collections.deque: "[{}]"}
 _NAMED = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_GETTERS = ("itemgetter", "attrgetter", "methodcaller")
 
 
-def show(value: object, limit: int = 160) -> str:
-    """Return the value as text of at most `limit` characters."""
+def show(value: object, limit: int = 160, calls_repr: bool = False) -> str:
+    """Return the value as text of at most `limit` characters.
+
+    With `calls_repr`, an object that would be shown by its fields is shown by its own `__repr__`, if it has one.
+    """
     try:
-        text = _show(value, _DEPTH, limit)
+        text = Writer(limit, calls_repr)(value)
     except Exception:  # a huge int, or a container that another thread is changing
         text = f"<{type(value).__name__}>"
     return text if len(text) <= limit else text[: limit - 3] + "..."
@@ -38,82 +48,126 @@ def is_definition(value: object) -> bool:
     return issubclass(type(value), _NAMED)
 
 
-def attribute_names(value: Any) -> list[str]:
-    owners = [*type(value).__mro__, *(value.__mro__ if issubclass(type(value), type) else ())]
-    names = {name for owner in owners for name in vars(owner)} | set(fields_of(value))
-    return sorted(name for name in names if isinstance(name, str) and not name.startswith("__"))[:2000]
-
-
-def _show(value: Any, depth: int, limit: int) -> str:
-    kind = type(value)  # not isinstance, which a lazy proxy answers by evaluating itself
-    if kind is slice:
-        return "slice" + _show((value.start, value.stop, value.step), depth, limit)
-    if kind.__module__ == "datetime" and (zone := getattr(value, "tzinfo", None)) is not None:
-        return f"{value.replace(tzinfo=None)!r}"[:-1] + f", tzinfo={_show(zone, min(depth, 1), limit)})"
-    if value is None or kind in (bool, range) or kind.__module__ in _PLAIN_MODULES:
-        return repr(value)
-    if issubclass(kind, enum.Enum):
-        return f"{kind.__name__}.{value._name_}"
-    for text in (str, bytes, bytearray):
-        if issubclass(kind, text):
-            return repr(text.__getitem__(value, slice(limit)))
-    for number in (int, float, complex):
-        if issubclass(kind, number):
-            return number.__repr__(value)
-    if is_definition(value):
-        return f"<{_name_of(value)}>"
-    if depth == 0:
-        return f"<{kind.__name__}>"
-    return _show_parts(value, depth - 1, limit)
-
-
-def _name_of(definition: Any) -> object:
+def name_of(definition: Any) -> object:
     """Return a definition's name without ordinary attribute access, which would load a lazy module."""
     base: Any = type if issubclass(type(definition), type) else object
     return base.__getattribute__(definition, "__name__")
 
 
-def _show_parts(value: Any, depth: int, limit: int) -> str:
-    kind = type(value)
-    if issubclass(kind, dict):
-        pairs = (f"{_show(key, depth, limit)}: {_show(item, depth, limit)}" for key, item in dict.items(value))
-        return _with_type_name(kind, dict, "{" + _join_first(pairs, dict.__len__(value), limit) + "}")
-    container: Any
-    for container, brackets in _BRACKETS.items():
-        if issubclass(kind, container):
-            size = container.__len__(value)
-            items = _join_first((_show(item, depth, limit) for item in container.__iter__(value)), size, limit)
-            comma = "," if container is tuple and size == 1 else ""
-            joined = _with_type_name(kind, container, brackets.format(items + comma))
-            return "set()" if container is set and not size else joined
-    if issubclass(kind, BaseException):
-        return kind.__name__ + _show(BaseException.args.__get__(value), depth + 1, limit)  # type: ignore[attr-defined]
-    if not (fields := fields_of(value)):
-        return f"<{kind.__name__}>"
-    shown = (f"{name}={_show(item, depth, limit)}" for name, item in fields.items())
-    return f"{kind.__name__}({_join_first(shown, len(fields), limit)})"
+class Writer:
+    """Writes one value as text. It is called again for each part, and goes only a few levels deep."""
+
+    def __init__(self, limit: int, calls_repr: bool) -> None:
+        self.limit = limit
+        self._calls_repr = calls_repr
+        self._depth = _DEPTH
+
+    def __call__(self, value: Any) -> str:
+        kind = type(value)  # not isinstance, which a lazy proxy answers by evaluating itself
+        if is_numpy_number(value):
+            return repr(value)
+        if (text := self._write_simple(value)) is not None:
+            return text
+        if self._depth == 0:
+            return f"<{kind.__name__}>"
+        self._depth -= 1
+        try:
+            return self._write_library_value(value) or self._write_callable(value) or self._write_parts(value)
+        finally:
+            self._depth += 1
+
+    def field(self, name: str, value: object) -> str:
+        """Write a field of a database's row, unless it is named like a secret."""
+        return "[redacted]" if SECRET_NAME.search(name) and type(value) in (str, bytes) and value else self(value)
+
+    def join(self, items: Iterable[str], size: int, most: int = _MOST_ITEMS, counts_rest: bool = True) -> str:
+        """Join the first items. It takes no more than can be shown, which bounds the time for a large value."""
+        text = ""
+        for place, item in enumerate(itertools.islice(items, most)):
+            text += f", {item}" if place else item
+            if len(text) > self.limit:
+                break
+        return text if size <= most else f"{text}, ... {size - most} more" if counts_rest else f"{text}, ..."
+
+    def _write_simple(self, value: Any) -> str | None:
+        kind = type(value)
+        if kind is slice:
+            return "slice" + self((value.start, value.stop, value.step))
+        if kind.__module__ == "datetime" and (zone := getattr(value, "tzinfo", None)) is not None:
+            depth, self._depth = self._depth, min(self._depth, 1)
+            shown, self._depth = self(zone), depth
+            return f"{value.replace(tzinfo=None)!r}"[:-1] + f", tzinfo={shown})"
+        if value is None or kind in (bool, range) or kind.__module__ in _PLAIN_MODULES:
+            return repr(value)
+        # In a child process, `enum` here would not be the child's own copy of that module.
+        if any(base.__name__ == "Enum" and base.__module__ == "enum" for base in kind.__mro__):
+            return f"{kind.__name__}.{value._name_}"
+        for text in (str, bytes, bytearray):
+            if issubclass(kind, text):
+                return repr(text.__getitem__(value, slice(self.limit)))
+        for number in (int, float, complex):
+            if issubclass(kind, number):
+                return number.__repr__(value)
+        if kind is types.FunctionType:
+            return _write_function(value)
+        if kind is types.BuiltinFunctionType or kind in _UNBOUND:
+            return f"<function {value.__qualname__}>"
+        return f"<{name_of(value)}>" if is_definition(value) else None
+
+    def _write_library_value(self, value: object) -> str | None:
+        with contextlib.suppress(Exception):  # it is still being made, or the library has changed its insides
+            return show_library_value(value, self)
+        return None
+
+    def _write_callable(self, value: Any) -> str | None:
+        kind = type(value)
+        if kind is types.MethodType:
+            function = value.__func__
+            name = function.__name__ if type(function) is types.FunctionType else self(function)
+            return f"<method {name} of {self(value.__self__)}>"
+        if kind.__module__ == "operator" and kind.__name__ in _GETTERS:
+            return f"{kind.__name__}({', '.join(map(self, value.__reduce__()[1]))})"
+        if kind.__module__ == "functools" and kind.__name__ == "partial":
+            keywords = (f"{name}={self(item)}" for name, item in value.keywords.items())
+            parts = itertools.chain(map(self, (value.func, *value.args)), keywords)
+            return f"partial({self.join(parts, 1 + len(value.args) + len(value.keywords))})"
+        if kind.__name__ == "_lru_cache_wrapper":
+            return self(all_fields_of(value)["__wrapped__"])
+        if kind.__module__ == "numpy" and kind.__name__ in ("ufunc", "_ArrayFunctionDispatcher"):
+            return f"<function {value.__name__}>"
+        return None
+
+    def _write_parts(self, value: Any) -> str:
+        kind = type(value)
+        if issubclass(kind, dict):
+            pairs = (f"{self(key)}: {self(item)}" for key, item in dict.items(value))
+            return _with_type_name(kind, dict, "{" + self.join(pairs, dict.__len__(value)) + "}")
+        container: Any
+        for container, brackets in _BRACKETS.items():
+            if issubclass(kind, container):
+                size = container.__len__(value)
+                items = self.join(map(self, container.__iter__(value)), size)
+                comma = "," if container is tuple and size == 1 else ""
+                joined = _with_type_name(kind, container, brackets.format(items + comma))
+                return "set()" if container is set and not size else joined
+        if issubclass(kind, BaseException):
+            return kind.__name__ + self._write_parts(BaseException.args.__get__(value))  # type: ignore[attr-defined]
+        if self._calls_repr and class_attribute(kind, "__repr__") is not vars(object)["__repr__"]:
+            with contextlib.suppress(Exception):  # it may need a field that is not set yet
+                return re.sub(r" at 0x\w+>", ">", repr(value))
+        if not (fields := fields_of(value)):
+            return f"<{kind.__name__}>"
+        shown = (f"{name}={self(item)}" for name, item in fields.items())
+        return f"{kind.__name__}({self.join(shown, len(fields))})"
 
 
-def fields_of(value: object) -> dict[str, object]:
-    fields: dict[str, object] = {}
-    for kind in type(value).__mro__:
-        for name, member in vars(kind).items():
-            if name == "__dict__" and type(member) in (types.GetSetDescriptorType, types.MemberDescriptorType):
-                fields.update(member.__get__(value))
-            elif type(member) is types.MemberDescriptorType and "__slots__" in vars(kind):
-                with contextlib.suppress(AttributeError):
-                    fields[name] = member.__get__(value)
-    return {name: item for name, item in fields.items() if isinstance(name, str) and not name.startswith("__")}
-
-
-def _join_first(items: Iterable[str], size: int, limit: int) -> str:
-    """Join the first items. It takes no more of them than can be shown, which bounds the time for a large value."""
-    text = ""
-    for place, item in enumerate(itertools.islice(items, _MOST_ITEMS)):
-        text += f", {item}" if place else item
-        if len(text) > limit:
-            break
-    return text + (f", ... {size - _MOST_ITEMS} more" if size > _MOST_ITEMS else "")
+def _write_function(function: types.FunctionType) -> str:
+    """Write a function by its name, and a lambda by its parameters and its place."""
+    code = function.__code__
+    if function.__name__ != "<lambda>":
+        return f"<function {function.__qualname__.replace('<locals>.', '')}>"
+    parameters, file = ", ".join(code.co_varnames[: code.co_argcount]), re.split(r"[/\\]", code.co_filename)[-1]
+    return f"<{f'lambda {parameters}'.rstrip()} at {file}:{code.co_firstlineno}>"
 
 
 def _with_type_name(kind: type, base: type, shown: str) -> str:

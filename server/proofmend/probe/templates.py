@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import cache
 from types import FrameType
 
-from .safe_repr import fields_of
+from .attributes import fields_of
 
 DJANGO_RENDERER = ("django/template/base.py", "django\\template\\base.py")
 

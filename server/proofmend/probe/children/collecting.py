@@ -63,7 +63,7 @@ class Children:
         self._logs = {pid: ChildLog(records) for pid, records in self._folder.read_new_records().items()}
         if not (self._logs or self._launches):  # compiled code may have started one
             return replace(trace, spawned=sum(Real.times()[2:4]) > self._children_time)
-        self.files.update(file for log in self._logs.values() for file in log.lines if file.endswith(".py"))
+        self.files.update(file for log in self._logs.values() for file in log.modules | log.scripts)
         placed = sorted((self._find_place(pid), pid) for pid in self._logs)
         merged = merge_traces(trace, [(time, self._logs[pid]) for (time, _), pid in placed])
         steps = _STEPS_TO_START * len(self._launches) + sum(log.steps for log in self._logs.values())

@@ -17,7 +17,8 @@ from os import O_CREAT, O_WRONLY, fsdecode, fsencode, pathsep
 from types import FrameType
 from typing import Any, Callable, ClassVar
 
-from ..safe_repr import fields_of, show
+from ..attributes import fields_of
+from ..safe_repr import show
 from ..system import BINARY, Real
 from .folder import SharedFolder
 

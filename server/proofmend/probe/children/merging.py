@@ -21,6 +21,7 @@ class ChildLog:
         self.lines: dict[str, dict[int, int]] = {}
         self.opened: dict[str, set[str]] = {}
         self.scripts: set[str] = set()
+        self.modules: set[str] = set()
         self.calls: dict[tuple[str, int], TracedCall] = {}
         self.arcs: list[tuple[str, list[int]]] = []
         self.answers: list[LogpointHit] = []
@@ -40,6 +41,9 @@ class ChildLog:
 
     def _add_script(self, file: str) -> None:
         self.scripts.add(file)
+
+    def _add_module(self, file: str) -> None:
+        self.modules.add(file)
 
     def _add_line(self, file: str, line: int, time: int) -> None:
         self.lines.setdefault(file, {})[line] = time

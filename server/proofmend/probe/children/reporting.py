@@ -11,6 +11,7 @@ import mmap
 import os
 import sys
 from contextlib import suppress
+from inspect import CO_OPTIMIZED
 from json import loads
 from traceback import walk_stack
 from types import FrameType
@@ -108,6 +109,10 @@ class Reporter:
             vars(buffer).setdefault("write", write_and_copy)
 
 
+def _is_script(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == "__main__"
+
+
 class ChildTracer(Tracer):
     """Logs each line when it first runs in a test, and a summary whenever the project's outermost frame ends."""
 
@@ -149,8 +154,7 @@ class ChildTracer(Tracer):
         recorder = super()._make_recorder(filename, frame)
         if recorder is None or path is None or path in self._templates:
             return recorder
-        if frame.f_globals.get("__name__") == "__main__" and frame.f_code.co_name == "<module>":
-            self._log("script", path)
+        self._log("script" if _is_script(frame) else "module", path)
         lines = self._lines[path]
 
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
@@ -183,6 +187,8 @@ class ChildTracer(Tracer):
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
         self._notice_next_test()
         is_resumed, follow = frame.f_trace is not None, super()._follow(frame, file, record_line)
+        if self._watch is None and not (frame.f_code.co_flags & CO_OPTIMIZED or _is_script(frame)):
+            frame.f_trace_lines = False  # as in the test's own process, defining a function is no evidence against it
         if self._outermost is not None or is_resumed:
             return follow
         self._outermost = frame
