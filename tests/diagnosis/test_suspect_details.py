@@ -123,3 +123,49 @@ async def test_a_test_that_fails_otherwise_when_looked_at_keeps_its_own_failure(
     result = await project.explain("test_it.py::test_answer")
     assert "assert 41 == 42" in result["brief"]
     assert [(s["function"], s["calls"]) for s in result["suspects"]] == [("answer", [])]
+
+
+async def test_code_that_fills_a_cache_for_the_first_test_is_not_taken_for_rare(project):
+    rows = "".join(f"    table[{n}] = {n}\n" for n in range(15))
+    passing = "".join(f"def test_{n}():\n    assert lib.price({n}) == {n}\n" for n in range(5))
+    project.write(f"""--- lib.py
+import functools
+@functools.cache
+def load():
+    table = {{}}
+{rows}    return table
+def price(n):
+    if n > 9:
+        return load()[n] + 1
+    return load()[n]
+--- test_it.py\nimport lib\ndef test_ten():\n    assert lib.price(10) == 10\n{passing}""")
+    suspects = (await project.explain("test_it.py::test_ten"))["suspects"]
+    assert [suspect["function"] for suspect in suspects] == ["price", "load"]
+    assert suspects[1]["why"] == ["the test ran it"]
+
+
+async def test_the_function_that_raised_in_a_child_process_is_the_first_suspect(project):
+    project.write("""
+        --- tool.py
+        def greet():
+            return "hello"
+
+        def divide(n):
+            parts = 0
+            return n / parts
+
+        def main():
+            greet()
+            divide(1)
+
+        main()
+        --- test_it.py
+        import subprocess, sys
+
+        def test_tool():
+            subprocess.run([sys.executable, "tool.py"], check=True)
+    """)
+    result = await project.explain("test_it.py::test_tool")
+    first = result["suspects"][0]
+    assert (first["function"], first["line"], first["why"][0]) == ("divide", 6, "the error arose here")
+    assert "at tool.py:6 in divide: return n / parts\n    n=1, parts=0" in result["brief"]

@@ -130,7 +130,7 @@ def _group_key(result: TestResult, suspects: list[Suspect]) -> Hashable:
     """Return a value that is equal for failures that appear to share a cause."""
     failure = result.failure
     assert failure
-    frames = [frame for frame in failure.frames if frame.in_project]
+    frames = [frame for frame in failure.frames_with_child if frame.in_project]
     if frames and not is_test_code(frames[-1].file):
         return failure.kind, frames[-1].file, frames[-1].line
     if failure.kind not in ("AssertionError", "Failed", "DocTestFailure"):

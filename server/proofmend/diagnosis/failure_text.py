@@ -42,6 +42,8 @@ def describe_failure(failure: Failure, sources: Sources, write_value: ValueWrite
         lines.append(f"The child process `{child.command}` ended with status {child.status}.")
         if child.stderr.strip():
             lines.append(f"Its stderr:\n{truncate_middle(child.stderr.strip(), 1200)}")
+        for frame in [frame for frame in child.frames if frame.in_project and frame.values][-1:]:
+            lines += _describe_frame(frame, sources, write_value)
     if failure.output.strip():
         lines.append(f"Output:\n{truncate_middle(failure.output.strip(), 2000 if failure.phase == 'crash' else 600)}")
     return "\n".join(lines)

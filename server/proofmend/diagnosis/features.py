@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import MODULE, Source, Sources
@@ -18,7 +19,8 @@ from proofmend.diagnosis.first_use import Lines, lines_run
 from proofmend.probe.records import Failure, TestId, TestResult, Trace, TracedCall
 
 _WORD = re.compile(r"[A-Z][a-z]{2,}|[a-z]{3,}|[A-Z]{3,}(?![a-z])")
-_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+_OF_THE_MACHINE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w/:])(?:[A-Z]:)?(?:[/\\]+[\w.-]+){3,}(?=[/\\])")
+"""Finds what differs between runs and machines in a message: an address, or the folders of a long path."""
 _FILLER = frozenset({"test", "self", "assert", "def", "return", "not", "none", "and", "for", "the", "with", "error"})
 
 Scores = Mapping[CodeUnit, float]
@@ -148,7 +150,7 @@ def shares_words(context: FailureContext) -> Scores:
     source = context.test_source
     found = locate_test(source, context.test)
     test_words = words(
-        context.test + _ADDRESS.sub("", context.failure.message) + (source.text(found.lines) if found else "")
+        context.test + _OF_THE_MACHINE.sub("", context.failure.message) + (source.text(found.lines) if found else "")
     )
     scores = {}
     for unit, body in context.unit_words.items():
@@ -160,6 +162,13 @@ def shares_words(context: FailureContext) -> Scores:
 def shares_words_with_test_name(context: FailureContext) -> Scores:
     title, weight = context.test_name_words, context.word_weight
     return _normalized({unit: math.fsum(map(weight, body & title)) for unit, body in context.unit_words.items()})
+
+
+def in_the_tested_module(context: FailureContext) -> Scores:
+    """Score each unit by how much of its module's name is in the test's id, as `cart` is in `test_cart.py`."""
+    in_id, paths = words(context.test.function), {unit: PurePosixPath(unit.file) for unit in context.units}
+    names = {unit: words(path.parent.name if path.stem == "__init__" else path.stem) for unit, path in paths.items()}
+    return {unit: len(name & in_id) / len(name) for unit, name in names.items() if name}
 
 
 def seldom_run(context: FailureContext) -> Scores:

@@ -15,6 +15,7 @@ Located = tuple[str, Definition]
 _MOST_FILES = 400
 _MOST_NAMES = 8
 _MOST_REEXPORTS = 3
+_LONGEST_WHOLE_IMPORT = 10
 _CODE_IN_TEXT = re.compile(
     r"""['"`<.](?=[A-Za-z_])(\w{3,})['"`>]|\b(\w{3,})\(|<(?:[\w.]+\.)?(\w{3,})[ >]|\b([A-Z][a-z]+[A-Z]\w+)"""
 )
@@ -113,8 +114,11 @@ def find_imports(source: Source, used_by: range | None = None) -> set[int]:
     lines: set[int] = set()
     for statement in _imports_in(source.tree.body):
         aliases = [a for a in statement.names if used is None or (a.asname or a.name).partition(".")[0] in used]
-        if aliases:
-            lines.update([statement.lineno, lines_of(statement)[-1], *(alias.lineno for alias in aliases)])
+        whole = lines_of(statement)
+        if aliases and len(whole) > _LONGEST_WHOLE_IMPORT:
+            lines.update([whole[0], whole[-1], *(alias.lineno for alias in aliases)])
+        elif aliases:
+            lines.update(whole)
     return lines
 
 

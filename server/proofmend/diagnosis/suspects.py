@@ -36,6 +36,7 @@ WEIGHTS: dict[Callable[[FailureContext], Scores], tuple[float, str]] = {
     features.ochiai: (1.9, ""),
     features.shares_words: (1.9, ""),
     features.shares_words_with_test_name: (1.8, ""),
+    features.in_the_tested_module: (1.8, ""),
     features.ran_late: (1.2, ""),
     features.new_branch_after_last_assert: (1.2, ""),
     features.missed_by_like_failures: (-2.4, ""),
@@ -93,10 +94,10 @@ def failure_context(
 
     `changed` holds the uncommitted lines of files that were committed before, and `modules` the imported files.
     """
-    failure = result.failure
-    assert failure
+    assert result.failure
+    failure = replace(result.failure, frames=result.failure.frames_with_child)
     trace, passing = (deep_trace.trace, deep_trace.passing) if deep_trace else (result.trace or Trace(), ())
-    units = list(collect_candidates(result, trace, sources, changed, modules))
+    units = list(collect_candidates(replace(result, failure=failure), trace, sources, changed, modules))
     own = [unit for unit in units if not _is_test_unit(unit, failure, changed)]
     if all(unit.is_data for unit in own):
         own = units
