@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from proofmend.core.failure_conditions import Cause, Flakiness
 from proofmend.diagnosis import flaky_tests
 from proofmend.probe.records import Conditions
-from proofmend.runners.conditions import Cause, Flakiness
 from tests.support.fake_provider import edit, propose
 
 TEST = "test_it.py::test_it"
@@ -17,7 +17,7 @@ TAGS = """
     --- test_it.py
     import lib
     def test_it():
-        assert lib.tags("b a b") == ["b", "a"]
+        assert lib.tags("a b a") == ["a", "b"]
 """
 DICE = """
     --- lib.py
@@ -47,6 +47,10 @@ async def test_a_model_fixes_a_test_that_depends_on_the_hash_seed(project, model
     )
     assert result["verdict"] == "verified"
     assert re.search(r"failed \d+ of \d+ runs before, 0 of \d+ after; it depended on the hash seed", result["notes"][0])
+
+    model.will([edit("lib.py", "dict.fromkeys(", "{}.keys() | ("), propose()], ["That is as short as it gets."])
+    later = await project.say("Make it shorter.", to=result)
+    assert (later["verdict"], "still fails now and then" in later["reasons"][0]) == ("failed", True)
 
 
 async def test_a_patch_that_only_makes_a_failure_rarer_gets_the_same_verdict_each_time(project):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, Literal
 
+from proofmend.core.failure_conditions import FailureConditions
 from proofmend.core.messages import Message, ToolCall
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
@@ -282,6 +283,7 @@ class Proposed:
     """A digest of the interpreter, packages and settings that the tests ran with."""
     is_users_own: bool = False
     """The draft is the user's own changes, which are in their files already. There is nothing to accept."""
+    conditions: FailureConditions = field(default_factory=FailureConditions)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from proofmend.core.events import Emit, Progress, Step
+from proofmend.core.failure_conditions import Cause, Flakiness
 from proofmend.core.text import format_list
 from proofmend.probe.records import Conditions, Failure, TestResult
-from proofmend.runners.conditions import Cause, Flakiness, list_conditions
+from proofmend.runners.conditions import list_conditions
 from proofmend.runners.flakiness import run_under
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft

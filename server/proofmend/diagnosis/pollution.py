@@ -8,13 +8,14 @@ from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import Sources
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
+from proofmend.core.failure_conditions import Predecessors
 from proofmend.core.text import format_list
 from proofmend.diagnosis.evidence import Evidence, FailureGroup, original_sources
 from proofmend.diagnosis.minimize import minimize
 from proofmend.diagnosis.suspects import Suspect
 from proofmend.probe.records import Leak, LeakSearch, TestId, TestResult
 from proofmend.runners.run import failure_place
-from proofmend.runners.runner import Predecessors, TestRunner, request_for
+from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
 
 _MOST_EXPLAINED = 2

@@ -9,10 +9,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from proofmend.core.failure_conditions import Predecessors
 from proofmend.diagnosis.minimize import minimize
 from proofmend.probe.records import TestId, TestResult, file_of
 from proofmend.runners.run import TestRun, failure_place
-from proofmend.runners.runner import Predecessors, TestRunner, request_for, with_predecessors
+from proofmend.runners.runner import TestRunner, request_for, with_predecessors
 from proofmend.workspace.draft import Draft
 
 _SHARE_OF_BUDGET = 0.25

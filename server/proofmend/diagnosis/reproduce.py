@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from proofmend.analysis.discovery import locate_test
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Notice, Step
+from proofmend.core.failure_conditions import Flakiness
 from proofmend.core.text import format_list, pluralize
 from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
 from proofmend.diagnosis.blockers.environment import django_advice
@@ -16,7 +17,6 @@ from proofmend.diagnosis.pollution import describe_order
 from proofmend.diagnosis.predecessors import DependentFailure, find_predecessors
 from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
 from proofmend.runners.changes import uncommitted_changes
-from proofmend.runners.conditions import Flakiness
 from proofmend.runners.flakiness import find_clock_dependent, may_depend_on_clock, may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite
 from proofmend.runners.run import TestRun, failure_place, is_flaky

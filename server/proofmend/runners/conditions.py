@@ -1,70 +1,16 @@
-"""The conditions under which a test is repeated, and what the repeats of a flaky test have shown.
+"""The conditions under which a test is repeated.
 
 The conditions come in a fixed sequence, so the same draft gets the same count each time.
 """
 
 import calendar
-import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from enum import StrEnum
 from itertools import count, islice
 
 from proofmend.probe.records import Conditions
 from proofmend.sandbox.sandbox import Sandbox
-
-RUNS_AFTER_FOR_EACH_BEFORE = 3
-_MOST_LUCK = 0.005
-"""A fix counts as shown if a draft that changed nothing would get so good a count no more often than this."""
-
-
-class Cause(StrEnum):
-    """What a flaky test's outcome can be found to depend on. Each value is a field of `Conditions`."""
-
-    HASH_SEED = "hash_seed"
-    RANDOM_SEED = "random_seed"
-    CLOCK = "clock"
-
-    @property
-    def title(self) -> str:  # type: ignore[override]
-        return f"the {self.value.replace('_', ' ')}"
-
-
-@dataclass(frozen=True)
-class Flakiness:
-    """How a test did in repeated runs without any draft, each in a fresh process."""
-
-    failing: tuple[Conditions, ...]
-    """The conditions of the runs that failed."""
-    runs: int
-    shifts_clock: bool
-    causes: tuple[Cause, ...] = ()
-    """What the outcome depends on. If there is any, the test fails every time under the first of `failing`."""
-    passing: Conditions | None = None
-    """The conditions of a run that passed."""
-
-    def is_fix_shown_by(self, passing_runs: int) -> bool:
-        """Return whether so many passing runs with a draft are more than luck, by Fisher's exact test.
-
-        A failure that hangs on the clock alone involves no luck: it is enough to pass at the same times.
-        """
-        if self.causes == (Cause.CLOCK,):
-            return passing_runs >= len(self.failing)
-        failures = len(self.failing)
-        return math.comb(self.runs, failures) / math.comb(self.runs + passing_runs, failures) <= _MOST_LUCK
-
-    @property
-    def runs_after(self) -> int:
-        return RUNS_AFTER_FOR_EACH_BEFORE * self.runs
-
-    @property
-    def has_enough_failures(self) -> bool:
-        return self.is_fix_shown_by(self.runs_after)
-
-    def __str__(self) -> str:
-        return f"failed {len(self.failing)} of {self.runs} run{'' if self.runs == 1 else 's'}"
 
 
 def list_conditions(sandbox: Sandbox, number: int, shifts_clock: bool) -> list[Conditions]:

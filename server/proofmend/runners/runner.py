@@ -11,6 +11,7 @@ from pathlib import Path
 
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.events import Emit, Event, Notice, PytestStarted
+from proofmend.core.failure_conditions import FailureConditions, Flakiness, Predecessors
 from proofmend.probe.records import (
     EVERYTHING,
     REQUEST_VARIABLE,
@@ -21,7 +22,6 @@ from proofmend.probe.records import (
 )
 from proofmend.runners.bare_functions import describe_new_functions
 from proofmend.runners.build import Builder
-from proofmend.runners.conditions import Flakiness
 from proofmend.runners.crashes import (
     USAGE_STATUS,
     NoSuiteError,
@@ -47,19 +47,6 @@ def request_for(selectors: Iterable[str]) -> RunRequest:
     """Return a request to run these tests that collects no more than their files."""
     chosen = list(selectors)
     return RunRequest(collect=list(dict.fromkeys(map(file_of, chosen))), select=chosen)
-
-
-@dataclass(frozen=True)
-class Predecessors:
-    """The tests that have to run before another for it to fail as it does in the suite."""
-
-    tests: tuple[str, ...]
-    files: tuple[str, ...] = ()
-    """Further files that have to be collected, since importing one can be what matters."""
-    is_usual_order: bool = True
-    """They come before it in a run of the suite as Proofmend makes it, which is never shuffled by chance."""
-    is_slow: bool = False
-    """They take too long to run each time. The verdict's run of the suite has them all the same."""
 
 
 def with_predecessors(request: RunRequest, needed: Mapping[str, Predecessors]) -> RunRequest:
@@ -92,6 +79,14 @@ class TestRunner:
         self._invocations: dict[str, Invocation] = {}
         self._has_named_cwd_import = False
         self._prestarted: dict[tuple[str, bool], WarmRunner] = {}
+
+    @property
+    def failure_conditions(self) -> FailureConditions:
+        return FailureConditions(dict(self.flaky), dict(self.predecessors))
+
+    def adopt(self, known: FailureConditions) -> None:
+        """Take over what an earlier runner has found out about its targets."""
+        self.flaky, self.predecessors = {**known.flaky, **self.flaky}, {**known.predecessors, **self.predecessors}
 
     def emit(self, event: Event) -> None:
         """Pass an event to the turn, for work that is given only the runner."""

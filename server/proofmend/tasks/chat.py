@@ -92,6 +92,8 @@ def _notice_refactoring(turn: Turn, request: Started) -> None:
 async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
     state, wanted = turn.state, _earlier_targets(turn.state)
     async with turn.runner(wanted) as runner:
+        if wanted and state.last_proposal:
+            runner.adopt(state.last_proposal.conditions)
         carried, rebase_note = await rebase_draft(turn, runner.environment.shadow)
         if request.mode == "edit" or carried:
             await agree_to_no_sandbox(turn, runner.environment.sandbox)

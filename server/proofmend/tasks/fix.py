@@ -7,6 +7,7 @@ from functools import partial
 from proofmend.agent.model_client import ModelClient
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Event, Notice, Step, VerdictReached
+from proofmend.core.failure_conditions import Flakiness
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.blockers import explain_by_sandbox, find_hidden_needs
@@ -20,7 +21,6 @@ from proofmend.model.factory import HOW_TO_CONFIGURE, open_models
 from proofmend.repair.expectations import updated_expectations
 from proofmend.repair.refactoring.complete import complete_refactoring
 from proofmend.repair.search import search
-from proofmend.runners.conditions import Flakiness
 from proofmend.runners.runner import TestRunner
 from proofmend.session_api.requests import Fix
 from proofmend.session_api.results import TaskResult

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.events import Emit, Progress, Step
+from proofmend.core.failure_conditions import Cause, Flakiness
 from proofmend.core.text import format_list
 from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.runners.changes import line_hunks
-from proofmend.runners.conditions import Cause, Flakiness, list_conditions
+from proofmend.runners.conditions import list_conditions
 from proofmend.runners.flakiness import run_under
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft

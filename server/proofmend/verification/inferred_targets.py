@@ -41,7 +41,8 @@ class InferredTargets:
         unasked = {str(test): failure for test, failure in failed.items() if test not in asked}
         files = frozenset(frame.file for failure in failures.values() for frame in failure.frames if frame.in_project)
         changes = await run_in_thread(uncommitted_changes, environment.shadow)
-        return Targets(tuple(failures), changes, failures, involved=files | known.involved, unasked=unasked)
+        tests = dict.fromkeys([*failures, *(test for test in self._runner.failure_conditions.tests if test in wanted)])
+        return Targets(tuple(tests), changes, failures, involved=files | known.involved, unasked=unasked)
 
     def _is_named(self, test: TestId) -> bool:
         return not test.is_path and test.function.last_part in self._words

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from proofmend.core.failure_conditions import Predecessors
 from proofmend.probe.records import Failure, TestId, Trace
 from proofmend.runners.run import Repeats, TestRun
-from proofmend.runners.runner import Predecessors
 from proofmend.verification.broken_names import BrokenName
 from proofmend.verification.flaky_targets import FlakyCount
 from proofmend.workspace.draft import Draft

@@ -13,16 +13,16 @@ from typing import Self
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step, VerdictReached
+from proofmend.core.failure_conditions import FailureConditions
 from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.blockers import explain_by_sandbox
 from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import EVERYTHING, Failure, Place, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
-from proofmend.runners.conditions import Flakiness
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
-from proofmend.runners.runner import Predecessors, TestRunner, request_for, with_predecessors
+from proofmend.runners.runner import TestRunner, request_for, with_predecessors
 from proofmend.verification.broken_names import find_broken_names
 from proofmend.verification.change_coverage import (
     all_traces,
@@ -69,9 +69,8 @@ class Targets:
     """The named tests that pass without the draft when they are run on their own."""
     unasked: Mapping[str, Failure] = field(default_factory=dict)
     """Other tests that fail without the draft. One becomes a target only if the draft turns out to fix it."""
-    flaky: Mapping[str, Flakiness] = field(default_factory=dict)
-    predecessors: Mapping[str, Predecessors] = field(default_factory=dict)
-    """These two are what an earlier runner had found out, for a draft that is tested again with another."""
+    conditions: FailureConditions = field(default_factory=FailureConditions)
+    """What an earlier runner had found out, for a draft that is tested again with another."""
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -158,8 +157,7 @@ class Verifier:
     async def _run_as_they_failed(self, seen: Observations) -> Observations:
         """Count the runs of the flaky targets, and run the order-dependent ones in orders that the suite lacks."""
         runner = self._runner
-        runner.flaky.update(self._targets.flaky)
-        runner.predecessors.update(self._targets.predecessors)
+        runner.adopt(self._targets.conditions)
         flaky = {test: each for test, each in runner.flaky.items() if test in seen.targets}
         earlier = {test: each for test, each in runner.predecessors.items() if test in seen.targets}
         if shuffled := {test: each for test, each in earlier.items() if not each.is_usual_order}:

@@ -142,7 +142,9 @@ class VerifyLoop:
             fixed = (test for test in verification.verdict.tests.fixed if test in targets.unasked)
             tests, failures = (*targets.tests, *fixed), {**targets.unasked, **targets.failures}
             involved = targets.involved | verification.run.modules
-            targets = replace(targets, tests=tests, failures={t: failures[t] for t in tests}, involved=involved)
+            targets = replace(
+                targets, tests=tests, failures={t: failures[t] for t in tests if t in failures}, involved=involved
+            )
         attempt = Attempt(draft, verification.verdict, summary, targets=targets)
         self.best = max(attempt, self.best, key=self._score) if self._keeps_best else attempt
         verification = replace(verification, verdict=judge_findings(verification.verdict, context.environment.settings))

@@ -168,12 +168,13 @@ class ProposalPublisher:
                 digests,
                 environment,
                 attempt.is_users_own,
+                turn.offer.targets.conditions,
             )
         )
         return turn.offer
 
     def _targets_of(self, attempt: Attempt) -> Targets:
-        return replace(attempt.targets, flaky=self._runner.flaky, predecessors=self._runner.predecessors)
+        return replace(attempt.targets, conditions=self._runner.failure_conditions)
 
     def _update(self, verdict: Verdict) -> None:
         offer = self._shown
@@ -198,7 +199,7 @@ def waiting_offer(turn: Turn) -> Offer | None:
         return turn.offer
     draft = turn.conversation.load_draft(event.draft)
     proposal = Proposal(event.id, draft, event.verdict, event.summary, event.targets, turn.state.is_fix)
-    targets = Targets(event.targets, Draft(), involved=frozenset(event.input_digests))
+    targets = Targets(event.targets, Draft(), involved=frozenset(event.input_digests), conditions=event.conditions)
     return Offer(proposal, targets, event.input_digests, event.environment)
 
 
