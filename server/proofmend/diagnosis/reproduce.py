@@ -93,8 +93,7 @@ async def reproduce(
     dependent = await find_predecessors(runner, steady, run)
     flaky = [test for test in passing if test not in dependent]
     traced = alone.results | {test: found.result for test, found in dependent.items()}
-    traces = {test: result.trace for test, result in traced.items() if result.failure}
-    failed = [replace(result, trace=traces.get(result.id)) for result in failed if result.id not in flaky]
+    failed = [_with_trace(result, traced.get(result.id)) for result in failed if result.id not in flaky]
     run = _only_selected(run, selectors)
     changes = await run_in_thread(uncommitted_changes, runner.environment.shadow)
     sources = original_sources(runner.environment.shadow)
@@ -113,6 +112,14 @@ def with_orders(evidence: Evidence, dependent: Mapping[str, DependentFailure]) -
         replace(group, circumstances=(describe_order(found.after),)) if (found := dependent.get(group.test)) else group
         for group in evidence.groups
     )
+
+
+def _with_trace(result: TestResult, traced: TestResult | None) -> TestResult:
+    """Return the result with what only its traced run has seen: the trace, and the child processes that failed."""
+    if not (result.failure and traced and traced.failure):
+        return replace(result, trace=None)
+    failure = replace(result.failure, children=traced.failure.children or result.failure.children)
+    return replace(result, failure=failure, trace=traced.trace)
 
 
 async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone: TestRun, emit: Emit) -> TestRun:

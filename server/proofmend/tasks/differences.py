@@ -12,6 +12,7 @@ from proofmend.core.markdown import block
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.model.factory import model_name
 from proofmend.probe.records import file_of
+from proofmend.runners.bare_functions import to_test_case
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.session_api.requests import AddAsTest, Chat, KeepOldBehaviour
 from proofmend.session_api.results import TaskResult
@@ -53,7 +54,9 @@ async def add_as_test(turn: Turn, request: AddAsTest) -> TaskResult:
         shadow = runner.environment.shadow
         draft = await run_in_thread(draft.rebased, shadow.original)
         path = _choose_test_file(difference, draft, shadow)
-        draft = draft.with_change(path, Change(None, difference.test_of_after.encode()))
+        has_own_command = await runner.environment.command(runner.environment.member_for(path))
+        test = to_test_case(difference.test_of_after) if has_own_command else difference.test_of_after
+        draft = draft.with_change(path, Change(None, test.encode()))
         targets = replace(targets, changes=await run_in_thread(uncommitted_changes, shadow))
         verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
         verdict = keep_review_flags(verdict, offer) if offer else verdict
@@ -75,7 +78,7 @@ def _find_difference(turn: Turn, proposal: str, place: int) -> tuple[Proposed, D
 
 
 def _choose_test_file(difference: Difference, draft: Draft, shadow: Shadow) -> str:
-    """Return a new file beside the test that the call came from, named in the same way so that pytest finds it."""
+    """Return a new file beside the test that the call came from, named in the same way so that it is found."""
     origin = PurePosixPath(file_of(difference.test))
     subject = name_subject(difference.function)
     pattern = "{}_test.py" if origin.name.endswith("_test.py") else "test_{}.py"

@@ -54,7 +54,8 @@ def find_doubts_about_other_runs(seen: Observations) -> Iterator[Reason]:
             )
     if (ending := seen.after.bad_ending) and ending != seen.before.bad_ending:
         yield Reason(
-            ReasonCode.BAD_ENDING, f"after the last test, pytest {ending}; that was not seen without the draft"
+            ReasonCode.BAD_ENDING,
+            f"after the last test, {seen.after.runner_name} {ending}; that was not seen without the draft",
         )
 
 
@@ -65,7 +66,7 @@ def describe_other_runs(seen: Observations) -> Iterator[str]:
     if (runs := seen.plain_pytest) and _needs_cwd(runs.before, seen) and not seen.before.cwd_imports:
         yield "the tests work with `python -m pytest`, but not with `pytest`"
     if (ending := after.bad_ending) and ending == seen.before.bad_ending:
-        yield f"after the last test, pytest {ending}, with or without the draft"
+        yield f"after the last test, {after.runner_name} {ending}, with or without the draft"
     if "coverage-threshold" in after.switched_off:
         yield "coverage was not measured, so its threshold was not checked; --check (the checks setting) can run that"
     unloaded = [result.id for result in after.failed if result.id.is_path and result.id.endswith(".py")]

@@ -24,6 +24,7 @@ _EXPECTED = re.compile(
 )
 _TEMPLATE = re.compile(r"(^|/)(templates?|jinja2)/|\.(j2|jinja2?|mako|tmpl|tpl|pt)$")
 _LOADED_BY_PYTHON = re.compile(r"(site|user)customize\.py|.*\.pth|entry_points\.txt|.*\.pyc")
+_RUNS_THE_TESTS = re.compile(r"(manage|run_?tests)\.py")
 _ASSERTING = re.compile(r"(?i)_*(assert|expect)")
 _SCRIPTS = (".sh", ".bash", ".toml", ".ini", ".cfg", ".yml", ".yaml")
 _RUNS_FROM = {"make": "makefile", "nox": "noxfile", "just": "justfile", "pyright": "pyrightconfig", "npm": "package"}
@@ -44,6 +45,8 @@ def _check_file(inputs: CheatCheckInput, path: str, change: Change) -> Finding |
         return (line, "pytest's settings") if changed else None
     if name == "conftest.py":
         return line, "pytest's fixtures and hooks"
+    if _RUNS_THE_TESTS.fullmatch(name) and change.base is not None:
+        return line, "the script that runs the tests"
     if _LOADED_BY_PYTHON.fullmatch(name):
         return line, "a file that Python or pytest loads by itself"
     if name.endswith(".py"):
