@@ -17,7 +17,7 @@ TAGS = """
     --- test_it.py
     import lib
     def test_it():
-        assert lib.tags("a b a") == ["a", "b"]
+        assert lib.tags("d c d") == ["d", "c"]
 """
 DICE = """
     --- lib.py
