@@ -46,7 +46,10 @@ class FileAnnotations:
             for line in _failure_lines(file.path, outline, failing):
                 self.failures.setdefault(line, []).append(failing)
         self.failures = dict(sorted(self.failures.items()))
-        is_named_as_tests = is_test_file(file.path.name)
+        # unittest also looks in a file such as testcart.py, whose name alone says too little.
+        is_named_as_tests = is_test_file(file.path.name) or (
+            file.path.name.startswith("test") and any(test.is_class for test in outline.tests)
+        )
         self._tests = outline.tests if is_named_as_tests or any(f.path == file.path for f in relevant) else []
         self._is_unparsable_test_file = is_named_as_tests and not outline.parses
 
