@@ -100,7 +100,7 @@ def _collect_code(
     units = CandidateSet(sources)
     for file, lines in sorted(trace.lines.items()):
         for line, time in () if file in data else lines:
-            if sources(file).function_at(line):
+            if _is_script_work(sources(file), line) if file in trace.scripts else sources(file).function_at(line):
                 units.add(file, line).executed[line] = time
     for file, calls in trace.calls.items():
         for call in calls:
@@ -121,6 +121,16 @@ def _collect_code(
             if sources(file).statement_at(line) and not sources(file).function_at(line):
                 units.add(file, line)
     return units
+
+
+def _is_script_work(source: Source, line: int) -> bool:
+    """Return whether a line of a script does more than import or define something."""
+    if function := source.function_at(line):
+        return line >= function.node.body[0].lineno
+    statement = source.statement_at(line)
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+    return statement is not None and not (is_docstring or is_import or hasattr(statement, "decorator_list"))
 
 
 def _unit_at(source: Source, line: int) -> tuple[str, range, int]:

@@ -5,11 +5,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import PurePosixPath
 
 from proofmend.analysis.source import Source
 from proofmend.core.secrets import is_secret_file
 from proofmend.probe.records import Failure
+from proofmend.workspace.text import split_lines
 
 DATA_FILE = "<file>"
 """What a suspect that is a data file has in place of a function's name."""
@@ -30,6 +33,8 @@ _LINE = re.compile(r"\bline:? +(\d+)")
 _TOKEN = re.compile(r"\w+(?:\.\d+)?")
 _NAMED = re.compile(r"""['"`](\w+)['"`]|(?:: |named )(?:\w+\.)?(\w+)$""", re.MULTILINE)
 _MOST_LINES_WITH_A_CLUE = 3
+_MOST_NAMES = 5
+_MOST_CACHED = 32
 
 
 def is_data_file(path: str, source: Source) -> bool:
@@ -67,17 +72,28 @@ def _is_cleared(file: PurePosixPath, source: Source, error: str) -> bool:
 
 def find_matching_line(source: Source, failure: Failure) -> int | None:
     """Return the line that holds a name in the error, a misspelling of it, or text in which the two sides differ."""
-    lines = [set(_TOKEN.findall(line)) for line in source.content[:MOST_SEARCHED].split("\n")]
-    counts = Counter(token for line in lines for token in line)
-    shorter, longer = sorted((_tokens_of(side) for side in failure.compared[:2] or ("", "")), key=len)
+    lines, counts = _index_tokens(source)
+    shorter, longer = sorted(map(_tokens_of, [*failure.compared, "", ""][:2]), key=len)
     clues = {token for token in shorter ^ longer if len(token) > 1}
     if not failure.compared:
-        for name in _names_in("\n".join([failure.message, *failure.causes])):
-            clues.update(difflib.get_close_matches(name, sorted(counts), 1, 0.75))
+        for name in islice(_names_in("\n".join([failure.message, *failure.causes])), _MOST_NAMES):
+            clues.update(_find_closest_token(source, name))
     rare = {token for token in clues if 0 < counts[token] <= _MOST_LINES_WITH_A_CLUE}
     # The shorter side is often what a test expects to find in a page, so its words say where on the page to look.
     scores = [(len(line & shorter), len(line & rare)) if line & rare else (0, 0) for line in lines]
     return scores.index(max(scores)) + 1 if rare else None
+
+
+@lru_cache(maxsize=_MOST_CACHED)
+def _index_tokens(source: Source) -> tuple[list[set[str]], Counter[str]]:
+    """Return the tokens of each line, and the number of lines with each token. Many tests may have read one file."""
+    lines = [set(_TOKEN.findall(line)) for line in split_lines(source.content[:MOST_SEARCHED])]
+    return lines, Counter(token for line in lines for token in line)
+
+
+@lru_cache(maxsize=_MOST_CACHED)
+def _find_closest_token(source: Source, name: str) -> list[str]:
+    return difflib.get_close_matches(name, _index_tokens(source)[1], 1, 0.75)
 
 
 def _tokens_of(value: str) -> set[str]:

@@ -85,7 +85,10 @@ class FailureContext:
 
     @cached_property
     def unit_words(self) -> dict[CodeUnit, set[str]]:
-        return {unit: words(self.sources(unit.file).text(unit.lines)[:MOST_SEARCHED]) for unit in self.units}
+        """The words of each unit. A data file may be huge, so only its path and the line of interest count."""
+        lines = {unit: range(unit.line, unit.line + 1) if unit.is_data else unit.lines for unit in self.units}
+        texts = {unit: self.sources(unit.file).text(lines[unit])[:MOST_SEARCHED] for unit in self.units}
+        return {unit: words(f"{unit.file} {text}" if unit.is_data else text) for unit, text in texts.items()}
 
     @cached_property
     def word_weight(self) -> Callable[[str], float]:

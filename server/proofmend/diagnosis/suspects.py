@@ -42,7 +42,7 @@ WEIGHTS: dict[Callable[[FailureContext], Scores], tuple[float, str]] = {
     features.missed_by_like_failures: (-2.4, ""),
     features.ran_one_line: (-1.5, ""),
     features.holds_text_of_the_error: (6, "it holds text from the error"),
-    features.seldom_read: (2.5, "the passing tests near it seldom read it"),
+    features.seldom_read: (1.5, "the passing tests near it seldom read it"),
     features.was_only_read: (3, ""),
 }
 _MOST_CALLS = 3
