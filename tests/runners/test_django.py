@@ -8,6 +8,7 @@ import pytest
 
 from proofmend.probe.records import RunRequest
 from proofmend.session_api.requests import RunTests
+from proofmend.tasks.pasted import resolve_tests
 from proofmend.workspace.draft import Draft
 from tests.support.own_runner import read_own_results, results_of
 from tests.support.project import Project, changed_lines
@@ -154,3 +155,22 @@ async def test_a_failed_system_check_is_the_failure(site):
 async def test_a_site_without_tests_is_not_told_to_install_pytest(site):
     error = (await site.write("--- loans/tests.py\nfrom django.test import TestCase\n").task(RunTests(())))["error"]
     assert error["message"].startswith("`python manage.py test` finds no tests in this project.")
+
+
+@pytest.mark.parametrize(
+    ("pasted", "meant"),
+    [
+        ("loans", "apps/loans"),
+        ("loans.tests", "apps/loans/tests.py"),
+        ("loans.tests.Lending", "apps/loans/tests.py::Lending"),
+        ("./manage.py test --keepdb loans.tests.Lending.test_it", "apps/loans/tests.py::Lending::test_it"),
+        ("ERROR: setUpClass (loans.tests.Lending)", "apps/loans/tests.py::Lending"),
+        ("FAIL: test_it (loans.tests.Lending.test_it) (n=1)", "apps/loans/tests.py::Lending::test_it"),
+        ("ERROR: loans.tests (unittest.loader._FailedTest.loans.tests)", "apps/loans/tests.py"),
+    ],
+)
+async def test_a_label_means_what_it_does_to_django(project, pasted, meant):
+    tests = "class Lending(TestCase):\n    def test_it(self): pass\n"
+    for app in ("apps/loans", "apps/old/loans"):
+        project.write(f"--- {app}/__init__.py\n--- {app}/tests.py\n{tests}")
+    assert await resolve_tests(project.write("--- apps/old/__init__.py\n").turn(), [pasted]) == (meant,)

@@ -216,6 +216,20 @@ async def test_a_model_runs_and_inspects_a_test_by_its_label(fees, model):
     assert ("5 != 0" in model.told()[0], "150" in model.told()[1]) == (True, True)
 
 
+async def test_the_state_that_an_earlier_test_leaks_is_found(fees):
+    fees.edit("fees.py", "def fee(total):\n    if total > 50", "LIMIT = 50\ndef fee(total):\n    if total >= LIMIT")
+    fees.write("""
+        --- tests/test_earlier.py
+        import unittest, fees
+        class Earlier(unittest.TestCase):
+            def test_leak(self): fees.LIMIT = 70
+            def test_other(self): pass
+    """)
+    brief = (await fees.explain(FREE))["brief"]
+    assert "only after tests/test_earlier.py::Earlier::test_leak" in brief
+    assert "fees.LIMIT: was 50, now 70" in brief
+
+
 async def test_a_lens_leads_to_an_applied_fix(fees):
     async with (editor := Editor(fees.root)).running():
         editor.open("fees.py")

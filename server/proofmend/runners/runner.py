@@ -231,7 +231,7 @@ class TestRunner:
         environment, command, updating = self.environment, invocation.command, options.updating
         python, own_arguments = await environment.python(member), environment.settings_for(member).pytest_args
         folder = invocation.find_folder(environment.shadow.snapshot.root, member)
-        paths = part.collect[:_MOST_NAMED_FILES]
+        paths = part.collect if command else part.collect[:_MOST_NAMED_FILES]
         arguments, shown = invocation.make_arguments(python, folder, member, paths, [*own_arguments, *updating])
         self._emit(PytestStarted(shown))
         exchange = request_file, report_file = self._exchange(member, options.warm)

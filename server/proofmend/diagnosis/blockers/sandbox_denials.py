@@ -20,7 +20,7 @@ from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.probe.records import Failure
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.members import pytest_settings_text
-from proofmend.runners.run import failure_signature
+from proofmend.runners.run import failure_signature, title_of
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.sandbox.environment import allowed_variables, secret_variables
 from proofmend.sandbox.sandbox import Sandbox
@@ -42,6 +42,7 @@ _QUOTED_PATH = re.compile(r"""['"]([^'"\n\0]{1,1000})['"]""")
 _FLAGS = {"allowNetwork": "--allow-network", "allowEnv": "--allow-env", "allowFolders": "--allow-folder"}
 _MOST_TRIED_VARIABLES = 3
 _FIRST_EPHEMERAL_PORT = 32768
+_HIDDEN = "The likely cause is the sandbox, which hides it."
 _NO_NETWORK = "The likely cause is the sandbox, which has no network."
 
 
@@ -98,7 +99,7 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
     if endpoint is None:
         # A test that raises such an error on purpose has no address. One whose name lookup failed needs none.
         if "resol" in text or "service not known" in text:
-            message = f"{group.test} cannot look up a host ({truncate_middle(group.failure.headline, 200)})."
+            message = f"{title_of(group.test)} cannot look up a host ({truncate_middle(group.failure.headline, 200)})."
             blocked = BlockedError(f"{message} {_NO_NETWORK}", "allowNetwork", EVERYWHERE)
             return _down_error(message) if is_open else blocked
         return None
@@ -112,10 +113,12 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
         if not is_fixed or re.search(r"\.bind\(|serve_forever|start_server|create_server", imported):
             return None
         also = f" The sandbox needs --allow-network {endpoint} too." if is_blocked else ""
-        return _down_error(f"{group.test} needs a service at {endpoint}, where nothing is listening.", also)
+        return _down_error(f"{title_of(group.test)} needs a service at {endpoint}, where nothing is listening.", also)
     if is_blocked:
-        return BlockedError(f"{group.test} cannot reach {endpoint}. {_NO_NETWORK}", "allowNetwork", str(endpoint))
-    return None if endpoint.is_localhost else _down_error(f"{group.test} cannot reach {endpoint}.")
+        return BlockedError(
+            f"{title_of(group.test)} cannot reach {endpoint}. {_NO_NETWORK}", "allowNetwork", str(endpoint)
+        )
+    return None if endpoint.is_localhost else _down_error(f"{title_of(group.test)} cannot reach {endpoint}.")
 
 
 def _down_error(message: str, also: str = "") -> SetupError:
@@ -146,11 +149,11 @@ def _hidden_path_error(group: FailureGroup, environment: TestEnvironment, text: 
         if "/" not in name and (program := shutil.which(name)) and Path(program).is_relative_to(Path.home()):
             path = Path(program).parent
         if os.path.exists(path) and path.is_socket() and name not in settings.allow_network:
-            message = f"{group.test} cannot reach the socket {name}. The likely cause is the sandbox, which hides it."
+            message = f"{title_of(group.test)} cannot reach the socket {name}. {_HIDDEN}"
             return BlockedError(message, "allowNetwork", name)
         is_hidden = os.path.exists(path) and not path.is_relative_to(root) and not Path.home().is_relative_to(path)
         if is_hidden and name in text and str(path) not in settings.allow_folders and not is_secret_file(name):
-            message = f"{group.test} cannot find {name}. The likely cause is the sandbox, which hides it."
+            message = f"{title_of(group.test)} cannot find {name}. {_HIDDEN}"
             return BlockedError(message, "allowFolders", str(path))
     return None
 
@@ -164,7 +167,7 @@ def hidden_import(group: FailureGroup, runner: TestRunner) -> SetupError | None:
         is_there = any(os.path.exists(folder / file) for file in (f"{module}", f"{module}.py"))
         if is_there and environment.sandbox.backend.mounts and str(folder) not in environment.settings.allow_folders:
             why = "The sandbox hides that, as it is outside the project."
-            message = f"{group.test} imports {module} from {folder}. {why}"
+            message = f"{title_of(group.test)} imports {module} from {folder}. {why}"
             return BlockedError(message, "allowFolders", str(folder))
     return None
 
@@ -173,7 +176,7 @@ def _read_only_error(group: FailureGroup, sandbox: Sandbox, text: str) -> SetupE
     if "Read-only file system" not in text:
         return None
     headline = truncate_middle(group.failure.headline, 200)
-    message = f"{group.test} writes where the sandbox only lets it read ({headline})."
+    message = f"{title_of(group.test)} writes where the sandbox only lets it read ({headline})."
     if sandbox.backend.image:
         return SetupError("sandbox-blocked", message, "The image and large folders are read-only: write in /tmp.")
     return SetupError("sandbox-blocked", message, "Large folders are read-only: empty it, or pass --sandbox none.")
@@ -198,7 +201,7 @@ async def _variable_error(group: FailureGroup, runner: TestRunner, text: str, im
         signatures = [failure_signature(result.failure) for result in run.under(group.test)]
         if signatures != [failure_signature(group.failure)]:
             why = "The likely cause is the sandbox, which withholds secrets."
-            message = f"{group.test} needs the variable {name}. {why}"
+            message = f"{title_of(group.test)} needs the variable {name}. {why}"
             if is_ours(os.environ[name], settings):
                 advice = "The model's own key is never let in: give the tests a placeholder with --env-file."
                 return SetupError("sandbox-blocked", message, advice)
