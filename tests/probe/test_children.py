@@ -83,7 +83,10 @@ async def test_each_way_to_start_python_is_traced_or_admitted(project, python):
     def test_cleared(): subprocess.run(["env", "-i", *TOOL, "half"], check=True)
     def test_nothing(): pass
     """
-    seen = {name: summarise(result) for name, result in (await results_of(project, tests, python=python)).items()}
+    results = await results_of(project, tests, python=python)
+    seen = {name: summarise(result) for name, result in results.items()}
+    loaded_again = [results[f"pool[{way}]"].trace.loaded_again for way in ("fork", "spawn", "forkserver")]
+    assert loaded_again == [[], ["lib.py"], ["lib.py"]]
     assert len(seen) == 18
     assert {name: found for name, found in seen.items() if found != (True, False)} == {
         "shell": (True, True),
@@ -127,7 +130,7 @@ async def test_a_child_finds_itself_as_it_would_without_a_trace(project):
     tests = """
     @pytest.mark.parametrize("env", [None, {}, {"PYTHONPATH": "site"}], ids=["inherited", "bare", "customised"])
     def test_report(env):
-        done = subprocess.run([sys.executable, "report.py"], env=env, capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-Xdev", "-Werror", "report.py"], env=env, capture_output=True, text=True)
         pytest.fail(repr((os.environ["PYTHONPATH"], done.returncode, done.stdout, done.stderr)))
     """
     traced, plain = [await results_of(project, tests, how) for how in (None, RunRequest())]

@@ -40,7 +40,7 @@ class Item:
         ),
         (
             SALES.set_index("day").price[:2],
-            "Series(name='price', shape=(2,), dtype=float64, [1.5, nan], index=['m', 't'])",
+            "Series(name='price', shape=(2,), dtype=float64, [1.5, nan], index='day' ['m', 't'])",
         ),
         ([pd.Timestamp("2020-01-02"), pd.NA], "[Timestamp('2020-01-02 00:00:00'), <NA>]"),
         (Item().weigh, "<method weigh of Item(size=1)>"),

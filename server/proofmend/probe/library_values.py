@@ -120,7 +120,9 @@ def _show_sequence(value: Any, base: Any, write: Writer) -> str:
 def _show_labels(index: Any, write: Writer) -> str:
     """Show the index of a frame or a series, unless it only numbers the rows from 0."""
     is_default = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
-    return "" if is_default else f", index={_show_column(index, write)}"
+    names = fields_of(index).get("_names") or [fields_of(index).get("_name")]
+    named = "".join(f"{write(name)} " for name in names if name is not None)
+    return "" if is_default and not named else f", index={named}{_show_column(index, write)}"
 
 
 def _show_column(data: Any, write: Writer) -> str:

@@ -342,6 +342,8 @@ class Trace:
     """Those of `opened` that the test did not open itself: they were read at import, or seem to come from a cache."""
     scripts: list[str] = field(default_factory=list)
     """The files that ran as the main program of a child process."""
+    loaded_again: list[str] = field(default_factory=list)
+    """The files that ran in a new interpreter, which a patch in the test's own process does not reach."""
     limits: list[Limit] = field(default_factory=list)
     steps: int = 0
     """For a focus test's neighbour, its work: the project's lines that ran, and the calls of any Python function."""

@@ -17,6 +17,8 @@ class ChildLog:
 
     def __init__(self, records: Iterable[list[Any]]) -> None:
         self.parent = self.starts = self.steps = self.hits = 0
+        self.is_fork = False
+        """It is known to be a copy of the test's process, with the modules that were loaded there."""
         self.launched: list[int] = []
         self.lines: dict[str, dict[int, int]] = {}
         self.opened: dict[str, set[str]] = {}
@@ -33,8 +35,8 @@ class ChildLog:
     def _add_started(self) -> None:
         self.starts += 1
 
-    def _add_parent(self, pid: int) -> None:
-        self.parent = pid
+    def _add_parent(self, pid: int, is_new_interpreter: bool) -> None:
+        self.parent, self.is_fork = pid, not is_new_interpreter
 
     def _add_launched(self, pid: int) -> None:
         self.launched.append(pid)
@@ -102,6 +104,7 @@ def merge_traces(trace: Trace, children: Sequence[tuple[int, ChildLog]]) -> Trac
         opened={file: sorted(readers) for file, readers in sorted(opened.items())},
         opened_earlier=[file for file in trace.opened_earlier if not any(file in log.opened for log in logs)],
         scripts=sorted({file for log in logs for file in log.scripts}),
+        loaded_again=sorted({file for log in logs if not log.is_fork for file in log.lines}),
         answers=[*trace.answers, *(answer for log in logs for answer in log.answers)],
         hits=max([trace.hits, *(log.hits for log in logs)]),
         limits=sorted({*trace.limits, *(limit for log in logs for limit in log.limits)}),

@@ -38,20 +38,21 @@ def trace_this_process(path: str) -> None:
     if sys.gettrace() is not None:
         return
     with suppress(OSError, ValueError):  # the test's process has ended, and taken the folder with it
-        reporter = Reporter(SharedFolder(path))
+        reporter = Reporter(SharedFolder(path), is_new_interpreter=True)
         reporter.launcher.install()
         if subprocess := sys.modules.get("subprocess"):
             reporter.launcher.patch_subprocess(subprocess.Popen)
         reporter.folder.log("started")
-        atexit.register(reporter.check_still_tracing)
+        atexit.register(reporter.end)
         reporter.begin()
 
 
 class Reporter:
     """Starts the tracer in a child, and again in each fork. The test's process has one too, for its own forks."""
 
-    def __init__(self, folder: SharedFolder) -> None:
+    def __init__(self, folder: SharedFolder, is_new_interpreter: bool = False) -> None:
         self.folder = folder
+        self._is_new_interpreter = is_new_interpreter
         self.launcher = Launcher(folder, self._log_launch, keeps_stderr=False)
         self._settings = loads(folder.read(SETTINGS))
         self._project = ProjectFiles(self._settings["root"])
@@ -63,7 +64,7 @@ class Reporter:
 
     def begin(self) -> ChildTracer:
         self.launcher.on_launch, self.launcher.keeps_stderr = self._log_launch, False
-        self.folder.log("parent", Real.getppid())
+        self.folder.log("parent", Real.getppid(), self._is_new_interpreter)
         watch, logpoint = self._settings["watch"], self._settings["logpoint"]
         if watch is None:
             self._copy_stderr()
@@ -84,9 +85,12 @@ class Reporter:
             frame.f_trace = None
         self.begin().take_over(frames)
 
-    def check_still_tracing(self) -> None:
+    def end(self) -> None:
+        """Stop tracing before Python takes its modules apart."""
         if getattr(sys.gettrace(), "__self__", None) is not Tracer.running:  # a debugger, or coverage.py
             self.folder.log("launched", 0)
+        else:
+            sys.settrace(None)
 
     def _log_launch(self, launch: Launch) -> None:
         # A process of `multiprocessing` has no id yet. It is this Python, in this environment, so it is traced.
