@@ -17,12 +17,10 @@ SHOP = """
     def rounded(price):
         return round(price) if price >= 0 else 0
     --- conftest.py
-    import pathlib, time, pytest
+    import os, time, pytest
     @pytest.fixture(autouse=True)
     def machine():
-        time.sleep(float(pathlib.Path("delay").read_text()))
-    --- delay
-    0
+        time.sleep(float(os.environ.get("DELAY", 0)))
     --- test_shop.py
     import pytest, shop
     def test_refund():
@@ -37,9 +35,9 @@ async def brief_of(project):
     return (await project.explain("test_shop.py::test_refund"))["brief"]
 
 
-async def test_a_slow_machine_gives_the_same_brief(project):
+async def test_a_slow_machine_gives_the_same_brief(project, monkeypatch):
     quick = await brief_of(project.write(SHOP))
-    (project / "delay").write_text("0.2")
+    monkeypatch.setenv("DELAY", "0.2")
     assert await brief_of(project) == quick
     assert "rounded(price=-2) -> 0" in quick
     assert "It was compared" not in quick
@@ -55,7 +53,8 @@ async def test_a_heavy_neighbour_is_given_up_and_the_brief_says_so(project, monk
 
 async def test_the_time_limit_is_named_when_it_cuts_the_comparison_short(project, monkeypatch):
     monkeypatch.setattr(deep_trace, "_SAFETY_SECONDS", 1)
-    (project.write(SHOP) / "delay").write_text("0.2")
+    monkeypatch.setenv("DELAY", "0.2")
+    project.write(SHOP)
     assert "tests near it before a time limit, so another run may rank" in await brief_of(project)
 
 

@@ -130,7 +130,8 @@ async def test_a_child_finds_itself_as_it_would_without_a_trace(project):
     tests = """
     @pytest.mark.parametrize("env", [None, {}, {"PYTHONPATH": "site"}], ids=["inherited", "bare", "customised"])
     def test_report(env):
-        done = subprocess.run([sys.executable, "-Xdev", "-Werror", "report.py"], env=env, capture_output=True, text=True)
+        command = [sys.executable, "-Xdev", "-Werror", "report.py"]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
         pytest.fail(repr((os.environ["PYTHONPATH"], done.returncode, done.stdout, done.stderr)))
     """
     traced, plain = [await results_of(project, tests, how) for how in (None, RunRequest())]
