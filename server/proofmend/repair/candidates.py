@@ -59,10 +59,11 @@ class Candidate:
     def swap(self) -> FunctionPatch | None:
         """The changed function, for patching into a running process.
 
-        It is None when the change is not within one function's body, and needs the module to be imported again.
+        It is None when the change is not within one function's body, and needs the module to be imported again,
+        and when a child process would not see it.
         """
         source, edits = self.site.source, self.mutation.edits
-        if (function := source.function_at(self.site.suspect.line)) is None:
+        if self.site.is_loaded_again or (function := source.function_at(self.site.suspect.line)) is None:
             return None
         start, stop = source.offset(function.lines.start), source.offset(function.lines.stop)
         body = self.site.start(function.node.body[0])
@@ -132,8 +133,11 @@ def apply_edits(content: str, edits: Iterable[TextEdit], offset: int = 0) -> str
 def candidates_for(group: FailureGroup, sources: Sources, names: NameIndex) -> list[Candidate]:
     """Return the candidates at the group's suspects, the most promising first. Tests are never changed."""
     found: dict[tuple[str, tuple[TextEdit, ...]], Candidate] = {}
+    failure = replace(group.failure, frames=group.failure.frames_with_child)
     for suspect in [s for s in group.suspects if not (s.is_data or is_test_code(s.file))][:_MOST_SUSPECTS]:
-        for candidate in _candidates_at(MutationSite(suspect, sources(suspect.file), group.failure, names)):
+        is_loaded_again = any(suspect.file in result.trace.loaded_again for result in group.results if result.trace)
+        site = MutationSite(suspect, sources(suspect.file), failure, names, is_loaded_again)
+        for candidate in _candidates_at(site):
             key = (candidate.file, candidate.mutation.edits)
             if key not in found or candidate.priority < found[key].priority:
                 found[key] = candidate

@@ -72,6 +72,8 @@ class MutationSite:
     source: Source
     failure: Failure
     names: NameIndex
+    is_loaded_again: bool = False
+    """A child process of the test loads the file from disk."""
 
     @cached_property
     def root(self) -> ast.stmt | None:
