@@ -39,7 +39,7 @@ APP = """
     --- tests/test_m.py
     def test_also_harmless(): pass
 """
-HEADER = "import app, json, os, pathlib\n"
+HEADER = "import app, decimal, json, os, pathlib\n"
 VICTIM, POLLUTER = "tests/test_z.py::test_victim", "tests/test_b.py::test_polluter"
 
 
@@ -62,8 +62,9 @@ def plant(project, pollution, check, polluters_file="tests/test_b.py"):
         ("pathlib.Path('lock').touch()", "not os.path.exists('lock')", "lock: was not there, now there"),
         ("json.dumps = str", "json.dumps('a') != 'a'", "json.dumps: was "),
         ("monkeypatch.setenv('REGION', 'us'); app.region()", "app.region() == 'eu'", "app.region: was a cache of 0"),
+        ("decimal.getcontext().prec = 2", "decimal.Decimal(123) + 0 == 123", "decimal.getcontext().prec: was 28"),
     ],
-    ids=["variable", "folder", "class attribute", "list", "fixture", "file", "library", "cache"],
+    ids=["variable", "folder", "class attribute", "list", "fixture", "file", "library", "cache", "setting"],
 )
 async def test_the_polluter_and_what_it_leaks_are_named(project, pollution, check, shown):
     brief = (await plant(project, pollution, check).explain(VICTIM))["brief"]

@@ -6,6 +6,8 @@ Looking at it runs none of the project's code.
 
 from __future__ import annotations
 
+import decimal
+import locale
 import os
 import sys
 import tempfile
@@ -73,6 +75,7 @@ class LeakPlugin:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         if not self._checks:
             self._remember_process()
+            self._remember_settings()
             self._remember_modules()
         elif self._id_of(item) == self._search.test:
             changes = list(islice((change for check in self._checks for change in check()), _MOST_LEAKS))
@@ -106,6 +109,23 @@ class LeakPlugin:
                 if os.path.dirname(path) not in added:
                     undo = partial(rmtree, path) if os.path.isdir(path) else partial(os.remove, path)
                     yield _Change(Leak(self._project.name(path), "file", "not there", "there"), undo)
+
+        self._checks.append(check)
+
+    def _remember_settings(self) -> None:
+        """Remember the settings of the interpreter and the standard library that no Python object holds."""
+        settings: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+            "the locale": (partial(locale.setlocale, locale.LC_ALL), partial(locale.setlocale, locale.LC_ALL)),
+            "the recursion limit": (sys.getrecursionlimit, sys.setrecursionlimit),
+        }
+        for name in ("prec", "rounding"):
+            settings[f"decimal.getcontext().{name}"] = (partial(_read_decimal, name), partial(_write_decimal, name))
+        before = {name: read() for name, (read, _) in settings.items()}
+
+        def check() -> Iterator[_Change]:
+            for name, (read, write) in settings.items():
+                if (now := read()) != before[name]:
+                    yield _Change(_describe(name, "global", before[name], now), partial(write, before[name]))
 
         self._checks.append(check)
 
@@ -158,6 +178,14 @@ class LeakPlugin:
             copy = {name: part for name, part in attributes.items() if not str(name).startswith("__")}
             self._checks.append(partial(_check_attributes, value, copy, place))
             yield from ((f".{name}", part) for name, part in copy.items())
+
+
+def _read_decimal(name: str) -> object:
+    return getattr(decimal.getcontext(), name)
+
+
+def _write_decimal(name: str, value: object) -> None:
+    setattr(decimal.getcontext(), name, value)
 
 
 def _is_worth_entering(value: object) -> bool:
