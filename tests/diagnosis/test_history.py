@@ -251,6 +251,14 @@ async def test_a_file_that_cannot_be_imported_any_more_is_bisected(fees):
     assert (await bisect(fees, "test_fees.py"))[0]["commit"]["id"] == broke
 
 
+async def test_a_project_without_pytest_is_bisected(project):
+    test = "import unittest, fees\n\nclass Fees(unittest.TestCase):\n    def test_free(self):\n"
+    project.write(f"{CODE}--- .gitignore\n.venv\n--- test_fees.py\n{test}        self.assertEqual(fees.fee(50), 0)\n")
+    project.make_venv(pytest=False)
+    broke = break_fee(project.commit())
+    assert (await bisect(project, "test_fees.py::Fees::test_free"))[0]["commit"]["id"] == broke
+
+
 async def test_a_test_that_fails_after_another_is_run_after_it(fees):
     fees.write("--- test_a.py\nimport fees\n\ndef test_first():\n    pass\n")
     commit(fees, "Add a test")

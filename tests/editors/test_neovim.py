@@ -64,6 +64,7 @@ def test_the_breaking_commit_is_found_from_a_code_action_and_then_fixed(fees):
         nvim.sees("review", "verified")
         nvim.keys("\\a")
         nvim.until(lambda: "total >= FREE_FROM" in (fees / "fees.py").read_text())
+        nvim.sees("chat", "test_free broke in")
 
 
 def test_with_no_model_a_fix_is_rejected_then_accepted_and_undone(fees):

@@ -242,6 +242,7 @@ export interface Started {
   root: string;
   title: string;
   mode: "ask" | "plan" | "edit";
+  bisect: boolean;
 }
 
 export type Status = "passing" | "failed" | "inconclusive" | "needs-review" | "verified";

@@ -14,7 +14,7 @@ local on = {}
 
 function on.Started(conversation, event)
   review.close(conversation)
-  if event.task == "run" then
+  if event.task == "run" or (event.bisect and conversation:is_chat()) then -- the chat names the commit
     panel.reveal(conversation)
   elseif conversation:is_chat() then
     panel.follow(conversation)

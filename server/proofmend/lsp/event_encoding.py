@@ -12,7 +12,7 @@ from proofmend.lsp.protocol import Offered, TurnEnded, WireEvent, WireOutcome, W
 AnyEvent = events.Event | Offered | TurnEnded
 
 SHOWN: dict[type, dict[str, Any]] = {
-    events.Started: {"task": str, "root": str, "title": str, "mode": events.Mode},
+    events.Started: {"task": str, "root": str, "title": str, "mode": events.Mode, "bisect": bool},
     events.Resumed: {},
     events.Step: {"text": str},
     events.Progress: {"done": int, "total": int},
