@@ -13,6 +13,8 @@ LIBRARY = """
     def __getattr__(name):
         if name in _GONE:
             raise AttributeError(f"`ar.{name}` was removed in the 2.0 release. Use `ar.{_GONE[name]}` instead.")
+        if name == "float":
+            raise AttributeError("module 'arrays' has no attribute 'float'. To avoid this, use `float` by itself.")
         raise AttributeError(f"module 'arrays' has no attribute {name!r}")
     def hours(freq):
         if "H" in freq:
@@ -32,6 +34,11 @@ LIBRARY = """
     --- arrays/errors.py
     class RankError(Exception):
         pass
+    --- arrays-2.0.dist-info/METADATA
+    Name: arrays
+    Version: 2.0
+    --- arrays-2.0.dist-info/RECORD
+    arrays/__init__.py,,
 """
 
 
@@ -68,7 +75,7 @@ async def test_one_replacement_after_another_is_made_in_every_file(upgraded):
             assert report.render(arrays.Frame()) == ("a-b", 2, 1)
         def unused():
             return arrays.Inf
-    """).fix(compare_budget=0)
+    """).fix()
     assert added(result) == [
         "from arrays import inf",
         "from arrays.errors import RankError",
@@ -83,7 +90,7 @@ async def test_one_replacement_after_another_is_made_in_every_file(upgraded):
 
 async def test_a_test_that_fails_on_its_own_use_is_changed_and_needs_a_review(upgraded):
     upgraded.write("--- test_top.py\nimport arrays\ndef test_top():\n    assert arrays.Inf > 1\n")
-    result = await upgraded.fix(compare_budget=0)
+    result = await upgraded.fix()
     assert (result["verdict"], added(result)) == ("needs-review", ["assert arrays.inf > 1"])
 
 
@@ -96,7 +103,7 @@ async def test_a_replacement_that_takes_other_arguments_is_not_offered(upgraded)
         import arrays, turn
         def test_turn():
             assert turn.turn(arrays.Frame()) == 1
-    """).fix(compare_budget=0)
+    """).fix()
     assert (result["verdict"], result["diff"]) == ("failed", "")
     assert "the error names `Frame.map`" in result["reasons"][0]
 
@@ -112,8 +119,26 @@ async def test_a_name_that_is_guessed_from_its_spelling_needs_a_review_unless_a_
         def test_area():
             assert area.area([1, 2]) == 3
     """)
-    result = await upgraded.fix(compare_budget=0)
+    result = await upgraded.fix()
     assert added(result) == ["from arrays import simpson", "return simpson(values)"]
     assert "nearest in spelling: `simpson`" in result["summary"]
-    result = await upgraded.edit("test_area.py", "area.area([1, 2]) == 3", "area").fix(compare_budget=0)
+    result = await upgraded.edit("test_area.py", "area.area([1, 2]) == 3", "area").fix()
     assert (result["verdict"], "no test uses it" in result["reasons"][0]) == ("needs-review", True)
+
+
+async def test_an_old_pin_is_named_and_does_not_stop_a_fix_that_lets_pytest_start(upgraded):
+    result = await upgraded.write("""
+        --- requirements.txt
+        arrays<2
+        --- conftest.py
+        import half
+        --- half.py
+        import arrays
+        HALF = arrays.float(1) / 2
+        --- test_half.py
+        import half
+        def test_half():
+            assert half.HALF == 0.5
+    """).fix()
+    assert (result["verdict"], added(result)) == ("verified", ["HALF = float(1) / 2"])
+    assert "asks for arrays<2, but the tests ran with 2.0" in result["summary"]

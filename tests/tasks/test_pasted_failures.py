@@ -55,6 +55,11 @@ LOGS = {
         "____ TestCart.test_add ____\nE   assert False",
         [TOTAL, ADD],
     ),
+    "a generated test": (
+        "____ TestCart.test_add_0 ____\ntests/test_cart.py:5: in test_add\nE   assert False",
+        [f"{ADD}_0"],
+    ),
+    "a line that is only brackets": (f"{'FAILED [a] (b) ' * 130}\nFAILED {TOTAL}", [TOTAL]),
     "unittest": ("======\nFAIL: test_add (tests.test_cart.TestCart.test_add)\n------", [ADD]),
     "an older unittest": ("test_add (test_cart.TestCart) ... ERROR", [ADD]),
     "a bare traceback": (
@@ -118,7 +123,7 @@ def has_run_tests(project):
 async def test_a_log_brings_the_brief_and_its_failures_become_the_targets(project, model):
     model.will([edit("shop/shipping.py", "Orders", "All orders"), propose()], [RIGHT, propose()])
     log = f"FAILED {TARGET[:-12]}...\nFAILED {PASSING}[eur] - KeyError\nFAILED tests/test_gone.py::test_a"
-    result = await project.copy_example().say(f"Fix CI.\n{log}", compare_budget=0)
+    result = await project.copy_example().say(f"Fix CI.\n{log}")
     for words in (f"1 failing test, {TARGET}", f"passing here: {PASSING}", "run here: tests/test_gone.py::test_a"):
         assert (words in notices(project), words in model.told(0)[0]) == (True, True)
     assert f"Failing: {TARGET}" in model.told(0)[0]

@@ -16,7 +16,7 @@ _MARGIN = re.compile(
 _FAILED = r"(?:FAILED|ERROR|SUBFAIL[A-Z]*)"
 _ID = r"[^\s:]*(?::[\\/][^\s:]*)?\.\w+::[^\s[]+"
 _REPORTED = re.compile(
-    rf"(?:.*\s)?[`'\"]?{_FAILED}(?: ?\[.*?\]| ?\(.*?\))* +(?:{_ID}.*|(?:collecting )?\S+\.py(?: - .*| _+)?)"
+    rf"(?:.*\s)?[`'\"]?{_FAILED}(?: ?\[[^]]*\])?(?: ?\(.*?\))? +(?:{_ID}.*|(?:collecting )?\S+\.py(?: - .*| _+)?)"
     rf"|{_ID}(?:\[.*\])?(?: <- \S+)? +{_FAILED}\b.*"
     r"|(?:FAIL|ERROR): \w+ \([\w.]+\).*"
     r"|\w+ \([\w.]+\)(?: .*)? \.\.\. (?:FAIL|ERROR)"

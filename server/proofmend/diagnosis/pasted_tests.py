@@ -68,7 +68,9 @@ def find_pasted_tests(log: PastedLog, shadow: Shadow, sources: Sources) -> list[
     for heading in log.headings[:_MOST_READ]:
         if heading.name.partition("[")[0] not in listed and not any(heading.name in test.name for test in found):
             files = [own.file for own in find_own_frames(heading.frames, paths, sources) if is_test_file(own.file)]
-            in_file = find(TestId.of(files[0], heading.name)) if files else None
+            dotted, bracket, case = heading.name.partition("[")
+            name = TestId.join_parts(*dotted.split(".")) + bracket + case
+            in_file = find(TestId.of(files[0], name)) if files else None
             found.append(PastedTest(heading.name, in_file or find(heading.name)))
     if not any(test.id for test in found):
         found += [PastedTest(test, test) for test in _find_in_frames(log.frames, paths, sources)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from proofmend.analysis.discovery import is_test_file
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step
+from proofmend.core.pasted import COLOUR_CODE
 from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import TestId, covers
 from proofmend.runners.changes import uncommitted_changes
@@ -23,6 +24,7 @@ class InferredTargets:
         """`evidence` is about failures that are known to be asked for, such as those of a pasted log."""
         self._runner = runner
         self._known = Targets.of(evidence) if evidence else Targets((), Draft())
+        request = re.sub(COLOUR_CODE, "", request)  # a log may have been pasted in an earlier message
         self._words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", request)} | set(re.findall(r"\w+", request))
         self._emit = emit
         self._baselines: dict[str, TestRun] = {}
