@@ -38,7 +38,7 @@ _LIBRARY = """
 
 
 def _first_suspect(project, check, changes=None):
-    project.write(_LIBRARY).write(f"--- test_it.py\nimport lib\ndef test_it():\n    assert {check}\n")
+    project.write(_LIBRARY).write(f"--- test_it.py\nimport lib, unittest\ndef test_it():\n    assert {check}\n")
     evidence = gather_evidence(project, changes=changes)
     return evidence.suspects[0], brief_of(project, evidence)
 
@@ -50,6 +50,7 @@ def _first_suspect(project, check, changes=None):
         ("rates.json", '{\n"germany": 19,\n"frnace": 20\n}', "lib.rate('france') == 20", 3),
         ("limits.toml", "least = 1\nmost = = 2\n", "lib.limit() == 2", 2),
         ("names.sql", "select\n  surname\nfrom people", "lib.names() == []", 2),
+        ("mail.txt", "Hello,\nyour total: $name", "unittest.TestCase().assertIn('total: 5', lib.greet('6'))", 2),
         ("mail.txt", "Hello,\ndear $nmae", "lib.greet('Ada')", 2),
     ],
 )

@@ -99,7 +99,8 @@ class SourceChooser:
         code = [suspect for suspect in suspects if not suspect.is_data]
         functions = [(s.file, found) for s in code if (found := self._sources(s.file).function_at(s.line))]
         nearest = list(dict.fromkeys([*(suspect.file for suspect in code), group.test.file]))
-        for located in self._related.find_named_in_error(group.failure, nearest):
+        ran = list(dict.fromkeys(suspect.file for suspect in group.suspects if not suspect.is_data))
+        for located in self._related.find_named_in_error(group.failure, nearest, ran):
             self._add_definition(located)
         for suspect in code[:1]:
             self._add_imports(suspect.file, suspect.lines, may_add_all=True)

@@ -32,6 +32,8 @@ _PARSER_ERRORS = {
 _LINE = re.compile(r"\bline:? +(\d+)")
 _TOKEN = re.compile(r"\w+(?:\.\d+)?")
 _NAMED = re.compile(r"""['"`](\w+)['"`]|(?:: |named )(?:\w+\.)?(\w+)$""", re.MULTILINE)
+_SOUGHT = re.compile(r"""(?<!\w)b?(['"])([^'"\n]{3,80})\1 (?:not found |unexpectedly found )?in """)
+"""Finds the text that an assertion such as `assertIn` or `assertContains` has looked for."""
 _MOST_LINES_WITH_A_CLUE = 3
 _MOST_NAMES = 5
 _MOST_CACHED = 32
@@ -76,6 +78,7 @@ def find_matching_line(source: Source, failure: Failure) -> int | None:
     shorter, longer = sorted(map(_tokens_of, [*failure.compared, "", ""][:2]), key=len)
     clues = {token for token in shorter ^ longer if len(token) > 1}
     if not failure.compared:
+        clues.update(word for phrase in _SOUGHT.findall(failure.headline) for word in _TOKEN.findall(phrase[1]))
         for name in islice(_names_in("\n".join([failure.message, *failure.causes])), _MOST_NAMES):
             clues.update(_find_closest_token(source, name))
     rare = {token for token in clues if 0 < counts[token] <= _MOST_LINES_WITH_A_CLUE}

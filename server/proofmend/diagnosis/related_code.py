@@ -12,7 +12,6 @@ from proofmend.probe.records import Failure
 Located = tuple[str, Definition]
 """A definition, after its file."""
 
-_MOST_FILES = 400
 _MOST_NAMES = 8
 _MOST_REEXPORTS = 3
 _LONGEST_WHOLE_IMPORT = 10
@@ -29,20 +28,21 @@ class RelatedCode:
         self._sources = sources
         self._modules = Modules(sorted(path for path in modules if path.endswith(".py") and not isabs(path)), sources)
 
-    def find_named_in_error(self, failure: Failure, nearest: Sequence[str]) -> Iterator[Located]:
-        """Yield the classes and functions that the error names. The `nearest` files are searched first."""
+    def find_named_in_error(self, failure: Failure, nearest: Sequence[str], ran: Sequence[str]) -> Iterator[Located]:
+        """Yield the classes and functions that the error names.
+
+        A name means what it does in one of the `nearest` files, or else its only definition in the files that `ran`.
+        """
         text = "\n".join([failure.headline, *failure.causes])
         found = (name for groups in _CODE_IN_TEXT.findall(text) for name in groups if name)
-        names = list(dict.fromkeys([*found, failure.kind]))[:_MOST_NAMES]
-        files = list(dict.fromkeys([*nearest, *self._modules.files]))[:_MOST_FILES]
-        for name in names:
-            defines = re.compile(rf"(?:def|class) {re.escape(name)}\b")
-            holders = [f for f in files if f" {name}" in (code := self._sources(f).content) and defines.search(code)]
-            # A name that many files define says little, unless one of them is at hand.
-            for file in holders[:1] if len(holders) == 1 or set(holders[:1]) & set(nearest) else ():
-                alike = [each for each in self._sources(file).definitions if each.node.name == name]
-                if len({each.name for each in alike}) == 1:
-                    yield file, alike[-1]
+        for name in list(dict.fromkeys([*found, failure.kind]))[:_MOST_NAMES]:
+            if located := next(filter(None, (self._look_up(file, name) for file in nearest)), None):
+                yield located
+                continue
+            everywhere = ((file, each) for file in ran for each in self._sources(file).definitions)
+            alike = {(file, each.name): (file, each) for file, each in everywhere if each.node.name == name}
+            if len(alike) == 1:
+                yield from alike.values()
 
     def find_helpers(self, file: str, function: Definition) -> Iterator[Located]:
         """Yield the functions and classes that a function calls by name, and the methods that it uses of its own."""
