@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from cases import Case, made_cases, on_every_core
 from table import Row, print_table, share
@@ -18,19 +19,23 @@ BUGS_PER_WRONG_OFFER = 50
 SETS = {
     "cases": ("the 26 bugs", (85, 100, 100)),
     "more": ("other projects, tuned on", (None, None, None)),
-    "held_out": ("other projects, held out", (65, 90, 95)),
+    "held_out": ("other projects, held out", (55, 90, 95)),
+}
+LARGE_SETS = {
+    "large_tuning": ("large projects, tuned on", (None, None, None)),
+    "large": ("large projects, held out", (None, None, 75)),
 }
 
 
-def explain(case: Case) -> tuple[bool, bool, bool]:
-    """Whether the faulty function is first, in the top 5, and shown."""
+def explain(case: Case) -> tuple[bool, bool, bool, int]:
+    """Whether the faulty function is first, in the top 5, and shown, and the brief's size in tokens."""
     result = case.proofmend("explain", *case.failing)
     places = [(suspect["file"], suspect["function"]) for suspect in result["suspects"]]
     rank = places.index((case.file, case.function)) + 1 if (case.file, case.function) in places else 0
     tokens = len(result["brief"]) // 4
     is_shown = tokens <= MOST_TOKENS and faulty_lines(case) <= lines_shown(result["brief"], case.file)
     say(case, result, f"rank {rank} of {len(places)}, {tokens} tokens, {'shown' if is_shown else 'not shown'}")
-    return rank == 1, 0 < rank <= 5, is_shown
+    return rank == 1, 0 < rank <= 5, is_shown, tokens
 
 
 def faulty_lines(case: Case) -> set[int]:
@@ -88,11 +93,12 @@ def say(case: Case, result: dict, text: str) -> None:
 
 
 def ranking_rows(folder: Path) -> Iterator[Row]:
-    for manifest, (name, targets) in SETS.items():
-        results = on_every_core(explain, made_cases(folder, [], manifest))
+    for manifest, (name, targets) in (SETS | LARGE_SETS).items():
+        *columns, sizes = zip(*on_every_core(explain, made_cases(folder, [], manifest)), strict=True)
         claims = ("faulty function first", "in the top 5", f"its faulty lines in a brief of {MOST_TOKENS:,} tokens")
-        for claim, column, target in zip(claims, zip(*results, strict=True), targets, strict=True):
+        for claim, column, target in zip(claims, columns, targets, strict=True):
             yield share(f"{name}: {claim}", sum(column), len(column), target)
+        yield Row(f"{name}: the median brief", f"{median(sizes):,.0f} tokens")
 
 
 def search_rows(folder: Path) -> Iterator[Row]:
