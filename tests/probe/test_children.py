@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from proofmend.probe.records import EVERYTHING, RunRequest
+from proofmend.probe.records import EVERYTHING, Logpoint, LogpointHit, RunRequest
 from proofmend.workspace.draft import Draft
 from tests.support.programs import needs
 
@@ -202,3 +202,9 @@ async def test_a_childs_calls_take_their_place_among_the_tests_own(project):
     request = RunRequest(trace=[EVERYTHING], focus_test="test_it.py::test_it")
     calls = (await results_of(project, tests, request))["it"].trace.calls["lib.py"]
     assert [(call.arguments["n"], call.result) for call in calls] == [("2", "1"), ("8", "4"), ("20", "10")]
+
+
+async def test_a_logpoint_is_reached_in_a_child(project):
+    request = RunRequest(trace=[EVERYTHING], logpoint=Logpoint("lib.py", 2, 2, ["n + 1"], [1]))
+    trace = (await results_of(project, '    def test_it(): subprocess.run([*TOOL, "half"])\n', request))["it"].trace
+    assert (trace.hits, trace.answers) == (1, [LogpointHit(1, "tool.py:2", ["9"], is_in_child=True)])
