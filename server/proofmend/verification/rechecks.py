@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from proofmend.probe.records import HANG, RunRequest, TestId
-from proofmend.runners.flakiness import repeat
+from proofmend.runners.conditions import list_conditions
+from proofmend.runners.flakiness import repeat, run_under
 from proofmend.runners.planning import without_essentials
-from proofmend.runners.run import Repeats, TestRun
+from proofmend.runners.run import Repeats, TestRun, is_flaky
 from proofmend.verification.comparison import compare_runs, passes_only_in_suite
 from proofmend.verification.observations import Observations, Reruns, RunPair
 from proofmend.verification.other_runs import differs_in_order, find_further_failures
@@ -19,6 +20,7 @@ from proofmend.workspace.draft import Draft
 
 _MOST_RECHECKED = 10
 _FEWEST_REPEATS = 2
+_MOST_FRESH_RUNS = 20
 _OTHER_SEEDS = 4
 _SECONDS_FOR_A_SEED = 3
 
@@ -71,7 +73,24 @@ class Rechecks:
         reruns = replace(
             reruns, after_again=await self._run_again(seen.draft, seen, unsettled + passes_only_in_suite(seen))
         )
-        return replace(reruns, before_again=await self._run_again(Draft(), seen, unsettled))
+        reruns = replace(reruns, before_again=await self._run_again(Draft(), seen, unsettled))
+        found = compare_runs(replace(seen, reruns=reruns))
+        varying = [*found.unsteady, *(test for test in found.newly_failing if is_flaky(with_draft.get(test, ())))]
+        return replace(reruns, without_draft=await self._look_for_old_failures(varying, without_draft))
+
+    async def _look_for_old_failures(self, tests: Sequence[str], known: Repeats) -> Repeats:
+        """Add fresh runs on the snapshot, until each of these tests has failed there too.
+
+        They fail only now and then with the draft, so a few passes without it are too little to blame it.
+        """
+        outcomes, waiting = {test: list(seen) for test, seen in known.items()}, list(tests)
+        for conditions in list_conditions(self._runner.environment.sandbox, _MOST_FRESH_RUNS, shifts_clock=False):
+            if not (waiting and self.seconds_left):
+                break
+            for test in await run_under(self._runner, Draft(), waiting, conditions):
+                outcomes.setdefault(test, ["passed"]).append("failed")  # it has passed in the suite
+                waiting.remove(test)
+        return outcomes
 
     async def _run_again(self, draft: Draft, seen: Observations, until: Sequence[TestId]) -> TestRun:
         results = list(seen.after.results.values())
