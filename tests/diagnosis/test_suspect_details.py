@@ -169,3 +169,18 @@ async def test_the_function_that_raised_in_a_child_process_is_the_first_suspect(
     first = result["suspects"][0]
     assert (first["function"], first["line"], first["why"][0]) == ("divide", 6, "the error arose here")
     assert "at tool.py:6 in divide: return n / parts\n    n=1, parts=0" in result["brief"]
+
+
+async def test_a_librarys_compiled_code_is_no_suspect(project):
+    project.write("""
+        --- dates.py
+        import pandas
+        def parse(text):
+            return pandas.Timestamp(text)
+        --- test_dates.py
+        import dates
+        def test_parse():
+            assert dates.parse("no date")
+    """)
+    result = await project.explain()
+    assert ([suspect["file"] for suspect in result["suspects"]], ".pyx>" in result["brief"]) == (["dates.py"], True)

@@ -74,7 +74,9 @@ def _find_children(chain: list[BaseException], project: ProjectFiles) -> Iterato
 def _read_frames(text: str, project: ProjectFiles) -> list[Frame]:
     """Return the project's frames in the last traceback that Python has printed, and the innermost one."""
     last = _COLOUR.sub("", text).replace("\r\n", "\n").rpartition(_TRACEBACK_HEADING)[2]
-    printed = [Frame(project.name(f), int(line), name or "<module>") for f, line, name in _PRINTED_FRAME.findall(last)]
+    printed = [
+        Frame(_name_file(f, project), int(line), name or "<module>") for f, line, name in _PRINTED_FRAME.findall(last)
+    ]
     kept = [frame for frame in printed if project.relative(f"{project.root}/{frame.file}") and frame.in_project]
     return _keep_ends([*kept, *(frame for frame in printed[-1:] if kept and frame not in kept)], lambda frame: frame)
 
@@ -180,9 +182,18 @@ def _frames(steps: list[tuple[FrameType, int]], project: ProjectFiles) -> list[F
 
     def frame_of(step: tuple[FrameType, int]) -> Frame:
         frame, line = step
-        return Frame(project.name(frame.f_code.co_filename), line or 1, frame.f_code.co_name, _values(frame, project))
+        return Frame(
+            _name_file(frame.f_code.co_filename, project), line or 1, frame.f_code.co_name, _values(frame, project)
+        )
 
     return _keep_ends(kept, frame_of)
+
+
+def _name_file(filename: str, project: ProjectFiles) -> str:
+    """Return the name of a frame's file. Cython gives a library's files relative names, like the project's own."""
+    name = project.name(filename)
+    is_foreign = Frame(name, 1, "").in_project and not project.relative(filename)
+    return f"<{name}>" if is_foreign and name.endswith((".pyx", ".pxi", ".pxd", ".c", ".cpp")) else name
 
 
 def _is_test_framework(frame: FrameType) -> bool:
