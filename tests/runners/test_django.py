@@ -152,6 +152,24 @@ async def test_a_failed_system_check_is_the_failure(site):
     assert (result.id, result.failure.kind, "fields.E130" in result.failure.message) == (".", "SystemCheckError", True)
 
 
+async def test_creating_the_databases_may_take_longer_than_a_test(site):
+    site.write("""
+        --- loans/migrations/__init__.py
+        --- loans/migrations/0001_slow.py
+        import signal
+        from django.db import migrations
+
+        def note_time_left(apps, editor):
+            raise ValueError(signal.getitimer(signal.ITIMER_REAL)[0] > 200)
+
+        class Migration(migrations.Migration):
+            operations = [migrations.RunPython(note_time_left)]
+    """)
+    async with site.runner(test_timeout=200) as runner:
+        (result,) = (await runner.run(Draft(), RunRequest())).results.values()
+    assert result.why == "ValueError: True"
+
+
 async def test_a_site_without_tests_is_not_told_to_install_pytest(site):
     error = (await site.write("--- loans/tests.py\nfrom django.test import TestCase\n").task(RunTests(())))["error"]
     assert error["message"].startswith("`python manage.py test` finds no tests in this project.")

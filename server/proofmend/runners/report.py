@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from proofmend.core.events import Emit, Progress
 from proofmend.core.secrets import Redactor
 from proofmend.probe.records import RECORDS, Collected, Leak, RunRequest, SessionEnded, TestResult, TestStarted
-from proofmend.probe.unittests.records import UNITTEST_RECORDS, FilesLoaded, NoSuiteRun, SuiteBypassed
+from proofmend.probe.unittests.records import SET_UP_LIMITS, UNITTEST_RECORDS, FilesLoaded, NoSuiteRun, SuiteBypassed
 from proofmend.runners.run import TestRun
 
 _ADAPTERS: dict[bytes, TypeAdapter[Any]] = {
@@ -33,6 +33,7 @@ class ReportReader:
         self.has_failures = False
         self.has_threads = False
         self.ran_no_suite = False
+        self._is_setting_up = False
         self._file = file
         self._request = request
         self._run = run
@@ -50,6 +51,7 @@ class ReportReader:
             except (KeyError, ValidationError):
                 continue  # a test wrote to a descriptor that was not its own
             self._last_record_at = time.monotonic()
+            self._is_setting_up = isinstance(record, FilesLoaded)
             self.collected |= isinstance(record, Collected)
             self.ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
             self.has_threads |= isinstance(record, SessionEnded) and record.has_threads
@@ -95,7 +97,7 @@ class ReportReader:
         if self.ended and silence > _EXIT_SECONDS:
             return "was kept from exiting by a thread or a child"
         patience = request.timeout * (len(run.selected) if request.forked_runs and self.collected else 1)
-        if silence > patience + _GRACE_SECONDS:
+        if silence > patience * (SET_UP_LIMITS if self._is_setting_up else 1) + _GRACE_SECONDS:
             self.timed_out = True
             return f"was still running after {request.timeout:g} s (the testTimeout setting)"
         return None

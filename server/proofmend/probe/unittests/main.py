@@ -29,7 +29,7 @@ from .execution import Executor, SharedFixtures
 from .hooks import PluginManager, standing_in_for_pytest
 from .items import Item
 from .loading import LoaderWatcher, flatten, is_under_django, replaced
-from .records import FilesLoaded, NoSuiteRun, SuiteBypassed
+from .records import SET_UP_LIMITS, FilesLoaded, NoSuiteRun, SuiteBypassed
 
 with standing_in_for_pytest():
     from .. import plugin
@@ -117,7 +117,7 @@ class CommandRun:
             yield
         finally:
             self._emit(FilesLoaded())
-            self._alarm.enter_context(alarm(self._timeout, "loading"))
+            self._alarm.enter_context(alarm(SET_UP_LIMITS * self._timeout, "setting up"))
 
     def _call_suite(self, original: Callable[..., Any], suite: Any, *arguments: Any, **options: Any) -> Any:
         """Let a suite's own `run` do its work if that ends in unittest's, where we take over."""

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+SET_UP_LIMITS = 5
+"""How many of a test's time limits the command gets between loading and running. Migrations can take minutes."""
+
 
 @dataclass(frozen=True)
 class FilesLoaded:
