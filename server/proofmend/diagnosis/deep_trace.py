@@ -30,7 +30,7 @@ _NO_VALUES = "Its calls were not recorded, and it was not compared with passing 
 _TRACE_LIMITS: dict[Limit, str] = {
     "time": "The trace stopped at its time limit, so the code that the test ran last is missing from the suspects.",
     "lines": "The test ran too many lines to trace them all, so later calls show only their first line as run.",
-    "values": "The test made too many calls to record them all, so the calls and branches shown are early ones.",
+    "values": "The test made too many calls to record them all, so the calls shown are early ones.",
 }
 
 
