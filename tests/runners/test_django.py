@@ -192,3 +192,11 @@ async def test_a_label_means_what_it_does_to_django(project, pasted, meant):
     for app in ("apps/loans", "apps/old/loans"):
         project.write(f"--- {app}/__init__.py\n--- {app}/tests.py\n{tests}")
     assert await resolve_tests(project.write("--- apps/old/__init__.py\n").turn(), [pasted]) == (meant,)
+
+
+async def test_a_draft_that_edits_the_script_that_runs_the_tests_needs_review(site):
+    result = await site.verify(
+        site.patch(RIGHT, ("manage.py", "import os, sys", "import os, sys\nsys.tracebacklimit = 9"))
+    )
+    assert result["verdict"] == "needs-review"
+    assert result["reasons"] == ["manage.py:2: the draft changes the script that runs the tests"]
