@@ -1,6 +1,7 @@
 """Values of NumPy, pandas and Django read well, and showing them changes nothing."""
 
 import functools
+import mmap
 import operator
 
 import numpy as np
@@ -67,6 +68,21 @@ def test_a_subclasss_code_does_not_run():
     ran.clear()
     assert show(values) == "[Grid(shape=(1,), dtype=float64, [1.0]), Table(shape=(1, 1), {'a': int64 [1]})]"
     assert not ran
+
+
+def test_an_array_in_memory_that_has_been_closed_is_not_read(tmp_path):
+    memory = mmap.mmap(-1, 16)  # as in `SharedMemory`
+    shared, mapped = np.ndarray(2, "int64", memory), np.memmap(tmp_path / "data", "int8", "w+", shape=2)
+    column, windows = pd.Series(shared, copy=False), np.lib.stride_tricks.sliding_window_view(shared, 1)
+    assert show(shared) == "ndarray(shape=(2,), dtype=int64, [0, 0])"
+    memory.close()
+    mapped._mmap.close()
+    assert [show(value) for value in (shared[1:], windows, mapped, column)] == [
+        "ndarray(shape=(1,), dtype=int64, <closed>)",
+        "ndarray(shape=(2, 1), dtype=int64, <closed>)",
+        "memmap(shape=(2,), dtype=int8, <closed>)",
+        "Series(shape=(2,), dtype=int64, <closed>)",
+    ]
 
 
 def test_repr_is_called_only_on_request_and_only_where_it_says_more():

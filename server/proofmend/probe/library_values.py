@@ -61,10 +61,26 @@ def _show_array(value: Any, base: Any, write: Writer) -> str:
 
 def _show_items(array: Any, write: Writer) -> str:
     """Show the first items of a plain array, along each axis."""
+    if _is_closed(array):
+        return "<closed>"
     if not array.ndim:
         return _show_item(array[()], write)
     rows = (_show_items(array[place, ...], write) for place in range(len(array)))
     return _join_rows(rows, len(array), write)
+
+
+def _is_closed(data: Any) -> bool:
+    """Return whether an array lies in shared memory or a mapped file that has been closed. Reading it would crash."""
+    while data is not None:
+        bases = {(_package_of(base), base.__name__): base for base in type(data).__mro__}
+        if mapping := bases.get(("mmap", "mmap")):
+            return bool(vars(mapping)["closed"].__get__(data))
+        if array := bases.get(("numpy", "ndarray")):
+            data = vars(array)["base"].__get__(data)
+        else:  # `as_strided` puts an object of its own in between, and pandas wraps its arrays
+            fields = fields_of(data) if _package_of(type(data)) in ("numpy", "pandas") else {}
+            data = next((fields[name] for name in ("base", "_data") if name in fields), None)
+    return False
 
 
 def _show_item(item: Any, write: Writer) -> str:
@@ -128,6 +144,8 @@ def _show_labels(index: Any, write: Writer) -> str:
 def _show_column(data: Any, write: Writer) -> str:
     if _package_of(type(data)) not in ("numpy", "pandas"):  # an extension array may be the project's
         return f"<{type(data).__name__}>"
+    if _is_closed(data):
+        return "<closed>"
     return _join_rows((_show_item(data[place], write) for place in range(len(data))), len(data), write)
 
 
