@@ -13,6 +13,8 @@ LIBRARY = """
     def __getattr__(name):
         if name in _GONE:
             raise AttributeError(f"`ar.{name}` was removed in the 2.0 release. Use `ar.{_GONE[name]}` instead.")
+        if name == "simpsonf":
+            raise AttributeError("`ar.simpsonf` was removed. Use `ar.simpson` with a proper dtype instead.")
         if name == "float":
             raise AttributeError("module 'arrays' has no attribute 'float'. To avoid this, use `float` by itself.")
         raise AttributeError(f"module 'arrays' has no attribute {name!r}")
@@ -124,6 +126,40 @@ async def test_a_name_that_is_guessed_from_its_spelling_needs_a_review_unless_a_
     assert "nearest in spelling: `simpson`" in result["summary"]
     result = await upgraded.edit("test_area.py", "area.area([1, 2]) == 3", "area").fix()
     assert (result["verdict"], "no test uses it" in result["reasons"][0]) == ("needs-review", True)
+
+
+async def test_a_guess_needs_a_review_where_the_library_asks_for_more_than_a_new_name(upgraded):
+    result = await upgraded.write("""
+        --- area.py
+        from arrays import simpsonf
+        def area(values):
+            return simpsonf(values)
+        --- test_area.py
+        import area
+        def test_area():
+            assert area.area([1, 2]) == 3
+    """).fix()
+    assert (result["verdict"], "with a proper dtype" in result["reasons"][0]) == ("needs-review", True)
+
+
+async def test_a_change_to_a_constant_that_another_module_reads_needs_a_review(upgraded):
+    result = await upgraded.write("""
+        --- shifts.py
+        import arrays
+        STEP = "8H"
+        def length():
+            return arrays.hours(STEP)
+        --- export.py
+        from shifts import STEP
+        def iso_duration():
+            return "PT" + STEP
+        --- test_shifts.py
+        import shifts
+        def test_length():
+            assert shifts.length() == 8
+    """).fix()
+    assert (result["verdict"], added(result)) == ("needs-review", ['STEP = "8h"'])
+    assert "shifts.py:2 also reaches other code" in result["reasons"][0]
 
 
 async def test_an_old_pin_is_named_and_does_not_stop_a_fix_that_lets_pytest_start(upgraded):

@@ -78,6 +78,11 @@ def read_name_hint(message: str) -> NameHint | None:
     return NameHint(old, new or meant, owner=owner) if new or (meant and old) else None
 
 
+def tells_of_removal(message: str) -> bool:
+    """Return whether a library says that it has given a name up, and not only that it has no such name."""
+    return re.search(rf"\b(?:is|was|been) (?:now )?(?:{_GONE})\b", message) is not None
+
+
 def _read_replacements(message: str, old: str) -> tuple[str, ...]:
     if old and (home := _NEW_HOME.search(message)):
         return (f"{_bare(_group(home)).replace('-', '_')}.{old}",)

@@ -22,7 +22,7 @@ from proofmend.repair.selection import CandidateSelector
 from proofmend.repair.side_effects import BehaviourCache
 from proofmend.repair.site import Priority
 from proofmend.repair.ties import AbstainError, AskUser, Selected
-from proofmend.repair.upgrades.summary import explain_no_upgrade, list_replacements, summarize
+from proofmend.repair.upgrades.summary import describe_doubts, explain_no_upgrade, list_replacements, summarize
 from proofmend.repair.upgrades.upgrader import Upgrader
 from proofmend.repair.verdicts import OnProvisionalRepair, VerdictCache, summary_of
 from proofmend.runners.runner import TestRunner
@@ -97,7 +97,8 @@ async def _try_upgrades(runner: TestRunner, evidence: Evidence, verdicts: Verdic
     if verdict.tests.broken or not verdict.tests.fixed:
         return Repair(why_not=(": ".join([f"{tried} is not enough", *verdict.reason_texts[:1]]),))
     untested = await run_in_thread(done.list_untested_guesses, verdict.unrun_lines)
-    texts = (f"replacing {upgrade.option} is a guess from the spelling, and no test uses it" for upgrade in untested)
+    texts = [f"replacing {upgrade.option} is a guess from the spelling, and no test uses it" for upgrade in untested]
+    texts += describe_doubts(done.upgrades)
     verdict = verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, texts))
     return Repair(done.draft, verdict, summary)
 

@@ -28,6 +28,8 @@ class Place:
     file: str
     line: int
     edits: tuple[TextEdit, ...] = ()
+    is_shared: bool = False
+    """It is the value of a variable that other code reads too, perhaps for something that needs the old one."""
 
 
 @dataclass(frozen=True)

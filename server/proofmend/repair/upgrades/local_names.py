@@ -178,9 +178,10 @@ class OptionChange:
                 for argument in (each for each in arguments if each.slot == failed.slot):
                     texts = list(find_option_texts(codebase, argument, self.old))
                     for text in texts if texts and callees.includes(file, argument.call) else ():
-                        is_open = may_change(file, argument.call) and _has_no_other_use(codebase, file, text, argument)
+                        is_shared = _has_other_use(codebase, text, argument, self.failed)
+                        is_open = may_change(file, argument.call) and not is_shared
                         edits = self._respell(codebase.source(file), text) if is_open or argument in self.failed else ()
-                        yield Place(file, text.lineno, edits)
+                        yield Place(file, text.lineno, edits, is_shared)
 
     def _respell(self, source: Source, text: ast.expr) -> tuple[TextEdit, ...]:
         return tuple(TextEdit(*span, self.new) for span in _find_word(source, text, self.old))
@@ -207,15 +208,18 @@ def find_option_texts(codebase: Codebase, argument: Argument, word: str) -> Iter
                 waiting.append(template)
 
 
-def _has_no_other_use(codebase: Codebase, file: str, text: ast.expr, argument: Argument) -> bool:
-    """Return whether the string is in the argument itself, or is the value of a variable that is read only there."""
+def _has_other_use(codebase: Codebase, text: ast.expr, argument: Argument, failed: Sequence[Argument]) -> bool:
+    """Return whether the string is the value of a variable that is read outside this argument and the failed ones."""
     if text in ast.walk(argument.value):
-        return True
-    scopes = codebase.modules.scopes(file)
+        return False
+    file, scopes = argument.file, codebase.modules.scopes(argument.file)
     inside = [node for node in ast.walk(argument.value) if isinstance(node, ast.Name)]
+    known = {node for each in (argument, *failed) for node in ast.walk(each.value)}
     reads = (n for n in ast.walk(codebase.source(file).tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
     variables = {(node.id, scopes.owner(node.id, node)) for node in inside}
-    return not any((read.id, scopes.owner(read.id, read)) in variables for read in reads if read not in inside)
+    if any(owner is scopes.module and codebase.is_exported(file, name) for name, owner in variables):
+        return True
+    return any((read.id, scopes.owner(read.id, read)) in variables for read in reads if read not in known)
 
 
 def _find_word(source: Source, text: ast.expr, word: str) -> list[tuple[int, int]]:

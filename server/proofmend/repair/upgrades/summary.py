@@ -8,7 +8,7 @@ from proofmend.analysis.modules import Parts
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import format_list, pluralize, truncate_middle
 from proofmend.diagnosis.blockers.requirements import unmet_requirements
-from proofmend.diagnosis.name_hints import find_name_hint
+from proofmend.diagnosis.name_hints import find_name_hint, tells_of_removal
 from proofmend.repair.upgrades.codebase import Codebase
 from proofmend.repair.upgrades.imported_names import NameChange
 from proofmend.repair.upgrades.libraries import Libraries
@@ -21,6 +21,18 @@ _MOST_LISTED = 12
 
 def list_replacements(upgrades: Sequence[Upgrade]) -> str:
     return format_list(dict.fromkeys(str(each.option) for each in upgrades), _MOST_LISTED)
+
+
+def describe_doubts(upgrades: Sequence[Upgrade]) -> Iterator[str]:
+    """Yield the reasons why a replacement may do harm although the tests pass with it."""
+    for upgrade in upgrades:
+        # A library that explains a removal would have named a plain replacement, if there were one.
+        if upgrade.option.guess and isinstance(change := upgrade.option.change, NameChange):
+            for advice in filter(tells_of_removal, change.was.messages[:1]):
+                yield f"replacing {upgrade.option} is a guess, and the library says: {truncate_middle(advice, 200)}"
+        for place in (place for place in upgrade.changed if place.is_shared):
+            where = f"{place.file}:{place.line}"
+            yield f"replacing {upgrade.option} at {where} also reaches other code, which may need the old value"
 
 
 def explain_no_upgrade(done: Upgraded) -> tuple[str, ...]:
