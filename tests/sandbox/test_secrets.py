@@ -108,6 +108,8 @@ async def test_a_local_that_is_named_like_a_secret_is_hidden_unless_it_is_the_te
         ("assert 'Zq81-correct...y-staple-7731' == ''", "assert '[redacted]...[redacted]' == ''"),
         ("token ghp_" + "a1" * 18, "token [redacted]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----!", "[redacted]!"),
+        ("------BEGIN PRIVATE KEY-----\n-MIIB\n-QUJD\n------END PRIVATE KEY-----!", "-[redacted]!"),
+        ("1|-----BEGIN PRIVATE KEY-----\n2>MIIB\n3|QUJD\n4|-----END PRIVATE KEY-----!", "1|[redacted]!"),
         ("import postgres", "import postgres"),
     ],
 )

@@ -26,7 +26,8 @@ _FILE = re.compile(
 _SHAPES = re.compile(
     r"\b(sk-[\w-]{20,}|[sr]k_(live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|AKIA[0-9A-Z]{16}"
     r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|pypi-AgE[\w-]{30,}|hf_[A-Za-z0-9]{30,})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(-----END [A-Z ]*-----)?"
+    # The lines of a key may start with a diff's minus sign, or with a number and its mark.
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----([A-Za-z0-9+/=\s\\]|(?<=\n)-(?!----END)|(?<=\d)[|>])*(-----END [A-Z ]*-----)?"
 )
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ANY_RENDERING = r"(?:[^\x00-\x7f]|\\{1,2}(?:x\w\w|u\w{4})|\?)"
