@@ -79,6 +79,12 @@ def test_a_project_that_pytest_does_not_run_gets_its_own_command(files, installe
         (SITE + NAMED, "django"),
         (SITE + NAMED, "django pytest pytest_django"),
         (f"{SITE}--- conftest.py\nimport django\ndjango.setup()\n", "django pytest"),
+        (f"{SITE}--- conftest.py\nimport bootstrap\n", "django pytest"),
+        (f"{SITE}--- pytest.ini\n--- shop/test_more.py\n{FUNCTION}", "django pytest"),
+        (f"{SITE}--- pytest.ini\n[pytest]\naddopts = -p shop.plugin\n", "django pytest pytest_django"),
+        (f"{SITE}--- tests/__init__.py\ndjango.setup()\n--- tests/test_more.py\n{FUNCTION}", "django pytest"),
+        (f"--- test_a.py\n{CASE}--- test_b.py\n{FUNCTION}--- Makefile\ntest:\n\tpython -m unittest\n", "pytest"),
+        ("--- test_it.py\nfrom unittest import mock\nclass TestIt(Base):\n    def test_it(self): pass\n", ""),
     ],
 )
 def test_a_project_that_uses_pytest_keeps_it_even_if_it_is_not_installed(files, installed):

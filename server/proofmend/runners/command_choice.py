@@ -34,6 +34,9 @@ _SETTINGS_FILE = re.compile(r"(.*/)?(tests?/(\w+/)?(test_)?settings|test_?settin
 _NAMED_SETTINGS = re.compile(rf"""(?:{_SETTINGS_VARIABLE}["']?\s*[=:]\s*["']?|--settings[= ])([A-Za-z_][\w.]*)""")
 _TAKES_LABELS = re.compile(r"""add_argument\(\s*["']\w+["'],[^)]*nargs=["']\*""")
 _IMPORTS_DJANGO = re.compile(r"(?m)^\s*(from|import) (django|rest_framework)\b")
+_SETS_UP_DJANGO = re.compile(r"\b(django\.setup|settings\.configure)\(")
+_CONFIGURES_PLUGIN = re.compile(rf"{_SETTINGS_VARIABLE}|--ds\b|[\s\"'=]-p\b(?![\s\"',]*no:)")
+_USES_UNITTEST = re.compile(r"TestCase|\bunittest\b(?!\.mock| import mock\b(?!,))")
 _IMPORTS_PYTEST = re.compile(r"(?m)^(from|import) pytest\b")
 _TEST_CLASS = re.compile(r"(?m)^\s*class \w+\((?!(object)?\))|^def load_tests\(|^load_tests =")
 _BARE_TEST = re.compile(r"(?m)^((async )?def test(?!_suite\b|_main\b)|class Test\w*(\((object)?\))?:)")
@@ -113,15 +116,17 @@ class CommandChooser:
         return bool(self._pytest_settings or self._conftests)
 
     def _suits_installed_pytest(self, python: Interpreter) -> bool:
-        """Return whether pytest is set up here, and for Django too if that is installed."""
-        if "django" not in python.packages:
-            return self._is_set_up_for_pytest
-        is_named = _SETTINGS_VARIABLE in self.variables or any(
-            _SETTINGS_VARIABLE in text or "--ds" in text for text in self._pytest_settings
-        )
-        if "pytest_django" in python.packages and (is_named or self._conftests):
+        """Return whether pytest can run the tests, and there is a sign that it is meant to."""
+        is_meant = self._is_set_up_for_pytest or bool(self._pytest_files)
+        if "django" not in python.packages or not self._uses_django:
+            return is_meant
+        if self._conftests or (self._pytest_settings and self._pytest_files):
             return True
-        return any("django" in self._text(path).lower() for path in self._conftests)
+        is_named = _SETTINGS_VARIABLE in self.variables or any(map(_CONFIGURES_PLUGIN.search, self._pytest_settings))
+        if "pytest_django" in python.packages and is_named:
+            return True
+        loaded = (path for path in self._paths if is_test_file(path) or (is_test_code(path) and "__init__" in path))
+        return is_meant and any(_SETS_UP_DJANGO.search(self._text(path)) for path in loaded)
 
     @property
     def _prefers_unittest(self) -> bool:
@@ -153,7 +158,7 @@ class CommandChooser:
     def _unittest_files(self) -> list[str]:
         """The test files with classes that may be a `TestCase`, whose base may be in a file of helpers."""
         texts = (self._text(path) for path in self._paths if path in self._test_texts or is_test_code(path))
-        if not any("unittest" in text or "TestCase" in text for text in texts):
+        if not any(map(_USES_UNITTEST.search, texts)):
             return []
         return [path for path, text in self._test_texts.items() if _TEST_CLASS.search(text)]
 
