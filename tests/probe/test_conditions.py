@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from proofmend.probe.records import Conditions
-from proofmend.runners.flakiness import find_clock_dependent, repeat
+from proofmend.runners.flakiness import find_clock_dependent, repeat, run_under
 from proofmend.runners.runner import request_for
 from proofmend.workspace.draft import Draft
 
@@ -58,12 +58,38 @@ async def test_every_way_to_read_the_clock_is_shifted_and_the_classes_stay_real(
     assert run.summary == "2 passed"
 
 
-async def test_a_test_that_compares_the_clock_with_a_files_time_does_not_depend_on_the_date(project):
+async def test_a_test_that_only_notices_the_shifted_clock_does_not_depend_on_the_date(project):
     project.write("""
         --- test_it.py
-        import time
-        def test_it(tmp_path):
+        import datetime, time
+        MONTH = datetime.date.today().month
+        def test_new_file(tmp_path):
             assert abs(time.time() - tmp_path.stat().st_mtime) < 60
+        def test_with_a_bug(tmp_path):
+            assert abs(time.time() - tmp_path.stat().st_mtime) > 60
+        def test_read_at_import():
+            assert (MONTH == 6) == (datetime.date.today().month == 6)
+        def test_weekday():
+            assert datetime.date.today().weekday() < 5
     """)
+    tests = [f"test_it.py::test_{name}" for name in ("new_file", "with_a_bug", "read_at_import", "weekday")]
     async with project.runner() as runner:
-        assert await find_clock_dependent(runner, [TEST]) == []
+        assert await find_clock_dependent(runner, tests) == ["test_it.py::test_weekday"]
+
+
+async def test_a_test_that_is_skipped_or_named_otherwise_on_some_days_has_not_failed(project):
+    project.write("""
+        --- test_it.py
+        import datetime, pickle, pytest, time
+        @pytest.mark.skipif(datetime.date.today().weekday() > 4, reason="closed")
+        def test_it(): pass
+        @pytest.mark.parametrize("year", [datetime.date.today().year])
+        def test_year(year): pass
+        def test_clock():
+            assert pickle.loads(pickle.dumps(datetime.datetime.now))().year == int(time.asctime()[-4:]) == 2040
+    """)
+    saturday = Conditions(clock=datetime(2040, 6, 2, 12).timestamp())
+    tests = [TEST, "test_it.py::test_year[2020]", "test_it.py::test_clock"]
+    async with project.runner() as runner:
+        assert await run_under(runner, Draft(), tests, saturday) == {}
+        assert list(await run_under(runner, Draft(), tests, saturday, must_pass=[TEST])) == [TEST]

@@ -117,7 +117,7 @@ class ShiftedClock:
     def __init__(self) -> None:
         self._offset, self._real_time = 0.0, time.time
         real_time, real_ns, strftime, real_datetime = time.time, time.time_ns, time.strftime, datetime.datetime
-        utc = datetime.timezone.utc
+        asctime, utc = time.asctime, datetime.timezone.utc
 
         def now() -> float:
             return real_time() + self._offset
@@ -132,6 +132,7 @@ class ShiftedClock:
             time.localtime: local,
             time.gmtime: by_default_now(time.gmtime),
             time.ctime: by_default_now(time.ctime),
+            time.asctime: lambda moment=None: asctime(local() if moment is None else moment),
             time.strftime: lambda pattern, moment=None: strftime(pattern, local() if moment is None else moment),
         }
         _replace_everywhere(replacements)
@@ -191,6 +192,7 @@ def _replace_class_method(owner: type, name: str, function: Callable[..., Any]) 
     """
     import ctypes  # most runs have no use for it
 
+    function.__name__ = name  # a bound method is pickled by its name
     (attributes,) = gc.get_referents(owner.__dict__)
     original, attributes[name] = attributes[name], classmethod(function)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))

@@ -2,12 +2,12 @@
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from proofmend.probe.records import Conditions, ForkedRuns, Outcome
 from proofmend.runners.conditions import list_conditions
-from proofmend.runners.run import is_flaky
+from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
 
@@ -31,34 +31,59 @@ def may_depend_on_clock(code: Iterable[str]) -> bool:
     return any(map(_READS_CLOCK.search, code))
 
 
-async def run_under(runner: TestRunner, draft: Draft, tests: Sequence[str], conditions: Conditions) -> dict[str, str]:
-    """Run the tests once in a fresh process, and return why each that did not pass did not."""
+async def run_under(
+    runner: TestRunner, draft: Draft, tests: Sequence[str], conditions: Conditions, must_pass: Container[str] = ()
+) -> dict[str, str]:
+    """Run the tests once in a fresh process, and return why each that failed did.
+
+    A test may be skipped on some days, or have the date in its name. That is a failure only for those that `must_pass`.
+    """
     with runner.progress_to(lambda event: None):
         run = await runner.run(draft, replace(request_for(tests), conditions=conditions))
     found = {test: next(iter(run.under(test)), None) for test in tests if not run.passed(test)}
-    return {test: result.why if result else "it did not run" for test, result in found.items()}
+    return {
+        test: result.why if result else "it did not run"
+        for test, result in found.items()
+        if test in must_pass or (result.outcome == "failed" if result else run.failed or not run.collected)
+    }
 
 
 async def find_clock_dependent(runner: TestRunner, tests: Sequence[str]) -> list[str]:
     """Return the tests whose outcome on the snapshot changes with the date or the time of day.
 
-    Failing at every other time only shows that a test can tell when the clock is shifted, so that does not count.
+    Doing the same at every time but the present only shows that a test can tell when the clock is shifted.
+    A fork has imported its modules at the real time, so fresh processes have to confirm what the forks show.
     """
-    conditions = list_conditions(runner.environment.sandbox, _FORKS_AT_OTHER_TIMES, shifts_clock=True)
-    outcomes = await _repeat_in_forks(
-        runner, Draft(), tests, [replace(conditions[0], clock=c.clock) for c in conditions]
-    )
-    return [test for test, seen in outcomes.items() if is_flaky(seen) and "passed" in seen[1:]]
+    present, *others = list_conditions(runner.environment.sandbox, _FORKS_AT_OTHER_TIMES, shifts_clock=True)
+    conditions = [present, *(replace(present, clock=each.clock) for each in others)]
+    forks = (await _run_in_forks(runner, Draft(), tests, conditions)).tried[1:]
+    confirmed: dict[int, Container[str]] = {}
+
+    async def fails_at(test: str, index: int) -> bool:
+        if index not in confirmed:
+            confirmed[index] = await run_under(runner, Draft(), tests, conditions[index])
+        return test in confirmed[index]
+
+    found = []
+    for test in tests:
+        failing = next((fork.index for fork in forks if test in fork.failed), None)
+        passing = next((fork.index for fork in forks if test in fork.passed), None)
+        if failing and passing and await fails_at(test, failing) and not await fails_at(test, passing):
+            found.append(test)
+    return found
 
 
-async def _repeat_in_forks(
+async def _run_in_forks(
     runner: TestRunner, draft: Draft, selectors: Iterable[str], conditions: list[Conditions], may_be_warm: bool = True
-) -> dict[str, list[Outcome]]:
+) -> TestRun:
     timeout = runner.environment.settings.test_timeout
     seconds = _SECONDS_WITH_A_DRAFT if draft else _SECONDS_ON_SNAPSHOT
     forks = ForkedRuns([None] * len(conditions), timeout, seconds, conditions=conditions)
     request = replace(request_for(selectors), forked_runs=forks, conditions=Conditions())
-    run = await runner.run(draft, request, warm=may_be_warm and runner.is_warm)
+    return await runner.run(draft, request, warm=may_be_warm and runner.is_warm)
+
+
+def _list_outcomes(run: TestRun) -> dict[str, list[Outcome]]:
     outcomes: dict[str, list[Outcome]] = {test: [] for test in run.selected}
     for fork in run.tried:
         for test in (*fork.passed, *fork.failed):
@@ -71,10 +96,10 @@ async def repeat(
 ) -> dict[str, list[Outcome]]:
     """Return each test's outcomes, from many quick forks if those can be believed, or else from a few processes."""
     conditions = list_conditions(runner.environment.sandbox, max(_FORKS, _HASH_SEEDS), shifts_clock=False)
-    outcomes = await _repeat_in_forks(runner, draft, selectors, conditions[:_FORKS])
+    outcomes = _list_outcomes(await _run_in_forks(runner, draft, selectors, conditions[:_FORKS]))
     if runner.is_warm and any(("failed" if should_pass else "passed") in seen for seen in outcomes.values()):
         # A surprise must not be the warm runner's doing.
-        outcomes = await _repeat_in_forks(runner, draft, selectors, conditions[:_FORKS], may_be_warm=False)
+        outcomes = _list_outcomes(await _run_in_forks(runner, draft, selectors, conditions[:_FORKS], may_be_warm=False))
     forks = max(map(len, outcomes.values()), default=0)
     # Forks share their files and what was set up at import. A test that uses those up fails in all but the first.
     used_up = [test for test, seen in outcomes.items() if should_pass and "failed" in seen and "passed" not in seen[1:]]

@@ -52,7 +52,8 @@ async def count_runs(
     every.sort(key=lambda conditions: not any(conditions in each.failing for each in flaky.values()))
     counts, waiting, done = {}, list(flaky), 0
     while waiting and done < total and (not done or time.monotonic() < deadline):
-        for test, error in (await run_under(runner, draft, waiting, every[done])).items():
+        failed_here = [test for test in waiting if every[done] in flaky[test].failing]
+        for test, error in (await run_under(runner, draft, waiting, every[done], must_pass=failed_here)).items():
             counts[test] = FlakyCount(flaky[test], done, error)
             waiting.remove(test)
         emit(Progress(done := done + 1, total))
