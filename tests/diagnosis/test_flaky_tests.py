@@ -1,6 +1,7 @@
 """A flaky test is counted, made to fail on purpose, and fixed. The proof is a count."""
 
 import re
+from datetime import date
 
 import pytest
 
@@ -81,6 +82,21 @@ async def test_a_test_that_fails_only_on_some_days(project):
     result = await project.verify(project.patch(("lib.py", "return day", skip_weekend)), TEST)
     assert result["verdict"] == "verified"
     assert re.search(r"failed \d of 6 runs before, 0 of 18 after; it depended on the clock$", result["notes"][0])
+
+
+async def test_a_failure_that_needs_another_date_names_it(project):
+    project.write("""
+        --- lib.py
+        from datetime import date
+        def is_open():
+            return date.today().strftime("%m %a") != "06 Sat" or date.today() == date.fromisoformat("TODAY")
+        --- test_it.py
+        import lib
+        def test_it():
+            assert lib.is_open()
+    """).edit("lib.py", "TODAY", str(date.today()))
+    result = await project.verify(project.patch(("lib.py", "%m %a", "%m\\x20%a")), TEST)
+    assert re.search(r"in run 1 after: on Saturday \d+-06-\d+ at 12:30, AssertionError", result["reasons"][0])
 
 
 async def test_a_flaky_test_that_was_not_named_is_no_reason_to_fail_another_patch(project):

@@ -4,13 +4,12 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from proofmend.core.events import Emit, Progress, Step
 from proofmend.core.failure_conditions import Cause, Flakiness
 from proofmend.core.text import format_list
 from proofmend.probe.records import Conditions, Failure, TestResult
-from proofmend.runners.conditions import list_conditions
+from proofmend.runners.conditions import describe_moment, list_conditions
 from proofmend.runners.flakiness import run_under
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Draft
@@ -134,14 +133,8 @@ def describe_flakiness(seen: Flakiness) -> tuple[str, ...]:
     reasons = {
         Cause.HASH_SEED: f"the order of a set or a hash (it fails with PYTHONHASHSEED={failing.hash_seed})",
         Cause.RANDOM_SEED: "random values",
-        Cause.CLOCK: f"the clock (it fails {_describe_moment(failing)}, and passes {_describe_moment(seen.passing)})",
+        Cause.CLOCK: f"the clock (it fails {describe_moment(failing)}, and passes {describe_moment(seen.passing)})",
     }
     sentences.append(f"Its outcome depends on {' and on '.join(reasons[cause] for cause in seen.causes)}.")
     sentences.append("Its runs here are held to the failing case. A fix has to hold for every case, with no retry.")
     return tuple(sentences)
-
-
-def _describe_moment(conditions: Conditions) -> str:
-    if conditions.clock is None:
-        return "now"
-    return f"on {datetime.fromtimestamp(conditions.clock):%A %Y-%m-%d at %H:%M}"

@@ -25,6 +25,12 @@ def list_conditions(sandbox: Sandbox, number: int, shifts_clock: bool) -> list[C
     ]
 
 
+def describe_moment(conditions: Conditions) -> str:
+    if conditions.clock is None:
+        return "now"
+    return f"on {datetime.fromtimestamp(conditions.clock):%A %Y-%m-%d at %H:%M}"
+
+
 def _moments() -> Iterator[float | None]:
     """Yield the present, then the coming times at which code most often goes wrong, then others in the next year."""
     today = date.today()

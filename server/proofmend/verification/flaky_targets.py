@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.events import Emit, Progress, Step
@@ -12,7 +12,7 @@ from proofmend.core.failure_conditions import Cause, Flakiness
 from proofmend.core.text import format_list
 from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.runners.changes import line_hunks
-from proofmend.runners.conditions import list_conditions
+from proofmend.runners.conditions import describe_moment, list_conditions
 from proofmend.runners.flakiness import run_under
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
@@ -54,6 +54,10 @@ async def count_runs(
     while waiting and done < total and (not done or time.monotonic() < deadline):
         failed_here = [test for test in waiting if every[done] in flaky[test].failing]
         for test, error in (await run_under(runner, draft, waiting, every[done], must_pass=failed_here)).items():
+            # The user may never have seen it fail, so a failure that needs the shifted clock has to say so.
+            is_repeatable_on_a_date = flaky[test].causes and every[done].clock is not None
+            if is_repeatable_on_a_date and not await run_under(runner, draft, [test], replace(every[done], clock=None)):
+                error = f"{describe_moment(every[done])}, {error}"
             counts[test] = FlakyCount(flaky[test], done, error)
             waiting.remove(test)
         emit(Progress(done := done + 1, total))
