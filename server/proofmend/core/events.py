@@ -65,6 +65,40 @@ class Resumed:
 
 
 @dataclass(frozen=True)
+class MessageQueued:
+    """The user has typed a message while a turn was running. It waits for the model's next step."""
+
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class MessageDequeued:
+    """A queued message waits no longer."""
+
+    id: str
+    text: str
+    was_sent: bool = False
+    """The model has got it within the turn. Otherwise it was taken back, or is part of the next request."""
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """The conversation and its draft are as they were before the user's message with this number, counted from 1."""
+
+    message: int
+
+
+@dataclass(frozen=True)
+class CommandRan:
+    """The user has run a command of their own on the draft. The model is told of it with the next request."""
+
+    command: str
+    headline: str
+    output: str
+
+
+@dataclass(frozen=True)
 class Step:
     """The task has moved on to the step that `text` names."""
 
@@ -182,11 +216,17 @@ class ToolCalled:
 
 @dataclass(frozen=True)
 class ToolReturned:
-    """A tool call has ended with this text for the model."""
+    """A tool call has ended with `text` for the model. The fields after `failed` are for the user, and may be empty."""
 
     id: str
     text: str
     failed: bool
+    headline: str = ""
+    """The result in a few words, such as a command's exit status."""
+    diff: str = ""
+    """What the call changed in the draft, or the start of that."""
+    output: str = ""
+    """The last lines that a command or a test run printed."""
 
 
 @dataclass(frozen=True)
@@ -397,6 +437,10 @@ class Stopped:
 Event = (
     Started
     | Resumed
+    | MessageQueued
+    | MessageDequeued
+    | Rewound
+    | CommandRan
     | Step
     | Progress
     | Notice

@@ -20,6 +20,10 @@ FORMAT = 1
 TAGS: dict[type[events.Event], str] = {
     events.Started: "Started",
     events.Resumed: "Resumed",
+    events.MessageQueued: "MessageQueued",
+    events.MessageDequeued: "MessageDequeued",
+    events.Rewound: "Rewound",
+    events.CommandRan: "CommandRan",
     events.Step: "Step",
     events.Notice: "Notice",
     events.PytestStarted: "PytestStarted",
