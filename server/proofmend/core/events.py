@@ -353,6 +353,19 @@ class PartialAcceptVerified:
     verdict: Verdict
 
 
+@dataclass(frozen=True)
+class UpdateCommandOffered:
+    """An accepted proposal needs packages that the user's environment lacks, and this command installs them.
+
+    A front end shows the command, and offers to run it in the user's own terminal. It is never run unasked.
+    """
+
+    id: str
+    command: tuple[str, ...]
+    folder: str
+    """The absolute path of the folder in which the command is to run."""
+
+
 class Choice(StrEnum):
     """The answers to Proofmend's own questions. The values are stored, so they never change."""
 
@@ -464,6 +477,7 @@ Event = (
     | ProposalVerdictUpdated
     | ProposalResolved
     | PartialAcceptVerified
+    | UpdateCommandOffered
     | Asked
     | QuestionAnswered
     | Finished

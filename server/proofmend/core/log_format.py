@@ -43,6 +43,7 @@ TAGS: dict[type[events.Event], str] = {
     events.Proposed: "Proposed",
     events.ProposalVerdictUpdated: "Checked",
     events.PartialAcceptVerified: "Retested",
+    events.UpdateCommandOffered: "UpdateCommandOffered",
     events.Asked: "Asked",
     events.QuestionAnswered: "Answered",
     events.ProposalResolved: "Answered",  # its id tells it from the answer to a question
