@@ -11,6 +11,7 @@ from proofmend.report.page import render_page, save_report
 from proofmend.session_api.results import ConversationSummary
 from proofmend.tasks.chat import check_has_model
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
+from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_image
 from proofmend.tasks.slash_commands import SLASH_COMMAND, list_slash_commands
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "list_slash_commands",
     "model_name",
     "report_set_up_error",
+    "store_clipboard_image",
+    "store_pasted_image",
 ]
 
 

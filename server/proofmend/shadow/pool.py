@@ -127,7 +127,7 @@ def unused() -> Iterator[StaleFile]:
             yield StaleFile("stale lock", path, path)
         elif path.is_dir() and _days_unused(path) > KEPT_DAYS:
             yield StaleFile("unused shadow", path, path.with_suffix(".lock"))
-    made = (*cache_folder("documents").iterdir(), *cache_folder("jedi").glob("*/*"))
+    made = (*cache_folder("documents").iterdir(), *cache_folder("pasted").iterdir(), *cache_folder("jedi").glob("*/*"))
     old = [path for path in made if days_since(path) > KEPT_DAYS]
     abandoned = [path for path in cache_folder().glob("tmp*") if days_since(path) > 1]  # by a killed self-check
     yield from (StaleFile("old temporary file", path) for path in (*old, *abandoned))
