@@ -68,6 +68,8 @@ def _translate(schema: Schema) -> str:
             return " | ".join(map(_translate, options))
         case {"type": "array", "items": item}:
             return f"({text})[]" if " | " in (text := _translate(item)) else f"{text}[]"
+        case {"type": "object", "additionalProperties": value}:
+            return f"Record<string, {_translate(value)}>"
     return _SCALARS[schema["type"]]
 
 

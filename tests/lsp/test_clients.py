@@ -99,7 +99,7 @@ def test_the_typescript_types_are_those_that_the_servers_would_generate():
 
 
 def test_neovim_names_only_requests_and_events_that_the_server_has():
-    assert set(found(r'"(proofmend/\w+)"', "nvim-client/lua/**/*.lua")) == {
+    assert set(found(r'"(proofmend/\w+)"', "nvim-client/lua/**/*.lua")) <= {
         *protocol.REQUESTS,
         protocol.EVENT,
         protocol.SAVE,

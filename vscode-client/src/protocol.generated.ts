@@ -1,16 +1,20 @@
 // Generated from server/proofmend/lsp/protocol.py and event_encoding.py. Do not edit it.
 // To make it again, run: .venvs/dev/bin/python vscode-client/generate_protocol.py
 
-export const PROTOCOL = 3;
+export const PROTOCOL = 4;
 
 /** The parameters and the result of each request. */
 export interface Requests {
   handshake: [Handshake, HandshakeResult];
   project: [ProjectParams, ProjectInfo];
-  send: [SendParams, ConversationRef];
+  send: [SendParams, SendResult];
   answer: [AnswerParams, ConversationRef];
   replay: [ConversationRef, Replay];
   review: [ReviewParams, ReviewState];
+  draft: [ConversationRef, DraftSoFar];
+  revise: [ReviseParams, ConversationRef];
+  commitMessage: [CommitMessageParams, CommitMessage];
+  attach: [AttachParams, Attachment];
   complete: [CompletionParams, Completions];
   slashCommands: [CompletionParams, SlashCommandList];
 }
@@ -18,6 +22,10 @@ export interface Requests {
 export type Event =
   | Started
   | Resumed
+  | MessageQueued
+  | MessageDequeued
+  | Rewound
+  | CommandRan
   | Step
   | Progress
   | Notice
@@ -36,6 +44,8 @@ export type Event =
   | ProposalVerdictUpdated
   | ProposalResolved
   | PartialAcceptVerified
+  | UpdateCommandOffered
+  | Committed
   | Finished
   | Stopped
   | TurnEnded;
@@ -52,6 +62,36 @@ export interface Asked {
   text: string;
   choices: string[];
   in_words: string;
+}
+
+export interface AttachParams {
+  data?: string;
+}
+
+export interface Attachment {
+  mention: string;
+}
+
+export interface CommandRan {
+  type: "CommandRan";
+  command: string;
+  headline: string;
+  output: string;
+}
+
+export interface CommitMessage {
+  message: string;
+}
+
+export interface CommitMessageParams {
+  id?: string;
+  uri?: string;
+}
+
+export interface Committed {
+  type: "Committed";
+  id: string;
+  text: string;
 }
 
 export interface Compacted {
@@ -81,6 +121,19 @@ export interface ConversationSummary {
   estimated_cost: number;
 }
 
+export interface DraftFile {
+  path: string;
+  change: "modified" | "added" | "deleted" | "moved";
+  moved_from: string | null;
+  old: string;
+  new: string;
+}
+
+export interface DraftSoFar {
+  root: string;
+  files: DraftFile[];
+}
+
 export interface Finished {
   type: "Finished";
   summary: string;
@@ -96,6 +149,25 @@ export interface Handshake {
 export interface HandshakeResult {
   protocol: number;
   version: string;
+}
+
+export interface MenuChoice {
+  label: string;
+  detail: string;
+  text: string;
+}
+
+export interface MessageDequeued {
+  type: "MessageDequeued";
+  id: string;
+  text: string;
+  was_sent: boolean;
+}
+
+export interface MessageQueued {
+  type: "MessageQueued";
+  id: string;
+  text: string;
 }
 
 export interface Notice {
@@ -131,6 +203,7 @@ export interface ProjectInfo {
   model: string | null;
   max_cost: number;
   conversations: ConversationSummary[];
+  waiting: WaitingProposal[];
 }
 
 export interface ProjectParams {
@@ -159,6 +232,7 @@ export interface Proposed {
   verdict: Verdict;
   files: string[];
   is_users_own: boolean;
+  edited: string[];
 }
 
 export interface QuestionAnswered {
@@ -205,6 +279,7 @@ export interface ReviewState {
   files: ReviewedFile[];
   accepted: number;
   rejected: number;
+  accepted_files: string[];
 }
 
 export interface ReviewedFile {
@@ -218,6 +293,16 @@ export interface ReviewedFile {
   differences: PlacedDifference[];
 }
 
+export interface ReviseParams {
+  id: string;
+  files: Record<string, string>;
+}
+
+export interface Rewound {
+  type: "Rewound";
+  message: number;
+}
+
 export interface SendParams {
   conversation?: string;
   text?: string;
@@ -225,6 +310,15 @@ export interface SendParams {
   uri?: string;
   first?: number;
   last?: number;
+}
+
+export interface SendResult {
+  conversation: string | null;
+  reply: string;
+  action: "started" | "none" | "redraw" | "review" | "draft" | "pick" | "commit" | "close";
+  mode: "ask" | "plan" | "edit" | null;
+  input: string;
+  choices: MenuChoice[];
 }
 
 export interface SlashCommandItem {
@@ -243,6 +337,7 @@ export interface Started {
   title: string;
   mode: "ask" | "plan" | "edit";
   bisect: boolean;
+  number: number;
 }
 
 export type Status = "passing" | "failed" | "inconclusive" | "needs-review" | "verified";
@@ -287,6 +382,9 @@ export interface ToolReturned {
   id: string;
   text: string;
   failed: boolean;
+  headline: string;
+  diff: string;
+  output: string;
 }
 
 export interface TurnEnded {
@@ -294,9 +392,24 @@ export interface TurnEnded {
   outcome: Outcome;
 }
 
+export interface UpdateCommandOffered {
+  type: "UpdateCommandOffered";
+  id: string;
+  command: string[];
+  folder: string;
+}
+
 export interface UsageRecorded {
   type: "UsageRecorded";
   total: string;
+}
+
+export interface WaitingProposal {
+  id: string;
+  conversation: string;
+  title: string;
+  verdict: Verdict;
+  files: string[];
 }
 
 export interface Behaviour {

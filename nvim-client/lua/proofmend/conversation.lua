@@ -243,6 +243,32 @@ function on.PartialAcceptVerified(conversation, event)
   conversation:add("verdict", event)
 end
 
+function on.MessageQueued(conversation, event)
+  conversation:add("notice", { text = "Queued: " .. event.text })
+end
+
+function on.MessageDequeued(conversation, event)
+  if event.was_sent then
+    conversation:add("notice", { text = "Sent: " .. event.text })
+  end
+end
+
+function on.Rewound(conversation, event)
+  conversation:add("notice", { text = ("Rewound to before message %d."):format(event.message) })
+end
+
+function on.CommandRan(conversation, event)
+  conversation:add("notice", { text = ("!%s: %s\n%s"):format(event.command, event.headline, event.output) })
+end
+
+function on.UpdateCommandOffered(conversation, event)
+  conversation:add("notice", { text = "To update your environment, run: " .. table.concat(event.command, " ") })
+end
+
+function on.Committed(conversation, event)
+  conversation:add("notice", event)
+end
+
 function on.Finished(conversation, event)
   local block = conversation:add("ending", event)
   block.summary, conversation.can_continue = conversation:unless_repeated(event.summary), event.halted ~= ""

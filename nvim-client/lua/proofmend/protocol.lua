@@ -1,5 +1,5 @@
 ---What the server sends and takes. `docs/protocol.md` says what it means.
-local M = { VERSION = 3 }
+local M = { VERSION = 4 }
 
 ---@alias proofmend.Mode "ask"|"plan"|"edit"
 

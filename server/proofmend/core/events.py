@@ -324,6 +324,8 @@ class Proposed:
     is_users_own: bool = False
     """The draft is the user's own changes, which are in their files already. There is nothing to accept."""
     conditions: FailureConditions = field(default_factory=FailureConditions)
+    edited: tuple[str, ...] = ()
+    """The files that the user edited in the proposal before this one, which is how this one came about."""
 
 
 @dataclass(frozen=True)
@@ -343,6 +345,14 @@ class ProposalResolved:
     status: ProposalStatus
     reason: str = ""
     """Why it was withdrawn, if it was."""
+
+
+@dataclass(frozen=True)
+class Committed:
+    """An accepted proposal has been committed. `text` names the commit, its branch and its subject."""
+
+    id: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -476,6 +486,7 @@ Event = (
     | Proposed
     | ProposalVerdictUpdated
     | ProposalResolved
+    | Committed
     | PartialAcceptVerified
     | UpdateCommandOffered
     | Asked

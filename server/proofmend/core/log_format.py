@@ -42,6 +42,7 @@ TAGS: dict[type[events.Event], str] = {
     events.ReviewerFinished: "Reviewed",
     events.Proposed: "Proposed",
     events.ProposalVerdictUpdated: "Checked",
+    events.Committed: "Committed",
     events.PartialAcceptVerified: "Retested",
     events.UpdateCommandOffered: "UpdateCommandOffered",
     events.Asked: "Asked",

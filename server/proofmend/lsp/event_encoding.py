@@ -12,8 +12,12 @@ from proofmend.lsp.protocol import Offered, TurnEnded, WireEvent, WireOutcome, W
 AnyEvent = events.Event | Offered | TurnEnded
 
 SHOWN: dict[type, dict[str, Any]] = {
-    events.Started: {"task": str, "root": str, "title": str, "mode": events.Mode, "bisect": bool},
+    events.Started: {"task": str, "root": str, "title": str, "mode": events.Mode, "bisect": bool, "number": int},
     events.Resumed: {},
+    events.MessageQueued: {"id": str, "text": str},
+    events.MessageDequeued: {"id": str, "text": str, "was_sent": bool},
+    events.Rewound: {"message": int},
+    events.CommandRan: {"command": str, "headline": str, "output": str},
     events.Step: {"text": str},
     events.Progress: {"done": int, "total": int},
     events.Notice: {"text": str},
@@ -23,15 +27,24 @@ SHOWN: dict[type, dict[str, Any]] = {
     events.UsageRecorded: {"total": str},
     events.Compacted: {},
     events.ToolCalled: {"id": str, "name": str, "title": str, "details": str},
-    events.ToolReturned: {"id": str, "text": str, "failed": bool},
+    events.ToolReturned: {"id": str, "text": str, "failed": bool, "headline": str, "diff": str, "output": str},
     events.TodosUpdated: {"todos": list[events.Todo]},
     events.Asked: {"id": str, "text": str, "choices": list[str], "in_words": str},
     events.QuestionAnswered: {"id": str, "answer": str, "words": str},
-    events.Proposed: {"id": str, "summary": str, "verdict": WireVerdict, "files": list[str], "is_users_own": bool},
+    events.Proposed: {
+        "id": str,
+        "summary": str,
+        "verdict": WireVerdict,
+        "files": list[str],
+        "is_users_own": bool,
+        "edited": list[str],
+    },
     Offered: {"id": str},
     events.ProposalVerdictUpdated: {"id": str, "verdict": WireVerdict},
     events.ProposalResolved: {"id": str, "status": ProposalStatus, "reason": str},
     events.PartialAcceptVerified: {"id": str, "verdict": WireVerdict},
+    events.UpdateCommandOffered: {"id": str, "command": list[str], "folder": str},
+    events.Committed: {"id": str, "text": str},
     events.Finished: {"summary": str, "halted": str, "verdict": WireVerdict | None, "advice": str},
     events.Stopped: {"code": str, "message": str},
     TurnEnded: {"outcome": WireOutcome},
@@ -48,11 +61,16 @@ WIRE_MODELS = {kind: _make_model(kind.__name__, fields) for kind, fields in SHOW
 """The model of each event as it is sent. It checks the fields, and the TypeScript types are made from its schema."""
 
 
-def encode_event(event: AnyEvent, total: Usage) -> WireEvent | None:
-    """Return the event as it is sent, if it is. `total` is what the conversation has cost, this event included."""
+def encode_event(event: AnyEvent, total: Usage, number: int = 0) -> WireEvent | None:
+    """Return the event as it is sent, if it is.
+
+    `total` is the conversation's cost, and `number` is that of the user's latest message. Both count this event.
+    """
     if (kind := type(event)) not in SHOWN or (isinstance(event, events.ToolCalled) and not event.is_listed):
         return None
     fields: dict[str, Any] = {"total": total.brief} if isinstance(event, events.UsageRecorded) else {}
+    if isinstance(event, events.Started):
+        fields["number"] = number
     if isinstance(event, events.Proposed):
         fields["files"] = list(event.draft)
     if verdict := getattr(event, "verdict", None):

@@ -62,7 +62,7 @@ class Panel:
         }
 
     async def handle(self, method: str, params: Any) -> dict[str, Any]:
-        if method not in protocol.REQUESTS:
+        if method not in self._handlers:
             raise JsonRpcMethodNotFound.of(method)
         try:
             parsed = protocol.REQUESTS[method][0].model_validate(params._asdict() if hasattr(params, "_asdict") else {})
@@ -91,9 +91,11 @@ class Panel:
         settings = queries.effective_settings(root, await self._editor.settings(root))
         latest = await asyncio.to_thread(queries.list_conversations, root, _MOST_LISTED)
         model = queries.model_name(settings)
-        return protocol.ProjectInfo(root=str(root), model=model, max_cost=settings.max_cost, conversations=latest)
+        return protocol.ProjectInfo(
+            root=str(root), model=model, max_cost=settings.max_cost, conversations=latest, waiting=[]
+        )
 
-    async def _send(self, params: protocol.SendParams) -> protocol.ConversationRef:
+    async def _send(self, params: protocol.SendParams) -> protocol.SendResult:
         if params.conversation:
             self._operations.check_is_idle(turn := await EditorTurn.reopen(self._editor, params.conversation))
         elif params.text is None:
@@ -103,7 +105,7 @@ class Panel:
         focus = focus_on(turn.root, path_of(params.uri), params.first, params.last)
         request = Resume() if params.text is None else Chat(params.text, params.mode, focus)
         self._operations.start(turn, partial(self._commands.run_chat_turn, request))
-        return protocol.ConversationRef(conversation=turn.conversation)
+        return protocol.SendResult(conversation=turn.conversation, action="started", mode=None)
 
     async def _answer(self, params: protocol.AnswerParams) -> protocol.ConversationRef:
         given = QuestionAnswered(params.id, params.answer, params.words)
@@ -180,6 +182,7 @@ def _state_of(review: Review) -> protocol.ReviewState:
         files=[_describe_file(diff, proposal) for diff in selection.comparisons()],
         accepted=len(selection.accepted),
         rejected=len(selection.rejected),
+        accepted_files=list(dict.fromkeys(piece.path for piece in selection.accepted)),
     )
 
 

@@ -15,11 +15,12 @@ from proofmend.core.text import escape_controls
 from proofmend.core.verdict import Status, Verdict
 from proofmend.session_api.results import ConversationSummary
 
-VERSION = 3
+VERSION = 4
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
 
 FileChange = Literal["modified", "added", "deleted", "moved"]
+SendAction = Literal["started", "none", "redraw", "review", "draft", "pick", "commit", "close"]
 
 
 class WireDifference(BaseModel):
@@ -132,7 +133,7 @@ class HandshakeResult(BaseModel):
 
 
 class SendParams(BaseModel):
-    """A message that begins a turn, with the open file and its selected lines. Without `text`, the turn resumes."""
+    """Whatever the user has typed, with the open file and its selected lines. Without `text`, the turn resumes."""
 
     conversation: str | None = None
     text: str | None = None
@@ -140,6 +141,29 @@ class SendParams(BaseModel):
     uri: str | None = None
     first: PositiveInt | None = None
     last: PositiveInt | None = None
+
+
+@dataclass(frozen=True)
+class MenuChoice:
+    """One entry of a menu. Picking it sends its `text`."""
+
+    label: str
+    detail: str
+    text: str
+
+
+class SendResult(BaseModel):
+    """What came of a message, and what the client is to do now."""
+
+    conversation: str | None
+    """The conversation to show from now on. None is a new, empty one."""
+    reply: str = ""
+    """Markdown to show as a passing note."""
+    action: SendAction = "none"
+    mode: events.Mode | None
+    input: str = ""
+    """Text for the input box."""
+    choices: list[MenuChoice] = []
 
 
 class AnswerParams(BaseModel):
@@ -162,13 +186,24 @@ class ProjectParams(BaseModel):
     uri: str | None = None
 
 
+class WaitingProposal(BaseModel):
+    """A proposal that waits for an answer, with the title of its conversation."""
+
+    id: str
+    conversation: str
+    title: str
+    verdict: WireVerdict
+    files: list[str]
+
+
 class ProjectInfo(BaseModel):
-    """A project's model, its cap on cost, and its latest conversations."""
+    """A project's model, its cap on cost, its latest conversations, and the proposals that wait in those."""
 
     root: str
     model: str | None
     max_cost: float
     conversations: list[ConversationSummary]
+    waiting: list[WaitingProposal]
 
 
 class Replay(BaseModel):
@@ -249,15 +284,70 @@ class ReviewState(BaseModel):
     files: list[ReviewedFile]
     accepted: int
     rejected: int
+    accepted_files: list[str]
+
+
+@dataclass(frozen=True)
+class DraftFile:
+    """One file of a draft, before and after."""
+
+    path: str
+    change: FileChange
+    moved_from: str | None
+    old: str
+    new: str
+
+
+class DraftSoFar(BaseModel):
+    """All that the model has changed, whether or not it has been proposed."""
+
+    root: str
+    files: list[DraftFile]
+
+
+class ReviseParams(BaseModel):
+    """A proposal, and the text that the user has made of the `new` side of some of its files."""
+
+    id: str
+    files: dict[str, str]
+
+
+class CommitMessageParams(BaseModel):
+    """An accepted proposal, by default the latest in the project that holds `uri`."""
+
+    id: str | None = None
+    uri: str | None = None
+
+
+class CommitMessage(BaseModel):
+    """The message that a commit would have, for the user to edit."""
+
+    message: str
+
+
+class AttachParams(BaseModel):
+    """A pasted image in base64. Without `data`, the image on the system's clipboard is meant."""
+
+    data: str | None = None
+
+
+class Attachment(BaseModel):
+    """The mention that stands for a stored image in a message."""
+
+    mention: str
 
 
 REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
     "proofmend/handshake": (Handshake, HandshakeResult),
     "proofmend/project": (ProjectParams, ProjectInfo),
-    "proofmend/send": (SendParams, ConversationRef),
+    "proofmend/send": (SendParams, SendResult),
     "proofmend/answer": (AnswerParams, ConversationRef),
     "proofmend/replay": (ConversationRef, Replay),
     "proofmend/review": (ReviewParams, ReviewState),
+    "proofmend/draft": (ConversationRef, DraftSoFar),
+    "proofmend/revise": (ReviseParams, ConversationRef),
+    "proofmend/commitMessage": (CommitMessageParams, CommitMessage),
+    "proofmend/attach": (AttachParams, Attachment),
     "proofmend/complete": (CompletionParams, Completions),
     "proofmend/slashCommands": (CompletionParams, SlashCommandList),
 }
