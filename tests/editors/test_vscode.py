@@ -3,14 +3,13 @@
 import re
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.behaviour.support import PLENTY
-from tests.editors.workbench import workbench
+from tests.editors.workbench import until, workbench
 from tests.support.fake_provider import FakeProvider, Reply, call, edit, propose, run, thinking
 from tests.support.long_suite import LongSuite
 from tests.support.project import Project
@@ -84,13 +83,6 @@ def code(window, shop, suite, request):
     suite.passes()
     window.look(f"after-{request.node.name}")
     assert shop.contents() == before
-
-
-def until(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def undo_from_the_card(code, shop):

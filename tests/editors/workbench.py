@@ -32,6 +32,13 @@ _SETTINGS = {
 _QUIET_BROWSER = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @contextmanager
 def workbench(home, settings, env, trusting=True, extensions=(), server_path=None):
     program = needs("code-server")
@@ -97,6 +104,8 @@ class Workbench:
         self.message = self.panel.get_by_label("Message")
         self.diff = page.locator(".monaco-diff-editor:visible")
         self.status = page.locator("[id='proofmend.proofmend.proofmend']")
+        self.problems = page.locator("[id='status.problems']")
+        self.tab = page.locator(".tab.active").first
         self.code = page.locator(".editor-instance > .monaco-editor:visible .view-lines").first
 
     def open_folder(self, path, kind="folder"):
@@ -148,6 +157,9 @@ class Workbench:
         expect(self.button("Send")).to_be_visible()
         self.message.fill(text)
         self.message.press("Enter")
+
+    def confirm(self, label):
+        self.page.locator(".monaco-dialog-box").get_by_role("button", name=label, exact=True).click()
 
     def notification(self, text):
         return self.page.locator(".notification-list-item", has_text=text)

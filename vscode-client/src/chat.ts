@@ -3,33 +3,35 @@
 import { randomUUID } from "node:crypto";
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Completion, FromPanel, ToPanel } from "./panel/messages";
+import { withoutIcons } from "./findings";
+import { complete, mentionFiles } from "./mentions";
+import type { FromPanel, ToPanel, Typed } from "./panel/messages";
 import { chosenFolder, fileEditor, openInProject, placeOf } from "./places";
-import type { Event, Failure, Place } from "./protocol";
+import type { Event, EventOf, Failure, Outcome, Place, SendResult } from "./protocol";
 import { failureOf, notify, notifyOf, remediesFor, takeRemedy } from "./remedies";
 import type { Review } from "./review";
 import type { Server } from "./server";
+import { offerToRun, runInTerminal } from "./terminal";
 
 const VIEW = "proofmend.chat";
 const SHOWN = "conversation";
 const NOT_CONVERSATIONS = ["test", "explain"];
+/** The panel gets these when it is ready. All else comes again with the conversation. */
+const KEPT: ToPanel["kind"][] = ["compose", "insert", "commit"];
 
 /** Provides the panel's webview, and passes messages between that and the server. */
 export class Chat implements vscode.WebviewViewProvider {
-  private readonly waits = new vscode.EventEmitter<void>();
-  readonly onWaitingChanged = this.waits.event;
-  /** The shown conversation's proposal that has no answer yet. */
-  waiting?: string;
   private view?: vscode.WebviewView;
   private isListening = false;
   private unsent: ToPanel[] = [];
   private root?: string;
   private loading = 0;
   /** The message that has been sent but not yet taken up, which an error gives back. */
-  private sent?: { text?: string };
+  private sent?: { text: string };
   private lastFailure = "";
   /** The current step of each running conversation. A replay has none, and the first comes during its loading. */
   private readonly steps = new Map<string, Event>();
+  private readonly updateCommands = new Map<string, EventOf<"UpdateCommandOffered">>();
 
   constructor(
     private readonly server: Server,
@@ -74,7 +76,7 @@ export class Chat implements vscode.WebviewViewProvider {
     const { conversations } = await this.server.request("project", { uri: (await chosenFolder())?.toString() });
     const items = conversations.map(({ id, title, state, verdict, time }) => ({
       id,
-      label: title.replaceAll("$(", "$ ("), // not an icon
+      label: withoutIcons(title),
       description: [state, verdict].filter(Boolean).join(", "),
       detail: new Date(time).toLocaleString(),
     }));
@@ -83,6 +85,52 @@ export class Chat implements vscode.WebviewViewProvider {
     if (chosen) {
       await Promise.all([this.load(chosen.id), this.compose()]);
     }
+  }
+
+  /** Put a mention of each file in the message. With no files, the user picks some. */
+  async attach(files?: vscode.Uri[]): Promise<void> {
+    const options = {
+      canSelectMany: true,
+      openLabel: "Attach",
+      defaultUri: vscode.workspace.workspaceFolders?.[0]?.uri,
+    };
+    const chosen = files ?? (await vscode.window.showOpenDialog(options));
+    if (chosen) {
+      const text = await mentionFiles(this.server, this.project(), chosen);
+      await vscode.commands.executeCommand(`${VIEW}.focus`);
+      this.post({ kind: "insert", text });
+    }
+  }
+
+  /** Show the message that an accepted proposal's commit would have, for the user to edit. The default is the latest. */
+  async editCommit(id?: string): Promise<void> {
+    if (!vscode.workspace.isTrusted) {
+      throw new Error("A commit runs the repository's hooks, so it needs a trusted workspace.");
+    }
+    const uri = this.project().uri ?? (await chosenFolder())?.toString();
+    const { message } = await this.server.request("commitMessage", { id, uri });
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    this.post({ kind: "commit", id, message });
+  }
+
+  /** Send a message or a command, and do what the server says. With no text, work that was cut off goes on. */
+  async send({ text, mode, withPlace, traceback }: Typed, isTyped = false): Promise<void> {
+    const sent = (this.sent = isTyped && text ? { text } : undefined);
+    if (!traceback && !(await this.review.settleEdits(this.shown))) {
+      return this.giveBack();
+    }
+    const editor = withPlace ? fileEditor() : undefined;
+    const place = editor
+      ? placeOf(editor.document.uri, editor.selection.isEmpty ? undefined : editor.selection)
+      : { uri: this.shown && !traceback ? undefined : (await chosenFolder())?.toString() };
+    if (traceback) {
+      return void (await this.server.execute("fixTraceback", { uri: place.uri, text }));
+    }
+    const result = await this.server.request("send", { ...place, conversation: this.shown, text, mode });
+    if (result.action !== "started" && this.sent === sent) {
+      this.sent = undefined;
+    }
+    await this.carryOut(result);
   }
 
   /** Show this conversation in the panel. With no id, the panel is made ready for a new one. */
@@ -96,9 +144,8 @@ export class Chat implements vscode.WebviewViewProvider {
       this.shown = failureOf(error).code === "unknown-conversation" ? undefined : id; // it has been deleted
     }
     if (attempt === this.loading) {
-      [this.loading, this.root, this.waiting] = [0, undefined, undefined];
+      [this.loading, this.root] = [0, undefined];
       replay.events.forEach((event) => this.note(event));
-      this.waits.fire();
       this.post({ kind: "conversation", ...replay });
       const step = id && replay.state === "running" && this.steps.get(id);
       if (step) {
@@ -130,12 +177,18 @@ export class Chat implements vscode.WebviewViewProvider {
         void this.load(conversation);
       }
     }
-    const error = event.type === "TurnEnded" ? event.outcome.error : undefined;
     if (conversation === this.shown && !this.loading) {
       this.relay(event);
     }
-    if (error && error.code !== "cancelled" && (conversation !== this.shown || error.message !== this.lastFailure)) {
+    const isSeen = conversation === this.shown && !!this.view?.visible;
+    if (event.type === "UpdateCommandOffered" && !isSeen) {
+      offerToRun(event);
+    }
+    const error = event.type === "TurnEnded" ? event.outcome.error : undefined;
+    if (error && error.code !== "cancelled" && (!isSeen || error.message !== this.lastFailure)) {
       this.fail(error, conversation === this.shown || this.sent !== undefined);
+    } else if (event.type === "TurnEnded" && conversation === this.shown) {
+      this.sent = undefined;
     }
   }
 
@@ -150,18 +203,24 @@ export class Chat implements vscode.WebviewViewProvider {
     } else if (event.type === "Stopped") {
       this.lastFailure = event.message;
       this.post({ kind: "remedies", code: event.code, labels: remediesFor(event.code).map(({ label }) => label) });
-    } else if (event.type === "Proposed" || (event.type === "ProposalResolved" && event.id === this.waiting)) {
-      this.waiting = event.type === "Proposed" && !event.is_users_own ? event.id : undefined;
-      this.waits.fire();
+    } else if (event.type === "UpdateCommandOffered") {
+      this.updateCommands.set(event.id, event);
     }
   }
 
   private fail(failure: Failure, inThePanel = true): void {
-    if (!inThePanel || !this.view?.visible) {
-      return notify(failure);
+    if (inThePanel && this.view?.visible) {
+      this.note({ type: "Stopped", ...failure });
+      this.post({ kind: "failure", failure });
+    } else {
+      notify(failure);
     }
-    this.note({ type: "Stopped", ...failure });
-    this.post({ kind: "failure", failure });
+    if (inThePanel) {
+      this.giveBack();
+    }
+  }
+
+  private giveBack(): void {
     if (this.sent) {
       this.post({ kind: "compose", text: this.sent.text });
       this.sent = undefined;
@@ -180,7 +239,11 @@ export class Chat implements vscode.WebviewViewProvider {
         this.review.leavesFocus = message.hasFocus;
         return;
       case "send":
-        return this.send(message);
+        return this.send(message, true);
+      case "command":
+        return this.send({ text: message.text });
+      case "rewind":
+        return this.rewind(message.number);
       case "answer":
         return void (await server.request("answer", message));
       case "review": {
@@ -196,18 +259,25 @@ export class Chat implements vscode.WebviewViewProvider {
         return void (await server.execute(message.answer, { id: message.id, difference: message.difference }));
       case "undo":
         return void (await server.execute("undo", { ...this.project(), id: message.id }));
+      case "editCommit":
+        return this.editCommit(message.id);
       case "commit":
-        if (!vscode.workspace.isTrusted) {
-          throw new Error("A commit runs the repository's hooks, so it needs a trusted workspace.");
-        }
-        return void (await server.execute("commitProposal", { ...this.project(), id: message.id }));
+        return this.commit(message.id, message.text);
+      case "update": {
+        const offered = this.updateCommands.get(message.id);
+        return offered && runInTerminal(offered);
+      }
+      case "image":
+        return this.post({ kind: "insert", text: (await server.request("attach", { data: message.data })).mention });
+      case "files":
+        return this.attach(message.uris.map((uri) => vscode.Uri.parse(uri)));
       case "open":
         return openInProject(this.root ?? "", message.path, message.line).catch(notifyOf);
       case "complete":
         return this.post({
           kind: "completions",
           typed: message.typed,
-          completions: await this.complete(message.typed),
+          completions: await complete(server, this.project(), message.typed),
         });
       case "remedy":
         return takeRemedy(remediesFor(message.code).find(({ label }) => label === message.label));
@@ -219,27 +289,56 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  private async send({ text, mode, withPlace, traceback }: Extract<FromPanel, { kind: "send" }>): Promise<void> {
-    this.sent = text === undefined ? undefined : { text };
-    const editor = withPlace ? fileEditor() : undefined;
-    const place = editor
-      ? placeOf(editor.document.uri, editor.selection.isEmpty ? undefined : editor.selection)
-      : { uri: this.shown && !traceback ? undefined : (await chosenFolder())?.toString() };
-    if (traceback) {
-      await this.server.execute("fixTraceback", { uri: place.uri, text });
-    } else {
-      await this.server.request("send", { ...place, conversation: this.shown, text, mode });
+  private async carryOut({ conversation, reply, action, mode, input, choices }: SendResult): Promise<void> {
+    if (action === "redraw" || (conversation ?? undefined) !== this.shown) {
+      await this.load(conversation ?? undefined);
+    }
+    if (action !== "started") {
+      this.showModel();
+    }
+    if (reply) {
+      this.post({ kind: "note", text: reply });
+    }
+    if (input || mode) {
+      this.post({ kind: "compose", text: input, mode: mode ?? undefined });
+    }
+    if (action === "pick") {
+      const items = choices.map(({ label, detail, text }) => ({
+        text,
+        label: withoutIcons(label),
+        description: withoutIcons(detail),
+      }));
+      const chosen = await vscode.window.showQuickPick(items, { matchOnDescription: true });
+      await (chosen && this.send({ text: chosen.text }));
+    } else if (action === "review") {
+      const { waiting } = await this.server.request("project", this.project());
+      const proposal = waiting.find((each) => each.conversation === conversation);
+      await (proposal && this.review.open(proposal.id));
+    } else if (action === "draft") {
+      await vscode.commands.executeCommand("proofmend.ui.draft");
+    } else if (action === "commit") {
+      await this.editCommit();
+    } else if (action === "close") {
+      await vscode.commands.executeCommand(`${VIEW}.removeView`);
     }
   }
 
-  private async complete(typed: string): Promise<Completion[]> {
-    const params = { ...this.project(), text: typed.slice(1) };
-    if (typed.startsWith("/")) {
-      const { commands } = await this.server.request("slashCommands", params);
-      return commands.map(({ name, description }) => ({ text: name, label: name, description }));
+  private async rewind(number: number): Promise<void> {
+    const detail =
+      "This message and all that came after it leave the conversation and its draft. Your files stay as they are.";
+    if (await vscode.window.showWarningMessage("Rewind to before this message?", { modal: true, detail }, "Rewind")) {
+      await this.send({ text: `/rewind ${number}` });
     }
-    const { mentions } = await this.server.request("complete", params);
-    return mentions.map((mention) => ({ text: `@${mention}`, label: mention }));
+  }
+
+  private async commit(id: string | undefined, text: string): Promise<void> {
+    let isDone = false;
+    try {
+      const uri = this.project().uri ?? (await chosenFolder())?.toString();
+      isDone = !((await this.server.execute("commitProposal", { uri, id, text })) as Outcome).error;
+    } finally {
+      this.post({ kind: "committed", isDone });
+    }
   }
 
   private project(): Place {
@@ -275,8 +374,8 @@ export class Chat implements vscode.WebviewViewProvider {
   private post(message: ToPanel): void {
     if (this.isListening) {
       void this.view?.webview.postMessage(message);
-    } else if (message.kind === "compose") {
-      this.unsent.push(message); // all else comes again when the panel is ready
+    } else if (KEPT.includes(message.kind)) {
+      this.unsent.push(message);
     }
   }
 }

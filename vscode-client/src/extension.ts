@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 import { Chat } from "./chat";
+import { DraftView } from "./draft";
 import { installServer } from "./install";
 import { askForKey } from "./keys";
 import { chosenFolder, fileEditor, placeOf } from "./places";
@@ -10,12 +11,16 @@ import { notifyOf } from "./remedies";
 import { Review } from "./review";
 import { Server } from "./server";
 import { showStatus } from "./status";
+import { Waiting } from "./waiting";
+import { tickWalkthrough } from "./walkthrough";
 
 let running: Server | undefined;
 
 export function activate(context: vscode.ExtensionContext): void {
   const server = (running = new Server(context));
   const review = new Review(server, context);
+  const draft = new DraftView(server, context);
+  const waiting = new Waiting(server, context);
   const chat = new Chat(server, review, context);
 
   /** Make a command on a place in the code. The Test Explorer passes its item, and the editor's menu a bare URI. */
@@ -58,7 +63,7 @@ export function activate(context: vscode.ExtensionContext): void {
       return base && onFolder("checkChanges", { base })();
     },
     undo: onFolder("undo"),
-    commit: onFolder("commitProposal"),
+    commit: () => chat.editCommit(),
     checkpoint: onFolder("commitProposal", { checkpoint: true }),
     pullRequest: onFolder("openPullRequest"),
     report: () => onFolder("showReport", { id: chat.shown })(),
@@ -69,7 +74,17 @@ export function activate(context: vscode.ExtensionContext): void {
     newChat: () => Promise.all([chat.load(undefined), chat.compose()]),
     history: () => chat.chooseConversation(),
     stop: (id?: string) => server.execute("cancel", { id }),
-    review: () => chat.waiting && review.open(chat.waiting),
+    rewind: () => chat.send({ text: "/rewind" }),
+    attach: (file?: unknown, files?: vscode.Uri[]) =>
+      chat.attach(file instanceof vscode.Uri ? (files ?? [file]) : undefined),
+    draft: () => draft.open(chat.shown),
+    review: async () => {
+      const chosen = await waiting.choose();
+      await (chosen &&
+        Promise.all([review.open(chosen.id), chosen.conversation === chat.shown || chat.load(chosen.conversation)]));
+    },
+    testEdits: () => review.testEdits(),
+    discardEdits: () => review.discardEdits(),
     decide: (id: string, decision: Decision, decided: number) => review.decideOnce(id, decision, decided),
     acceptHunk: () => review.decideHere("accept", "hunk"),
     rejectHunk: () => review.decideHere("reject", "hunk"),
@@ -98,7 +113,8 @@ export function activate(context: vscode.ExtensionContext): void {
   }
   context.subscriptions.push(
     server.log,
-    showStatus(server, chat),
+    showStatus(server, waiting),
+    tickWalkthrough(server, context),
     vscode.workspace.onDidChangeConfiguration(
       (change) => change.affectsConfiguration("proofmend.serverPath") && server.restart().catch(notifyOf),
     ),

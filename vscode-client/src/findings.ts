@@ -80,8 +80,8 @@ function oneLine(text: string, longest: number): string {
   return (text.length > longest ? `${text.slice(0, longest)}…` : text).replaceAll("\n", " ");
 }
 
-/** A lens draws `$(name)` as an icon. A space of no width prevents that. */
-function withoutIcons(text: string): string {
+/** A lens or a menu draws `$(name)` as an icon. A space of no width prevents that. */
+export function withoutIcons(text: string): string {
   return text.replaceAll("$(", "$\u200b(");
 }
 

@@ -30,15 +30,16 @@ export function findServer(context: vscode.ExtensionContext): string | undefined
 export async function installServer(context: vscode.ExtensionContext, log: vscode.LogOutputChannel): Promise<void> {
   const environment = privateEnvironment(context);
   const python = programIn(environment, "python");
+  const server = `${wheel(context)}[images]`;
   const uv = onThePath("uv");
   const steps = uv
     ? [
         [uv, "venv", "--no-project", "--python", ">=3.11", environment],
-        [uv, "pip", "install", "--compile-bytecode", "--python", python, wheel(context)],
+        [uv, "pip", "install", "--compile-bytecode", "--python", python, server],
       ]
     : [
         [await suitablePython(), "-I", "-m", "venv", environment],
-        [python, "-I", "-m", "pip", "install", wheel(context)],
+        [python, "-I", "-m", "pip", "install", server],
       ];
   rmSync(environment, { recursive: true, force: true });
   for (const [program = "", ...words] of steps) {

@@ -41,6 +41,11 @@ export async function openInProject(root: string, name: string, line = 1): Promi
   await vscode.window.showTextDocument(document, { selection: new vscode.Range(position, position) });
 }
 
+/** Return a file's path from the project's root, or its whole path if it lies outside. */
+export function pathInProject(root: string, file: string): string {
+  return holds(root, file) ? path.relative(root, file).split(path.sep).join("/") || "." : file;
+}
+
 /** Return the URI for a real path. In a folder opened through a link, the path itself would be another document. */
 async function asOpened(file: string): Promise<vscode.Uri> {
   for (const { uri } of vscode.workspace.workspaceFolders ?? []) {

@@ -50,6 +50,16 @@ export function appearanceOf({ status, is_partly_fixed }: Verdict): Verdict["sta
   return is_partly_fixed ? "inconclusive" : status;
 }
 
+/** Return the conversation of a proposal or a question. */
+export function conversationOf(id: string): string {
+  return id.split(".")[0] ?? id;
+}
+
+/** Return a command as the user would type it. It is for showing, and no shell is given it. */
+export function commandLine(words: string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(" ");
+}
+
 export function isAccepted(status: EventOf<"ProposalResolved">["status"]): boolean {
   return status === "accepted" || status === "partly accepted";
 }

@@ -61,12 +61,15 @@ export function failureOf(error: unknown): Failure {
   return { code: data?.code ?? "internal", message: message ?? String(error) };
 }
 
+/** A notification makes a link of `[label](command:...)`, and text from a test could hold one. */
+export function asPlainText(message: string): string {
+  return message.replaceAll("](", "] (");
+}
+
 export function notify({ code, message }: Failure): void {
   const remedies = remediesFor(code);
-  // A notification makes a link of `[label](command:...)`, and text from a test could hold one.
-  const text = message.replaceAll("](", "] (");
   void vscode.window
-    .showErrorMessage(text, ...remedies.map((remedy) => remedy.label))
+    .showErrorMessage(asPlainText(message), ...remedies.map((remedy) => remedy.label))
     .then((chosen) => takeRemedy(remedies.find((remedy) => remedy.label === chosen)));
 }
 

@@ -2,56 +2,63 @@
 
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { differenceLenses, FindingMarks } from "./findings";
+import { type EditedFiles, Edits } from "./edits";
+import { FindingMarks } from "./findings";
+import { decisionLenses, editLenses } from "./lenses";
 import { openInProject } from "./places";
-import {
-  appearanceOf,
-  type Decision,
-  type Event,
-  isAccepted,
-  isFinal,
-  labelOf,
-  type ReviewedFile,
-  type ReviewState,
-} from "./protocol";
-import { notifyOf } from "./remedies";
+import { conversationOf, type Decision, type Event, isAccepted, type ReviewedFile, type ReviewState } from "./protocol";
+import { failureOf, notifyOf } from "./remedies";
 import type { Server } from "./server";
+import { documentAt, isSameText, SCHEME, Sides } from "./sides";
 
-const SCHEME = "proofmend";
 const TYPING_PAUSE_MS = 2000;
-const ICONS = { verified: "pass", passing: "pass", failed: "error", inconclusive: "question", "needs-review": "eye" };
 
 type Scope = "hunk" | "file";
 
-/** Shows the proposal under review, with lenses on its hunks, and sends the user's decisions to the server. */
-export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
-  private readonly texts = new vscode.EventEmitter<vscode.Uri>();
+/** Shows the proposal under review, and sends the user's decisions and edits to the server. */
+export class Review implements vscode.CodeLensProvider {
   private readonly lenses = new vscode.EventEmitter<void>();
+  private readonly sides = new Sides();
   private readonly marks: FindingMarks;
-  readonly onDidChange = this.texts.event;
+  private readonly edits: Edits;
   readonly onDidChangeCodeLenses = this.lenses.event;
   /** An offer does not take the focus from the chat, where the user may be writing. */
   leavesFocus = false;
   private state?: ReviewState;
   private lensUsed?: ReviewState;
-  /** Where the user is taken once the edit is in, so that Undo finds it. */
-  private openAccepted?: () => Promise<void>;
+  /** The last accepted change of an existing file. The user is taken there once it is in, so that Undo finds it. */
+  private lastAccepted?: { id: string; root: string; path: string; line?: number; isNew: boolean };
+  /** The edits that the server is testing. Their diffs stay open meanwhile, and then show the new proposal. */
+  private testing?: { id: string; files: EditedFiles };
   private lastTyped = 0;
-  private deciding = Promise.resolve();
+  private queue = Promise.resolve();
 
   constructor(
     private readonly server: Server,
     context: vscode.ExtensionContext,
   ) {
     this.marks = new FindingMarks(context.extensionUri);
+    this.edits = new Edits(context.workspaceState);
+    server.mayAnswer = (id) => this.settleEdits(conversationOf(id ?? this.id ?? ""));
+    let savedByUser: vscode.TextDocument | undefined;
     context.subscriptions.push(
-      vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
+      vscode.workspace.registerFileSystemProvider(SCHEME, this.sides, { isCaseSensitive: true }),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
       this.marks,
-      vscode.window.onDidChangeVisibleTextEditors(() => this.drawMarks()),
+      vscode.window.onDidChangeVisibleTextEditors(() => this.redraw()),
       vscode.window.onDidChangeTextEditorSelection(({ kind, textEditor }) => {
         if (kind === vscode.TextEditorSelectionChangeKind.Keyboard && textEditor.document.isDirty) {
           this.lastTyped = Date.now();
+        }
+      }),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => this.recordEdit(document)),
+      // An automatic save comes at every pause in the typing, so it starts no test.
+      vscode.workspace.onWillSaveTextDocument((save) => {
+        savedByUser = this.sides.isSavedByUser(save) ? save.document : undefined;
+      }),
+      vscode.workspace.onDidSaveTextDocument((document) => {
+        if (document === savedByUser && this.fileAt(document.uri)) {
+          this.testEdits().catch(notifyOf);
         }
       }),
       // Unlike `resourceScheme`, this holds wherever the focus is, and while one diff gives way to the next.
@@ -59,9 +66,13 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
         const isReviewing = editor ? editor.document.uri.scheme === SCHEME : this.state !== undefined;
         void vscode.commands.executeCommand("setContext", "proofmend.reviewing", isReviewing);
       }),
-      server.onEvent(({ conversation, event }) => void this.follow(conversation, event).catch(notifyOf)),
-      server.onChange(() => void this.show(undefined)), // the decisions went with the server, as do tabs from before a reload
+      server.onEvent(({ conversation, event }) => void this.inTurn(() => this.follow(conversation, event))),
+      server.onChange((isReady) => void this.inTurn(() => this.startOver(isReady))),
     );
+  }
+
+  get id(): string | undefined {
+    return this.state?.id;
   }
 
   async open(id: string, file?: string, preserveFocus = false): Promise<void> {
@@ -81,22 +92,33 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     }
   }
 
-  /** Send a decision. They go one at a time, since each moves the lines that the next is about. */
+  /** Send a decision. One that touches an edited file has the edits tested first, or discarded if the user says so. */
   decide(id: string, decision: () => Decision): Promise<void> {
-    const next = async () => {
-      const chosen = decision();
-      const before = this.state?.files.find((file) => file.path === chosen.path) ?? this.state?.files[0];
+    return this.inTurn(async () => {
+      const [chosen, edited] = [decision(), this.edits.of(id)];
+      if (chosen.path ? edited.has(chosen.path) : edited.size) {
+        if (chosen.decision === "accept") {
+          void vscode.window.showInformationMessage("Your edits are tested first. Accept when their verdict is in.");
+          await this.testEdits(id);
+          return;
+        }
+        // The line of a hunk means nothing once the edits are gone.
+        if (!(await this.settleEdits(conversationOf(id))) || chosen.line) {
+          return;
+        }
+      }
+      const before = this.state?.id === id ? this.state : await this.server.request("review", { id });
       const state = await this.server.request("review", { id, ...chosen });
-      const opens = !state.files.length && state.accepted && before?.change === "modified";
-      this.openAccepted = opens ? () => openInProject(state.root, before.path, before.hunks[0]) : undefined;
+      if (chosen.decision === "accept") {
+        this.noteAccepted(before, chosen);
+      }
       await this.show(state, chosen.path, chosen.line);
-    };
-    return (this.deciding = this.deciding.then(next).catch(notifyOf));
+    });
   }
 
   /** Decide on the hunk or file at the cursor, for a key or a menu in the diff editor. */
   async decideHere(decision: "accept" | "reject", scope: Scope): Promise<void> {
-    await this.deciding;
+    await this.queue;
     const editor = vscode.window.activeTextEditor;
     if (this.state && editor?.document.uri.scheme === SCHEME) {
       const { uri } = editor.document;
@@ -109,18 +131,52 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     }
   }
 
-  get id(): string | undefined {
-    return this.state?.id;
-  }
-
   async nextFile(): Promise<void> {
     const files = this.state?.files ?? [];
     const here = this.fileAt(vscode.window.activeTextEditor?.document.uri);
     await this.show(this.state, files[((here ? files.indexOf(here) : -1) + 1) % files.length]?.path);
   }
 
-  provideTextDocumentContent(uri: vscode.Uri): string {
-    return this.fileAt(uri)?.[uri.query.endsWith("old") ? "old" : "new"] ?? "";
+  /** Have the server test the proposal as the user has edited it. That makes a new proposal. */
+  async testEdits(id = this.id): Promise<void> {
+    const files = this.edits.of(id ?? "");
+    if (id && files.size && this.testing?.id !== id) {
+      this.testing = { id, files };
+      try {
+        await this.server.request("revise", { id, files: Object.fromEntries(files) });
+      } catch (error) {
+        this.testing = undefined;
+        throw error;
+      } finally {
+        this.redraw();
+      }
+    }
+  }
+
+  async discardEdits(id = this.id): Promise<void> {
+    const paths = this.edits.of(id ?? "");
+    this.edits.discard(id ?? "");
+    const state = this.state;
+    if (state && state.id === id) {
+      await Promise.all(state.files.filter((file) => paths.has(file.path)).map((file) => this.putSides(state, file)));
+      this.redraw();
+    }
+  }
+
+  /** Ask what is to become of a conversation's untested edits. Return whether its proposal may now be left behind. */
+  async settleEdits(conversation: string | undefined): Promise<boolean> {
+    const id = this.edits.ids.find((each) => conversationOf(each) === conversation);
+    if (!id || this.testing?.id === id) {
+      return true; // the server refuses to answer a proposal while it tests the edits
+    }
+    const [test, discard] = ["Test My Edits", "Discard My Edits"];
+    const detail = `Your edits of ${[...this.edits.of(id).keys()].join(", ")} are not part of it until they are tested.`;
+    const options = { modal: true, detail };
+    const chosen = await vscode.window.showWarningMessage("You have edited the proposal.", options, test, discard);
+    if (chosen) {
+      await (chosen === test ? this.testEdits(id) : this.discardEdits(id));
+    }
+    return chosen === discard;
   }
 
   provideCodeLenses({ uri, lineCount }: vscode.TextDocument): vscode.CodeLens[] {
@@ -128,111 +184,176 @@ export class Review implements vscode.TextDocumentContentProvider, vscode.CodeLe
     if (!state || !file || uri.query.endsWith("old")) {
       return [];
     }
-    const decided = state.accepted + state.rejected;
-    const lens = (line: number, title: string, command: string, decision?: Decision) => {
-      const row = Math.min(line, lineCount) - 1;
-      return new vscode.CodeLens(new vscode.Range(row, 0, row, 0), {
-        title,
-        command,
-        arguments: decision && [state.id, decision, decided],
-      });
-    };
-    const left = state.files.reduce((sum, each) => sum + each.hunks.length, 0);
-    const { counts } = state.verdict;
-    const heading = `$(${isFinal(state.verdict) ? ICONS[appearanceOf(state.verdict)] : "loading~spin"})\u00a0${labelOf(state.verdict)}`;
-    const verdict = state.rejected ? "what you accept is tested again" : `${heading}: ${counts}`;
-    const remarks = [verdict, ...(left > 1 || decided ? [`${left} left, then applied`] : [])];
-    const onHunks = file.hunks.flatMap((line) => [
-      lens(line, "$(check)\u00a0Accept", "proofmend.ui.decide", { decision: "accept", path: file.path, line }),
-      lens(line, "$(discard)\u00a0Reject", "proofmend.ui.decide", { decision: "reject", path: file.path, line }),
-      ...remarks.map((remark) => lens(line, remark, "proofmend.ui.chat")),
-    ]);
-    return [...onHunks, ...differenceLenses(state.id, file, lineCount)];
+    const edited = this.edits.of(state.id);
+    return edited.has(file.path) || this.testing?.id === state.id
+      ? editLenses(file, lineCount, this.testing?.id === state.id)
+      : decisionLenses(state, file, lineCount, edited.size > 0);
+  }
+
+  /** Decisions and events are handled one at a time, since each moves the lines that the next is about. */
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    return (this.queue = this.queue.then(work).catch(notifyOf));
   }
 
   private async follow(conversation: string, event: Event): Promise<void> {
-    const isOurs = this.state?.id.startsWith(conversation);
-    const isShown = vscode.window.visibleTextEditors.some(({ document }) => this.fileAt(document.uri));
+    if (this.testing && conversationOf(this.testing.id) === conversation) {
+      return this.followTest(this.testing, event);
+    }
+    const isOurs = this.state && conversationOf(this.state.id) === conversation;
     // It does not open over someone's typing, or over another review. The panel and the status bar still offer it.
-    if (event.type === "Offered" && Date.now() - this.lastTyped > TYPING_PAUSE_MS && (isOurs || !isShown)) {
-      await this.open(event.id, undefined, this.leavesFocus);
+    if (event.type === "Offered" && Date.now() - this.lastTyped > TYPING_PAUSE_MS && (isOurs || !this.isShown)) {
+      await this.refresh(event.id, (state) => this.show(state, undefined, 1, this.leavesFocus));
     } else if (event.type === "ProposalVerdictUpdated" && this.state?.id === event.id) {
       this.state.verdict = event.verdict;
-      this.lenses.fire();
-      await (this.deciding = this.deciding.then(() => this.updateFindings(event.id)));
-    } else if (["Started", "Resumed", "Proposed", "ProposalResolved"].includes(event.type) && isOurs) {
+      this.redraw();
+      await this.refresh(event.id, (state) => this.updateFindings(state));
+    } else if (["Started", "Resumed", "Rewound", "Proposed", "ProposalResolved"].includes(event.type) && isOurs) {
       await this.show(undefined);
-    } else if (event.type === "ProposalResolved" && isAccepted(event.status)) {
-      const openAccepted = this.openAccepted;
-      this.openAccepted = undefined;
-      await openAccepted?.();
     }
-  }
-
-  /** Fetch the lines of the findings that a new verdict has brought. The diff stays as it is, and so does the focus. */
-  private async updateFindings(id: string): Promise<void> {
-    const ask = () => this.server.request("review", { id }).catch(() => undefined); // it may have been withdrawn
-    const latest = this.state?.id === id ? await ask() : undefined;
-    if (latest?.files.length && this.state?.id === id) {
-      this.state.files = latest.files;
-      this.lenses.fire();
-      this.drawMarks();
+    const accepted = this.lastAccepted;
+    if (event.type === "ProposalResolved" && accepted && conversationOf(accepted.id) === conversation) {
+      this.lastAccepted = event.status === "replaced" ? accepted : undefined; // a merge replaces it on the way in
+      await (isAccepted(event.status) && openInProject(accepted.root, accepted.path, accepted.line));
     }
-  }
-
-  private drawMarks(): void {
-    for (const editor of vscode.window.visibleTextEditors) {
-      const file = this.fileAt(editor.document.uri);
-      if (file && editor.document.uri.query.endsWith("new")) {
-        this.marks.draw(editor, file);
+    if (event.type === "TurnEnded" || event.type === "ProposalResolved") {
+      for (const id of this.edits.ids.filter((each) => conversationOf(each) === conversation)) {
+        await this.refresh(id, () => undefined);
       }
     }
   }
 
+  private async followTest({ id, files }: { id: string; files: EditedFiles }, event: Event): Promise<void> {
+    if (event.type === "Offered") {
+      this.testing = undefined;
+      await this.refresh(event.id, async (state) => {
+        this.edits.carryOver(id, state.id, files);
+        if (this.state && this.state.id !== id) {
+          return; // the user has gone on to another review
+        }
+        await this.setState(state);
+        if (!this.isShown) {
+          await this.show(state, [...files.keys()][0], 1, true);
+        }
+      });
+    } else if (event.type === "TurnEnded") {
+      this.testing = undefined;
+      await this.refresh(id, () => this.redraw());
+    }
+  }
+
+  /** Fetch a review and use it. If its proposal waits no longer, close it and give the user their edits. */
+  private async refresh(id: string, use: (state: ReviewState) => unknown): Promise<void> {
+    let state: ReviewState;
+    try {
+      state = await this.server.request("review", { id });
+    } catch (error) {
+      const { code } = failureOf(error);
+      if (code === "no-proposal") {
+        await (this.state?.id === id && this.show(undefined));
+        await this.edits.handBack(id);
+      } else if (code !== "busy") {
+        throw error;
+      }
+      return;
+    }
+    await use(state);
+  }
+
+  /** The decisions went with the server, as do tabs from before a reload. A proposal with edits is opened again. */
+  private async startOver(isReady: boolean): Promise<void> {
+    this.testing = this.lastAccepted = undefined;
+    await this.show(undefined);
+    for (const id of isReady ? this.edits.ids : []) {
+      await this.refresh(id, (state) => this.show(state, [...this.edits.of(id).keys()][0], 1, true));
+    }
+  }
+
+  private noteAccepted({ id, root, files }: ReviewState, chosen: Decision): void {
+    const taken = files.filter((file) => (chosen.path ?? file.path) === file.path && file.change !== "deleted");
+    const file = taken.find(({ change }) => change === "modified") ?? taken[0];
+    const isNew = file?.change !== "modified";
+    if (file && (!isNew || this.lastAccepted?.id !== id || this.lastAccepted.isNew)) {
+      this.lastAccepted = { id, root, path: file.path, line: chosen.line ?? file.hunks[0], isNew };
+    }
+  }
+
+  private recordEdit(document: vscode.TextDocument): void {
+    const file = document.uri.query.endsWith("new") ? this.fileAt(document.uri) : undefined;
+    if (this.state && file) {
+      const text = this.sides.textOf(document);
+      this.edits.record(this.state.id, file.path, isSameText(text, file.new) ? undefined : text);
+      this.redraw();
+    }
+  }
+
+  /** Take the lines of the findings that a new verdict has brought. The diff stays as it is, and so does the focus. */
+  private updateFindings(latest: ReviewState): void {
+    if (latest.files.length && this.state?.id === latest.id) {
+      this.state.files = latest.files;
+      this.redraw();
+    }
+  }
+
+  private redraw(): void {
+    const edited = this.edits.of(this.id ?? "");
+    void vscode.commands.executeCommand("setContext", "proofmend.edited", edited.size > 0);
+    this.lenses.fire();
+    for (const editor of vscode.window.visibleTextEditors) {
+      const file = this.fileAt(editor.document.uri);
+      if (file && editor.document.uri.query.endsWith("new")) {
+        this.marks.draw(editor, edited.has(file.path) ? { ...file, unrun: [], differences: [] } : file);
+      }
+    }
+  }
+
+  private get isShown(): boolean {
+    return vscode.window.visibleTextEditors.some(({ document }) => this.fileAt(document.uri));
+  }
+
   private fileAt(uri: vscode.Uri | undefined): ReviewedFile | undefined {
-    const isOurs = uri?.scheme === SCHEME && this.state && uri.query.startsWith(this.state.id);
+    const isOurs = uri?.scheme === SCHEME && this.state && uri.query.startsWith(conversationOf(this.state.id));
     return isOurs ? this.state?.files.find((file) => file.path === uri.path.slice(1)) : undefined;
   }
 
   private async show(state: ReviewState | undefined, wanted?: string, from = 1, preserveFocus = false): Promise<void> {
-    this.state = state?.files.length ? state : undefined;
-    void vscode.commands.executeCommand("setContext", "proofmend.severalFiles", (state?.files.length ?? 0) > 1);
-    const file = state?.files.find((each) => each.path === wanted) ?? state?.files[0];
-    if (state && file) {
-      const side = (name: string) =>
-        vscode.Uri.from({ scheme: SCHEME, path: `/${file.path}`, query: `${state.id}-${name}` });
-      await Promise.all([this.refresh(side("old")), this.refresh(side("new"))]);
-      this.lenses.fire();
-      const row = (file.hunks.find((line) => file.path === wanted && line >= from) ?? file.hunks[0] ?? 1) - 1;
-      const options = { preview: false, preserveFocus, selection: new vscode.Range(row, 0, row, 0) };
-      await vscode.commands.executeCommand("vscode.diff", side("old"), side("new"), titleOf(state, file), options);
-      this.drawMarks();
-    }
-    const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-    const isDone = ({ input }: vscode.Tab) =>
-      input instanceof vscode.TabInputTextDiff && input.modified.scheme === SCHEME && !this.fileAt(input.modified);
-    await vscode.window.tabGroups.close(tabs.filter(isDone), true).then(undefined, () => undefined); // closed meanwhile
+    await this.setState(state, async () => {
+      const file = state?.files.find((each) => each.path === wanted) ?? state?.files[0];
+      if (state && file) {
+        const row = (file.hunks.find((line) => file.path === wanted && line >= from) ?? file.hunks[0] ?? 1) - 1;
+        const options = { preview: false, preserveFocus, selection: new vscode.Range(row, 0, row, 0) };
+        const [left, right] = [sideOf(state, file, "old"), sideOf(state, file, "new")];
+        await vscode.commands.executeCommand("vscode.diff", left, right, titleOf(file), options);
+      }
+    });
   }
 
-  /** Resolves once the editor has the new text, so that the cursor is put on the right line. */
-  private async refresh(uri: vscode.Uri): Promise<void> {
-    const open = vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
-    const evened = (text: string) => text.replace(/\r\n?/g, "\n");
-    if (open && evened(open.getText()) !== evened(this.provideTextDocumentContent(uri))) {
-      await new Promise<void>((resolve) => {
-        const done = () => resolve(void listener.dispose());
-        const listener = vscode.workspace.onDidChangeTextDocument(({ document }) => document === open && done());
-        setTimeout(done, 2000);
-        this.texts.fire(uri);
-      });
-    }
+  /** Bring the diffs up to date, and close those that are done with. `reveal` opens one before that. */
+  private async setState(state: ReviewState | undefined, reveal?: () => Promise<void>): Promise<void> {
+    this.state = state?.files.length ? state : undefined;
+    void vscode.commands.executeCommand("setContext", "proofmend.severalFiles", (state?.files.length ?? 0) > 1);
+    await Promise.all(state?.files.map((file) => this.putSides(state, file)) ?? []);
+    this.redraw();
+    await reveal?.();
+    await this.sides.closeAllBut((uri) => this.fileAt(uri) !== undefined);
+  }
+
+  private async putSides(state: ReviewState, file: ReviewedFile): Promise<void> {
+    const [proposed, edited] = [sideOf(state, file, "new"), this.edits.of(state.id).get(file.path)];
+    const isBeingEdited = edited !== undefined && edited === documentAt(proposed)?.getText();
+    await Promise.all([
+      this.sides.put(sideOf(state, file, "old"), file.old, true),
+      isBeingEdited || this.sides.put(proposed, edited ?? file.new, file.change === "deleted"),
+    ]);
   }
 }
 
-function titleOf(state: ReviewState, file: ReviewedFile): string {
-  const change = { modified: "", added: "new, ", deleted: "deleted, ", moved: `from ${file.moved_from}, ` }[
-    file.change
-  ];
-  const status = isFinal(state.verdict) ? `${labelOf(state.verdict)} ` : ""; // a tab keeps its title
-  return `${path.posix.basename(file.path)} (${change}${status}proposal)`;
+/** A side is named after the conversation, so that its editor stays open when tested edits become a new proposal. */
+function sideOf({ id }: ReviewState, file: ReviewedFile, side: "old" | "new"): vscode.Uri {
+  return vscode.Uri.from({ scheme: SCHEME, path: `/${file.path}`, query: `${conversationOf(id)}-${side}` });
+}
+
+/** A tab keeps its title whatever is typed in it, so the title gives no verdict. */
+function titleOf({ path: file, change, moved_from }: ReviewedFile): string {
+  const kind = { modified: "", added: "new, ", deleted: "deleted, ", moved: `from ${moved_from}, ` }[change];
+  return `${path.posix.basename(file)} (${kind}proposal)`;
 }

@@ -11,6 +11,10 @@ import { showReport } from "./report";
 import { saveAsItIs } from "./saving";
 import { settingsFor } from "./settings";
 
+const ANSWERS = ["acceptProposal", "rejectProposal", "keepOldBehaviour", "addAsTest"].map(
+  (name) => `proofmend.${name}`,
+);
+
 /** Starts the server when it is needed, sends it requests and commands, and passes on its events. */
 export class Server {
   readonly log = vscode.window.createOutputChannel("Proofmend", { log: true });
@@ -19,6 +23,8 @@ export class Server {
   readonly onEvent = this.events.event;
   /** Fires with whether the server is now ready. Whatever was running before has ended. */
   readonly onChange = this.changes.event;
+  /** Says whether a command may answer this proposal. It may not while the user has untested edits of it. */
+  mayAnswer: (id: string | undefined) => Promise<boolean> = () => Promise.resolve(true);
   private client?: LanguageClient;
   private connection?: Promise<LanguageClient>;
 
@@ -105,6 +111,9 @@ export class Server {
               params.external ? showReport(vscode.Uri.parse(params.uri)) : next(params, token),
           },
           executeCommand: async (name, [argument], next): Promise<unknown> => {
+            if (ANSWERS.includes(name) && !(await this.mayAnswer((argument as Options | undefined)?.id))) {
+              return undefined;
+            }
             const completed = await withText(name, argument as { text?: string });
             return completed && next(name, [completed]);
           },

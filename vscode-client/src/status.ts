@@ -1,21 +1,27 @@
 /** The status bar item: the one thing that the user can most usefully do next. The editor shows progress beside it. */
 
 import * as vscode from "vscode";
-import type { Chat } from "./chat";
 import type { Server } from "./server";
+import type { Waiting } from "./waiting";
 
-export function showStatus(server: Server, chat: Chat): vscode.Disposable {
+export function showStatus(server: Server, waiting: Waiting): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("proofmend", vscode.StatusBarAlignment.Right);
   const turns = new Map<string, "working" | "asking">();
   let isReady = true;
 
   const asking = () => [...turns].find(([, state]) => state === "asking")?.[0];
+  const count = () => waiting.proposals.length;
   const states = () =>
     [
       [!isReady, "$(warning) Proofmend", "restart", "The server is not running"],
       [asking() !== undefined, "$(question) Proofmend asks", "chat", "Answer the question"],
       [turns.size > 0, "$(stop-circle) Stop Proofmend", "stop", "Stop all of its work"],
-      [chat.waiting !== undefined, "$(diff) Review proposal", "review", "Open Proofmend's proposal"],
+      [
+        count() > 0,
+        `$(diff) Review ${count() > 1 ? `${count()} proposals` : "proposal"}`,
+        "review",
+        "Open Proofmend's proposal",
+      ],
       [true, "$(beaker) Proofmend", "chat", "Open the chat"],
     ] as const;
 
@@ -28,13 +34,13 @@ export function showStatus(server: Server, chat: Chat): vscode.Disposable {
     };
     Object.assign(item, { name: "Proofmend", text, tooltip, command: call });
     item.show();
-    void vscode.commands.executeCommand("setContext", "proofmend.waiting", chat.waiting !== undefined);
+    void vscode.commands.executeCommand("setContext", "proofmend.waiting", count() > 0);
   }
 
   update();
   return vscode.Disposable.from(
     item,
-    chat.onWaitingChanged(update),
+    waiting.onChange(update),
     server.onChange((ready) => {
       isReady = ready;
       turns.clear();
@@ -44,7 +50,7 @@ export function showStatus(server: Server, chat: Chat): vscode.Disposable {
     server.onEvent(({ conversation, event }) => {
       if (event.type === "TurnEnded") {
         turns.delete(conversation);
-      } else if (["Step", "Asked", "ToolCalled"].includes(event.type)) {
+      } else if (["Step", "Asked", "QuestionAnswered", "ToolCalled"].includes(event.type)) {
         turns.set(conversation, event.type === "Asked" ? "asking" : "working");
       } else {
         return;

@@ -2,6 +2,7 @@
 
 import {
   appearanceOf,
+  commandLine,
   type EventOf,
   isAccepted,
   isFinal,
@@ -20,6 +21,7 @@ export interface Card {
   lapse(): void;
   showAnswer?(answer: string): void;
   showStatus?(status: ProposalStatus, reason: string): void;
+  showCommit?(text: string): void;
   /** Show a proposal's new verdict. With no verdict, none is going to come. */
   update?(verdict?: Verdict): void;
 }
@@ -75,6 +77,19 @@ export function checkCard({ id, verdict }: EventOf<"Proposed">, post: Post): Car
   return { node, lapse: () => undefined };
 }
 
+/** The command that gives the user's own environment the packages that an accepted proposal needs. */
+export function updateCard({ id, command }: EventOf<"UpdateCommandOffered">, post: Post): HTMLElement {
+  const node = element(
+    "section",
+    { class: "card", "aria-label": "Your environment" },
+    element("p", {}, "The change needs packages that your environment lacks. This installs them:"),
+    element("pre", {}, commandLine(command)),
+    buttons(button("Run in terminal", () => post({ kind: "update", id }), "primary")),
+  );
+  node.addEventListener("click", ignoreDoubleClick, { capture: true });
+  return node;
+}
+
 function answerTo(id: string, post: Post): Answer {
   return (answer, difference) => post({ kind: "difference", id, answer, difference });
 }
@@ -85,7 +100,7 @@ function ignoreDoubleClick(event: MouseEvent): void {
   }
 }
 
-export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed">, post: Post): Card {
+export function proposalCard({ id, summary, verdict, files, edited }: EventOf<"Proposed">, post: Post): Card {
   const list = element(
     "ul",
     { class: "files" },
@@ -94,6 +109,7 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
         "li",
         {},
         button(path, () => post({ kind: "review", id, path }), "link"),
+        edited.includes(path) && element("span", { class: "dim" }, " with your edits"),
       ),
     ),
   );
@@ -110,6 +126,7 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     ];
   };
   const controls = buttons(...choices());
+  const commit = element("p", { class: "committed dim", hidden: "" });
   const node = element(
     "section",
     { class: "card proposal waiting", "aria-label": "Proposal" },
@@ -117,24 +134,29 @@ export function proposalCard({ id, summary, verdict, files }: EventOf<"Proposed"
     markdown(summary),
     list,
     controls,
+    commit,
     behaviourView(verdict, answerTo(id, post)), // last, so that its arrival does not move Accept from under the pointer
   );
   node.addEventListener("click", ignoreDoubleClick, { capture: true });
   const showStatus = (status: ProposalStatus, why = "") => {
     node.classList.remove("waiting");
     node.classList.toggle("in-files", status === "accepted");
-    node.classList.toggle("outdated", status === "partly accepted");
+    node.classList.toggle("outdated", status === "partly accepted" || status === "withdrawn");
     list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
     const next = [
       button("Undo", () => post({ kind: "undo", id }), "link"),
-      button("Commit", () => post({ kind: "commit", id }), "link"),
-    ];
+      button("Commit", () => post({ kind: "editCommit", id }), "link"),
+    ].slice(0, commit.hidden ? 2 : 1);
     const label = why && !verdict.reasons.some((reason) => why.startsWith(reason)) ? `${status}: ${why}` : status;
     controls.replaceChildren(element("span", { class: "proposal-status" }, label), ...(isAccepted(status) ? next : []));
   };
   return {
     node,
     showStatus,
+    showCommit(text) {
+      [commit.textContent, commit.hidden] = [text, false];
+      controls.querySelectorAll("button")[1]?.remove();
+    },
     lapse: () => showStatus("replaced"),
     update(latest) {
       if (latest || !isFinal(verdict)) {

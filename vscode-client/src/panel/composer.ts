@@ -9,10 +9,13 @@ const HINTS: Record<Mode, string> = {
   plan: "Describe a change, to get a plan first.",
   ask: "Ask about the project. Nothing is changed.",
 };
+const WHILE_BUSY = { working: "Type to steer the model. Escape stops it.", asking: "Answer the question." };
 const COMPLETABLE = /(?:^|\s)(@\S*)$|^(\/[\w-]*)$/;
 
+export type Activity = "idle" | "working" | "asking";
+
 export class Composer {
-  private readonly input = element("textarea", {
+  readonly input = element("textarea", {
     rows: "2",
     "aria-label": "Message",
     "aria-autocomplete": "list",
@@ -44,9 +47,9 @@ export class Composer {
     { class: "composer" },
     this.list,
     this.input,
-    element("div", { class: "controls" }, this.modes, this.place, this.sendButton, this.stopButton),
+    element("div", { class: "controls" }, this.modes, this.place, this.stopButton, this.sendButton),
   );
-  private isBusy = false;
+  private doing: Activity = "idle";
   private isTraceback = false;
   private completions: Completion[] = [];
   private chosen = 0;
@@ -55,6 +58,7 @@ export class Composer {
     private readonly post: Post,
     draft: string,
     keep: (draft: string) => void,
+    private readonly takeBack: () => boolean,
   ) {
     this.input.value = draft;
     this.input.addEventListener(
@@ -64,21 +68,23 @@ export class Composer {
     this.input.addEventListener("blur", () => this.offer([]));
     this.input.addEventListener("input", () => {
       keep(this.input.value);
+      this.showControls();
       const typed = this.completable();
       return typed === undefined ? this.offer([]) : post({ kind: "complete", typed });
     });
     this.modes.addEventListener("change", () => (this.mode = this.modes.value as Mode));
     this.mode = "edit";
-    this.busy = false;
   }
 
   set mode(mode: Mode) {
-    [this.modes.value, this.input.placeholder, this.isTraceback] = [mode, HINTS[mode], false];
+    [this.modes.value, this.isTraceback] = [mode, false];
+    this.showControls();
   }
 
-  set busy(isBusy: boolean) {
+  set activity(activity: Activity) {
     const hadFocus = [this.sendButton, this.stopButton].some((each) => each === document.activeElement);
-    [this.isBusy, this.sendButton.hidden, this.stopButton.hidden] = [isBusy, isBusy, !isBusy];
+    this.doing = activity;
+    this.showControls();
     if (hadFocus) {
       this.input.focus();
     }
@@ -88,18 +94,35 @@ export class Composer {
     [this.placeName.textContent, this.place.hidden] = [label, !label];
   }
 
-  begin(text: string | undefined, isTraceback: boolean): void {
-    this.mode = isTraceback ? "edit" : (this.modes.value as Mode);
-    if (isTraceback) {
-      [this.isTraceback, this.input.placeholder] = [true, "Paste the traceback, to get a test and its fix."];
-    }
-    this.write(this.input.value || (text ?? ""));
+  /** Take the focus. `text` is a message that comes back, and goes before whatever has been typed since. */
+  begin(text: string | undefined, mode: Mode | undefined, isTraceback: boolean): void {
+    this.mode = isTraceback ? "edit" : (mode ?? (this.modes.value as Mode));
+    this.isTraceback = isTraceback;
+    this.write([text, this.input.value].filter(Boolean).join("\n"));
+  }
+
+  /** Put a mention at the cursor. */
+  mention(text: string): void {
+    const { value, selectionStart: start, selectionEnd: end } = this.input;
+    this.input.setRangeText(`${/\S$/.test(value.slice(0, start)) ? " " : ""}${text} `, start, end, "end");
+    this.input.dispatchEvent(new Event("input"));
+    this.input.focus();
   }
 
   offerFor(typed: string, completions: Completion[]): void {
     if (typed === this.completable()) {
-      this.offer(completions.filter((completion) => completion.text !== typed));
+      // Enter sends a command that is typed out, though a longer one may begin the same way.
+      const others = completions.filter((completion) => completion.text !== typed);
+      this.offer(typed.startsWith("/") && others.length < completions.length ? [] : others);
     }
+  }
+
+  private showControls(): void {
+    const isIdle = this.doing === "idle";
+    const hint = this.isTraceback ? "Paste the traceback, to get a test and its fix." : HINTS[this.modes.value as Mode];
+    this.input.placeholder = this.doing === "idle" || this.isTraceback ? hint : WHILE_BUSY[this.doing];
+    this.sendButton.textContent = { idle: "Send", working: "Queue", asking: "Answer" }[this.doing];
+    [this.sendButton.hidden, this.stopButton.hidden] = [!isIdle && !this.input.value.trim(), isIdle];
   }
 
   /** Handle a key, and return whether it is used up. */
@@ -111,8 +134,10 @@ export class Composer {
       this.insert(this.completions[this.chosen]?.text ?? "");
     } else if (key === "Escape" && this.completions.length) {
       this.offer([]);
-    } else if (key === "Escape" && this.isBusy) {
+    } else if (key === "Escape" && this.doing !== "idle") {
       this.stopButton.click();
+    } else if (key === "ArrowUp" && !this.input.value) {
+      return this.takeBack();
     } else if (key === "Enter" && !shiftKey) {
       this.send();
     } else {
@@ -123,7 +148,7 @@ export class Composer {
 
   private send(): void {
     const [text, mode] = [this.input.value.trim(), this.modes.value as Mode];
-    if (text && !this.isBusy) {
+    if (text) {
       this.post({ kind: "send", text, mode, withPlace: this.withPlace.checked, traceback: this.isTraceback });
       this.mode = mode;
       this.write("");

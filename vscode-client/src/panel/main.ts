@@ -1,7 +1,9 @@
 /** The chat panel's page. */
 
 import { type Event, labelOf, unexpectedIn } from "../protocol";
-import { Composer } from "./composer";
+import { takeAttachments } from "./attachments";
+import { type Activity, Composer } from "./composer";
+import { Dock } from "./dock";
 import { button, buttons, element } from "./dom";
 import type { FromPanel, ToPanel } from "./messages";
 import { Transcript } from "./transcript";
@@ -16,7 +18,13 @@ const NEAR_THE_END = 40;
 const host = acquireVsCodeApi();
 const post = (message: FromPanel) => host.postMessage(message);
 const remedies = new Map<string, string[]>();
-const composer = new Composer(post, host.getState()?.draft ?? "", (draft) => host.setState({ draft }));
+const dock = new Dock(post);
+const composer = new Composer(
+  post,
+  host.getState()?.draft ?? "",
+  (draft) => host.setState({ draft }),
+  () => dock.takeBack(),
+);
 let transcript = new Transcript(post, remedies);
 let step = "Working"; // a replay has no steps
 
@@ -48,7 +56,8 @@ const scroller = element("main", { tabindex: "0", "aria-label": "Conversation" }
 const [terms, cost] = [element("span"), element("span", { class: "cost" })];
 /** The region for a screen reader, which is told of whole things, and not of each streamed piece. */
 const announcer = element("div", { class: "unseen", role: "status" });
-document.body.append(scroller, composer.node, element("footer", {}, terms, cost), announcer);
+document.body.append(scroller, dock.node, composer.node, element("footer", {}, terms, cost), announcer);
+takeAttachments(composer.input, post, (failure) => transcript.showFailure(failure));
 
 let followsTheEnd = true;
 let lastTop = 0;
@@ -59,12 +68,14 @@ scroller.addEventListener("scroll", () => {
 const follower = new ResizeObserver(() => followsTheEnd && scroller.scrollTo(0, scroller.scrollHeight));
 [content, scroller].forEach((each) => follower.observe(each));
 
-function showProgress(text: string, isBusy = true): void {
-  [progress.textContent, progress.hidden, composer.busy] = [text, !text, isBusy];
+function showProgress(text: string, activity: Activity = "working"): void {
+  [progress.textContent, progress.hidden, composer.activity] = [text, !text, activity];
+  document.body.classList.toggle("busy", activity !== "idle");
 }
 
 function show(event: Event): void {
   transcript.show(event);
+  dock.show(event);
   switch (event.type) {
     case "Started":
       [composer.mode, followsTheEnd] = [event.mode, true];
@@ -73,17 +84,19 @@ function show(event: Event): void {
       return showProgress((step = event.text));
     case "Progress":
       return showProgress(`${step}: ${event.done.toLocaleString("en")} of ${event.total.toLocaleString("en")}`);
+    case "Resumed":
+    case "QuestionAnswered":
     case "ToolCalled":
       return showProgress("Working");
     case "Asked":
       followsTheEnd = true;
-      return showProgress("");
+      return showProgress("", "asking");
     case "UsageRecorded":
       cost.textContent = event.total;
       return;
     case "Stopped":
     case "TurnEnded":
-      return showProgress("", false);
+      return showProgress("", "idle");
   }
 }
 
@@ -91,6 +104,10 @@ function announcement(event: Event): string | undefined {
   switch (event.type) {
     case "Replied":
       return event.text;
+    case "MessageQueued":
+      return `Queued: ${event.text}`;
+    case "CommandRan":
+      return event.headline;
     case "Asked":
       return `Question: ${event.text}`;
     case "Proposed":
@@ -106,8 +123,10 @@ function announcement(event: Event): string | undefined {
 function redraw(events: Event[], state: string): void {
   const earlier = transcript.node;
   [transcript, cost.textContent, followsTheEnd] = [new Transcript(post, remedies), "", true];
+  dock.clear();
   events.forEach(show);
-  showProgress(state === "running" && events.at(-1)?.type !== "Asked" ? "Working" : "", state === "running");
+  const activity = state !== "running" ? "idle" : transcript.isAsking ? "asking" : "working";
+  showProgress(activity === "working" ? "Working" : "", activity);
   if (state === "unfinished" && !transcript.offersToContinue) {
     transcript.offerToContinue("This work was cut off.");
   }
@@ -122,7 +141,17 @@ window.addEventListener("message", ({ data: message }: MessageEvent<ToPanel>) =>
       announcer.textContent = announcement(message.event) || announcer.textContent;
       return show(message.event);
     case "failure":
+      followsTheEnd = true;
       return transcript.showFailure(message.failure);
+    case "note":
+      followsTheEnd = true;
+      return transcript.showNote(message.text);
+    case "insert":
+      return composer.mention(message.text);
+    case "commit":
+      return dock.editCommit(message.id, message.message);
+    case "committed":
+      return dock.endCommit(message.isDone);
     case "remedies":
       return void remedies.set(message.code, message.labels);
     case "terms":
@@ -134,7 +163,7 @@ window.addEventListener("message", ({ data: message }: MessageEvent<ToPanel>) =>
     case "completions":
       return composer.offerFor(message.typed, message.completions);
     case "compose":
-      return composer.begin(message.text, message.traceback ?? false);
+      return composer.begin(message.text, message.mode, message.traceback ?? false);
   }
 });
 

@@ -2,12 +2,11 @@
 
 import type { Event, EventOf, Failure } from "../protocol";
 import { behaviourView } from "./behaviour";
-import { type Card, checkCard, proposalCard, questionCard, verdictView } from "./cards";
+import { type Card, checkCard, proposalCard, questionCard, updateCard, verdictView } from "./cards";
 import { button, buttons, element } from "./dom";
-import { markdown, withFileLinks } from "./markdown";
+import { markdown } from "./markdown";
 import type { Post } from "./messages";
-
-const LONGEST_RESULT = 6000;
+import { commandView, Step } from "./steps";
 
 /** The reply that is being streamed. */
 class Reply {
@@ -48,7 +47,7 @@ export class Transcript {
     "aria-live": "off",
     "aria-label": "Conversation",
   });
-  private readonly calls = new Map<string, HTMLElement>();
+  private readonly calls = new Map<string, Step>();
   private readonly cards = new Map<string, Card>();
   private reply?: Reply;
   private todos?: HTMLElement;
@@ -64,6 +63,15 @@ export class Transcript {
 
   get offersToContinue(): boolean {
     return this.continueNote?.parentElement === this.node;
+  }
+
+  get isAsking(): boolean {
+    return this.node.querySelector(".question.waiting") !== null;
+  }
+
+  /** Show a command's answer. It is no part of the conversation, and is gone when that is drawn again. */
+  showNote(text: string): void {
+    this.add(markdown(text, element("div", { class: "answer", role: "note" })));
   }
 
   /** Show a button that resumes work that was cut off. */
@@ -94,7 +102,15 @@ export class Transcript {
       case "Started":
         this.clearUnfinished(".question.waiting");
         [this.todos, this.canContinue] = [undefined, event.task !== "verify"];
-        this.add(element("div", { class: "request", "aria-label": "You" }, event.title));
+        this.showRequest(event);
+        break;
+      case "MessageDequeued":
+        if (event.was_sent) {
+          this.add(element("div", { class: "request", "aria-label": "You" }, event.text));
+        }
+        break;
+      case "CommandRan":
+        this.add(commandView(event));
         break;
       case "Resumed":
         this.clearUnfinished();
@@ -116,7 +132,8 @@ export class Transcript {
         this.showCall(event);
         break;
       case "ToolReturned":
-        this.showResult(event);
+        this.calls.get(event.id)?.finish(event);
+        this.calls.delete(event.id);
         break;
       case "TodosUpdated":
         this.todos?.remove();
@@ -152,6 +169,12 @@ export class Transcript {
         break;
       case "ProposalResolved":
         this.cards.get(event.id)?.showStatus?.(event.status, event.reason);
+        break;
+      case "Committed":
+        this.cards.get(event.id)?.showCommit?.(event.text);
+        break;
+      case "UpdateCommandOffered":
+        this.add(updateCard(event, this.post));
         break;
       case "PartialAcceptVerified":
         this.add(
@@ -205,7 +228,7 @@ export class Transcript {
   }
 
   private dropOpenCalls(): void {
-    this.calls.forEach((call) => call.classList.replace("running", "dropped"));
+    this.calls.forEach((call) => call.drop());
     this.calls.clear();
   }
 
@@ -215,30 +238,17 @@ export class Transcript {
     this.add(card.node);
   }
 
-  private showCall({ id, name, title, details }: EventOf<"ToolCalled">): void {
-    const summary = element(
-      "summary",
-      { title },
-      element("span", {}, name.replaceAll("_", " ")),
-      " ",
-      element("code", {}, title.slice(name.length + 1)),
-    );
-    this.calls.set(
-      id,
-      this.add(element("details", { class: "call running" }, summary, details !== "" && element("pre", {}, details))),
-    );
+  private showCall(call: EventOf<"ToolCalled">): void {
+    const step = new Step(call);
+    this.calls.set(call.id, step);
+    this.add(step.node);
   }
 
-  private showResult({ id, text, failed }: EventOf<"ToolReturned">): void {
-    const call = this.calls.get(id);
-    const shown =
-      text.length > LONGEST_RESULT
-        ? `${text.slice(0, LONGEST_RESULT / 2)}\n…\n${text.slice(-LONGEST_RESULT / 2)}`
-        : text;
-    call?.classList.replace("running", failed ? "failed" : "done");
-    call?.querySelector("summary")?.append(failed ? element("em", {}, " failed") : "");
-    call?.append(withFileLinks(element("pre", {}, shown)));
-    this.calls.delete(id);
+  private showRequest({ title, number }: EventOf<"Started">): void {
+    const rewind = button("Rewind", () => this.post({ kind: "rewind", number }), "link");
+    rewind.title = "Go back to before this message";
+    const request = element("div", { class: "request", "aria-label": "You" }, title);
+    this.add(element("div", { class: "turn" }, request, number > 0 && rewind));
   }
 
   private showEnd({ summary, halted, verdict, advice }: EventOf<"Finished">): void {
