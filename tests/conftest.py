@@ -26,7 +26,9 @@ def isolated(request, tmp_path_factory, monkeypatch):
     """No test sees the developer's key, environment or settings, or leaves anything in their folders."""
     for name in list(os.environ):
         if (
-            name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "AWS_", "GOOGLE_", "CONDA_", "PYTEST_", "GIT_"))
+            name.startswith(
+                ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "LLAMA_", "AWS_", "GOOGLE_", "CONDA_", "PYTEST_", "GIT_")
+            )
             or name == "VIRTUAL_ENV"
         ):
             monkeypatch.delenv(name)

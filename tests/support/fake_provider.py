@@ -76,6 +76,8 @@ class FakeProvider:
         self.sizes = []
         """Of each request, in characters. Four count as a token."""
         self.window = 200_000
+        self.models = []
+        """The names that it lists."""
         self.overflows = 0
         self.complaints = []
         """What else the real API would have refused."""
@@ -128,6 +130,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+    def do_GET(self):
+        is_known = self.path.endswith("/models") and self.headers["authorization"] == f"Bearer {FakeProvider.KEY}"
+        self._send_json(200 if is_known else 404, {"data": [{"id": name} for name in self.provider.models]})
 
     def do_POST(self):
         with suppress(ConnectionError):  # the client was killed, or has given up

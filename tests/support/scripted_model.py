@@ -155,6 +155,9 @@ class ScriptedAgent:
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 
+    async def deliver_messages(self):
+        return False
+
     async def after_reply(self):
         return None
 

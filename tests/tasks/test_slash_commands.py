@@ -48,7 +48,7 @@ def calc(project):
 
 
 def described(project):
-    return {command.name: command.description for command in list_slash_commands(project.root)}
+    return {command.name: command.description for command in list_slash_commands(project.root) if command.words}
 
 
 def test_they_are_found_in_the_common_places_and_a_repository_cannot_replace_the_users_or_ours(project, home):

@@ -26,15 +26,23 @@ Summarise = Callable[[ModelRequest], Awaitable[str]]
 """A function that returns a summary, or "" if no model could write one. It may raise `ContextOverflowError`."""
 
 
-async def compact(messages: Sequence[Message], window: int, pinned: str, summarise: Summarise) -> Compacted:
+async def compact(
+    messages: Sequence[Message],
+    window: int,
+    pinned: str,
+    summarise: Summarise,
+    keeps_latest: bool = True,
+    focus: str = "",
+) -> Compacted:
     """Summarise the older messages, and return the event that replaces them. `pinned` is kept word for word."""
-    kept = _count_kept(messages, window * _KEPT)
+    kept = _count_kept(messages, window * _KEPT) if keeps_latest else 0
     record = "\n\n".join(_record(messages[: len(messages) - kept]))
     room = min(_LONGEST_SUMMARY, int(window * _SUMMARY))
     summary = ""
     for share in (_RECORD, _RECORD / 2, _RECORD / 4):  # digits and symbols can take twice the tokens estimated
         shown = _truncate(record, window * share)
         question = f"<record>\n{shown}\n</record>\n\nSummarise it in at most {room // 2} words."
+        question += f" The user wants it to keep this above all: {focus}" if focus else ""
         with suppress(ContextOverflowError):
             summary = await summarise(ModelRequest(_SYSTEM, (), [Message("user", (TextPart(question),))], room))
             break

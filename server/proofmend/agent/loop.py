@@ -25,7 +25,10 @@ _FEW_STEPS = 3
 
 
 class Hooks(Protocol):
-    """The three points at which a task can steer the loop."""
+    """The points at which a task can steer the loop."""
+
+    async def deliver_messages(self) -> bool:
+        """Add to the next request whatever the user has said meanwhile, and return whether there was anything."""
 
     async def after_reply(self) -> str | None:
         """Return text to add to the results of a reply's calls. It is called only if the model will go on."""
@@ -70,6 +73,7 @@ class Agent:
             for left in range(self.settings.max_steps, 0, -1):
                 if left == _FEW_STEPS < self.settings.max_steps // 2:
                     self._add_user_text(f"Only {left} steps are left. Finish with what you have.")
+                await hooks.deliver_messages()
                 if await self._handle_reply(await self._query_model(hooks), hooks):
                     return None
         except HaltError as error:
@@ -97,6 +101,8 @@ class Agent:
         if final_message is None or any(result.failed for result in results):
             self._add_user_text(await hooks.after_reply(), warning)
             return False
+        if await hooks.deliver_messages():  # the work is not done, so a verdict on it would be wasted
+            return False
         return not self._add_user_text(await hooks.at_stop(final_message or words.strip()))
 
     def _add_user_text(self, *remarks: str | None) -> bool:
@@ -113,9 +119,7 @@ class Agent:
             tokens = self.transcript.tokens(len(self._preamble) // CHARACTERS_A_TOKEN)
             if must_compact or (tokens > FULL * self._window() and len(self.transcript.messages) > 1):
                 self._check_cost()
-                self.emit(events.Step("Summarising the conversation"))
-                messages, pinned = self.transcript.messages, hooks.pinned_context()
-                self.emit(await compact(messages, self._window(), pinned, self.client.summarise))
+                await self.compact(hooks)
             self._check_cost()
             model = self.client.model
             try:
@@ -130,6 +134,13 @@ class Agent:
             except ProviderError as error:
                 if not self.client.switch_to_fallback(model, error):
                     raise
+
+    async def compact(self, hooks: Hooks, keeps_latest: bool = True, focus: str = "") -> None:
+        """Replace the older messages, or all of them, with a summary. `focus` is what the user wants it to keep."""
+        await self.client.model.ready()
+        self.emit(events.Step("Summarising the conversation"))
+        messages, pinned = self.transcript.messages, hooks.pinned_context()
+        self.emit(await compact(messages, self._window(), pinned, self.client.summarise, keeps_latest, focus))
 
     async def _request(self) -> events.Replied:
         model = self.client.model
@@ -148,7 +159,7 @@ class Agent:
         parts = reply.parts if is_whole else Message("assistant", reply.parts).without_thinking.parts
         filler = () if any(not isinstance(part, Thinking) for part in parts) else (_NOTHING,)
         message = Message("assistant", (*parts, *filler), context_digest)
-        self.emit(replied := events.Replied(message, reply.tokens, is_whole))
+        self.emit(replied := events.Replied(message, reply.tokens, is_whole, self._window()))
         return replied
 
     async def _reply_through_pauses(self, request: ModelRequest) -> Reply:

@@ -20,7 +20,7 @@ def conversations_in(root: Path) -> Iterator[Conversation]:
         with suppress(SetupError, OSError):
             if (first := _read_first_request(log)) and first.root == str(root):
                 state = (conversation := Conversation(log)).state
-                has_content = state.transcript or state.requests or state.last_proposal
+                has_content = state.transcript or state.requests or state.last_proposal or state.queued
                 if has_content or not isinstance(state.end_event, Stopped):
                     yield conversation
 
@@ -59,8 +59,8 @@ def find_conversation(wanted: str | Path) -> Conversation:
 
 def summarize(conversation: Conversation) -> ConversationSummary:
     state = conversation.state
-    assert state.first
-    title = " ".join(state.first.title.split())
+    assert state.opening
+    title = " ".join((state.first or state.opening).title.split())
     time = datetime.fromtimestamp(conversation.log.path.stat().st_mtime).astimezone().isoformat(timespec="seconds")
     verdict = state.last_proposal.verdict.status.value if state.last_proposal else None
     label, calls, cost = _describe_state(conversation), state.usage.calls, round(state.usage.dollars, 6)

@@ -17,6 +17,8 @@ PLAN = "plan"
 RESUMABLE = ("fix", "update-test", "verify", "run")
 
 _KEPT_REQUESTS = 6
+_KEPT_COMMANDS = 5
+_LONGEST_TITLE = 200
 _NOTES = {
     ProposalStatus.ACCEPTED: "The user accepted your proposal, so its changes are now in their files ({}).",
     ProposalStatus.REJECTED: "The user rejected your proposal, so its changes are gone ({}).",
@@ -42,10 +44,20 @@ class DraftInRework:
 class ConversationState:
     """All that is known of a conversation, built by applying its events in order."""
 
+    opening: events.Started | None = None
+    """The request that began the conversation. It stays if the user rewinds it, as `first` does not."""
     first: events.Started | None = None
     latest: events.Started | None = None
     requests: list[str] = field(default_factory=list)
     """The user's own words: the first that they said, and the latest."""
+    titles: list[str] = field(default_factory=list)
+    """A short title for each request, by which the user chooses one to rewind to."""
+    queued: dict[str, str] = field(default_factory=dict)
+    """The messages that wait for the model's next step, by their ids."""
+    commands_run: list[events.CommandRan] = field(default_factory=list)
+    """The user's latest commands, if the model has not been told of them."""
+    window: int = 0
+    """The size of the model's context window at its last reply, or 0."""
     requests_since_proposal: list[str] = field(default_factory=list)
     """The requests since the last proposal."""
     transcript: Transcript = field(default_factory=Transcript)
@@ -82,7 +94,7 @@ class ConversationState:
     @property
     def is_resumable(self) -> bool:
         """Whether this is a real conversation, and not the log of a test run or an undo."""
-        return self.first is not None and self.first.task in RESUMABLE
+        return self.opening is not None and self.opening.task in RESUMABLE
 
     @property
     def is_unfinished(self) -> bool:
@@ -96,25 +108,35 @@ class ConversationState:
                 if self.is_unfinished and self.request_sent:
                     self.pending_notes.append(_CUT_OFF)
                 self.requests_since_proposal = [*self.requests_since_proposal[-_KEPT_REQUESTS:], event.text]
-                self.first, self.latest = self.first or event, event
+                self.opening, self.first, self.latest = self.opening or event, self.first or event, event
+                self.titles.append(" ".join(event.title[:_LONGEST_TITLE].split()))
                 self.is_fix &= event.task != "run"
                 self.request_sent, self.end_event, self.question, self.answers = False, None, None, {}
                 self.is_reviewed, self.in_rework = False, None
-                self.requests += [event.text] if event.text else []
-                del self.requests[1 : -_KEPT_REQUESTS + 1]
+                self._note_request(event.text)
+            case events.MessageQueued():
+                self.queued[event.id] = event.text
+            case events.MessageDequeued():
+                self.queued.pop(event.id, None)
+                if event.was_sent:
+                    self._note_request(event.text)
+                    self.requests_since_proposal = [*self.requests_since_proposal, event.text]
+            case events.CommandRan():
+                self.commands_run = [*self.commands_run[1 - _KEPT_COMMANDS :], event]
             case events.Resumed():
                 self.end_event = None
             case events.Finished() | events.Stopped():
                 self.end_event = self.end_event or event  # an error in applying does not undo a finish
                 self.answers = {}  # or a refusal would meet every later attempt
             case events.ModelInputAdded():
-                self.request_sent, self.pending_notes = True, []
+                self.request_sent, self.pending_notes, self.commands_run = True, [], []
             case events.UsageRecorded():
                 self.usage += event.usage
             case events.ToolCalled():
                 self.answers.pop(approval_of(event.id), None)  # "once" does not cover a second attempt
             case events.Replied():
                 self.answers, self._last_summary = {}, _summary_in(event)
+                self.window = event.window
             case events.ReviewerFinished():
                 self.is_reviewed = True
                 self.in_rework = DraftInRework(self.agent.draft, self._last_summary) if event.findings else None
@@ -140,6 +162,10 @@ class ConversationState:
         """Return whether this is the latest proposal, and the table of states lets it take on `status`."""
         is_latest = self.last_proposal is not None and self.last_proposal.id == proposal_id
         return is_latest and self.proposal_status is not None and self.proposal_status.can_become(status)
+
+    def _note_request(self, text: str) -> None:
+        self.requests += [text] if text else []
+        del self.requests[1 : -_KEPT_REQUESTS + 1]
 
     def _note_proposal(self, event: events.Proposed) -> None:
         if _contents(event.draft) != _contents(self.agent.draft):

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from proofmend.conversation.rewinding import surviving
 from proofmend.conversation.state import ConversationState
 from proofmend.core.errors import BusyError, SetupError
-from proofmend.core.events import Event, ProposalVerdictUpdated, Proposed, Stopped, StoredChange
+from proofmend.core.events import Event, ProposalVerdictUpdated, Proposed, Rewound, Stopped, StoredChange
 from proofmend.core.log import Log, digest, new_id
 from proofmend.core.log_format import TAGS
-from proofmend.session_api.results import ConversationStatus
+from proofmend.session_api.results import ConversationStatus, RewindPoint
 from proofmend.workspace.draft import Change, Draft
 
 
@@ -31,8 +32,8 @@ class Conversation:
 
     @property
     def root(self) -> Path:
-        assert self.state.first
-        return Path(self.state.first.root)
+        assert self.state.opening
+        return Path(self.state.opening.root)
 
     @property
     def is_busy(self) -> bool:
@@ -55,6 +56,8 @@ class Conversation:
             was_interrupted=bool(state.transcript) and isinstance(state.end_event, Stopped),
             proposal_status=state.proposal_status,
             question=state.question.id if state.question else None,
+            queued=tuple(state.queued.values()),
+            rewind_points=tuple(RewindPoint(number, title) for number, title in enumerate(state.titles, 1)),
         )
 
     def check_is_idle(self) -> None:
@@ -75,7 +78,17 @@ class Conversation:
             self._file_lock.release()
 
     def refresh(self) -> None:
+        was_rewound = False
         for event in self.log.unread():
+            self.state.apply(event)
+            was_rewound |= isinstance(event, Rewound)
+        if was_rewound:
+            self._rebuild_state()
+
+    def _rebuild_state(self) -> None:
+        """Work the state out again, from the events that no rewind has taken back."""
+        self.log, self.state = Log(self.id), ConversationState(opening=self.state.opening)
+        for event in surviving(self.log.unread()):
             self.state.apply(event)
 
     def record(self, event: Event) -> None:
@@ -91,6 +104,8 @@ class Conversation:
         except OSError as error:
             self.write_error = error
         self.state.apply(event)
+        if isinstance(event, Rewound) and not self.write_error:
+            self._rebuild_state()
 
     def put_blob(self, data: bytes) -> str:
         try:

@@ -166,6 +166,8 @@ class Replied:
     tokens: int
     """The size of the request and the reply together, as the provider counted it; or 0."""
     is_whole: bool = True
+    window: int = 0
+    """The most tokens that a request to this model could have had; or 0."""
 
     @property
     def text(self) -> str:
@@ -386,6 +388,15 @@ class Choice(StrEnum):
     APPROVE = "Approve"
 
 
+_SHORT_ANSWERS: dict[str, tuple[str, ...]] = {
+    Choice.YES: ("y",),
+    Choice.NO: ("n",),
+    Choice.ONCE: ("o", "y", "yes"),
+    Choice.ALWAYS: ("a", "always"),
+    Choice.APPROVE: ("a", "y", "yes"),
+}
+
+
 @dataclass(frozen=True)
 class Asked:
     """The turn waits for the user to answer a question."""
@@ -397,6 +408,16 @@ class Asked:
     """What an answer in the user's own words would be, such as "a reason to refuse". Empty if none is taken."""
     about: str = ""
     """A key by which the same question is recognised when it comes up again after a restart."""
+
+    def read_answer(self, typed: str) -> "QuestionAnswered | None":
+        """Return the answer that typed text gives, or None if it is no choice and the question takes no words."""
+        word = typed.strip().rstrip(".!").lower()
+        meanings = {str(number): choice for number, choice in enumerate(self.choices, 1)}
+        meanings |= {short: choice for choice in self.choices for short in _SHORT_ANSWERS.get(choice, ())}
+        meanings |= {choice.rstrip(".!").lower(): choice for choice in self.choices}
+        if word in meanings:
+            return QuestionAnswered(self.id, meanings[word])
+        return QuestionAnswered(self.id, words=typed.strip()) if self.in_words and typed.strip() else None
 
     def fit_answer(self, given: "QuestionAnswered | None") -> "QuestionAnswered":
         """Return as much of an answer as this question takes."""

@@ -117,6 +117,12 @@ class ReportModel:
             case events.Resumed():
                 self._stuck_detector, self._is_working, section.ending = StuckDetector(), True, None
                 self._add("resumed", "The work was taken up again")
+            case events.MessageDequeued(was_sent=True):
+                self._add("user", event.text)
+            case events.CommandRan():
+                self._add("command", event.command, event.output, event.headline)
+            case events.Rewound():
+                self._add("rewound", f"The user went back to before their message {event.message}", tone="doubt")
             case events.Step() if not event.is_model_call:
                 self._add("step", event.text, tone="quiet")
             case events.PytestStarted() if section.steps and section.steps[-1].label == "step":

@@ -6,22 +6,26 @@ from pathlib import Path
 from proofmend.conversation.history import conversations_in, find_conversation, summarize
 from proofmend.core.configuration import Configuration
 from proofmend.core.settings import Settings
+from proofmend.model.catalog import ModelChoice, list_models, resolve_model
 from proofmend.model.factory import check_model, model_name
 from proofmend.report.page import render_page, save_report
 from proofmend.session_api.results import ConversationSummary
-from proofmend.tasks.chat import check_has_model
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
 from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_image
+from proofmend.tasks.request_checks import check_has_model
 from proofmend.tasks.slash_commands import SLASH_COMMAND, list_slash_commands
 
 __all__ = [
     "SLASH_COMMAND",
+    "ModelChoice",
     "apply_remedy",
     "check_has_model",
     "check_model",
+    "list_models",
     "list_slash_commands",
     "model_name",
     "report_set_up_error",
+    "resolve_model",
     "store_clipboard_image",
     "store_pasted_image",
 ]

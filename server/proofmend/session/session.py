@@ -10,10 +10,26 @@ from proofmend.core.settings import Settings
 from proofmend.session_api import requests
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import ConversationStatus, ConversationSummary, Proposal, Resolution, TurnStatus
-from proofmend.tasks import chat, differences, doctor, explain, fix, pasted, publish, resume, verify, verify_changes
+from proofmend.tasks import (
+    chat,
+    context_window,
+    differences,
+    doctor,
+    explain,
+    fix,
+    pasted,
+    publish,
+    resume,
+    rewind,
+    steering,
+    user_commands,
+    verify,
+    verify_changes,
+)
 from proofmend.tasks.proposals import lifecycle
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
+from proofmend.workspace.draft import Draft
 
 R = TypeVar("R")
 _TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
@@ -24,6 +40,9 @@ _TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
     requests.VerifyChanges: verify_changes.verify_changes,
     requests.Chat: chat.chat,
     requests.Resume: resume.resume,
+    requests.Rewind: rewind.rewind,
+    requests.Compact: context_window.compact_now,
+    requests.RunCommand: user_commands.run_command,
     requests.Rebase: lifecycle.rebase,
     requests.Accept: lifecycle.rebase_and_accept,
     requests.AcceptPart: lifecycle.accept_part,
@@ -92,6 +111,23 @@ class Session:
     def cancel(self) -> None:
         """Stop the running request, or else the next. `run` raises once all its processes have ended."""
         self._turn.cancel()
+
+    def steer(self, text: str) -> None:
+        """Take what the user types during `run`. It answers the open question if it can, and is otherwise queued."""
+        steering.steer(self._turn, text)
+
+    def unqueue(self) -> str:
+        """Take back the queued messages, and return their text."""
+        return steering.unqueue(self._turn)
+
+    def draft_so_far(self) -> Draft:
+        """Return the model's edits as of its last finished step, also during `run` and after a cancel."""
+        self._conversation.refresh()
+        return self._conversation.load_draft(self._conversation.state.agent.draft)
+
+    def describe_context(self) -> str:
+        """Return, as Markdown, how full the model's context is."""
+        return context_window.describe_context(self._turn)
 
     def check_is_idle(self) -> None:
         """Raise `BusyError` if a request is running in this conversation, in any process."""

@@ -5,7 +5,15 @@ from typing import Generic, TypeVar
 
 from proofmend.core.events import Focus, Mode, QuestionAnswered
 from proofmend.git.baseline import WorkingTreeBaseline
-from proofmend.session_api.results import DoctorReport, Proposal, Published, Resolution, TaskResult, Undone
+from proofmend.session_api.results import (
+    DoctorReport,
+    Proposal,
+    Published,
+    Resolution,
+    RewindResult,
+    TaskResult,
+    Undone,
+)
 from proofmend.workspace.draft import Draft
 
 R_co = TypeVar("R_co", covariant=True)
@@ -84,10 +92,32 @@ class Chat(Request[TaskResult]):
 
 @dataclass(frozen=True)
 class Resume(Request[TaskResult]):
-    """Go on with work that was cut off. If there is none, return the waiting proposal or the last answer."""
+    """Go on with unfinished work, or send the queued messages. With neither, return the proposal or the last answer."""
 
     answer: QuestionAnswered | None = None
     """The answer to the question at which the work was cut off."""
+
+
+@dataclass(frozen=True)
+class Rewind(Request[RewindResult]):
+    """Take the conversation and its draft back to how they were before this message, counted from 1."""
+
+    message: int
+
+
+@dataclass(frozen=True)
+class Compact(Request[str]):
+    """Summarise the model's context now. The result is a sentence for the user."""
+
+    focus: str = ""
+    """What the user wants the summary to keep."""
+
+
+@dataclass(frozen=True)
+class RunCommand(Request[None]):
+    """Run the user's own shell command in the sandbox, on the draft. Its result is a `CommandRan` event."""
+
+    command: str
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from proofmend.core.events import Halt, Started
+from proofmend.core.events import Halt, Mode, Started
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
@@ -274,6 +274,25 @@ class ConversationSummary:
 
 
 @dataclass(frozen=True)
+class RewindPoint:
+    """One of the user's messages, to which a conversation can be rewound."""
+
+    number: int
+    title: str
+
+
+@dataclass(frozen=True)
+class RewindResult:
+    """What came of a rewind."""
+
+    text: str
+    """The message that was taken back, for the user to edit and send again."""
+    remark: str
+    mode: Mode
+    """The mode in which that message was sent."""
+
+
+@dataclass(frozen=True)
 class ConversationStatus:
     """How a conversation stands at this moment."""
 
@@ -293,6 +312,9 @@ class ConversationStatus:
     """The status of its latest proposal, if it has had one."""
     question: str | None
     """The id of the question that is waiting for an answer."""
+    queued: tuple[str, ...] = ()
+    """The messages that the model has not got yet. After a request that ends well, `Resume` sends them."""
+    rewind_points: tuple[RewindPoint, ...] = ()
 
 
 @dataclass(frozen=True)

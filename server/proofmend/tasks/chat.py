@@ -9,10 +9,10 @@ from proofmend.analysis.repo_map import repo_map
 from proofmend.conversation.state import PLAN, ConversationState
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Choice, Notice, Started, Step
+from proofmend.core.events import Choice, CommandRan, Notice, Started, Step
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.settings import Settings
-from proofmend.core.text import format_list
+from proofmend.core.text import format_list, truncate_middle
 from proofmend.core.verdict import ReasonCode, Verdict
 from proofmend.model.factory import model_name, open_models
 from proofmend.runners.runner import TestRunner
@@ -26,36 +26,37 @@ from proofmend.tasks.mentions import resolve_mentions
 from proofmend.tasks.pasted_failures import PastedFailures, look_into_pasted_log
 from proofmend.tasks.proposals.lifecycle import replace_proposal
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
+from proofmend.tasks.request_checks import check_has_model, check_length
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.slash_commands import SLASH_COMMAND, expand_slash_command
+from proofmend.tasks.steering import unqueue
 from proofmend.tasks.turn import Turn
 from proofmend.verification.inferred_targets import InferredTargets
 
-LONGEST_REQUEST = 200_000
 _MAP_CHARACTERS = 4000
 _REFACTORING = re.compile(r"(?i)\W*((please|can you|could you|let's) )*refactor\b")
 _MORE_THAN_REFACTORING = re.compile(r"(?i)\b(and|also|then|to) (fix|add|support|handle|accept|allow|raise|return)\b")
 
 
 async def chat(turn: Turn, request: Chat) -> TaskResult:
-    if not (text := request.text.strip()):
+    """Begin a request in words. Messages that are still queued from an earlier turn are the start of it."""
+    text = request.text.strip()
+    is_plain = request.own_words is None and not SLASH_COMMAND.fullmatch(text)
+    if is_plain:
+        text = "\n\n".join(filter(None, [*turn.state.queued.values(), text]))
+    if not text:
         raise SetupError("bad-arguments", "The task is empty.", "Say what is to be done.")
-    if len(request.text) > LONGEST_REQUEST:
-        message = f"The task is over {LONGEST_REQUEST:,} characters."
-        raise SetupError("bad-arguments", message, "Put the material in a file, and mention it as @path.")
+    check_length(request.text)
     check_has_model(model_name(turn.settings))
     begin = partial(turn.begin, "run", mode=request.mode, focus=request.focus)
-    if SLASH_COMMAND.fullmatch(text):
+    if is_plain:
+        begin(text=text, own_words=text)
+        unqueue(turn)
+    elif SLASH_COMMAND.fullmatch(text):
         begin(text=expand_slash_command(text, await turn.load_prompt_files(), request.mode), slash_command=text)
     else:
-        begin(text=text, own_words=text if request.own_words is None else request.own_words)
+        begin(text=text, own_words=request.own_words)
     return await resume_chat(turn)
-
-
-def check_has_model(name: str | None) -> None:
-    if not name:
-        advice = "Set ANTHROPIC_API_KEY, or name one with --model (the model setting), such as ollama:NAME."
-        raise SetupError("no-model", "This needs a model; only fix, explain and verify work without.", advice)
 
 
 async def resume_chat(turn: Turn) -> TaskResult:
@@ -90,7 +91,7 @@ def _notice_refactoring(turn: Turn, request: Started) -> None:
 
 
 async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> TaskResult:
-    state, wanted = turn.state, _earlier_targets(turn.state)
+    state, wanted = turn.state, earlier_targets(turn.state)
     async with turn.runner(wanted) as runner:
         if wanted and state.last_proposal:
             runner.adopt(state.last_proposal.conditions)
@@ -110,7 +111,7 @@ async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> 
         if request.mode != "edit":
             halt = await run.run(None, rebase_note)
             return TaskResult(summary=run.last_words, halt=halt)
-        inferred = InferredTargets(runner, "\n".join(state.requests_since_proposal), turn.emit, pasted.evidence)
+        inferred = InferredTargets(runner, partial(_words_since_proposal, state), turn.emit, pasted.evidence)
         publisher = ProposalPublisher(turn, runner)
         loop = VerifyLoop(run.tools, partial(inferred.for_draft, wanted=wanted), publisher, run.reviewer, is_fix=False)
         if (waiting := waiting_offer(turn)) and waiting.proposal.draft == carried:
@@ -150,14 +151,27 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note
         ]
         outline = await run_in_thread(repo_map, shadow.paths, shadow.read, request.text, focus, size)
         overview = f"# The project\n{outline}"
-    if not state.transcript and (targets := _earlier_targets(state)):
+    if not state.transcript and (targets := earlier_targets(state)):
         earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
     message = f"# The user says\n{request.text}"
     shown = list(dict.fromkeys([*mentions.files, *sorted(pasted.files)]))
-    run.send_request(overview, earlier, rebase_note, mentions.text, pasted.text, message, shown=shown)
+    commands = _describe_commands(state.commands_run, run.char_budget)
+    run.send_request(overview, earlier, rebase_note, commands, mentions.text, pasted.text, message, shown=shown)
 
 
-def _earlier_targets(state: ConversationState) -> tuple[str, ...]:
+def _describe_commands(commands: list[CommandRan], characters: int) -> str:
+    outputs = (truncate_middle(command.output, characters // len(commands)) for command in commands)
+    return "\n\n".join(
+        f"# The user ran a command on your copy\n$ {command.command}\n{output}\n{command.headline}"
+        for command, output in zip(commands, outputs, strict=True)
+    )
+
+
+def _words_since_proposal(state: ConversationState) -> str:
+    return "\n".join(state.requests_since_proposal)
+
+
+def earlier_targets(state: ConversationState) -> tuple[str, ...]:
     """Return the tests that an earlier turn set out to fix, until the user has answered its proposal."""
     if state.last_proposal:
         is_open = state.proposal_status in (ProposalStatus.WAITING, ProposalStatus.REPLACED, ProposalStatus.WITHDRAWN)

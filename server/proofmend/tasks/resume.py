@@ -1,9 +1,9 @@
 """Taking a conversation up where it stands."""
 
 from proofmend.core.events import Finished, Resumed
-from proofmend.session_api.requests import Resume
+from proofmend.session_api.requests import Chat, Resume
 from proofmend.session_api.results import TaskResult
-from proofmend.tasks.chat import resume_chat
+from proofmend.tasks.chat import chat, resume_chat
 from proofmend.tasks.fix import resume_fix
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
@@ -16,6 +16,8 @@ async def resume(turn: Turn, request: Resume) -> TaskResult:
     if state.is_unfinished and state.latest and state.latest.task != "verify":
         turn.emit(Resumed())
         return await (resume_chat if state.latest.task == "run" else resume_fix)(turn)
+    if state.queued:
+        return await chat(turn, Chat("", state.latest.mode if state.latest else "edit"))
     if proposal := waiting_proposal(turn):
         return TaskResult(proposal.verdict, proposal)
     summary = state.end_event.summary if isinstance(state.end_event, Finished) else ""

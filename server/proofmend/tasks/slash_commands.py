@@ -10,6 +10,7 @@ from proofmend.core.errors import SetupError
 from proofmend.core.events import Mode
 from proofmend.core.text import format_list
 from proofmend.extensions.prompt_files import NAME, PromptFile, PromptLibrary, load_prompt_library
+from proofmend.session_api.chat_commands import ChatCommand
 
 SLASH_COMMAND = re.compile(rf"(/{NAME})(?:\s+(.*))?", re.DOTALL)
 _PLACE = re.compile(r"\$ARGUMENTS(?:\[(\d{1,2})\])?")
@@ -62,8 +63,13 @@ _OURS = (
 
 
 def list_slash_commands(root: Path) -> list[SlashCommand]:
-    """Return the commands in order of name. This runs nothing, and passes over files that it cannot read."""
-    return sorted(_commands_in(load_prompt_library(root.resolve())).values(), key=lambda command: command.name)
+    """Return the chat's own commands, and then the others in order of name.
+
+    This runs nothing, and passes over files that it cannot read.
+    """
+    own = {each.value: SlashCommand(each.value, each.description, "") for each in ChatCommand if each.startswith("/")}
+    others = _commands_in(load_prompt_library(root.resolve()))
+    return [*own.values(), *(others[name] for name in sorted(others) if name not in own)]
 
 
 def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> str:
@@ -72,7 +78,7 @@ def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> st
         return message
     name, rest, commands = match[1], match[2] or "", _commands_in(library)
     if not (command := commands.get(name)):
-        near = get_close_matches(name, commands, n=1)
+        near = get_close_matches(name, [*commands, *(each for each in ChatCommand if each != name)], n=1)
         advice = f"Did you mean {near[0]}?" if near else f"There are {format_list(sorted(commands), 20)}."
         advice += " If you meant a path, put it in quotes."
         raise SetupError("bad-arguments", f"There is no command {name}.", advice)

@@ -1,5 +1,6 @@
 """One turn of work: its settings, where its events and questions go, what it runs on, and how it is cancelled."""
 
+import asyncio
 import os
 import secrets
 import traceback
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from proofmend.agent.permissions import Permissions, PermissionTarget
+from proofmend.conversation.state import ConversationState
 from proofmend.conversation.store import Conversation
 from proofmend.core import debug_log, events
-from proofmend.core.cancel import CancelScope, run_in_thread
+from proofmend.core.cancel import CancelScope, run_in_thread, uninterruptible
 from proofmend.core.configuration import Configuration
 from proofmend.core.errors import ProofmendError
 from proofmend.core.log import digest
@@ -75,7 +77,6 @@ class Turn:
         self.root = root
         self.client = client
         self.conversation = conversation
-        self.state = conversation.state
         self.notices: list[str] = []
         self.redact = Redactor(secrets_among(os.environ))
         self.offer: Offer | None = None
@@ -84,11 +85,16 @@ class Turn:
         self._scope = CancelScope()
         self._usage = Usage()
         self._has_worked = False
+        self._typed_answer: asyncio.Future[events.QuestionAnswered] | None = None
         self._configure(Configuration(root, overrides, self.emit))
         if self.settings.model is None and not client.capabilities.uses_default_model:
             self.override(Settings(model="none"))
         if self.settings.debug:
             self.emit(events.Notice(f"The debug log is {debug_log.enable()}."))
+
+    @property
+    def state(self) -> ConversationState:
+        return self.conversation.state
 
     @property
     def overrides(self) -> Settings:
@@ -152,9 +158,29 @@ class Turn:
         waiting = self.state.question
         same = waiting.id if about and waiting and waiting.about == about else None
         self.emit(question := events.Asked(same or self.answerable_id(), text, tuple(choices), in_words, about))
-        answered = question.fit_answer(await self.client.ask(question))
+        answered = question.fit_answer(await self._wait_for_answer(question))
         self.emit(answered)
         return answered
+
+    async def _wait_for_answer(self, question: events.Asked) -> events.QuestionAnswered | None:
+        """Return the client's answer, unless the user first types one as a message."""
+        self._typed_answer = typed = asyncio.get_running_loop().create_future()
+        asking = asyncio.create_task(self.client.ask(question))
+        try:
+            await asyncio.wait([typed, asking], return_when=asyncio.FIRST_COMPLETED)
+            return typed.result() if typed.done() else asking.result()
+        finally:
+            self._typed_answer = None
+            asking.cancel()
+            await uninterruptible(asyncio.gather(asking, return_exceptions=True))
+
+    def answer_open_question(self, typed: str) -> bool:
+        """Answer the question that this turn is waiting at, if there is one and the text fits it."""
+        waiting, question = self._typed_answer, self.state.question
+        if not (waiting and not waiting.done() and question and (answer := question.read_answer(typed))):
+            return False
+        waiting.set_result(answer)
+        return True
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await a task with the conversation locked. A fault of our own is logged, and raised as a `ProofmendError`."""

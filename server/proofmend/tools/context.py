@@ -2,10 +2,10 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from proofmend.agent.tool import ToolError
+from proofmend.agent.tool import ToolError, current_call
 from proofmend.analysis.jedi_client import Navigator
 from proofmend.analysis.search.client import Finder
 from proofmend.conversation.agent_state import AgentState
@@ -15,6 +15,14 @@ from proofmend.runners.runner import TestRunner
 from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Change
 from proofmend.workspace.text import Text
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """What the user is shown of a call's result: a few words, and any output of which they see the end."""
+
+    headline: str
+    output: str = ""
 
 
 @dataclass
@@ -33,6 +41,8 @@ class ToolContext:
     targets: Sequence[str] = ()
     failing_runs: int = 0
     """The number of test runs that have failed since one last passed."""
+    step_results: dict[str, StepResult] = field(default_factory=dict)
+    """What running calls have reported for the user, by their ids."""
 
     def __post_init__(self) -> None:
         self.environment = self.runner.environment
@@ -63,6 +73,11 @@ class ToolContext:
             return path, Text.decode(data, path)
         near = get_close_matches(path, self.shadow.paths, n=3)
         raise ToolError(f"There is no file {path}." + (f" Did you mean {' or '.join(near)}?" if near else ""))
+
+    def show_user(self, headline: str, output: str = "") -> None:
+        """Say what the user is to see of the current call's result. Outside a call, this does nothing."""
+        if call := current_call.get(""):
+            self.step_results[call] = StepResult(headline, output)
 
     def mark_read(self, *paths: str) -> None:
         versions = {path: digest(self.shadow.original(path)) for path in paths}

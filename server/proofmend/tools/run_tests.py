@@ -2,7 +2,7 @@
 
 from proofmend.analysis.source import source_of
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.text import format_list, truncate_middle
+from proofmend.core.text import cap_list, format_list, truncate_middle
 from proofmend.diagnosis.failure_text import describe_failure
 from proofmend.probe.records import RunRequest, TestId, TestResult
 from proofmend.runners.id_lookup import IdLookup
@@ -32,10 +32,16 @@ async def run_tests(context: ToolContext, tests: list[str] | None = None) -> str
     for selector in selectors:
         check_found(run, selector)
     said = describe_run(run, context.shadow, expected=() if selectors else tuple(context.targets))
+    context.show_user(run.summary, "\n".join(cap_list([_in_a_line(result) for result in run.failed], _MOST_DESCRIBED)))
     context.failing_runs = context.failing_runs + 1 if run.failed else 0
     if context.failing_runs and context.failing_runs % _RUNS_BEFORE_STEPPING_BACK == 0:
         return f"{said}\n\n{_STEP_BACK.format(context.failing_runs)}"
     return said
+
+
+def _in_a_line(result: TestResult) -> str:
+    why = result.why.strip().partition("\n")[0]
+    return f"{result.id}: {why}"
 
 
 def selector_of(context: ToolContext, test: TestId) -> TestId:

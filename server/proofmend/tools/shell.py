@@ -27,7 +27,7 @@ async def run_command(context: ToolContext, command: str, timeout: Seconds = 60,
     if background and len(shell.jobs) >= MOST_JOBS:
         raise ToolError(f"{MOST_JOBS} jobs are running already. Stop one with check_job.")
     seconds = _START_UP_SECONDS if background else timeout
-    result = await shell.run(_check_command(command), await context.environment.any_python(), seconds, background)
+    result = await shell.run(check_command(command), await context.environment.any_python(), seconds, background)
     hint = "\nWhat it began with & has ended with it. To keep a server running, use background."
     said = await _collect(context, result)
     return said + hint if not background and _DETACHES.search(command) else said
@@ -36,7 +36,7 @@ async def run_command(context: ToolContext, command: str, timeout: Seconds = 60,
 async def run_python(context: ToolContext, code: str, timeout: Seconds = 60) -> str:
     """Run Python code in the project's interpreter, as a command. Print what you want to see."""
     python = await context.environment.any_python()
-    argv = [str(python.executable), "-u", "-c", _check_command(code)]
+    argv = [str(python.executable), "-u", "-c", check_command(code)]
     return await _collect(context, await context.working_copy.shell.run(argv, python, timeout))
 
 
@@ -48,7 +48,7 @@ async def check_job(context: ToolContext, job: int, wait: _Wait = 0, stop: bool 
     return f"{said}\nThe time is {time.strftime('%H:%M:%S')}."  # so that waiting is not taken for going in circles
 
 
-def _check_command(text: str) -> str:
+def check_command(text: str) -> str:
     if "\0" in text or len(text.encode(errors="replace")) > _LONGEST_COMMAND:
         raise ToolError(f"A command cannot hold a NUL character, or more than {_LONGEST_COMMAND:,} bytes.")
     return text
@@ -68,6 +68,7 @@ async def _collect(context: ToolContext, result: CommandResult) -> str:
         "Its changes were undone (binary, secret, too large or too many) in": result.changes.dropped,
     }
     job = f", as job {result.job}" if result.job else ""
+    context.show_user(f"{result.finished.ending}{job}", result.finished.output)
     lines = [result.finished.output.rstrip(), f"It {result.finished.ending}{job}."]
     if folder != ".":
         lines.append(f"The folder is {folder}.")

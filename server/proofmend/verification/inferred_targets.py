@@ -1,7 +1,7 @@
 """Chooses a draft's targets when the task names no failing test."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from proofmend.analysis.discovery import is_test_file
 from proofmend.core.cancel import run_in_thread
@@ -20,12 +20,17 @@ from proofmend.workspace.draft import Draft
 class InferredTargets:
     """Chooses as targets the failing tests that the user asked for. The verifier adds any others that a draft fixes."""
 
-    def __init__(self, runner: TestRunner, request: str, emit: Emit, evidence: Evidence | None = None) -> None:
-        """`evidence` is about failures that are known to be asked for, such as those of a pasted log."""
+    def __init__(
+        self, runner: TestRunner, request: Callable[[], str], emit: Emit, evidence: Evidence | None = None
+    ) -> None:
+        """`request` returns the user's words so far, to which they may add while the model works.
+
+        `evidence` is about failures that are known to be asked for, such as those of a pasted log.
+        """
         self._runner = runner
         self._known = Targets.of(evidence) if evidence else Targets((), Draft())
-        request = re.sub(COLOUR_CODE, "", request)  # a log may have been pasted in an earlier message
-        self._words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", request)} | set(re.findall(r"\w+", request))
+        self._request = request
+        self._words: set[str] = set()
         self._emit = emit
         self._baselines: dict[str, TestRun] = {}
 
@@ -33,6 +38,8 @@ class InferredTargets:
         """Return the targets of this draft. `wanted` are the tests that an earlier turn set out to fix."""
         environment, known = self._runner.environment, self._known
         wanted = [*wanted, *known.tests]
+        request = re.sub(COLOUR_CODE, "", self._request())  # a log may have been pasted in an earlier message
+        self._words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", request)} | set(re.findall(r"\w+", request))
         if (fingerprint := await environment.refresh()) not in self._baselines:
             self._baselines[fingerprint] = await self._run_baseline(draft, wanted)
         failed = {result.id: result.failure for result in self._baselines[fingerprint].failed if result.failure}

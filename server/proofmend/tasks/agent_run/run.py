@@ -14,9 +14,11 @@ from proofmend.core.text import format_list, truncate_middle
 from proofmend.runners.runner import TestRunner
 from proofmend.tasks.agent_run.extensions import load_extensions
 from proofmend.tasks.agent_run.prompts import format_sections, read_instructions
+from proofmend.tasks.agent_run.step_results import add_step_result
 from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_pay, approve
+from proofmend.tasks.mentions import resolve_mentions
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.registry import AgentRole, tools_for
@@ -24,6 +26,7 @@ from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Draft
 
 _INSTRUCTIONS_FOR_A_FIX = 4000
+_MEANWHILE = "# The user says, while you are working (this comes before anything of theirs that it contradicts)"
 
 
 class AgentRun:
@@ -80,6 +83,25 @@ class AgentRun:
             verify_loop.end_unfinished()
         return halted
 
+    async def compact(self, focus: str) -> None:
+        """Replace the whole transcript with a summary, at the user's request."""
+        await agree_to_pay(self._turn)
+        agent = self._agents.create_agent(self._role, self._executor, self._turn.state.transcript, self._emit)
+        await agent.compact(self, keeps_latest=False, focus=focus)
+
+    async def deliver_messages(self) -> bool:
+        turn = self._turn
+        turn.conversation.refresh()
+        queued = dict(turn.state.queued)
+        for message_id, text in queued.items():
+            mentions = await run_in_thread(resolve_mentions, self.tools.shadow, text, None, self.char_budget)
+            if message_id not in turn.state.queued:  # the user has just taken it back
+                return False
+            turn.emit(events.ModelInputAdded(f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()))
+            turn.emit(events.MessageDequeued(message_id, text, was_sent=True))
+            self.tools.mark_read(*mentions.files)
+        return bool(queued)
+
     async def after_reply(self) -> str | None:
         rules, files = self._instructions([*self.tools.state.seen, *self._copy.draft], self.tools.state.seen)
         said = await self._verify_loop.after_reply() if self._verify_loop else None
@@ -113,6 +135,9 @@ class AgentRun:
     def _emit(self, event: events.Event) -> None:
         """Pass an event to the turn. If a tool has changed the draft or the shell, log that before its result."""
         now = self._copy.draft, self._copy.shell.state
+        if isinstance(event, events.ToolReturned):
+            reported = self.tools.step_results.pop(event.id, None)
+            event = add_step_result(event, reported, self._logged[0], now[0], self._turn.redact)
         if isinstance(event, events.ToolReturned) and now != self._logged:
             self._turn.emit(events.DraftChanged(self._turn.conversation.save_draft(now[0]), now[1], event.id))
             self._logged = now

@@ -41,6 +41,9 @@ class SubagentTask:
     last_calls: Sequence[ToolCall] = ()
     halted: str = ""
 
+    async def deliver_messages(self) -> bool:
+        return False
+
     async def after_reply(self) -> str | None:
         return None
 

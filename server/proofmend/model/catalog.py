@@ -1,0 +1,63 @@
+"""Lists the models that the user can choose from, and knows the short names of Anthropic's."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+from proofmend.core.providers import PROVIDERS, Provider
+from proofmend.core.settings import Settings
+from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
+from proofmend.model.openai import address_of
+
+SHORT_NAMES = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2", "haiku": CHEAP_MODEL}
+_SECONDS_TO_LIST = 3
+_MOST_OF_A_PROVIDER = 100
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model that `/model` offers."""
+
+    name: str
+    short_name: str = ""
+    remark: str = ""
+
+
+def resolve_model(name: str) -> str:
+    """Return the full name of the model that the user means. Raise `SetupError` if it cannot be a model's."""
+    name = name.strip().strip("\"'`")
+    full = SHORT_NAMES.get(name.lower(), name)
+    check_model(Settings(model=full))
+    return full
+
+
+def list_models(settings: Settings) -> list[ModelChoice]:
+    """Return the model in use, Anthropic's current ones, and those that the user's other providers list.
+
+    Only providers that the user has set up are asked. That can take a few seconds.
+    """
+    current = model_name(settings)
+    configured = [name for name in (current, settings.fallback_model) if name and name != "none"]
+    names = [*configured, *SHORT_NAMES.values()]
+    for provider in PROVIDERS.values():
+        is_set_up = any(map(os.environ.get, (provider.address_variable, *provider.key_variables)))
+        is_in_use = any(name.startswith(f"{provider.name}:") for name in configured)
+        if provider.api == "chat" and (is_set_up or is_in_use):
+            names += [f"{provider.name}:{name}" for name in _ask_for_models(provider)]
+    short = {full: name for name, full in SHORT_NAMES.items()}
+    return [
+        ModelChoice(name, short.get(name, ""), "in use" if name == current else "") for name in dict.fromkeys(names)
+    ]
+
+
+def _ask_for_models(provider: Provider) -> list[str]:
+    """Return the models that a chat completions server lists, or none if it does not answer with a list."""
+    import httpx2
+
+    key = os.environ.get(provider.key_variables[0], "").strip()
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError):
+        response = httpx2.get(f"{address_of(provider)}/models", headers=headers, timeout=_SECONDS_TO_LIST)
+        names = sorted(str(model["id"]) for model in response.raise_for_status().json()["data"])
+        return [name for name in names if name.isprintable()][:_MOST_OF_A_PROVIDER]
+    return []

@@ -1,0 +1,114 @@
+"""The commands that the chat itself carries out. Every front end has the same ones, and takes them from here."""
+
+import re
+import shlex
+from enum import StrEnum
+from pathlib import PurePosixPath
+
+from proofmend.core.errors import SetupError
+from proofmend.core.text import format_list
+from proofmend.workspace.draft import Draft
+
+SHELL_MARK = "!"
+
+
+class ChatCommand(StrEnum):
+    """A command, as the user types it."""
+
+    ASK = "/ask"
+    PLAN = "/plan"
+    EDIT = "/edit"
+    FIX = "/fix"
+    DIFF = "/diff"
+    ACCEPT = "/accept"
+    REJECT = "/reject"
+    UNDO = "/undo"
+    COMMIT = "/commit"
+    CONTINUE = "/continue"
+    UNQUEUE = "/unqueue"
+    REWIND = "/rewind"
+    MODEL = "/model"
+    COST = "/cost"
+    CONTEXT = "/context"
+    COMPACT = "/compact"
+    RESUME = "/resume"
+    NEW = "/new"
+    CLEAR = "/clear"
+    HELP = "/help"
+    QUIT = "/quit"
+    SHELL = SHELL_MARK
+
+    @property
+    def description(self) -> str:
+        return _DESCRIPTIONS[self]
+
+    @property
+    def works_during_a_turn(self) -> bool:
+        return self in _DURING_A_TURN
+
+
+_DESCRIPTIONS = {
+    ChatCommand.ASK: "answer questions, and change nothing",
+    ChatCommand.PLAN: "make a plan for you to approve, and then carry it out",
+    ChatCommand.EDIT: "make changes, and propose them",
+    ChatCommand.FIX: "fix the failing tests, or those named, in a new conversation",
+    ChatCommand.DIFF: "show the proposal, or the draft so far",
+    ChatCommand.ACCEPT: "apply the proposal, or only the files named",
+    ChatCommand.REJECT: "drop the proposal, or the edits of unfinished work",
+    ChatCommand.UNDO: "take back the last proposal that was applied",
+    ChatCommand.COMMIT: "commit the last proposal that was applied, and none of your other changes",
+    ChatCommand.CONTINUE: "go on with work that was cut off",
+    ChatCommand.UNQUEUE: "take back the messages that wait for the model's next step",
+    ChatCommand.REWIND: "take the conversation and its draft back to an earlier message",
+    ChatCommand.MODEL: "list the models, or switch to the one named",
+    ChatCommand.COST: "show what this conversation has cost",
+    ChatCommand.CONTEXT: "show how full the model's context is",
+    ChatCommand.COMPACT: "summarise the conversation to make room; you can say what to keep",
+    ChatCommand.RESUME: "open an earlier conversation",
+    ChatCommand.NEW: "begin a new conversation",
+    ChatCommand.CLEAR: "the same as /new",
+    ChatCommand.HELP: "list these commands",
+    ChatCommand.QUIT: "leave the chat",
+    ChatCommand.SHELL: "run a command on a sandboxed copy with the draft; the model sees its output",
+}
+_DURING_A_TURN = (ChatCommand.DIFF, ChatCommand.UNQUEUE, ChatCommand.COST, ChatCommand.CONTEXT, ChatCommand.HELP)
+_WORD_AND_REST = re.compile(r"(/\w+)(?:\s+(.*))?", re.DOTALL)
+
+
+def parse_chat_command(text: str) -> tuple[ChatCommand, str] | None:
+    """Return the command that `text` begins with, and the words after it. A message in words has none."""
+    text = text.strip()
+    if is_shell_command(text):
+        return ChatCommand.SHELL, text.removeprefix(SHELL_MARK).strip()
+    if (match := _WORD_AND_REST.fullmatch(text)) and match[1].lower() in _DESCRIPTIONS:
+        return ChatCommand(match[1].lower()), match[2] or ""
+    return None
+
+
+def is_shell_command(text: str) -> bool:
+    """A pasted Markdown image, or a banner of pytest's, begins with the same mark and is no command."""
+    return text.startswith(SHELL_MARK) and not text.startswith(("![", "!!", "!="))
+
+
+def choose_files(draft: Draft, words: str) -> Draft:
+    """Return the part of a draft in the files and folders that `words` name. A unique file name is enough."""
+    try:
+        names = shlex.split(words.replace("\\", "/"))
+    except ValueError:  # an apostrophe
+        names = words.split()
+    chosen = {path for name in ([words] if words in draft else names) for path in _find_in_draft(draft, name)}
+    return Draft({path: draft[path] for path in chosen})
+
+
+def _find_in_draft(draft: Draft, name: str) -> list[str]:
+    wanted = PurePosixPath(name if name in draft else name.removeprefix("@").rstrip(","))
+    if inside := [path for path in draft if wanted.parts and PurePosixPath(path).is_relative_to(wanted)]:
+        return inside
+    found = [path for path in draft if wanted.parts and PurePosixPath(path).match(str(wanted))]
+    if not found:
+        message = f"The proposal does not change {name}, so nothing was applied."
+        raise SetupError("bad-arguments", message, f"It changes {format_list(draft, 20)}.")
+    if len(found) > 1 and "*" not in name:
+        message = f"{name} could be any of {format_list(found, 10)}, so nothing was applied."
+        raise SetupError("bad-arguments", message, "Give more of its path.")
+    return found

@@ -1,0 +1,105 @@
+"""The commands that every front end has: `!`, /compact, /context, /model and /accept with files."""
+
+import pytest
+
+from proofmend.core.errors import SetupError
+from proofmend.core.events import CommandRan
+from proofmend.core.settings import Settings
+from proofmend.session import queries
+from proofmend.session_api.chat_commands import ChatCommand, choose_files, parse_chat_command
+from proofmend.session_api.requests import Chat, Compact, RunCommand
+from proofmend.workspace.draft import Change, Draft
+from tests.support.fake_provider import FakeProvider, call, propose
+from tests.support.project import RecordingClient
+
+DRAFT = Draft(dict.fromkeys(["a/util.py", "a/my notes.md", "b/util.py", "b/main.py"], Change(None, b"")))
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"),
+    [
+        (" /Compact  keep the API\n", (ChatCommand.COMPACT, "keep the API")),
+        ("! ls -l", (ChatCommand.SHELL, "ls -l")),
+        ("![shot](a.png) is wrong", None),
+        ("!!!!! Interrupted: 1 error during collection !!!!!", None),
+        ("/diff/a.py is wrong", None),
+        ("/init", None),
+    ],
+)
+def test_what_is_a_command(text, parsed):
+    assert parse_chat_command(text) == parsed
+
+
+@pytest.mark.parametrize(
+    ("words", "paths"),
+    [
+        ("main.py", ["b/main.py"]),
+        ("./a/util.py, @b\\main.py", ["a/util.py", "b/main.py"]),
+        ("a/", ["a/my notes.md", "a/util.py"]),
+        ("a/my notes.md", ["a/my notes.md"]),
+        ("*.md", ["a/my notes.md"]),
+    ],
+)
+def test_choosing_files_of_a_proposal(words, paths):
+    assert list(choose_files(DRAFT, words)) == paths
+
+
+@pytest.mark.parametrize(("words", "why"), [("util.py", "could be any of"), ("main.py c.py", "does not change c.py")])
+def test_a_file_that_is_unclear_chooses_nothing(words, why):
+    with pytest.raises(SetupError, match=why):
+        choose_files(DRAFT, words)
+
+
+async def test_a_command_runs_on_the_draft_changes_nothing_and_is_told_to_the_model_once(project, model):
+    model.will([call("write_file", path="new.md", content="drafted\n"), propose()], ["Yes."])
+    project.write("--- old.md\nold\n")
+    before, session = project.contents(), project.session(client=(client := RecordingClient()))
+    proposal = (await session.run(Chat("Write it."))).proposal
+    await session.run(RunCommand("cat new.md; echo x > old.md; exit 4"))
+    (ran,) = (event for event in client.events if isinstance(event, CommandRan))
+    assert ran.output == "drafted"
+    assert "status 4" in ran.headline
+    assert "old.md were not kept" in ran.headline
+    assert (project.contents(), session.waiting_proposal().draft) == (before, proposal.draft)
+    await session.run(Chat("See that?", "ask"))
+    assert "exit 4\ndrafted\n" in model.told()[-1]
+    await session.run(Chat("Sure?", "ask"))
+    assert "exit 4" not in model.told()[-1]
+
+
+async def test_a_command_can_be_the_first_thing_in_a_conversation(project, model):
+    model.will(["Yes."])
+    await (session := project.session()).run(RunCommand("echo hello"))
+    await project.say("See that?", to={"id": session.conversation.id}, mode="ask")
+    assert "$ echo hello\nhello" in model.told()[-1]
+
+
+async def test_compacting_on_request_keeps_the_rules_and_the_request(project, model):
+    project.write("--- AGENTS.md\nUse tabs.\n--- long.txt\n" + "A line of some length.\n" * 300)
+    model.will([call("read_file", path="long.txt")], ["It is long."])
+    session = project.session()
+    with pytest.raises(SetupError, match="nothing to summarise"):
+        await session.run(Compact())
+    await session.run(Chat("Read long.txt.", "ask"))
+    assert "%)" in (context := session.describe_context())
+    assert context.split("\n")[2].startswith("- results of tools")
+    await session.run(Compact("the length"))
+    assert "above all: the length" in str(model.summaries[-1])
+    await session.run(Chat("And now?", "ask"))
+    (message,) = map(str, model.requests[-1]["messages"])
+    assert all(text in message for text in ("A summary.", "Use tabs.", "Read long.txt.", "And now?"))
+    assert "A line of some length" not in message
+
+
+def test_the_models_are_listed_with_those_of_a_provider_that_is_set_up(model, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    monkeypatch.setenv("OPENAI_API_KEY", FakeProvider.KEY)
+    model.models = ["small", "large"]
+    listed = queries.list_models(Settings(model="openai:small"))
+    assert [(each.name, each.remark) for each in (listed[0], listed[-1])] == [
+        ("openai:small", "in use"),
+        ("openai:large", ""),
+    ]
+    assert queries.resolve_model("Opus") == next(each.name for each in listed if each.short_name == "opus")
+    monkeypatch.setenv("OPENAI_API_KEY", "wrong")
+    assert "openai:large" not in [each.name for each in queries.list_models(Settings())]
