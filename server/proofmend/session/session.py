@@ -112,9 +112,12 @@ class Session:
         """Stop the running request, or else the next. `run` raises once all its processes have ended."""
         self._turn.cancel()
 
-    def steer(self, text: str) -> None:
-        """Take what the user types during `run`. It answers the open question if it can, and is otherwise queued."""
-        steering.steer(self._turn, text)
+    def steer(self, text: str, may_answer: bool = True) -> None:
+        """Take what the user types during `run`. It answers the open question if it can, and is otherwise queued.
+
+        `may_answer` is False for text that was begun before the question appeared.
+        """
+        steering.steer(self._turn, text, may_answer)
 
     def unqueue(self) -> str:
         """Take back the queued messages, and return their text."""

@@ -11,14 +11,14 @@ from proofmend.tasks.slash_commands import SLASH_COMMAND
 from proofmend.tasks.turn import Turn
 
 
-def steer(turn: Turn, text: str) -> None:
+def steer(turn: Turn, text: str, may_answer: bool) -> None:
     if not (text := text.strip()):
         return
     if (command := SLASH_COMMAND.fullmatch(text)) or is_shell_command(text):
         message = f"{command[1] if command else 'A command'} cannot be used while a turn is running."
         raise SetupError("busy", message, "Wait for the turn to end, or cancel it.")
     check_length("\n\n".join([*turn.state.queued.values(), text]))
-    if not turn.answer_open_question(text):
+    if not (may_answer and turn.answer_open_question(text)):
         check_has_model(model_name(turn.settings))
         turn.emit(MessageQueued(secrets.token_hex(4), text))
 
