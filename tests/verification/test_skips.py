@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from proofmend.core.text import truncate_middle
 from tests.support.programs import needs
 from tests.verification.samples.calculator import FIX, TARGET
 
@@ -57,6 +58,13 @@ async def test_a_failure_for_data_in_the_home_folder_names_it(calc, home):
     """)
     (note,) = (await calc.verify(calc.patch(FIX), TARGET))["notes"]
     assert f"fails, probably because the sandbox hides {home / 'data/rates.csv'}" in note
+
+
+async def test_a_path_that_was_cut_short_in_the_output_is_not_taken_for_a_hidden_folder(calc, home):
+    start = f"in {home}/data/"
+    output = truncate_middle(f"{start}{'gone/' * 100}rates.csv", 2 * len(start))
+    calc.write(f"--- tests/test_rates.py\ndef test_rates():\n    raise ValueError({output!r})\n")
+    assert (await calc.verify(calc.patch(FIX), TARGET))["notes"] == []
 
 
 async def test_a_named_test_that_is_skipped_proves_nothing(calc):

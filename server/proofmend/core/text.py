@@ -31,6 +31,11 @@ def truncate_middle(text: str, limit: int) -> str:
     return f"{text[:half]} [... {len(text) - 2 * half:,} characters cut ...] {text[-half:]}"
 
 
+def drop_cut_words(text: str) -> str:
+    """Return `text` without the word on each side of a cut that `truncate_middle` made, since it may be incomplete."""
+    return re.sub(r"(?<!\S)\S* \[\.\.\. [\d,]+ characters cut \.\.\.\] \S*", " ", text)
+
+
 def escape_controls(text: str) -> str:
     """Return `text` with whatever could steer a terminal spelt out as an escape."""
     return _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))

@@ -17,6 +17,7 @@ from proofmend.analysis.source import assigned_names, lines_of
 from proofmend.core.endpoints import EVERYWHERE
 from proofmend.core.providers import is_ours
 from proofmend.core.secrets import is_secret_file
+from proofmend.core.text import drop_cut_words
 from proofmend.diagnosis.blockers.sandbox_denials import BlockedError, endpoints_in, is_listening
 from proofmend.diagnosis.evidence import original_sources
 from proofmend.probe.records import TestResult
@@ -48,7 +49,7 @@ class HiddenNeeds:
         """Return an error that names the need and the setting that would meet it, or None."""
         failure = result.failure
         said = f"{failure.message}\n{failure.output}" if failure else result.skip.reason if result.skip else ""
-        nodes = self._code_behind(result)
+        said, nodes = drop_cut_words(said), self._code_behind(result)
         code = "\n".join(map(ast.unparse, nodes))
         literals = [
             text for node in nodes for text in _strings(node) if len(text) <= _LONGEST_NAME and text.isprintable()
