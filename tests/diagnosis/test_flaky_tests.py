@@ -107,6 +107,30 @@ async def test_a_flaky_test_that_was_not_named_is_no_reason_to_fail_another_patc
     assert f"{TEST} is flaky without the draft too" in result["notes"]
 
 
+async def test_a_test_that_was_counted_beside_another_is_counted_so_with_the_draft(project, model):
+    project.write("""
+        --- lib.py
+        NAMES = {"n", "z"}
+        seen = []
+        def load():
+            if next(iter(NAMES)) == "z":
+                seen.append(1)
+        def is_fresh():
+            return not seen
+        --- test_it.py
+        import lib
+        def test_load():
+            lib.load()
+        def test_it():
+            assert lib.is_fresh()
+    """)
+    model.will([edit("lib.py", "not seen", "not len(seen)"), propose()], ["That is all that I can do."])
+    result = await project.fix("test_it.py::test_load", TEST)
+    assert "one may leave state behind for another" in "".join(model.told(0))
+    assert (result["verdict"], result["notes"]) == ("failed", [])
+    assert "still fails now and then" in result["reasons"][0]
+
+
 async def test_try_anyway_makes_a_draft_for_a_test_that_will_not_fail_and_it_stays_unproven(project, model):
     project.write(DICE).edit("lib.py", "(0, 2)", "(0, 10**9)")
     assert ((await project.fix(TEST))["verdict"], model.requests) == ("passing", [])

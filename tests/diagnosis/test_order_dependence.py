@@ -109,6 +109,19 @@ async def test_a_later_polluter_is_found_where_the_tests_are_shuffled(project, m
     assert "still fails after other tests" in result["reasons"][0]
 
 
+async def test_where_the_tests_are_shuffled_a_fix_has_to_stop_every_polluter(project, model):
+    plant(project, "app.preview('USD')", "app.label() == 'EUR'", polluters_file="tests/test_zz.py")
+    project.write("--- tests/test_zzz.py\nimport app\ndef test_export():\n    app.export('GBP')\n")
+    project.edit("app.py", "def label", "def export(currency):\n    use_currency(currency)\ndef label")
+    preview = edit("app.py", "use_currency(name)\n    return label()", "return name")
+    export = edit("app.py", "use_currency(currency)", "return currency")
+    model.will([preview, propose()], [export, propose()])
+    result = await project.fix(VICTIM, pytest_args=["-p", "pytest_randomly"])
+    assert f"only after {POLLUTER.replace('_b', '_zz')}" in "".join(model.told(0))
+    assert "still fails after other tests" in "".join(model.told())
+    assert (result["verdict"], len(model.requests)) == ("verified", 2)
+
+
 async def test_bisection_finds_exactly_the_items_that_are_needed():
     chance = random.Random(0)
     for _ in range(200):

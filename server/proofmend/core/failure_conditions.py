@@ -36,6 +36,12 @@ class Flakiness:
     """What the outcome depends on. If there is any, the test fails every time under the first of `failing`."""
     passing: Conditions | None = None
     """The conditions of a run that passed."""
+    counted_together: tuple[str, ...] = ()
+    """All the tests that were run in each process, in order."""
+
+    def list_tests_to_run(self, test: str) -> tuple[str, ...]:
+        """Return what has to run for `test` to fail as it did. Only with a cause is it known to fail on its own."""
+        return (test,) if self.causes else self.counted_together or (test,)
 
     def is_fix_shown_by(self, passing_runs: int) -> bool:
         """Return whether so many passing runs with a draft are more than luck, by Fisher's exact test.
@@ -70,6 +76,8 @@ class Predecessors:
     """They come before it in a run of the suite as Proofmend makes it, which is never shuffled by chance."""
     is_slow: bool = False
     """They take too long to run each time. The verdict's run of the suite has them all the same."""
+    whole_order: tuple[str, ...] = ()
+    """All the tests of the unusual order in which it failed, if there is time for them. Others may pollute it too."""
 
 
 @dataclass(frozen=True)

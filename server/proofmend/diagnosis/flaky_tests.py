@@ -72,7 +72,7 @@ class _Study:
     def _sum_up(self, test: str, shifts_clock: bool) -> Flakiness:
         failing = tuple(conditions for conditions, failed in self.runs if test in failed)
         passing = next((conditions for conditions, failed in self.runs if test not in failed), None)
-        return Flakiness(failing, len(self.runs), shifts_clock, passing=passing)
+        return Flakiness(failing, len(self.runs), shifts_clock, passing=passing, counted_together=tuple(self._tests))
 
 
 async def _find_causes(runner: TestRunner, test: str, seen: Flakiness, emit: Emit) -> Flakiness:
@@ -109,9 +109,10 @@ async def trace_failures(runner: TestRunner, flaky: dict[str, Flakiness]) -> tup
     results, modules = [], set[str]()
     for test, seen in flaky.items():
         tries = seen.failing[:1] if seen.causes else (seen.failing * _MOST_TRACINGS)[:_MOST_TRACINGS]
+        request = replace(request_for(seen.list_tests_to_run(test)), trace=[test])
         for conditions in tries or [Conditions()]:
-            run = await runner.run(Draft(), replace(request_for([test]), trace=[test], conditions=conditions))
-            if run.failed:
+            run = await runner.run(Draft(), replace(request, conditions=conditions))
+            if any(result.failure for result in run.under(test)):
                 break
         modules |= run.modules
         for result in run.under(test)[:1]:
@@ -125,10 +126,14 @@ def describe_flakiness(seen: Flakiness) -> tuple[str, ...]:
         return (f"It {seen}, with various seeds and times of day.",)
     sentences = [f"This test is flaky: it {seen}."]
     if not (seen.causes and seen.passing):
-        unknown = (
-            "No hash seed, random seed or clock decides it, so look for threads, timing or the addresses of objects."
+        sentences.append(
+            "No hash seed, random seed or clock was found to decide it, so look for threads, timing or the addresses"
+            " of objects."
         )
-        return (*sentences, unknown)
+        if len(seen.counted_together) > 1:
+            together = format_list(seen.counted_together)
+            sentences.append(f"Each run had {together} in one process, so one may leave state behind for another.")
+        return tuple(sentences)
     failing = seen.failing[0]
     reasons = {
         Cause.HASH_SEED: f"the order of a set or a hash (it fails with PYTHONHASHSEED={failing.hash_seed})",

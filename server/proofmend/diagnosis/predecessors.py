@@ -56,7 +56,7 @@ async def find_failures_in_other_orders(
     runner: TestRunner, tests: Sequence[str], suite: TestRun
 ) -> dict[str, DependentFailure]:
     """Run the tests after all the others, in a few orders. This is for a project whose own order is left to chance."""
-    others = [test for test in suite.collected if test not in tests]
+    others, settings = [test for test in suite.collected if test not in tests], runner.environment.settings
     for seed in range(_OTHER_ORDERS if others else 0):
         order = random.Random(seed).sample(others, len(others)) if seed else others[::-1]
         # Each file's tests stay together, as with the plugins that shuffle, so its fixtures are set up only once.
@@ -68,9 +68,10 @@ async def find_failures_in_other_orders(
         search, seconds = _Search(runner, suite, time.monotonic() - started), time.monotonic() - started
         for result in [result for result in run.failed if result.id in tests][:1]:
             if narrowed := await search.narrow(result, tuple(order)):
-                found = {str(result.id): replace(narrowed, is_usual_order=False)}
+                whole = tuple(order) if settings.full or seconds < settings.regression_budget else ()
+                found = {str(result.id): replace(narrowed, is_usual_order=False, whole_order=whole)}
                 return await search.confirm(found, {result.id: result})
-        if seconds > _SHARE_OF_BUDGET * runner.environment.settings.regression_budget:
+        if seconds > _SHARE_OF_BUDGET * settings.regression_budget:
             break
     return {}
 

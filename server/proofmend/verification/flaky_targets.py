@@ -53,7 +53,12 @@ async def count_runs(
     counts, waiting, done = {}, list(flaky), 0
     while waiting and done < total and (not done or time.monotonic() < deadline):
         failed_here = [test for test in waiting if every[done] in flaky[test].failing]
-        for test, error in (await run_under(runner, draft, waiting, every[done], must_pass=failed_here)).items():
+        widest_first = sorted((flaky[test].list_tests_to_run(test) for test in waiting), key=len, reverse=True)
+        tests = list(dict.fromkeys(test for group in widest_first for test in group))
+        errors = await run_under(runner, draft, tests, every[done], must_pass=failed_here)
+        for test, error in errors.items():
+            if test not in waiting:
+                continue
             # The user may never have seen it fail, so a failure that needs the shifted clock has to say so.
             is_repeatable_on_a_date = flaky[test].causes and every[done].clock is not None
             if is_repeatable_on_a_date and not await run_under(runner, draft, [test], replace(every[done], clock=None)):

@@ -13,7 +13,7 @@ from typing import Self
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step, VerdictReached
-from proofmend.core.failure_conditions import FailureConditions
+from proofmend.core.failure_conditions import FailureConditions, Predecessors
 from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.blockers import explain_by_sandbox
 from proofmend.diagnosis.evidence import Evidence
@@ -162,6 +162,10 @@ class Verifier:
         earlier = {test: each for test, each in runner.predecessors.items() if test in seen.targets}
         if shuffled := {test: each for test, each in earlier.items() if not each.is_usual_order}:
             await runner.run(seen.draft, with_predecessors(request_for(shuffled), shuffled), seen.in_other_orders)
+        whole = {test: Predecessors(each.whole_order) for test, each in shuffled.items() if each.whole_order}
+        if whole and not seen.in_other_orders.failed:
+            run = await runner.run(seen.draft, with_predecessors(request_for(whole), whole))
+            seen = replace(seen, in_other_orders=run)
         return replace(seen, predecessors=earlier, flaky_counts=await count_runs(runner, seen.draft, flaky, self._emit))
 
     async def _choose_sample(self, draft: Draft, targets: tuple[TestId, ...]) -> list[TestId]:
