@@ -79,7 +79,7 @@ async def test_a_model_fixes_the_code_that_leaks_and_the_verdict_runs_the_failin
     model.will([edit("app.py", "use_currency(name)\n    return label()", restoring), propose()])
     result = await project.fix(VICTIM)
     assert "app.SETTINGS['currency']: was 'EUR', now 'USD'" in "".join(model.told(0))
-    assert "use_currency" in [suspect["function"] for suspect in result["suspects"][:2]]
+    assert result["suspects"][0]["function"] == "use_currency"
     assert result["verdict"] == "verified"
     assert f"{VICTIM} ran after {POLLUTER}, the order in which it failed" in result["notes"]
 

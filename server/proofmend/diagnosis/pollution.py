@@ -50,7 +50,7 @@ async def add_leaked_state(evidence: Evidence, runner: TestRunner, emit: Emit) -
         traced = await runner.run(Draft(), replace(request_for(after.tests), trace=after.tests), warm=True)
         polluters = [traced.results[test] for test in after.tests if test in traced.results]
         suspects = await run_in_thread(_find_writers, polluters, leaks if is_confirmed else (), sources)
-        sentences = (*group.circumstances, *_describe_leaks(leaks, is_confirmed))
+        sentences = (*group.circumstances[:1], *_describe_leaks(leaks, is_confirmed), *group.circumstances[1:])
         groups[index] = replace(group, suspects=_put_first(suspects, group.suspects), circumstances=sentences)
     return evidence.with_groups(groups)
 
@@ -101,18 +101,23 @@ def _describe_leaks(leaks: Sequence[Leak], is_confirmed: bool) -> list[str]:
 
 
 def _find_writers(polluters: Sequence[TestResult], leaks: Sequence[Leak], sources: Sources) -> list[Suspect]:
-    """Return the functions in which the earlier tests last named the leaked state, and then those tests themselves."""
+    """Return the functions in which the earlier tests set or else named the leaked state, and then those tests."""
     found: dict[tuple[str, str], Suspect] = {}
     for result in polluters:
         ran = result.trace.lines if result.trace else {}
         latest_first = sorted(((time, file, line) for file, own in ran.items() for line, time in own), reverse=True)
-        places = [
-            (file, line, f"in the earlier test, it touches {leak.name}")
+        mentions = [
+            (not _assigns_to(word, sources(file).line(line)), file, line, leak)
             for leak in leaks
             for word in _words_of(leak)
             for _, file, line in latest_first
             if re.search(rf"\b{word}\b", sources(file).line(line))
-        ][:_MOST_WRITERS]
+        ]
+        mentions.sort(key=lambda mention: mention[0])
+        places = [
+            (file, line, f"in the earlier test, it touches {leak.name}")
+            for _, file, line, leak in mentions[:_MOST_WRITERS]
+        ]
         if test := locate_test(sources(result.id.file), TestId(result.id)):
             places.append((result.id.file, test.node.lineno, "the failure follows this test"))
         for file, line, why in places:
@@ -121,6 +126,10 @@ def _find_writers(polluters: Sequence[TestResult], leaks: Sequence[Leak], source
                 suspect = Suspect(file, function.name, line, function.lines, executed, frozenset(), 0, (why,))
                 found.setdefault((file, function.name), suspect)
     return list(found.values())
+
+
+def _assigns_to(word: str, line: str) -> bool:
+    return bool(re.match(rf"[^=(#]*\b{word}\b[^=(#\s]*\s*[-+*/|&]?=(?!=)", line))
 
 
 def _put_first(first: Sequence[Suspect], others: Sequence[Suspect]) -> tuple[Suspect, ...]:
