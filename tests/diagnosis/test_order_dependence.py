@@ -79,7 +79,7 @@ async def test_a_model_fixes_the_code_that_leaks_and_the_verdict_runs_the_failin
     model.will([edit("app.py", "use_currency(name)\n    return label()", restoring), propose()])
     result = await project.fix(VICTIM)
     assert "app.SETTINGS['currency']: was 'EUR', now 'USD'" in "".join(model.told(0))
-    assert "use_currency" in [suspect["function"] for suspect in result["suspects"][:2]]
+    assert result["suspects"][0]["function"] == "use_currency"
     assert result["verdict"] == "verified"
     assert f"{VICTIM} ran after {POLLUTER}, the order in which it failed" in result["notes"]
 
@@ -107,6 +107,19 @@ async def test_a_later_polluter_is_found_where_the_tests_are_shuffled(project, m
     assert "only after tests/test_zz.py::test_polluter" in "".join(model.told(0))
     assert (result["verdict"], result["tests"]["failing"]) == ("failed", [VICTIM])
     assert "still fails after other tests" in result["reasons"][0]
+
+
+async def test_where_the_tests_are_shuffled_a_fix_has_to_stop_every_polluter(project, model):
+    plant(project, "app.preview('USD')", "app.label() == 'EUR'", polluters_file="tests/test_zz.py")
+    project.write("--- tests/test_zzz.py\nimport app\ndef test_export():\n    app.export('GBP')\n")
+    project.edit("app.py", "def label", "def export(currency):\n    use_currency(currency)\ndef label")
+    preview = edit("app.py", "use_currency(name)\n    return label()", "return name")
+    export = edit("app.py", "use_currency(currency)", "return currency")
+    model.will([preview, propose()], [export, propose()])
+    result = await project.fix(VICTIM, pytest_args=["-p", "pytest_randomly"])
+    assert f"only after {POLLUTER.replace('_b', '_zz')}" in "".join(model.told(0))
+    assert "still fails after other tests" in "".join(model.told())
+    assert (result["verdict"], len(model.requests)) == ("verified", 2)
 
 
 async def test_bisection_finds_exactly_the_items_that_are_needed():
