@@ -21,8 +21,9 @@ end, {
 })
 
 local mapped = [[
-  accept add-test bisect bisect-fix cancel chat check checkpoint commit continue diagnostic doctor edit explain
-  fix fix-all history keep new pr reject report review run suspects toggle traceback undo update write-test
+  accept add-test bisect bisect-fix cancel chat check checkpoint commit continue diagnostic doctor draft edit
+  explain fix fix-all history image install keep new pr reject report review rewind run suspects toggle traceback undo
+  update write-test
 ]]
 for name in mapped:gmatch("%S+") do
   local plug = ("<Plug>(proofmend-%s)"):format(name)

@@ -1,6 +1,8 @@
 """A real headless Neovim with the plugin, driven by keys and read from its windows."""
 
 import json
+import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -40,8 +42,9 @@ return ""
 """
 _MARKS = """
 local rows, namespace = {}, vim.api.nvim_create_namespace("proofmend.findings")
-local buf = vim.fn.bufnr("Proofmend (" .. ... .. ")")
-for _, mark in ipairs(buf > 0 and vim.api.nvim_buf_get_extmarks(buf, namespace, 0, -1, { details = true }) or {}) do
+local filetype = "proofmend-" .. ...
+local buf = vim.iter(vim.fn.tabpagebuflist()):find(function(buf) return vim.bo[buf].filetype == filetype end)
+for _, mark in ipairs(buf and vim.api.nvim_buf_get_extmarks(buf, namespace, 0, -1, { details = true }) or {}) do
   for _, chunks in ipairs(mark[4].virt_lines or { mark[4].virt_text }) do
     table.insert(rows, mark[2] + 1 .. ": " .. vim.iter(chunks):map(function(chunk) return chunk[1] end):join(""))
   end
@@ -93,6 +96,15 @@ class Neovim:
     def lenses(self):
         return self.lua(_LENSES)
 
+    @property
+    def status(self):
+        return self.lua("return require('proofmend').status()")
+
+    @property
+    def failures(self):
+        """The messages of the diagnostics that mark failing tests."""
+        return self.lua("return vim.tbl_map(function(d) return d.message end, vim.diagnostic.get(nil, {severity = 1}))")
+
     def text(self, path):
         lines = self.lua("return vim.fn.getbufline(vim.fn.fnamemodify(..., ':p'), 1, '$')", path)
         return "".join(f"{line}\n" for line in lines)
@@ -128,5 +140,18 @@ class Neovim:
         self.lua("choices = nil")
         self.keys(f"{next(number for number, choice in enumerate(choices, 1) if words in choice)}<CR>")
 
+    def confirm(self, key):
+        self.until(lambda: self.mode == "r?")
+        self.keys(key)
+
     def until_idle(self):
-        self.until(lambda: not self.lua("return require('proofmend').status()"))
+        self.until(lambda: self.status[:1] in ("", "●") and "stop typing" not in self.status)
+
+    def say(self, words):
+        """Types a message in the panel's input, and sends it."""
+        self.keys(f"<C-\\><C-n>:Proofmend<CR><C-\\><C-n>A{words}<C-s>")
+
+    def kill_server(self):
+        (server,) = self.lua("return vim.api.nvim_get_proc_children(vim.fn.getpid())")
+        os.kill(server, signal.SIGKILL)
+        self.is_told("started again")

@@ -1,10 +1,15 @@
 ---The user's buffers: telling the server of them, editing them, and saving them.
+local idle = require("proofmend.ui.idle")
+local jump = require("proofmend.ui.jump")
 local message = require("proofmend.ui.message")
 local project = require("proofmend.project")
 local text = require("proofmend.ui.text")
 
 local api = vim.api
 local M = {}
+
+---@type { buf: integer, line: integer }[] where the latest edit has changed text
+local edited = {}
 
 ---@param root string
 ---@return integer[]
@@ -66,6 +71,10 @@ local function edit(client, change)
     api.nvim_buf_set_lines(buf, -2, -1, true, {}) -- an empty buffer has a line, where an empty file has none
   end
   close_undo_block(buf)
+  local lines = vim.tbl_map(function(text_edit)
+    return text_edit.range.start.line + 1
+  end, change.edits)
+  table.insert(edited, { buf = buf, line = math.min(api.nvim_buf_line_count(buf), unpack(lines)) })
 end
 
 ---Give a buffer's windows another buffer, since deleting it would close them.
@@ -88,6 +97,7 @@ function M.apply(client, workspace_edit)
     end
   end
   local changed = {}
+  edited = {}
   for _, change in ipairs(changes) do
     if change.kind == "delete" then
       vacate(change.uri)
@@ -103,6 +113,29 @@ function M.apply(client, workspace_edit)
   local only = #uris == 1 and vim.fn.fnamemodify(vim.uri_to_fname(uris[1]), ":~:.")
   message.info(("Changed %s."):format(only or text.count(#uris, "file")))
   return { applied = true }
+end
+
+---After a partial accept, show a file that has changed in place of one that was rejected, so that `u` takes it back.
+---@param root string
+---@param proposed string[] the proposal's files
+function M.leave_rejected(root, proposed)
+  local win, first = jump.editing_window(), edited[1]
+  if not (win and first and api.nvim_buf_is_loaded(first.buf)) or idle.is_typing() or vim.wo[win].winfixbuf then
+    return
+  end
+  local buf = api.nvim_win_get_buf(win)
+  local file = project.file(buf)
+  local is_proposed = file and vim.list_contains(proposed, vim.fs.relpath(root, vim.uv.fs_realpath(file) or file))
+  local is_changed = vim.iter(edited):any(function(place)
+    return place.buf == buf
+  end)
+  if is_proposed and not is_changed then
+    api.nvim_win_call(win, function()
+      vim.cmd("normal! m'")
+      vim.cmd.buffer({ first.buf, mods = { hide = true } })
+      vim.fn.cursor(first.line, 1)
+    end)
+  end
 end
 
 ---Write exactly what was tested: no formatter runs, and no final newline is added.

@@ -35,6 +35,10 @@ local defaults = {
     stop = "<C-c>",
     history = "gh",
     new = "gn",
+    draft = "gd",
+    rewind = "gr",
+    unqueue = "gb",
+    paste_image = "<C-v>",
     help = "g?",
   },
 }

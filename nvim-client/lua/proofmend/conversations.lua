@@ -7,6 +7,9 @@ local M = {}
 ---@type proofmend.Conversation[] in the order in which they were met
 M.all = {}
 
+---@type table<string, proofmend.WaitingProposal[]> by root, as the server last listed them
+local listed = {}
+
 ---@param root string
 ---@param id string
 ---@return proofmend.Conversation
@@ -39,10 +42,49 @@ function M.replay(root, id, on_done)
   end)
 end
 
+---Ask for a project's model and conversations. This also brings what is waiting up to date with other programs.
 ---@param root string
 ---@param on_done fun(project: proofmend.Project)
 function M.list(root, on_done)
-  server.request(root, "proofmend/project", { uri = vim.uri_from_fname(root) }, on_done)
+  server.request(root, "proofmend/project", { uri = vim.uri_from_fname(root) }, function(project)
+    listed[root] = project.waiting
+    for _, conversation in ipairs(M.of(root)) do
+      local proposal = not conversation.step and conversation.proposal
+      if
+        proposal
+        and not vim.iter(project.waiting):any(function(waiting)
+          return waiting.id == proposal.id
+        end)
+      then
+        M.replay(root, conversation.id, function()
+          vim.cmd.redrawstatus({ bang = true })
+        end)
+      end
+    end
+    on_done(project)
+  end)
+end
+
+---Return a project's waiting proposals. Those of the conversations that this Neovim has drawn come first.
+---@param root string
+---@return proofmend.WaitingProposal[]
+function M.waiting(root)
+  local found, is_drawn = {}, {}
+  for _, conversation in ipairs(M.of(root)) do
+    local proposal, id = conversation.proposal, assert(conversation.id)
+    is_drawn[id] = conversation:is_chat()
+    if proposal then
+      table.insert(
+        found,
+        1,
+        { id = proposal.id, conversation = id, title = conversation.title, verdict = proposal.verdict }
+      )
+    end
+  end
+  for _, waiting in ipairs(listed[root] or {}) do
+    found[#found + 1] = not is_drawn[waiting.conversation] and waiting or nil
+  end
+  return found
 end
 
 return M

@@ -3,9 +3,11 @@ local Page = require("proofmend.ui.page")
 local activity = require("proofmend.activity")
 local config = require("proofmend.config")
 local conversations = require("proofmend.conversations")
+local highlights = require("proofmend.ui.highlights")
 local panel = require("proofmend.panel")
 local review = require("proofmend.review")
 local scratch = require("proofmend.ui.scratch")
+local server = require("proofmend.server")
 local text = require("proofmend.ui.text")
 
 local WIDTH = 48
@@ -27,9 +29,19 @@ local function standing(conversation)
   return activity.of(conversation), ":Proofmend cancel"
 end
 
+---Return what is being done, and then how many proposals are waiting.
 ---@return string
 function M.summary()
-  return table.concat(vim.tbl_map(standing, vim.tbl_filter(standing, conversations.all)), "  ")
+  local parts, waiting = vim.tbl_map(standing, vim.tbl_filter(standing, conversations.all)), {}
+  for root in pairs(server.running) do
+    vim.list_extend(waiting, conversations.waiting(root))
+  end
+  if waiting[2] then
+    table.insert(parts, ("● %d proposals waiting"):format(#waiting))
+  elseif waiting[1] then
+    table.insert(parts, "● Proposal waiting: " .. highlights.status(waiting[1].verdict)[1])
+  end
+  return table.concat(parts, "  ")
 end
 
 ---@param page proofmend.Page
@@ -64,7 +76,7 @@ M.redraw = activity.animated(function()
     if review.is_deferred(conversation) or (is_wanted and not is_shown) then
       local line
       line, command = standing(conversation)
-      if conversation:is_chat() then
+      if conversation:is_chat() and conversation.title then
         page:line({ { text.one_line(conversation.title, width - 2), "ProofmendMuted" } })
       end
       page:line({ { text.one_line(assert(line), width - 2) } })
@@ -78,7 +90,7 @@ M.redraw = activity.animated(function()
   if command then
     show(page, width, command)
   end
-  vim.cmd.redrawstatus()
+  vim.cmd.redrawstatus({ bang = true })
   return #active > 0
 end)
 

@@ -57,13 +57,32 @@ M.MODES = { "edit", "ask", "plan" }
 ---@field model? string
 ---@field max_cost number
 ---@field conversations proofmend.ConversationSummary[]
+---@field waiting proofmend.WaitingProposal[]
 
----@class proofmend.ReviewedFile
+---@class proofmend.WaitingProposal
+---@field id string
+---@field conversation string
+---@field title string its conversation's
+---@field verdict proofmend.Verdict
+
+---@alias proofmend.MenuChoice { label: string, detail: string, text: string }
+
+---@class proofmend.SendResult
+---@field conversation? string
+---@field reply string
+---@field action "started"|"none"|"redraw"|"review"|"draft"|"pick"|"commit"|"close"
+---@field mode? proofmend.Mode
+---@field input string
+---@field choices proofmend.MenuChoice[]
+
+---@class proofmend.DraftFile
 ---@field path string
 ---@field change "modified"|"added"|"deleted"|"moved"
 ---@field moved_from? string
 ---@field old string
 ---@field new string
+
+---@class proofmend.ReviewedFile: proofmend.DraftFile
 ---@field hunks integer[]
 ---@field unrun integer[]
 ---@field differences { difference: proofmend.Difference, line: integer, old_line: integer }[]

@@ -4,16 +4,18 @@ local conversations = require("proofmend.conversations")
 local corner = require("proofmend.corner")
 local differences = require("proofmend.differences")
 local document = require("proofmend.document")
+local draft = require("proofmend.draft")
 local message = require("proofmend.ui.message")
 local panel = require("proofmend.panel")
 local review = require("proofmend.review")
 local subcommands = require("proofmend.subcommands")
+local text = require("proofmend.ui.text")
 
 ---@type table<string, fun(conversation: proofmend.Conversation, event: proofmend.Event, had_output?: boolean)>
 local on = {}
 
 function on.Started(conversation, event)
-  review.close(conversation)
+  review.dismiss(conversation)
   if event.task == "run" or (event.bisect and conversation:is_chat()) then -- the chat names the commit
     panel.reveal(conversation)
   elseif conversation:is_chat() then
@@ -21,10 +23,21 @@ function on.Started(conversation, event)
   end
 end
 
-on.Resumed = review.close
-on.Proposed = review.close
+on.Resumed = review.dismiss
+on.Proposed = review.dismiss
+on.Rewound = review.dismiss
 on.Asked = panel.reveal
-on.Offered = review.offer
+
+function on.Offered(conversation)
+  draft.close(conversation)
+  review.offer(conversation)
+end
+
+function on.ToolReturned(conversation, event)
+  if event.diff ~= "" then
+    draft.refresh(conversation)
+  end
+end
 
 ---Tell of a waiting proposal that is not on the screen. Several updates can bring the same news, which is told once.
 ---@param proposal proofmend.Block
@@ -49,10 +62,21 @@ function on.ProposalVerdictUpdated(conversation, event)
   end
 end
 
-function on.ProposalResolved(conversation)
+function on.ProposalResolved(conversation, event)
   buffers.reload(conversation.root) -- after a provisional proposal is accepted, the turn's end is far off
   if not conversation.proposal then
-    review.close(conversation)
+    review.dismiss(conversation)
+  end
+  local proposal = conversation:last("proposal", event.id)
+  if proposal and event.status == "partly accepted" then
+    buffers.leave_rejected(conversation.root, proposal.files)
+  end
+end
+
+function on.UpdateCommandOffered(conversation, event)
+  if not panel.is_showing(conversation) then
+    local words = "Your own environment needs the new packages. `:Proofmend install` runs: %s"
+    message.warn(words:format(text.command_line(event.command)))
   end
 end
 
@@ -61,20 +85,24 @@ function on.PartialAcceptVerified(conversation, event)
     local tell = event.verdict.status == "verified" and message.info or message.warn
     local label = event.verdict.is_partly_fixed and "partly fixed" or event.verdict.status
     tell(("What you accepted: %s, %s."):format(label, event.verdict.counts))
+    if event.verdict.status == "failed" then
+      panel.reveal(conversation) -- it is in the user's files, and a message could be missed
+    end
   end
 end
 
 function on.TurnEnded(conversation, event, had_output)
   local failure = event.outcome.error
   buffers.reload(conversation.root)
-  panel.ended(conversation)
+  review.end_test(conversation)
+  draft.refresh(conversation)
   if panel.is_showing(conversation) then
     return
   elseif failure and failure.code == "cancelled" then
     message.info(failure.message)
   elseif event.outcome.verdict == "passing" then
     message.info("Nothing to fix: the tests pass.")
-  elseif conversation:is_chat() and (failure or had_output) then
+  elseif conversation:is_chat() and (failure or had_output) and review.current() ~= conversation then
     panel.reveal(conversation)
   elseif failure then
     message.error(failure.message)
@@ -90,6 +118,7 @@ return {
     local conversation = conversations.get(root, id)
     local had_output = conversation.has_unseen_output
     conversation:apply(event)
+    panel.track(conversation, event)
     if on[event.type] then
       on[event.type](conversation, event, had_output)
     end
@@ -104,6 +133,7 @@ return {
         conversation:halt()
         review.show_verdict(conversation)
       end
+      review.end_test(conversation)
     end
     panel.redraw()
     corner.redraw()

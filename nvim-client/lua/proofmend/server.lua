@@ -253,9 +253,10 @@ end
 ---@param root string
 ---@param name string without `proofmend.`
 ---@param argument? proofmend.Argument
-function M.execute(root, name, argument)
+---@param on_outcome? fun(outcome: { error?: table })
+function M.execute(root, name, argument, on_outcome)
   local arguments = { vim.tbl_extend("keep", argument or {}, { uri = vim.uri_from_fname(root) }) }
-  M.request(root, "workspace/executeCommand", { command = "proofmend." .. name, arguments = arguments })
+  M.request(root, "workspace/executeCommand", { command = "proofmend." .. name, arguments = arguments }, on_outcome)
 end
 
 return M

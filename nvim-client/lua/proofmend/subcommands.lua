@@ -1,6 +1,9 @@
 ---What can follow `:Proofmend`.
+local commit = require("proofmend.commit")
 local conversations = require("proofmend.conversations")
 local differences = require("proofmend.differences")
+local draft = require("proofmend.draft")
+local environment = require("proofmend.environment")
 local message = require("proofmend.ui.message")
 local panel = require("proofmend.panel")
 local paste = require("proofmend.paste")
@@ -26,7 +29,9 @@ local M = {}
 ---@param name string
 ---@param argument? proofmend.Argument
 function M.execute(root, name, argument)
-  if name ~= "editSelection" or assert(argument).text then
+  if name == "acceptProposal" and review.holds_back(conversations.get(root, assert(argument).id:match("^[^.]*"))) then
+    return
+  elseif name ~= "editSelection" or assert(argument).text then
     return server.execute(root, name, argument)
   end
   vim.ui.input({ prompt = "What should change? " }, function(words)
@@ -45,13 +50,13 @@ local function on_project(name, argument)
   end
 end
 
----Make a subcommand on the accepted proposal, whose words are the commit's message.
----@param name string
+---Make a subcommand on the accepted proposal, whose words are the commit's message. With none, one is edited.
+---@param name "commitProposal"|"openPullRequest"
 ---@param checkpoint? boolean
 ---@return fun(call: proofmend.Call)
 local function on_accepted(name, checkpoint)
   return function(call)
-    M.execute(call.root, name, { text = call.words, checkpoint = checkpoint })
+    commit.make(call.root, name, { text = call.words, checkpoint = checkpoint })
   end
 end
 
@@ -189,6 +194,44 @@ local function fix_traceback(call)
   end
 end
 
+---@param call proofmend.Call
+local function show_draft(call)
+  local shown = panel.current()
+  if shown and shown.root == call.root then
+    return draft.show(shown)
+  end
+  conversations.list(call.root, function(found)
+    local latest = found.conversations[1]
+    if not latest then
+      return draft.show(nil)
+    end
+    conversations.replay(call.root, latest.id, draft.show)
+  end)
+end
+
+---@param call proofmend.Call
+local function attach_image(call)
+  local path = call.words and vim.fn.fnamemodify(vim.fs.normalize((call.words:gsub("\\ ", " "))), ":p")
+  if path and vim.fn.filereadable(path) == 0 then
+    return message.error(("There is no file %s."):format(path))
+  end
+  panel.open(call.root)
+  panel.attach_image(path)
+end
+
+---Run the command that was last offered, in the panel's conversation or else in any other.
+---@param call proofmend.Call
+local function update_environment(call)
+  local candidates = vim.list_extend(conversations.of(call.root), { panel.current() })
+  for conversation in vim.iter(candidates):rev() do
+    local offer = conversation.root == call.root and conversation:last("update")
+    if offer and not offer.is_undone then
+      return environment.update(offer, panel.redraw)
+    end
+  end
+  message.info("No accepted proposal has asked for new packages.")
+end
+
 ---@type table<string, fun(call: proofmend.Call)>
 local SUBCOMMANDS = {
   fix = on_tests("fixTest"),
@@ -215,6 +258,7 @@ local SUBCOMMANDS = {
   keep = on_difference("keepOldBehaviour"),
   ["add-test"] = on_difference("addAsTest"),
   undo = on_project("undo"),
+  install = update_environment,
   commit = on_accepted("commitProposal"),
   checkpoint = on_accepted("commitProposal", true),
   pr = on_accepted("openPullRequest"),
@@ -224,6 +268,13 @@ local SUBCOMMANDS = {
   toggle = with_root(panel.toggle),
   history = with_root(panel.history),
   continue = with_root(panel.continue),
+  draft = show_draft,
+  rewind = function(call)
+    panel.open(call.root, nil, function()
+      panel.send(vim.trim("/rewind " .. (call.words or "")))
+    end)
+  end,
+  image = attach_image,
   report = function(call)
     local shown = panel.current()
     M.execute(call.root, "showReport", { id = call.words or (shown and shown.root == call.root and shown.id or nil) })
@@ -267,7 +318,7 @@ end
 ---@return string[]
 function M.complete(lead, line)
   local name = line:match("Pr%a*%s+(%S+)%s")
-  if vim.list_contains({ "fix", "update", "run", "explain", "bisect", "bisect-fix" }, name) then
+  if vim.list_contains({ "fix", "update", "run", "explain", "bisect", "bisect-fix", "image" }, name) then
     return vim.fn.getcompletion(lead, "file")
   end
   local found = vim.tbl_filter(function(word)

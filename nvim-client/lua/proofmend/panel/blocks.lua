@@ -1,5 +1,7 @@
 ---How each part of a conversation looks.
 local Page = require("proofmend.ui.page")
+local conversations = require("proofmend.conversations")
+local diff = require("proofmend.ui.diff")
 local scratch = require("proofmend.ui.scratch")
 local text = require("proofmend.ui.text")
 
@@ -11,7 +13,12 @@ local M = {}
 ---@field review fun()
 ---@field answer fun(proposal: string, answer: proofmend.DifferenceAnswer, difference: proofmend.Difference)
 ---@field continue fun()
+---@field commit fun(proposal: string)
+---@field update fun(offer: proofmend.Block)
+---@field unqueue fun()
+---@field turn_to_proposal fun(waiting: proofmend.WaitingProposal)
 
+local LONGEST_FAILURE, LONGEST_TITLE = 160, 70
 local ANSWERS = { { "keepOldBehaviour", "Keep the old behaviour" }, { "addAsTest", "Add as a test" } }
 local TODOS = { todo = { "○ " }, doing = { "● ", "ProofmendTitle" }, done = { "✓ ", "ProofmendMuted" } }
 
@@ -36,6 +43,28 @@ function draw.request(page, block)
   page:text(block.title, "ProofmendRequest", "> ")
 end
 
+function draw.steering(page, block)
+  page:text(block.text, "ProofmendRequest", "> ")
+end
+
+---@param page proofmend.Page
+---@param output? string
+local function add_output(page, output)
+  for _, line in ipairs(output and output ~= "" and text.lines(output) or {}) do
+    page:line({ { "  " .. line, "ProofmendMuted" } })
+  end
+end
+
+function draw.command(page, block)
+  page:text(block.command, "ProofmendRequest", "$ ")
+  add_output(page, block.output)
+  page:text(block.headline, "ProofmendTitle", "  ")
+end
+
+function draw.note(page, block)
+  page:markdown(block.text)
+end
+
 function draw.reply(page, block)
   page:markdown(block.text)
 end
@@ -47,10 +76,17 @@ end
 function draw.tool(page, block, controls)
   local subject = block.title:sub(#block.name + 1)
   local heading = { { block.name, "ProofmendMuted" }, { subject } }
-  if block.failed or block.is_cut_off then
+  if (block.headline or "") ~= "" then
+    table.insert(heading, { "  " .. block.headline, block.failed and "ProofmendBad" or "ProofmendKey" })
+  elseif block.failed or block.is_cut_off then
     table.insert(heading, block.failed and { " failed", "ProofmendBad" } or { " cut off", "ProofmendMuted" })
   end
   fold(page, block, controls, heading, { block.details ~= vim.trim(subject) and block.details or "", block.result })
+  diff.add_to(page, block.diff or "", "  ")
+  if not block.is_open then -- the whole result holds these lines
+    local is_unexplained = block.failed and block.output == ""
+    add_output(page, is_unexplained and text.one_line(block.result, LONGEST_FAILURE) or block.output)
+  end
 end
 
 function draw.todos(page, block)
@@ -94,7 +130,8 @@ function draw.proposal(page, block, controls)
     page:text(block.reason, "ProofmendDoubtful", "! ")
   end
   for _, path in ipairs(block.files) do
-    page:text(path, "ProofmendPath", "  ")
+    local remark = vim.list_contains(block.edited, path) and "  edited by you" or ""
+    page:line({ { "  " .. path, "ProofmendPath" }, { remark, "ProofmendMuted" } })
   end
   page:behaviour(block.verdict, function(difference)
     for _, answer in ipairs((block.is_open or block.is_in_files) and ANSWERS or {}) do
@@ -104,15 +141,39 @@ function draw.proposal(page, block, controls)
     end
   end)
   if block.is_open then
-    page:line(
-      { { "  Review it", "ProofmendKey" }, { "  <CR> or :Proofmend review", "ProofmendMuted" } },
-      controls.review
-    )
+    page:button("Review it", "<CR> or :Proofmend review", controls.review)
+  elseif block.commit then
+    page:text(block.commit, "ProofmendGood", "✓ ")
+  elseif block.status == "accepted" or block.status == "partly accepted" then
+    page:button("Commit it", "<CR> or :Proofmend commit", function()
+      controls.commit(block.id)
+    end)
   end
 end
 
+function draw.update(page, block, controls)
+  if block.is_undone then
+    return
+  elseif block.exit_status == 0 then
+    return page:text("Your environment is updated: " .. text.command_line(block.command), "ProofmendGood", "✓ ")
+  end
+  page:text("Your own environment needs the new packages:", "ProofmendDoubtful", "! ")
+  page:text(text.command_line(block.command), "ProofmendRequest", "  ")
+  if block.is_running then
+    return page:text("It is running.", "ProofmendMuted", "  ")
+  end
+  page:text(
+    block.exit_status and ("It ended with exit status %d."):format(block.exit_status) or "",
+    "ProofmendBad",
+    "  "
+  )
+  page:button("Run it in a terminal", "<CR> or :Proofmend install", function()
+    controls.update(block)
+  end)
+end
+
 function draw.verdict(page, block)
-  page:line({ { "What you accepted", "ProofmendTitle" } })
+  page:line({ { "What you accepted", "ProofmendTitle" }, { block.is_undone and " undone" or "", "ProofmendMuted" } })
   page:verdict(block.verdict)
   page:behaviour(block.verdict)
 end
@@ -169,6 +230,9 @@ local function welcome(project)
   end
   for _, hint in ipairs({
     { "@", "mention a file or symbol" },
+    { "/", "commands" },
+    { "!", "run a command on the draft" },
+    { scratch.key("paste_image"), "paste an image" },
     { scratch.key("send"), "send" },
     { scratch.key("mode"), "edit, ask or plan" },
     { scratch.key("history"), "past conversations" },
@@ -181,6 +245,19 @@ local function welcome(project)
   return page
 end
 
+---@param page proofmend.Page
+---@param conversation proofmend.Conversation
+---@param controls proofmend.Controls
+local function add_queue(page, conversation, controls)
+  page:line()
+  page:text(conversation.step and "Queued for its next step:" or "Queued, and not sent yet:", "ProofmendMuted")
+  for _, queued in ipairs(conversation.queued) do
+    page:text(queued.text, "ProofmendRequest", "⋯ ")
+  end
+  local key = scratch.key("unqueue")
+  page:button("Take back", key ~= "" and "<CR> or " .. key or "<CR>", controls.unqueue)
+end
+
 ---Return the page that follows the blocks. It is never empty, since no buffer is.
 ---@param conversation proofmend.Conversation
 ---@param project? proofmend.Project
@@ -189,17 +266,25 @@ end
 ---@return proofmend.Page
 function M.footer(conversation, project, doing, controls)
   if not (conversation.blocks[1] or doing) then
-    return welcome(project)
+    local page = welcome(project)
+    for _, waiting in ipairs(conversations.waiting(conversation.root)) do
+      page:line()
+      page:text("A proposal is waiting: " .. text.one_line(waiting.title, LONGEST_TITLE), "ProofmendDoubtful", "● ")
+      page:button("Review it", "<CR>", function()
+        controls.turn_to_proposal(waiting)
+      end)
+    end
+    return page
   end
   local page = Page.new()
+  if conversation.queued[1] then
+    add_queue(page, conversation, controls)
+  end
   page:line()
   if doing then
     page:line({ { doing, "ProofmendMuted" } })
-  elseif conversation.can_continue and not conversation.question then
-    page:line(
-      { { "  Continue", "ProofmendKey" }, { "  <CR> or :Proofmend continue", "ProofmendMuted" } },
-      controls.continue
-    )
+  elseif (conversation.can_continue or conversation.queued[1]) and not conversation.question then
+    page:button("Continue", "<CR> or :Proofmend continue", controls.continue)
   end
   return page
 end

@@ -1,9 +1,14 @@
 ---The chat panel: which conversation it is on, and what the user can do in it.
+local Block = require("proofmend.conversation.block")
 local Conversation = require("proofmend.conversation")
+local Sender = require("proofmend.panel.sending")
 local View = require("proofmend.panel.view")
 local activity = require("proofmend.activity")
+local commit = require("proofmend.commit")
 local conversations = require("proofmend.conversations")
 local differences = require("proofmend.differences")
+local draft = require("proofmend.draft")
+local environment = require("proofmend.environment")
 local history = require("proofmend.panel.history")
 local idle = require("proofmend.ui.idle")
 local jump = require("proofmend.ui.jump")
@@ -12,6 +17,9 @@ local project = require("proofmend.project")
 local protocol = require("proofmend.protocol")
 local review = require("proofmend.review")
 local server = require("proofmend.server")
+local text = require("proofmend.ui.text")
+
+local LONGEST_TITLE = 50
 
 local M = {}
 
@@ -23,8 +31,6 @@ local current
 local projects = {}
 ---@type proofmend.Argument? the lines that go with the next message
 local selection
----@type string? the last message, to be given back if no turn comes of it
-local sent
 local to_end = false
 
 ---@param root string
@@ -80,50 +86,58 @@ local function choose(number)
   end
 end
 
-local function give_back()
-  if view and sent and view:typed() == "" then
-    view:type(sent)
-  end
-  sent = nil
-end
-
----@param conversation proofmend.Conversation
----@param words? string none to go on with work that was cut off
-local function begin_turn(conversation, words)
-  local root = conversation.root
-  local params = vim.tbl_extend("keep", context(root), {
-    conversation = conversation:is_chat() and conversation.id or nil,
-    text = words,
-    mode = conversation.mode,
-    uri = vim.uri_from_fname(root),
-  })
-  server.request(root, "proofmend/send", params, function(result)
+local sender = Sender.new({
+  current = function()
+    return current
+  end,
+  turn_to = turn_to,
+  context = context,
+  forget_selection = function()
     selection = nil
-    local begun = conversations.get(root, result.conversation)
-    begun.mode = conversation.mode
-    turn_to(begun)
-  end, give_back)
+  end,
+  give_back = function(words)
+    if view and words ~= "" then
+      view:type(vim.trim(words .. "\n\n" .. view:typed()))
+    end
+  end,
+  close = function()
+    M.close()
+  end,
+})
+
+---Send the text to the panel's conversation, as if it had been typed there.
+---@param words string
+function M.send(words)
+  sender:send(words)
 end
 
----Send the text as a message, or as the answer if a question is waiting.
----@param words string
----@return boolean is_taken
-function M.send(words)
-  local conversation = assert(current)
-  local question, number = conversation.question, tonumber(words)
-  if question and number and question.choices[number] then
-    choose(number)
-  elseif question and question.in_words ~= "" then
-    sent = words
-    server.request(conversation.root, "proofmend/answer", { id = question.id, words = words }, nil, give_back)
-  elseif conversation.step then
-    message.info(question and "Answer with the number of a choice." or "Wait for this turn to end, or stop it.")
-    return false
-  else
-    sent = words
-    begin_turn(conversation, words)
+---Ask for a message to go back to. In the transcript it is the one at the cursor.
+local function rewind()
+  local request = view and view:request_at_cursor()
+  if not request then
+    return M.send("/rewind")
   end
-  return true
+  local question = ('Go back to before "%s"?'):format(text.one_line(request.title, LONGEST_TITLE))
+  if vim.fn.confirm(question, "&Yes\n&No", 2) == 1 then
+    M.send("/rewind " .. request.number)
+    assert(view):focus(false)
+  end
+end
+
+local function unqueue()
+  M.send("/unqueue")
+end
+
+---Put a mention of an image in the input.
+---@param path? string by default the image on the system's clipboard
+function M.attach_image(path)
+  local shown = assert(view)
+  if path then
+    return shown:insert(('@"%s" '):format(path))
+  end
+  server.request(assert(current).root, "proofmend/attach", vim.empty_dict(), function(attached)
+    shown:insert(attached.mention .. " ")
+  end)
 end
 
 ---@type proofmend.PanelControls
@@ -131,7 +145,7 @@ local controls = {
   redraw = M.redraw,
   choose = choose,
   toggle = function(block)
-    Conversation.toggle(block)
+    Block.change(block, { is_open = not block.is_open })
     M.redraw()
   end,
   review = function()
@@ -141,7 +155,23 @@ local controls = {
     differences.answer(assert(current).root, proposal, answer, { difference })
   end,
   continue = function()
-    begin_turn(assert(current))
+    sender:send()
+  end,
+  commit = function(proposal)
+    commit.make(assert(current).root, "commitProposal", { id = proposal })
+  end,
+  update = function(offer)
+    environment.update(offer, M.redraw)
+  end,
+  unqueue = unqueue,
+  paste_image = function()
+    M.attach_image()
+  end,
+  turn_to_proposal = function(waiting)
+    conversations.replay(assert(current).root, waiting.conversation, function(conversation)
+      turn_to(conversation)
+      review.open(conversation)
+    end)
   end,
   keys = {
     send = function()
@@ -149,9 +179,7 @@ local controls = {
       if view and words ~= "" then
         view:type("")
         vim.cmd.stopinsert() -- so that a digit answers a question, and a review can open
-        if not M.send(words) then
-          view:type(words)
-        end
+        M.send(words)
       end
     end,
     mode = function()
@@ -162,6 +190,11 @@ local controls = {
         server.execute(current.root, "cancel", { id = current.id })
       end
     end,
+    draft = function()
+      draft.show(current)
+    end,
+    rewind = rewind,
+    unqueue = unqueue,
     history = function()
       M.history(assert(current).root)
     end,
@@ -219,12 +252,15 @@ function M.reveal(conversation)
   show(conversation)
 end
 
+---Give the last message back to the user if its turn has ended before the log had it.
 ---@param conversation proofmend.Conversation
-function M.ended(conversation)
-  if conversation == current and not conversation:last("request") then
-    give_back()
+---@param event proofmend.Event
+function M.track(conversation, event)
+  if vim.list_contains({ "Started", "CommandRan", "MessageQueued", "QuestionAnswered" }, event.type) then
+    sender:confirm()
+  elseif event.type == "TurnEnded" and conversation == current then
+    (event.outcome.error and sender.give_back or sender.confirm)(sender)
   end
-  sent = nil
 end
 
 ---Open the panel on a waiting question, or the conversation that it was on, or the project's latest.
@@ -287,7 +323,7 @@ end
 ---@param root string
 function M.continue(root)
   M.open(root, nil, function()
-    if assert(current).can_continue then
+    if assert(current).can_continue or assert(current).queued[1] then
       controls.continue()
     else
       message.info("Nothing was cut off in this conversation.")

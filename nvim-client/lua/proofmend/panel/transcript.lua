@@ -52,4 +52,14 @@ function Transcript:action()
   end
 end
 
+---@return proofmend.Block? request the last one that begins at or above the cursor's line
+function Transcript:request()
+  local line, found = api.nvim_win_get_cursor(0)[1], nil
+  for _, drawn in ipairs(self.drawn) do
+    found = line > 0 and drawn.block and drawn.block.kind == "request" and drawn.block or found
+    line = line - #drawn.page.lines
+  end
+  return found
+end
+
 return Transcript

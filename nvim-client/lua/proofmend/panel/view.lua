@@ -14,6 +14,7 @@ local INPUT_HEIGHT, MOST_INPUT_HEIGHT = 3, 10
 ---@class proofmend.PanelControls: proofmend.Controls
 ---@field keys table<string, fun()> by their names in the option `keys`
 ---@field redraw fun()
+---@field paste_image fun()
 
 ---@class proofmend.PanelView
 ---@field top integer the transcript's window
@@ -41,7 +42,11 @@ local function input_buffer(controls)
     )
   end
   scratch.map(input, controls.keys)
-  scratch.map(input, { send = controls.keys.send, mode = controls.keys.mode }, { "i" })
+  scratch.map(
+    input,
+    { send = controls.keys.send, mode = controls.keys.mode, paste_image = controls.paste_image },
+    { "i" }
+  )
   vim.keymap.set("n", "<CR>", controls.keys.send, { buffer = input, desc = "Proofmend: send" })
   return input
 end
@@ -144,7 +149,26 @@ end
 
 ---@param words string
 function View:type(words)
-  api.nvim_buf_set_lines(self.input, 0, -1, true, text.lines(words))
+  local lines = text.lines(words)
+  api.nvim_buf_set_lines(self.input, 0, -1, true, lines)
+  if self:is_open() then
+    api.nvim_win_set_cursor(self.bottom, { #lines, #lines[#lines] })
+  end
+end
+
+---Put text in the input: at the cursor while the user types there, and otherwise at the end.
+---@param words string
+function View:insert(words)
+  if api.nvim_get_current_buf() == self.input and vim.fn.mode() == "i" then
+    local before = api.nvim_get_current_line():sub(1, vim.fn.col(".") - 1)
+    return api.nvim_put({ (before:find("%S$") and " " or "") .. words }, "c", false, true)
+  end
+  self:type(vim.trim(self:typed() .. " " .. words) .. " ")
+end
+
+---@return proofmend.Block? request whose turn the cursor is in, if that is in the transcript
+function View:request_at_cursor()
+  return api.nvim_get_current_win() == self.top and self.transcript:request() or nil
 end
 
 ---Map the digits to a question's choices while it waits. Otherwise they are counts.
@@ -179,6 +203,8 @@ function View:hint(conversation)
     return ":Proofmend to answer"
   elseif self.numbered > 0 and self:typed() == "" then
     return ("1-%d answer"):format(self.numbered)
+  elseif activity.of(conversation) and self:typed() ~= "" then
+    return scratch.key("send") .. " queue"
   elseif activity.of(conversation) then
     return is_inside and scratch.key("stop") .. " stop" or ":Proofmend cancel"
   end
@@ -207,7 +233,11 @@ function View:draw_bars(conversation, project, context)
       { { mode, "ProofmendTitle" }, { room > 4 and text.one_line(context, room) or "", "ProofmendPath" } },
       { { hint .. " ", conversation.question and "ProofmendDoubtful" or "ProofmendMuted" } }
     ),
-    statusline = (" %s mode  %s help"):format(text.for_bar(scratch.key("mode")), text.for_bar(scratch.key("help"))),
+    statusline = text.for_bar(
+      (" %s mode  %s draft  %s rewind  %s help"):format(
+        unpack(vim.tbl_map(scratch.key, { "mode", "draft", "rewind", "help" }))
+      )
+    ),
   })
 end
 

@@ -38,7 +38,7 @@ end
 
 ---@param old integer the window of each side
 ---@param new integer
----@param file proofmend.ReviewedFile
+---@param file proofmend.ReviewedFile|{ unrun: integer[], differences: table[] }
 function M.draw(old, new, file)
   local old_buf, new_buf = api.nvim_win_get_buf(old), api.nvim_win_get_buf(new)
   api.nvim_buf_clear_namespace(old_buf, namespace, 0, -1)

@@ -9,29 +9,40 @@ local api = vim.api
 local MOST_LISTED = 6
 local SIDE_COLOURS = "DiffAdd:@,DiffChange:@,DiffText:@Text,DiffTextAdd:@Text,DiffDelete:ProofmendFiller"
 
+---@alias proofmend.EditState { files: table<string, string>, is_testing: boolean } of the user's edits of a proposal
+
 ---@class proofmend.ReviewView
 ---@field private origin integer the window to go back to
 ---@field private tab integer
 ---@field private wins { header: integer, old: integer, new: integer, keys: integer }
+---@field private keys table<string, fun()>
 ---@field private path? string of the file that is shown
 local View = {}
 View.__index = View
 
+---@param win integer
+---@param side "Old"|"New"
+local function compare(win, side)
+  api.nvim_win_call(win, vim.cmd.diffthis)
+  local colours = SIDE_COLOURS:gsub("@", "Proofmend" .. side)
+  scratch.set(win, { number = true, foldcolumn = "0", conceallevel = 0, winfixbuf = true, winhighlight = colours })
+end
+
 ---@param root string
 ---@param keys table<string, fun()> by their names in the option `keys`
 ---@param on_resize fun()
+---@param on_close fun()
 ---@return proofmend.ReviewView
-function View.open(root, keys, on_resize)
-  local self = setmetatable({ origin = api.nvim_get_current_win() }, View)
+function View.open(root, keys, on_resize, on_close)
+  local self = setmetatable({ origin = api.nvim_get_current_win(), keys = keys }, View)
   local bufs = {}
-  for _, name in ipairs({ "review", "yours", "proposed", "keys" }) do
+  for _, name in ipairs({ "review", "yours", "keys" }) do
     bufs[name] = scratch.buffer(name)
     vim.b[bufs[name]].proofmend_root = root
     scratch.map(bufs[name], keys)
   end
   vim.cmd.tabnew()
   vim.bo.bufhidden, vim.bo.buflisted = "wipe", false
-  api.nvim_win_set_buf(0, bufs.proposed)
   self.tab = api.nvim_get_current_tabpage()
   self.wins = {
     new = api.nvim_get_current_win(),
@@ -39,11 +50,7 @@ function View.open(root, keys, on_resize)
     header = scratch.window(bufs.review, { split = "above", win = -1, height = 3 }),
     keys = scratch.window(bufs.keys, { split = "below", win = -1, height = 2 }),
   }
-  for side, group in pairs({ old = "ProofmendOld", new = "ProofmendNew" }) do
-    api.nvim_win_call(self.wins[side], vim.cmd.diffthis)
-    local colours = SIDE_COLOURS:gsub("@", group)
-    scratch.set(self.wins[side], { number = true, foldcolumn = "0", winfixbuf = true, winhighlight = colours })
-  end
+  compare(self.wins.old, "Old")
   scratch.set(self.wins.header, { winfixheight = true, concealcursor = "nc", statusline = " " })
   scratch.set(self.wins.keys, { winfixheight = true, winbar = "" })
 
@@ -54,6 +61,7 @@ function View.open(root, keys, on_resize)
     pattern = vim.tbl_map(tostring, vim.tbl_values(self.wins)),
     callback = vim.schedule_wrap(function()
       self:close()
+      on_close()
     end),
   })
   return self
@@ -87,8 +95,9 @@ end
 
 ---@param state proofmend.ReviewState
 ---@param index integer
+---@param edits proofmend.EditState
 ---@return proofmend.Page
-local function header(state, index)
+local function header(state, index, edits)
   local page = Page.new()
   page:reasons(vim.tbl_extend("force", state.verdict, { notes = {} }))
   page:markdown(state.summary)
@@ -102,7 +111,11 @@ local function header(state, index)
     for at = first, math.min(#state.files, first + MOST_LISTED - 1) do
       local file = state.files[at]
       local name = { (at == index and "▸ " or "  ") .. file.path, at == index and "ProofmendPath" or nil }
-      page:line({ name, { "  " .. describe(file), "ProofmendMuted" } })
+      page:line({
+        name,
+        { "  " .. describe(file), "ProofmendMuted" },
+        { edits.files[file.path] and ", edited" or "", "ProofmendDoubtful" },
+      })
     end
   end
   return page
@@ -150,29 +163,35 @@ local function fit(win, page, extra)
   api.nvim_win_set_height(win, math.min(api.nvim_win_text_height(win, {}).all, math.floor(vim.o.lines / 3)) + extra)
 end
 
----Fill one side with a file's text, in its type's colours but without that type's plugins, linters or servers.
----@param win integer
----@param path string
----@param content string
-local function fill(win, path, content)
-  local buf, page = api.nvim_win_get_buf(win), Page.new()
-  page:text(content)
-  page:paint(buf)
-  local filetype = vim.filetype.match({ filename = path }) or ""
-  vim.treesitter.stop(buf)
-  if filetype == "" or not pcall(vim.treesitter.start, buf, vim.treesitter.language.get_lang(filetype)) then
-    vim.bo[buf].syntax = filetype
+---Put a buffer on the proposed side. The one that it replaces leaves the comparison, though it stays loaded.
+---@private
+---@param buf integer
+function View:show_proposed(buf)
+  local win = self.wins.new
+  if api.nvim_win_get_buf(win) ~= buf then
+    api.nvim_win_call(win, function()
+      vim.cmd("setlocal nowinfixbuf | diffoff")
+      vim.cmd.buffer({ buf, mods = { hide = true, keepalt = true, keepjumps = true } })
+    end)
+    scratch.map(buf, self.keys)
+    compare(win, "New")
   end
-  scratch.set(win, { conceallevel = 0 })
 end
 
 ---@param state proofmend.ReviewState
 ---@param index integer of the file that is shown
-function View:draw_header(state, index)
+---@param edits proofmend.EditState
+function View:draw_header(state, index, edits)
   local wins = self.wins
   local verdict = { { " " }, highlights.status(state.verdict), { ": " .. state.verdict.counts } }
+  if edits.is_testing then
+    verdict = { { " … testing your edits", "ProofmendChecking" }, { "  :Proofmend cancel", "ProofmendMuted" } }
+  elseif next(edits.files) then
+    verdict =
+      { { " ! edited, not tested", "ProofmendDoubtful" }, { "  :w tests your edits, :e! drops those of a file" } }
+  end
   local is_wide = #state.verdict.counts + #state.cost + 28 < vim.o.columns
-  local page = header(state, index)
+  local page = header(state, index, edits)
   page:text(is_wide and "" or state.cost, "ProofmendMuted")
   scratch.set(
     wins.header,
@@ -182,25 +201,34 @@ function View:draw_header(state, index)
 end
 
 ---@param file proofmend.ReviewedFile the one that is shown
-function View:draw_findings(file)
-  findings.draw(self.wins.old, self.wins.new, file)
+---@param edits proofmend.EditState
+function View:draw_findings(file, edits)
+  findings.draw(self.wins.old, self.wins.new, edits.files[file.path] and { unrun = {}, differences = {} } or file)
 end
 
 ---@param state proofmend.ReviewState
 ---@param index integer of the file to show
-function View:draw(state, index)
+---@param proposed integer the buffer of that file's proposed side
+---@param edits proofmend.EditState
+function View:draw(state, index, proposed, edits)
   local wins, file = self.wins, state.files[index]
   local from = self.path == file.path and api.nvim_win_get_cursor(wins.new)[1] or 1
   self.path = file.path
 
-  self:draw_header(state, index)
+  self:draw_header(state, index, edits)
   fit(wins.keys, legend(), 0)
   local decided = ("%d accepted, %d rejected "):format(state.accepted, state.rejected)
-  scratch.set(wins.keys, { statusline = " Nothing is written until the last decision.%=" .. decided })
+  scratch.set(
+    wins.keys,
+    { statusline = " Nothing is written until the last decision. You can edit the proposed side.%=" .. decided }
+  )
 
-  fill(wins.old, file.moved_from or file.path, file.old)
-  fill(wins.new, file.path, file.new)
-  self:draw_findings(file)
+  local yours = Page.new()
+  yours:text(file.old)
+  yours:paint(api.nvim_win_get_buf(wins.old))
+  scratch.colour(api.nvim_win_get_buf(wins.old), file.moved_from or file.path)
+  self:show_proposed(proposed)
+  self:draw_findings(file, edits)
   local old_name = file.change == "added" and "no such file" or file.moved_from or file.path
   scratch.set(wins.old, { winbar = text.bar({ { " Yours  " }, { old_name, "ProofmendPath" } }), statusline = " " })
   scratch.set(wins.new, {

@@ -11,6 +11,8 @@ for name, target in pairs({
   Checking = "DiagnosticInfo",
   Doubtful = "DiagnosticWarn",
   Bad = "DiagnosticError",
+  Added = "Added",
+  Removed = "Removed",
   Filler = "NonText",
 }) do
   vim.api.nvim_set_hl(0, "Proofmend" .. name, { link = target, default = true })

@@ -33,6 +33,14 @@ function Page:line(chunks, action)
   self.lines[row + 1], self.actions[row + 1] = line, action
 end
 
+---Add a line on which <CR> does something.
+---@param label string
+---@param hint string the ways to do it
+---@param action fun()
+function Page:button(label, hint, action)
+  self:line({ { "  " .. label, "ProofmendKey" }, { "  " .. hint, "ProofmendMuted" } }, action)
+end
+
 ---@param words string nothing is added if it is empty
 ---@param group? string
 ---@param prefix? string for the first line; the others are indented to match

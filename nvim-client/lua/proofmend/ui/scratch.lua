@@ -13,10 +13,21 @@ function M.buffer(name, options)
   for option, value in pairs(vim.tbl_extend("force", defaults, options or {})) do
     vim.bo[buf][option] = value
   end
-  vim.bo[buf].formatlistpat = [[^\s*\(\d\+[.)]\?\|[-*>!?✓✗▸▾○●]\)\s\+]] -- what a wrapped line hangs from
+  vim.bo[buf].formatlistpat = [[^\s*\(\d\+[.)]\?\|[-*>!?$✓✗▸▾○●⋯]\)\s\+]] -- what a wrapped line hangs from
   pcall(api.nvim_buf_set_name, buf, ("Proofmend (%s)"):format(name)) -- `:mksession` may have taken it
   vim.bo[buf].filetype = "proofmend-" .. name
   return buf
+end
+
+---Give a buffer the colours of a file's type, but not that type's plugins, linters or servers.
+---@param buf integer
+---@param path string
+function M.colour(buf, path)
+  local filetype = vim.filetype.match({ filename = path }) or ""
+  vim.treesitter.stop(buf)
+  if filetype == "" or not pcall(vim.treesitter.start, buf, vim.treesitter.language.get_lang(filetype)) then
+    vim.bo[buf].syntax = filetype
+  end
 end
 
 ---Set a window's options as `:setlocal` does, so that no file that is opened from the window inherits them.

@@ -60,6 +60,18 @@ function M.bar(left, right)
   return ("%s%%=%s"):format(side(left), side(right or {}))
 end
 
+---Return a command as it would be typed in a shell.
+---@param command string[]
+---@return string
+function M.command_line(command)
+  return table.concat(
+    vim.tbl_map(function(word)
+      return word:find("^[%w_./:=@+,-]+$") and word or vim.fn.shellescape(word)
+    end, command),
+    " "
+  )
+end
+
 ---Format a number as the server does: 1,442.
 ---@param number integer
 ---@return string
