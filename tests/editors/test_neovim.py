@@ -1,4 +1,4 @@
-"""The plugin's commands, in a real Neovim with the real server. Starting those is slow, so each test is a long story."""
+"""The commands, in a real Neovim with the real server. Starting those is slow, so each test is a long story."""
 
 import re
 import shutil

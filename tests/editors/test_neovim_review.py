@@ -77,6 +77,8 @@ def test_hunks_and_files_are_decided_one_by_one(fees, model):
     with Neovim(fees.root, settings=SETTINGS) as nvim:
         nvim.command("edit old.py")
         nvim.command("Proofmend chat Tidy up.")
+        nvim.sees("review", "Tidied.")
+        nvim.until_idle()
         listing = nvim.sees("review", "Tidied.")
         assert re.findall(r"(?m)^. (.+?)  (.+)$", listing.partition("\n\n")[2]) == [
             ("fees.py", "2 hunks"),
