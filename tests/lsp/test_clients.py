@@ -86,7 +86,11 @@ def test_neovims_subcommands_all_have_help_and_mappings():
     [
         ("vscode-client/package.json", r'^  "version": "(.*?)"', {version("proofmend")}),
         ("nvim-client/lua/proofmend/protocol.lua", r"VERSION = (\d+)", {str(protocol.VERSION)}),
-        ("nvim-client/lua/proofmend/conversation/events.lua", r"^function on\.(\w+)", {kind.__name__ for kind in SHOWN}),
+        (
+            "nvim-client/lua/proofmend/conversation/events.lua",
+            r"^function on\.(\w+)",
+            {kind.__name__ for kind in SHOWN},
+        ),
     ],
 )
 def test_the_clients_speak_the_servers_protocol(file, pattern, expected):

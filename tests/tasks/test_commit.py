@@ -7,11 +7,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from proofmend.conversation.state import PLAN
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Asked, Choice, PartialAcceptVerified, ProposalResolved, QuestionAnswered, Started
+from proofmend.core.events import (
+    Committed,
+    PartialAcceptVerified,
+    ProposalResolved,
+    Started,
+)
 from proofmend.core.log import Log
-from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_TRACEBACK
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.session_api.requests import Commit
 from proofmend.tasks.proposals.accepted import AcceptedProposal, accepted_proposal
@@ -90,31 +93,32 @@ async def latest_accepted(project):
     return await accepted_proposal(project.turn(), None)
 
 
-def asking(text, **more):
-    return Started("run", "/project", text=text, **more)
-
-
-def planning(answer):
-    return [
-        asking("Explain the fees", own_words="Explain the fees", mode="plan"),
-        Asked("q", "1. Write.", (), about=PLAN),
-        QuestionAnswered("q", answer),
-    ]
-
-
 @pytest.mark.parametrize(
-    ("said", "subject"),
+    ("summary", "subject"),
     [
-        ([asking("Draft an AGENTS.md at the root. If", slash_command="/init")], "Add AGENTS.md"),
-        ([asking(FIX_TRACEBACK.words.format(text="KeyError"))], "Add AGENTS.md"),
-        ([asking(EDIT_SELECTION.words.format(text="Say why"), own_words="Say why")], "Say why"),
-        ([*planning(Choice.APPROVE), asking("The plan is approved. Carry it out.")], "Explain the fees"),
-        ([*planning("No"), asking("Guide agents", own_words="Guide agents")], "Guide agents"),
+        ("Added `Cart.clear`, e.g. for tests. It keeps the coupon.", "Add Cart.clear, e.g. for tests"),
+        ("The limit was exclusive; I've made it **inclusive**.", "Make it inclusive"),
+        ("Imports were circular. fee() now imports late.", "fee() now imports late"),
+        ("## Summary\n\n- Simplifies the guide\n- Drops its index", "Simplify the guide"),
+        ("A guide tells agents\nhow to test.", "A guide tells agents how to test"),
+        (
+            "Fixes a wrong comparison in shipping_cost (shop/shipping.py, at the ninth line). Found by search.",
+            "Fix a wrong comparison in shipping_cost",
+        ),
+        ("Add " + "very " * 20 + "long names.", "Add " + "very " * 12 + "very..."),
+        ("Done.", "Add AGENTS.md"),
     ],
 )
-async def test_the_subject_is_the_users_own_request_or_else_names_the_files(project, said, subject):
-    accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, before=said)
+async def test_the_subject_is_the_summarys_sentence_on_the_change_or_else_names_the_files(project, summary, subject):
+    accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, summary, said=["Can you look at this?"])
     assert _write_subject(replace((await latest_accepted(project)), verdict=None)) == subject
+
+
+async def test_a_commit_is_logged_in_its_proposals_conversation(fees):
+    conversation = accept(fees.root, FIX)
+    await committed(fees, dry_run=True)
+    done = await committed(fees)
+    assert [event.text for event in Log(conversation).unread() if isinstance(event, Committed)] == [str(done)]
 
 
 @pytest.mark.parametrize("taken_back", [("fees.py", "= 60", "= 50"), ("notes.txt", "Two", "One")])

@@ -404,14 +404,6 @@ export interface UsageRecorded {
   total: string;
 }
 
-export interface WaitingProposal {
-  id: string;
-  conversation: string;
-  title: string;
-  verdict: Verdict;
-  files: string[];
-}
-
 export interface Behaviour {
   sections: Section[];
   extent: string;
@@ -452,4 +444,12 @@ export interface Verdict {
   reasons: string[];
   notes: string[];
   behaviour: Behaviour | null;
+}
+
+export interface WaitingProposal {
+  id: string;
+  conversation: string;
+  title: string;
+  verdict: Verdict;
+  files: string[];
 }

@@ -9,7 +9,7 @@ from proofmend.core import events
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
-from proofmend.core.verdict import Status
+from proofmend.core.verdict import ReasonCode, Status
 
 PLAN = "plan"
 """The `about` key of the question that asks the user to approve a plan."""
@@ -25,6 +25,11 @@ _NOTES = {
 }
 _CUT_OFF = "Your last turn was cut off. Any edits that you had made are still in your copy."
 _CHECKED = "The user had their own changes checked, which are in their files ({}). The verdict was {}."
+_EDITED = "The user has edited your proposal, and your copy now holds their version. Keep it. Read these again: {}."
+_OBSERVED = (
+    "The user has since undone or redone your accepted proposal by hand, and it is now {}. Read its files again."
+)
+_APPLIED_ONCE = (ProposalStatus.ACCEPTED, ProposalStatus.PARTLY_ACCEPTED, ProposalStatus.UNDONE)
 _PARTLY_TAKEN = "The user may have taken only some of your proposal, and the rest is gone. Read these again: {}."
 
 
@@ -92,6 +97,12 @@ class ConversationState:
         return self.last_proposal if self.proposal_status == ProposalStatus.WAITING else None
 
     @property
+    def was_merge_refused(self) -> bool:
+        """Whether the latest proposal was withdrawn because it no longer fits the user's files."""
+        codes = self.last_proposal.verdict.reason_codes if self.last_proposal else []
+        return self.proposal_status == ProposalStatus.WITHDRAWN and ReasonCode.DIFFERS_FROM_TESTED in codes
+
+    @property
     def is_resumable(self) -> bool:
         """Whether this is a real conversation, and not the log of a test run or an undo."""
         return self.opening is not None and self.opening.task in RESUMABLE
@@ -153,6 +164,8 @@ class ConversationState:
                 self.last_proposal = replace(self.last_proposal, verdict=event.verdict)
             case events.QuestionAnswered() if (question := self.question) and event.id == question.id:
                 self._note_answer(question, event)
+            case events.ProposalResolved(is_observed=True):
+                self._note_observed(event)
             case events.ProposalResolved() if self.can_resolve(event.id, event.status):
                 self._note_status(event.status)
             case events.ProposalResolved(status=ProposalStatus.REJECTED) if not self.proposal:  # never proposed
@@ -168,7 +181,11 @@ class ConversationState:
         del self.requests[1 : -_KEPT_REQUESTS + 1]
 
     def _note_proposal(self, event: events.Proposed) -> None:
-        if _contents(event.draft) != _contents(self.agent.draft):
+        if event.edited:
+            self.pending_notes.append(_EDITED.format(format_list(event.edited, 20)))
+            self.pending_notes.append(f"The verdict on that is {event.verdict}.")
+            self.agent.draft = event.draft  # a withdrawal must not lose what the user has typed
+        elif _contents(event.draft) != _contents(self.agent.draft):
             files = format_list(event.draft, 20)
             self.pending_notes.append(f"Your edits now stand as in the proposal. Read these again: {files}.")
         self._if_withdrawn = self.requests_since_proposal, self.agent.draft
@@ -182,10 +199,20 @@ class ConversationState:
         if question.about and (event.answer or event.words):
             self.answers[question.about] = event
 
+    def _note_observed(self, event: events.ProposalResolved) -> None:
+        if self.last_proposal and self.last_proposal.id == event.id and self.proposal_status in _APPLIED_ONCE:
+            self.proposal_status = event.status
+        outdated = [_OBSERVED.format(status) for status in _APPLIED_ONCE]
+        self.pending_notes = [note for note in self.pending_notes if note not in outdated]
+        self.pending_notes.append(_OBSERVED.format(event.status))
+
     def _note_status(self, status: ProposalStatus) -> None:
         proposal, self.proposal_status = self.proposal, status
         if proposal is None:  # it was no longer waiting, so it has been undone
             self.pending_notes = ["The user accepted your proposal, and then undid it."]
+        elif self.was_merge_refused:  # the draft stays, for the model to carry over what still fits
+            self.requests_since_proposal = [*self._if_withdrawn[0], *self.requests_since_proposal]
+            self.pending_notes.append(f"Your proposal was not applied: {format_list(proposal.verdict.reason_texts)}.")
         elif status == ProposalStatus.WITHDRAWN:
             self.requests_since_proposal, self.agent.draft = self._if_withdrawn
         elif proposal.is_users_own:

@@ -15,7 +15,7 @@ from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Verdict
-from proofmend.probe.records import TestId
+from proofmend.probe.records import TestId, TestResult
 
 Mode = Literal["ask", "plan", "edit"]
 
@@ -133,6 +133,13 @@ class PytestStarted:
     """A pytest session has been started with this command."""
 
     command: str
+
+
+@dataclass(frozen=True)
+class FailuresSeen:
+    """These tests have failed in a task's first run. It is not logged, and is for work that ends without a result."""
+
+    results: tuple[TestResult, ...]
 
 
 @dataclass(frozen=True)
@@ -346,7 +353,9 @@ class ProposalResolved:
     id: str
     status: ProposalStatus
     reason: str = ""
-    """Why it was withdrawn, if it was."""
+    """Why it was withdrawn, or why only a part of it is left."""
+    is_observed: bool = False
+    """The user has undone or redone it by other means, such as their editor's, and Proofmend has only noticed."""
 
 
 @dataclass(frozen=True)
@@ -490,6 +499,7 @@ Event = (
     | Notice
     | PaidModelChosen
     | PytestStarted
+    | FailuresSeen
     | ModelInputAdded
     | Streamed
     | Retrying

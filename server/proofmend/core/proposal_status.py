@@ -15,7 +15,7 @@ class ProposalStatus(StrEnum):
     REPLACED = "replaced"
     """A later proposal took its place, or the model took its edits back."""
     WITHDRAWN = "withdrawn"
-    """It was provisional, and the rest of the tests or further work spoke against it."""
+    """The rest of the tests or further work spoke against it, or it could not be merged with the user's changes."""
     UNDONE = "undone"
 
     def can_become(self, other: "ProposalStatus") -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.events import Emit, Notice, Step
+from proofmend.core.events import Emit, FailuresSeen, Notice, Step
 from proofmend.core.failure_conditions import Flakiness
 from proofmend.core.text import format_list, pluralize
 from proofmend.diagnosis.blockers import blocker, explain_by_sandbox
@@ -76,6 +76,7 @@ async def reproduce(
     named = bool(selectors) and all(TestId(selector).name for selector in selectors)
     await runner.prestart(warm=True)
     alone = run = await run_selected(runner, selectors, emit, named, suite)
+    emit(FailuresSeen(tuple(replace(result, trace=None) for result in _selected_failures(alone, selectors))))
     if selectors and EVERYTHING not in selectors and (named or not run.failed):
         run = await _run_among_others(runner, selectors, alone, emit)
     failed = _selected_failures(run, selectors)

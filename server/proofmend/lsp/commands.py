@@ -11,12 +11,13 @@ from lsprotocol import types
 from proofmend.analysis.discovery import find_tests, is_test_file
 from proofmend.analysis.source import Source
 from proofmend.core import prompt_templates
-from proofmend.core.errors import BusyError, SetupError
+from proofmend.core.errors import BusyError, CancelledByUserError, ProviderError, SetupError
 from proofmend.core.events import Focus
 from proofmend.core.folders import project_key
 from proofmend.core.text import format_list, pluralize
 from proofmend.core.trust import set_trust
 from proofmend.core.verdict import Status
+from proofmend.lsp.applied import AppliedProposals
 from proofmend.lsp.code_actions import make_action
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
@@ -24,8 +25,9 @@ from proofmend.lsp.documents import BOM, path_of
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.operations import CommandArgument, Handler, Operation, Operations
-from proofmend.lsp.reviews import Reviews
+from proofmend.lsp.reviews import Review, Reviews
 from proofmend.lsp.verdict_text import describe_check, describe_in_full, headline, needs_attention
+from proofmend.lsp.wording import reword
 from proofmend.probe.records import EVERYTHING, TestId
 from proofmend.session import queries
 from proofmend.session_api import requests
@@ -42,8 +44,9 @@ class Commands:
     def __init__(self, editor: Editor, diagnostics: DiagnosticsPublisher) -> None:
         self._editor = editor
         self._diagnostics = diagnostics
-        self.operations = Operations(editor)
-        self.reviews = Reviews(editor, diagnostics)
+        self.operations = Operations(editor, self._send_queued)
+        self.applied = AppliedProposals(editor, diagnostics)
+        self.reviews = Reviews(editor, diagnostics, self.applied)
         self.handlers: dict[str, Handler] = {
             CommandName.FIX_TEST: self._fix,
             CommandName.UPDATE_TEST: partial(self._fix, update_test=True),
@@ -87,7 +90,7 @@ class Commands:
         turn, has_panel = operation.turn, self._editor.has_panel
         assert turn
         with self.reviews.follow_provisional(turn):
-            operation.result = result = await turn.run("Proofmend", request, operation.token)
+            operation.result = result = await self._run_and_mark(turn, "Proofmend", request, operation.token)
             self.reviews.close_if_answered(turn.conversation)
             if started := turn.session.conversation.request:  # a fix that is continued ends here
                 await self._record_baseline(turn, result, started.tests)
@@ -98,8 +101,17 @@ class Commands:
             elif isinstance(request, requests.KeepOldBehaviour) and not turn.session.turn.has_worked:
                 self._editor.show_message(result.summary)  # with no model it is only rejected, and no event says why
             elif not has_panel:
-                paragraphs = filter(None, (result.summary, str(result.verdict or ""), result.halted))
+                paragraphs = filter(None, (result.summary, str(result.verdict or ""), reword(result.halted)))
                 await self._editor.show(f"{turn.conversation}.md", "\n\n".join(paragraphs) + "\n")
+
+    async def _send_queued(self, operation: Operation) -> None:
+        """Begin a turn, with a cap on cost of its own, for what the user typed too late for the last one."""
+        assert operation.turn
+        operation.turn = await EditorTurn.reopen(self._editor, operation.turn.conversation)
+        await self.run_chat_turn(requests.Resume(), operation)
+
+    async def conclude_review(self, review: Review, operation: Operation) -> None:
+        operation.set_proposal(*await self.reviews.conclude(review))
 
     async def _begin(self, operation: Operation, in_open_folder: bool = False) -> tuple[EditorTurn, Path | None]:
         """Begin a turn in the project of the command's file, and return it with that file."""
@@ -126,13 +138,25 @@ class Commands:
             raise SetupError("busy", f"{_format_tests(tests)} is being fixed already.")
         with self.reviews.follow_provisional(turn):
             title = f"{'Updating' if update_test else 'Fixing'} {_format_tests(tests)}"
-            operation.result = result = await turn.run(title, request, operation.token)
+            operation.result = result = await self._run_and_mark(turn, title, request, operation.token)
             is_accepted = turn.is_accepted
             await self._record_baseline(turn, result, tests)
             if result.proposal and (result.proposal.is_worth_offering or is_accepted):
                 operation.set_proposal(*await self.reviews.offer(turn, result.proposal))
             elif not self._editor.has_panel:
                 await self._report_no_fix(turn, result, _format_tests(tests))
+
+    async def _run_and_mark(
+        self, turn: EditorTurn, title: str, request: requests.Request[TaskResult], token: types.ProgressToken | None
+    ) -> TaskResult:
+        """Run a request. If it is stopped before it has a result, mark the tests that it has seen fail."""
+        turn.seen_failures = ()
+        try:
+            return await turn.run(title, request, token)
+        except (CancelledByUserError, ProviderError, asyncio.CancelledError):
+            if turn.seen_failures and not turn.is_accepted:
+                await self._diagnostics.record(turn.root, turn.seen_failures, [])
+            raise
 
     async def _record_baseline(self, turn: EditorTurn, result: TaskResult, tests: Sequence[str]) -> None:
         """Show what failed at the start of the task, unless a provisional proposal has been accepted since."""
@@ -148,12 +172,16 @@ class Commands:
         summary = headline(verdict, turn.session.turn.usage)
         self._editor.show_message(f"{summary}. {result.advice}".strip(), WARNING)
         if result.brief:
-            await self._editor.show(f"{turn.conversation}.txt", f"{summary}.\n{result.advice}\n\n{result.brief}\n")
+            await self._editor.show(
+                f"{turn.conversation}.txt", reword(f"{summary}.\n{result.advice}") + f"\n\n{result.brief}\n"
+            )
 
     async def _explain(self, operation: Operation, bisect: bool = False) -> None:
         turn, tests = await self._begin_on_tests(operation)
         title = f"{'Bisecting' if bisect else 'Explaining'} {_format_tests(tests)}"
-        operation.result = result = await turn.run(title, requests.Explain(tests, bisect), operation.token)
+        operation.result = result = await self._run_and_mark(
+            turn, title, requests.Explain(tests, bisect), operation.token
+        )
         await self._record_baseline(turn, result, tests)
         if result.advice:
             self._editor.show_message(result.advice)
@@ -219,19 +247,19 @@ class Commands:
         if not accept:
             review.reset()  # rejecting takes back what was accepted of it, too
         review.selection.decide(accept)
-        operation.set_proposal(*await self.reviews.conclude(review))
+        await self.conclude_review(review, operation)
 
     async def _undo(self, operation: Operation) -> None:
         turn, _ = await self._begin(operation, in_open_folder=True)
         undone = await turn.run("Undoing", requests.Undo(operation.argument.id), operation.token)
         operation.applied = True
-        await self._diagnostics.record_undo(turn.root)
+        await self.applied.record_undo(turn.root, undone)
         self._editor.show_message(f"Undone in {format_list(undone.draft)}.")
 
     async def _trust(self, operation: Operation) -> None:
         set_trust(root := self._editor.root_of(path_of(operation.argument.uri)), True)
-        text = f"{root} is trusted: all of its [tool.proofmend] applies. `proofmend trust --revoke` ends that."
-        self._editor.show_message(text)
+        text = f"{root} is trusted: all of its [tool.proofmend] applies."
+        self._editor.show_message(text + " `proofmend trust --revoke` in a terminal ends that.")
 
     async def _cancel(self, operation: Operation) -> None:
         if operation.argument.id is None:
@@ -313,5 +341,5 @@ def _format_doctor_report(report: DoctorReport) -> str:
     rows = [f"{pluralize(problems, 'problem')} to mend.\n" if (problems := report.problems) else "Ready.\n"]
     for check in report.checks:
         text = "\n".join(filter(None, (check.message, check.next_step, f"fix: {check.fix}." if check.fix else "")))
-        rows += [f"{check.check}: {check.status}", textwrap.indent(wrapped(text, _DOCTOR_WIDTH), "  ")]
+        rows += [f"{check.check}: {check.status}", textwrap.indent(wrapped(reword(text), _DOCTOR_WIDTH), "  ")]
     return "\n".join(rows) + "\n"

@@ -76,8 +76,8 @@ class DiagnosticsPublisher:
             self.results.record_suspects(root, group, lines_of)
         await self._redraw()
 
-    async def record_accept(self, root: Path, tests: TestCounts) -> None:
-        self.results.record_accept(root, tests)
+    async def record_accept(self, root: Path, tests: TestCounts, is_redo: bool = False) -> None:
+        self.results.record_accept(root, tests, is_redo=is_redo)
         self.findings.forget(root)
         await self._redraw()
 
@@ -89,8 +89,8 @@ class DiagnosticsPublisher:
             self.findings.record(root, checked)
         await self._redraw()
 
-    async def record_undo(self, root: Path) -> None:
-        self.results.record_undo(root)
+    async def record_undo(self, root: Path, tests: TestCounts, is_partial: bool = False) -> None:
+        self.results.record_undo(root, tests, is_partial)
         self.findings.forget(root)
         await self._redraw()
 
@@ -136,6 +136,7 @@ class DiagnosticsPublisher:
         return changed
 
     async def _redraw(self) -> None:
+        self.results.save()
         self._forget_annotations()
         await self._publish()
         self._refresh_lenses()

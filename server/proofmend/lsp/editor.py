@@ -17,6 +17,7 @@ from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.text import escape_controls
 from proofmend.lsp.documents import Documents, path_of
+from proofmend.lsp.wording import reword
 from proofmend.workspace.paths import find_root
 
 if TYPE_CHECKING:  # only tasks need these, and `initialize` is answered before tasks are loaded
@@ -44,6 +45,8 @@ class Editor:
         self.questions: dict[str, asyncio.Future[QuestionAnswered]] = {}
         """The questions that a turn is waiting on, by id. The panel's `proofmend/answer` completes them."""
         self._awaited_settings: set[asyncio.Future[Any]] = set()
+        self._chosen_models: dict[Path, tuple[str, str | None]] = {}
+        """The model that the user has chosen in each project's chat, and what the editor's setting was then."""
         self._name = ""
         self._options: Mapping[str, object] = {}
         self._pushed: Mapping[str, object] = {}
@@ -82,7 +85,17 @@ class Editor:
             if name != "trace":
                 self.show_message(str(Settings.unknown(name)), WARNING)
             del values[name]
-        return Settings.parse(values)
+        settings = Settings.parse(values)
+        chosen, replaced = self._chosen_models.get(root, ("", None))
+        if chosen and settings.model == replaced:
+            return settings.overlaid(Settings(model=chosen))
+        self._chosen_models.pop(root, None)
+        return settings
+
+    async def choose_model(self, root: Path, name: str) -> None:
+        """Use this model in the project, until the server ends or the editor's own setting changes."""
+        self._chosen_models.pop(root, None)
+        self._chosen_models[root] = name, (await self.settings(root)).model
 
     async def _ask_for_settings(self, root: Path) -> Mapping[str, object]:
         item = types.ConfigurationItem(scope_uri=self.documents.uri(root), section=SECTION)
@@ -150,7 +163,8 @@ class Editor:
         return self.root_of(None if is_elsewhere else path)
 
     def show_message(self, text: str, kind: types.MessageType | None = None) -> None:
-        self.server.window_show_message(types.ShowMessageParams(kind or types.MessageType.Info, escape_message(text)))
+        message = escape_message(reword(text))
+        self.server.window_show_message(types.ShowMessageParams(kind or types.MessageType.Info, message))
 
     async def choose(self, question: str, choices: Sequence[str]) -> str | None:
         """Ask in the editor's own dialog. Return None if the user dismisses it, or the editor has none."""

@@ -1,6 +1,7 @@
 """The editor as a session's client: progress, notices, questions and edits for one turn."""
 
 import asyncio
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self, TypeVar
@@ -8,17 +9,20 @@ from typing import Self, TypeVar
 from lsprotocol import types
 
 from proofmend.core import events
+from proofmend.core.errors import BusyError
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.editor import WARNING, Editor, escape_message
 from proofmend.lsp.event_encoding import AnyEvent, encode_event
 from proofmend.lsp.protocol import EVENT
+from proofmend.probe.records import TestResult
 from proofmend.session.session import Session
 from proofmend.session_api.client import Capabilities, Client, Edit
-from proofmend.session_api.requests import Request
+from proofmend.session_api.requests import AcceptPart, Rebase, Request
 from proofmend.session_api.results import ApplyResult
 
 T = TypeVar("T")
+_ABOUT_A_PROPOSAL = (events.ProposalResolved, events.Committed, events.UpdateCommandOffered)
 
 
 class EditorTurn(Client):
@@ -31,6 +35,10 @@ class EditorTurn(Client):
         """The title of the request that is running, if one is."""
         self.request: Request[object] | None = None
         self.shows_notices = True
+        self.was_steered = False
+        """The user has typed while it ran, so whatever is still queued at its end is sent then."""
+        self.seen_failures: tuple[TestResult, ...] = ()
+        """The tests that failed in the first run of the latest request that reproduced any."""
         self.on_proposal: Callable[[], None] | None = None
         """This is called when a proposal is shown before its verdict is final, and whenever that changes."""
         # Only our own clients can update or withdraw what they show, and are sure to be able to ask.
@@ -69,6 +77,10 @@ class EditorTurn(Client):
         """Whether the user has accepted the conversation's latest proposal whole."""
         return self.session.conversation.proposal_status == ProposalStatus.ACCEPTED
 
+    @property
+    def _is_answering(self) -> bool:
+        return isinstance(self.request, Rebase | AcceptPart)
+
     async def run(self, title: str, request: Request[T], token: types.ProgressToken | None = None) -> T:
         """Run a request. `token` is the editor's own progress token, if its command came with one."""
         async with self._one_at_a_time:
@@ -83,6 +95,13 @@ class EditorTurn(Client):
                 if self._token is not None:
                     progress.end(self._token, types.WorkDoneProgressEnd())
                 self.title, self.request, self._token = "", None, None
+
+    def steer(self, text: str) -> None:
+        """Take what the user has typed while this turn runs."""
+        if self.session.conversation.request and not self.session.conversation.is_resumable:
+            raise BusyError(self.conversation)
+        self.session.steer(text)
+        self.was_steered = True
 
     async def ask(self, question: events.Asked) -> events.QuestionAnswered | None:
         if not self._editor.has_panel:
@@ -105,9 +124,13 @@ class EditorTurn(Client):
 
     def send_event(self, event: AnyEvent) -> None:
         """Send an event to the editor, if that is one of our own clients."""
-        if self._editor.has_panel and (encoded := encode_event(event, self.session.conversation.usage)):
-            # An undo is a turn of its own, but it answers another conversation's proposal.
-            about = event.id.partition(".")[0] if isinstance(event, events.ProposalResolved) else self.conversation
+        if not self._editor.has_panel:
+            return
+        conversation = self.session.conversation
+        number = len(conversation.rewind_points) if conversation.is_resumable else 0
+        if encoded := encode_event(event, conversation.usage, number):
+            # An undo or a commit is a turn of its own, but it is about another conversation's proposal.
+            about = event.id.partition(".")[0] if isinstance(event, _ABOUT_A_PROPOSAL) else self.conversation
             params = {"conversation": about, "event": encoded.model_dump(exclude_unset=True)}
             self._editor.server.protocol.notify(EVENT, params)
 
@@ -133,8 +156,15 @@ class EditorTurn(Client):
             case events.Proposed() | events.ProposalVerdictUpdated() if self.on_proposal:
                 if not event.verdict.is_final or isinstance(event, events.ProposalVerdictUpdated):
                     self.on_proposal()
-            case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
+            case events.FailuresSeen():
+                self.seen_failures = event.results
+            # A refused merge ends in an error that says as much.
+            case events.ProposalResolved(status=ProposalStatus.WITHDRAWN) if not self._is_answering:
                 editor.show_message(f"The proposal is withdrawn: {event.reason}.", WARNING)
+            case events.UpdateCommandOffered() if not editor.has_panel:
+                editor.show_message(
+                    f"To update your environment, run this in {event.folder}: {shlex.join(event.command)}"
+                )
             case events.Asked():
                 self._report_progress("Waiting for your answer")
             case events.Retrying():

@@ -8,6 +8,7 @@ from proofmend.core import events
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.usage import Usage
 from proofmend.lsp.protocol import Offered, TurnEnded, WireEvent, WireOutcome, WireVerdict
+from proofmend.lsp.wording import reword, reword_summary
 
 AnyEvent = events.Event | Offered | TurnEnded
 
@@ -50,6 +51,13 @@ SHOWN: dict[type, dict[str, Any]] = {
     TurnEnded: {"outcome": WireOutcome},
 }
 """The name and type of each field that is sent of an event. An event that is not listed is not sent."""
+_OWN_MESSAGES: dict[type, tuple[str, ...]] = {
+    events.Notice: ("text",),
+    events.Retrying: ("reason",),
+    events.ProposalResolved: ("reason",),
+    events.Finished: ("halted", "advice"),
+    events.Stopped: ("message",),
+}
 
 
 def _make_model(name: str, fields: dict[str, Any]) -> type[WireEvent]:
@@ -72,7 +80,8 @@ def encode_event(event: AnyEvent, total: Usage, number: int = 0) -> WireEvent | 
     if isinstance(event, events.Started):
         fields["number"] = number
     if isinstance(event, events.Proposed):
-        fields["files"] = list(event.draft)
+        fields |= {"files": list(event.draft), "summary": reword_summary(event.summary)}
+    fields |= {name: reword(getattr(event, name)) for name in _OWN_MESSAGES.get(kind, ())}
     if verdict := getattr(event, "verdict", None):
         fields["verdict"] = WireVerdict.of(verdict)
     unchanged = {name: getattr(event, name) for name in SHOWN[kind] if name not in fields}

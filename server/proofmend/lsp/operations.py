@@ -12,6 +12,7 @@ from proofmend.core.storage import as_storage_error
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import TurnEnded
+from proofmend.lsp.wording import reword_answer
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import Proposal, TaskResult
 
@@ -61,8 +62,9 @@ Handler = Callable[[Operation], Awaitable[None]]
 class Operations:
     """Runs operations, lists those that have not ended, and tells the editor of each end and error."""
 
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, send_queued: Handler) -> None:
         self._editor = editor
+        self._send_queued = send_queued
         self._running: list[Operation] = []
 
     def __iter__(self) -> Iterator[Operation]:
@@ -84,7 +86,11 @@ class Operations:
         operation.task = asyncio.create_task(self._run_and_report(operation, handle))
 
     def is_running(self, conversation: str) -> bool:
-        return any(turn.conversation == conversation for turn in self.turns)
+        return self.find_turn(conversation) is not None
+
+    def find_turn(self, conversation: str) -> EditorTurn | None:
+        """Return the turn that is running in this conversation."""
+        return next((turn for turn in self.turns if turn.conversation == conversation), None)
 
     def check_is_idle(self, turn: EditorTurn) -> None:
         """Raise `BusyError` if this turn's conversation has work running, here or in another process."""
@@ -113,10 +119,13 @@ class Operations:
             self._running.remove(operation)
             turn = operation.turn
             answer = to_json(turn.session.turn if turn else None, operation.result, operation.applied, error)
-            answer |= operation.fields
+            answer = reword_answer(answer | operation.fields)
             # A provisional proposal is answered beside the turn that checks it, and the later of the two ends both.
             if turn and not self.is_running(turn.conversation):
                 turn.send_event(TurnEnded(answer))
+                was_steered, turn.was_steered = turn.was_steered, False
+                if was_steered and not error and turn.session.conversation.queued:
+                    self.start(turn, self._send_queued)
             elif turn and error and self._editor.has_panel:
                 self._show_error(error)
         return answer

@@ -1,8 +1,9 @@
 """The handlers of the custom requests, which the chat panel and diff view of our own clients send."""
 
 import asyncio
+import base64
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,26 +15,25 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMeth
 
 from proofmend.analysis.mention_completion import Mentionable
 from proofmend.core.errors import ProofmendError, SetupError
-from proofmend.core.events import ProposalVerdictUpdated, Proposed, QuestionAnswered, Step, UsageRecorded
-from proofmend.core.log import Log
+from proofmend.core.events import ProposalVerdictUpdated, Proposed, QuestionAnswered
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import escape_controls
-from proofmend.core.usage import Usage
 from proofmend.lsp import protocol
-from proofmend.lsp.commands import Commands, focus_on
-from proofmend.lsp.documents import path_of
+from proofmend.lsp.chat_input import ChatInput
+from proofmend.lsp.commands import Commands
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.editor_turn import EditorTurn
-from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.finding_lines import find_in_pending, locate_differences
 from proofmend.lsp.operations import Operation
+from proofmend.lsp.replay import Replayer
 from proofmend.lsp.reviews import Review
+from proofmend.lsp.wording import reword
 from proofmend.session import queries
 from proofmend.session.session import Session
 from proofmend.session_api.client import Client
-from proofmend.session_api.requests import Chat, Resume
-from proofmend.session_api.results import Proposal
-from proofmend.workspace.hunk_selection import PendingFileDiff
+from proofmend.session_api.requests import Commit, Resume
+from proofmend.session_api.results import Proposal, WaitingProposal
+from proofmend.workspace.hunk_selection import HunkSelection, PendingFileDiff
 from proofmend.workspace.text import Text
 
 _MOST_LISTED = 30
@@ -53,19 +53,23 @@ class Panel:
         self._handlers: dict[str, Callable[[Any], Awaitable[BaseModel]]] = {
             "proofmend/handshake": self._shake_hands,
             "proofmend/project": self._describe_project,
-            "proofmend/send": self._send,
+            "proofmend/send": ChatInput(editor, commands).send,
             "proofmend/answer": self._answer,
             "proofmend/replay": self._replay,
             "proofmend/review": self._review,
+            "proofmend/draft": self._show_draft,
+            "proofmend/revise": self._revise,
+            "proofmend/commitMessage": self._write_commit_message,
+            "proofmend/attach": self._attach,
             "proofmend/complete": self._complete,
             "proofmend/slashCommands": self._list_slash_commands,
         }
 
     async def handle(self, method: str, params: Any) -> dict[str, Any]:
-        if method not in self._handlers:
+        if method not in protocol.REQUESTS:
             raise JsonRpcMethodNotFound.of(method)
         try:
-            parsed = protocol.REQUESTS[method][0].model_validate(params._asdict() if hasattr(params, "_asdict") else {})
+            parsed = protocol.REQUESTS[method][0].model_validate(params if isinstance(params, dict) else {})
         except ValidationError as invalid:
             problem = invalid.errors()[0]
             raise JsonRpcInvalidParams(f"{method}: {problem['loc'][0]}: {problem['msg']}.") from None
@@ -76,7 +80,9 @@ class Panel:
         except (ProofmendError, OSError) as caught:
             if not (error := caught if isinstance(caught, ProofmendError) else as_storage_error(caught)):
                 raise
-            raise JsonRpcException(str(error), LSPErrorCodes.RequestFailed.value, {"code": error.code}) from None
+            raise JsonRpcException(
+                reword(str(error)), LSPErrorCodes.RequestFailed.value, {"code": error.code}
+            ) from None
 
     async def _shake_hands(self, params: protocol.Handshake) -> protocol.HandshakeResult:
         if params.protocol != protocol.VERSION:
@@ -89,23 +95,25 @@ class Panel:
     async def _describe_project(self, params: protocol.ProjectParams) -> protocol.ProjectInfo:
         root = self._editor.root_near(params.uri)
         settings = queries.effective_settings(root, await self._editor.settings(root))
-        latest = await asyncio.to_thread(queries.list_conversations, root, _MOST_LISTED)
-        model = queries.model_name(settings)
+        latest, waiting = await asyncio.to_thread(queries.list_conversations_and_proposals, root, _MOST_LISTED)
+        await self._commands.applied.follow(root)
         return protocol.ProjectInfo(
-            root=str(root), model=model, max_cost=settings.max_cost, conversations=latest, waiting=[]
+            root=str(root),
+            model=queries.model_name(settings),
+            max_cost=settings.max_cost,
+            conversations=latest,
+            waiting=list(map(self._describe_waiting, waiting)),
         )
 
-    async def _send(self, params: protocol.SendParams) -> protocol.SendResult:
-        if params.conversation:
-            self._operations.check_is_idle(turn := await EditorTurn.reopen(self._editor, params.conversation))
-        elif params.text is None:
-            raise SetupError("bad-arguments", "A new conversation needs text.")
-        else:
-            turn = await EditorTurn.create(self._editor, self._editor.root_near(params.uri))
-        focus = focus_on(turn.root, path_of(params.uri), params.first, params.last)
-        request = Resume() if params.text is None else Chat(params.text, params.mode, focus)
-        self._operations.start(turn, partial(self._commands.run_chat_turn, request))
-        return protocol.SendResult(conversation=turn.conversation, action="started", mode=None)
+    def _describe_waiting(self, proposal: WaitingProposal) -> protocol.WireWaitingProposal:
+        conversation = proposal.id.partition(".")[0]
+        checked = self._reviews.being_checked(conversation)
+        verdict = protocol.WireVerdict.of(
+            checked.verdict if checked and checked.id == proposal.id else proposal.verdict
+        )
+        return protocol.WireWaitingProposal(
+            id=proposal.id, conversation=conversation, title=proposal.title, verdict=verdict, files=list(proposal.files)
+        )
 
     async def _answer(self, params: protocol.AnswerParams) -> protocol.ConversationRef:
         given = QuestionAnswered(params.id, params.answer, params.words)
@@ -121,30 +129,20 @@ class Panel:
 
     async def _replay(self, params: protocol.ConversationRef) -> protocol.Replay:
         session = await asyncio.to_thread(Session.reopen, Client(), params.conversation)
-        log, total = Log(session.conversation.id), Usage()
-
-        def read() -> Iterator[protocol.WireEvent | None]:
-            nonlocal total
-            for event in log.unread():
-                total += event.usage if isinstance(event, UsageRecorded) else Usage()
-                yield None if isinstance(event, Step) else encode_event(event, total)
-
-        # The last of it is read on the loop, so that no event falls between this answer and the next notification.
-        events = list(filter(None, [*await asyncio.to_thread(list, read()), *read()]))
-        if checked := self._reviews.being_checked(log.id):  # the log never says that anything is still running
+        replayer = Replayer(conversation := session.conversation.id)
+        await asyncio.to_thread(replayer.read_on)
+        events = replayer.finish()  # on the loop, so that no event falls between this answer and the next notification
+        if checked := self._reviews.being_checked(conversation):  # the log never says that anything is still running
             with_verdict = (Proposed.__name__, ProposalVerdictUpdated.__name__)
             for index, event in enumerate(events):
                 if event.type in with_verdict and getattr(event, "id", None) == checked.id:
                     events[index] = event.model_copy(update={"verdict": protocol.WireVerdict.of(checked.verdict)})
-        if self._operations.is_running(log.id):
+        if self._operations.is_running(conversation):
             return protocol.Replay(events=events, state="running")
         state = session.summarize().state
         return protocol.Replay(events=events, state="elsewhere" if state == "running" else state)
 
     async def _review(self, params: protocol.ReviewParams) -> protocol.ReviewState:
-        async def conclude(operation: Operation) -> None:
-            operation.set_proposal(*await self._reviews.conclude(review))
-
         review = await self._reviews.find(params.id)
         selection = review.selection
         if params.decision and selection.pending:
@@ -152,8 +150,41 @@ class Panel:
                 self._operations.check_is_idle(review.turn)
             selection.decide(params.decision == "accept", params.path, params.line, params.on_old_side)
             if not selection.pending:
-                self._operations.start(review.turn, conclude)
+                self._operations.start(review.turn, partial(self._commands.conclude_review, review))
         return _state_of(review)
+
+    async def _show_draft(self, params: protocol.ConversationRef) -> protocol.DraftSoFar:
+        def read() -> protocol.DraftSoFar:
+            session = Session.reopen(Client(), params.conversation)
+            files = []
+            for diff in HunkSelection(session.draft_so_far()).comparisons():
+                files.append(protocol.DraftFile(diff.path, _kind_of_change(diff), diff.moved_from, *_texts_of(diff)))
+            return protocol.DraftSoFar(root=str(session.conversation.root), files=files)
+
+        return await asyncio.to_thread(read)
+
+    async def _revise(self, params: protocol.ReviseParams) -> protocol.ConversationRef:
+        async def revise(operation: Operation) -> None:
+            operation.set_proposal(await self._reviews.revise(review, params.files), applied=False)
+
+        review = await self._reviews.find(params.id)
+        if not review.is_being_checked:
+            self._operations.check_is_idle(review.turn)
+        self._operations.start(review.turn, revise)
+        return protocol.ConversationRef(conversation=review.turn.conversation)
+
+    async def _write_commit_message(self, params: protocol.CommitMessageParams) -> protocol.CommitMessage:
+        turn = await EditorTurn.create(self._editor, self._editor.root_near(params.uri), is_logged=False)
+        return protocol.CommitMessage(message=(await turn.session.run(Commit(params.id, dry_run=True))).message)
+
+    async def _attach(self, params: protocol.AttachParams) -> protocol.Attachment:
+        if params.data is None:
+            return protocol.Attachment(mention=await asyncio.to_thread(queries.store_clipboard_image))
+        try:
+            data = await asyncio.to_thread(base64.b64decode, params.data.rpartition(",")[2])  # it may be a data: URI
+        except ValueError:
+            raise SetupError("bad-image", "The pasted image is damaged.", "Copy it again.") from None
+        return protocol.Attachment(mention=await asyncio.to_thread(queries.store_pasted_image, data))
 
     async def _complete(self, params: protocol.CompletionParams) -> protocol.Completions:
         root, now = self._editor.root_near(params.uri), time.monotonic()
@@ -187,7 +218,7 @@ def _state_of(review: Review) -> protocol.ReviewState:
 
 
 def _describe_file(diff: PendingFileDiff, proposal: Proposal) -> protocol.ReviewedFile:
-    old, new = (Text.decode(data or b"", diff.path).content for data in (diff.old, diff.new))
+    old, new = _texts_of(diff)
     hunks = [new_side.start for _, new_side in diff.places.values()]
     unrun_places = (find_in_pending(diff, line) for line in proposal.verdict.unrun_lines.get(diff.path, ()))
     unrun = [place[1] for place in unrun_places if place]
@@ -197,6 +228,10 @@ def _describe_file(diff: PendingFileDiff, proposal: Proposal) -> protocol.Review
         if (place := find_in_pending(diff, line))
     ]
     return protocol.ReviewedFile(diff.path, _kind_of_change(diff), diff.moved_from, old, new, hunks, unrun, differences)
+
+
+def _texts_of(diff: PendingFileDiff) -> tuple[str, str]:
+    return Text.decode(diff.old or b"", diff.path).content, Text.decode(diff.new or b"", diff.path).content
 
 
 def _kind_of_change(diff: PendingFileDiff) -> protocol.FileChange:

@@ -13,6 +13,7 @@ from proofmend.core import events
 from proofmend.core.behaviour import BehaviourDiff, Difference
 from proofmend.core.text import escape_controls
 from proofmend.core.verdict import Status, Verdict
+from proofmend.lsp.wording import reword
 from proofmend.session_api.results import ConversationSummary
 
 VERSION = 4
@@ -94,8 +95,8 @@ class WireVerdict(BaseModel):
             is_comparing=verdict.is_comparing,
             is_partly_fixed=verdict.is_partly_fixed,
             counts=verdict.extent,
-            reasons=verdict.reason_texts,
-            notes=list(verdict.notes),
+            reasons=list(map(reword, verdict.reason_texts)),
+            notes=list(map(reword, verdict.notes)),
             behaviour=WireBehaviour.of(verdict.behaviour) if verdict.behaviour else None,
         )
 
@@ -186,7 +187,7 @@ class ProjectParams(BaseModel):
     uri: str | None = None
 
 
-class WaitingProposal(BaseModel):
+class WireWaitingProposal(BaseModel):
     """A proposal that waits for an answer, with the title of its conversation."""
 
     id: str
@@ -203,7 +204,7 @@ class ProjectInfo(BaseModel):
     model: str | None
     max_cost: float
     conversations: list[ConversationSummary]
-    waiting: list[WaitingProposal]
+    waiting: list[WireWaitingProposal]
 
 
 class Replay(BaseModel):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from proofmend.core.text import escape_controls
 from proofmend.core.verdict import TestCounts
+from proofmend.lsp.passed_since import load_passed, save_passed
 from proofmend.probe.records import EVERYTHING, TestId, TestResult, covers
 
 if TYPE_CHECKING:
@@ -54,8 +55,6 @@ class FailingTest:
     """The lines where it failed in its own file, and where the error arose."""
     suspects: tuple[tuple[LineAnchor, str], ...] = ()
     """The suspects, best first. The text of each has its name, its values, and why it is suspected."""
-    is_new_break: bool = False
-    """An accepted proposal has broken it, so an undo takes the failure away."""
 
     @property
     def paths(self) -> list[Path]:
@@ -68,13 +67,24 @@ class FailingTest:
         return TestId.of(file.as_posix(), self.name)
 
 
+@dataclass
+class _Cache:
+    """What was last read of pytest's cache in one folder."""
+
+    written_at: int = 0
+    failed: frozenset[str] = frozenset()
+    passed_since: frozenset[str] = frozenset()
+
+
 class KnownResults:
     """The latest known result of each test, in all the editor's projects."""
 
     def __init__(self) -> None:
         self._failing: dict[tuple[Path, str], FailingTest] = {}
         self._passed: dict[Path, set[str]] = {}
-        self._caches: dict[Path, int] = {}
+        self._caches: dict[Path, _Cache] = {}
+        self._before_fix: dict[tuple[Path, str], FailingTest] = {}
+        """How each test failed before it was last seen to pass, which an undo shows again."""
 
     @property
     def failing(self) -> list[FailingTest]:
@@ -92,7 +102,9 @@ class KnownResults:
         def is_among(failing: FailingTest, tests: Sequence[str]) -> bool:
             return failing.path.is_relative_to(root) and any(covers(test, failing.id_in(root)) for test in tests)
 
-        self._failing = {key: f for key, f in self._failing.items() if is_among(f, keep) or not is_among(f, selectors)}
+        kept = {key: f for key, f in self._failing.items() if is_among(f, keep) or not is_among(f, selectors)}
+        self._before_fix |= {key: f for key, f in self._failing.items() if key not in kept}
+        self._failing = kept
 
     def record(self, root: Path, results: Iterable[TestResult], asked: Sequence[str], lines_of: LinesOf) -> None:
         """Replace what was known of the tests under the selectors that were run, `asked`, with these results."""
@@ -111,21 +123,39 @@ class KnownResults:
             elif result.outcome == "passed" and any(covers(selector, function) for selector in asked):
                 self._passed.setdefault(path, set()).add(function.name)
 
-    def record_accept(self, root: Path, tests: TestCounts, is_users_own: bool = False) -> None:
-        """Take in the verdict on changes that are in the files. What ran and is not said to have failed has passed."""
+    def record_accept(self, root: Path, tests: TestCounts, is_users_own: bool = False, is_redo: bool = False) -> None:
+        """Take in the verdict on changes that are in the files. What ran and is not said to have failed has passed.
+
+        After a redo the verdict is older than other results, so it counts only for the tests that it names.
+        """
         ran = [EVERYTHING] if tests.is_complete else [TestId(test).file for test in tests.fixed]
+        ran = [] if is_redo else ran
         self._forget_failures(root, ran, keep=(*tests.failing, *tests.failed_before, *tests.undecided))
         self.record(root, [TestResult(TestId(test), "passed") for test in tests.fixed], tests.fixed, lambda path: [])
         cause = "your changes" if is_users_own else "the proposal that you accepted"
         kinds = {"not fixed by": tests.failing, "broken by": tests.broken, "fails with or without": tests.failed_before}
         for how, failed in kinds.items():
             for test in failed:
-                is_new_break = test in tests.broken and not is_users_own
-                failing = FailingTest(*_key(root, test), f"{how} {cause}", time.time_ns(), is_new_break=is_new_break)
+                failing = FailingTest(*_key(root, test), f"{how} {cause}", time.time_ns())
                 self._failing.setdefault(_key(root, test), failing)
 
-    def record_undo(self, root: Path) -> None:
-        self._failing = {k: f for k, f in self._failing.items() if not (f.is_new_break and f.path.is_relative_to(root))}
+    def record_undo(self, root: Path, tests: TestCounts, is_partial: bool = False) -> None:
+        """Take in that a proposal with this verdict is taken back: what it fixed fails, and what it broke does not."""
+        self._passed, now = {}, time.time_ns()
+        why = "failed before the proposal that you have " + ("partly taken back" if is_partial else "taken back")
+        for test in () if is_partial else (*tests.broken, *tests.added):
+            self._failing.pop(_key(root, test), None)
+        for key in (_key(root, test) for test in tests.fixed if test not in tests.added):
+            earlier = None if is_partial else self._before_fix.get(key)
+            self._failing[key] = replace(earlier, seen_at=now) if earlier else FailingTest(*key, why, now)
+
+    def save(self) -> None:
+        """Store which of the failures in pytest's caches no longer hold."""
+        for folder, cache in self._caches.items():
+            passed = frozenset(test for test in cache.failed if _key(folder, test) not in self._failing)
+            if passed != cache.passed_since:
+                cache.passed_since = passed
+                save_passed(folder, cache.written_at, passed)
 
     def record_suspects(self, root: Path, group: FailureSummary, lines_of: LinesOf) -> None:
         """Add suspects to recorded failures. The values were seen in the group's first test, so only it has them."""
@@ -144,12 +174,14 @@ class KnownResults:
         # pytest rewrites `nodeids` in every run, and `lastfailed` only when that has changed.
         files = [folder / _CACHE / name for name in ("lastfailed", "nodeids")]
         written_at = max(map(_written_at, files))
-        if written_at == self._caches.get(folder, 0):
+        if written_at == self._caches.get(folder, _Cache()).written_at:
             return False
-        self._caches[folder], tests = written_at, []
+        tests = []
         with suppress(OSError, ValueError, TypeError):
             tests = [test for test in json.loads(files[0].read_bytes()) if isinstance(test, str) and "\0" not in test]
-        keys = {_key(folder, test) for test in tests}
+        passed = frozenset(load_passed(folder, written_at) if tests else ())
+        self._caches[folder] = _Cache(written_at, frozenset(tests), passed)
+        keys = {_key(folder, test) for test in tests if test not in passed}
         keys = {(path, name) for path, name in keys if ".." not in path.parts and path.is_relative_to(folder)}
         self._failing = {
             key: failing

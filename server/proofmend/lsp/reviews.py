@@ -1,6 +1,6 @@
 """Shows proposals to the user in the editor, and passes their decisions to the session."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,8 @@ from lsprotocol import types
 
 from proofmend.core.errors import BusyError, NoProposalError, SetupError, UnknownConversationError
 from proofmend.core.text import format_list
-from proofmend.core.verdict import Verdict
+from proofmend.core.verdict import Status, Verdict
+from proofmend.lsp.applied import AppliedProposals
 from proofmend.lsp.apply_edit import is_untouched, unopened_files
 from proofmend.lsp.code_actions import actions_on_difference, make_action
 from proofmend.lsp.command_names import CommandName
@@ -20,8 +21,9 @@ from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import Offered
 from proofmend.lsp.verdict_text import also_changes, describe_in_full, describe_late_verdict, headline, needs_attention
+from proofmend.lsp.wording import reword_summary
 from proofmend.probe.records import TestId
-from proofmend.session_api.requests import AcceptPart, Rebase, RunTests
+from proofmend.session_api.requests import AcceptPart, Rebase, Revise, RunTests
 from proofmend.session_api.results import ApplyResult, Proposal
 from proofmend.workspace.hunk_selection import HunkSelection
 
@@ -58,7 +60,8 @@ class Review:
 class Reviews:
     """The proposals that are open in the editor. The session decides what becomes of them; this class shows it."""
 
-    def __init__(self, editor: Editor, diagnostics: DiagnosticsPublisher) -> None:
+    def __init__(self, editor: Editor, diagnostics: DiagnosticsPublisher, applied: AppliedProposals) -> None:
+        self._applied = applied
         self._editor = editor
         self._diagnostics = diagnostics
         self._open: dict[str, Review] = {}
@@ -170,6 +173,18 @@ class Reviews:
         finally:
             self._concluding.discard(review.turn.conversation)
 
+    async def revise(self, review: Review, texts: Mapping[str, str]) -> Proposal:
+        """Test the user's edits of a proposal, and open the result. If that fails, the review is as it was."""
+        turn, request = review.turn, Revise(review.proposal.id, review.selection.unrejected, texts)
+        turn.session.stop_checking()
+        self._concluding.add(turn.conversation)
+        try:
+            proposal = await turn.run("Testing your edits", request)
+        finally:
+            self._concluding.discard(turn.conversation)
+        self._open_in_panel(Review(turn, proposal))
+        return proposal
+
     async def _conclude(self, review: Review) -> tuple[Proposal, bool]:
         selection, turn = review.selection, review.turn
         if not selection.accepted:
@@ -180,6 +195,9 @@ class Reviews:
             resolution = await turn.run("Testing what was accepted", AcceptPart(review.proposal.id, selection.chosen))
             results = resolution.run.results if resolution.run else ()
             await self._diagnostics.record(turn.root, results, [result.id for result in results])
+            await self._applied.follow(turn.root, review.proposal.id)
+            if resolution.proposal.verdict.status != Status.VERIFIED and not resolution.proposal.has_nothing_to_judge:
+                self._editor.show_message(describe_late_verdict(resolution.proposal.verdict, None), WARNING)
             return resolution.proposal, True
         rebased = await self._rebase(review)
         was_being_checked = rebased.is_being_checked  # that run goes on, since it tests just what the user will have
@@ -218,6 +236,8 @@ class Reviews:
             self._keep(review.reset())
             advice = "The code action Accept proposal merges it and tests it again."
             editor.show_message(f"The files changed during the preview. {advice}")
+        if result == ApplyResult.APPLIED:
+            await self._applied.follow(turn.root, review.proposal.id)
         return result == ApplyResult.APPLIED
 
     async def _test_altered_text(self, review: Review) -> None:
@@ -255,7 +275,13 @@ class Reviews:
 
 def _format_diff_document(review: Review) -> str:
     proposal = review.proposal
-    lines = [describe_in_full(proposal.verdict), "", proposal.summary, str(review.turn.session.turn.usage), ""]
+    lines = [
+        describe_in_full(proposal.verdict),
+        "",
+        reword_summary(proposal.summary),
+        str(review.turn.session.turn.usage),
+        "",
+    ]
     lines += [f"Nothing has changed yet. In {format_list(proposal.draft)} or the test's file, choose the code action"]
     lines += ["Accept proposal or Reject proposal."]
     return "".join(f"# {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n")) + "\n" + proposal.diff

@@ -20,7 +20,7 @@ from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams, JsonRpcParseError
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import default_converter, lsp_method
+from pygls.protocol import JsonRPCRequestMessage, default_converter, lsp_method
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.lsp.code_actions import actions_on_code, actions_on_diagnostics
@@ -65,6 +65,8 @@ class _Protocol(AnsweringProtocol):
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         self._server.editor.documents.on_change(params)
         self._server.diagnostics.on_edit(params.text_document.uri)
+        if self._server.commands:
+            self._server.commands.applied.on_edit()
 
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
@@ -163,6 +165,8 @@ class Server(LanguageServer):
 def _converter() -> Converter:
     converter: Converter = default_converter()  # type: ignore[no-untyped-call]
     converter.register_unstructure_hook(_Json, lambda json: json.value)
+    # pygls would make named tuples of a custom request's objects, and lose every key that is a path.
+    converter.register_structure_hook(JsonRPCRequestMessage, lambda message, kind: kind(**message))
     return converter
 
 
@@ -172,7 +176,8 @@ def _initialized(ls: Server, params: types.InitializedParams) -> None:
 
 
 async def _load_and_watch(ls: Server) -> None:
-    await ls.load_commands()
+    commands = await ls.load_commands()
+    ls.background.append(asyncio.create_task(commands.applied.keep_current()))
     # The input need not end with the editor, since another process can hold that open.
     if await wait_for_editor_exit(ls.process_id):
         ls.end(1)

@@ -3,6 +3,7 @@
 from proofmend.core.text import pluralize, truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
+from proofmend.lsp.wording import reword
 from proofmend.session_api.results import Proposal
 
 _MOST_DIFFERENCES = 2
@@ -30,7 +31,7 @@ def needs_attention(verdict: Verdict) -> bool:
 
 def describe_in_full(verdict: Verdict) -> str:
     """Return the verdict with all of its reasons and notes, and its behaviour diff."""
-    lines = [str(verdict), *(f"- {remark}" for remark in (*verdict.reason_texts, *verdict.notes))]
+    lines = [str(verdict), *(f"- {reword(remark)}" for remark in (*verdict.reason_texts, *verdict.notes))]
     return "\n".join([*lines, verdict.behaviour.describe() if verdict.behaviour else ""]).rstrip()
 
 

@@ -4,14 +4,16 @@ from itertools import islice
 from pathlib import Path
 
 from proofmend.conversation.history import conversations_in, find_conversation, summarize
+from proofmend.conversation.rewinding import surviving
 from proofmend.core.configuration import Configuration
 from proofmend.core.settings import Settings
 from proofmend.model.catalog import ModelChoice, list_models, resolve_model
 from proofmend.model.factory import check_model, model_name
 from proofmend.report.page import render_page, save_report
-from proofmend.session_api.results import ConversationSummary
+from proofmend.session_api.results import ConversationSummary, WaitingProposal
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
 from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_image
+from proofmend.tasks.proposals.outside_undo import describe_applied, find_applied, record_held
 from proofmend.tasks.request_checks import check_has_model
 from proofmend.tasks.slash_commands import SLASH_COMMAND, list_slash_commands
 
@@ -21,13 +23,17 @@ __all__ = [
     "apply_remedy",
     "check_has_model",
     "check_model",
+    "describe_applied",
+    "find_applied",
     "list_models",
     "list_slash_commands",
     "model_name",
+    "record_held",
     "report_set_up_error",
     "resolve_model",
     "store_clipboard_image",
     "store_pasted_image",
+    "surviving",
 ]
 
 
@@ -38,6 +44,16 @@ def effective_settings(root: Path, overrides: Settings) -> Settings:
 def list_conversations(root: Path, limit: int) -> list[ConversationSummary]:
     """Return the project's conversations, the latest first."""
     return [summarize(conversation) for conversation in islice(conversations_in(root), max(0, limit))]
+
+
+def list_conversations_and_proposals(root: Path, limit: int) -> tuple[list[ConversationSummary], list[WaitingProposal]]:
+    """Return the project's latest conversations, and the proposals in those that wait for an answer."""
+    summaries, waiting = [], []
+    for conversation in islice(conversations_in(root), limit):
+        summaries.append(summary := summarize(conversation))
+        if (proposal := conversation.state.proposal) and not proposal.is_users_own:
+            waiting.append(WaitingProposal(proposal.id, summary.title, proposal.verdict, tuple(proposal.draft)))
+    return summaries, waiting
 
 
 def summarize_conversation(wanted: str | Path) -> ConversationSummary:

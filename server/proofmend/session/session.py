@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 from proofmend.conversation.history import find_conversation, summarize
 from proofmend.conversation.store import Conversation, UnloggedConversation
+from proofmend.core.events import QuestionAnswered
 from proofmend.core.settings import Settings
 from proofmend.session_api import requests
 from proofmend.session_api.client import Client
@@ -26,7 +27,7 @@ from proofmend.tasks import (
     verify,
     verify_changes,
 )
-from proofmend.tasks.proposals import lifecycle
+from proofmend.tasks.proposals import lifecycle, revise
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Draft
@@ -46,6 +47,7 @@ _TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
     requests.Rebase: lifecycle.rebase,
     requests.Accept: lifecycle.rebase_and_accept,
     requests.AcceptPart: lifecycle.accept_part,
+    requests.Revise: revise.revise,
     requests.KeepOldBehaviour: differences.keep_old_behaviour,
     requests.AddAsTest: differences.add_as_test,
     requests.Undo: lifecycle.undo,
@@ -118,6 +120,11 @@ class Session:
         `may_answer` is False for text that was begun before the question appeared.
         """
         steering.steer(self._turn, text, may_answer)
+
+    def read_answer(self, text: str) -> QuestionAnswered | None:
+        """Return the answer, for `Resume`, that this text gives to a question at which a crash cut the work off."""
+        state = self._conversation.state
+        return state.question.read_answer(text) if state.question and not state.end_event else None
 
     def unqueue(self) -> str:
         """Take back the queued messages, and return their text."""

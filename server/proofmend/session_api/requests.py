@@ -1,5 +1,6 @@
 """What a front end can ask a `Session` to run. Each request names the type of its result."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -140,6 +141,16 @@ class AcceptPart(Request[Resolution]):
 
     proposal: str
     part: Draft
+
+
+@dataclass(frozen=True)
+class Revise(Request[Proposal]):
+    """Test a proposal that the user has edited, and propose the result whatever its verdict."""
+
+    proposal: str
+    draft: Draft
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """Files of the draft as an editor has them. Each keeps its own line ends, BOM, encoding and final newline."""
 
 
 @dataclass(frozen=True)

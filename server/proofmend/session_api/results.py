@@ -182,6 +182,27 @@ class Resolution:
     """The test run on an accepted part."""
 
 
+class Held(StrEnum):
+    """How many of an applied proposal's files still hold it."""
+
+    ALL = "all"
+    SOME = "some"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class AppliedProposal:
+    """A proposal as it was applied to the user's files, with the tests behind its verdict."""
+
+    id: str
+    draft: Draft
+    tests: TestCounts
+    accepted_as: ProposalStatus
+    """This says whether the whole of it was accepted, or a part."""
+    held: Held
+    """This is as its conversation last recorded it."""
+
+
 @dataclass(frozen=True)
 class Undone:
     """The proposal that was taken back, and the changes that did it, or in a dry run would do it."""
@@ -290,6 +311,16 @@ class RewindResult:
     remark: str
     mode: Mode
     """The mode in which that message was sent."""
+
+
+@dataclass(frozen=True)
+class WaitingProposal:
+    """A proposal that waits for an answer, with the title of its conversation."""
+
+    id: str
+    title: str
+    verdict: Verdict
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True)

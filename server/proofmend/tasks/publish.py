@@ -1,13 +1,16 @@
 """Committing an accepted proposal alone, and opening a pull request for it."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import CancelledByUserError, SetupError
-from proofmend.core.events import Step
+from proofmend.core.events import Committed, Step
 from proofmend.core.markdown import span
 from proofmend.core.text import cap_list, escape_controls, format_list, pluralize
 from proofmend.git.commit import Plan, check_identity, make_commit, plan_commit
+from proofmend.git.commit_subject import WIDTH, find_change, fit_subject, split_sentences
 from proofmend.git.remote import OWN_BRANCHES, Route
 from proofmend.git.repository import Repository
 from proofmend.probe.records import TestId
@@ -17,7 +20,6 @@ from proofmend.session_api.results import Published
 from proofmend.tasks.proposals.accepted import AcceptedProposal, accepted_proposal
 from proofmend.tasks.turn import Turn
 
-_WIDTH = 72
 _MOST_LISTED = 10
 _BEGINS_A_PATCH = re.compile(r"^(?=---|diff -|Index: |From .*\d:\d\d)", re.MULTILINE)
 """Lines at which `git am` would begin to apply a diff that a message only quotes."""
@@ -84,31 +86,40 @@ async def _plan_commit(turn: Turn, repository: Repository, options: Commit) -> _
 
 async def _make_commit(turn: Turn, planned: _PlannedCommit, options: Commit) -> str:
     turn.emit(Step(f"Committing on {planned.plan.branch}"))
-    return await make_commit(planned.plan, planned.message, options.with_hooks)
+    made = await make_commit(planned.plan, planned.message, options.with_hooks)
+    event = Committed(planned.accepted.id, str(planned.result(made)))
+    if planned.accepted.conversation == turn.conversation.id:
+        turn.emit(event)
+    else:
+        turn.client.on_event(event)
+        with suppress(SetupError):  # the proposal's conversation may have been deleted
+            find_conversation(event.id).record(event)
+    return made
 
 
 def _write_message(accepted: AcceptedProposal, plan: Plan) -> str:
-    verdict = accepted.verdict
-    paragraphs = [accepted.summary.strip()]
+    verdict, subject, summary = accepted.verdict, _write_subject(accepted), accepted.summary.strip()
+    paragraphs = [] if summary.rstrip(".") == subject else [summary]
     if verdict:
         beside = f" The working tree also had changes in {format_list(plan.left_out)}." if plan.left_out else ""
         paragraphs.append("\n- ".join((f"Proofmend's verdict was {verdict}.{beside}", *verdict.reason_texts)))
-    body = (_BEGINS_A_PATCH.sub(" ", wrapped(text, _WIDTH)) for text in paragraphs if text)
-    return "\n\n".join((_write_subject(accepted), *body))
+    body = (_BEGINS_A_PATCH.sub(" ", wrapped(text, WIDTH)) for text in paragraphs if text)
+    return "\n\n".join((subject, *body))
 
 
 def _write_subject(accepted: AcceptedProposal) -> str:
+    """Say what was changed, in the summary's words if they do that. The request says only what was wanted."""
     request, fixed = accepted.request, accepted.verdict.tests.fixed if accepted.verdict else ()
-    if request and (own_words := request.own_words.strip()):
-        words = re.split(r"\n|(?<=\w\w)\. ", own_words)[0]
-    elif request and fixed:
+    is_fix = request and request.task != "run"
+    if change := find_change(accepted.summary):
+        return fit_subject(change)
+    if not is_fix and (sentences := [each for each in split_sentences(accepted.summary) if each.count(" ") > 1]):
+        return fit_subject(sentences[0])
+    if request and fixed:
         verb = "Update" if request.task == "update-test" else "Fix"
-        words = f"{verb} {format_list(map(_short_name, fixed), 1)}"
-    else:
-        verb = "Add" if all(change.base is None for change in accepted.draft.values()) else "Change"
-        words = f"{verb} {format_list(accepted.draft)}"
-    words = " ".join(words.split()).rstrip(".:")
-    return words if len(words) <= _WIDTH else f"{words[: _WIDTH - 3].rstrip()}..."
+        return fit_subject(f"{verb} {format_list(map(_short_name, fixed), 1)}")
+    verb = "Add" if all(change.base is None for change in accepted.draft.values()) else "Change"
+    return fit_subject(f"{verb} {format_list(accepted.draft)}")
 
 
 def _short_name(test: str) -> str:

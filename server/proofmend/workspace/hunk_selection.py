@@ -44,7 +44,14 @@ class HunkSelection:
     @property
     def chosen(self) -> Draft:
         """The draft that holds only the accepted pieces."""
-        pieces = self.accepted
+        return self._draft_of(self.accepted)
+
+    @property
+    def unrejected(self) -> Draft:
+        """The draft that holds the accepted pieces and the pending ones."""
+        return self._draft_of([*self.accepted, *self.pending])
+
+    def _draft_of(self, pieces: list[SelectableChange]) -> Draft:
         whole = {path for piece in pieces if not piece.hunk for path in (piece.path, piece.moved_from) if path}
         changes = {path: self._draft[path] for path in whole}
         for path in {piece.path for piece in pieces} - whole:

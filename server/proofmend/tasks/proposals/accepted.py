@@ -90,7 +90,7 @@ def _add_details_from_log(accepted: AcceptedProposal) -> AcceptedProposal:
                     accepted = replace(accepted, request=request, summary=event.summary, verdict=event.verdict)
             case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if event.id == accepted.id:
                 accepted = replace(accepted, verdict=event.verdict)
-            case events.ProposalResolved(status=status) if status in _ANSWERS:
+            case events.ProposalResolved(status=status, is_observed=False) if status in _ANSWERS:
                 is_waiting = False
                 if event.id == accepted.id and status == ProposalStatus.PARTLY_ACCEPTED:  # until it is tested again
                     accepted = accepted.mark_untested("what was accepted is not what was tested")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from proofmend.conversation.history import find_conversation
 from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.core.errors import NoProposalError, NoStorageError, SetupError
-from proofmend.core.events import Notice, PartialAcceptVerified, ProposalResolved
+from proofmend.core.events import Notice, PartialAcceptVerified, ProposalResolved, ProposalVerdictUpdated
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
@@ -26,7 +26,7 @@ from proofmend.tasks.results import summarize_run
 from proofmend.tasks.turn import Offer, Turn
 from proofmend.verification.verifier import VerificationResult, Verifier
 from proofmend.workspace.apply import recover
-from proofmend.workspace.draft import Draft, StaleError
+from proofmend.workspace.draft import Draft, Read, StaleError
 from proofmend.workspace.paths import check_project_exists
 
 _MOST_MERGES = 3
@@ -40,7 +40,7 @@ _STATUS_AFTER = {
 
 async def accept(turn: Turn, proposal_id: str, needs_preview: bool = False) -> Resolution:
     """Apply a whole proposal if its files are as they were. The tests behind a provisional one go on."""
-    offer = _find_waiting(turn, proposal_id)
+    offer = find_waiting(turn, proposal_id)
     if not await turn.files_match(offer.input_digests):
         return Resolution(offer.proposal, ApplyResult.STALE)
     edit = Edit(turn.root, offer.proposal.draft, "accept", turn.settings.save_on_accept, offer.proposal, needs_preview)
@@ -64,7 +64,7 @@ async def rebase_and_accept(turn: Turn, request: Accept) -> Resolution:
 
 async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
     """Apply the part at once, whatever its verdict turns out to be, and then test it."""
-    offer = _find_waiting(turn, request.proposal)
+    offer = find_waiting(turn, request.proposal)
     applied: Draft | None = None
 
     async def apply() -> None:
@@ -78,7 +78,7 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
     async with turn.runner(offer.proposal.targets) as runner:
         shadow = runner.environment.shadow
         targets = replace(offer.targets, changes=await run_in_thread(uncommitted_changes, shadow))
-        tested = await run_in_thread(request.part.rebased, shadow.original)
+        tested = await _merge_or_withdraw(turn, offer, request.part, shadow.original)
         await shadow.set(tested)  # from here on the shadow has these files' earlier versions of its own
         try:
             await uninterruptible(apply())
@@ -103,7 +103,7 @@ def reject(turn: Turn, proposal_id: str | None) -> None:
     if waiting := turn.state.proposal:
         proposal_id = proposal_id or waiting.id
     if proposal_id:
-        _find_waiting(turn, proposal_id)
+        find_waiting(turn, proposal_id)
         stop_checking(turn)
         turn.resolve(proposal_id, ProposalStatus.REJECTED)
     elif turn.state.agent.draft:  # these are the edits of work that was cut off
@@ -158,14 +158,14 @@ async def undo(turn: Turn, request: Undo) -> Undone:
 
 
 async def needs_rebase(turn: Turn, proposal_id: str) -> bool:
-    return not await turn.files_match(_find_waiting(turn, proposal_id).input_digests)
+    return not await turn.files_match(find_waiting(turn, proposal_id).input_digests)
 
 
 async def rebase(turn: Turn, request: Rebase) -> Proposal:
     """Return the proposal if its files are unchanged. Otherwise merge it and test it again, or refuse it."""
     proposal_id = request.proposal
     for _ in range(_MOST_MERGES):
-        if await turn.files_match((offer := _find_waiting(turn, proposal_id)).input_digests):
+        if await turn.files_match((offer := find_waiting(turn, proposal_id)).input_digests):
             return offer.proposal
         merged = await _merge_and_verify(turn, offer)
         proposal_id = merged.id
@@ -177,7 +177,7 @@ def _kept_changing() -> SetupError:
     return SetupError("stale", "The files keep changing, so nothing was applied.", "Ask again when they have settled.")
 
 
-def _find_waiting(turn: Turn, proposal_id: str) -> Offer:
+def find_waiting(turn: Turn, proposal_id: str) -> Offer:
     if not (offer := waiting_offer(turn)) or offer.proposal.id != proposal_id:
         raise NoProposalError
     if not turn.is_running:
@@ -205,17 +205,36 @@ async def _apply_undoably(turn: Turn, proposal_id: str, edit: Edit, undoable: tu
 async def _merge_and_verify(turn: Turn, offer: Offer) -> Proposal:
     async with turn.runner(offer.proposal.targets) as runner:
         shadow = runner.environment.shadow
-        if not (draft := await run_in_thread(offer.proposal.draft.rebased, shadow.original)):
+        if not (draft := await _merge_or_withdraw(turn, offer, offer.proposal.draft, shadow.original)):
+            _withdraw(turn, offer, "your files already hold this change")
             raise SetupError("stale", "The files already hold this change, so there is nothing to apply.")
         targets = replace(offer.targets, changes=await run_in_thread(uncommitted_changes, shadow))
         verdict = keep_review_flags((await Verifier(runner, targets, turn.emit).verify(draft)).verdict, offer)
         verdict = await add_behaviour_diff(runner, draft, targets, verdict)
         if _is_worse(judged := judge_findings(verdict, runner.environment.settings), offer.proposal.verdict):
             why = format_list(judged.reason_texts, 1)
+            _withdraw(turn, offer, "it does worse with your latest changes", judged)
             message = f"With your latest changes the proposal is {judged.status} ({why})."
             raise SetupError("stale", message, "Nothing was applied. Ask for a new fix.")
         attempt = Attempt(draft, verdict, offer.proposal.summary, targets=targets)
         return await ProposalPublisher(turn, runner).finalize(attempt)
+
+
+async def _merge_or_withdraw(turn: Turn, offer: Offer, draft: Draft, read: Read) -> Draft:
+    try:
+        return await run_in_thread(draft.rebased, read)
+    except StaleError as error:
+        _withdraw(turn, offer, f"{error.path} has changed in the same lines")
+        raise
+
+
+def _withdraw(turn: Turn, offer: Offer, why: str, merged: Verdict | None = None) -> None:
+    """Withdraw a proposal that no longer fits the user's files, with its verdict. `Resume` then makes a new one."""
+    reason = Reason(ReasonCode.DIFFERS_FROM_TESTED, why)
+    verdict = (merged or Verdict(Status.INCONCLUSIVE)).downgrade(Status.INCONCLUSIVE, [reason])
+    offer.proposal = replace(offer.proposal, verdict=verdict)
+    turn.emit(ProposalVerdictUpdated(offer.proposal.id, verdict, offer.input_digests))
+    turn.resolve(offer.proposal.id, ProposalStatus.WITHDRAWN, why)
 
 
 def keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:

@@ -38,6 +38,8 @@ class Attempt:
     halt: Halt | None = None
     is_users_own: bool = False
     """The draft is the user's own changes, which are in their files already."""
+    edited: tuple[str, ...] = ()
+    """The files that the user has edited in the last proposal, if that is where the draft comes from."""
 
 
 Stage = Callable[[TestRunner, Attempt, Verdict], Awaitable[Verdict]]
@@ -169,6 +171,7 @@ class ProposalPublisher:
                 environment,
                 attempt.is_users_own,
                 turn.offer.targets.conditions,
+                attempt.edited,
             )
         )
         return turn.offer

@@ -1,0 +1,60 @@
+"""Turns a conversation's log into the events from which a client draws it again."""
+
+from collections.abc import Iterable
+
+from proofmend.core import events
+from proofmend.core.log import Log
+from proofmend.core.usage import Usage
+from proofmend.lsp.event_encoding import encode_event
+from proofmend.lsp.protocol import WireEvent
+from proofmend.session import queries
+
+
+class Replayer:
+    """Reads a log in two goes: nearly all of it in a thread, and then what has been added meanwhile."""
+
+    def __init__(self, conversation: str) -> None:
+        self._log = Log(conversation)
+        self._read: list[events.Event] = []
+        self._encoded: dict[int, WireEvent | None] = {}
+        self._total = Usage()
+
+    def read_on(self) -> None:
+        for event in self._log.unread():
+            self._total += event.usage if isinstance(event, events.UsageRecorded) else Usage()
+            if not isinstance(event, events.Step):
+                self._read.append(event)
+                self._encoded[id(event)] = encode_event(event, self._total)
+
+    def finish(self) -> list[WireEvent]:
+        """Return the events without those that were rewound, in the order in which the user saw them."""
+        self.read_on()
+        shown, number = [], 0
+        for event in put_replies_first(queries.surviving(self._read)):
+            number += isinstance(event, events.Started)
+            is_encoded = id(event) in self._encoded and not isinstance(event, events.Started)
+            if encoded := self._encoded[id(event)] if is_encoded else encode_event(event, self._total, number):
+                shown.append(encoded)
+        return shown
+
+
+def put_replies_first(logged: Iterable[events.Event]) -> list[events.Event]:
+    """Move each reply before its own tool calls. A call can start, and be logged, while the reply is still arriving."""
+    ordered: list[events.Event] = []
+    awaited: set[str] = set()
+    early: dict[str, int] = {}
+    for event in logged:
+        place = len(ordered)
+        match event:
+            case events.ToolCalled() if event.id in awaited:  # some models give the same id in every reply
+                awaited.remove(event.id)
+            case events.ToolCalled():
+                early[event.id] = place
+            case events.Replied():
+                own = {call.id for call in event.message.calls}
+                place = min((early[call] for call in own & early.keys()), default=place)
+                awaited, early = own - early.keys(), {}
+            case events.Retrying() | events.Started():
+                awaited, early = set(), {}
+        ordered.insert(place, event)
+    return ordered
