@@ -6,6 +6,7 @@ import json
 import struct
 import zlib
 
+from tests.support.images import open_base64
 from tests.support.script import arguments_of, blocks_of, ends_properly, pieces, stop_of
 
 PING = b'event: ping\ndata: {"type": "ping"}\n\n'
@@ -40,7 +41,7 @@ def complaint(request):
     *_, last = request["messages"]
     if last["role"] != "user" and last["content"][-1]["type"] not in ("server_tool_use", "web_search_tool_result"):
         return "the last message must be the user's, or a reply that was paused"
-    return _complaint_of_searches(request)
+    return _complaint_of_searches(request) or complaint_of_images(images(request))
 
 
 def _complaint_of_searches(request):
@@ -59,6 +60,28 @@ def _complaint_of_searches(request):
             elif any(citation["url"] not in urls for citation in block.get("citations", ())):
                 return "a citation needs its search result"
     return None
+
+
+def images(request):
+    """The media type and the base64 of each image."""
+    blocks = [block for message in request["messages"] for block in message["content"]]
+    results = (block["content"] if block["type"] == "tool_result" else [block] for block in blocks)
+    inner = (block for content in results if isinstance(content, list) for block in content)
+    return [(block["source"]["media_type"], block["source"]["data"]) for block in inner if block["type"] == "image"]
+
+
+def complaint_of_images(sent):
+    for media_type, data in sent:
+        if media_type not in ("image/jpeg", "image/png", "image/gif", "image/webp"):
+            return "media_type: Input should be 'image/jpeg', 'image/png', 'image/gif' or 'image/webp'"
+        if len(data) > 5 * 2**20:
+            return f"image exceeds 5 MB maximum: {len(data)} bytes > 5242880 bytes"
+        if image := open_base64(data):
+            if image.get_format_mimetype() != media_type:
+                return f"Image does not match the provided media type {media_type}"
+            if max(image.size) > (most := 8000 if len(sent) <= 20 else 2000):
+                return f"At least one of the image dimensions exceed max allowed size: {most} pixels"
+    return "Request exceeds the maximum size" if sum(len(data) for _, data in sent) > 20e6 else None
 
 
 def content_type(request):

@@ -1,5 +1,6 @@
 """A scripted server on loopback that streams the providers' APIs to the real clients. It is not a model."""
 
+import base64
 import json
 import threading
 from contextlib import suppress
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import anthropic_api, openai_api
+from tests.support.images import open_base64
 
 
 def call(name, /, **arguments):
@@ -65,6 +67,10 @@ class Refusal:
     headers: dict = field(default_factory=dict)
 
 
+def _api_of(request):
+    return openai_api if request["path"].endswith("/chat/completions") else anthropic_api
+
+
 class FakeProvider:
     KEY = "sk-dummy-key-for-tests"
 
@@ -79,6 +85,8 @@ class FakeProvider:
         self.models = []
         """The names that it lists."""
         self.overflows = 0
+        self.text_only = {}
+        """For each model that takes no images, the `Refusal` with which it says so."""
         self.complaints = []
         """What else the real API would have refused."""
         self.stalled = threading.Event()
@@ -106,6 +114,11 @@ class FakeProvider:
     def reply_to(self, request, size):
         (self.requests if request.get("tools") else self.summaries).append(request)
         self.sizes.append(size)
+        if images := _api_of(request).images(request):
+            if refusal := self.text_only.get(request.get("model")):
+                return refusal
+            if not all(open_base64(data) for _, data in images):
+                return Refusal(400, "Could not process image")
         if size // 4 > self.window:
             self.overflows += 1
             return Refusal(400, f"prompt is too long: {size // 4} tokens > {self.window} maximum")
@@ -119,8 +132,17 @@ class FakeProvider:
         """The text of each block in a request's last message."""
         return [block.get("content") or block["text"] for block in self.requests[request]["messages"][-1]["content"]]
 
+    def images(self, request=-1):
+        """The bytes of each image in a request."""
+        return [base64.b64decode(data) for _, data in _api_of(self.requests[request]).images(self.requests[request])]
+
     def offered(self, request=-1):
         return {tool["name"] for tool in self.requests[request]["tools"]}
+
+
+def _size_of_image(data):
+    """An image counts by its pixels, and here as that many characters."""
+    return 4 * min(image.width * image.height // 750, 1600) if (image := open_base64(data)) else 0
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -144,7 +166,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._answer(json.loads(body) | {"path": self.path}, length)
 
     def _answer(self, request, size):
-        provider, api = self.provider, openai_api if self.path.endswith("/chat/completions") else anthropic_api
+        provider, api = self.provider, _api_of(request)
         key = self.headers["x-api-key"] or (self.headers["authorization"] or "").removeprefix("Bearer ")
         if key != FakeProvider.KEY:
             provider.requests.append(request)
@@ -153,6 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
             provider.complaints.append(complaint)
             reply = Refusal(400, complaint)
         else:
+            size += sum(_size_of_image(data) - len(data) for _, data in api.images(request))
             reply = provider.reply_to(request, size)
         if isinstance(reply, Refusal):
             error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}

@@ -6,12 +6,17 @@ import re
 from tests.support.script import arguments_of, blocks_of, ends_properly, pieces, stop_of
 
 PING = b": ping\n\n"
+_DATA_URL = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,(.+)")
 _FINISH = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 
 
 def complaint(request):
     owed = []
     for message in request["messages"]:
+        if message["role"] != "user" and _image_urls(message):
+            return "Image URLs are only allowed for messages with role 'user'"
+        if not all(map(_DATA_URL.match, _image_urls(message))):
+            return "You uploaded an unsupported image"
         if message["role"] == "tool":
             if owed[:1] != [message["tool_call_id"]]:
                 return "a tool message must answer a call of the message before it"
@@ -23,6 +28,16 @@ def complaint(request):
         else:
             owed = [call["id"] for call in message.get("tool_calls", ())]
     return "the last message must not be the assistant's" if request["messages"][-1]["role"] == "assistant" else None
+
+
+def _image_urls(message):
+    parts = message["content"] if isinstance(message["content"], list) else ()
+    return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+
+
+def images(request):
+    """The media type and the base64 of each image."""
+    return [_DATA_URL.match(url).groups() for message in request["messages"] for url in _image_urls(message)]
 
 
 def content_type(request):

@@ -141,12 +141,13 @@ class ScriptedAgent:
         self.final_message = None
         self._answers = list(answers)
         self._transcript = Transcript()
+        self.blobs = {}
         settings = Settings(**settings)
         self.client = ModelClient(factory.Models(model, fallback, cheap), settings.idle_timeout, self._emit)
         permissions = Permissions(settings, [function.__name__ for function in tools])
         policy = ToolPolicy(permissions, self._approve, Redactor(()), lambda data: "stored")
         executor = ToolExecutor([FunctionTool(f, self, traits) for f, traits in tools.items()], policy, self._emit)
-        self._agent = Agent(self.client, "Be brief.", executor, self._transcript, settings, self._emit)
+        self._agent = Agent(self.client, "Be brief.", executor, self._transcript, settings, self._emit, self.blobs.get)
 
     async def run(self, text="Go."):
         self._emit(ModelInputAdded(text))

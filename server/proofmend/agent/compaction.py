@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from proofmend.agent.transcript import CHARACTERS_A_TOKEN, tokens_in
 from proofmend.core.events import Compacted
-from proofmend.core.messages import Message, TextPart, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, Message, TextPart, ToolCall, ToolResult
 from proofmend.core.text import truncate_middle
 from proofmend.model.protocol import ContextOverflowError, ModelRequest
 
@@ -14,6 +14,8 @@ FULL = 0.8
 """The conversation is compacted when it fills this share of the window."""
 _KEPT, _PINNED, _SUMMARY, _RECORD = 0.2, 0.2, 0.08, 0.6
 """These shares of the window are for the latest messages, the pinned context, the summary, and what is summarised."""
+_IMAGES = 0.1
+"""This share is for the images that outlive the summary, which cannot describe them."""
 _LONGEST_SUMMARY = 4000
 _LONGEST_PART = 3000
 
@@ -51,7 +53,19 @@ async def compact(
         _truncate(pinned, window * _PINNED),
         f"# What has happened\n{_truncate(summary.strip() or record, room * 1.5)}",
     ]
-    return Compacted("\n\n".join(parts), kept)
+    images = _choose_images(messages[: len(messages) - kept], window * _IMAGES, is_last_unseen=not kept)
+    return Compacted("\n\n".join(parts), kept, images)
+
+
+def _choose_images(messages: Sequence[Message], room: float, is_last_unseen: bool) -> tuple[ImagePart, ...]:
+    """Return the latest that fit of the user's images, and of those that the model has asked for and not yet seen."""
+    attached = [part for message in messages for part in message.parts if isinstance(part, ImagePart)]
+    chosen: list[ImagePart] = []
+    for image in dict.fromkeys(reversed([*attached, *(messages[-1].images if is_last_unseen else ())])):
+        if image.tokens <= room:
+            room -= image.tokens
+            chosen.insert(0, image)
+    return tuple(chosen)
 
 
 def _count_kept(messages: Sequence[Message], room: float) -> int:
@@ -71,6 +85,8 @@ def _record(messages: Sequence[Message]) -> Iterator[str]:
             match part:
                 case TextPart():  # the first message holds the task, or the last summary
                     yield f"[{message.role}] {truncate_middle(part.text, 4 * _LONGEST_PART) if index else part.text}"
+                case ImagePart():
+                    yield f"[{message.role}] {part.label}"
                 case ToolCall():
                     yield f"[call] {part.name} {truncate_middle(json.dumps(part.arguments), _LONGEST_PART)}"
                 case ToolResult():

@@ -4,10 +4,12 @@ All that it knows is in the transcript, so it can be started again at any point 
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 from proofmend.agent.compaction import FULL, compact
+from proofmend.agent.images import ImageSelector
 from proofmend.agent.model_client import RETRIES, ModelClient
 from proofmend.agent.stuck_detector import HaltError, StuckDetector
 from proofmend.agent.tool_executor import ToolExecutor
@@ -18,7 +20,15 @@ from proofmend.core.log import digest
 from proofmend.core.messages import Message, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.settings import Settings
 from proofmend.core.text import pluralize
-from proofmend.model.protocol import WEB_SEARCH, ContextOverflowError, ModelRequest, Reply, Search, StreamEvent
+from proofmend.model.protocol import (
+    WEB_SEARCH,
+    ContextOverflowError,
+    ImagesRefusedError,
+    ModelRequest,
+    Reply,
+    Search,
+    StreamEvent,
+)
 
 _NOTHING = TextPart("(nothing)")
 _FEW_STEPS = 3
@@ -53,11 +63,14 @@ class Agent:
     transcript: Transcript
     settings: Settings
     emit: events.Emit
+    get_blob: Callable[[str], bytes | None]
+    """Returns the data of an image in the transcript."""
 
     def __post_init__(self) -> None:
         search = [WEB_SEARCH] if self.settings.web_search else []
         self._preamble = json.dumps([self.system, *map(asdict, self.tools.specs), *search])
         self._stuck_detector = StuckDetector()
+        self._images = ImageSelector(self.transcript, self.get_blob, self.emit)
         self._begun = ""
         """The text of replies that were cut short, which the next reply continues."""
 
@@ -131,6 +144,8 @@ class Agent:
                 stated = error.window if overflows == 1 else None
                 model.window = stated or int(FULL * min(tokens, model.window))
                 self.emit(events.Retrying(error.message))
+            except ImagesRefusedError as error:
+                self._images.note_refusal(model.name, error)
             except ProviderError as error:
                 if not self.client.switch_to_fallback(model, error):
                     raise
@@ -145,13 +160,18 @@ class Agent:
     async def _request(self) -> events.Replied:
         model = self.client.model
         self.emit(events.Step(f"Asking {model.name}", is_model_call=True))
-        context_digest = str(digest(f"{model.api_tag}{model.name}{self._preamble}".encode()))
+        images = self._images.select(model.name)
+        left_out = images.left_out or ""  # leaving an image out changes the history that thinking was signed with
+        context_digest = str(digest(f"{model.api_tag}{model.name}{self._preamble}{left_out}".encode()))
         if self.settings.web_search and not model.searches_web:
             text = f"{model.name} goes on without web search, which only anthropic and vertex provide."
             self.emit(events.Notice(text))
         messages, searches = self.transcript.view(context_digest), self.settings.web_search and model.searches_web
-        request = ModelRequest(self.system, self.tools.specs, messages, web_search=searches)
+        request = ModelRequest(
+            self.system, self.tools.specs, images.apply(messages), web_search=searches, images=images.data
+        )
         reply = await self._reply_through_pauses(request)
+        self._images.note_success(model.name)
         if reply.stop_reason == "no-room":
             raise ContextOverflowError("its window filled up during the reply")
         # Thinking that was cut short has no signature, and providers refuse a message that is nothing but thinking.

@@ -12,10 +12,11 @@ from pydantic import ConfigDict, ValidationError, create_model
 from proofmend.agent.permissions import PermissionTarget
 from proofmend.core.arguments import coerce_arguments
 from proofmend.core.errors import ProofmendError
+from proofmend.core.images import Image
 from proofmend.model.protocol import ToolSpec
 
 Arguments = Mapping[str, Any]
-ToolFunction = Callable[..., Awaitable[str]]
+ToolFunction = Callable[..., Awaitable[str | Image]]
 
 current_call: ContextVar[str] = ContextVar("current_call")
 """The id of the call that a tool is carrying out."""
@@ -53,7 +54,7 @@ class Tool(Protocol):
 
     def targets(self, arguments: Arguments) -> list[PermissionTarget]: ...
 
-    async def call(self, arguments: Arguments) -> str: ...
+    async def call(self, arguments: Arguments) -> str | Image: ...
 
 
 class FunctionTool:
@@ -75,7 +76,7 @@ class FunctionTool:
     def targets(self, arguments: Arguments) -> list[PermissionTarget]:
         return self.traits.targets(self._context, self._parse(arguments))
 
-    async def call(self, arguments: Arguments) -> str:
+    async def call(self, arguments: Arguments) -> str | Image:
         return await self._function(self._context, **self._parse(arguments))
 
     def _parse(self, arguments: Arguments) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from proofmend.agent.tool import Tool, ToolError, ToolTraits, current_call
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import ProofmendError
 from proofmend.core.events import Emit, ToolCalled, ToolReturned
+from proofmend.core.images import Image
 from proofmend.core.messages import ToolCall, ToolResult
 from proofmend.core.secrets import Redactor
 from proofmend.core.storage import as_storage_error
@@ -28,7 +29,7 @@ class ToolPolicy:
     """Asks the user, and returns why the call is refused, or None if it is allowed."""
     redact: Redactor
     put_blob: Callable[[bytes], str]
-    """Stores a long result, and returns its name for `read_output`."""
+    """Stores an image, or a long result for `read_output`, and returns its name."""
 
 
 class ToolExecutor:
@@ -93,7 +94,7 @@ class ToolExecutor:
                 self._start(call)
             result = self._truncate(await self._started[call.id], call, room)
             del self._started[call.id]
-            self._emit(ToolReturned(call.id, result.text, result.failed))
+            self._emit(ToolReturned(call.id, result.text, result.failed, images=result.images))
         await self.drop_started()
 
     async def drop_started(self) -> None:
@@ -130,7 +131,11 @@ class ToolExecutor:
         current_call.set(call.id)
         try:
             async with self._slots:
-                return ToolResult(call.id, await self._tool(call.name).call(call.arguments))
+                returned = await self._tool(call.name).call(call.arguments)
+            if isinstance(returned, Image):
+                image = returned.store(self._policy.put_blob)
+                return ToolResult(call.id, image.label, images=(image,))
+            return ToolResult(call.id, returned)
         except Exception as error:
             if no_storage := as_storage_error(error):  # the model can do nothing about it
                 raise no_storage from None

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from proofmend.core import events
-from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
 
 CHARACTERS_A_TOKEN = 3
 """This is lower than is usual, so that estimates err on the side of fitting."""
@@ -12,10 +12,13 @@ _LOST = "The result of this call was lost."
 
 
 def tokens_in(message: Message) -> int:
-    return sum(_size_of(part) // CHARACTERS_A_TOKEN + 20 for part in message.parts)
+    text = sum(_size_of(part) // CHARACTERS_A_TOKEN + 20 for part in message.parts)
+    return text + sum(image.tokens for image in message.images)
 
 
 def _size_of(part: Part) -> int:
+    if isinstance(part, ImagePart):
+        return len(part.label)
     if isinstance(part, Thinking) and not part.text:
         return len(json.dumps(part.block)) * 3 // 4  # most of it is Base64
     return len(json.dumps(part.arguments) if isinstance(part, ToolCall) else part.text)
@@ -29,6 +32,8 @@ class Transcript:
         """The last reply, until the model has been told anything beyond its calls' results."""
         self.results: dict[str, ToolResult] = {}
         """The results of the last reply's calls, by their ids."""
+        self.refused_images: dict[str, set[str]] = {}
+        """The blobs of the images that each model has refused."""
         self._closed: list[Message] = []
         """The messages up to and including the last reply."""
         self._inputs: list[events.ModelInputAdded] = []
@@ -60,13 +65,21 @@ class Transcript:
             case events.ModelInputAdded():
                 self._inputs.append(event)
                 self.unanswered = None
+                self._forget_refusals(event.images)
             case events.ToolReturned() if any(call.id == event.id for call in self.open_calls):
-                self.results[event.id] = ToolResult(event.id, event.text, event.failed)
+                self.results[event.id] = ToolResult(event.id, event.text, event.failed, event.images)
+                self._forget_refusals(event.images)
+            case events.ImagesRefused():
+                self.refused_images.setdefault(event.model, set()).update(event.blobs)
             case events.Replied():
                 self._closed += [self._next_message(), event.message]
                 self._inputs, self.results, self.unanswered, self._counted = [], {}, event, event.tokens
             case events.Compacted():
                 self._compact(event)
+
+    def _forget_refusals(self, images: tuple[ImagePart, ...]) -> None:
+        for refused in self.refused_images.values():
+            refused.difference_update(image.blob for image in images)
 
     @property
     def _calls(self) -> list[ToolCall]:
@@ -75,6 +88,7 @@ class Transcript:
     def _next_message(self) -> Message:
         parts: list[Part] = [self.results.get(c.id) or ToolResult(c.id, _LOST, failed=True) for c in self._calls]
         for added in self._inputs:
+            parts += added.images
             if added.joins_result and parts and isinstance(last := parts[-1], ToolResult):
                 parts[-1] = replace(last, text=f"{last.text}\n\n{added.text}")
             else:
@@ -85,7 +99,8 @@ class Transcript:
         # Thinking is signed together with all that came before it, which is now gone.
         kept = [message.without_thinking for message in self._closed[len(self._closed) - event.kept + 1 :]]
         if event.kept:
-            self._closed = [Message("user", (TextPart(event.opening),)), *kept]
+            self._closed = [Message("user", (*event.images, TextPart(event.opening))), *kept]
         else:
-            self._closed, self._inputs, self.results = [], [events.ModelInputAdded(event.opening)], {}
+            opening = events.ModelInputAdded(event.opening, images=event.images)
+            self._closed, self._inputs, self.results = [], [opening], {}
         self.unanswered = self._counted = None

@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import ClassVar, Literal
 
 from proofmend.core.failure_conditions import FailureConditions
-from proofmend.core.messages import Message, ToolCall
+from proofmend.core.messages import ImagePart, Message, ToolCall
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
@@ -148,6 +148,16 @@ class ModelInputAdded:
 
     text: str
     joins_result: bool = False
+    images: tuple[ImagePart, ...] = ()
+    """The images that the user has attached to the text."""
+
+
+@dataclass(frozen=True)
+class ImagesRefused:
+    """This model has refused the images with these blobs. It is not sent them again, unless they are attached anew."""
+
+    model: str
+    blobs: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -198,6 +208,8 @@ class Compacted:
 
     opening: str
     kept: int
+    images: tuple[ImagePart, ...] = ()
+    """The images of the replaced messages that the model still sees."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +248,8 @@ class ToolReturned:
     """What the call changed in the draft, or the start of that."""
     output: str = ""
     """The last lines that a command or a test run printed."""
+    images: tuple[ImagePart, ...] = ()
+    """The images that go to the model with the text."""
 
 
 @dataclass(frozen=True)
@@ -501,6 +515,7 @@ Event = (
     | PytestStarted
     | FailuresSeen
     | ModelInputAdded
+    | ImagesRefused
     | Streamed
     | Retrying
     | Replied

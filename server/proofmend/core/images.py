@@ -4,10 +4,13 @@ Pillow would add 20 MB to the base install, so it is the extra `images`. Only sh
 """
 
 import io
+import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from proofmend.core.errors import SetupError, how_to_install
+from proofmend.core.messages import ImagePart
 
 LARGEST_FILE = 50_000_000
 LARGEST_SENT = 3_750_000
@@ -26,7 +29,7 @@ _SIGNATURES = {
     "heic": rb"....ftyp(hei[cx]|mif1)",
 }
 _SENT_FORMATS = ("png", "jpeg", "gif", "webp")
-_ENDINGS = tuple(f".{name}" for name in (*_SIGNATURES, "jpg", "tif"))
+IMAGE_EXTENSIONS = (*_SIGNATURES, "jpg", "tif")
 
 
 class ImageError(SetupError):
@@ -40,14 +43,18 @@ class ImageError(SetupError):
 class Image:
     """An image that every provider takes."""
 
+    name: str
     data: bytes
     format: str
     width: int
     height: int
 
+    def store(self, put_blob: Callable[[bytes], str]) -> ImagePart:
+        return ImagePart(self.name, put_blob(self.data), self.format, self.width, self.height, len(self.data))
+
 
 def is_image_name(name: str) -> bool:
-    return name.lower().endswith(_ENDINGS)
+    return os.path.splitext(name)[1][1:].lower() in IMAGE_EXTENSIONS
 
 
 def image_format(data: bytes) -> str | None:
@@ -72,7 +79,7 @@ def prepare_image(data: bytes, name: str) -> Image:
         raise _damaged(name)
     if len(data) > LARGEST_SENT or max(width, height) > LONGEST_SIDE:
         return _convert(data, name, f"is over {LARGEST_SENT / 10**6} MB or {LONGEST_SIDE:,} pixels a side")
-    return Image(data, kind, int(width), int(height))
+    return Image(name, data, kind, int(width), int(height))
 
 
 def _convert(data: bytes, name: str, problem: str) -> Image:
@@ -95,10 +102,10 @@ def _convert(data: bytes, name: str, problem: str) -> Image:
     picture.thumbnail((_SHRUNK_SIDE, _SHRUNK_SIDE))
     picture.save(png := io.BytesIO(), "PNG")
     if png.tell() <= LARGEST_SENT:
-        return Image(png.getvalue(), "png", *picture.size)
+        return Image(name, png.getvalue(), "png", *picture.size)
     on_white = PIL.Image.alpha_composite(PIL.Image.new("RGBA", picture.size, "white"), picture)
     on_white.convert("RGB").save(jpeg := io.BytesIO(), "JPEG", quality=85)
-    return Image(jpeg.getvalue(), "jpeg", *picture.size)
+    return Image(name, jpeg.getvalue(), "jpeg", *picture.size)
 
 
 def _damaged(name: str) -> ImageError:

@@ -28,6 +28,7 @@ TAGS: dict[type[events.Event], str] = {
     events.Notice: "Notice",
     events.PytestStarted: "PytestStarted",
     events.ModelInputAdded: "Told",
+    events.ImagesRefused: "ImagesRefused",
     events.Retrying: "Retrying",
     events.Replied: "Replied",
     events.UsageRecorded: "Spent",

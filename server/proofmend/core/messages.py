@@ -24,6 +24,33 @@ class TextPart:
 
 
 @dataclass(frozen=True)
+class ImagePart:
+    """An image from the user or a tool. Its data is kept beside the conversation's log, under the name `blob`."""
+
+    name: str
+    blob: str
+    format: str
+    width: int
+    height: int
+    size: int
+    """The length of its data in bytes."""
+    kind: Literal["image"] = field(default="image", kw_only=True)
+
+    @property
+    def media_type(self) -> str:
+        return f"image/{self.format}"
+
+    @property
+    def label(self) -> str:
+        return f"The image {self.name}, of {self.width} x {self.height} pixels."
+
+    @property
+    def tokens(self) -> int:
+        """An estimate, by Anthropic's rule. Providers scale a large image down, which caps its cost."""
+        return min(self.width * self.height // 750, 4800) + 100
+
+
+@dataclass(frozen=True)
 class Thinking:
     """The model's reasoning. It also holds the provider's own searches and results, which have no text."""
 
@@ -56,10 +83,11 @@ class ToolResult:
     call: str
     text: str
     failed: bool = False
+    images: tuple[ImagePart, ...] = ()
     kind: Literal["result"] = field(default="result", kw_only=True)
 
 
-Part = TextPart | Thinking | ToolCall | ToolResult
+Part = TextPart | ImagePart | Thinking | ToolCall | ToolResult
 
 
 @dataclass(frozen=True)
@@ -83,6 +111,12 @@ class Message:
         kept = (part for part in self.parts if part.kind != "thinking")
         parts = tuple(TextPart(part.text + part.sources) if isinstance(part, TextPart) else part for part in kept)
         return self if parts == self.parts else Message(self.role, parts)
+
+    @property
+    def images(self) -> list[ImagePart]:
+        """All of its images, those in tools' results included."""
+        parts = (each for part in self.parts for each in (part.images if isinstance(part, ToolResult) else (part,)))
+        return [part for part in parts if isinstance(part, ImagePart)]
 
     @property
     def calls(self) -> list[ToolCall]:

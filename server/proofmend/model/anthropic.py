@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
-from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
@@ -156,12 +156,12 @@ class Anthropic:
                 if stream:
                     self.failed_usage = replace(self._usage(stream.current_message_snapshot), calls=0)
             if isinstance(error, Exception):
-                raise self._translate_error(error, self._client, has_begun=stream is not None) from None
+                raise self._translate_error(error, self._client, request, has_begun=stream is not None) from None
             raise
 
     def _request(self, request: ModelRequest) -> dict[str, Any]:
         messages = [
-            {"role": message.role, "content": [_block(p) for p in message.parts if p.kind != "prose" or p.text.strip()]}
+            {"role": message.role, "content": [block for part in message.parts for block in _blocks(part, request)]}
             for message in _without_lapsed_searches(request.messages)
         ]
         limit = min(request.max_tokens, self.max_output_tokens)
@@ -199,7 +199,9 @@ class Anthropic:
         tokens = {"fresh": fresh, "cached": cached, "written": written, "output": output}
         return priced(self.name, self._host.vendor, **tokens, searches=_count_searches(message))
 
-    def _translate_error(self, error: Exception, client: SdkClient, has_begun: bool) -> Exception:
+    def _translate_error(
+        self, error: Exception, client: SdkClient, request: ModelRequest, has_begun: bool
+    ) -> Exception:
         """Turn an error of the SDK into one of ours, which says whether to retry and what the user can do."""
         import anthropic
         import httpx2
@@ -213,7 +215,9 @@ class Anthropic:
                 return RetryableError(f"{self.name} writes at most {self.max_output_tokens:,} tokens at a time.", 0)
             case anthropic.APIStatusError():
                 keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
-                classifier = ErrorClassifier(self.name, host, self._host.key_advice, self._address_variable, keys)
+                classifier = ErrorClassifier(
+                    self.name, host, self._host.key_advice, self._address_variable, keys, bool(request.images)
+                )
                 return classifier.error(error.status_code, error.body, error.response.headers)
             case anthropic.APIConnectionError() | httpx2.TransportError():
                 return RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.")
@@ -264,18 +268,28 @@ def _part(block: anthropic.types.ContentBlock) -> Part:
     return Thinking(block.thinking if block.type == "thinking" else "", block.to_dict())
 
 
-def _block(part: Part) -> dict[str, object]:
+def _blocks(part: Part, request: ModelRequest) -> Iterator[dict[str, object]]:
     match part:
-        case TextPart():
+        case TextPart() if part.text.strip():
             cited = {"citations": list(part.citations)} if part.citations else {}
-            return {"type": "text", "text": encodable(part.text), **cited}
+            yield {"type": "text", "text": encodable(part.text), **cited}
+        case ImagePart():
+            yield {"type": "text", "text": encodable(part.label)}
+            yield _image_block(part, request)
         case ToolCall():
-            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+            yield {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
         case ToolResult():
-            block = {"type": "tool_result", "tool_use_id": part.call, "content": encodable(part.text)}
-            return {**block, "is_error": True} if part.failed else dict(block)
+            text, images = encodable(part.text), [_image_block(image, request) for image in part.images]
+            content = [{"type": "text", "text": text}, *images] if images else text
+            failure = {"is_error": True} if part.failed else {}
+            yield {"type": "tool_result", "tool_use_id": part.call, "content": content, **failure}
         case Thinking():
-            return dict(part.block)
+            yield dict(part.block)
+
+
+def _image_block(image: ImagePart, request: ModelRequest) -> dict[str, object]:
+    source = {"type": "base64", "media_type": image.media_type, "data": request.in_base64(image)}
+    return {"type": "image", "source": source}
 
 
 def _offer_search(body: dict[str, Any], host: Host, is_recent_model: bool) -> None:

@@ -8,13 +8,15 @@ from time import time
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
 from proofmend.core.text import truncate_middle
-from proofmend.model.protocol import ContextOverflowError, RetryableError
+from proofmend.model.protocol import ContextOverflowError, ImagesRefusedError, RetryableError
 
 _RETRYABLE_STATUSES = (200, 408, 409, 429)  # an error event in a stream comes with its status of 200
 _OVERFLOW = re.compile(
     r"(?i)(prompt|input) is too long|(exceed|(long|larg)er than).{0,30} context.(length|limit|size|window)"
     r"|context.(length|window|size).{0,30}(is|exceed)|maximum prompt length|input token count.{0,30} exceeds"
 )
+_BAD_REQUEST_STATUSES = (400, 413, 415, 422)
+_ABOUT_IMAGES = re.compile(r"(?i)\bimage|multi-?modal")  # llama.cpp and Ollama say so with 500, and OpenRouter with 404
 _NO_CREDIT = re.compile(r"(?i)credit balance|current quota|spend_limit_reached")
 
 
@@ -27,6 +29,7 @@ class ErrorClassifier:
     key_advice: str
     address_variable: str
     secrets: Iterable[str | None] = ()
+    has_images: bool = False
 
     def error(self, status: int, body: object, headers: Mapping[str, str]) -> ProofmendError:
         said = _message(body)
@@ -35,10 +38,15 @@ class ErrorClassifier:
         said = truncate_middle(" ".join(said.split()), 300).rstrip(".") or f"status {status}"
         if status in (401, 403):
             return SetupError("rejected-key", f"The provider rejected the key ({said}).", self.key_advice)
+        is_overflow = _OVERFLOW.search(said) or "context_length_exceeded" in str(body)
+        # Servers word this in too many ways to list, so a request with images is tried again without them.
+        may_be_images = status in _BAD_REQUEST_STATUSES or (status != 429 and _ABOUT_IMAGES.search(said))
+        if self.has_images and may_be_images and not (is_overflow or _NO_CREDIT.search(str(body))):
+            return ImagesRefusedError(self.model, said)
         if status == 404:
             message = f"{self.host} does not know the model {self.model} ({said})."
             return SetupError("bad-model", message, f"Check --model and {self.address_variable}.")
-        if status == 413 or _OVERFLOW.search(said) or "context_length_exceeded" in str(body):
+        if status == 413 or is_overflow:
             return ContextOverflowError(said)
         is_final = headers.get("x-should-retry") == "false" or _NO_CREDIT.search(str(body))
         if (status in _RETRYABLE_STATUSES or status >= 500) and not is_final:

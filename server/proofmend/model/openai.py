@@ -101,8 +101,11 @@ class OpenAI:
 
         assert self._client
         variable, host = self._provider.address_variable, self._client.base_url.netloc.decode()
-        classifier = ErrorClassifier(self.name, host, f"Check {self._key_variable}.", variable, [self._key])
+        classifier = ErrorClassifier(
+            self.name, host, f"Check {self._key_variable}.", variable, [self._key], bool(request.images)
+        )
         body, accumulator = json.dumps(self._request(request)), StreamAccumulator(on_event)
+        sent = _estimate_tokens(body, request)
         headers = {"Content-Type": "application/json"}
         try:
             async with self._client.stream("POST", "chat/completions", content=body, headers=headers) as response:
@@ -115,19 +118,19 @@ class OpenAI:
                         accumulator.add(chunk)
             if accumulator.finish_reason == "content_filter":
                 raise RefusalError(self.name)
-            return accumulator.reply(self._usage(accumulator, len(body)))
+            return accumulator.reply(self._usage(accumulator, sent))
         except httpx2.RequestError as error:
             hint = f" Is the server running there ({variable})?" if isinstance(error, httpx2.ConnectError) else ""
             raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
         except (ValueError, TypeError, AttributeError):
             raise MalformedError from None
         finally:
-            used = self._usage(accumulator, len(body)) if accumulator.characters else Usage()
+            used = self._usage(accumulator, sent) if accumulator.characters else Usage()
             self.failed_usage = replace(used, calls=0)
 
     def _request(self, request: ModelRequest) -> dict[str, object]:
         functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
-        messages = (entry for message in request.messages for entry in _to_api_messages(message))
+        messages = (entry for message in request.messages for entry in _to_api_messages(message, request))
         return {
             "model": self.name,
             "stream": True,
@@ -137,14 +140,20 @@ class OpenAI:
         }
 
     def _usage(self, accumulator: StreamAccumulator, sent: int) -> Usage:
-        """Return what the request used. Where the server does not count tokens, they are estimated."""
+        """Return what the request used. Where the server does not count tokens, the estimate `sent` is used."""
         counted = accumulator.usage
-        total = counted.get("prompt_tokens") or sent // _CHARACTERS_A_TOKEN
+        total = counted.get("prompt_tokens") or sent
         output = counted.get("completion_tokens") or accumulator.characters // _CHARACTERS_A_TOKEN
         cached = min(total, (counted.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
         if self._provider.is_local:
             return Usage(1, total, cached, output)
         return priced(self.name, None, fresh=total - cached, cached=cached, output=output)
+
+
+def _estimate_tokens(body: str, request: ModelRequest) -> int:
+    images = [image for message in request.messages for image in message.images]
+    characters = len(body) - sum(image.size * 4 // 3 for image in images)  # without their base64
+    return characters // _CHARACTERS_A_TOKEN + sum(image.tokens for image in images)
 
 
 def _parse_error(body: bytes) -> object:
@@ -154,14 +163,24 @@ def _parse_error(body: bytes) -> object:
         return body.decode(errors="replace")
 
 
-def _to_api_messages(message: Message) -> Iterator[dict[str, Any]]:
+def _to_api_messages(message: Message, request: ModelRequest) -> Iterator[dict[str, Any]]:
     """Yield the API's form of a message. Each tool result is a message of its own there."""
     if message.role == "user":
         for result in (part for part in message.parts if isinstance(part, ToolResult)):
             text = f"Error: {result.text}" if result.failed else result.text
             yield {"role": "tool", "tool_call_id": result.call, "content": encodable(text)}
-        if texts := [part.text for part in message.parts if part.kind == "prose"]:
-            yield {"role": "user", "content": encodable("\n\n".join(texts))}
+        text = encodable("\n\n".join(part.text for part in message.parts if part.kind == "prose"))
+        content: list[dict[str, Any]] = []
+        for image in message.images:  # a tool's message cannot hold one, so it comes as the user's
+            url = f"data:{image.media_type};base64,{request.in_base64(image)}"
+            content += [
+                {"type": "text", "text": encodable(image.label)},
+                {"type": "image_url", "image_url": {"url": url}},
+            ]
+        if content:
+            yield {"role": "user", "content": [*content, {"type": "text", "text": text}] if text else content}
+        elif text:
+            yield {"role": "user", "content": text}
         return
     thought = {key: value for part in message.parts if isinstance(part, Thinking) for key, value in part.block.items()}
     extras: Any = thought.pop(CALL_EXTRAS, {})

@@ -1,12 +1,13 @@
 """The interface that every provider's client meets, and the errors that it can raise."""
 
+import base64
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from proofmend.core.errors import ProviderError
-from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.usage import Usage
 
 FIRST_MAX_TOKENS = 16_000
@@ -46,6 +47,11 @@ class ModelRequest:
     messages: Sequence[Message]
     max_tokens: int = FIRST_MAX_TOKENS
     web_search: bool = False
+    images: Mapping[str, bytes] = field(default_factory=dict)
+    """The data of each image in the messages, by its blob."""
+
+    def in_base64(self, image: ImagePart) -> str:
+        return base64.b64encode(self.images[image.blob]).decode()
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,13 @@ class RefusalError(ProviderError):
 
     def __init__(self, model: str) -> None:
         super().__init__("refusal", f"{model} declined the task.", "Try another model.")
+
+
+class ImagesRefusedError(ProviderError):
+    """A request that holds images was refused, and may succeed without them."""
+
+    def __init__(self, model: str, said: str) -> None:
+        super().__init__("provider-error", f"{model} refused a request with images ({said}).")
 
 
 class ContextOverflowError(ProviderError):

@@ -6,6 +6,7 @@ which is how a command's shell passes them on to the next.
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from typing import Any
 
 KEPT_OUTPUT = 2**20
 """The number of bytes that are kept from each end of a command's output."""
+LARGEST_READ = 16 * 10**6
 _SET_BY_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PROOFMEND_JOB")
 _RUN_AND_SAVE_STATE = """\
 __proofmend_leave() { set +eux; "$__proofmend_python" -I -S "$__proofmend_server" "$__proofmend_file"; } 2>/dev/null
@@ -97,7 +99,22 @@ def _changed_state(state: dict[str, Any] | None) -> dict[str, Any]:
     return {"folder": state["folder"], "variables": {k: v for k, v in changed.items() if k not in _SET_BY_THE_SHELL}}
 
 
+def _read_file(name: str, folders: list[str], project: str) -> dict[str, Any]:
+    """Return a file in base64, if it is in one of `folders`, and is neither the project's nor mounted there."""
+    with suppress(OSError, ValueError):
+        path = os.path.realpath(name)
+        status = os.stat(path)
+        tops = [top for top in map(os.path.realpath, folders) if path.startswith(top + os.sep)]
+        is_own = any(os.stat(top).st_dev == status.st_dev for top in tops) and not path.startswith(project + os.sep)
+        if is_own and os.path.isfile(path) and status.st_size <= LARGEST_READ:
+            with open(path, "rb") as file:
+                return {"status": 0, "output": base64.b64encode(file.read(LARGEST_READ)).decode()}
+    return {"status": 1, "output": ""}
+
+
 def _handle(request: dict[str, Any], jobs: dict[str, Job]) -> dict[str, Any]:
+    if "read" in request:
+        return _read_file(request["read"], request["folders"], request["project"])
     if "job" not in request:
         return {"status": 0, "output": ""}
     if "start" in request:

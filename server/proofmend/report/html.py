@@ -5,7 +5,7 @@ from html import escape
 
 from proofmend.core.text import escape_controls
 
-_VOID = frozenset({"meta"})
+_VOID = frozenset({"meta", "img"})
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Literal
 from proofmend.agent.stuck_detector import HaltError, StuckDetector
 from proofmend.core import events
 from proofmend.core.log import Log
-from proofmend.core.messages import ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, ToolCall, ToolResult
 from proofmend.core.text import format_list, pluralize
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
@@ -30,6 +30,7 @@ class ReportStep:
     tone: Tone = ""
     problem: str = ""
     """What went wrong in this step. Steps with the same text here are listed as one."""
+    images: tuple[ImagePart, ...] = ()
 
 
 @dataclass
@@ -131,8 +132,10 @@ class ReportModel:
                 self._add("note", event.text, tone="doubt")
             case events.ModelInputAdded() if not section.evidence:
                 section.evidence = event.text
+                self._note_images(event.images)
             case events.ModelInputAdded():
                 self._add("told", event.text)
+                self._note_images(event.images)
             case events.UsageRecorded():
                 self.calls.append(ModelCall(event.usage, self._step_count + 1))
             case events.Retrying():
@@ -167,6 +170,10 @@ class ReportModel:
             case events.Finished() | events.Stopped():
                 self._note_ending(section, event)
 
+    def _note_images(self, images: tuple[ImagePart, ...]) -> None:
+        for image in images:
+            self._add("image", image.name, image.label).images = (image,)
+
     def _note_reply(self, reply: events.Replied) -> None:
         steps = self.sections[-1].steps
         begun = [self._steps_of_calls[call.id] for call in reply.message.calls if call.id in self._steps_of_calls]
@@ -194,6 +201,7 @@ class ReportModel:
             self._note_call(events.ToolCalled(asked.id, asked.name, asked.arguments))
         if step := self._steps_of_calls.get(returned.id):
             step.details.append(returned.text)
+            step.images = returned.images
             if returned.failed:
                 step.tone, step.problem = "failure", f"{step.label} failed: {_first_line(returned.text)}"
                 self._mark_last_call("failure")

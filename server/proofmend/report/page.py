@@ -3,6 +3,7 @@
 The page has no script and loads nothing, and its content security policy would refuse both.
 """
 
+import base64
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from proofmend.core import events
 from proofmend.core.behaviour import BehaviourDiff
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
+from proofmend.core.messages import ImagePart
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import cap_list, pluralize, truncate_middle
 from proofmend.core.verdict import Verdict
@@ -25,11 +27,26 @@ from proofmend.report.html import Html, Markup, tag
 from proofmend.report.model import ModelCall, ProposalEntry, ReportModel, ReportStep, RequestSection
 from proofmend.workspace.diff import classify_lines, unified_diff
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 _LONGEST_TEXT = 30_000
 _MOST_DIFF_LINES = 10_000
 _MOST_PROBLEMS = 20
 _MOST_TESTS = 20
+_MOST_IMAGE_BYTES = 20_000_000
+
+
+class _Images:
+    """Puts a conversation's images in the page itself, for as long as there is room."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._room = _MOST_IMAGE_BYTES
+
+    def embed(self, image: ImagePart) -> Html:
+        if image.size > self._room or not (data := self._conversation.get_blob(image.blob)):
+            return tag("p.about", "The image is left out: it is gone, or the page has no more room.")
+        self._room -= image.size
+        return tag("img", src=f"data:{image.media_type};base64,{base64.b64encode(data).decode()}", alt=image.name)
 
 
 def save_report(conversation: Conversation, file: Path | None = None) -> Path:
@@ -57,6 +74,7 @@ def render_page(conversation: Conversation) -> str:
     began = datetime.fromtimestamp(report.began).astimezone().strftime("%Y-%m-%d %H:%M %Z")
     about = " · ".join(("Proofmend", conversation.root.name, began, conversation.id))
     is_half_done = entry.state == ProposalStatus.WAITING and conversation.state.is_unfinished
+    images, total = _Images(conversation), len(report.sections)
     body = tag(
         "main",
         tag("header", tag("p.about", about), tag("h1", entry.title)),
@@ -64,7 +82,7 @@ def render_page(conversation: Conversation) -> str:
         _problems(report),
         _tokens(report.calls),
         _unproposed_edits(conversation),
-        *(_section(section, number, len(report.sections)) for number, section in enumerate(report.sections, 1)),
+        *(_section(section, number, total, images) for number, section in enumerate(report.sections, 1)),
     )
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en').source}\n"
 
@@ -122,7 +140,7 @@ def _tokens(calls: list[ModelCall]) -> Markup:
     )
 
 
-def _section(section: RequestSection, number: int, total: int) -> Html:
+def _section(section: RequestSection, number: int, total: int, images: _Images) -> Html:
     request, ending = section.request, section.ending
     is_shown_whole = total == 1 and "\n" not in request.title and len(request.title) <= 200
     finish = ending if isinstance(ending, events.Finished) else events.Finished()
@@ -139,7 +157,7 @@ def _section(section: RequestSection, number: int, total: int) -> Html:
         tag("div.card", *result) if finish.verdict or finish.summary or finish.advice else None,
         evidence if section.evidence else None,
         tag("h3", "Steps"),
-        tag("ol.steps", *(_step(step, began) for step in section.steps)),
+        tag("ol.steps", *(_step(step, began, images) for step in section.steps)),
         None if ending else tag("p.about", "The log ends here: the work is still going on, or was killed."),
     )
 
@@ -192,13 +210,13 @@ def _diff(diff: str, verdict: Verdict | None = None) -> Html:
     return tag("pre.diff", tag("code", *rows))
 
 
-def _step(step: ReportStep, began: float) -> Html:
+def _step(step: ReportStep, began: float, images: _Images) -> Html:
     minutes, seconds = divmod(int(step.time - began), 60)
     mark = {"loop": "repeated", "failure": "failed" if step.details else ""}.get(step.tone)
     title = tag("span", step.title, tag("em", mark) if mark and step.label != "verdict" else None)
     line = tag("time", f"{minutes}:{seconds:02}"), tag("b", step.label), title
     if step.details:
-        shown = tag("details", tag("summary.line", *line), *map(_text, step.details))
+        shown = tag("details", tag("summary.line", *line), *map(_text, step.details), *map(images.embed, step.images))
     else:
         shown = tag("div.line", *line)
     return tag(f"li.{step.tone}", shown, id=f"step-{step.number}")

@@ -1,5 +1,7 @@
 """Runs the model's commands. They share one sandbox, so each can reach a server that an earlier one left running."""
 
+import asyncio
+import base64
 import json
 import secrets
 import time
@@ -12,7 +14,7 @@ from pathlib import Path
 import psutil
 from pydantic import TypeAdapter
 
-from proofmend.core.cancel import run_in_thread
+from proofmend.core.cancel import run_in_thread, uninterruptible
 from proofmend.core.events import ShellState
 from proofmend.sandbox import kill_orphans
 from proofmend.sandbox.channel import Channel
@@ -58,10 +60,26 @@ class Shell:
         self._jobs: dict[int, str] = {}
         """The marks of the commands that were left running, by their numbers."""
         self._last_job = 0
+        self._reading = asyncio.Lock()
 
     @property
     def jobs(self) -> list[int]:
         return list(self._jobs)
+
+    @property
+    def temporary_folders(self) -> list[Path]:
+        """The folders, as commands see them, in which they keep scratch files."""
+        return [Path("/tmp"), self._sandbox.shadow.home / "shell-tmp"]
+
+    async def read_temporary_file(self, name: str) -> bytes | None:
+        """Return a file in one of `temporary_folders`, or None. It is read in the sandbox, whose /tmp is its own."""
+        request = {"read": name, "folders": self.temporary_folders, "project": self._sandbox.shadow.snapshot.root}
+        async with self._reading:  # tools that only read run side by side
+            if not self._channel.task or self._channel.task.done():
+                return None
+            # A reply that nobody waited for would be taken for that of the next command.
+            reply = await uninterruptible(self._ask(request, 0))
+        return base64.b64decode(reply.output) if isinstance(reply, _Reply) and reply.status == 0 else None
 
     async def run(
         self, command: str | Sequence[str], python: Interpreter, seconds: float, leave: bool = False

@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
+from proofmend.core.images import is_image_name
+from proofmend.core.log import digest
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.storage import as_storage_error
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
@@ -19,7 +21,7 @@ from proofmend.shadow.write_watcher import WriteWatcher
 from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.ignores import CACHES
-from proofmend.workspace.paths import PathError, inside, read_if_there
+from proofmend.workspace.paths import PathError, inside, read_if_there, read_plain_file
 from proofmend.workspace.snapshot import Snapshot, changed_at
 
 _FEWEST_WATCHED_FILES = 1000
@@ -54,6 +56,8 @@ class Shadow:
         self._hidden: set[str] = set()
         self._scratch: frozenset[str] = frozenset()
         """What the model's commands have made that no diff can hold: empty folders, and ignored or binary files."""
+        self._redrawn: dict[str, Path] = {}
+        """Where the images are kept that commands have written over the snapshot's, which are themselves put back."""
         self._outputs: Mapping[str, Copy] = {}
         """What a build has made of the draft. These files lie over the others while tests run."""
         self._links: Mapping[str, str | None] | None = None
@@ -132,6 +136,7 @@ class Shadow:
         return outputs
 
     async def drop_scratch(self) -> None:
+        self._redrawn = {}
         if self._scratch:
             self._scratch = frozenset()
             await self.restore()
@@ -208,6 +213,24 @@ class Shadow:
             return None if is_scratch else read_if_there(self.path / path)
         except PathError:
             return None
+
+    def read_image(self, name: str, most: int) -> bytes | None:
+        """Return an image that is not secret, as `read_plain_file` does.
+
+        Unlike `read`, this sees what the model's commands have made, and the folders that are too large to copy.
+        """
+        try:
+            path = self.resolve(name)
+            file = self._redrawn.get(path, self.path / path)
+        except PathError:
+            try:
+                path = inside(self.snapshot.root, name)
+            except PathError:
+                return None
+            if not self.snapshot.is_uncopied(path):
+                return None
+            file = self.snapshot.root / path
+        return read_plain_file(file, most) if is_image_name(path) and not self.was_secret(path) else None
 
     def original(self, path: str) -> bytes | None:
         """Return a file's content as the snapshot has it."""
@@ -308,9 +331,16 @@ class Shadow:
         if left is not None:
             made = left - self._entries.keys() - self.snapshot.buffers.keys()
             self._scratch = frozenset(path for path in made if not self.is_secret(path))
+            self._set_aside_images(left - made)
         # A database begins as an empty file, which is text.
         draft = Draft({path: change for path, change in draft.items() if path not in self._scratch})
         return draft, CapturedChanges(changes.kept, tuple(p for p in changes.dropped if p not in self._scratch))
+
+    def _set_aside_images(self, paths: Iterable[str]) -> None:
+        for path in filter(is_image_name, paths):
+            if self._is_plain(path) and (self.path / path).is_file():
+                (folder := self.home / "images-tmp").mkdir(exist_ok=True)
+                self._redrawn[path] = (self.path / path).replace(folder / str(digest(os.fsencode(path))))
 
 
 def _fold(path: str) -> str:

@@ -22,7 +22,7 @@ from proofmend.tasks.agent_run.rebase import rebase_draft
 from proofmend.tasks.agent_run.run import AgentRun
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_no_sandbox
-from proofmend.tasks.mentions import resolve_mentions
+from proofmend.tasks.mentions import UserMessage, resolve_mentions
 from proofmend.tasks.pasted_failures import PastedFailures, look_into_pasted_log
 from proofmend.tasks.proposals.lifecycle import replace_proposal
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
@@ -100,7 +100,7 @@ async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> 
             await agree_to_no_sandbox(turn, runner.environment.sandbox)
         pasted = PastedFailures()
         if request.mode == "edit" or not state.request_sent:  # a resumed turn needs the targets again
-            pasted = await look_into_pasted_log(turn, runner, request.text, has_draft=bool(carried))
+            pasted = await look_into_pasted_log(turn, runner, UserMessage.of(request), has_draft=bool(carried))
             await runner.environment.shadow.set(carried)
         reproduced = pasted.evidence.representatives if pasted.evidence else []
         await model.model.ready()
@@ -136,9 +136,7 @@ async def _note_earlier_failures(runner: TestRunner, attempt: Attempt, verdict: 
 
 async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note: str, pasted: PastedFailures) -> None:
     shadow, state = run.tools.shadow, turn.state
-    mentions = await run_in_thread(resolve_mentions, shadow, request.text, request.focus, run.char_budget)
-    if mentions.unknown:
-        turn.emit(Notice(f"There is no file {format_list(mentions.unknown)} in the project, or it may hold secrets."))
+    mentions = await resolve_mentions(turn, shadow, UserMessage.of(request), run.char_budget)
     overview = earlier = ""
     if len(state.requests) == 1:
         size = min(_MAP_CHARACTERS, run.char_budget)
@@ -156,7 +154,8 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note
     message = f"# The user says\n{request.text}"
     shown = list(dict.fromkeys([*mentions.files, *sorted(pasted.files)]))
     commands = _describe_commands(state.commands_run, run.char_budget)
-    run.send_request(overview, earlier, rebase_note, commands, mentions.text, pasted.text, message, shown=shown)
+    sections = overview, earlier, rebase_note, commands, mentions.text, pasted.text, message
+    run.send_request(*sections, shown=shown, images=mentions.images)
 
 
 def _describe_commands(commands: list[CommandRan], characters: int) -> str:

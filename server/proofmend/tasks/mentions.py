@@ -1,65 +1,220 @@
-"""Finding the code that the user points at: their open file and selection, and each @file or @symbol."""
+"""Turns what the user points at into text and images for the model: their selection, and each file or symbol."""
 
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
 
 from proofmend.analysis.imports import module_parts
-from proofmend.analysis.source import source_of
-from proofmend.core.events import Focus
+from proofmend.analysis.source import Source, source_of
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.errors import SetupError
+from proofmend.core.events import Focus, Notice, Started
+from proofmend.core.images import LARGEST_FILE, Image, image_format, is_image_name, prepare_image
+from proofmend.core.messages import ImagePart
+from proofmend.core.secrets import Redactor
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.diagnosis.excerpts import numbered
 from proofmend.shadow.shadow import Shadow
+from proofmend.tasks.mention_syntax import Mention, find_mentions, locate
+from proofmend.tasks.outside_files import is_kept_from_model, read_outside_file
+from proofmend.tasks.pasted_images import pasted_folder
+from proofmend.tasks.turn import Turn
 from proofmend.workspace.paths import PathError
+from proofmend.workspace.text import NotTextError, Text
 
-_MENTION = re.compile(r"""(?<![\w@/.])@(?:"([^"\n]+)"|([\w./-]*[\w/]))(?::(\d{1,9})(?:-(\d{1,9}))?)?""")
-_FENCED = re.compile(r"(?s)```.*?```")
 _MOST_MENTIONS = 30
+_MOST_IMAGES = 10
 _MOST_MATCHES = 3
+_MOST_LISTED = 100
 _AROUND_A_LINE = 20
 _LOG_ENDINGS = (".log", ".txt", ".out")
 _LONGEST_LOG = 2_000_000
 
 
 @dataclass(frozen=True)
+class UserMessage:
+    """A message whose mentions are to be resolved."""
+
+    text: str
+    typed: str
+    """The part that the user wrote. The rest, such as a repository's command file, cannot attach an outside file."""
+    focus: Focus | None = None
+
+    @classmethod
+    def of(cls, request: Started) -> "UserMessage":
+        arguments = "".join(request.slash_command.split(maxsplit=1)[1:])
+        return cls(request.text, request.own_words or arguments, request.focus)
+
+
+@dataclass(frozen=True)
 class ResolvedMentions:
-    """The code that the user has pointed at, as text for the model."""
+    """What the user has pointed at, for the model."""
 
     text: str
     files: list[str]
-    """The files that the text quotes from."""
-    unknown: list[str]
-    """The mentions that look like paths, but name no file."""
+    """The project's files that the text quotes from."""
+    images: tuple[ImagePart, ...]
 
 
-def resolve_mentions(shadow: Shadow, words: str, focus: Focus | None, characters: int) -> ResolvedMentions:
-    places: dict[tuple[str, range | None], str] = {}
-    remarks, unknown = [], []
-    if focus and focus.path in shadow.paths:
-        if focus.first:
-            places[focus.path, range(focus.first, (focus.last or focus.first) + 1)] = "The user's selection in "
-        else:
-            remarks.append(f"The user has {focus.path} open.")
-    for quoted, plain, first, last in _MENTION.findall(_FENCED.sub("", words))[:_MOST_MENTIONS]:
-        name = quoted or plain
-        if files := _find_files(shadow, name):
-            places |= {(path, _line_range(first, last)): "" for path in files}
-        elif inside := [path for path in shadow.paths if PurePosixPath(path).is_relative_to(name)]:
-            remarks.append(f"{name} holds {format_list(inside, 100)}.")
-        elif symbols := list(_find_symbols(shadow, name))[:_MOST_MATCHES]:
-            places |= dict.fromkeys(symbols, "")
-        elif "/" in name or name.endswith(".py"):
-            unknown.append(name)
-    shown = (_excerpt(shadow, path, lines, title, characters // len(places)) for (path, lines), title in places.items())
-    return ResolvedMentions("\n\n".join([*remarks, *shown]), list(dict.fromkeys(path for path, _ in places)), unknown)
+async def resolve_mentions(turn: Turn, shadow: Shadow, message: UserMessage, characters: int) -> ResolvedMentions:
+    """Return what a message points at, in about so many characters. The user is told of all that is not attached."""
+    resolver = _Resolver(shadow, turn.redact)
+    text = await run_in_thread(resolver.resolve, message, characters)
+    for notice in resolver.notices:
+        turn.emit(Notice(notice))
+    images = tuple(image.store(turn.conversation.put_blob) for image in resolver.images.values())
+    return ResolvedMentions(text, list(dict.fromkeys(path for path, _ in resolver.places)), images)
 
 
-def read_mentioned_logs(shadow: Shadow, words: str) -> list[str]:
+def read_mentioned_logs(shadow: Shadow, message: UserMessage) -> list[str]:
     """Return the text of each mentioned file that may be a log. Of a long one it is the end, where the report is."""
-    names = (quoted or plain for quoted, plain, *_ in _MENTION.findall(_FENCED.sub("", words))[:_MOST_MENTIONS])
-    paths = (path for name in names if name.endswith(_LOG_ENDINGS) for path in _find_files(shadow, name))
-    return [(shadow.read(path) or b"")[-_LONGEST_LOG:].decode(errors="replace") for path in dict.fromkeys(paths)]
+    logs: dict[str | Path, bytes] = {}
+    for mention in _list_mentions(message)[:_MOST_MENTIONS]:
+        if not mention.name.endswith(_LOG_ENDINGS):
+            continue
+        if isinstance(place := _place_of(shadow, mention), str):
+            logs |= {path: shadow.read(path) or b"" for path in _find_files(shadow, place)}
+        elif mention.is_typed:
+            with suppress(SetupError):
+                logs[place] = read_outside_file(place, shadow)
+    return [data[-_LONGEST_LOG:].decode(errors="replace") for data in logs.values()]
+
+
+class _Resolver:
+    """Collects the files, images and notices for one message."""
+
+    def __init__(self, shadow: Shadow, redact: Redactor) -> None:
+        self.places: dict[tuple[str, range | None], str] = {}
+        """The title for each piece of the project that is quoted."""
+        self.images: dict[str, Image] = {}
+        self.notices: list[str] = []
+        self._shadow = shadow
+        self._redact = redact
+        self._outside: dict[tuple[Path, range | None], Source] = {}
+        self._remarks: list[str] = []
+        self._unknown: list[str] = []
+
+    def resolve(self, message: UserMessage, characters: int) -> str:
+        if (focus := message.focus) and focus.path in self._shadow.paths:
+            if focus.first:
+                lines = range(focus.first, (focus.last or focus.first) + 1)
+                self.places[focus.path, lines] = "The user's selection in "
+            else:
+                self._remarks.append(f"The user has {focus.path} open.")
+        mentions = _list_mentions(message)
+        if any(mention.is_typed for mention in mentions[_MOST_MENTIONS:]):
+            self.notices.append(f"Only the first {_MOST_MENTIONS} mentions of a message are attached.")
+        for mention in mentions[:_MOST_MENTIONS]:
+            try:
+                if isinstance(place := _place_of(self._shadow, mention), str):
+                    self._add_own(place, mention)
+                else:
+                    self._add_outside(place, mention)
+            except SetupError as error:
+                self.notices.append(f"Not attached: {error}")
+                self._remarks.append(f"Not attached: {error.message}")
+        if self._unknown:
+            self.notices.append(
+                f"There is no file {format_list(self._unknown)} in the project, or it may hold secrets."
+            )
+        return "\n\n".join([*self._remarks, *self._quote(characters)])
+
+    def _add_own(self, name: str, mention: Mention) -> None:
+        shadow = self._shadow
+        if is_image_name(name):
+            paths = [name] if (data := shadow.read_image(name, LARGEST_FILE)) else _find_files(shadow, name)
+            for path in paths:
+                self._add_image(path, data or shadow.read_image(path, LARGEST_FILE) or b"")
+            self._unknown += [] if paths or mention.is_dropped else [name]
+        elif files := _find_files(shadow, name):
+            self.places |= {(path, _line_range(mention)): "" for path in files}
+        elif inside := [path for path in shadow.paths if PurePosixPath(path).is_relative_to(name)]:
+            self._remarks.append(f"{name} holds {format_list(inside, _MOST_LISTED)}.")
+        elif symbols := list(islice(_find_symbols(shadow, name), _MOST_MATCHES)):
+            self.places |= dict.fromkeys(symbols, "")
+        elif "/" in mention.name or name.endswith(".py"):
+            self._unknown.append(name)
+
+    def _add_outside(self, path: Path, mention: Mention) -> None:
+        if not mention.is_typed:
+            if os.path.isfile(path):
+                why = "it is outside the project, and the mention is in pasted output or in text that you did not type"
+                self.notices.append(f"{path} is not attached: {why}. Mention it in a paragraph of your own.")
+        elif os.path.isdir(path):
+            if not mention.is_dropped:
+                self._list_outside_folder(path)
+        elif os.path.exists(path) or not mention.is_dropped or is_image_name(path.name):
+            data = read_outside_file(path, self._shadow)
+            if is_image_name(path.name) or image_format(data):
+                self._add_image(str(path), data)
+            else:
+                self._outside[path, _line_range(mention)] = Source(self._redact(_decode(data, path)))
+            if path.parent != pasted_folder():
+                self.notices.append(f"Attached from outside the project: {path}")
+
+    def _list_outside_folder(self, folder: Path) -> None:
+        try:
+            paths = sorted(islice(folder.iterdir(), 10 * _MOST_LISTED))
+        except OSError as error:
+            raise SetupError("bad-path", f"{folder} cannot be read: {error.strerror}.") from None
+        names = [path.name for path in paths if not is_kept_from_model(path, self._shadow)]
+        listed = format_list(names, _MOST_LISTED) or "nothing that you may see"
+        self._remarks.append(f"{folder} holds {listed}. You can read only the files that the user mentions there.")
+        self.notices.append(f"{folder} is outside the project, so only its list of names is attached.")
+
+    def _add_image(self, name: str, data: bytes) -> None:
+        if name not in self.images and len(self.images) == _MOST_IMAGES:
+            message = f"{name} is over the limit of {_MOST_IMAGES} images in a message."
+            raise SetupError("bad-image", message, "Send it in the next one.")
+        self.images[name] = prepare_image(data, name)
+
+    def _quote(self, characters: int) -> Iterator[str]:
+        share = characters // max(1, len(self.places) + len(self._outside))
+        for (path, lines), title in self.places.items():
+            body = _number_lines(source_of(self._shadow.read(path)), lines)
+            yield f"# {title}{path}\n{truncate_middle(body, share)}"
+        for (file, lines), source in self._outside.items():
+            shown = truncate_middle(body := _number_lines(source, lines), share)
+            if shown != body:
+                advice = "To choose lines, add them to the mention, as in :100-300."
+                self.notices.append(f"{file} is cut in the middle, to {share:,} characters. {advice}")
+            yield f"# {file}, which is outside the project, so your tools cannot reach it\n{shown}"
+
+
+def _list_mentions(message: UserMessage) -> list[Mention]:
+    """Return the distinct mentions. Only those in the user's own words count as typed, or as dropped at all."""
+    typed = [mention for mention in find_mentions(message.typed) if mention.is_typed]
+    others = (replace(mention, is_typed=False) for mention in find_mentions(message.text) if not mention.is_dropped)
+    distinct: dict[object, Mention] = {}
+    for mention in (*typed, *others):
+        distinct.setdefault((mention.name, mention.first, mention.last), mention)
+    return list(distinct.values())
+
+
+def _place_of(shadow: Shadow, mention: Mention) -> str | Path:
+    """Return a name in the project, or else the path of what is outside it.
+
+    A path that is written as one in the project stays there, so a repository's link cannot lead the user out of it.
+    """
+    if not mention.is_absolute_or_above:
+        return mention.name
+    root = shadow.snapshot.root
+    path = locate(mention.name, root)
+    inner = next((each for each in (path, Path(os.path.realpath(path))) if each.is_relative_to(root)), None)
+    return inner.relative_to(root).as_posix() if inner else path
+
+
+def _decode(data: bytes, path: Path) -> str:
+    try:
+        return Text.decode(data, str(path)).content
+    except NotTextError:
+        if b"\0" in data or data.startswith(b"%PDF"):
+            raise NotTextError(f"{path} is neither text nor an image.", "Convert it to one of those.") from None
+        return data.decode(errors="replace")
 
 
 def _find_files(shadow: Shadow, name: str) -> list[str]:
@@ -73,10 +228,12 @@ def _find_files(shadow: Shadow, name: str) -> list[str]:
     return [path for path in shadow.paths if path.endswith(f"/{name}")][:_MOST_MATCHES]
 
 
-def _line_range(first: str, last: str) -> range | None:
-    if last:
-        return range(int(first), int(last) + 1)
-    return range(int(first) - _AROUND_A_LINE, int(first) + _AROUND_A_LINE + 1) if first else None
+def _line_range(mention: Mention) -> range | None:
+    if mention.first is None:
+        return None
+    if mention.last is None:
+        return range(mention.first - _AROUND_A_LINE, mention.first + _AROUND_A_LINE + 1)
+    return range(mention.first, mention.last + 1)
 
 
 def _find_symbols(shadow: Shadow, name: str) -> Iterator[tuple[str, range]]:
@@ -94,9 +251,7 @@ def _find_symbols(shadow: Shadow, name: str) -> Iterator[tuple[str, range]]:
                 yield path, range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
 
 
-def _excerpt(shadow: Shadow, path: str, lines: range | None, title: str, characters: int) -> str:
-    source = source_of(shadow.read(path))
+def _number_lines(source: Source, lines: range | None) -> str:
     whole = range(1, len(source.lines) + 1)
     numbers = whole if lines is None else range(max(1, lines.start), min(lines.stop, whole.stop))
-    body = "\n".join(numbered(source, number, longest=2000) for number in numbers)
-    return f"# {title}{path}\n{truncate_middle(body, characters) or '(there is no text there)'}"
+    return "\n".join(numbered(source, number, longest=2000) for number in numbers) or "(there is no text there)"

@@ -19,7 +19,7 @@ from proofmend.probe.records import TestId, covers
 from proofmend.runners.members import member_of
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner, request_for
-from proofmend.tasks.mentions import read_mentioned_logs
+from proofmend.tasks.mentions import UserMessage, read_mentioned_logs
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Draft
 
@@ -38,10 +38,10 @@ class PastedFailures:
     """The evidence about the tests that fail here too."""
 
 
-async def look_into_pasted_log(turn: Turn, runner: TestRunner, message: str, has_draft: bool) -> PastedFailures:
+async def look_into_pasted_log(turn: Turn, runner: TestRunner, message: UserMessage, has_draft: bool) -> PastedFailures:
     """Run the failed tests that the message names, on the snapshot. No fault in the set-up ends the turn."""
     shadow = runner.environment.shadow
-    log = await run_in_thread(lambda: read_pasted_log("\n".join([message, *read_mentioned_logs(shadow, message)])))
+    log = await run_in_thread(lambda: read_pasted_log("\n".join([message.text, *read_mentioned_logs(shadow, message)])))
     if not log:
         return PastedFailures()
     sources, reproducer = original_sources(shadow), _Reproducer(turn, runner)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 from proofmend.core.folders import cache_folder
 from proofmend.core.images import ImageError, image_format, prepare_image
@@ -20,10 +21,14 @@ _POWERSHELL = (
 )
 
 
+def pasted_folder() -> Path:
+    return cache_folder("pasted")
+
+
 def store_pasted_image(data: bytes) -> str:
     """Save the image and return a mention of it, or raise `ImageError`. The file expires with the rest of the cache."""
     image = prepare_image(data, "What was pasted")
-    file = cache_folder("pasted") / f"pasted-{str(digest(image.data))[:8]}.{image.format}"
+    file = pasted_folder() / f"pasted-{str(digest(image.data))[:8]}.{image.format}"
     with explain_storage_errors(), open(file, "wb", opener=partial(os.open, mode=0o600)) as stream:
         stream.write(image.data)
     return f'@"{file}"'

@@ -18,6 +18,7 @@ from proofmend.git.file_diffs import diff_files
 from proofmend.runners.changes import line_hunks, map_lines
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.context import ToolContext
+from proofmend.tools.locations import check_is_no_glob
 from proofmend.workspace import git_read as repository
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
@@ -45,6 +46,8 @@ async def git(
     if (start or end) and command in ("status", "diff"):
         raise ToolError(f"{command} takes no lines. Leave out start and end.")
     path = shadow.resolve(path)
+    if not (shadow.path / path).exists():
+        check_is_no_glob(path)
     span = await run_in_thread(_resolve_revision, shadow, revision.strip())
     if span.base and command in ("status", "blame"):
         raise ToolError(f"{command} takes one revision, not a range.")

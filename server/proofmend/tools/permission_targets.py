@@ -4,15 +4,20 @@ Commands that are plainly destructive are denied by default, since even in a sha
 """
 
 import json
+import os
 import posixpath
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from proofmend.agent.permissions import PermissionTarget
 from proofmend.agent.tool import Arguments
+from proofmend.core.images import is_image_name
 from proofmend.tools.context import ToolContext
 from proofmend.tools.conversation import MEMORY
+from proofmend.tools.locations import is_temporary
 from proofmend.tools.shell_syntax import CommandPart, parts_of
+from proofmend.workspace.paths import PathError
 
 _VITAL = re.compile(r"/[^/]*|/(home|Users|usr|var|etc)/[^/]+|~[^/]*")
 _HERE = re.compile(r"\$\{?PWD\}?|\$\(pwd\)|`pwd`")
@@ -27,6 +32,22 @@ def paths(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
     """Return the paths that a call names, with links and `..` followed."""
     named = [arguments[name] for name in ("path", "destination") if name in arguments]
     return [PermissionTarget(context.shadow.resolve(name), aliases=(name,)) for name in named] or [PermissionTarget("")]
+
+
+def readable_paths(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:
+    """Return the same for a tool that can also read beyond the project's own files."""
+    try:
+        return paths(context, arguments)
+    except PathError:
+        name, root = arguments["path"], context.shadow.snapshot.root
+        if "\0" in name:
+            raise
+    real = Path(os.path.realpath(root / name))
+    spellings = (name, real.relative_to(root).as_posix()) if real.is_relative_to(root) else (name,)
+    target = PermissionTarget(real.as_posix(), aliases=spellings)
+    if is_image_name(name) and is_temporary(context, name) and not context.environment.sandbox.backend.confines:
+        return [replace(target, default="ask", why="there is no sandbox, so it may not be a command's own file")]
+    return [target]
 
 
 def memory(context: ToolContext, arguments: Arguments) -> list[PermissionTarget]:

@@ -1,17 +1,21 @@
 """Tools that read, list and search files."""
 
 from collections import Counter
-from pathlib import PurePosixPath
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
 from pydantic import PositiveInt
 
 from proofmend.agent.tool import ToolError
 from proofmend.analysis import ripgrep
 from proofmend.analysis.source import Source
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.images import Image, is_image_name
 from proofmend.core.text import pluralize, truncate_middle
 from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
+from proofmend.tools.globs import Glob
+from proofmend.tools.locations import Listing, list_below, open_image, open_text, resolve_folder
 
 _MOST_LINES = 400
 _MOST_CHARACTERS = 24_000
@@ -20,11 +24,16 @@ _MOST_MATCHES = 80
 _MOST_HITS = 12
 
 
-async def read_file(context: ToolContext, path: str, start: PositiveInt = 1, end: PositiveInt | None = None) -> str:
+async def read_file(
+    context: ToolContext, path: str, start: PositiveInt = 1, end: PositiveInt | None = None
+) -> str | Image:
     """Read a file, or its lines from start to end. Each line is shown after its number and `|`."""
-    path, text = context.open(path)
+    if is_image_name(path):
+        return await open_image(context, path)
+    path, text = await open_text(context, path)
     source = Source(text.content)
-    context.mark_read(path)
+    if not Path(path).is_absolute():
+        context.mark_read(path)
     if not (total := len(source.lines)):
         return f"{path} is empty."
     if start > min(end or total, total):
@@ -40,11 +49,11 @@ async def read_file(context: ToolContext, path: str, start: PositiveInt = 1, end
 
 async def list_files(context: ToolContext, path: str = ".", glob: str | None = None) -> str:
     """List a folder, or all files below it that match a glob such as `test_*.py`."""
-    folder = _resolve_folder(context, path)
-    below = [PurePosixPath(file).relative_to(folder) for file in _files_in(context, folder)]
-    if glob:
-        names = [str(folder / file) for file in below if _matcher(glob).match_file(file)]
+    listing = await list_below(context, path)
+    if glob or listing.files == [listing.path]:
+        names = await run_in_thread(_filter, listing, glob)
     else:
+        below = [PurePosixPath(file).relative_to(listing.path) for file in listing.files]
         sizes = Counter(file.parts[0] for file in below if len(file.parts) > 1)
         names = [f"{name}/ ({pluralize(size, 'file')})" for name, size in sizes.items()]
         names += [str(file) for file in below if len(file.parts) == 1]
@@ -54,17 +63,21 @@ async def list_files(context: ToolContext, path: str = ".", glob: str | None = N
 
 async def search(context: ToolContext, pattern: str, path: str = ".", glob: str | None = None) -> str:
     """Search the project's text for a regular expression (ripgrep)."""
-    files = _files_in(context, _resolve_folder(context, path))
-    among = set(_matcher(glob).match_files(files) if glob else files)
+    listing = await list_below(context, path)
+    if not (files := await run_in_thread(_filter, listing, glob)) and glob:
+        return f"No matches, since no file in {path} matches the glob."
     pattern = pattern.replace("\0", r"\x00")
-    matches = await ripgrep.search(context.shadow.path, pattern, among=among, most=_MOST_MATCHES + 1)
+    if listing.is_library:
+        matches = await _search_library(Path(listing.path), files, pattern)
+    else:
+        matches = await ripgrep.search(context.shadow.path, pattern, among=set(files), most=_MOST_MATCHES + 1)
     more = "\n(there are more: narrow the search)" if len(matches) > _MOST_MATCHES else ""
     return show_matches(matches[:_MOST_MATCHES]) + more if matches else "No matches."
 
 
 async def search_by_meaning(context: ToolContext, query: str, path: str = ".") -> str:
     """Find Python functions and classes from a description in plain words, when you know no name or exact text."""
-    below = _resolve_folder(context, path)
+    below = resolve_folder(context, path)
     if not any(map(str.isalnum, query)):
         raise ToolError("The query has no words. Describe what the code does.")
     found = await context.finder.search(context.shadow.paths, query, below, _MOST_HITS)
@@ -83,19 +96,18 @@ def show_matches(matches: list[ripgrep.Match]) -> str:
     return "\n".join(f"{match.path}:{match.line}: {truncate_middle(match.text.strip(), 200)}" for match in matches)
 
 
-def _resolve_folder(context: ToolContext, name: str) -> str:
-    folder = context.shadow.resolve(name)
-    if not (context.shadow.path / folder).exists():
-        raise ToolError(f"There is no folder {folder}.")
-    return folder
+async def _search_library(top: Path, files: list[str], pattern: str) -> list[ripgrep.Match]:
+    folder, options = (top, []) if top.is_dir() else (top.parent, ["--max-depth=1"])
+    prefix = f"{folder.as_posix()}/"
+    among = {file.removeprefix(prefix) for file in files}
+    matches = await ripgrep.search(folder, pattern, among=among, most=_MOST_MATCHES + 1, options=options)
+    return [replace(match, path=prefix + match.path) for match in matches]
 
 
-def _files_in(context: ToolContext, folder: str) -> list[str]:
-    return [file for file in context.shadow.paths if PurePosixPath(file).is_relative_to(folder)]
-
-
-def _matcher(glob: str) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines([glob])
-    except ValueError:
-        raise ToolError(f"{glob} is not a valid glob.") from None
+def _filter(listing: Listing, glob: str | None) -> list[str]:
+    if not glob:
+        return listing.files
+    matcher, prefix = Glob(glob), f"{listing.path}/"
+    if listing.is_library:  # the folders above it would match too, as in `!lib/`
+        return [file for file in listing.files if matcher.matches(file.removeprefix(prefix))]
+    return [file for file in listing.files if matcher.matches(file, file.removeprefix(prefix))]

@@ -32,8 +32,10 @@ _LONGEST_OUTPUT = 12_000
 _LOOKING = (read_file, list_files, search, file_symbols, find_symbol, go_to_definition, find_references)
 _EDITING = (edit_file, replace_range, write_file, delete_file, move_file)
 _READS_PATHS = ToolTraits(permission_targets.paths, "read_file", only_reads=True)
+_READS_LIBRARIES_TOO = ToolTraits(permission_targets.readable_paths, "read_file", only_reads=True)
 _TRAITS: dict[ToolFunction, ToolTraits] = {
     **dict.fromkeys((*_LOOKING, git, search_by_meaning), _READS_PATHS),
+    **dict.fromkeys((read_file, list_files, search, file_symbols), _READS_LIBRARIES_TOO),
     library_docs: ToolTraits(only_reads=True),
     **dict.fromkeys(_EDITING, ToolTraits(permission_targets.paths, "edit_file")),
     remember: ToolTraits(permission_targets.memory, "edit_file"),

@@ -15,6 +15,8 @@ from proofmend.analysis.source import Definition, Source
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import truncate_middle
 from proofmend.tools.context import ToolContext
+from proofmend.tools.libraries import library_folders
+from proofmend.tools.locations import open_text
 from proofmend.tools.read import show_matches
 
 _MOST_SYMBOLS = 40
@@ -24,7 +26,7 @@ _NAME = re.compile(r"[^\W\d][\w-]{0,99}(\.[^\W\d]\w{0,99}){0,15}")
 
 async def file_symbols(context: ToolContext, path: str) -> str:
     """List a Python file's classes and functions, with their lines."""
-    path, text = context.open(path)
+    path, text = await open_text(context, path)
     source = Source(text.content)
     if error := await run_in_thread(lambda: source.syntax_error):
         raise ToolError(f"{path} has a syntax error at line {error.lineno}: {error.msg}")
@@ -73,10 +75,7 @@ async def library_docs(context: ToolContext, name: str, path: str = ".") -> str:
     python = await environment.any_python(environment.member_for(shadow.resolve(path)))
     if python.image:
         raise ToolError(f"The libraries are inside the image {python.image}, where only a command can read them.")
-    # An environment can come with the repository, and name any folder.
-    visible = [folder for folder in python.sys_path if any(map(folder.is_relative_to, python.visible_folders))]
-    sys_path = [folder for folder in visible if shadow.counterpart(folder) == folder]
-    is_found, text = await context.navigator.manual(sys_path, python.version, name)
+    is_found, text = await context.navigator.manual(library_folders(python, shadow), python.version, name)
     if not is_found:
         raise ToolError(text)
     return text

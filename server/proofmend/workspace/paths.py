@@ -83,6 +83,14 @@ def read_if_there(path: Path) -> bytes | None:
         raise
 
 
+def read_plain_file(path: Path, most: int) -> bytes | None:
+    """Return a file's bytes, but only one more than `most`. It is None for a pipe or device, which could block."""
+    if not os.path.isfile(path):
+        return None
+    with path.open("rb") as file:
+        return file.read(most + 1)
+
+
 def normalize_selector(root: Path, selector: str) -> TestId:
     """Return a test id or path as the user gave it, relative to the project and with forward slashes."""
     path = (test := TestId(selector)).file.replace("\\", "/")

@@ -33,6 +33,8 @@ If they have made a test out of date, update the test and say so.
 
 _COMMON = f"""\
 - Look before you answer, and make independent calls in one reply: those that only read run side by side.
+- read_file also shows images, such as a plot or a screenshot. It, list_files and search take the absolute \
+path of an installed library too, which library_docs gives.
 - Write briefly, in Markdown, and cite code as path:line.
 - Follow the project's instructions, where the user gives them.
 {_DATA}"""

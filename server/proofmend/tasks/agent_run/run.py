@@ -10,6 +10,7 @@ from proofmend.agent.tool_executor import ToolExecutor, ToolPolicy
 from proofmend.core import events
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import ProviderError
+from proofmend.core.messages import ImagePart
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.runners.runner import TestRunner
 from proofmend.tasks.agent_run.extensions import load_extensions
@@ -18,7 +19,7 @@ from proofmend.tasks.agent_run.step_results import add_step_result
 from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_pay, approve
-from proofmend.tasks.mentions import resolve_mentions
+from proofmend.tasks.mentions import UserMessage, resolve_mentions
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.registry import AgentRole, tools_for
@@ -53,11 +54,11 @@ class AgentRun:
     def char_budget(self) -> int:
         return self._agents.char_budget
 
-    def send_request(self, *sections: str, shown: Sequence[str]) -> None:
+    def send_request(self, *sections: str, shown: Sequence[str], images: tuple[ImagePart, ...] = ()) -> None:
         """Give the model the latest request. `shown` are the files that it quotes."""
         self._executor.refuse(self._turn.state.transcript.open_calls, "Not done: the user interrupted.")
         rules, files = self._instructions(shown, self.tools.state.seen)
-        self._turn.emit(events.ModelInputAdded("\n\n".join(filter(None, (rules, *sections)))))
+        self._turn.emit(events.ModelInputAdded("\n\n".join(filter(None, (rules, *sections))), images=images))
         self.tools.mark_read(*shown, *files)
 
     async def run(self, verify_loop: VerifyLoop | None, notes: str = "") -> events.Halt | None:
@@ -94,15 +95,17 @@ class AgentRun:
         turn.conversation.refresh()
         queued = dict(turn.state.queued)
         for message_id, text in queued.items():
-            mentions = await run_in_thread(resolve_mentions, self.tools.shadow, text, None, self.char_budget)
+            mentions = await resolve_mentions(turn, self.tools.shadow, UserMessage(text, text), self.char_budget)
             if message_id not in turn.state.queued:  # the user has just taken it back
                 return False
-            turn.emit(events.ModelInputAdded(f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()))
+            said = f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()
+            turn.emit(events.ModelInputAdded(said, images=mentions.images))
             turn.emit(events.MessageDequeued(message_id, text, was_sent=True))
             self.tools.mark_read(*mentions.files)
         return bool(queued)
 
     async def after_reply(self) -> str | None:
+        await self._attach_to_answers()
         rules, files = self._instructions([*self.tools.state.seen, *self._copy.draft], self.tools.state.seen)
         said = await self._verify_loop.after_reply() if self._verify_loop else None
         self.tools.mark_read(*files)
@@ -127,6 +130,15 @@ class AgentRun:
             "Your notes": "\n".join(f"- {note}" for note in agent_state.notes),
         }
         return format_sections(sections)
+
+    async def _attach_to_answers(self) -> None:
+        """Give the model what the user has mentioned in answering its questions."""
+        if words := "\n\n".join(answer.words for answer in self._turn.state.answers.values() if answer.words):
+            found = await resolve_mentions(self._turn, self.tools.shadow, UserMessage(words, words), self.char_budget)
+            if found.text or found.images:
+                text = f"# What the user's answer mentions\n\n{found.text}".strip()
+                self._turn.emit(events.ModelInputAdded(text, images=found.images))
+                self.tools.mark_read(*found.files)
 
     def _instructions(self, near: Sequence[str], known: Collection[str]) -> tuple[str, list[str]]:
         characters = _INSTRUCTIONS_FOR_A_FIX if self._role == "fix" else self.char_budget

@@ -73,7 +73,7 @@ class AgentFactory:
         searches = role not in ("fix", "review") and self._may_search()
         settings = self.turn.settings.model_copy(update={"web_search": searches})
         system = SYSTEM[role] + ON_THE_WEB if searches else SYSTEM[role]
-        return Agent(self.client, system, executor, transcript, settings, emit)
+        return Agent(self.client, system, executor, transcript, settings, emit, self.context.get_blob)
 
     async def run_subagent(self, task: SubagentTask, near: Sequence[str] = ()) -> None:
         """Run a sub-agent. Its calls are logged but its words are not, so a task that is cut off begins again."""
