@@ -63,7 +63,7 @@ async def run_scripts(
 ) -> list[ScriptResult]:
     """Run the scripts on a draft, in the sandbox. `ignored` are the attributes that the digests leave out."""
     environment = runner.environment
-    sandbox, python = environment.sandbox, await environment.python(member)
+    sandbox, python = environment.sandbox, await environment.python(member, draft)
     await environment.shadow.set(draft, (await runner.builder.build_for_tests(draft)).outputs)
     sandbox.check_cache.mkdir(exist_ok=True)
     request, reply = sandbox.check_cache / "scripts.json", sandbox.check_cache / "scripts.jsonl"

@@ -33,6 +33,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ANY_RENDERING = r"(?:[^\x00-\x7f]|\\{1,2}(?:x\w\w|u\w{4})|\?)"
 _FEWEST_INDEXED = 200
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,200}:([^\s/@]{1,500})@")
+_URL_TOKEN = re.compile(r"https?://([^\s:/@]{8,500}):?@")
 
 
 def is_secret_file(path: str) -> bool:
@@ -41,12 +42,12 @@ def is_secret_file(path: str) -> bool:
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    return bool(_NAME.search(name) or _URL_PASSWORD.search(value) or _SHAPES.search(value))
+    return bool(_NAME.search(name) or _URL_PASSWORD.search(value) or _URL_TOKEN.search(value) or _SHAPES.search(value))
 
 
 def secrets_among(variables: Mapping[str, str], from_a_secret_file: bool = False) -> Iterator[str]:
     for name, value in variables.items():
-        yield from _URL_PASSWORD.findall(value)
+        yield from (*_URL_PASSWORD.findall(value), *_URL_TOKEN.findall(value))
         is_named_so = _NAME.search(name) and not _ONLY_ABOUT_ONE.search(name)
         looks_random = from_a_secret_file and _RANDOM.search(_NOT_ASCII.sub("", value))
         if (is_named_so or looks_random) and not os.path.exists(value):

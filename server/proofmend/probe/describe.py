@@ -48,6 +48,7 @@ def main() -> None:
     folders = [sys.prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path, *editable_sources()]
     description = {
         "executable": sys.executable,
+        "made_from": getattr(sys, "_base_executable", None),
         "version": sys.version_info[:2],
         "prefix": sys.prefix,
         "is_virtual": sys.prefix != sys.base_prefix,

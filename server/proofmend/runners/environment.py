@@ -12,9 +12,10 @@ from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import dependents
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Emit
+from proofmend.core.events import Emit, Notice
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
+from proofmend.dependencies.overlays import Overlay, Overlays
 from proofmend.probe.records import covers
 from proofmend.runners.command_choice import CommandChooser
 from proofmend.runners.commands import TestCommand
@@ -22,6 +23,7 @@ from proofmend.runners.interpreter import check_can_run_tests, find_python
 from proofmend.runners.members import members_of, members_with_tests, working_folder
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
+from proofmend.workspace.draft import Draft, Read
 
 _TEST_SETTINGS = {
     *("python", "pytest_args", "test_command", "sandbox", "image", "build", "checks", "full"),
@@ -43,7 +45,12 @@ class TestEnvironment:
     """Everything that running the project's code needs, whether that is a test, a linter or the model's command."""
 
     def __init__(
-        self, sandbox: Sandbox, settings_for: Callable[[str], Settings], members: Sequence[str], emit: Emit
+        self,
+        sandbox: Sandbox,
+        settings_for: Callable[[str], Settings],
+        members: Sequence[str],
+        overlays: Overlays,
+        emit: Emit,
     ) -> None:
         self.sandbox = sandbox
         self.shadow = sandbox.shadow
@@ -52,6 +59,8 @@ class TestEnvironment:
         """A member can have an interpreter and pytest arguments of its own."""
         self.members = list(members)
         """The folders that pytest is run from, the most important first."""
+        self.overlays = overlays
+        """The packages that have been installed in this conversation, for the drafts that declare them."""
         self.fingerprint = ""
         """A digest of all that test results depend on besides the project's files, as of the last `refresh`."""
         self._emit = emit
@@ -64,23 +73,42 @@ class TestEnvironment:
         holders = [member for member in self.members if covers(member, path)]
         return max(holders, key=len, default=self.members[0])
 
-    async def python(self, member: str | None = None) -> Interpreter:
-        """Return the member's interpreter, or raise `SetupError` if it cannot run tests."""
-        member = member or self.members[0]
-        python, needs_pytest = await self.any_python(member), await self.command(member) is None
+    async def python(self, member: str | None = None, draft: Draft | None = None) -> Interpreter:
+        """Return what `any_python` does, or raise `SetupError` if that cannot run tests."""
+        member, draft = member or self.members[0], self.shadow.draft if draft is None else draft
+        python, needs_pytest = await self.any_python(member, draft), await self.command(member) is None
+        if needs_pytest and python.pytest is None and not draft:  # a draft that adds pytest needs a run to compare with
+            bringing = (each for each in self.overlays.made_for(python.own) if "pytest" in each.packages)
+            python = next((each.lay_over(python.own) for each in bringing), python)
         return check_can_run_tests(python, self.shadow.snapshot.root, member, needs_pytest)
 
     async def command(self, member: str | None = None) -> TestCommand | None:
         """Return the member's own test command, or None if pytest runs its tests."""
-        await self.any_python(member := member or self.members[0])
+        await self.own_python(member := member or self.members[0])
         return self._commands[member]
 
     def known_command(self, member: str) -> TestCommand | None:
         """Return what `command` does, for a member whose tests have been run."""
         return self._commands.get(member)
 
-    async def any_python(self, member: str | None = None) -> Interpreter:
-        """Return the member's interpreter, even if it lacks pytest."""
+    async def any_python(self, member: str | None = None, draft: Draft | None = None) -> Interpreter:
+        """Return the member's interpreter with the packages that a draft has added: by default, the shadow's draft."""
+        own, overlay = await self.own_python(member), await self.find_overlay(member, draft)
+        return overlay.lay_over(own) if overlay else own
+
+    async def find_overlay(self, member: str | None = None, draft: Draft | None = None) -> Overlay | None:
+        draft, own = self.shadow.draft if draft is None else draft, await self.own_python(member)
+        if (overlay := self.overlays.choose(self.make_reader(draft), own)) and not draft:
+            text = f"Your environment lacks {overlay.summary}, so the tests run with Proofmend's copy."
+            self._emit(Notice(f"{text} To update it, run {overlay.how_to_update}."))
+        return overlay
+
+    def make_reader(self, draft: Draft) -> Read:
+        """Return a function that reads files as a draft has them, whichever draft the shadow holds."""
+        return lambda path: draft[path].new if path in draft else self.shadow.original(path)
+
+    async def own_python(self, member: str | None = None) -> Interpreter:
+        """Return the interpreter that the user has for a member, even if it lacks pytest."""
         member = member or self.members[0]
         async with self._describing:
             if member not in self._pythons:
@@ -99,6 +127,7 @@ class TestEnvironment:
 
     async def refresh(self) -> str:
         """Look at the interpreter and its packages again, since the user may have installed one. Return the digest."""
+        self.overlays.reload()
         if self.fingerprint and await self._make_fingerprint() != self.fingerprint:
             self._pythons.clear()
         self.fingerprint = await self._make_fingerprint()
@@ -108,8 +137,9 @@ class TestEnvironment:
         variables = sorted(item for item in self.sandbox.test_variables.items() if item[0] not in _SHELL_STATE)
         parts: list[object] = [self.settings.model_dump_json(include=_TEST_SETTINGS), variables]
         with suppress(SetupError):
-            python = await self.any_python()
+            python = await self.own_python()
             parts += [str(python.executable), python.version, await run_in_thread(_list_packages, python)]
+        parts += await run_in_thread(lambda: [sorted(each.packages.items()) for each in self.overlays.needed])
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     async def add_members_for(self, changed: Sequence[str]) -> LeftOut:

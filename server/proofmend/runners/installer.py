@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 from pathlib import Path
 
 from proofmend.runners.hatch import declared_environments, find_hatch_environments
@@ -21,7 +20,7 @@ _BY_FILE = {
 
 def install_command(root: Path, folder: str, python: Interpreter, package: str | None = None) -> str:
     """Return the command that installs `package`, which may have a version specifier, or else the project itself."""
-    if python.image:
+    if (python := python.own).image:
         return shlex.join(["pip", "install", package or folder])
     for place in (root / folder, root):
         for name, (sync, add) in _BY_FILE.items():
@@ -53,7 +52,7 @@ def _hatch_command(folder: Path, python: Interpreter, package: str | None) -> st
     """Return Hatch's command, if the interpreter is one of Hatch's, or the project still lacks its environment."""
     declared, existing = declared_environments(folder), find_hatch_environments(folder)
     current = next((name for name, path in existing.items() if path == python.prefix), None)
-    if not (current or (declared and python.executable == Path(sys.executable))):
+    if not (current or (declared and python.is_proofmends)):
         return None
     listing = [name for name, settings in declared.items() if package and _is_named(package, str(settings))]
     if package == "pytest" and not listing:

@@ -33,6 +33,7 @@ from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.invocation import Invocation, check_command, choose_invocation
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
+from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.warm import WarmRunner
 from proofmend.workspace.draft import Draft
 
@@ -78,7 +79,7 @@ class TestRunner:
         self._baselines: dict[Hashable, TestRun] = {}
         self._invocations: dict[str, Invocation] = {}
         self._has_named_cwd_import = False
-        self._prestarted: dict[tuple[str, bool], WarmRunner] = {}
+        self._prestarted: dict[tuple[str, bool, Path], WarmRunner] = {}
 
     @property
     def failure_conditions(self) -> FailureConditions:
@@ -102,18 +103,19 @@ class TestRunner:
     def remember_baseline(self, run: TestRun, part: Hashable = None) -> None:
         self._baselines[*self.environment.members, self.environment.fingerprint, part] = run
 
-    async def prestart(self, warm: bool, member: str | None = None) -> None:
+    async def prestart(self, warm: bool, member: str | None = None, draft: Draft | None = None) -> None:
         """Have pytest loading, on another core, for runs that are to come: the warm runner, or one fresh process."""
         sandbox, member = self.environment.sandbox, member or self.environment.members[0]
         if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
-            python, invocation = await self.environment.python(member), await self._invocation(member)
+            python, invocation = await self.environment.python(member, draft), await self._invocation(member)
             folder = invocation.find_folder(sandbox.shadow.snapshot.root, member)
-            made = WarmRunner(sandbox, python, folder, invocation.launch, self._exchange(member, warm), forks=warm)
-            await self._prestarted.setdefault((member, warm), made).start()
+            exchange = self._exchange(member, warm, python)
+            made = WarmRunner(sandbox, python, folder, invocation.launch, exchange, forks=warm)
+            await self._prestarted.setdefault((member, warm, python.executable), made).start()
 
     @property
     def is_warm(self) -> bool:
-        return any(warm and runner.is_safe for (_, warm), runner in self._prestarted.items())
+        return any(warm and runner.is_safe for (_, warm, _), runner in self._prestarted.items())
 
     @contextmanager
     def progress_to(self, emit: Emit) -> Iterator[None]:
@@ -234,7 +236,7 @@ class TestRunner:
         paths = part.collect if command else part.collect[:_MOST_NAMED_FILES]
         arguments, shown = invocation.make_arguments(python, folder, member, paths, [*own_arguments, *updating])
         self._emit(PytestStarted(shown))
-        exchange = request_file, report_file = self._exchange(member, options.warm)
+        exchange = request_file, report_file = self._exchange(member, options.warm, python)
         request = replace(part, arguments=own_arguments, timeout=min(part.timeout, environment.settings.test_timeout))
         request = replace(request, root=str(environment.shadow.seen_at), report=str(report_file))
         request_file.write_text(json.dumps(request, default=vars))
@@ -246,7 +248,8 @@ class TestRunner:
             report = ReportReader(file, request, run, environment.sandbox.redact, self._emit_progress)
             if options.warm and options.may_be_prestarted:
                 await self.prestart(True, member)
-            started = self._prestarted.get((member, options.warm)) if options.may_be_prestarted else None
+            key = member, options.warm, python.executable
+            started = self._prestarted.get(key) if options.may_be_prestarted else None
             finished = await started.run(arguments, variables, report.watch) if started else None
             finished = finished or await environment.sandbox.run_tests(
                 arguments,
@@ -284,7 +287,9 @@ class TestRunner:
             text = f"The tests run as with `python -m pytest`, since plain `pytest` {does} {found.module}."
             self._emit(Notice(f'{text} For both to work, add `pythonpath = ["."]` to pytest\'s settings.'))
 
-    def _exchange(self, member: str, warm: bool) -> tuple[Path, Path]:
+    def _exchange(self, member: str, warm: bool, python: Interpreter) -> tuple[Path, Path]:
         """Return the request and report files. The warm runner outlives its runs, so it never sees a verdict's."""
         name = f"{'warm' if warm else 'cold'}-{self.environment.members.index(member)}"
+        if python.underlying:  # each overlay has processes of its own
+            name += f"-{python.prefix.parent.name}"
         return self.environment.shadow.home / f"{name}.json", self.environment.shadow.home / f"{name}.jsonl"

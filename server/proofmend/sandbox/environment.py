@@ -60,8 +60,9 @@ def allowed_variables(settings: Settings, root: Path) -> dict[str, str]:
 
 def activated(env: Mapping[str, str], python: Interpreter, import_folders: Iterable[Path]) -> dict[str, str]:
     """Return `env` as it is in a shell where the interpreter's environment is active, and `uv run` leaves it alone."""
+    scripts = dict.fromkeys((python.executable.parent, python.own.executable.parent))
     active = {
-        "PATH": _join_paths(python.executable.parent, env.get("PATH", os.defpath)),
+        "PATH": _join_paths(*scripts, env.get("PATH", os.defpath)),
         "PYTHONPATH": _join_paths(*import_folders, env.get("PYTHONPATH")),
         "UV_NO_SYNC": "1",
         "UV_NO_CACHE": "1",

@@ -3,6 +3,7 @@
 import os
 import re
 import site
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,23 @@ class Interpreter:
     """The image that the interpreter is in. Paths outside the project are then left out."""
     packages: tuple[str, ...] = ()
     """Which of the packages that decide how tests are run it has: `django` and `pytest_django`."""
+    made_from: Path | None = None
+    """The interpreter that a virtual environment was made from."""
+    underlying: "Interpreter | None" = None
+    """The user's own interpreter, if this one has an overlay of added packages on top of that."""
+
+    @property
+    def own(self) -> "Interpreter":
+        return self.underlying or self
+
+    @property
+    def base_executable(self) -> Path:
+        """The interpreter outside any virtual environment, which loads none of the project's packages."""
+        return (self.made_from or self.executable).resolve()
+
+    @property
+    def is_proofmends(self) -> bool:
+        return self.executable == Path(sys.executable)
 
     @cached_property
     def visible_folders(self) -> tuple[Path, ...]:

@@ -174,27 +174,38 @@ class Sandbox:
         self.check_cache.mkdir(exist_ok=True)
         policy = self._policies.for_check(folder, python, self.check_cache, needs)
         argv = self._shell_command(command) if isinstance(command, str) else command
-        variables = await self._variables(python, folder, self._allowed_variables)
+        variables = await self._variables(python, folder, self._allowed_variables, is_for_commands=True)
         async with self.service_lock():
             return await self._run(argv, policy, variables, seconds)
 
     async def start_shell_server(self, python: Interpreter, channel: Channel[Any]) -> None:
         """Start `probe/shell_server.py`, which runs the model's commands, on `channel`."""
         policy = self._policies.for_shell(python)
-        variables = await self._variables(python, ".", {})
+        variables = await self._variables(python, ".", {}, is_for_commands=True)
         if not self.backend.confines:  # where nothing else protects the user's environment
             variables["PIP_TARGET"] = str(policy.temporary / "pip")
         argv = [str(python.executable), "-I", "-S", str(self._probe / PROBE / "shell_server.py")]
         channel.start(self._run(argv, policy, variables, None, output=channel))
 
+    async def run_installer(
+        self, argv: Sequence[str], policy: AccessPolicy, seconds: float, redact: Redactor
+    ) -> ProcessResult:
+        """Run a step of an install that the user has approved. It gets only what `policy` lists, and not the shadow."""
+        result = await self._launch(argv, policy, seconds, redact)
+        return replace(result, output=await run_in_thread(redact, result.output))
+
     async def sanitize_output(self, output: str) -> str:
         """Hide the secrets in a command's output, and replace the shadow's path with the project's."""
         return await run_in_thread(self.redact, output.replace(str(self.shadow.path), str(self.shadow.snapshot.root)))
 
-    async def _variables(self, python: Interpreter, folder: str, added: Mapping[str, str]) -> dict[str, str]:
+    async def _variables(
+        self, python: Interpreter, folder: str, added: Mapping[str, str], is_for_commands: bool = False
+    ) -> dict[str, str]:
         imports = [self._probe] if self.backend.mounts else [await self._redirection_folder(python), self._probe]
         if self.backend.image:
             imports += self._source_folders(folder)
+        if python.underlying and is_for_commands:  # a command may name the user's own interpreter by its path
+            imports.append(python.site_folders[0])
         variables = activated({**base_environment(self.backend.image, self.settings), **added}, python, imports)
         if self.backend.confines:
             variables["GIT_CONFIG_SYSTEM"] = str(self._policies.git_settings)
@@ -235,19 +246,24 @@ class Sandbox:
         seconds: float | None = _SET_UP_SECONDS,
         **options: Any,
     ) -> ProcessResult:
-        await run_in_thread(remove, policy.temporary)
-        policy.temporary.mkdir()
         mounts, image = self.backend.mounts, self.backend.image
         env = base_environment(image, self.settings) | dict(variables or {}) | {"PWD": str(policy.cwd)}
         env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), "/tmp" if mounts else str(policy.temporary))
+        result = await self._launch(argv, replace(policy, variables=env), seconds, self.redact, **options)
+        return replace(result, output=await self.sanitize_output(result.output))
+
+    async def _launch(
+        self, argv: Sequence[str], policy: AccessPolicy, seconds: float | None, redact: Redactor, **options: Any
+    ) -> ProcessResult:
+        await run_in_thread(remove, policy.temporary)
+        policy.temporary.mkdir()
         limits = Limits(seconds, self.settings, self.shadow.home)
-        argv = limits.wrap(argv, own_users=mounts and not image)
-        result = await self.backend.run(argv, replace(policy, variables=env), limits, redact=self.redact, **options)
+        argv = limits.wrap(argv, own_users=self.backend.mounts and not self.backend.image)
+        result = await self.backend.run(argv, policy, limits, redact=redact, **options)
         if result.status and self.backend.is_own_failure(result):
             message = f"The sandbox could not start the command ({result.excerpt})."
             raise SetupError("no-sandbox", message, "Check the interpreter, and what the allow settings name.")
-        stopped = result.stopped or self.backend.why_stopped(result.status)
-        return ProcessResult(result.status, await self.sanitize_output(result.output), stopped)
+        return replace(result, stopped=result.stopped or self.backend.why_stopped(result.status))
 
 
 def file_time() -> int:

@@ -57,6 +57,8 @@ class Shell:
         self.state = ShellState()
         self._sandbox = sandbox
         self._channel = _new_channel()
+        self._python: Interpreter
+        """The interpreter that the running shell server has made active."""
         self._jobs: dict[int, str] = {}
         """The marks of the commands that were left running, by their numbers."""
         self._last_job = 0
@@ -85,7 +87,7 @@ class Shell:
         self, command: str | Sequence[str], python: Interpreter, seconds: float, leave: bool = False
     ) -> CommandResult:
         """Run a line of shell, or a program. After `seconds` it is stopped, or with `leave` it goes on as a job."""
-        if not self._channel.task or self._channel.task.done():
+        if not self._channel.task or self._channel.task.done() or python.executable != self._python.executable:
             await self.close()
             self._python, self._channel = python, _new_channel()
             await self._sandbox.start_shell_server(python, self._channel)

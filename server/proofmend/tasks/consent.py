@@ -1,6 +1,5 @@
 """What only the user can allow: things let into the sandbox, running a model's work without one, and single calls."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -8,6 +7,7 @@ from proofmend.agent.permissions import PermissionDecision
 from proofmend.conversation.state import approval_of
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Choice, PaidModelChosen
+from proofmend.core.markdown import block
 from proofmend.core.messages import ToolCall
 from proofmend.core.settings import Settings
 from proofmend.core.trust import load_grants, save_grants
@@ -62,25 +62,34 @@ async def agree_to_pay(turn: Turn) -> None:
 
 async def approve(turn: Turn, call: ToolCall, asks: Sequence[PermissionDecision]) -> str | None:
     """Ask the user to approve a tool call. Return why it is refused, or None if it may run."""
-    reasons = " and ".join(dict.fromkeys(decision.why for decision in asks))
-    question = f"The model wants to use {call.name}, and {reasons}:\n{_format_call(call)}\nAllow it?"
+    reasons = list(dict.fromkeys(decision.why for decision in asks))
+    # The call is shown in full, since what is cut could be what matters.
+    shown = block(call.details, language="")
+    question = f"The model wants to use {call.name}, and {' and '.join(reasons)}:\n{shown}\nAllow it?"
     choices = (Choice.ONCE, Choice.NO) if any(decision.target.is_opaque for decision in asks) else _PERMISSION_CHOICES
-    answered = await turn.ask(question, choices, "a reason to refuse", approval_of(call.id))
+    approvals = [(call.name, decision.target.approval) for decision in asks]
+    return await ask_permission(turn, question, choices, approval_of(call.id), approvals, reasons)
+
+
+async def ask_permission(
+    turn: Turn,
+    question: str,
+    choices: Sequence[str],
+    about: str,
+    approvals: Sequence[tuple[str, str]],
+    reasons: Sequence[str],
+) -> str | None:
+    """Ask, and return the refusal for the model, or None. An "always" has the `approvals` remembered."""
+    answered = await turn.ask(question, choices, "a reason to refuse", about)
     if answered.answer == Choice.ALWAYS:
-        approved = {(call.name, decision.target.approval) for decision in asks}
         grants = load_grants(turn.root)
-        save_grants(turn.root, grants.model_copy(update={"approved": [*grants.approved, *approved]}))
-        turn.permissions.approved.update(approved)
+        save_grants(turn.root, grants.model_copy(update={"approved": [*grants.approved, *dict.fromkeys(approvals)]}))
+        turn.permissions.approved.update(approvals)
     if answered.answer in (Choice.ONCE, Choice.ALWAYS):
         return None
     if answered.words:
         return f"The user refused this, and says: {answered.words}"
     if answered.answer:
         return "The user refused this. Go on without it."
-    return f"Not done: it needs the user's approval ({reasons}), and nobody has given it. Go on without it."
-
-
-def _format_call(call: ToolCall) -> str:
-    """Return the call in full, since what is cut could be what matters, and fenced, since questions are Markdown."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", call.details)))
-    return f"{fence}\n{call.details}\n{fence}"
+    why = " and ".join(dict.fromkeys(reasons))
+    return f"Not done: it needs the user's approval ({why}), and nobody has given it. Go on without it."

@@ -25,6 +25,7 @@ from proofmend.core.storage import explain_storage_errors
 from proofmend.core.text import format_list
 from proofmend.core.trust import load_grants
 from proofmend.core.usage import Usage
+from proofmend.dependencies.overlays import Overlays
 from proofmend.extensions.plugins import plugin_names
 from proofmend.extensions.prompt_files import PromptLibrary, load_prompt_library
 from proofmend.model.factory import model_name
@@ -244,7 +245,9 @@ class Turn:
             if self.settings.deny:
                 await run_in_thread(shadow.withhold, self._is_denied)
             sandbox = Sandbox(backend, shadow, self.settings, self.redact)
-            runner = TestRunner(TestEnvironment(sandbox, self._configuration.settings, members, self.emit), self.emit)
+            overlays = Overlays(self.conversation.id)
+            environment = TestEnvironment(sandbox, self._configuration.settings, members, overlays, self.emit)
+            runner = TestRunner(environment, self.emit)
             shadow.on_release.push_async_callback(runner.close)
             yield runner
 

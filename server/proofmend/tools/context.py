@@ -11,6 +11,7 @@ from proofmend.analysis.search.client import Finder
 from proofmend.conversation.agent_state import AgentState
 from proofmend.core.events import Emit, FilesRead, QuestionAnswered
 from proofmend.core.log import digest
+from proofmend.dependencies.plan import InstallPlan
 from proofmend.runners.runner import TestRunner
 from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Change
@@ -39,6 +40,8 @@ class ToolContext:
     may_change: Callable[[str], bool]
     """Returns whether the permission rules let a file be changed without asking."""
     targets: Sequence[str] = ()
+    approve_install: Callable[[InstallPlan], Awaitable[str | None]] | None = None
+    """Returns why an install is refused, if it is. This is None where the model cannot add packages."""
     failing_runs: int = 0
     """The number of test runs that have failed since one last passed."""
     step_results: dict[str, StepResult] = field(default_factory=dict)

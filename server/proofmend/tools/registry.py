@@ -18,6 +18,7 @@ from proofmend.tools.conversation import (
     set_todos,
     take_note,
 )
+from proofmend.tools.dependencies import add_dependency
 from proofmend.tools.edit import delete_file, edit_file, move_file, replace_range, write_file
 from proofmend.tools.git import git
 from proofmend.tools.inspect_test import inspect_test
@@ -42,6 +43,8 @@ _TRAITS: dict[ToolFunction, ToolTraits] = {
     run_command: ToolTraits(permission_targets.command, longest_result=_LONGEST_OUTPUT),
     run_python: ToolTraits(permission_targets.code, longest_result=_LONGEST_OUTPUT),
     inspect_test: ToolTraits(permission_targets.expressions, "run_python", longest_result=_LONGEST_OUTPUT),
+    # It applies the rules itself, once it knows all that the user has to be told.
+    add_dependency: ToolTraits(lambda context, arguments: [], longest_result=_LONGEST_OUTPUT),
     check_job: ToolTraits(longest_result=_LONGEST_OUTPUT),
     run_tests: ToolTraits(permission_targets.tests),
     compare_behaviour: ToolTraits(),

@@ -18,6 +18,8 @@ MOST_JOBS = 8
 _LONGEST_COMMAND = 100_000
 _START_UP_SECONDS = 2
 _DETACHES = re.compile(r"(?m) &( |$)")
+_INSTALLS = re.compile(r"\b(pip[\d.]*|uv|poetry|pdm|pipenv|conda)( +-\S+)* +(add|install|sync|lock|update)\b")
+_INSTALL_FAILED = re.compile(r"(?im)^\W*error\b|not found|No module named")
 
 
 async def run_command(context: ToolContext, command: str, timeout: Seconds = 60, background: bool = False) -> str:
@@ -30,6 +32,8 @@ async def run_command(context: ToolContext, command: str, timeout: Seconds = 60,
     result = await shell.run(check_command(command), await context.environment.any_python(), seconds, background)
     hint = "\nWhat it began with & has ended with it. To keep a server running, use background."
     said = await _collect(context, result)
+    if context.approve_install and _INSTALLS.search(command) and not _has_installed(result):
+        said += "\nA command cannot install packages. Use add_dependency, which asks the user."
     return said + hint if not background and _DETACHES.search(command) else said
 
 
@@ -46,6 +50,12 @@ async def check_job(context: ToolContext, job: int, wait: _Wait = 0, stop: bool 
         raise ToolError(f"No job {job} is running. Jobs end with the turn, and when the draft is judged.")
     said = await _collect(context, await context.working_copy.shell.check(job, wait, stop))
     return f"{said}\nThe time is {time.strftime('%H:%M:%S')}."  # so that waiting is not taken for going in circles
+
+
+def _has_installed(result: CommandResult) -> bool:
+    """The output counts too, since a pipe to `tail` hides the status."""
+    finished = result.finished
+    return not (finished.status or finished.stopped or _INSTALL_FAILED.search(finished.output))
 
 
 def check_command(text: str) -> str:

@@ -70,6 +70,7 @@ def find_unreached(seen: Observations) -> list[str]:
         path
         for path, change in seen.draft.items()
         if path not in reached
+        and path not in seen.packages.installed_from
         and change.new is not None
         and (watched[path] or not path.endswith(".py"))  # not only comments
         and PYTEST_SECTIONS.get(PurePosixPath(path).name) != ""  # pytest reads its own file before any trace begins
@@ -81,6 +82,8 @@ def changed_code_ran(seen: Observations, fixed: list[TestId]) -> bool:
     """Return whether anything shows that the draft had an effect on a passing test."""
     reached, watched = find_reached(seen), lines_to_watch(seen.draft)
     code = [path for path, lines in watched.items() if lines and not is_test_code(path)]
+    if seen.after.passing and seen.draft and seen.packages.installed_from.issuperset(seen.draft):
+        return True
     if not fixed:  # a new test that runs says nothing of the code beside it
         return any(not is_test_code(path) for path in reached) if code else bool(reached)
     # Deleted code, data and some child processes cannot be traced. There, a target that now passes is the proof.

@@ -75,7 +75,7 @@ def find_unbuilt(seen: Observations, read_as_data: Set[str]) -> list[Reason]:
 def find_edits_to_outputs(seen: Observations) -> Iterator[Reason]:
     """Yield a reason for each change that the next build would undo, or that git would never see."""
     for path, change in seen.draft.items():
-        if generated_header(change.base) and change.new is not None:
+        if generated_header(change.base) and change.new is not None and path not in seen.packages.installed_from:
             yield Reason(ReasonCode.NOT_SOURCE, f"{path} is a generated file, so the next build may undo this change")
         elif path in seen.files.ignored:
             yield Reason(ReasonCode.NOT_SOURCE, f"{path} is an ignored file, so this change would not be committed")

@@ -85,6 +85,7 @@ def _find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
         )
         doubts.append(Reason(ReasonCode.NOTHING_FIXED, text))
     doubts += find_unproven(seen.flaky_counts)
+    doubts += make_reasons(ReasonCode.DIFFERS_FROM_TESTED, seen.packages.doubts)
     doubts += list_troubles(ReasonCode.NO_BASELINE, found.undecided)
     return [*doubts, *find_doubts_about_other_runs(seen), *imported_elsewhere(seen.draft, after.modules)]
 
@@ -171,6 +172,7 @@ def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
 
 def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
     after = seen.after
+    yield from seen.packages.notes
     yield from describe_proofs(seen.flaky_counts)
     for test in found.fixed:
         if (earlier := seen.predecessors.get(test)) and earlier.tests and all(map(after.results.get, earlier.tests)):

@@ -67,7 +67,7 @@ class Linters:
         paths = [path for path in changed if path.endswith((".py", ".pyi"))]
         lines: list[str] = []
         for member in dict.fromkeys(map(self._environment.member_for, paths)):
-            python = await self._environment.any_python(member)
+            python = await self._environment.any_python(member, draft)
             own = [path for path in paths if self._environment.member_for(path) == member][:_MOST_FILES]
             for linter, program in self._in_use(member, python):
                 self._emit(Step(f"Running {linter.name}"))
@@ -83,7 +83,7 @@ class Linters:
     def _in_use(self, member: str, python: Interpreter) -> Iterator[tuple[_Linter, str]]:
         """Yield the linters that the project has installed or configured. One type checker is enough."""
         scripts = str(python.executable.parent)
-        is_own = python.prefix.is_relative_to(self._environment.shadow.snapshot.root)
+        is_own = python.own.prefix.is_relative_to(self._environment.shadow.snapshot.root)
         configured = [linter for linter in _LINTERS if self._is_configured(linter, member)]
         has_types = False
         for linter in dict.fromkeys([*configured, *(_LINTERS if is_own else ())]):
@@ -104,7 +104,7 @@ class Linters:
     async def _run(self, linter: _Linter, program: str, member: str, draft: Draft, own: list[str]) -> list[_LintError]:
         """Return the linter's errors in the member's `own` changed files, as `draft` has them."""
         sandbox, shadow = self._environment.sandbox, self._environment.shadow
-        python = await self._environment.any_python(member)
+        python = await self._environment.any_python(member, draft)
         await shadow.set(draft)
         if not (files := [f"./{os.path.relpath(path, member)}" for path in own if shadow.read(path) is not None]):
             return []

@@ -46,6 +46,17 @@ class ChangedFiles:
 
 
 @dataclass(frozen=True)
+class AddedPackages:
+    """How the packages that the tests ran with differ from those in the user's environment."""
+
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Reasons why the user may come to have other packages than were tested."""
+    installed_from: frozenset[str] = frozenset()
+    """The draft's files that only the installer has changed. The tests ran with their effect, though none read them."""
+
+
+@dataclass(frozen=True)
 class RunPair:
     """The same tests without and with the draft, run in another way than the deciding run."""
 
@@ -68,6 +79,7 @@ class Observations:
     passing_alone: frozenset[str] = frozenset()
     """The named tests that passed without the draft, when they were run on their own."""
     files: ChangedFiles = ChangedFiles()
+    packages: AddedPackages = AddedPackages()
     after: TestRun = field(default_factory=TestRun)
     """The deciding run: the suite with the draft, in its own order and untraced. No other run overrules its results."""
     before: TestRun = field(default_factory=TestRun)

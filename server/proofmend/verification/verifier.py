@@ -23,6 +23,7 @@ from proofmend.runners.flakiness import may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for, with_predecessors
+from proofmend.verification.added_packages import describe_added_packages
 from proofmend.verification.broken_names import find_broken_names
 from proofmend.verification.change_coverage import (
     all_traces,
@@ -110,7 +111,7 @@ class Verifier:
     async def observe(self, draft: Draft, on_provisional: OnProvisional | None = None) -> Observations:
         self._emit(Step("Testing the draft"))
         await self._environment.refresh()
-        await self._runner.prestart(warm=False)
+        await self._runner.prestart(warm=False, draft=draft)
         targets = self._targets
         tests, files = tuple(map(TestId, targets.tests)), await self._build(draft)
         seen = Observations(
@@ -118,6 +119,7 @@ class Verifier:
         )
         if files.failed_build:
             return seen
+        seen = replace(seen, packages=await describe_added_packages(self._environment, draft))
         seen = await self._run_as_they_failed(seen)
         seen = await self._try_alone(seen, await self._choose_sample(draft, tests))
         suite, seen = await self._run_suite(seen, on_provisional)
@@ -235,6 +237,7 @@ class Verifier:
         failed_before = {*self._targets.unasked, *(r.id for r in (self._runner.recall_baseline() or TestRun()).failed)}
         is_fixed = not (found.failing or found.undecided)
         if is_fixed and (verdict := decide_provisionally(so_far, draft, found.fixed, failed_before)):
+            verdict = verdict.with_notes(*seen.packages.notes)
             report(verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, cheats)))
 
     async def _adopt_fixed_tests(self, seen: Observations, rechecks: Rechecks) -> Observations:

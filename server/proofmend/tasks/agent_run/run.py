@@ -19,6 +19,7 @@ from proofmend.tasks.agent_run.step_results import add_step_result
 from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_pay, approve
+from proofmend.tasks.install_consent import approve_install
 from proofmend.tasks.mentions import UserMessage, resolve_mentions
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
@@ -45,6 +46,8 @@ class AgentRun:
         self._logged = draft, state.shell
         self._copy = WorkingCopy(runner.environment, draft, state.shell)
         self.tools = ToolContext(runner, self._copy, state, turn.emit, self._ask, get_blob, self._may_change, targets)
+        if role == "edit":
+            self.tools.approve_install = partial(approve_install, turn, runner.environment.sandbox.backend.confines)
         policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, turn.conversation.put_blob)
         self._executor = ToolExecutor(tools_for(role, self.tools), policy, self._emit)
         self._agents = AgentFactory(turn, client, self.tools, policy)

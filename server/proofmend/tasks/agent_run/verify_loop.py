@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Notice, Step
+from proofmend.core.text import format_list
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict
 from proofmend.runners.run import TestRun
 from proofmend.tasks.agent_run.reminders import Reminders
@@ -14,6 +15,7 @@ from proofmend.tasks.proposals.findings import add_behaviour_diff, judge_finding
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tools.context import ToolContext
 from proofmend.tools.run_tests import describe_failures, run_tests
+from proofmend.verification.added_packages import find_uninstalled
 from proofmend.verification.check_commands import run_and_apply_checks
 from proofmend.verification.linters import Linters
 from proofmend.verification.verifier import Targets, VerificationResult, Verifier
@@ -45,13 +47,14 @@ class VerifyLoop:
         self._tested = self.context.working_copy.draft
         self._linters = Linters(self.context.environment, self._tested, self.context.emit)
         self._verdicts = 0
+        self._uninstalled: list[str] = []
         self._keeps_best = self.is_fix
         self._reminders = Reminders(self.context.shadow, self.is_fix)
 
     async def after_reply(self) -> str | None:
         if (draft := self.context.working_copy.draft) == self._tested:
             return None
-        self._tested, said = draft, [await self._lint()]
+        self._tested, said = draft, [await self._lint(), await self._find_uninstalled()]
         if self.context.targets:
             self.context.emit(Step("Running the failing tests again"))
             said.append(f"{_TARGETS_ONLY}\n{await run_tests(self.context)}")
@@ -79,6 +82,14 @@ class VerifyLoop:
         errors = await self._linters.new_errors(self.context.working_copy.draft)
         await self.context.working_copy.check_out()
         return errors
+
+    async def _find_uninstalled(self) -> str | None:
+        """Tell the model, once for each, of the packages that it has only written into a manifest."""
+        if not self.context.approve_install:
+            return None
+        missing = await find_uninstalled(self.context.environment, self.context.working_copy.draft)
+        new, self._uninstalled = [each for each in missing if each not in self._uninstalled], missing
+        return f"Declared, but not installed: {format_list(new, 20)}. Use add_dependency for that." if new else None
 
     def end_unfinished(self) -> None:
         if self.best.draft and self.reviewer.is_due:

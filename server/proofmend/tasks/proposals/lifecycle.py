@@ -22,6 +22,7 @@ from proofmend.session_api.results import ApplyResult, Proposal, Resolution, Und
 from proofmend.tasks.proposals.findings import add_behaviour_diff, judge_findings
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
 from proofmend.tasks.proposals.undo_records import delete_old_records, latest_applied, write_record
+from proofmend.tasks.proposals.update_command import offer_update_command
 from proofmend.tasks.results import summarize_run
 from proofmend.tasks.turn import Offer, Turn
 from proofmend.verification.verifier import VerificationResult, Verifier
@@ -52,6 +53,8 @@ async def accept(turn: Turn, proposal_id: str, needs_preview: bool = False) -> R
         raise
     if status := _STATUS_AFTER.get(result):
         turn.resolve(proposal_id, status)
+        if status != ProposalStatus.REJECTED:
+            await offer_update_command(turn, proposal_id, edit.draft)
     return Resolution(offer.proposal, result)
 
 
@@ -74,6 +77,7 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
             raise SetupError("not-applied", "The editor did not take the edit.", "Look at the proposal again.")
         applied = edit.draft
         turn.resolve(request.proposal, ProposalStatus.PARTLY_ACCEPTED)
+        await offer_update_command(turn, request.proposal, applied)
 
     async with turn.runner(offer.proposal.targets) as runner:
         shadow = runner.environment.shadow

@@ -1,0 +1,1 @@
+"""Adding packages to a project, and installing them for the shadow only."""

@@ -1,0 +1,1 @@
+"""The tools that a project can manage its packages with."""
