@@ -140,9 +140,9 @@ def test_accepted_proposals_can_be_undone(shop):
 
 
 def test_accepted_proposals_can_be_committed(shop):
-    for name, request in (("partly accepted", "stock.txt"), ("accepted", "Replace the old script")):
+    for name, words in (("partly accepted", "two goods"), ("accepted", "old.sh with new.sh")):
         status, result = run_json(shop, "commit", IDS[name])
-        assert (status, result["verdict"], request in result["message"]) == (0, "inconclusive", True)
+        assert (status, result["verdict"], words in result["message"]) == (0, "inconclusive", True)
     assert shop.git("status", "--porcelain") == b""
     assert shop.git("ls-files", "--stage", "new.sh").startswith(b"100755")
 

@@ -7,6 +7,8 @@ import pytest
 from proofmend.tasks.proposals.revise import encode_like
 from proofmend.workspace.text import NotTextError
 from tests.lsp.test_staying_true import FIX, RIGHT, SHIPPING, WRONG, connected, propose_untested
+from tests.support.fake_provider import edit, propose
+from tests.support.repository import with_own_git_settings
 
 LATIN = b"# coding: latin-1\n"
 
@@ -42,9 +44,13 @@ async def revise(panel, proposal, old, new):
     return proposed.id, proposed.files, (await panel.next("TurnEnded")).outcome.verdict
 
 
-async def test_each_edit_is_tested_and_shown_with_its_own_verdict_and_the_model_is_told(shop, model):
+async def test_each_edit_is_tested_and_shown_with_its_own_verdict_and_the_model_is_told(
+    shop, model, monkeypatch, tmp_path
+):
     model.will(["Noted."])
+    with_own_git_settings(monkeypatch, tmp_path)
     (shop / SHIPPING).write_bytes(before := (shop / SHIPPING).read_bytes().replace(b"\n", b"\r\n"))
+    shop.commit()
     proposal = propose_untested(shop, {**FIX, "shop/cart.py": (b"class Line:", b"class Line:  # new")})
     async with connected(shop, model="llamacpp:small") as panel:
         await panel.request("review", id=proposal, decision="reject", path="shop/cart.py")
@@ -56,9 +62,28 @@ async def test_each_edit_is_tested_and_shown_with_its_own_verdict_and_the_model_
         assert "FREE_FROM <= subtotal" in (await panel.request("draft", conversation=conversation)).files[0].new
         await panel.request("send", conversation=conversation, text="See?", mode="ask")
         await panel.next("TurnEnded")
-        assert "The user has edited your proposal" in str(model.requests[0])
+        told = str(model.requests[0]["messages"][-1])
+        assert f"Keep their version, and read these again: shop/cart.py, {SHIPPING}" in told
+        assert "their version is verified" in told
         await panel.execute("proofmend.acceptProposal", {"id": proposal})
+        assert "The proposal was edited" in (await panel.request("commitMessage")).message
     assert (shop / SHIPPING).read_bytes() == before.replace(WRONG.encode(), b"FREE_FROM <= subtotal")
+
+
+async def test_the_model_learns_of_edits_that_were_accepted_before_its_next_turn(shop, model):
+    model.will([edit(SHIPPING, WRONG, RIGHT), propose()], ["Noted."])
+    async with connected(shop, model="llamacpp:small") as panel:
+        conversation = (await panel.request("send", text="Make fifty free.")).conversation
+        proposal = (await panel.next("Offered")).id
+        await panel.next("TurnEnded")
+        proposal, _, _ = await revise(panel, proposal, RIGHT, "FREE_FROM <= subtotal")
+        await panel.execute("proofmend.acceptProposal", {"id": proposal})
+        await panel.next("TurnEnded")
+        await panel.request("send", conversation=conversation, text="See?", mode="ask")
+        await panel.next("TurnEnded")
+    told = str(model.requests[-1]["messages"][-1])
+    assert "accepted your proposal" in told
+    assert f"Keep their version, and read these again: {SHIPPING}" in told
 
 
 async def test_edits_that_cannot_be_tested_leave_the_proposal_waiting(shop):

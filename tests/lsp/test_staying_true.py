@@ -9,10 +9,13 @@ import pytest
 from proofmend.conversation.history import find_conversation
 from proofmend.core import events
 from proofmend.core.messages import Message, ToolCall
+from proofmend.core.proposal_status import ProposalStatus
 from proofmend.lsp.protocol import VERSION
 from proofmend.lsp.replay import put_replies_first
+from proofmend.tasks.proposals.outside_undo import find_applied
+from proofmend.tasks.proposals.undo_records import write_record
 from tests.lsp.known_fix import FAILING
-from tests.support.editor import Panel, eventually
+from tests.support.editor import Editor, Panel, eventually
 from tests.support.fake_provider import Reply, edit, propose
 from tests.support.repository import accept, emit_proposal, make_draft, with_own_git_settings
 
@@ -76,7 +79,6 @@ async def test_undoing_one_file_of_two_after_a_restart_leaves_the_proposal_partl
     async with connected(shop) as panel:
         await panel.execute("proofmend.acceptProposal", {"id": proposal})
     async with connected(shop) as panel:
-        await panel.request("project")
         panel.type(SHIPPING, RIGHT, WRONG)
         resolved = await panel.next("ProposalResolved")
         assert (resolved.id, resolved.status, "taken back" in resolved.reason) == (proposal, "partly accepted", True)
@@ -103,6 +105,40 @@ async def test_after_a_restart_a_fixed_test_is_marked_only_by_a_later_run_or_an_
         await marks_become(panel, "your last pytest run")
 
 
+async def test_a_fix_that_is_applied_in_a_terminal_loses_its_mark_in_a_plain_editor(shop):
+    fail_in_pytests_cache(shop)
+    proposal = propose_untested(shop)
+    async with Editor(shop.root).running() as editor:
+        editor.open(TESTS)
+        await marks_become(editor, "your last pytest run")
+        await asyncio.to_thread(shop.json, "resume", proposal.partition(".")[0], "--apply")
+        await marks_become(editor)
+        shop.edit(SHIPPING, RIGHT, WRONG)
+        await marks_become(editor, "your last pytest run")
+
+
+async def test_a_plain_editor_marks_a_test_again_whose_fix_was_never_saved(shop):
+    fail_in_pytests_cache(shop)
+    proposal = propose_untested(shop)
+    async with Editor(shop.root).running(options={"model": "none"}) as editor:
+        editor.open(TESTS)
+        await marks_become(editor, "your last pytest run")
+        assert (await editor.execute("proofmend.acceptProposal", {"id": proposal}))["applied"]
+        await marks_become(editor)
+    async with Editor(shop.root).running() as editor:
+        editor.open(TESTS)
+        await marks_become(editor, "taken back")
+    assert find_conversation(proposal).state.proposal_status == "undone"
+
+
+def test_a_proposal_that_is_still_being_applied_is_not_taken_for_one_that_was_undone(shop):
+    proposal = propose_untested(shop)
+    write_record(shop.root, proposal, make_draft(shop.root, FIX))
+    assert find_applied(shop.root) is None
+    find_conversation(proposal).record(events.ProposalResolved(proposal, ProposalStatus.ACCEPTED))
+    assert find_applied(shop.root).id == proposal
+
+
 async def test_a_part_that_fails_its_tests_gives_a_warning(shop):
     proposal = propose_untested(shop, {**FIX, "shop/cart.py": (b"class Line:", b"class Line:  # new")})
     async with connected(shop) as panel:
@@ -125,6 +161,21 @@ async def test_after_a_refused_merge_the_proposal_is_withdrawn_and_trying_again_
         again = (await panel.next("Offered")).id
         assert (await panel.next("TurnEnded")).outcome.verdict == "verified"
         assert f"{RIGHT}:  # mine" in (await panel.request("review", id=again)).files[0].new
+
+
+async def test_trying_again_after_a_refused_merge_tells_the_model_why_in_a_plain_editor(shop, model):
+    model.will(*[[edit(SHIPPING, WRONG, RIGHT), propose()]] * 2)
+    async with Editor(shop.root).running(previews=False, options={"model": "llamacpp:small"}) as editor:
+        editor.open(SHIPPING)
+        argument = {"uri": editor.uri(SHIPPING), "first": 1, "text": "Make fifty free."}
+        conversation = (await editor.execute("proofmend.editSelection", argument))["id"]
+        editor.type(SHIPPING, f"{WRONG}:", f"{WRONG}:  # mine")
+        assert (await editor.choose("Accept proposal", SHIPPING, 1))["error"]["code"] == "stale"
+        assert not [title for title in await editor.actions(SHIPPING, 1) if "proposal" in title]
+    (shop / SHIPPING).write_text(editor.text(SHIPPING))
+    result = await asyncio.to_thread(shop.json, "resume", conversation)
+    assert f"+    if {RIGHT}:  # mine" in result["diff"]
+    assert "Your proposal was not applied" in str(model.requests[-1]["messages"][-1])
 
 
 async def test_a_cancelled_fix_marks_the_test_that_it_saw_fail(shop, model):
@@ -155,6 +206,18 @@ async def test_a_commits_message_can_be_edited_and_the_commit_is_on_the_card(sho
         committed = await panel.next("Committed")
         assert committed.text.endswith(": Make the threshold inclusive.")
         assert (await panel.request("replay", conversation=conversation)).events[-1] == committed
+
+
+async def test_a_commit_stays_on_its_card_after_a_rewind(shop, monkeypatch, tmp_path):
+    with_own_git_settings(monkeypatch, tmp_path)
+    conversation = accept(shop.commit().root, FIX)
+    find_conversation(conversation).record(events.Started("run", str(shop.root), text="And the tax?"))
+    async with connected(shop) as panel:
+        await panel.request("send", conversation=conversation, text="/commit Free at fifty")
+        await panel.request("send", conversation=conversation, text="/rewind 2")
+        shown = (await panel.request("replay", conversation=conversation)).events
+    assert [event.type for event in shown] == ["Started", "Proposed", "ProposalResolved", "Committed"]
+    assert shown[-1].text.endswith(": Free at fifty.")
 
 
 @pytest.mark.parametrize(

@@ -107,11 +107,17 @@ async def latest_accepted(project):
         ),
         ("Add " + "very " * 20 + "long names.", "Add " + "very " * 12 + "very..."),
         ("Done.", "Add AGENTS.md"),
+        ("Fixed it. Added a guide.", "Add a guide"),
     ],
 )
 async def test_the_subject_is_the_summarys_sentence_on_the_change_or_else_names_the_files(project, summary, subject):
     accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, summary, said=["Can you look at this?"])
     assert _write_subject(replace((await latest_accepted(project)), verdict=None)) == subject
+
+
+async def test_the_request_is_the_subject_if_only_it_describes_the_change(project):
+    accept(project.root, {"AGENTS.md": Change(None, b"Run pytest.\n")}, "Done.", said=["Hi. Document how to test."])
+    assert _write_subject(await latest_accepted(project)) == "Document how to test"
 
 
 async def test_a_commit_is_logged_in_its_proposals_conversation(fees):
@@ -189,7 +195,7 @@ async def test_with_no_commits_yet_only_new_files_can_be_committed(project):
     project.git("add", "notes.txt")
     accept(project.root, FIX)
     await refused(project, "fees.py, which has never been committed")
-    accept(project.root, {"new.py": Change(None, b"new = 1\n")}, said=["What is here?", "Add new.py. Keep it short."])
+    accept(project.root, {"new.py": Change(None, b"new = 1\n")}, "", ["What is here?", "Add new.py. Keep it short."])
     assert (await committed(project)).subject == "Add new.py"
     assert project.git("ls-tree", "--name-only", "main") == b"new.py\n"
     assert project.git("status", "--short") == b"A  notes.txt\n?? fees.py\n"

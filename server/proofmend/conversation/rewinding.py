@@ -40,5 +40,6 @@ def _lasting(rewound: list[events.Event], proposals: set[str]) -> Iterator[event
             case events.ProposalResolved() if event.id in proposals:
                 if event.status in (*APPLIED, ProposalStatus.UNDONE):
                     yield event
-            case events.PartialAcceptVerified() | events.Committed() if event.id in proposals:
-                yield event
+            case events.PartialAcceptVerified() | events.Committed() | events.UpdateCommandOffered():
+                if event.id in proposals:
+                    yield event

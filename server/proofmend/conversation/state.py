@@ -25,7 +25,6 @@ _NOTES = {
 }
 _CUT_OFF = "Your last turn was cut off. Any edits that you had made are still in your copy."
 _CHECKED = "The user had their own changes checked, which are in their files ({}). The verdict was {}."
-_EDITED = "The user has edited your proposal, and your copy now holds their version. Keep it. Read these again: {}."
 _OBSERVED = (
     "The user has since undone or redone your accepted proposal by hand, and it is now {}. Read its files again."
 )
@@ -79,6 +78,8 @@ class ConversationState:
     """How the latest request ended. This is None while it is being worked on, and after a crash."""
     pending_notes: list[str] = field(default_factory=list)
     """What the model must be told at its next request, such as that its proposal was rejected."""
+    edited_files: list[str] = field(default_factory=list)
+    """The files that the user has edited in a proposal, if the model has not been told of that."""
     question: events.Asked | None = None
     answers: dict[str, events.QuestionAnswered] = field(default_factory=dict)
     """The answers that have not been acted on yet, by what they are about."""
@@ -140,7 +141,7 @@ class ConversationState:
                 self.end_event = self.end_event or event  # an error in applying does not undo a finish
                 self.answers = {}  # or a refusal would meet every later attempt
             case events.ModelInputAdded():
-                self.request_sent, self.pending_notes, self.commands_run = True, [], []
+                self.request_sent, self.pending_notes, self.commands_run, self.edited_files = True, [], [], []
             case events.UsageRecorded():
                 self.usage += event.usage
             case events.ToolCalled():
@@ -182,8 +183,7 @@ class ConversationState:
 
     def _note_proposal(self, event: events.Proposed) -> None:
         if event.edited:
-            self.pending_notes.append(_EDITED.format(format_list(event.edited, 20)))
-            self.pending_notes.append(f"The verdict on that is {event.verdict}.")
+            self.edited_files = sorted({*self.edited_files, *event.edited})
             self.agent.draft = event.draft  # a withdrawal must not lose what the user has typed
         elif _contents(event.draft) != _contents(self.agent.draft):
             files = format_list(event.draft, 20)
@@ -208,6 +208,8 @@ class ConversationState:
 
     def _note_status(self, status: ProposalStatus) -> None:
         proposal, self.proposal_status = self.proposal, status
+        if status in (ProposalStatus.REJECTED, ProposalStatus.UNDONE):
+            self.edited_files = []
         if proposal is None:  # it was no longer waiting, so it has been undone
             self.pending_notes = ["The user accepted your proposal, and then undid it."]
         elif self.was_merge_refused:  # the draft stays, for the model to carry over what still fits
@@ -224,7 +226,7 @@ class ConversationState:
                 self.pending_notes.append("Your later edits are gone too.")
             self.agent.draft, self.plan, self.in_rework = {}, "", None
             if status == ProposalStatus.ACCEPTED:
-                self.agent.apply(events.FilesRead(_contents(proposal.draft)))
+                self.agent.apply(events.FilesRead(_contents(proposal.draft) | dict.fromkeys(self.edited_files)))
             elif status != ProposalStatus.REJECTED:
                 self.agent.apply(events.FilesRead(dict.fromkeys(proposal.draft)))
 

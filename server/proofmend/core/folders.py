@@ -17,7 +17,11 @@ def cache_folder(*parts: str) -> Path:
 
 def state_folder(*parts: str) -> Path:
     """Return a folder for what the user would miss, creating it if need be."""
-    return _make_private(platformdirs.user_state_path("proofmend", appauthor=False), parts, "XDG_STATE_HOME")
+    return _make_private(_state_path(), parts, "XDG_STATE_HOME")
+
+
+def _state_path() -> Path:
+    return platformdirs.user_state_path("proofmend", appauthor=False)
 
 
 def project_key(root: Path) -> str:
@@ -27,6 +31,11 @@ def project_key(root: Path) -> str:
 def project_folder(root: Path, *parts: str) -> Path:
     """Return a folder for the state of one project. It is outside the project."""
     return state_folder("projects", project_key(root), *parts)
+
+
+def project_path(root: Path, *parts: str) -> Path:
+    """Return where `project_folder` is, without creating it."""
+    return _state_path().joinpath("projects", project_key(root), *parts)
 
 
 def writing_lock(root: Path) -> FileLock:

@@ -5,15 +5,17 @@ import re
 WIDTH = 72
 _VERBS = """add adjust allow apply avoid bump cache call catch change check clamp close compare convert copy correct
 create default delete deprecate disable document drop enable ensure escape export expose extend extract fix follow guard
-handle ignore implement import improve include initialise initialize inline introduce keep limit load log make merge
-move normalise normalize parse pass pin prevent raise read refactor register reject remove rename reorder replace reset
-restore return revert rewrite round save set show simplify skip sort split stop store strip support swap switch treat
-update upgrade use validate wrap write"""
+handle ignore implement import improve include initialise initialize inline introduce keep limit load log make mend
+merge move normalise normalize parse pass pin prevent raise read refactor register reject remove rename reorder replace
+reset restore return revert rewrite round save set show simplify skip sort split stop store strip support swap switch
+treat update upgrade use validate wrap write"""
 _IRREGULAR = {"caught": "catch", "kept": "keep", "made": "make", "rewrote": "rewrite", "wrote": "write"}
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!;]\s+|\n\s*\n|\n(?=\s*(?:[-*]|\d+\.)\s)|:\s*\n")
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)|^#+ .*?$", re.DOTALL | re.MULTILINE)
 _LEAD_IN = re.compile(r"(?i)^(?:[-*]\s+)?(?:(?:I|we)(?:'ve| have)? |(?:this|the) (?:change|patch|fix) |this )?")
 _CLAUSE_END = re.compile(r", |: | \(| [-\u2013\u2014] | (?:so|which|because|instead|and|that|when|with) ")
+_NO_OBJECT = re.compile(r"(?:it|them|this|that)?$|(?:\w+ )?(?:is|are|was|were|had) ")
+"""After the first word of "Fixed it", which says nothing, and of "Imports were missing", where that is a noun."""
 _SHORTEST_CLAUSE = 20
 
 
@@ -37,8 +39,7 @@ def find_change(summary: str) -> str | None:
     sentences = split_sentences(summary)
     for sentence in sentences:
         first, _, rest = _LEAD_IN.sub("", sentence).partition(" ")
-        # In "Imports were missing" the first word is a noun.
-        if (verb := _IMPERATIVES.get(first.lower())) and rest and not re.match(r"(\w+ )?(is|are|was|were|had) ", rest):
+        if (verb := _IMPERATIVES.get(first.lower())) and not _NO_OBJECT.match(rest):
             return f"{verb.capitalize()} {rest}"
     return next((each for each in sentences if " now " in each and not re.match(r"(?i)(it|they)\b", each)), None)
 

@@ -1,6 +1,7 @@
-"""Notices when the user takes an accepted proposal back, or puts it back, with the editor's own undo and redo."""
+"""Notices what happens to proposals without this server: the editor's own undo and redo, and accepts elsewhere."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from proofmend.workspace.text import NotTextError, Text
 
 _MOST_FOLLOWED = 10
 _POLL_SECONDS = 1  # a file that is not open can change too, as when a buffer is closed without being saved
+_APPLYING_SECONDS = 5  # an undo record is written a moment before its proposal is applied
 _SETTLE_SECONDS = 0.2  # one undo can change several files
 
 
@@ -53,14 +55,29 @@ class AppliedProposals:
         self._editor = editor
         self._diagnostics = diagnostics
         self._followed: dict[str, _Followed] = {}
+        self._records_changed_at: dict[Path, int] = {}
+        """When each project's undo records had last changed, as of our latest look at them."""
         self._outdated = asyncio.Event()
 
-    async def follow(self, root: Path, proposal: str | None = None) -> None:
-        """Begin to follow an applied proposal. With no id, that is the project's latest, as after a restart."""
-        with suppress(ProofmendError, OSError):  # the doctor reports a damaged record
-            applied = await asyncio.to_thread(queries.find_applied, root, proposal)
-            if applied and (proposal or applied.id not in self._followed):
-                self._add(root, applied)
+    async def follow(self, root: Path, proposal: str) -> None:
+        """Begin to follow a proposal that this server has applied."""
+        if applied := await _find_applied(root, proposal):
+            self._add(root, applied)
+
+    async def _follow_latest(self, root: Path) -> None:
+        """Follow the project's latest applied proposal, which may be from before a restart or from a terminal."""
+        changed_at = queries.records_changed_at(root)
+        if changed_at == self._records_changed_at.get(root, 0):
+            return
+        applied = await _find_applied(root, None)
+        if applied or time.time_ns() - changed_at > _APPLYING_SECONDS * 10**9:
+            self._records_changed_at[root] = changed_at
+        if applied and applied.id not in self._followed:
+            followed = self._add(root, applied)
+            for path, file in followed.files.items():
+                self._look_at(path, file)
+            if followed.held == Held.ALL:
+                await self._diagnostics.forget_fixed(root, applied.tests, applied.applied_at)
 
     async def record_undo(self, root: Path, undone: Undone) -> None:
         """Mark the tests that Proofmend's own undo has made fail again. The editor's undo can still reverse that."""
@@ -80,19 +97,23 @@ class AppliedProposals:
     async def keep_current(self) -> None:
         """Report each undo and redo, until cancelled."""
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._outdated.wait(), _POLL_SECONDS)
-                await asyncio.sleep(_SETTLE_SECONDS)
             self._outdated.clear()
+            for root in self._diagnostics.roots:
+                await self._follow_latest(root)
             for proposal, followed in reversed(list(self._followed.items())):
+                if self._followed.get(proposal) is not followed:  # it was undone or dropped during an earlier report
+                    continue
                 for path, file in followed.files.items():
                     self._look_at(path, file)
                 # A project that has been moved away has not had anything undone.
                 if followed.held != followed.shown and followed.root.is_dir():
                     with suppress(ProofmendError, OSError):
                         await self._report(proposal, followed)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._outdated.wait(), _POLL_SECONDS)
+                await asyncio.sleep(_SETTLE_SECONDS)
 
-    def _add(self, root: Path, applied: AppliedProposal) -> None:
+    def _add(self, root: Path, applied: AppliedProposal) -> _Followed:
         undoing = Draft({path: Change(change.new, change.base) for path, change in applied.draft.items()})
         followed = _Followed(root, undoing, applied.held)
         for path, change in applied.draft.items():
@@ -103,6 +124,7 @@ class AppliedProposals:
         self._followed.pop(applied.id, None)
         if followed.files:
             self._followed = dict([*self._followed.items(), (applied.id, followed)][-_MOST_FOLLOWED:])
+        return followed
 
     def _look_at(self, path: Path, file: _FollowedFile) -> None:
         documents = self._editor.documents
@@ -122,6 +144,12 @@ class AppliedProposals:
         if self._editor.has_panel and (encoded := encode_event(event, Usage())):
             params = {"conversation": proposal.partition(".")[0], "event": encoded.model_dump(exclude_unset=True)}
             self._editor.server.protocol.notify(EVENT, params)
+
+
+async def _find_applied(root: Path, proposal: str | None) -> AppliedProposal | None:
+    with suppress(ProofmendError, OSError):  # the doctor reports a damaged record
+        return await asyncio.to_thread(queries.find_applied, root, proposal)
+    return None
 
 
 def _stamp_of(path: Path) -> tuple[int, int]:

@@ -53,6 +53,11 @@ class DiagnosticsPublisher:
         self._outdated = asyncio.Event()
         self._publishing = asyncio.Lock()
 
+    @property
+    def roots(self) -> set[Path]:
+        """The editor's folders, and the projects of its open files."""
+        return {*self._editor.folders, *self._roots.values()}
+
     async def annotations(self, path: Path) -> FileAnnotations:
         documents, cached = self._editor.documents, self._cached.get(path)
         text = documents.text(path)
@@ -79,6 +84,11 @@ class DiagnosticsPublisher:
     async def record_accept(self, root: Path, tests: TestCounts, is_redo: bool = False) -> None:
         self.results.record_accept(root, tests, is_redo=is_redo)
         self.findings.forget(root)
+        await self._redraw()
+
+    async def forget_fixed(self, root: Path, tests: TestCounts, fixed_at: int) -> None:
+        self._read_caches()
+        self.results.forget_fixed(root, tests, fixed_at)
         await self._redraw()
 
     async def record_check(self, root: Path, checked: "Proposal | None") -> None:

@@ -96,7 +96,6 @@ class Panel:
         root = self._editor.root_near(params.uri)
         settings = queries.effective_settings(root, await self._editor.settings(root))
         latest, waiting = await asyncio.to_thread(queries.list_conversations_and_proposals, root, _MOST_LISTED)
-        await self._commands.applied.follow(root)
         return protocol.ProjectInfo(
             root=str(root),
             model=queries.model_name(settings),

@@ -139,6 +139,12 @@ class KnownResults:
                 failing = FailingTest(*_key(root, test), f"{how} {cause}", time.time_ns())
                 self._failing.setdefault(_key(root, test), failing)
 
+    def forget_fixed(self, root: Path, tests: TestCounts, fixed_at: int) -> None:
+        """Forget that the tests which a proposal fixed have failed, unless they were seen to do so after `fixed_at`."""
+        for key in (_key(root, test) for test in tests.fixed):
+            if key in self._failing and self._failing[key].seen_at < fixed_at:
+                self._before_fix[key] = self._failing.pop(key)
+
     def record_undo(self, root: Path, tests: TestCounts, is_partial: bool = False) -> None:
         """Take in that a proposal with this verdict is taken back: what it fixed fails, and what it broke does not."""
         self._passed, now = {}, time.time_ns()

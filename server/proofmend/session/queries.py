@@ -14,6 +14,7 @@ from proofmend.session_api.results import ConversationSummary, WaitingProposal
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
 from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_image
 from proofmend.tasks.proposals.outside_undo import describe_applied, find_applied, record_held
+from proofmend.tasks.proposals.undo_records import records_changed_at
 from proofmend.tasks.request_checks import check_has_model
 from proofmend.tasks.slash_commands import SLASH_COMMAND, list_slash_commands
 
@@ -29,6 +30,7 @@ __all__ = [
     "list_slash_commands",
     "model_name",
     "record_held",
+    "records_changed_at",
     "report_set_up_error",
     "resolve_model",
     "store_clipboard_image",

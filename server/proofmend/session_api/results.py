@@ -201,6 +201,8 @@ class AppliedProposal:
     """This says whether the whole of it was accepted, or a part."""
     held: Held
     """This is as its conversation last recorded it."""
+    applied_at: int = 0
+    """When it was applied, in nanoseconds since the epoch; or 0."""
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,8 @@ async def _make_commit(turn: Turn, planned: _PlannedCommit, options: Commit) -> 
 def _write_message(accepted: AcceptedProposal, plan: Plan) -> str:
     verdict, subject, summary = accepted.verdict, _write_subject(accepted), accepted.summary.strip()
     paragraphs = [] if summary.rstrip(".") == subject else [summary]
+    if accepted.is_altered:
+        paragraphs.append("The proposal was edited, or only a part was accepted, after this was written.")
     if verdict:
         beside = f" The working tree also had changes in {format_list(plan.left_out)}." if plan.left_out else ""
         paragraphs.append("\n- ".join((f"Proofmend's verdict was {verdict}.{beside}", *verdict.reason_texts)))
@@ -115,6 +117,8 @@ def _write_subject(accepted: AcceptedProposal) -> str:
         return fit_subject(change)
     if not is_fix and (sentences := [each for each in split_sentences(accepted.summary) if each.count(" ") > 1]):
         return fit_subject(sentences[0])
+    if request and (wanted := find_change(request.own_words)):
+        return fit_subject(wanted)
     if request and fixed:
         verb = "Update" if request.task == "update-test" else "Fix"
         return fit_subject(f"{verb} {format_list(map(_short_name, fixed), 1)}")

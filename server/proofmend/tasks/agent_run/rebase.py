@@ -26,6 +26,10 @@ async def rebase_draft(turn: Turn, shadow: Shadow) -> tuple[Draft, str]:
     if draft and not state.transcript:
         diff = truncate_middle(unified_diff(draft), _LONGEST_DIFF)
         notes.append(f"These edits have been drafted, and are in your copy:\n{diff}")
+    if state.edited_files and state.last_proposal:
+        files, verdict = format_list(state.edited_files, 20), state.last_proposal.verdict
+        notes.append(f"The user has edited the proposal. Keep their version, and read these again: {files}.")
+        notes.append(f"The verdict on their version is {verdict}.")
     if agent.branch and branch and branch != agent.branch:
         notes.append(f"The user has switched from {agent.branch} to {branch}.")
     if changed:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from proofmend.conversation.state import PLAN
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.log import Log
@@ -26,6 +25,8 @@ class AcceptedProposal:
     """This, the summary and the verdict are empty if the conversation has been deleted."""
     summary: str = ""
     verdict: Verdict | None = None
+    is_altered: bool = False
+    """The user has edited the proposal, or taken only a part, so the summary may say more than is so."""
 
     @property
     def conversation(self) -> str:
@@ -74,24 +75,25 @@ def _is_whole(back: Change, held: Change | None) -> bool:
 
 
 def _add_details_from_log(accepted: AcceptedProposal) -> AcceptedProposal:
-    """Fill in the request, summary and verdict. A reply to a waiting proposal or a plan is no new request."""
-    request, plan, is_waiting, is_planned = None, "", False, False
+    """Fill in the request, summary and verdict. A reply to a waiting proposal is no new request."""
+    request, summary, is_waiting, is_edited = None, "", False, False
     for event in Log(accepted.conversation).unread():
         match event:
-            case events.Started():
-                request, is_planned = request if is_waiting or is_planned else event, False
-            case events.Asked() if event.about == PLAN:
-                plan = event.id
-            case events.QuestionAnswered() if event.id == plan:
-                is_planned = event.answer in (events.Choice.APPROVE, "")
+            case events.Started() if not is_waiting:
+                request = event
             case events.Proposed():
-                is_waiting = True
+                # A merge with the user's files repeats the summary, whereas the model writes a new one.
+                is_edited = bool(event.edited) or (is_edited and is_waiting and event.summary == summary)
+                is_waiting, summary = True, event.summary
                 if event.id == accepted.id:
-                    accepted = replace(accepted, request=request, summary=event.summary, verdict=event.verdict)
+                    accepted = replace(
+                        accepted, request=request, summary=summary, verdict=event.verdict, is_altered=is_edited
+                    )
             case events.ProposalVerdictUpdated() | events.PartialAcceptVerified() if event.id == accepted.id:
                 accepted = replace(accepted, verdict=event.verdict)
             case events.ProposalResolved(status=status, is_observed=False) if status in _ANSWERS:
                 is_waiting = False
                 if event.id == accepted.id and status == ProposalStatus.PARTLY_ACCEPTED:  # until it is tested again
+                    accepted = replace(accepted, is_altered=True)
                     accepted = accepted.mark_untested("what was accepted is not what was tested")
     return accepted

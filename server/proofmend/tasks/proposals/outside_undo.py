@@ -1,6 +1,7 @@
 """Keeps a proposal's status true when the user takes it back, or puts it back, by other means than Proofmend's undo."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from proofmend.conversation.history import find_conversation
@@ -15,11 +16,14 @@ from proofmend.workspace.draft import Change, Draft
 
 
 def find_applied(root: Path, wanted: str | None = None) -> AppliedProposal | None:
-    """Return the applied proposal with this id, or else the project's latest."""
+    """Return the applied proposal with this id, or else the project's latest. One that is being applied is not yet."""
     if not (found := latest_applied(root, wanted)):
         return None
-    record, _ = found
-    return describe_applied(record.proposal, Draft(record.changes))
+    record, file = found
+    with suppress(UnknownConversationError):  # it may have been deleted
+        if (waiting := find_conversation(record.proposal).state.proposal) and waiting.id == record.proposal:
+            return None
+    return replace(describe_applied(record.proposal, Draft(record.changes)), applied_at=file.stat().st_mtime_ns)
 
 
 def describe_applied(proposal: str, undoing: Draft) -> AppliedProposal:
