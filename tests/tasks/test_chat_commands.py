@@ -38,13 +38,36 @@ def test_what_is_a_command(text, parsed):
         ("a/", ["a/my notes.md", "a/util.py"]),
         ("a/my notes.md", ["a/my notes.md"]),
         ("*.md", ["a/my notes.md"]),
+        ("{a,b}/util.py", ["a/util.py", "b/util.py"]),
+        ("b/{main, util}.py", ["b/main.py", "b/util.py"]),
+        ("b/**", ["b/main.py", "b/util.py"]),
+        ("main.py,a/util.py", ["a/util.py", "b/main.py"]),
+        ("!a/", ["b/main.py", "b/util.py"]),
+        ("!main.py !*.md", ["a/util.py", "b/util.py"]),
+        ("*.py !{a,c}/*", ["b/main.py", "b/util.py"]),
     ],
 )
 def test_choosing_files_of_a_proposal(words, paths):
     assert list(choose_files(DRAFT, words)) == paths
 
 
-@pytest.mark.parametrize(("words", "why"), [("util.py", "could be any of"), ("main.py c.py", "does not change c.py")])
+def test_a_glob_may_leave_out_the_first_folders_and_a_name_is_no_glob():
+    draft = Draft(dict.fromkeys(["src/a/x.py", "src/b/[id].py", "src/b/i.py", "!y.py"], Change(None, b"")))
+    chosen = [list(choose_files(draft, words)) for words in ("a/*.py", "[id].py", "!y.py")]
+    assert chosen == [["src/a/x.py"], ["src/b/[id].py"], ["!y.py"]]
+
+
+@pytest.mark.parametrize(
+    ("words", "why"),
+    [
+        ("util.py", "could be any of"),
+        ("main.py c.py", "does not change c.py"),
+        ("!mian.py", "does not change mian.py"),
+        ("!", "does not change !"),
+        ("*.py !*.py", "leaves out every file"),
+        ("*.{py,md", "braces do not match"),
+    ],
+)
 def test_a_file_that_is_unclear_chooses_nothing(words, why):
     with pytest.raises(SetupError, match=why):
         choose_files(DRAFT, words)

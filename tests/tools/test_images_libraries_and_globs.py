@@ -3,8 +3,8 @@ import sysconfig
 
 import pytest
 
-from proofmend.agent.tool import ToolError
-from proofmend.tools.globs import Glob
+from proofmend.core.errors import SetupError
+from proofmend.workspace.globs import Glob
 from tests.support.images import picture
 from tests.support.tool_driver import tool_driver
 
@@ -36,7 +36,7 @@ def test_a_glob_matches(glob, matched):
 
 @pytest.mark.parametrize("glob", ["*.{py,md", "a}", "[ab", "!(a).py", "*.(py|md)", "!", "a\\", "[z-a]", "{1..9999}"])
 def test_a_glob_that_cannot_be_parsed_is_an_error(glob):
-    with pytest.raises(ToolError, match="is not a valid glob"):
+    with pytest.raises(SetupError, match="is not a valid glob"):
         Glob(glob)
 
 

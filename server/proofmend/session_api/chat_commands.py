@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from proofmend.core.errors import SetupError
 from proofmend.core.text import format_list
 from proofmend.workspace.draft import Draft
+from proofmend.workspace.globs import Glob
 
 SHELL_MARK = "!"
 
@@ -73,6 +74,8 @@ _DESCRIPTIONS = {
 }
 _DURING_A_TURN = (ChatCommand.DIFF, ChatCommand.UNQUEUE, ChatCommand.COST, ChatCommand.CONTEXT, ChatCommand.HELP)
 _WORD_AND_REST = re.compile(r"(/\w+)(?:\s+(.*))?", re.DOTALL)
+_SPACE_IN_BRACES = re.compile(r", +(?=[^{}]{0,200}\})")
+_GLOB_MARK = re.compile(r"[*?\[{,]")
 
 
 def parse_chat_command(text: str) -> tuple[ChatCommand, str] | None:
@@ -91,24 +94,40 @@ def is_shell_command(text: str) -> bool:
 
 
 def choose_files(draft: Draft, words: str) -> Draft:
-    """Return the part of a draft in the files and folders that `words` name. A unique file name is enough."""
-    try:
-        names = shlex.split(words.replace("\\", "/"))
-    except ValueError:  # an apostrophe
-        names = words.split()
-    chosen = {path for name in ([words] if words in draft else names) for path in _find_in_draft(draft, name)}
+    """Return the part of a draft in the files, folders and globs that `words` name. A unique file name is enough.
+
+    A name that begins with `!` is left out: of the other names' files, or else of the whole draft.
+    """
+    names = [words] if words in draft else _split_names(words)
+    wanted = [name for name in names if name in draft or not name.startswith("!")]
+    chosen = {path for name in wanted for path in _find_in_draft(draft, name)} if wanted else set(draft)
+    chosen -= {path for name in names if name not in wanted for path in _find_in_draft(draft, name[1:] or name)}
+    if not chosen:
+        message = f"{words} leaves out every file, so nothing was applied."
+        raise SetupError("bad-arguments", message, f"The proposal changes {format_list(draft, 20)}.")
     return Draft({path: draft[path] for path in chosen})
+
+
+def _split_names(words: str) -> list[str]:
+    words = _SPACE_IN_BRACES.sub(",", words.replace("\\", "/"))
+    try:
+        return shlex.split(words)
+    except ValueError:  # an apostrophe
+        return words.split()
 
 
 def _find_in_draft(draft: Draft, name: str) -> list[str]:
     wanted = PurePosixPath(name if name in draft else name.removeprefix("@").rstrip(","))
     if inside := [path for path in draft if wanted.parts and PurePosixPath(path).is_relative_to(wanted)]:
         return inside
-    found = [path for path in draft if wanted.parts and PurePosixPath(path).match(str(wanted))]
+    found = [path for path in draft if path.endswith(f"/{wanted}")]
+    if is_glob := not found and _GLOB_MARK.search(name):
+        # Like a plain name, a glob may leave out the first folders, if it matches nothing otherwise.
+        found = list(filter(Glob(str(wanted)).matches, draft)) or list(filter(Glob(f"**/{wanted}").matches, draft))
     if not found:
         message = f"The proposal does not change {name}, so nothing was applied."
         raise SetupError("bad-arguments", message, f"It changes {format_list(draft, 20)}.")
-    if len(found) > 1 and "*" not in name:
+    if len(found) > 1 and not is_glob:
         message = f"{name} could be any of {format_list(found, 10)}, so nothing was applied."
         raise SetupError("bad-arguments", message, "Give more of its path.")
     return found

@@ -14,7 +14,7 @@ from proofmend.core.images import Image, is_image_name
 from proofmend.core.text import pluralize, truncate_middle
 from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
-from proofmend.tools.globs import Glob
+from proofmend.workspace.globs import Glob
 from proofmend.tools.locations import Listing, list_below, open_image, open_text, resolve_folder
 
 _MOST_LINES = 400

@@ -1,10 +1,10 @@
-"""Matches paths against a glob from the model: `.gitignore` syntax, with braces, lists and `!` for negation."""
+"""Matches paths against a glob from the user or the model: `.gitignore` syntax, with braces, lists and `!` for negation."""
 
 import re
 
 from pathspec import GitIgnoreSpec
 
-from proofmend.agent.tool import ToolError
+from proofmend.core.errors import SetupError
 
 _LONGEST = 2000
 _MOST_PATTERNS = 500
@@ -30,7 +30,7 @@ class Glob:
 def _check(text: str) -> None:
     """Refuse what would be taken as plain characters, and so would match nothing."""
     if len(text) > _LONGEST:
-        raise ToolError(f"A glob can have at most {_LONGEST:,} characters.")
+        raise SetupError("bad-arguments", f"A glob can have at most {_LONGEST:,} characters.")
     bare = _ESCAPE_OR_CLASS.sub("x", text)
     if "[" in bare:
         raise _invalid(text, "a [ is not closed")
@@ -67,5 +67,5 @@ def _compile(text: str, patterns: list[str]) -> GitIgnoreSpec:
         raise _invalid(text, "it cannot be parsed") from None
 
 
-def _invalid(text: str, why: str) -> ToolError:
-    return ToolError(f"{text} is not a valid glob: {why}. {_EXAMPLES}")
+def _invalid(text: str, why: str) -> SetupError:
+    return SetupError("bad-arguments", f"{text} is not a valid glob: {why}.", _EXAMPLES)
