@@ -13,9 +13,11 @@ from proofmend.core import events
 from proofmend.core.log import Log
 from proofmend.core.messages import ImagePart, Message, TextPart, ToolResult
 from proofmend.session import queries
+from proofmend.session_api.requests import Chat, Compact, Rewind
 from tests.support.fake_provider import Refusal, call, thinking
 from tests.support.images import picture
 from tests.support.project import User
+from tests.tasks.test_steering import Typist, typing
 
 RED, BLUE = picture(), picture(kind="JPEG", colour="blue")
 SHOT = ImagePart("shot.png", "ab", "png", 1500, 1000, 100)
@@ -68,6 +70,24 @@ async def test_an_image_can_answer_a_question(shop, model):
     model.will([call("ask_user", question="What do you see?")], [call("list_files")], ["Fine."])
     await shop.say("It looks wrong.", mode="ask", user=User(queries.store_pasted_image(RED)))
     assert model.images(1) == model.images(2) == [RED]
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-5-6", "openai:gpt-5"])
+async def test_an_image_dropped_during_a_turn_outlives_a_summary_but_not_a_rewind(shop, model, tmp_path, name):
+    (shot := tmp_path / "a shot.png").write_bytes(BLUE)
+    model.will(["Red."], [call("list_files")], ["Blue."], ["A summary."], ["Both."], ["Red."])
+    session = (user := Typist(shop, {events.ToolCalled: typing(f"'{shot}' and this?")}, model=name)).session
+    await session.run(Chat("See @red.png.", "ask"))
+    await session.run(Chat("What else is there?", "ask"))
+    assert (model.images(1), model.images(2)) == ([RED], [RED, BLUE])
+    assert [notice.text for notice in user.saw(events.Notice)] == [f"Attached from outside the project: {shot}"]
+    shot.unlink()
+    await session.run(Compact())
+    await session.run(Chat("Which do you see?", "ask"))
+    assert model.images() == [RED, BLUE]
+    await session.run(Rewind(2))
+    await session.run(Chat("And now?", "ask"))
+    assert (model.images(), model.complaints) == ([RED], [])
 
 
 async def test_a_switch_to_a_model_without_images_and_back(shop, model):

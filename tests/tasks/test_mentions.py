@@ -1,13 +1,16 @@
 """What a message attaches: dropped paths, files outside the project, and what must never be attached."""
 
 import os
+import re
 import shlex
 
 import pytest
 
 from proofmend.core.events import Started
+from proofmend.session_api.requests import Chat, Compact
 from proofmend.tasks.mention_syntax import find_mentions
 from proofmend.tasks.mentions import UserMessage, read_mentioned_logs, resolve_mentions
+from tests.support.fake_provider import call
 from tests.support.images import picture
 
 SCREENSHOT = "Screenshot 2026-01-02 at 9.41.00\u202fAM (Jo's).png"
@@ -109,8 +112,6 @@ async def test_what_cannot_be_attached_is_explained(attach, home):
     for name, reason in (reasons | {"pipe": "not a plain file", "gone.txt": "There is no file"}).items():
         quoted, images, notices = await attach(f"See @~/{name}")
         assert (reason in notices, "hidden words" in quoted, images) == (True, False, []), name
-    (home / "long.txt").write_text("A line.\n" * 5000)
-    assert "is cut in the middle, to 5,000 characters" in (await attach("@~/long.txt"))[2]
     for number in range(11):
         (home / f"{number}.png").write_bytes(picture())
     _, images, notices = await attach(" ".join(f"@~/{number}.png" for number in range(11)))
@@ -132,6 +133,24 @@ async def test_a_command_file_cannot_attach_an_outside_file(project, home, model
     await project.say(f'/look @"~/{SCREENSHOT}"', mode="ask")
     assert model.images() == [picture()]
     assert "Round half up" not in str(model.requests)
+
+
+async def test_the_model_can_read_all_of_a_long_outside_file_also_after_a_summary(project, home, model):
+    (log := home / "long.md").write_text("".join(f"step {number} of it\r\n" for number in range(1, 50_001)))
+    session = project.write("--- shop.py\nPRICE = 1\n").session()
+    model.will(["Seen."], ["A summary."])
+    await session.run(Chat("See @~/long.md and @~/notes.txt:2-9.", "ask"))
+    assert "step 25000 " not in str(model.requests)
+    await session.run(Compact())
+    log.unlink()
+    model.will(["Yes."])
+    await session.run(Chat("Do you still have them?", "ask"))
+    blobs = re.findall(r"(?:long\.md|notes\.txt:2-2): (\w+)", str(model.requests[-1]))
+    model.will(
+        [call("read_output", name=blobs[0], containing="step 25000 "), call("read_output", name=blobs[1])], ["."]
+    )
+    await session.run(Chat("Look again.", "ask"))
+    assert model.told() == ["25000|step 25000 of it", "1|The token is [redacted]"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """An MCP server on the official SDK. With a socket's number it serves HTTP there, and otherwise stdio."""
 
 import asyncio
+import io
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from typing import Annotated
 
+import PIL.Image
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -22,7 +24,8 @@ def show(number: int):
     """Show a ticket."""
     if number != 1:
         raise ToolError("There is no such ticket")
-    return ["Totals are wrong.", Image(data=b"", format="png")]
+    PIL.Image.new("RGB", (4, 3)).save(screenshot := io.BytesIO(), "PNG")
+    return ["Totals are wrong.", Image(data=screenshot.getvalue(), format="png"), Image(data=b"", format="png")]
 
 
 @server.tool(name="tickets.close")

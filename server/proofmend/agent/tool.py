@@ -16,10 +16,18 @@ from proofmend.core.images import Image
 from proofmend.model.protocol import ToolSpec
 
 Arguments = Mapping[str, Any]
-ToolFunction = Callable[..., Awaitable[str | Image]]
+ToolFunction = Callable[..., Awaitable["str | ImageResult"]]
 
 current_call: ContextVar[str] = ContextVar("current_call")
 """The id of the call that a tool is carrying out."""
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    """What a tool returns to show the model images. A sentence that names each is added to the text."""
+
+    images: list[Image]
+    text: str = ""
 
 
 class ToolError(ProofmendError):
@@ -54,7 +62,7 @@ class Tool(Protocol):
 
     def targets(self, arguments: Arguments) -> list[PermissionTarget]: ...
 
-    async def call(self, arguments: Arguments) -> str | Image: ...
+    async def call(self, arguments: Arguments) -> str | ImageResult: ...
 
 
 class FunctionTool:
@@ -76,7 +84,7 @@ class FunctionTool:
     def targets(self, arguments: Arguments) -> list[PermissionTarget]:
         return self.traits.targets(self._context, self._parse(arguments))
 
-    async def call(self, arguments: Arguments) -> str | Image:
+    async def call(self, arguments: Arguments) -> str | ImageResult:
         return await self._function(self._context, **self._parse(arguments))
 
     def _parse(self, arguments: Arguments) -> dict[str, Any]:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from proofmend.agent.permissions import PermissionDecision, Permissions
-from proofmend.agent.tool import Tool, ToolError, ToolTraits, current_call
+from proofmend.agent.tool import ImageResult, Tool, ToolError, ToolTraits, current_call
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import ProofmendError
 from proofmend.core.events import Emit, ToolCalled, ToolReturned
-from proofmend.core.images import Image
 from proofmend.core.messages import ToolCall, ToolResult
 from proofmend.core.secrets import Redactor
 from proofmend.core.storage import as_storage_error
@@ -132,9 +131,10 @@ class ToolExecutor:
         try:
             async with self._slots:
                 returned = await self._tool(call.name).call(call.arguments)
-            if isinstance(returned, Image):
-                image = returned.store(self._policy.put_blob)
-                return ToolResult(call.id, image.label, images=(image,))
+            if isinstance(returned, ImageResult):
+                images = tuple(image.store(self._policy.put_blob) for image in returned.images)
+                text = "\n".join(filter(None, (returned.text, *(image.label for image in images))))
+                return ToolResult(call.id, text, images=images)
             return ToolResult(call.id, returned)
         except Exception as error:
             if no_storage := as_storage_error(error):  # the model can do nothing about it

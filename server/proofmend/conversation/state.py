@@ -60,6 +60,8 @@ class ConversationState:
     """The messages that wait for the model's next step, by their ids."""
     commands_run: list[events.CommandRan] = field(default_factory=list)
     """The user's latest commands, if the model has not been told of them."""
+    outside_files: dict[str, str] = field(default_factory=dict)
+    """The blob of each text that the user has attached from outside the project, by its path and lines."""
     window: int = 0
     """The size of the model's context window at its last reply, or 0."""
     requests_since_proposal: list[str] = field(default_factory=list)
@@ -142,6 +144,7 @@ class ConversationState:
                 self.answers = {}  # or a refusal would meet every later attempt
             case events.ModelInputAdded():
                 self.request_sent, self.pending_notes, self.commands_run, self.edited_files = True, [], [], []
+                self.outside_files.update(event.outside_files)
             case events.UsageRecorded():
                 self.usage += event.usage
             case events.ToolCalled():

@@ -150,6 +150,8 @@ class ModelInputAdded:
     joins_result: bool = False
     images: tuple[ImagePart, ...] = ()
     """The images that the user has attached to the text."""
+    outside_files: Mapping[str, str] = field(default_factory=dict)
+    """The blob of each text that the user has attached from outside the project, by its path and lines."""
 
 
 @dataclass(frozen=True)

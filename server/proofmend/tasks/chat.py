@@ -155,7 +155,7 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note
     shown = list(dict.fromkeys([*mentions.files, *sorted(pasted.files)]))
     commands = _describe_commands(state.commands_run, run.char_budget)
     sections = overview, earlier, rebase_note, commands, mentions.text, pasted.text, message
-    run.send_request(*sections, shown=shown, images=mentions.images)
+    run.send_request(*sections, shown=shown, mentions=mentions)
 
 
 def _describe_commands(commands: list[CommandRan], characters: int) -> str:

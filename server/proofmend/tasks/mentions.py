@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -12,7 +12,7 @@ from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import Source, source_of
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Focus, Notice, Started
+from proofmend.core.events import Focus, ModelInputAdded, Notice, Started
 from proofmend.core.images import LARGEST_FILE, Image, image_format, is_image_name, prepare_image
 from proofmend.core.messages import ImagePart
 from proofmend.core.secrets import Redactor
@@ -58,16 +58,23 @@ class ResolvedMentions:
     files: list[str]
     """The project's files that the text quotes from."""
     images: tuple[ImagePart, ...]
+    outside_files: Mapping[str, str]
+    """The blob that holds each text from outside the project whole, by its path and lines."""
+
+    def attach_to(self, text: str) -> ModelInputAdded:
+        """Return the input for the model that has these attachments. `text` is to include `self.text`."""
+        return ModelInputAdded(text, images=self.images, outside_files=self.outside_files)
 
 
 async def resolve_mentions(turn: Turn, shadow: Shadow, message: UserMessage, characters: int) -> ResolvedMentions:
     """Return what a message points at, in about so many characters. The user is told of all that is not attached."""
-    resolver = _Resolver(shadow, turn.redact)
+    resolver = _Resolver(shadow, turn.redact, turn.conversation.put_blob)
     text = await run_in_thread(resolver.resolve, message, characters)
     for notice in resolver.notices:
         turn.emit(Notice(notice))
     images = tuple(image.store(turn.conversation.put_blob) for image in resolver.images.values())
-    return ResolvedMentions(text, list(dict.fromkeys(path for path, _ in resolver.places)), images)
+    files = list(dict.fromkeys(path for path, _ in resolver.places))
+    return ResolvedMentions(text, files, images, resolver.outside_blobs)
 
 
 def read_mentioned_logs(shadow: Shadow, message: UserMessage) -> list[str]:
@@ -87,13 +94,15 @@ def read_mentioned_logs(shadow: Shadow, message: UserMessage) -> list[str]:
 class _Resolver:
     """Collects the files, images and notices for one message."""
 
-    def __init__(self, shadow: Shadow, redact: Redactor) -> None:
+    def __init__(self, shadow: Shadow, redact: Redactor, put_blob: Callable[[bytes], str]) -> None:
         self.places: dict[tuple[str, range | None], str] = {}
         """The title for each piece of the project that is quoted."""
         self.images: dict[str, Image] = {}
+        self.outside_blobs: dict[str, str] = {}
         self.notices: list[str] = []
         self._shadow = shadow
         self._redact = redact
+        self._put_blob = put_blob
         self._outside: dict[tuple[Path, range | None], Source] = {}
         self._remarks: list[str] = []
         self._unknown: list[str] = []
@@ -178,11 +187,16 @@ class _Resolver:
             body = _number_lines(source_of(self._shadow.read(path)), lines)
             yield f"# {title}{path}\n{truncate_middle(body, share)}"
         for (file, lines), source in self._outside.items():
-            shown = truncate_middle(body := _number_lines(source, lines), share)
-            if shown != body:
-                advice = "To choose lines, add them to the mention, as in :100-300."
-                self.notices.append(f"{file} is cut in the middle, to {share:,} characters. {advice}")
-            yield f"# {file}, which is outside the project, so your tools cannot reach it\n{shown}"
+            yield self._quote_outside(file, lines, source, share)
+
+    def _quote_outside(self, file: Path, lines: range | None, source: Source, characters: int) -> str:
+        """Return the quotation, and store the text. The model's tools cannot read the file, but can read that copy."""
+        numbers = _clip(lines, source)
+        name = f"{file}:{numbers[0]}-{numbers[-1]}" if lines and numbers else str(file)
+        text = "\n".join(line.rstrip("\r\n") for line in source.lines[numbers.start - 1 : numbers.stop - 1])
+        self.outside_blobs[name] = blob = self._put_blob(text.encode(errors="replace"))
+        title = f'# {name}, from outside the project. Only read_output has it, under the name "{blob}"'
+        return f"{title}\n{truncate_middle(_number_lines(source, lines), characters)}"
 
 
 def _list_mentions(message: UserMessage) -> list[Mention]:
@@ -251,7 +265,11 @@ def _find_symbols(shadow: Shadow, name: str) -> Iterator[tuple[str, range]]:
                 yield path, range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
 
 
-def _number_lines(source: Source, lines: range | None) -> str:
+def _clip(lines: range | None, source: Source) -> range:
     whole = range(1, len(source.lines) + 1)
-    numbers = whole if lines is None else range(max(1, lines.start), min(lines.stop, whole.stop))
-    return "\n".join(numbered(source, number, longest=2000) for number in numbers) or "(there is no text there)"
+    return whole if lines is None else range(max(1, lines.start), max(1, min(lines.stop, whole.stop)))
+
+
+def _number_lines(source: Source, lines: range | None) -> str:
+    shown = (numbered(source, number, longest=2000) for number in _clip(lines, source))
+    return "\n".join(shown) or "(there is no text there)"

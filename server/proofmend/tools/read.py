@@ -6,16 +6,16 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import PositiveInt
 
-from proofmend.agent.tool import ToolError
+from proofmend.agent.tool import ImageResult, ToolError
 from proofmend.analysis import ripgrep
 from proofmend.analysis.source import Source
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.images import Image, is_image_name
+from proofmend.core.images import is_image_name
 from proofmend.core.text import pluralize, truncate_middle
 from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
-from proofmend.workspace.globs import Glob
 from proofmend.tools.locations import Listing, list_below, open_image, open_text, resolve_folder
+from proofmend.workspace.globs import Glob
 
 _MOST_LINES = 400
 _MOST_CHARACTERS = 24_000
@@ -26,10 +26,10 @@ _MOST_HITS = 12
 
 async def read_file(
     context: ToolContext, path: str, start: PositiveInt = 1, end: PositiveInt | None = None
-) -> str | Image:
+) -> str | ImageResult:
     """Read a file, or its lines from start to end. Each line is shown after its number and `|`."""
     if is_image_name(path):
-        return await open_image(context, path)
+        return ImageResult([await open_image(context, path)])
     path, text = await open_text(context, path)
     source = Source(text.content)
     if not Path(path).is_absolute():

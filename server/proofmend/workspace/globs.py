@@ -1,4 +1,4 @@
-"""Matches paths against a glob from the user or the model: `.gitignore` syntax, with braces, lists and `!` for negation."""
+"""Matches paths against a glob: `.gitignore` syntax, with braces, lists and `!` for negation."""
 
 import re
 

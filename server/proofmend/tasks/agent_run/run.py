@@ -10,7 +10,6 @@ from proofmend.agent.tool_executor import ToolExecutor, ToolPolicy
 from proofmend.core import events
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import ProviderError
-from proofmend.core.messages import ImagePart
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.runners.runner import TestRunner
 from proofmend.tasks.agent_run.extensions import load_extensions
@@ -20,7 +19,7 @@ from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
 from proofmend.tasks.consent import agree_to_pay, approve
 from proofmend.tasks.install_consent import approve_install
-from proofmend.tasks.mentions import UserMessage, resolve_mentions
+from proofmend.tasks.mentions import ResolvedMentions, UserMessage, resolve_mentions
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.registry import AgentRole, tools_for
@@ -28,6 +27,7 @@ from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Draft
 
 _INSTRUCTIONS_FOR_A_FIX = 4000
+_PINNED_ATTACHMENTS = 20
 _MEANWHILE = "# The user says, while you are working (this comes before anything of theirs that it contradicts)"
 
 
@@ -57,11 +57,12 @@ class AgentRun:
     def char_budget(self) -> int:
         return self._agents.char_budget
 
-    def send_request(self, *sections: str, shown: Sequence[str], images: tuple[ImagePart, ...] = ()) -> None:
+    def send_request(self, *sections: str, shown: Sequence[str], mentions: ResolvedMentions | None = None) -> None:
         """Give the model the latest request. `shown` are the files that it quotes."""
         self._executor.refuse(self._turn.state.transcript.open_calls, "Not done: the user interrupted.")
         rules, files = self._instructions(shown, self.tools.state.seen)
-        self._turn.emit(events.ModelInputAdded("\n\n".join(filter(None, (rules, *sections))), images=images))
+        text = "\n\n".join(filter(None, (rules, *sections)))
+        self._turn.emit(mentions.attach_to(text) if mentions else events.ModelInputAdded(text))
         self.tools.mark_read(*shown, *files)
 
     async def run(self, verify_loop: VerifyLoop | None, notes: str = "") -> events.Halt | None:
@@ -101,8 +102,7 @@ class AgentRun:
             mentions = await resolve_mentions(turn, self.tools.shadow, UserMessage(text, text), self.char_budget)
             if message_id not in turn.state.queued:  # the user has just taken it back
                 return False
-            said = f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()
-            turn.emit(events.ModelInputAdded(said, images=mentions.images))
+            turn.emit(mentions.attach_to(f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()))
             turn.emit(events.MessageDequeued(message_id, text, was_sent=True))
             self.tools.mark_read(*mentions.files)
         return bool(queued)
@@ -126,6 +126,9 @@ class AgentRun:
             "The user's request": truncate_middle(latest, self.char_budget),
             "The tests to make pass": format_list(self.tools.targets, 20),
             "Their earlier requests": "\n\n".join(truncate_middle(text, self.char_budget // 8) for text in earlier),
+            "The files that they attached, with the names under which read_output has them": "\n".join(
+                f"- {path}: {blob}" for path, blob in list(state.outside_files.items())[-_PINNED_ATTACHMENTS:]
+            ),
             "The plan": truncate_middle(state.plan, self.char_budget // 2),
             "What the project tells you": self._instructions([*agent_state.seen, *draft], ())[0],
             "The files that you have edited": format_list(draft, 50),
@@ -140,7 +143,7 @@ class AgentRun:
             found = await resolve_mentions(self._turn, self.tools.shadow, UserMessage(words, words), self.char_budget)
             if found.text or found.images:
                 text = f"# What the user's answer mentions\n\n{found.text}".strip()
-                self._turn.emit(events.ModelInputAdded(text, images=found.images))
+                self._turn.emit(found.attach_to(text))
                 self.tools.mark_read(*found.files)
 
     def _instructions(self, near: Sequence[str], known: Collection[str]) -> tuple[str, list[str]]:
