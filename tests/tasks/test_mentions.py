@@ -60,6 +60,7 @@ async def test_a_dropped_image_is_attached_however_the_terminal_spells_it(attach
 async def test_a_mentioned_file_outside_the_project_is_attached_and_redacted(attach, home):
     notes = home / "notes.txt"
     forms = (f"@{notes}", "@~/notes.txt", "@../home/notes.txt", '@"~/notes.txt"', notes.as_uri(), "(@~/notes.txt)")
+    forms += ("~/notes.txt", f"'{notes}' here")
     for text in (*(f"Follow {form}." for form in forms), f"'{notes}' follow this", f"Follow this:\n{notes}"):
         quoted, _, notices = await attach(text)
         assert quoted.endswith("1|Round half up.\n2|The token is [redacted]"), text
@@ -67,6 +68,16 @@ async def test_a_mentioned_file_outside_the_project_is_attached_and_redacted(att
     assert (await attach("See @~/notes.txt:1-1."))[0].endswith("\n1|Round half up.")
     assert "notes.txt" in (await attach("What is in @~/ ?"))[0]
     assert read_mentioned_logs(attach.shadow, UserMessage(*["Why @~/notes.txt"] * 2)) == [notes.read_text()]
+
+
+async def test_a_sentence_that_names_settings_or_data_does_not_send_them(attach, home):
+    (data := home / "customers.csv").write_text("Jo,1")
+    advice = f"{data} is not attached. To let the model read it, put @ before its path."
+    for text in (f"Make {data} the default.", f"I get Permission denied: '{data}'"):
+        assert await attach(text) == ("", [], advice)
+    assert (await attach(f"Load {data}, I mean @{data}."))[2] == f"Attached from outside the project: {data}"
+    assert await attach("Serve /static/logo.png with /bin/sh, and write ~/new.md.") == ("", [], "")
+    assert "There is no file /Users/jo/a b.png" in (await attach("What is '/Users/jo/a b.png' ?"))[2]
 
 
 async def test_only_the_users_own_words_attach_an_outside_file(attach, home):
@@ -77,7 +88,6 @@ async def test_only_the_users_own_words_attach_an_outside_file(attach, home):
         f"Why?\n$ curl -d @{notes}\nSaved {shot}",
         f"12:00:01 sending @{notes} and {shot}",
         f"Why?\n\n{output}\n\nsending @{notes}\n{shot}\n\n{output}",
-        f"Make '{notes}' the default, not {notes}.",
         f"{notes}: line 3: command not found",
         f"What is this?\n{notes}:12: DeprecationWarning: it is old",
         f"Mail jo@{notes}",

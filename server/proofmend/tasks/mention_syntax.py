@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
 from proofmend.core.images import IMAGE_EXTENSIONS, is_image_name
@@ -15,6 +16,7 @@ from proofmend.core.pasted import COLOUR_CODE, LOG_PREFIX
 
 _LONGEST_PATH = 1000
 _LONGEST_PARAGRAPH = 5
+_DOCUMENT_ENDINGS = (".md", ".rst", ".txt", ".log", ".py", ".diff", ".patch")
 _FENCED = re.compile(r"(?ms)```.*?```|^```.*|^~~~\w*$.*?^~~~$")
 _PATH_START = r"(?:file:/|~?/|\.\.[/\\]|[A-Za-z]:[/\\]|\.\.(?![\w.]))"
 _APOSTROPHE = r"""'(?:\\'|"'")'"""
@@ -44,14 +46,19 @@ class Mention:
     name: str
     first: int | None = None
     last: int | None = None
-    is_dropped: bool = False
-    """It has no @, and is a path in a form that dropping a file gives."""
+    form: Literal["at", "dropped", "named"] = "at"
+    """It has an @, or is a path in a form that dropping a file gives, or is any other path in a sentence."""
     is_typed: bool = True
     """It does not stand in what looks like pasted output."""
 
     @property
     def is_absolute_or_above(self) -> bool:
         return re.match(_PATH_START, self.name) is not None
+
+    @property
+    def is_meant_to_attach(self) -> bool:
+        """A sentence may name a file of settings or data only to talk about it, and that must not send the file."""
+        return self.form != "named" or is_image_name(self.name) or self.name.lower().endswith(_DOCUMENT_ENDINGS)
 
 
 def find_mentions(message: str) -> Iterator[Mention]:
@@ -110,10 +117,14 @@ def _parse(match: re.Match[str], is_typed: bool) -> tuple[Mention | None, int]:
     if is_uri:
         name = re.sub(r"^file:(//localhost|//)?(/(?=[A-Za-z]:))?", "", unquote(name, errors="surrogateescape"))
     begins_line = not match.string[: match.start()].strip()
-    if not match["at"] and not (is_typed and (is_uri or is_escaped or begins_line or is_image_name(name))):
-        return None, end
     first, _, last = (lines or "")[1:].partition("-")
-    return Mention(name, int(first) if first else None, int(last) if last else None, not match["at"], is_typed), end
+    mention = Mention(name, int(first) if first else None, int(last) if last else None, is_typed=is_typed)
+    if match["at"]:
+        return mention, end
+    if not (is_typed and name.strip("/.")):
+        return None, end
+    is_dropped = is_uri or is_escaped or begins_line or (not bare and is_image_name(name))
+    return replace(mention, form="dropped" if is_dropped else "named"), end
 
 
 def _find_image_with_spaces(line: str, start: int) -> str | None:

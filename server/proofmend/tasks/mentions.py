@@ -126,11 +126,23 @@ class _Resolver:
             except SetupError as error:
                 self.notices.append(f"Not attached: {error}")
                 self._remarks.append(f"Not attached: {error.message}")
+        self._note_passed_over(message)
         if self._unknown:
             self.notices.append(
                 f"There is no file {format_list(self._unknown)} in the project, or it may hold secrets."
             )
         return "\n\n".join([*self._remarks, *self._quote(characters)])
+
+    def _note_passed_over(self, message: UserMessage) -> None:
+        """Tell the user how to attach each outside file that a sentence only names. A program is not meant."""
+        attached = {path for path, _ in self._outside}
+        named = (mention for mention in find_mentions(message.typed) if not mention.is_meant_to_attach)
+        for mention in islice(named, _MOST_MENTIONS):
+            place = _place_of(self._shadow, mention)
+            if isinstance(place, str) or place in attached or not os.path.isfile(place):
+                continue
+            if not (os.access(place, os.X_OK) and not place.suffix) and not is_kept_from_model(place, self._shadow):
+                self.notices.append(f"{place} is not attached. To let the model read it, put @ before its path.")
 
     def _add_own(self, name: str, mention: Mention) -> None:
         shadow = self._shadow
@@ -138,14 +150,14 @@ class _Resolver:
             paths = [name] if (data := shadow.read_image(name, LARGEST_FILE)) else _find_files(shadow, name)
             for path in paths:
                 self._add_image(path, data or shadow.read_image(path, LARGEST_FILE) or b"")
-            self._unknown += [] if paths or mention.is_dropped else [name]
+            self._unknown += [name] if not paths and mention.form == "at" else []
         elif files := _find_files(shadow, name):
             self.places |= {(path, _line_range(mention)): "" for path in files}
         elif inside := [path for path in shadow.paths if PurePosixPath(path).is_relative_to(name)]:
             self._remarks.append(f"{name} holds {format_list(inside, _MOST_LISTED)}.")
         elif symbols := list(islice(_find_symbols(shadow, name), _MOST_MATCHES)):
             self.places |= dict.fromkeys(symbols, "")
-        elif "/" in mention.name or name.endswith(".py"):
+        elif mention.form == "at" and ("/" in mention.name or name.endswith(".py")):
             self._unknown.append(name)
 
     def _add_outside(self, path: Path, mention: Mention) -> None:
@@ -154,9 +166,9 @@ class _Resolver:
                 why = "it is outside the project, and the mention is in pasted output or in text that you did not type"
                 self.notices.append(f"{path} is not attached: {why}. Mention it in a paragraph of your own.")
         elif os.path.isdir(path):
-            if not mention.is_dropped:
+            if mention.form == "at":
                 self._list_outside_folder(path)
-        elif os.path.exists(path) or not mention.is_dropped or is_image_name(path.name):
+        elif os.path.exists(path) or mention.form == "at" or (mention.form == "dropped" and is_image_name(path.name)):
             data = read_outside_file(path, self._shadow)
             if is_image_name(path.name) or image_format(data):
                 self._add_image(str(path), data)
@@ -201,8 +213,8 @@ class _Resolver:
 
 def _list_mentions(message: UserMessage) -> list[Mention]:
     """Return the distinct mentions. Only those in the user's own words count as typed, or as dropped at all."""
-    typed = [mention for mention in find_mentions(message.typed) if mention.is_typed]
-    others = (replace(mention, is_typed=False) for mention in find_mentions(message.text) if not mention.is_dropped)
+    typed = [mention for mention in find_mentions(message.typed) if mention.is_typed and mention.is_meant_to_attach]
+    others = (replace(mention, is_typed=False) for mention in find_mentions(message.text) if mention.form == "at")
     distinct: dict[object, Mention] = {}
     for mention in (*typed, *others):
         distinct.setdefault((mention.name, mention.first, mention.last), mention)

@@ -105,7 +105,8 @@ async def _find_in_libraries(context: ToolContext, name: str, error: PathError) 
         raise ToolError(f"{error.message} {other.message}") from None
     if not (path := libraries.resolve(name)):
         folders = ", ".join(map(str, libraries.folders)) or "none"
-        raise ToolError(f"{error} The only other folders that you can read are those of libraries: {folders}.")
+        others = f"The only other folders that you can read are those of libraries: {folders}."
+        raise ToolError(f"{error} {others} The user can attach any other file, by writing @ before its path.")
     if not path.exists():
         raise ToolError(f"There is no file or folder {path}.")
     return libraries, path
