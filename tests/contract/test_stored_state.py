@@ -9,7 +9,7 @@ import pytest
 
 from proofmend.lsp.protocol import VERSION
 from tests.contract.shop import run_json
-from tests.contract.stored import ALL_LOGS, IDS, install_shop, user_config_file
+from tests.contract.stored import ALL_LOGS, IDS, install_chat, install_shop, user_config_file
 from tests.support.editor import Panel
 from tests.support.fake_provider import call, edit, propose, run
 
@@ -130,6 +130,18 @@ def test_a_compacted_conversation_goes_on_from_its_summary_with_its_options(shop
     with open(run_json(shop, "history", result["id"])[1]["log"], encoding="utf-8") as log:
         *_, started = (record for record in map(json.loads, log) if record.get("type") == "Started")
     assert started["options"]["max_steps"] == 9
+
+
+def test_a_steered_and_rewound_conversation_goes_on_with_what_was_queued(project, model):
+    conversation = install_chat(project.write("--- shop.py\nimport units\n"))
+    page = html.unescape(project.main("report", conversation, "--output", "-").stdout)
+    for words in ("Use dollars.", "Committed 82e25cb on main", "echo hello"):
+        assert words in page
+    model.will(["It is not."])
+    assert run_json(project, "resume", conversation, "Well?")[1]["summary"] == "It is not."
+    for words in ("Use dollars.", "And documented?", "$ echo hello"):
+        assert words in sent_to(model)
+    assert ("pounds" in sent_to(model).lower(), "What about pounds?" in page) == (False, True)
 
 
 def test_accepted_proposals_can_be_undone(shop):

@@ -57,6 +57,22 @@ async def test_it_is_withdrawn_and_reworked_and_then_accepted_before_the_rest_fa
     assert "> FREE_FROM" in (project / SHIPPING).read_text()
 
 
+async def test_an_edit_stops_the_run_and_is_tested_instead(project, suite, model):
+    model.will([RIGHT, propose()])
+    async with Panel(project.root).running(options=OPTIONS) as panel:
+        await panel.request("handshake", protocol=VERSION)
+        await panel.request("send", text="Mend it.")
+        first = await provisional_proposal(panel)
+        (file,) = (await panel.request("review", id=first)).files
+        edited = file.new.replace("subtotal >= FREE_FROM", "FREE_FROM <= subtotal")  # the suite does not wait on this
+        await panel.request("revise", id=first, files={SHIPPING: edited})
+        second = (await panel.next("Offered")).id
+        assert "TurnEnded" not in [event.type for event in panel.before]
+        assert (await panel.next("TurnEnded")).outcome.verdict == "verified"
+        assert (await panel.request("review", id=second)).files[0].new == edited
+    assert len(model.requests) == 1
+
+
 async def test_a_reject_or_a_cancel_stops_the_run_and_a_part_is_tested_instead(project, suite, model):
     model.will([HEADER, RIGHT, propose()])
 

@@ -16,13 +16,13 @@ from proofmend.core.prompt_templates import EDIT_SELECTION, FIX_DIAGNOSTIC, FIX_
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.trust import Payment, load_grants
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
-from tests.contract.stored import ALL_LOGS
+from tests.contract.stored import ALL_LOGS, CHAT_LOG
 
 
-def read_released_logs():
-    """Return each record that the first release wrote, with the event that it is read as."""
+def read_released_logs(*later):
+    """Return each record that the first release wrote, and those in `later`, with the event that it is read as."""
     pairs = []
-    for file in ALL_LOGS:
+    for file in (*ALL_LOGS, *later):
         shutil.copy(file, (log := Log(file.stem)).path)
         pairs += zip(map(json.loads, file.read_text("utf-8").splitlines()[1:]), log.unread(), strict=True)
     return pairs
@@ -35,7 +35,7 @@ def includes(new, old):
 
 
 def test_every_released_record_is_read_whole_and_written_back_with_the_same_fields():
-    pairs = read_released_logs()
+    pairs = read_released_logs(CHAT_LOG)
     assert {type(event) for _, event in pairs} == set(TAGS)
     for record, event in pairs:
         del record["time"]
@@ -45,7 +45,8 @@ def test_every_released_record_is_read_whole_and_written_back_with_the_same_fiel
 
 
 def test_only_passing_events_have_no_tag():
-    assert set(get_args(events.Event)) - set(TAGS) == {events.Progress, events.Streamed, events.PaidModelChosen}
+    passing = {events.Progress, events.Streamed, events.PaidModelChosen, events.FailuresSeen}
+    assert set(get_args(events.Event)) - set(TAGS) == passing
 
 
 def test_the_released_sentences_are_read_as_codes():
