@@ -13,7 +13,7 @@ _SHOP = _HERE / "format_1_shop"
 _RECORDED_ROOT = "/srv/shop"
 
 ALL_LOGS = sorted([*_HERE.glob("format_1/*.jsonl"), *_SHOP.glob("conversations/*.jsonl")])
-"""These are all of the first release's logs. The first line of each holds the format, and each other line is an event."""
+"""These are the first release's logs. The first line of each holds the format, and each other line is an event."""
 CHAT_LOG = _HERE / "format_1_chat/20261231-045754-2221.jsonl"
 """This log has the events and fields that were added to format 1 after the first release."""
 IDS = json.loads((_SHOP / "ids.json").read_text("utf-8"))

@@ -144,6 +144,27 @@ async def test_a_chosen_model_holds_until_the_setting_changes(shop):
             assert (await panel.request("project")).model == model
 
 
+async def test_the_chat_goes_on_after_its_first_message_was_refused(shop, model):
+    model.will(["Hello."])
+    async with connected(shop) as panel:
+        refused = (await panel.request("send", text="Greet.")).conversation
+        assert (await panel.next("TurnEnded")).outcome.error.code == "no-model"
+        with pytest.raises(JsonRpcException, match="There is no conversation"):
+            await say(panel, "Greet.", "deleted")
+        assert (await say(panel, f"/model {MODEL}", refused)).conversation is None
+        conversation = (await say(panel, "/ask Greet.", refused)).conversation
+        assert [each.id for each in (await panel.request("project")).conversations] == [conversation]
+
+
+async def test_the_users_words_in_an_action_attach_an_outside_file_and_a_diagnostic_does_not(shop, model, tmp_path):
+    (outside := tmp_path / "terms.txt").write_text("Parcels over fifty go free.")
+    model.will(["Noted."])
+    async with connected(shop, model=MODEL) as panel:
+        for command, is_attached in (("explainSelection", True), ("fixDiagnostic", False)):
+            await panel.execute(f"proofmend.{command}", {"uri": panel.uri(SHIPPING), "first": 1, "text": f"@{outside}"})
+            assert ("Parcels over" in str(model.requests[-1])) == is_attached
+
+
 async def test_a_pasted_image_becomes_a_mention(shop):
     async with connected(shop) as panel:
         data = base64.b64encode(picture()).decode()

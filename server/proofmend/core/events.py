@@ -45,7 +45,7 @@ class Started:
     slash_command: str = ""
     """What the user typed, such as `/init`, if `text` is what that stands for."""
     own_words: str = ""
-    """The part of `text` in which the user described the change. A ready-made prompt has none."""
+    """The part of `text` that the user typed, which leaves out a ready-made prompt and a tool's output."""
     label: str = ""
     """The title of a request that has neither words nor tests to go by."""
     bisect: bool = False

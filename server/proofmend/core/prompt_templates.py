@@ -15,23 +15,26 @@ class PromptTemplate:
     """What the text is, if there has to be one."""
     mode: Mode = "edit"
     needs_selection: bool = True
-    describes_change: bool = False
-    """The user's text says what is to change, so it can be a commit's subject."""
+    is_typed: bool = True
+    """The text is the user's own words, and not a tool's output, so it may mention files outside the project."""
 
 
 FIX_DIAGNOSTIC = PromptTemplate(
-    "Fix the cause of this diagnostic, in the selected lines, and do not just silence it:\n\n{text}", "the diagnostic"
+    "Fix the cause of this diagnostic, in the selected lines, and do not just silence it:\n\n{text}",
+    "the diagnostic",
+    is_typed=False,
 )
 FIX_TRACEBACK = PromptTemplate(
     "Write a test that fails as in this traceback, see it fail, and then fix the cause.\n\n```\n{text}\n```",
     "the traceback",
     needs_selection=False,
+    is_typed=False,
 )
 WRITE_TEST = PromptTemplate(
     "Write tests for the selected function, where the project keeps such tests and in their style. Cover its edge "
     "cases. Leave the function as it is, and tell me if it looks wrong. {text}"
 )
-EDIT_SELECTION = PromptTemplate("In the selected lines: {text}", "what to change", describes_change=True)
+EDIT_SELECTION = PromptTemplate("In the selected lines: {text}", "what to change")
 EXPLAIN_SELECTION = PromptTemplate(
     "Explain the selected code: what it does, and what is easy to miss in it. {text}", mode="ask"
 )

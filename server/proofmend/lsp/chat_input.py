@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from proofmend.core.errors import NoProposalError, SetupError
+from proofmend.core.errors import NoProposalError, SetupError, UnknownConversationError
 from proofmend.core.events import Focus, Mode, Notice
 from proofmend.core.markdown import span
 from proofmend.core.text import escape_controls
@@ -53,6 +53,8 @@ class ChatInput:
         self._editor = editor
         self._commands = commands
         self._operations, self._reviews = commands.operations, commands.reviews
+        self._announced: set[str] = set()
+        """The conversations that the client was told to show. One whose first message was refused has no log."""
         self._handlers: dict[ChatCommand, Callable[[_Input], Awaitable[SendResult]]] = {
             ChatCommand.ASK: partial(self._switch_mode, "ask"),
             ChatCommand.PLAN: partial(self._switch_mode, "plan"),
@@ -85,7 +87,8 @@ class ChatInput:
             await self._check_exists(match[1], (await self._find_turn(params)).root)
         turn = await self._find_turn(params)
         focus = focus_on(turn.root, path_of(params.uri), params.first, params.last)
-        given = _Input(words, turn, turn.conversation if params.conversation else None, params.mode, focus)
+        has_begun = turn.session.conversation.is_resumable or self._operations.is_running(turn.conversation)
+        given = _Input(words, turn, turn.conversation if has_begun else None, params.mode, focus)
         if not command:
             return await self._say(given)
         answers_provisional = command in (ChatCommand.ACCEPT, ChatCommand.REJECT) and self._is_being_checked(given)
@@ -94,12 +97,16 @@ class ChatInput:
         return await self._handlers[command](given)
 
     async def _find_turn(self, params: SendParams) -> EditorTurn:
-        if not params.conversation:
-            return await EditorTurn.create(self._editor, self._editor.root_near(params.uri))
-        if running := self._operations.find_turn(params.conversation):
-            return running
-        turn = await EditorTurn.reopen(self._editor, params.conversation)
-        return self._operations.find_turn(turn.conversation) or turn  # another message may have begun one meanwhile
+        if params.conversation:
+            if running := self._operations.find_turn(params.conversation):
+                return running
+            try:
+                turn = await EditorTurn.reopen(self._editor, params.conversation)
+                return self._operations.find_turn(turn.conversation) or turn  # another may have begun meanwhile
+            except UnknownConversationError:
+                if params.conversation not in self._announced:
+                    raise
+        return await EditorTurn.create(self._editor, self._editor.root_near(params.uri))
 
     async def _check_exists(self, name: str, root: Path) -> None:
         if name not in [command.name for command in await asyncio.to_thread(queries.list_slash_commands, root)]:
@@ -110,6 +117,7 @@ class ChatInput:
 
     def _start(self, given: _Input, handle: Callable[[Operation], Awaitable[None]]) -> SendResult:
         self._operations.start(given.turn, handle)
+        self._announced.add(given.turn.conversation)
         return given.result(conversation=given.turn.conversation, action="started")
 
     def _start_request(self, given: _Input, request: requests.Request[TaskResult]) -> SendResult:

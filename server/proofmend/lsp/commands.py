@@ -212,7 +212,7 @@ class Commands:
             focus = Focus(focus.path, function.lines[0], function.lines[-1])
         if template.needs_selection and not (focus and focus.first):
             raise SetupError("bad-arguments", "This command needs lines in a file of the project.", "Select some.")
-        prompt, own_words = template.words.format(text=text), text if template.describes_change else ""
+        prompt, own_words = template.words.format(text=text), text if template.is_typed else ""
         await self.run_chat_turn(requests.Chat(prompt, template.mode, focus, own_words), operation)
 
     async def _check_changes(self, operation: Operation) -> None:

@@ -164,6 +164,8 @@ class ReportModel:
                 self._proposals[event.id].status = ": ".join(filter(None, (event.status, event.reason)))
             case events.ProposalResolved():
                 self._add("answer", event.status)
+            case events.Committed():
+                self._add("commit", event.text)
             case events.QuestionAnswered():
                 self._add("answer", event.answer or event.words or "Nobody was there to answer")
                 self._is_working = section.ending is None
