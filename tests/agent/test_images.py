@@ -118,6 +118,7 @@ async def test_a_refusal_for_another_reason_is_reported_and_loses_no_image(shop,
     model.will(Refusal(400, "temperature is wrong"))
     result = await shop.say("See @red.png.", mode="ask")
     assert result["error"]["message"] == "The provider refused the request: temperature is wrong."
+    assert not result["notices"]
     model.will(["Fine."])
     await shop.say(None, result)
     assert model.images() == [RED]

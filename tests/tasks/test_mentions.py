@@ -10,6 +10,7 @@ from proofmend.core.events import Started
 from proofmend.session_api.requests import Chat, Compact
 from proofmend.tasks.mention_syntax import find_mentions
 from proofmend.tasks.mentions import UserMessage, read_mentioned_logs, resolve_mentions
+from proofmend.tasks.pasted_images import find_pasted_image, store_pasted_image
 from tests.support.fake_provider import call
 from tests.support.images import picture
 
@@ -78,6 +79,16 @@ async def test_a_sentence_that_names_settings_or_data_does_not_send_them(attach,
     assert (await attach(f"Load {data}, I mean @{data}."))[2] == f"Attached from outside the project: {data}"
     assert await attach("Serve /static/logo.png with /bin/sh, and write ~/new.md.") == ("", [], "")
     assert "There is no file /Users/jo/a b.png" in (await attach("What is '/Users/jo/a b.png' ?"))[2]
+
+
+async def test_an_image_right_after_a_pasted_log_is_not_lost_in_silence(attach, home):
+    log, mention = "Why?\n$ make\nerror: it broke\n", store_pasted_image(picture())
+    _, [name], notices = await attach(log + mention)
+    assert (mention, notices) == (f'@"{name}"', "")
+    _, images, notices = await attach(log + shlex.quote(str(home / SCREENSHOT)))
+    assert (images, "Mention it in a paragraph of your own" in notices) == ([], True)
+    find_pasted_image(name).unlink()
+    assert (await attach(mention))[2] == f"Not attached: {name} is no longer stored. Paste the image again."
 
 
 async def test_only_the_users_own_words_attach_an_outside_file(attach, home):

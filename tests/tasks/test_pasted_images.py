@@ -1,7 +1,6 @@
 import io
 import os
 import sys
-from pathlib import Path
 
 import PIL.Image
 import pytest
@@ -9,11 +8,12 @@ import pytest
 from proofmend.core.images import LARGEST_SENT, ImageError, prepare_image
 from proofmend.session import queries
 from proofmend.tasks.cleanup import find_stale_files
+from proofmend.tasks.pasted_images import find_pasted_image
 from tests.support.images import noise, picture
 
 
 def file_of(mention):
-    return Path(mention.removeprefix('@"').removesuffix('"'))
+    return find_pasted_image(mention.removeprefix('@"').removesuffix('"'))
 
 
 def test_a_pasted_image_is_a_private_file_that_expires():

@@ -51,20 +51,22 @@ class ImageSelection:
 class ImageSelector:
     """Keeps requests within the providers' limits, and leaves out the images that a model has refused.
 
-    No list says which models take images, so each new image is tried. A refusal is logged only once the request has
-    succeeded without the images, which shows that they were its cause.
+    No list says which models take images, so each new image is tried. A refusal is logged and shown only once the
+    request has succeeded without the images, which shows that they were its cause.
     """
 
     def __init__(self, transcript: Transcript, get_blob: Callable[[str], bytes | None], emit: Emit) -> None:
         self._transcript = transcript
         self._get_blob = get_blob
         self._emit = emit
-        self._suspected: dict[str, set[str]] = {}
+        self._suspected: dict[str, dict[str, str]] = {}
+        """The names, by their blobs, of the images that each model's request is being tried without."""
+        self._refusal = ""
         self._sent: list[ImagePart] = []
 
     def select(self, model: str) -> ImageSelection:
         images = dict(enumerate(image for message in self._transcript.messages for image in message.images))
-        refused = self._transcript.refused_images.get(model, set()) | self._suspected.get(model, set())
+        refused = self._transcript.refused_images.get(model, set()) | set(self._suspected.get(model, ()))
         latest = _latest({place: image for place, image in images.items() if image.blob not in refused})
         data = {image.blob: content for image in latest.values() if (content := self._get_blob(image.blob))}
         left_out = {
@@ -83,15 +85,15 @@ class ImageSelector:
         images = [image for image in self._sent if image in self._transcript.messages[-1].images] or self._sent
         if not images:
             raise error
-        self._suspected.setdefault(model, set()).update(image.blob for image in images)
+        self._suspected.setdefault(model, {}).update((image.blob, image.name) for image in images)
+        self._refusal = error.message
         self._emit(Retrying(error.message))
-        names = format_list(dict.fromkeys(image.name for image in images))
-        advice = "If it does not take images, choose a model that does."
-        self._emit(Notice(f"{error.message} It goes on without seeing {names}. {advice}"))
 
     def note_success(self, model: str) -> None:
-        if blobs := self._suspected.pop(model, None):
-            self._emit(ImagesRefused(model, tuple(sorted(blobs))))
+        if refused := self._suspected.pop(model, None):
+            self._emit(ImagesRefused(model, tuple(sorted(refused))))
+            names, advice = format_list(refused.values()), "If it does not take images, choose a model that does."
+            self._emit(Notice(f"{self._refusal} It goes on without seeing {names}. {advice}"))
 
 
 def _latest(images: dict[int, ImagePart]) -> dict[int, ImagePart]:

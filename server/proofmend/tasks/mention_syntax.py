@@ -62,7 +62,7 @@ class Mention:
 
 
 def find_mentions(message: str) -> Iterator[Mention]:
-    """Yield the mentions in order. Those in code fences do not count, nor does a plain path in pasted output."""
+    """Yield the mentions in order. Those in code fences do not count, nor do most paths in pasted output."""
     lines = _FENCED.sub("", message).replace("\r\n", "\n").strip("\n").split("\n")
     pasted = _find_pasted_lines(lines)
     for number, line in enumerate(lines):
@@ -121,9 +121,10 @@ def _parse(match: re.Match[str], is_typed: bool) -> tuple[Mention | None, int]:
     mention = Mention(name, int(first) if first else None, int(last) if last else None, is_typed=is_typed)
     if match["at"]:
         return mention, end
-    if not (is_typed and name.strip("/.")):
-        return None, end
     is_dropped = is_uri or is_escaped or begins_line or (not bare and is_image_name(name))
+    # An image that was dropped just after a paste is kept, so that the user can be told why it is not attached.
+    if not (name.strip("/.") and (is_typed or (is_dropped and is_image_name(name)))):
+        return None, end
     return replace(mention, form="dropped" if is_dropped else "named"), end
 
 

@@ -21,7 +21,7 @@ from proofmend.diagnosis.excerpts import numbered
 from proofmend.shadow.shadow import Shadow
 from proofmend.tasks.mention_syntax import Mention, find_mentions, locate
 from proofmend.tasks.outside_files import is_kept_from_model, read_outside_file
-from proofmend.tasks.pasted_images import pasted_folder
+from proofmend.tasks.pasted_images import find_pasted_image
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.paths import PathError
 from proofmend.workspace.text import NotTextError, Text
@@ -119,7 +119,9 @@ class _Resolver:
             self.notices.append(f"Only the first {_MOST_MENTIONS} mentions of a message are attached.")
         for mention in mentions[:_MOST_MENTIONS]:
             try:
-                if isinstance(place := _place_of(self._shadow, mention), str):
+                if pasted := find_pasted_image(mention.name):
+                    self._add_pasted(pasted)
+                elif isinstance(place := _place_of(self._shadow, mention), str):
                     self._add_own(place, mention)
                 else:
                     self._add_outside(place, mention)
@@ -143,6 +145,13 @@ class _Resolver:
                 continue
             if not (os.access(place, os.X_OK) and not place.suffix) and not is_kept_from_model(place, self._shadow):
                 self.notices.append(f"{place} is not attached. To let the model read it, put @ before its path.")
+
+    def _add_pasted(self, file: Path) -> None:
+        """Its name is a digest that no other text can hold, so it counts even in the midst of pasted output."""
+        try:
+            self._add_image(file.name, file.read_bytes())
+        except OSError:
+            raise SetupError("bad-image", f"{file.name} is no longer stored.", "Paste the image again.") from None
 
     def _add_own(self, name: str, mention: Mention) -> None:
         shadow = self._shadow
@@ -174,8 +183,7 @@ class _Resolver:
                 self._add_image(str(path), data)
             else:
                 self._outside[path, _line_range(mention)] = Source(self._redact(_decode(data, path)))
-            if path.parent != pasted_folder():
-                self.notices.append(f"Attached from outside the project: {path}")
+            self.notices.append(f"Attached from outside the project: {path}")
 
     def _list_outside_folder(self, folder: Path) -> None:
         try:
@@ -213,10 +221,11 @@ class _Resolver:
 
 def _list_mentions(message: UserMessage) -> list[Mention]:
     """Return the distinct mentions. Only those in the user's own words count as typed, or as dropped at all."""
-    typed = [mention for mention in find_mentions(message.typed) if mention.is_typed and mention.is_meant_to_attach]
+    own = [mention for mention in find_mentions(message.typed) if mention.is_meant_to_attach]
+    typed = [mention for mention in own if mention.is_typed]
     others = (replace(mention, is_typed=False) for mention in find_mentions(message.text) if mention.form == "at")
     distinct: dict[object, Mention] = {}
-    for mention in (*typed, *others):
+    for mention in (*typed, *own, *others):
         distinct.setdefault((mention.name, mention.first, mention.last), mention)
     return list(distinct.values())
 

@@ -14,6 +14,7 @@ from proofmend.core.storage import explain_storage_errors
 
 _CLIPBOARD_SECONDS = 10
 _INSTEAD = "Or save the image, and drop its file into the message."
+_NAME = re.compile(r"pasted-[0-9a-f]{8}\.[a-z]+")
 _POWERSHELL = (
     "Add-Type -AssemblyName System.Windows.Forms; $image = [Windows.Forms.Clipboard]::GetImage();"
     " if ($image) { $png = New-Object IO.MemoryStream; $image.Save($png, [Drawing.Imaging.ImageFormat]::Png);"
@@ -21,17 +22,18 @@ _POWERSHELL = (
 )
 
 
-def pasted_folder() -> Path:
-    return cache_folder("pasted")
+def find_pasted_image(name: str) -> Path | None:
+    """Return where the image with this name is stored, if the name is one that `store_pasted_image` gives."""
+    return cache_folder("pasted") / name if _NAME.fullmatch(name) else None
 
 
 def store_pasted_image(data: bytes) -> str:
     """Save the image and return a mention of it, or raise `ImageError`. The file expires with the rest of the cache."""
     image = prepare_image(data, "What was pasted")
-    file = pasted_folder() / f"pasted-{str(digest(image.data))[:8]}.{image.format}"
+    file = cache_folder("pasted") / f"pasted-{str(digest(image.data))[:8]}.{image.format}"
     with explain_storage_errors(), open(file, "wb", opener=partial(os.open, mode=0o600)) as stream:
         stream.write(image.data)
-    return f'@"{file}"'
+    return f'@"{file.name}"'
 
 
 def store_clipboard_image() -> str:

@@ -106,7 +106,8 @@ async def _find_in_libraries(context: ToolContext, name: str, error: PathError) 
     if not (path := libraries.resolve(name)):
         folders = ", ".join(map(str, libraries.folders)) or "none"
         others = f"The only other folders that you can read are those of libraries: {folders}."
-        raise ToolError(f"{error} {others} The user can attach any other file, by writing @ before its path.")
+        own = " If your own command made it, use a command." if is_temporary(context, name) else ""
+        raise ToolError(f"{error} {others}{own} The user can attach a file, by writing @ before its path.")
     if not path.exists():
         raise ToolError(f"There is no file or folder {path}.")
     return libraries, path
