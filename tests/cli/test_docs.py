@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
-from proofmend.cli.chat import ChatLoop
+import pytest
+
 from proofmend.lsp import protocol
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.event_encoding import SHOWN
+from proofmend.session_api.chat_commands import ChatCommand
 from proofmend.tools.registry import ALL_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -18,10 +19,10 @@ def test_every_command_of_the_server_is_listed():
     assert {name for name in CommandName if f"`{name}`" not in text} == set()
 
 
-def test_every_tool_and_chat_command_is_listed():
-    text = (DOCS / "agent.md").read_text()
-    commands = ChatLoop(SimpleNamespace(screen=None), "edit").commands
-    assert {name for name in (*ALL_NAMES, *commands) if f"`{name}" not in text} == set()
+@pytest.mark.parametrize(("page", "names"), [("agent.md", ALL_NAMES), ("chat.md", ChatCommand)])
+def test_every_tool_and_chat_command_is_listed(page, names):
+    text = (DOCS / page).read_text()
+    assert {name for name in names if f"`{name}" not in text} == set()
 
 
 def test_the_custom_methods_and_their_events_are_listed_with_their_fields():

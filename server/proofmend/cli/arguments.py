@@ -125,6 +125,7 @@ def _add_git_commands(new: _NewCommand) -> None:
         add("id", nargs="?", metavar="ID", help=_LATEST)
         add("--branch", metavar="NAME", help=f"the branch to commit on, without switching to it (default: {usual})")
         add("-m", "--message", default="", metavar="TEXT", help="in place of the request, the summary and the verdict")
+        add("-e", "--edit", action="store_true", help="let me edit the message first")
         add("--no-verify", dest="verify", action="store_false", help="run none of git's hooks")
         add("--dry-run", action="store_true", help="only show the commit")
         _add_common_options(command)

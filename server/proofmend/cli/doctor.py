@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from proofmend.cli.inputs import root_of, settings_of
+from proofmend.cli.questions import YES
 from proofmend.cli.screen import Screen, print_json
-from proofmend.cli.terminal import YES, Terminal
+from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import SetupError
 from proofmend.core.text import pluralize
 from proofmend.session import queries
@@ -28,7 +29,7 @@ def run_doctor(arguments: Namespace) -> int:
         _show(screen, report.checks)
     for check in report.checks if arguments.fix else ():
         question = f"\n{check.check}: {check.fix}? [y/N]"
-        if check.fix and (arguments.yes or (can_ask and screen.ask(question).lower() in YES)):
+        if check.fix and (arguments.yes or (can_ask and (screen.ask(question) or "").lower() in YES)):
             queries.apply_remedy(root, check)
             fixed.append(check.check)
     if fixed:

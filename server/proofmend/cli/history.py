@@ -3,9 +3,11 @@
 import sys
 import webbrowser
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+from proofmend.cli import steps
 from proofmend.cli.inputs import root_of
 from proofmend.cli.results import show_diff, show_verdict
 from proofmend.cli.screen import Screen, print_json
@@ -13,7 +15,6 @@ from proofmend.cli.streams import write
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.log import Log
-from proofmend.core.text import truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.session import queries
 
@@ -51,23 +52,42 @@ def _show_or_delete(screen: Screen, arguments: Namespace) -> int:
     elif arguments.delete:
         screen.line(f"Deleted {entry.id}.")
     else:
-        for event in (logged := list(log.unread())):
-            _show_event(screen, event)
+        _show_events(screen, logged := list(log.unread()))
         usage = sum((event.usage for event in logged if isinstance(event, events.UsageRecorded)), Usage())
         screen.hint(f"\n{usage}. The whole log is {log.path}")
     return 0
+
+
+def _show_events(screen: Screen, logged: Iterable[events.Event]) -> None:
+    titles: dict[str, str] = {}
+    for event in logged:
+        if isinstance(event, events.ToolCalled):
+            titles[event.id] = event.title
+        elif isinstance(event, events.ToolReturned) and event.id in titles:
+            steps.show_call(screen, titles.pop(event.id), event)
+        else:
+            while titles and isinstance(event, events.Stopped | events.Started):
+                steps.show_call(screen, titles.pop(next(iter(titles))), None)
+            _show_event(screen, event)
+    for title in titles.values():
+        steps.show_call(screen, title, None)
 
 
 def _show_event(screen: Screen, event: events.Event) -> None:
     match event:
         case events.Started():
             screen.prose((f"\n{event.mode}> ", "bold cyan"), (event.title, "bold"))
-        case events.Replied() | events.Asked() if event.text:
+        case events.Replied() if event.text:
             screen.markdown(event.text)
-        case events.ToolCalled():
-            screen.line(("  > ", "cyan"), (event.title, "dim"))
-        case events.ToolReturned() if event.failed:
-            screen.line((f"    {truncate_middle(event.text.partition(chr(10))[0], 300)}", "yellow"))
+        case events.Asked():
+            screen.verbatim(event.text)
+        case events.MessageDequeued(was_sent=True):
+            steps.show_user_message(screen, event.text)
+        case events.CommandRan():
+            screen.line((f"!{event.command}", "bold"))
+            steps.show_command_result(screen, event)
+        case events.Rewound():
+            screen.line((f"\nRewound to before message {event.message}.", "yellow"))
         case events.QuestionAnswered():
             screen.line(("answer: ", "bold"), event.answer or event.words or "none")
         case events.ProposalResolved():

@@ -1,7 +1,8 @@
 """Showing a task's result at the terminal: its diff, verdict and brief."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 
 from proofmend.cli.behaviour import show_behaviour
 from proofmend.cli.screen import Screen, StyledText
@@ -21,13 +22,19 @@ _STATUS_STYLES = {
 _DIFF_STYLES = {"file": "bold", "hunk": "cyan", "context": "", "added": "green", "removed": "red", "unrun": "green"}
 
 
-def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str) -> None:
+ShowLong = Callable[[Callable[[], None]], None]
+"""Decides how a diff is shown that may be too long for the screen. It is given the function that prints it."""
+
+
+def show_result(
+    screen: Screen, result: TaskResult, usage: Usage, on_screen: Collection[str], resuming: str, show_long: ShowLong
+) -> None:
     """Show the result, without the texts, diffs and headlines that are `on_screen` already."""
     if result.summary and result.summary not in on_screen:
         screen.markdown(result.summary)
     if result.proposal:
         if result.proposal.diff not in on_screen:
-            show_proposal(screen, result.proposal)
+            show_proposal(screen, result.proposal, show_long, on_screen)
     elif result.brief and not usage.calls:
         screen.line()
         without_source = result.brief.partition(f"\n\n{BriefHeading.SOURCE}")[0]
@@ -50,22 +57,47 @@ def show_result(screen: Screen, result: TaskResult, usage: Usage, on_screen: Col
         screen.prose(result.advice)
 
 
-def show_proposal(screen: Screen, proposal: Proposal) -> None:
+def show_proposal(screen: Screen, proposal: Proposal, show_long: ShowLong, on_screen: Collection[str] = ()) -> None:
     """Show the diff and the summary. Of the user's own changes, only the files with unrun lines are shown."""
     unrun, diff = proposal.verdict.unrun_lines, proposal.diff
     if proposal.is_users_own:
         diff = unified_diff(Draft({path: proposal.draft[path] for path in unrun}))
     if diff:
         screen.line()
-        show_diff(screen, diff, unrun)
-    if proposal.summary:
-        screen.markdown(f"\n{proposal.summary}")
+        show_long(lambda: show_diff(screen, diff, unrun))
+    if len(proposal.draft) > 1 and screen.console.is_terminal and not proposal.is_users_own:
+        screen.line()
+        show_files(screen, proposal.draft)
+    if proposal.summary and proposal.summary not in on_screen:
+        screen.line()
+        screen.markdown(proposal.summary)
 
 
-def show_diff(screen: Screen, diff: str, unrun: Mapping[str, Collection[int]] | None = None) -> None:
+def show_files(screen: Screen, draft: Draft) -> None:
+    """List the files that a draft changes, each with the lines that it adds and removes."""
+    width = min(max(map(len, draft)), screen.console.width // 2)
+    for path, change in draft.items():
+        screen.line(f"  {path:{width}}  ", (count_changes(Draft({path: change})), "dim"))
+
+
+def count_changes(draft: Draft) -> str:
+    """Describe the size of a change, as in "+3 -1" or "+20, new"."""
+    kinds = Counter[str](kind for kind, _ in classify_lines(unified_diff(draft), {}))
+    counts = " ".join(f"{sign}{kinds[kind]}" for sign, kind in (("+", "added"), ("-", "removed")) if kinds[kind])
+    if all(change.base is None for change in draft.values()):
+        return f"{counts or 'empty'}, new"
+    if all(change.new is None for change in draft.values()):
+        return f"{counts or 'empty'}, deleted"
+    return counts or "mode changed"
+
+
+def show_diff(
+    screen: Screen, diff: str, unrun: Mapping[str, Collection[int]] | None = None, has_headers: bool = True
+) -> None:
     """Show a diff. The `unrun` lines are marked only on a terminal, so that a diff in a pipe still applies."""
     for kind, line in classify_lines(diff, unrun if unrun and screen.console.is_terminal else {}):
-        screen.line((line, _DIFF_STYLES[kind]), ("  <- not run" if kind == "unrun" else "", "bold yellow"))
+        if has_headers or kind != "file":
+            screen.line((line, _DIFF_STYLES[kind]), ("  <- not run" if kind == "unrun" else "", "bold yellow"))
 
 
 def _show_brief(screen: Screen, brief: str) -> None:

@@ -14,7 +14,6 @@ from rich.console import Console
 from rich.text import Text
 
 from proofmend.cli.streams import PipeSafeStream, write
-from proofmend.core.events import Asked, Choice, QuestionAnswered
 from proofmend.core.text import escape_controls
 
 StyledText = str | tuple[str, str]
@@ -38,13 +37,27 @@ class Screen:
             stream.reconfigure(errors="backslashreplace")
         file = cast(TextIO, PipeSafeStream(stream))
         self.console = Console(file=file, soft_wrap=True, highlight=False, markup=False, emoji=False)
-        self._is_in_code = False
+
+    @property
+    def renders_markdown(self) -> bool:
+        """A pipe gets Markdown as it is written, and so does a console that could not show a bullet."""
+        return self.console.is_terminal and not self.console.options.ascii_only
 
     def line(self, *pieces: StyledText) -> None:
         self.console.print(styled(*pieces))
 
+    def row(self, *pieces: StyledText, end: StyledText = "") -> None:
+        """Print a line that is cut to the terminal's width, with room kept for its `end`."""
+        text, ending = styled(*pieces), styled(end)
+        if self.console.is_terminal:
+            text.expand_tabs(4)
+            if text.cell_len > (room := max(20, self.console.width - ending.cell_len)):
+                text.truncate(room - 3, overflow="crop")
+                text.append("...", "dim")
+        self.console.print(text + ending)
+
     def hint(self, text: str) -> None:
-        self.line((text, "dim"))
+        self.prose((text, "dim"))
 
     def prose(self, *pieces: StyledText) -> None:
         """Print text that is wrapped between words on a terminal, and left as one line for a pipe."""
@@ -56,40 +69,26 @@ class Screen:
         wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
         return [part for line in text.split("\n") for part in wrapper.wrap(line)]
 
-    def markdown(self, text: str, goes_on: bool = False) -> None:
-        """Print Markdown coloured but not rewritten, so that it can be shown a line at a time, and copied."""
+    def markdown(self, text: str) -> None:
+        if not self.renders_markdown:
+            self.line(text)
+            return
+        from proofmend.cli.markdown import render_markdown  # it is slow to import
+
+        if lines := render_markdown(self.console, text):
+            self.console.print(Text("\n").join(lines))
+
+    def verbatim(self, text: str) -> None:
+        """Print Markdown coloured but not rewritten, for text in which every character counts."""
+        is_in_code = False
         for line in text.split("\n"):
             is_fence = line.lstrip().startswith("```")
-            self._is_in_code ^= is_fence
-            if is_fence or self._is_in_code:
+            is_in_code ^= is_fence
+            if is_fence or is_in_code:
                 self.line((line, "dim" if is_fence else "cyan"))
             else:
-                plain = "bold" if re.match(r"#+ ", line) else ""
-                pieces = re.split(r"(`[^`]+`|\*\*[^*]+\*\*)", line)
-                styles = ({"`": "cyan", "*": "bold"}[piece[0]] if i % 2 else plain for i, piece in enumerate(pieces))
-                self.prose(*zip(pieces, styles, strict=True))
-        self._is_in_code &= goes_on
-
-    async def choose(self, question: Asked) -> QuestionAnswered:
-        """Ask a question. A choice is picked by its number, first letter or first word; anything else is words."""
-        choices = question.choices
-        letters = [choice[0].lower() for choice in choices]
-        if len(set(letters)) == len(letters) and sum(map(len, choices)) < 50:
-            offer = " / ".join(f"[{letter}]{choice[1:]}" for letter, choice in zip(letters, choices, strict=True))
-        else:
-            letters = [str(number) for number in range(1, len(choices) + 1)]
-            for letter, choice in zip(letters, choices, strict=True):
-                self.line((f"  {letter}. ", "cyan"), choice)
-            offer = "a number"
-        offer = ", or ".join(filter(None, (offer, question.in_words)))
-        self.prompt(f"{offer}:")
-        typed = (await _wait_for_line()).strip()
-        for letter, choice in zip(letters, choices, strict=True):
-            agrees = choice in (Choice.ONCE, Choice.APPROVE) and typed.lower() in ("y", "yes")
-            first_word = [] if letter.isdigit() else choice.lower().split()[:1]
-            if agrees or typed.lower() in (letter, choice.lower(), *first_word):
-                return QuestionAnswered(question.id, choice)
-        return QuestionAnswered(question.id, words=typed)
+                pieces = re.split(r"(`[^`]+`)", line)
+                self.prose(*((piece, "cyan" if place % 2 else "") for place, piece in enumerate(pieces)))
 
     def prompt(self, question: str) -> None:
         _forget_typing()
@@ -100,11 +99,16 @@ class Screen:
         _forget_typing()
         self.line()
 
-    def ask(self, question: str) -> str:
-        self.console.print(styled((f"{question} ", "bold")), end="")
+    def ask(self, question: str) -> str | None:
+        """Return the answer, or None at the end of the input."""
+        self.prompt(question)
         if not (typed := _decode(sys.stdin.buffer.readline())).endswith("\n"):
             self.line()
-        return typed.strip()
+        return typed.strip() if typed else None
+
+    async def ask_async(self, question: str) -> str:
+        self.prompt(question)
+        return (await _wait_for_line()).strip()
 
 
 def _forget_typing() -> None:

@@ -9,8 +9,11 @@ from pathlib import Path
 
 from proofmend.cli.errors import to_proofmend_error
 from proofmend.cli.inputs import read_message, read_patch, root_of, settings_of
-from proofmend.cli.screen import print_json
-from proofmend.cli.terminal import NO, YES, Terminal
+from proofmend.cli.questions import BEGUN_EARLIER, NO, YES
+from proofmend.cli.results import ShowLong, show_diff
+from proofmend.cli.review import DIFF, PICK, pick_changes
+from proofmend.cli.screen import Screen, print_json
+from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
 from proofmend.core.events import HaltCode
 from proofmend.core.proposal_status import ProposalStatus
@@ -20,6 +23,7 @@ from proofmend.session_api.json_output import to_json
 from proofmend.session_api.markdown_output import to_markdown
 from proofmend.session_api.requests import Chat, Explain, Fix, Request, Resume, Verify, VerifyChanges
 from proofmend.session_api.results import Proposal, TaskResult
+from proofmend.workspace.draft import Draft
 
 
 def run_fix(arguments: Namespace) -> int:
@@ -63,7 +67,7 @@ def run_resume(arguments: Namespace) -> int:
         terminal.begin_turn()
     is_one_off = words or arguments.apply or arguments.dry_run or arguments.markdown
     if terminal.has_user and sys.stdout.isatty() and not is_one_off:
-        from proofmend.cli.chat import ChatLoop  # prompt_toolkit is slow to import
+        from proofmend.cli.chat import ChatLoop
 
         return ChatLoop(terminal, mode).run(request)
     return _run_and_report(terminal, request, arguments)
@@ -112,16 +116,25 @@ def _run_and_report(terminal: Terminal, request: Request[TaskResult], arguments:
     terminal.asks_provisional &= not (arguments.apply or arguments.dry_run)
     try:
         while True:
+            can_be_steered = terminal.session.turn.model and isinstance(request, Chat | Fix | Resume)
+            if can_be_steered and terminal.has_user and not arguments.quiet:
+                terminal.use_input_line()
             result = terminal.run(request)
             if not arguments.json:
-                terminal.report(result)
-            result, change = _resolve_proposal(terminal, result, arguments)
-            if not change:
-                break
+                terminal.report(result, _choose_how_to_show_diff(terminal, arguments))
+            if terminal.session.conversation.queued:
+                request = Resume()
+            else:
+                result, change = _resolve_proposal(terminal, result, arguments)
+                terminal.offer_updates(may_ask=not arguments.apply)
+                if not change:
+                    break
+                request = Chat(change)
             terminal.begin_turn()
-            request = Chat(change)
     except (Exception, KeyboardInterrupt) as raised:
         error = to_proofmend_error(raised)
+    if terminal.input_line and terminal.input_line.text.strip():
+        Screen(sys.stderr).prose(("Not sent: ", "yellow"), terminal.input_line.text)
     turn, applied = terminal.session.turn, terminal.has_applied(result)
     try:
         _append_markdown(arguments.markdown, to_markdown(turn, result, applied, error))
@@ -133,6 +146,14 @@ def _run_and_report(terminal: Terminal, request: Request[TaskResult], arguments:
         terminal.report_error(error)
         return error.exit_status
     return exit_status(result, _is_half_done(terminal, result), was_refused=arguments.apply and not applied)
+
+
+def _choose_how_to_show_diff(terminal: Terminal, arguments: Namespace) -> ShowLong:
+    """A long diff is paged before the question about it, unless the pager would interrupt the user's typing."""
+    if arguments.apply or arguments.dry_run or not terminal.session.waiting_proposal():
+        return lambda show: show()
+    is_typing = terminal.input_line and terminal.input_line.text
+    return terminal.show_if_short if is_typing or terminal.session.conversation.queued else terminal.page
 
 
 def exit_status(result: TaskResult, is_half_done: bool = False, was_refused: bool = False) -> int:
@@ -157,8 +178,8 @@ def _resolve_proposal(terminal: Terminal, result: TaskResult, arguments: Namespa
     was_answered = session.conversation.proposal_status != ProposalStatus.WAITING
     if not proposal or was_answered or (answer := _decide_or_ask(terminal, result, proposal, arguments)) is None:
         return result, ""
-    if answer.lower() in YES:
-        proposal = terminal.accept(proposal)
+    if isinstance(answer, Draft):
+        proposal = terminal.accept(proposal, answer)
         result = replace(result, verdict=proposal.verdict, proposal=proposal)
         if not arguments.json:
             terminal.report_applied(proposal)
@@ -172,11 +193,13 @@ def _resolve_proposal(terminal: Terminal, result: TaskResult, arguments: Namespa
     return result, ""
 
 
-def _decide_or_ask(terminal: Terminal, result: TaskResult, proposal: Proposal, arguments: Namespace) -> str | None:
-    """Return the answer to the proposal, from the options or from the user. None leaves it waiting."""
+def _decide_or_ask(
+    terminal: Terminal, result: TaskResult, proposal: Proposal, arguments: Namespace
+) -> Draft | str | None:
+    """Return what to apply, or else the user's words. None leaves the proposal waiting."""
     screen, is_verified = terminal.screen, proposal.verdict.status == Status.VERIFIED
     if arguments.apply and is_verified and not _is_half_done(terminal, result):
-        return YES[0]
+        return proposal.draft
     if arguments.dry_run or arguments.json or not proposal.is_worth_offering:
         return None
     resuming = f"proofmend resume {terminal.session.conversation.id}"
@@ -187,7 +210,32 @@ def _decide_or_ask(terminal: Terminal, result: TaskResult, proposal: Proposal, a
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         screen.hint(f"Not applied. `{resuming}{' --apply' if is_verified else ''}` can still apply it.")
         return None
-    is_in_doubt = not (is_verified or proposal.has_nothing_to_judge)
+    return _ask_about(terminal, proposal)
+
+
+def _ask_about(terminal: Terminal, proposal: Proposal) -> Draft | str:
+    is_in_doubt = not (proposal.verdict.status == Status.VERIFIED or proposal.has_nothing_to_judge)
     question = "It is not verified. Apply it all the same?" if is_in_doubt else "Apply this change?"
-    offer = ", or say what to change:" if terminal.session.turn.model else ""
-    return screen.ask(f"{question} [y/N]{offer}")
+    question += " [y/N], [d]iff, [p]ick parts" + (", or say what to change:" if terminal.session.turn.model else ":")
+    while True:
+        answer = _read_answer(terminal, question)
+        if answer.lower() in YES:
+            return proposal.draft
+        if answer.lower() in DIFF:
+            terminal.page(lambda: show_diff(terminal.screen, proposal.diff, proposal.verdict.unrun_lines))
+        elif answer.lower() not in PICK:
+            return answer
+        elif part := pick_changes(terminal, proposal.draft):
+            return part
+
+
+def _read_answer(terminal: Terminal, question: str) -> str:
+    """Read the answer. What was half typed during the turn can go on as a request, but cannot be a yes or a no."""
+    if not terminal.input_line:
+        return terminal.screen.ask(question) or ""
+    terminal.screen.prose((question, "bold"))
+    while entered := terminal.input_line.read("> "):
+        if not (entered.was_begun_earlier and entered.text.strip().lower() in (*YES, *NO)):
+            return entered.text.strip()
+        terminal.screen.hint(BEGUN_EARLIER)
+    return ""

@@ -1,0 +1,115 @@
+"""Typing while a turn runs, on a real terminal."""
+
+import json
+import threading
+
+import pytest
+
+from tests.support.fake_provider import Reply, call, edit, propose, run
+from tests.support.terminal import Keyboard
+
+RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
+MODEL = ("--model", "openai:gpt-5")  # its client loads in a moment
+
+
+@pytest.fixture
+def shop(project):
+    return project.copy_example()
+
+
+class HeldReply:
+    """A reply that begins with "Thinking", and goes on with its blocks when the test lets it."""
+
+    def __init__(self, *blocks):
+        self._is_released = threading.Event()
+        self.release = self._is_released.set
+        self.blocks = ["Thinking", lambda: self._is_released.wait(60), *blocks]
+
+
+def last_told(model):
+    return json.dumps(model.requests[-1]["messages"][-2:])
+
+
+def test_a_line_is_queued_and_reaches_the_model_at_its_next_step(shop, model):
+    held = HeldReply(call("list_files"))
+    model.will([RIGHT], held.blocks, ["Understood."])
+    with Keyboard(shop, "chat", "Go.", "--mode", "edit", *MODEL) as keys:
+        keys.wait_for("+    if subtotal >= FREE_FROM:")
+        keys.answer("Thinking", "use a table\r")
+        keys.answer("queued:", "/unqueue\r")
+        keys.answer("/unqueue\r\n", " of rates\r/cost\r")
+        keys.answer("1 call", "/diff\r")
+        keys.answer("the draft so far", "/undo\r")
+        keys.answer("/undo has to wait", "\x15")
+        held.release()
+        keys.wait_for("use a table of rates\r\n")
+        keys.answer("edit>", "/quit\r")
+    assert (keys.status, last_told(model).count("use a table of rates")) == (0, 1)
+
+
+def test_ctrl_c_keeps_the_queue_the_draft_and_what_is_half_typed(shop, model):
+    model.will([RIGHT], Reply(["Thinking"], fault="stall"), ["Understood."])
+    with Keyboard(shop, "chat", "Go.", *MODEL) as keys:
+        keys.answer("Thinking", "first\r")
+        keys.answer("queued:", "/di\x03")
+        keys.wait_for("/unqueue takes it back")
+        keys.answer("edit>", "ff\r")
+        keys.wait_for("the draft so far")
+        keys.answer("edit>", "second\r")
+        keys.wait_for("Understood.")
+        keys.answer("edit>", "/quit\r")
+    assert last_told(model).index("first") < last_told(model).index("second")
+
+
+def test_a_queued_message_outlives_a_crash(shop, model):
+    model.will(Reply(["Thinking"], fault="stall"), ["Understood."])
+    with Keyboard(shop, "run", "Go.", *MODEL) as keys:
+        keys.answer("Thinking", "mind the tax\r")
+        keys.wait_for("queued:")
+        keys.process.kill()
+    with Keyboard(shop, "resume") as keys:
+        keys.wait_for("queued:")
+        keys.wait_for("Understood.")
+        keys.answer("edit>", "/quit\r")
+    assert "mind the tax" in last_told(model)
+
+
+def test_what_was_half_typed_before_a_question_does_not_answer_it(shop, model):
+    held = HeldReply(run("echo hello"))
+    model.will(held.blocks, ["Not run."], ["Understood."])
+    with Keyboard(shop, "chat", "Go.", "--ask", "run_command", *MODEL) as keys:
+        keys.answer("Thinking", "/cost\ry")
+        keys.wait_for("calls")
+        held.release()
+        keys.wait_for("a reason to refuse:")
+        keys.answer("afterwards", "\rtoo noisy\r")
+        keys.wait_for("Not run.")
+        keys.answer("edit>", "ou may go on\r")
+        keys.wait_for("Understood.")
+        keys.answer("edit>", "/quit\r")
+    assert model.requests[1]["messages"][-1]["content"].endswith("says: too noisy")
+    assert model.requests[2]["messages"][-1]["content"].endswith("you may go on")
+
+
+@pytest.mark.parametrize(("command", "question"), [("chat", "edit>"), ("run", "what to change:")])
+def test_what_was_half_typed_before_a_proposal_does_not_accept_it(shop, model, command, question):
+    before, held = shop.contents(), HeldReply(RIGHT, propose())
+    model.will(held.blocks)
+    with Keyboard(shop, command, "Go.", *MODEL) as keys:
+        keys.answer("Thinking", "yes")
+        keys.wait_for("yes")
+        held.release()
+        keys.answer(question, "\r")
+        keys.answer("not taken as the answer", "n\r" + "/quit\r" * (command == "chat"))
+    assert (keys.status, shop.contents()) == (0, before)
+
+
+def test_a_line_that_comes_too_late_for_the_turn_is_the_next_message(shop, model):
+    held = HeldReply(" over.")
+    model.will(held.blocks, ["Understood."])
+    with Keyboard(shop, "run", "What is this?", "--mode", "ask", *MODEL) as keys:
+        keys.answer("Thinking", "and the tests?\r")
+        keys.wait_for("queued:")
+        held.release()
+        keys.wait_for("Understood.")
+    assert (keys.status, "and the tests?" in last_told(model)) == (0, True)
