@@ -69,6 +69,16 @@ class ModelClient:
                 self._cheap = None
         return ""
 
+    async def ask_cheap_model(self, request: ModelRequest, seconds: float) -> str:
+        """Get a short answer while the user waits: one attempt, with the cheap model if there is one."""
+        model = self._cheap or self.model
+        try:
+            async with asyncio.timeout(seconds):
+                parts = (await self._attempt(model, request, lambda event: None, self._idle_seconds)).parts
+        except TimeoutError:
+            raise _SilenceError(f"{model.name} did not answer within {seconds:g} s.") from None
+        return "".join(part.text for part in parts if isinstance(part, TextPart))
+
     async def _with_retries(self, model: Model, request: ModelRequest, on_event: StreamCallback) -> Reply:
         attempt, idle_seconds = 0, self._idle_seconds
         while True:

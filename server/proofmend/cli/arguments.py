@@ -169,6 +169,7 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", default=None, help="unrun lines, differences and unrun tests need a review")
     add("--build", action="append", metavar="COMMAND", help="rebuilds compiled or generated files; repeatable")
     add("--check", dest="checks", action="append", metavar="COMMAND", help="must pass too, as a linter; repeatable")
+    add("--formatter", metavar="COMMAND", help="formats the draft's Python files before the verdict")
     add("--test-timeout", metavar="SECONDS", help="the time for one test")
     add("--debug", action="store_true", default=None, help="keep a redacted log, to attach to a bug report")
     add = command.add_argument_group("the sandbox").add_argument
@@ -187,6 +188,7 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--fallback-model", metavar="MODEL", help="takes over when that one is down or declines")
     add("--summary-model", metavar="MODEL", help="summarises a long conversation")
     add("--review", action="store_true", default=None, help="have a second reader go over the diff")
+    add("--explain-commands", action="store_true", default=None, help="say what a command does when asking about it")
     add("--web-search", action="store_true", default=None, help="let the model use its provider's web search")
     add("--max-steps", metavar="N", help="the most replies from the model")
     add("--max-cost", metavar="DOLLARS", help="no call is made once this is spent")

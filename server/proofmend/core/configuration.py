@@ -31,7 +31,7 @@ _HARMLESS = frozenset(
         "deny",
     }
 )
-_COMMANDS = frozenset({"checks", "build"})
+_COMMANDS = frozenset({"checks", "build", "formatter"})
 _LIMITS = frozenset({"max_steps", "max_context", "max_cost", "max_memory", "max_cpu_seconds", "max_processes"})
 
 
@@ -48,7 +48,7 @@ class Configuration:
     """The settings from the command line or the editor."""
     emit: Emit
     confined: bool = True
-    """There is a sandbox, in which the project's check and build commands can do no more than its tests."""
+    """There is a sandbox, in which the project's check, build and format commands can do no more than its tests."""
 
     def settings(self, member: str = ".") -> Settings:
         """Return the merged settings. A later source overrides an earlier one, except that lists add up."""

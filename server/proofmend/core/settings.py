@@ -31,6 +31,7 @@ class Settings(BaseModel):
     summary_model: str | None = None
     embedding_model: str | None = None
     review: bool = False
+    explain_commands: bool = False
     web_search: bool = False
     mcp_servers: dict[ServerName, McpServer] = {}
     python: str | None = None
@@ -42,6 +43,7 @@ class Settings(BaseModel):
     try_anyway: bool = False
     build: Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = ()
     checks: tuple[str, ...] = ()
+    formatter: str | None = None
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()

@@ -164,9 +164,11 @@ class Sandbox:
         finally:
             await self.shadow.restore()
 
-    async def run_build(self, command: str, python: Interpreter, seconds: float) -> ProcessResult:
-        """Run a build command as a check is run. What it writes stays in the shadow, which the caller must restore."""
-        return await self._run_project_command(command, python, ".", seconds, None)
+    async def run_build(
+        self, command: str, python: Interpreter, seconds: float, needs: Path | None = None
+    ) -> ProcessResult:
+        """Run a build or a formatter as a check is run. What it writes stays until the caller restores the shadow."""
+        return await self._run_project_command(command, python, ".", seconds, needs)
 
     async def _run_project_command(
         self, command: str | Sequence[str], python: Interpreter, folder: str, seconds: float, needs: Path | None

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+from proofmend.agent.model_client import ModelClient
 from proofmend.agent.permissions import PermissionDecision
 from proofmend.conversation.state import approval_of
 from proofmend.core.errors import SetupError
@@ -14,6 +15,7 @@ from proofmend.core.trust import load_grants, save_grants
 from proofmend.diagnosis.blockers.sandbox_denials import BlockedError
 from proofmend.model.factory import payment_for
 from proofmend.sandbox.sandbox import Sandbox
+from proofmend.tasks.command_explanation import explain_command
 from proofmend.tasks.turn import Turn
 
 T = TypeVar("T")
@@ -60,11 +62,13 @@ async def agree_to_pay(turn: Turn) -> None:
     save_grants(turn.root, load_grants(turn.root).model_copy(update={"payment": payment}))
 
 
-async def approve(turn: Turn, call: ToolCall, asks: Sequence[PermissionDecision]) -> str | None:
+async def approve(turn: Turn, client: ModelClient, call: ToolCall, asks: Sequence[PermissionDecision]) -> str | None:
     """Ask the user to approve a tool call. Return why it is refused, or None if it may run."""
     reasons = list(dict.fromkeys(decision.why for decision in asks))
     # The call is shown in full, since what is cut could be what matters.
     shown = block(call.details, language="")
+    if approval_of(call.id) not in turn.state.answers and (explanation := await explain_command(turn, client, call)):
+        shown += f"\n{explanation}\n"
     question = f"The model wants to use {call.name}, and {' and '.join(reasons)}:\n{shown}\nAllow it?"
     choices = (Choice.ONCE, Choice.NO) if any(decision.target.is_opaque for decision in asks) else _PERMISSION_CHOICES
     approvals = [(call.name, decision.target.approval) for decision in asks]

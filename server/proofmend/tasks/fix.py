@@ -33,6 +33,7 @@ from proofmend.tasks.history import add_history
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished, summarize_evidence, summarize_run
 from proofmend.tasks.turn import Turn
+from proofmend.verification.formatter import format_draft
 from proofmend.verification.verifier import Targets
 from proofmend.workspace.draft import Draft
 
@@ -158,7 +159,7 @@ class _Drafter:
         if refactoring and start:
             also = " The tests also expect what the code now gives." if draft != start else ""
             summary = refactoring.summary + also
-        if draft:
+        if draft := await format_draft(self.runner.environment, draft, turn.emit):
             verdict = (await self.publisher.verify(draft, summary, Targets.of(evidence))).verdict
             attempt = Attempt(draft, verdict, summary)
             if verdict.status != Status.FAILED:

@@ -24,6 +24,7 @@ from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.registry import AgentRole, tools_for
 from proofmend.tools.working_copy import WorkingCopy
+from proofmend.verification.formatter import format_draft
 from proofmend.workspace.draft import Draft
 
 _INSTRUCTIONS_FOR_A_FIX = 4000
@@ -44,11 +45,13 @@ class AgentRun:
         self.last_words = ""
         state, get_blob = turn.state.agent, turn.conversation.get_blob
         self._logged = draft, state.shell
+        # A waiting proposal may hold the user's own edits, which a turn that changes nothing must leave alone.
+        self._formatted = draft if turn.state.proposal else Draft()
         self._copy = WorkingCopy(runner.environment, draft, state.shell)
         self.tools = ToolContext(runner, self._copy, state, turn.emit, self._ask, get_blob, self._may_change, targets)
         if role == "edit":
             self.tools.approve_install = partial(approve_install, turn, runner.environment.sandbox.backend.confines)
-        policy = ToolPolicy(turn.permissions, partial(approve, turn), turn.redact, turn.conversation.put_blob)
+        policy = ToolPolicy(turn.permissions, partial(approve, turn, client), turn.redact, turn.conversation.put_blob)
         self._executor = ToolExecutor(tools_for(role, self.tools), policy, self._emit)
         self._agents = AgentFactory(turn, client, self.tools, policy)
         self.reviewer = Reviewer(turn, self._agents)
@@ -84,6 +87,7 @@ class AgentRun:
             text = f"the model's work was cut off: {error.message.rstrip('.')}"
             halted = events.Halt(events.HaltCode.PROVIDER_FAILED, text)
         if halted and verify_loop:
+            await self._format_draft()
             await verify_loop.verify("")
             verify_loop.end_unfinished()
         return halted
@@ -116,7 +120,23 @@ class AgentRun:
 
     async def at_stop(self, final_message: str) -> str | None:
         self.last_words = final_message
-        return await self._verify_loop.at_stop(final_message) if self._verify_loop else None
+        if not self._verify_loop:
+            return None
+        formatted = await self._format_draft()
+        if (feedback := await self._verify_loop.at_stop(final_message)) and formatted:
+            feedback += f"\nThe project's formatter has changed {format_list(formatted, 30)}, so read before you edit."
+        return feedback
+
+    async def _format_draft(self) -> list[str]:
+        """Have the project's formatter go over what is new in this turn's draft. Return the files that it changed."""
+        if (draft := self._copy.draft) == self._formatted:
+            return []
+        self._formatted = formatted = await format_draft(self.tools.environment, draft, self._turn.emit)
+        await self._copy.set(formatted)
+        if changed := [path for path in draft if formatted.get(path) != draft[path]]:
+            self._logged = formatted, self._copy.shell.state
+            self._turn.emit(events.DraftChanged(self._turn.conversation.save_draft(formatted), self._logged[1]))
+        return changed
 
     def pinned_context(self) -> str:
         """Return what outlives a summary. If it is too long its middle is cut, so what matters most is at the ends."""
