@@ -1,9 +1,11 @@
 """A task that needs a package gets it for the shadow, and the user's environment changes only by their own command."""
 
+import os
+
 import pytest
 
 from proofmend.core.events import Notice, UpdateCommandOffered
-from proofmend.session_api.requests import Accept, AcceptPart
+from proofmend.session_api.requests import Accept, AcceptPart, Revise, Rewind
 from proofmend.workspace.draft import Draft
 from tests.dependencies.conftest import INSTALLERS
 from tests.support.fake_provider import call, edit, propose, run
@@ -93,6 +95,32 @@ async def test_the_packages_last_as_long_as_the_files_declare_them(shop, index, 
     model.will([run(VERSION)], ["Seen."])
     await shop.say("Look.", to=first, allow=ALLOW)
     assert "No module named 'money'" in model.told()[0]
+
+
+async def test_a_rewind_to_before_the_install_takes_the_packages_away_and_a_later_one_does_not(shop, index, model):
+    shop.set_up(index, "uv")
+    model.will([add("money"), propose()], ["Seen."])
+    first = await shop.say("Add money.", allow=ALLOW)
+    await shop.say("Look.", to=first, allow=ALLOW)
+    for message, said in [(2, "money 1.5"), (1, "No module named 'money'")]:
+        await shop.session(first).run(Rewind(message))
+        model.will([run(VERSION)], ["Seen."])
+        await shop.say("Look.", to=first, allow=ALLOW)
+        assert said in model.told()[0]
+
+
+async def test_the_users_edit_of_a_proposal_is_tested_with_the_package_while_its_entry_allows_that(shop, index, model):
+    shop.set_up(index, "requirements")
+    os.rmdir(shop.site / "pip")  # uv is quicker
+    model.will([add("money"), *USE_MONEY, propose()])
+    session = shop.session(await shop.say("Show prices.", allow=ALLOW), client := RecordingClient())
+    for entry, status in [("money>=2", "failed"), ("money>=1,<2", "verified")]:
+        proposal = session.waiting_proposal()
+        revised = await session.run(Revise(proposal.id, proposal.draft, {"requirements.txt": f"units\n{entry}\n"}))
+        assert revised.verdict.status == status, revised.verdict
+    await session.run(Accept(revised.id))
+    (offered,) = [event for event in client.events if isinstance(event, UpdateCommandOffered)]
+    assert offered.command[-2:] == ("-r", "requirements.txt")
 
 
 async def test_after_a_rebase_and_an_accept_the_packages_stay_until_the_user_has_their_own(shop, index, model):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -9,6 +10,7 @@ from proofmend.core.folders import cache_folder, state_folder
 from proofmend.core.trust import set_trust
 from tests.dependencies.conftest import PYPROJECT
 from tests.support.package_index import BUILD_SYSTEM, PackageIndex
+from tests.support.programs import needs
 from tests.support.project import User
 from tests.support.tool_driver import tool_driver
 
@@ -29,6 +31,7 @@ async def test_commands_and_library_lookups_have_the_new_package_and_its_script(
     shop.set_up(index, "uv pip")
     (script := shop / ".venv/bin/report").write_text(f"#!{shop / '.venv/bin/python'}\nimport money\nprint('seen')\n")
     script.chmod(0o755)
+    shutil.copy(needs("true"), shop / ".venv/bin/linter")
     async with tool_driver(shop, allow=ALLOW, sandbox=sandbox) as tools:
         assert "Use add_dependency" in await tools.run("uv --offline add money 2>&1 | tail -1; echo error")
         await tools.run("sleep 100", background=True)
@@ -36,6 +39,9 @@ async def test_commands_and_library_lookups_have_the_new_package_and_its_script(
         output = await tools.run("money && report && .venv/bin/python -c 'import money' && python -Ic 'import money'")
         assert output.splitlines() == ["$0.05", "seen", "It exited with status 0."]
         assert "show(cents)" in await tools("library_docs", name="money.show")
+        python = await tools.runner.environment.any_python()
+        linter = python.executable.with_name("linter")
+        assert (await tools.runner.environment.sandbox.run_check([str(linter)], python, ".", 60, linter)).status == 0
 
 
 @pytest.mark.parametrize("installer", ["uv", "poetry", "pip"])
@@ -48,10 +54,7 @@ async def test_a_second_install_keeps_the_first_and_takes_in_a_line_that_was_wri
         await tools.edit("pyproject.toml", '    "units', '    "digits>=1",\n    "units')
         said = await tools("add_dependency", packages=["money==1.5"])
         assert said.startswith("Installed for your copy: checker 3.0, digits 1.0, money 1.5.")
-        assert [line for line in user.asked[1].text.splitlines() if line.startswith("packages")] == [
-            "packages: digits>=1",
-            "packages: money==1.5",
-        ]
+        assert "packages: digits>=1\n          money==1.5\nfiles: " in user.asked[1].text
         assert "[dependency-groups]" in drafted(tools, "pyproject.toml")
         overlay = await tools.runner.environment.find_overlay()
         assert overlay.update_command[-1] in ("--group=dev", "--with=dev", "digits>=1"), overlay.update_command
@@ -188,6 +191,15 @@ async def test_rules_match_a_packages_name_and_always_remembers_it(shop, index):
         await tools("add_dependency", packages=["checker>=2"])
     async with tool_driver(shop, allow=ALLOW, deny=("edit_file(pyproject.toml)",)) as tools:
         assert "Denied (pyproject.toml)" in await tools("add_dependency", packages=["digits"], fails=True)
+
+
+async def test_a_new_entry_gets_no_bound_that_would_shut_out_the_projects_oldest_python(shop, index):
+    shop.set_up(index, "uv pip")
+    index.publish("modern", "4.0", python=">=3.11")
+    async with tool_driver(shop, allow=ALLOW) as tools:
+        await tools("add_dependency", packages=["modern", "checker"])
+        assert '"modern",' in drafted(tools, "pyproject.toml")
+        assert '"checker>=3.0",' in drafted(tools, "pyproject.toml")
 
 
 async def test_a_pinned_requirement_is_not_upgraded_unless_it_is_asked_for(shop, index):

@@ -21,9 +21,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "back_end"\nbackend-path = ["."]\n'
 
 
-def make_wheel(name, version, files, requires=(), extras=(), entry_points=""):
+def make_wheel(name, version, files, requires=(), extras=(), entry_points="", python=">=3"):
     info = f"{name}-{version}.dist-info"
-    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"]
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nRequires-Python: {python}\n"]
     metadata += [*(f"Provides-Extra: {e}\n" for e in extras), *(f"Requires-Dist: {r}\n" for r in requires)]
     files = {
         **files,

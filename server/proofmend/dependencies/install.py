@@ -32,7 +32,7 @@ from proofmend.dependencies.overlays import (
 from proofmend.dependencies.plan import InstallPlan
 from proofmend.dependencies.user_config import hide_logins
 from proofmend.sandbox.backend import AccessPolicy
-from proofmend.sandbox.interpreter import installation, showable
+from proofmend.sandbox.interpreter import find_unshown, installation, showable
 from proofmend.sandbox.sandbox import Sandbox
 from proofmend.shadow.sync import remove
 from proofmend.workspace.rewrites import keep_untouched_bytes
@@ -121,7 +121,7 @@ class _Install:
             shadow=self._copy,
             cwd=self._copy / self._installer.folder,
             temporary=self._scratch / "sandbox",
-            readable=(*shown, *_outside(programs, shown), *(config.readable if is_online else ())),
+            readable=(*shown, *find_unshown(programs, shown), *(config.readable if is_online else ())),
             writable=(self._prefix, self._cache, self._scratch / "files"),
             network=("*",) if is_online else (),
             variables={**allowed, **given, **temporary, "PATH": os.pathsep.join(search), "NO_COLOR": "1", **variables},
@@ -172,10 +172,3 @@ class _Install:
             tuple(installer.make_update_command(wanted)),
             installer.folder,
         )
-
-
-def _outside(programs: Sequence[Path], folders: Sequence[Path]) -> list[Path]:
-    """Return the programs that are single files, such as uv in the user's home, and where their links lead."""
-    paths = dict.fromkeys(path for program in programs for path in (program, program.resolve()))
-    system = [*folders, *(Path(name) for name in ("/usr", "/bin", "/opt"))]
-    return [path for path in paths if not any(map(path.is_relative_to, system))]

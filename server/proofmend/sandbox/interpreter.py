@@ -97,6 +97,16 @@ def showable(folders: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(sorted(folder for folder in wanted if wanted.isdisjoint(folder.parents)))
 
 
+def find_unshown(programs: Iterable[Path], folders: Iterable[Path]) -> list[Path]:
+    """Return the programs, and where their links lead, that are outside these folders and the system's.
+
+    Only those are to be shown as single files, since nothing can be mounted on a link that is already in sight.
+    """
+    paths = dict.fromkeys(path for program in programs for path in (program, program.resolve()))
+    shown = [*folders, *map(Path, ("/usr", "/bin", "/sbin", "/opt"))]
+    return [path for path in paths if not any(map(path.is_relative_to, shown))]
+
+
 def _holds_python(folder: Path) -> bool:
     if folder.is_file():
         return folder.suffix in (".zip", ".egg", ".whl")

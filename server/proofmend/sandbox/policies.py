@@ -8,7 +8,7 @@ from pathlib import Path
 
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import AccessPolicy, Backend
-from proofmend.sandbox.interpreter import Interpreter, installation, showable
+from proofmend.sandbox.interpreter import Interpreter, find_unshown, installation, showable
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace import git_read
 
@@ -36,9 +36,11 @@ class AccessPolicies:
         return replace(policy, writable=(self._shadow.bytecode, *exchange), is_test_run=True)
 
     def for_check(self, folder: str, python: Interpreter, cache: Path, program: Path | None) -> AccessPolicy:
-        is_elsewhere = program and not self._is_in_an_image and not program.is_relative_to(self._root)
-        needed = (*showable(installation(program)), program) if program and is_elsewhere else ()
-        policy = self._base_policy(folder, (*needed, *python.visible_folders))
+        shown = list(python.visible_folders)
+        if program and not self._is_in_an_image and not program.is_relative_to(self._root):
+            shown += showable(installation(program))
+            shown += find_unshown([program], (*shown, self._root))
+        policy = self._base_policy(folder, shown)
         return replace(policy, writable=(cache,), is_test_run=True)
 
     def for_shell(self, python: Interpreter) -> AccessPolicy:

@@ -57,7 +57,8 @@ def _write_question(plan: InstallPlan, is_confined: bool) -> Iterator[str]:
         "runs the project's": plan.project_programs,
     }
     yield f"The model wants to install packages with {installer.name}:"
-    yield block("\n".join(f"{title}: {value}" for title, values in rows.items() for value in values), language="")
+    entries = ((f"{title}: ", list(values)) for title, values in rows.items())
+    yield block("\n".join(label + f"\n{' ' * len(label)}".join(values) for label, values in entries if values), "")
     sentences = ["They are installed for the shadow only, and the network is open for this step alone."]
     if request.may_build:
         access = "your index credentials" if is_confined else "your files, since there is no sandbox"

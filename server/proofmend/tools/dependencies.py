@@ -50,6 +50,7 @@ async def add_dependency(
     for file in changed:
         await context.write(file, installed.files[file])
     overlay = installed.overlay
+    context.show_user(f"installed {overlay.summary}" if overlay.packages else "installed already")
     lines = [
         f"Installed for your copy: {overlay.summary}." if overlay.packages else "All of that is installed already."
     ]

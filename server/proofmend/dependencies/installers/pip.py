@@ -4,11 +4,13 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from importlib.metadata import Distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from proofmend.dependencies.installers.base import Installer, Workbench, find_urls
@@ -23,7 +25,7 @@ from proofmend.dependencies.manifests import (
     read_requirement_lines,
     table_at,
 )
-from proofmend.dependencies.overlays import executable_in, list_installed, site_folder
+from proofmend.dependencies.overlays import executable_in, find_distributions, list_installed, site_folder
 from proofmend.dependencies.user_config import UserConfig, read_pip_config, read_uv_config
 from proofmend.shadow.sync import remove
 
@@ -126,18 +128,31 @@ class Pip(Installer):
         builds = [] if self.request.may_build else ["--only-binary=:all:"]
         await self._run(bench, ["install", "--requirement=wanted.txt", "--constraint=limits.txt", *builds])
 
-        versions = list_installed([site_folder(bench.prefix)])
+        found = find_distributions([site_folder(bench.prefix)])
         is_pinned = bool(own) and all("==" in each.text.partition(";")[0] for each in own)
         text = self.read_text(self.manifest, as_drafted=True)
         for name, requirement in asked.items():
             if name in kept:
                 continue
-            entry = _with_version(requirement, versions.get(name), "==" if is_pinned else ">=")
+            version = found[name].version if name in found else None
+            if version and not (is_pinned or self._suits_oldest_python(found[name])):
+                version = None  # with that bound, the project could no longer be installed there
+            entry = _with_version(requirement, version, "==" if is_pinned else ">=")
             if self.manifest.endswith(".toml"):
                 text = add_to_pyproject(text, entry, self.request.group, self.is_extra(self.request.group))
             else:
                 text = add_to_requirements(text, entry)
         return {self.manifest: text}
+
+    def _suits_oldest_python(self, package: Distribution) -> bool:
+        """Return whether this version can be installed on the oldest Python that the project supports."""
+        supported = table_at(self.read_toml(self.path_of(PYPROJECT), as_drafted=True), "project").get("requires-python")
+        with suppress(InvalidSpecifier):
+            releases = (f"3.{minor}.99" for minor in range(self.python.version[1]))
+            oldest = next(SpecifierSet(str(supported)).filter(releases), None) if supported else None
+            needs = package.metadata.get_all("Requires-Python") or ()
+            return not oldest or all(oldest in SpecifierSet(each) for each in needs)
+        return True
 
     def _is_in_group(self, entry: Declaration) -> bool:
         return entry.group == self.request.group or not self.manifest.endswith(".toml")
