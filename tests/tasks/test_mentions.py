@@ -181,6 +181,7 @@ async def test_the_model_can_read_all_of_a_long_outside_file_also_after_a_summar
         ("file:///C:/Users/a%20b.png", ["C:/Users/a b.png"]),
         ("It's in @cart.py's total, isn't it? And/or @Cart.total.", ["cart.py", "Cart.total"]),
         ("See https://example.org/a.png, me@example.org and 1 / 2.", []),
+        ("@a.py\n~~~\n@b.py\n~~~\n@c.py\n~~~py\n@d.py", ["a.py", "c.py"]),
     ],
 )
 def test_the_names_in_a_message(text, names):

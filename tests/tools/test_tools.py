@@ -14,6 +14,7 @@ async def use(project, tmp_path, bubblewrap):
     (project / "up").symlink_to("..")
     (project / "alias.py").symlink_to("shop/cart.py")
     (project / "logo.png").write_bytes(b"\x89PNG\0\0")
+    (project / "logo.ico").write_bytes(b"\0\0\1\0")
     (project / "bundle.js").write_text("x" * 2**20)
     (project / "old.py").write_bytes(b"# coding: latin-1\r\nname = 'caf\xe9'\r\n\x0cother = 1\n")
     async with tool_driver(project, targets=["tests/test_cart.py"]) as driver:
@@ -30,7 +31,8 @@ async def test_reading_gives_numbered_lines_and_ranges(use):
 
 
 async def test_a_binary_file_is_refused_and_a_huge_line_is_cut(use):
-    assert await use("read_file", path="logo.png", fails=True) == "logo.png is a binary file."
+    assert "logo.png is not a PNG" in await use("read_file", path="logo.png", fails=True)
+    assert await use("read_file", path="logo.ico", fails=True) == "logo.ico is a binary file."
     assert len(await use("read_file", path="bundle.js")) < 3000
     assert len(await use("search", pattern="xxx")) < 1000
 

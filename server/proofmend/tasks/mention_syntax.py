@@ -17,7 +17,7 @@ from proofmend.core.pasted import COLOUR_CODE, LOG_PREFIX
 _LONGEST_PATH = 1000
 _LONGEST_PARAGRAPH = 5
 _DOCUMENT_ENDINGS = (".md", ".rst", ".txt", ".log", ".py", ".diff", ".patch")
-_FENCED = re.compile(r"(?ms)```.*?```|^```.*|^~~~\w*$.*?^~~~$")
+_FENCED = re.compile(r"(?ms)```.*?```|^```.*|^~~~\w*$.*?(?:^~~~$|\Z)")
 _PATH_START = r"(?:file:/|~?/|\.\.[/\\]|[A-Za-z]:[/\\]|\.\.(?![\w.]))"
 _APOSTROPHE = r"""'(?:\\'|"'")'"""
 """The two ways to write an apostrophe within a shell's single quotes."""
@@ -36,6 +36,7 @@ _OUTPUT = re.compile(
     r"|^\s*[^\s@]*/\S+:(?: |\d+:)"  # a message about a file, from a shell, a compiler or grep
 )
 _NOT_IN_A_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+_BLANK = re.compile(r"\s*+")
 _LIST_ITEM = re.compile(r"\s*(?:[-*]|\d+[.)]) ")
 
 
@@ -116,7 +117,7 @@ def _parse(match: re.Match[str], is_typed: bool) -> tuple[Mention | None, int]:
     is_uri = name.startswith("file:/")
     if is_uri:
         name = re.sub(r"^file:(//localhost|//)?(/(?=[A-Za-z]:))?", "", unquote(name, errors="surrogateescape"))
-    begins_line = not match.string[: match.start()].strip()
+    begins_line = bool(_BLANK.fullmatch(match.string, 0, match.start()))
     first, _, last = (lines or "")[1:].partition("-")
     mention = Mention(name, int(first) if first else None, int(last) if last else None, is_typed=is_typed)
     if match["at"]:
