@@ -1,6 +1,7 @@
 """The chat's own commands, at the terminal."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -35,6 +36,11 @@ def test_the_basics_work_from_a_pipe(small, model):
     assert ("ONE = 1" in json.dumps(model.requests[0]), "First?" in json.dumps(model.requests[-1])) == (True, False)
 
 
+def test_a_slip_in_a_command_or_a_models_name_gets_what_was_meant(small, model):
+    done = small.main("chat", *MODEL, given="/exit\n/model sonet\n")
+    assert re.findall(r"Did you mean (\S+)\?", done.stderr) == ["/quit", "sonnet"]
+
+
 def test_a_rewound_message_comes_back_to_be_edited_and_a_conversation_is_picked_from_a_list(small, model):
     model.will(["One."], ["Two."], ["Three."], ["Four."])
     with Keyboard(small, "chat", "First?", *MODEL) as keys:
@@ -46,8 +52,13 @@ def test_a_rewound_message_comes_back_to_be_edited_and_a_conversation_is_picked_
         keys.answer("edit>", " Briefly.\r")
         keys.wait_for("Three.")
         keys.answer("edit>", "/clear\r/resume\r")
+        keys.answer("Open which one?", "7\r")
+        keys.answer("no number 7", "/model\r")
+        keys.answer("Switch to which one?", "/resume\r")
+        keys.answer("None was chosen.", "\r")
         keys.answer("Open which one?", "1\r")
-        keys.answer("Briefly.", "More.\r")
+        keys.wait_for("Briefly.")
+        keys.answer("Three.", "More.\r")
         keys.wait_for("Four.")
         keys.answer("edit>", "\x04")
     sent = json.dumps(model.requests[-1]["messages"])

@@ -9,6 +9,8 @@ from proofmend.cli.live import LiveView
 from proofmend.cli.markdown import MarkdownStream
 from proofmend.cli.screen import Screen
 from proofmend.core.events import Step, Stopped, Streamed, ToolCalled, ToolReturned
+from proofmend.workspace.diff import unified_diff
+from proofmend.workspace.draft import Change, Draft
 
 REPLY = """\
 # Plan
@@ -132,3 +134,17 @@ def test_each_step_shows_its_result_under_its_own_call():
         r"    +new\x1b[2J",
         "  > run_tests  stopped",
     ]
+
+
+def test_an_edit_is_shown_with_one_line_around_each_change_and_a_failure_with_its_cause():
+    old = "".join(f"{number}\n" for number in range(30))
+    new = old.replace("\n4\n", "\nfour\n").replace("\n9\n", "\n").replace("\n25\n", "\n")
+    text = shown(
+        ToolCalled("1", "edit_file", {"path": "a.py"}),
+        ToolReturned("1", "", False, "", unified_diff(Draft({"a.py": Change(old.encode(), new.encode())}))),
+        ToolCalled("2", "run_tests", {}),
+        ToolReturned("2", "uv failed:\nno such package", True),
+    )
+    lines = [line.strip() for line in text.splitlines()]
+    assert lines[1:-3] == ["3", "-4", "+four", "5", "...", "8", "-9", "10", "...", "24", "-25", "26"]
+    assert lines[-2:] == ["uv failed:", "no such package"]

@@ -49,6 +49,7 @@ def test_a_chat_lists_the_files_pages_the_diff_and_applies_the_chosen_hunks(proj
         assert not paged.exists()
         keys.answer("edit>", "d\r")
         keys.answer("[p]ick parts", "p\r")
+        keys.wait_for("+ONE = 2")
         keys.answer("Apply this file?", "q\r")
         keys.answer("Nothing was applied.", "p\r")
         keys.answer("Apply this file?", "h\r")

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from tests.support.fake_provider import Reply, call, edit, propose, run
+from tests.support.long_suite import LongSuite
 from tests.support.terminal import Keyboard
 
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
@@ -55,7 +56,9 @@ def test_ctrl_c_keeps_the_queue_the_draft_and_what_is_half_typed(shop, model):
         keys.wait_for("/unqueue takes it back")
         keys.answer("edit>", "ff\r")
         keys.wait_for("the draft so far")
-        keys.answer("edit>", "second\r")
+        keys.answer("edit>", "/rewind 1\r")
+        keys.wait_for("before message 1")
+        keys.answer("/unqueue takes it back", "\x15second\r")
         keys.wait_for("Understood.")
         keys.answer("edit>", "/quit\r")
     assert last_told(model).index("first") < last_told(model).index("second")
@@ -113,3 +116,20 @@ def test_a_line_that_comes_too_late_for_the_turn_is_the_next_message(shop, model
         held.release()
         keys.wait_for("Understood.")
     assert (keys.status, "and the tests?" in last_told(model)) == (0, True)
+
+
+def test_a_proposal_that_is_still_being_checked_takes_the_usual_answers(project, model):
+    project.write("--- a.py\nONE = 0\n--- test_a.py\nimport a\ndef test_one(): assert a.ONE == 1\n")
+    suite = LongSuite(project, "a.py", "ONE = 1")
+    model.will([edit("a.py", "ONE = 0", "ONE = 1"), propose()])
+    with Keyboard(project, "chat", *MODEL) as keys:
+        keys.answer("edit>", "/fix\r")
+        keys.answer("Apply it now?", "d\r")
+        keys.wait_for("+ONE = 1")
+        keys.answer("Apply it now?", "p\r")
+        keys.wait_for("Parts can be picked")
+        keys.answer("Apply it now?", "/accept\r")
+        keys.wait_for("Applied to a.py")
+        suite.passes()
+        keys.answer("edit>", "/quit\r")
+    assert ((project / "a.py").read_text().strip(), len(model.requests)) == ("ONE = 1", 1)

@@ -10,9 +10,9 @@ from proofmend.cli import chat_lists
 from proofmend.cli.accepted import edit_message, terminal_for_git
 from proofmend.cli.errors import to_proofmend_error
 from proofmend.cli.inputs import read_message, root_of, settings_of
-from proofmend.cli.questions import BEGUN_EARLIER, NO, YES
+from proofmend.cli.questions import BEGUN_EARLIER, DIFF, NO, PICK, YES
 from proofmend.cli.results import show_diff, show_files, show_proposal, show_verdict
-from proofmend.cli.review import DIFF, PICK, pick_changes
+from proofmend.cli.review import pick_changes
 from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import CancelledByUserError, NoProposalError, ProofmendError, SetupError
 from proofmend.core.events import Mode
@@ -153,7 +153,8 @@ class ChatLoop:
             self._screen.line(("\n> ", "bold cyan"), line)
             self.commands[command](rest)
         else:
-            self._screen.prose((f"{command} has to wait until the work has ended. Ctrl-C stops it.", "yellow"))
+            name = "A shell command" if command == ChatCommand.SHELL else command
+            self._screen.prose((f"{name} has to wait until the work has ended. Ctrl-C stops it.", "yellow"))
         return command.works_during_a_turn
 
     def _say(self, text: str) -> None:
@@ -213,11 +214,14 @@ class ChatLoop:
         terminal.begin_turn()
         self._mode = conversation.request.mode if conversation.request else self._mode
         chat_lists.show_recap(self._screen, conversation)
-        if conversation.queued or conversation.question or conversation.was_interrupted:
-            self._screen.hint("/continue goes on with it.")
-        elif proposal := session.waiting_proposal():
+        if proposal := session.waiting_proposal():
             terminal.report(TaskResult(proposal.verdict, proposal), terminal.show_if_short)
-            self._offer_answers(is_new=True)
+        elif conversation.last_words:
+            self._screen.markdown(conversation.last_words)
+        if conversation.queued or conversation.is_unfinished:
+            self._screen.hint("/continue goes on with it.")
+        if proposal:
+            self._offer_answers(is_new=not conversation.is_unfinished)
 
     def _show_diff(self, _: str) -> None:
         screen, draft = self._screen, self._session.draft_so_far()
@@ -282,6 +286,9 @@ class ChatLoop:
         rewound = self._terminal.run(requests.Rewind(int(number)))
         self._mode = rewound.mode
         self._screen.prose(rewound.remark)
+        if self._session.waiting_proposal():
+            self._offer_answers(is_new=False)
+        self._show_queued()
         self._give_back(rewound.text)
 
     def _give_back(self, text: str) -> None:

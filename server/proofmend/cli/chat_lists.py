@@ -1,5 +1,6 @@
 """The lists that the chat shows: its commands, earlier messages, and the models and conversations to choose from."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.session import queries
-from proofmend.session_api.chat_commands import ChatCommand
+from proofmend.session_api.chat_commands import ChatCommand, parse_chat_command
 from proofmend.session_api.results import ConversationStatus
 
 _MOST_CONVERSATIONS = 15
@@ -80,7 +81,7 @@ def pick_model(terminal: Terminal) -> str:
 
 
 def _pick(terminal: Terminal, rows: Sequence[tuple[str, Sequence[StyledText]]], question: str, otherwise: str) -> str:
-    """Show numbered rows, and return the value of the one that is chosen. Any other answer is returned as it is."""
+    """Show numbered rows, and return the value of the one that is chosen, or the name or id that is typed."""
     for number, (_, pieces) in enumerate(rows, 1):
         terminal.screen.row((f"{number:3}. ", "cyan"), *pieces)
     if not terminal.has_user:
@@ -90,7 +91,16 @@ def _pick(terminal: Terminal, rows: Sequence[tuple[str, Sequence[StyledText]]], 
         typed = terminal.ask_line(f"{question} A number, or Enter for none:") or ""
     except KeyboardInterrupt:
         return ""
-    return {str(number): value for number, (value, _) in enumerate(rows, 1)}.get(typed, typed)
+    values = {str(number): value for number, (value, _) in enumerate(rows, 1)}
+    if typed in values:
+        return values[typed]
+    if re.fullmatch(r"\d{1,3}", typed):  # four digits could be the end of an id
+        raise SetupError("bad-arguments", f"There is no number {typed} in the list.", otherwise)
+    if terminal.input_line and (" " in typed or parse_chat_command(typed)):  # the user has gone on to something else
+        terminal.screen.hint("None was chosen.")
+        terminal.input_line.put(typed)
+        return ""
+    return typed
 
 
 def _flatten(text: str) -> str:

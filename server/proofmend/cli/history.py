@@ -97,6 +97,8 @@ def _show_event(screen: Screen, event: events.Event) -> None:
             show_verdict(screen, event.verdict)
         case events.ProposalVerdictUpdated() | events.PartialAcceptVerified():
             show_verdict(screen, event.verdict)
+        case events.Committed():
+            screen.prose((event.text, "green"))
         case events.Finished() if event.halted:
             screen.prose((f"Unfinished: {event.halted}.", "yellow"))
         case events.Stopped():

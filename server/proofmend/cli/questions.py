@@ -4,6 +4,7 @@ from proofmend.cli.screen import Screen
 from proofmend.core.events import Asked, Choice, QuestionAnswered
 
 YES, NO = ("y", "yes"), ("n", "no")
+DIFF, PICK = ("d", "diff"), ("p", "pick")
 _OUR_CHOICES = frozenset(Choice)
 BEGUN_EARLIER = "You began that before the proposal came, so it is not taken as the answer. Please answer again."
 

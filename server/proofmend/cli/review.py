@@ -1,6 +1,6 @@
 """Choosing which files and hunks of a draft to apply."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from proofmend.cli.results import count_changes, show_diff
@@ -10,8 +10,6 @@ from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.hunk_selection import HunkSelection, SelectableChange
 from proofmend.workspace.hunks import apply_hunks
-
-DIFF, PICK = ("d", "diff"), ("p", "pick")
 
 
 class _QuitError(Exception):
@@ -37,22 +35,18 @@ def _pick_in_file(terminal: Terminal, draft: Draft, selection: HunkSelection, pa
     offers = {"y": "yes", "n": "no"} | ({"h": "hunk by hunk"} if len(pieces) > 1 else {}) | {"d": "diff", "q": "quit"}
     hunk_count = f", {pluralize(len(pieces), 'hunk')}" if len(pieces) > 1 else ""
     terminal.screen.prose((f"\n{path}", "bold cyan"), (f"  {about}{hunk_count}  ({place})", "dim"))
-    ask = partial(_ask_for_key, terminal)
-    while (key := ask("Apply this file?", offers)) == "d":
-        terminal.page(partial(show_diff, terminal.screen, unified_diff(whole)))
+    show = partial(show_diff, terminal.screen, unified_diff(whole), has_headers=False)
+    if not terminal.is_too_long(show):
+        show()
+    while (key := _ask_for_key(terminal, "Apply this file?", offers)) == "d":
+        terminal.page(show)
     if key == "h":
-        _pick_hunks(terminal, draft[path], selection, pieces, ask)
+        _pick_hunks(terminal, draft[path], selection, pieces)
     else:
         selection.decide(key == "y", path)
 
 
-def _pick_hunks(
-    terminal: Terminal,
-    change: Change,
-    selection: HunkSelection,
-    pieces: list[SelectableChange],
-    ask: Callable[[str, Mapping[str, str]], str],
-) -> None:
+def _pick_hunks(terminal: Terminal, change: Change, selection: HunkSelection, pieces: list[SelectableChange]) -> None:
     old_lines = (change.base or b"").splitlines(keepends=True)
     for place, piece in enumerate(pieces, 1):
         assert piece.hunk
@@ -60,7 +54,7 @@ def _pick_hunks(
         terminal.screen.line()
         terminal.page(partial(show_diff, terminal.screen, unified_diff(alone), has_headers=False))
         offers = {"y": "yes", "n": "no", "a": "all the rest", "s": "skip the rest", "q": "quit"}
-        if (key := ask(f"Apply hunk {place} of {len(pieces)}?", offers)) in ("a", "s"):
+        if (key := _ask_for_key(terminal, f"Apply hunk {place} of {len(pieces)}?", offers)) in ("a", "s"):
             selection.decide(key == "a", piece.path)
             return
         selection.decide(key == "y", piece.path, line=1)  # the first of those that are pending

@@ -71,7 +71,8 @@ class Steering:
     def take_line(self, text: str) -> bool:
         text = text.strip()
         try:
-            if (was_run := self._handle_command(text)) is not None:
+            is_a_choice = self._question and text in self._question.choices
+            if not is_a_choice and (was_run := self._handle_command(text)) is not None:
                 return was_run
             if not self._try_as_answer(text) and text:
                 self._session.steer(text, may_answer=False)

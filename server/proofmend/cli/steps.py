@@ -10,7 +10,8 @@ from proofmend.workspace.diff import classify_lines
 _INDENT = "    "
 _MOST_DIFF_LINES = 16
 _MOST_OUTPUT_LINES = 6
-_DIFF_STYLES = {"added": "green", "removed": "red", "file": "bold"}
+_MOST_ERROR_LINES = 4
+_DIFF_STYLES = {"added": "green", "removed": "red"}
 _TODO_STYLES = {"done": "dim", "doing": "bold", "todo": ""}
 
 
@@ -22,7 +23,8 @@ def show_call(screen: Screen, title: str, result: ToolReturned | None) -> None:
     if not result:
         return
     if result.failed and not result.output:
-        screen.row((_INDENT + result.text.partition("\n")[0], "yellow"))
+        for text in result.text.strip("\n").splitlines()[:_MOST_ERROR_LINES]:
+            screen.row((_INDENT + text, "yellow"))
     lines = _style_diff(result.diff)
     for line in lines[:_MOST_DIFF_LINES]:
         screen.row(_INDENT, line)
@@ -33,23 +35,27 @@ def show_call(screen: Screen, title: str, result: ToolReturned | None) -> None:
 
 
 def _style_diff(diff: str) -> list[StyledText]:
-    """Leave out the headers, but for the names of the files if there are several."""
+    """Keep the changed lines with one line around them, and the names of the files if there are several."""
     classified = list(classify_lines(diff, {})) if diff else []
     has_several_files = sum(kind == "file" and line.startswith("+++ ") for kind, line in classified) > 1
+    changed = {place for place, (kind, _) in enumerate(classified) if kind in ("added", "removed")}
     lines: list[StyledText] = []
-    old_name = previous = ""
-    for kind, line in classified:
+    old_name = ""
+    last_shown: int | None = None
+    for place, (kind, line) in enumerate(classified):
         if kind == "file" and line.startswith("--- "):
-            old_name = line[4:].removeprefix("a/")
+            old_name, last_shown = line[4:].removeprefix("a/"), None
         elif kind == "file" and line.startswith("+++ "):
             if has_several_files:
                 lines.append((old_name if line == "+++ /dev/null" else line[4:].removeprefix("b/"), "bold"))
-        elif kind == "hunk":
-            if previous != "file":
+        elif kind == "file":
+            if not line.startswith("diff --git "):
+                lines.append((line, "dim"))
+        elif kind != "hunk" and changed & {place - 1, place, place + 1}:
+            if last_shown not in (None, place - 1):
                 lines.append(("...", "dim"))
-        elif not line.startswith("diff --git "):
             lines.append((line, _DIFF_STYLES.get(kind, "dim")))
-        previous = kind
+            last_shown = place
     return lines
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from proofmend.cli.errors import to_proofmend_error
 from proofmend.cli.inputs import read_message, read_patch, root_of, settings_of
-from proofmend.cli.questions import BEGUN_EARLIER, NO, YES
+from proofmend.cli.questions import BEGUN_EARLIER, DIFF, NO, PICK, YES
 from proofmend.cli.results import ShowLong, show_diff
-from proofmend.cli.review import DIFF, PICK, pick_changes
+from proofmend.cli.review import pick_changes
 from proofmend.cli.screen import Screen, print_json
 from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError

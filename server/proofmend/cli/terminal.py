@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from proofmend.cli.errors import report_error
 from proofmend.cli.live import LiveView
 from proofmend.cli.pager import needs_pager, render, run_pager
-from proofmend.cli.questions import NO, YES, choose
-from proofmend.cli.results import ShowLong, show_proposal, show_result, show_verdict
+from proofmend.cli.questions import DIFF, NO, PICK, YES, choose
+from proofmend.cli.results import ShowLong, show_diff, show_proposal, show_result, show_verdict
 from proofmend.cli.screen import Screen
 from proofmend.cli.steering import CommandHandler, Steering
 from proofmend.cli.update_offer import offer_update
@@ -24,6 +24,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize
 from proofmend.core.verdict import Status
 from proofmend.session.session import Session
+from proofmend.session_api.chat_commands import ChatCommand
 from proofmend.session_api.client import Capabilities, Client
 from proofmend.session_api.requests import Accept, AcceptPart, Request
 from proofmend.session_api.results import ApplyResult, Proposal, TaskResult
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from proofmend.cli.input_line import InputLine
 
 T = TypeVar("T")
+_EARLY_QUESTION = Asked("", "", (Choice.YES, Choice.NO, *DIFF, *PICK, ChatCommand.ACCEPT, ChatCommand.REJECT))
+"""A proposal that is still being checked takes the answers that a final one does, so that none goes to the model."""
 
 
 def _ending_signals() -> list[signal.Signals]:
@@ -171,14 +174,14 @@ class Terminal(Client):
 
     def page(self, show: Callable[[], None]) -> None:
         """Call a function that prints on the screen. If that is more than fits, it goes to the user's pager."""
-        if not (self.screen.console.is_terminal and needs_pager(self.screen, rendered := render(self.screen, show))):
+        if not self.is_too_long(show):
             show()
         elif self._steering:
-            self._start_side_task(self._page_during_turn(rendered))
+            self._start_side_task(self._page_during_turn(render(self.screen, show)))
         else:
             earlier = signal.signal(signal.SIGINT, lambda number, frame: None)  # Ctrl-C is the pager's
             try:
-                run_pager(rendered)
+                run_pager(render(self.screen, show))
             finally:
                 signal.signal(signal.SIGINT, earlier)
 
@@ -191,10 +194,14 @@ class Terminal(Client):
             finally:
                 self._is_paging = False
 
+    def is_too_long(self, show: Callable[[], None]) -> bool:
+        """Return whether `page` would open the pager for what this function prints."""
+        return self.screen.console.is_terminal and needs_pager(self.screen, render(self.screen, show))
+
     def show_if_short(self, show: Callable[[], None]) -> None:
         """Print a diff that fits on the screen. A pager that opened unasked would take the user's next keys."""
-        if self.screen.console.is_terminal and needs_pager(self.screen, rendered := render(self.screen, show)):
-            length = pluralize(rendered.count("\n"), "line")
+        if self.is_too_long(show):
+            length = pluralize(render(self.screen, show).count("\n"), "line")
             self.screen.hint(f"The diff has {length}. {'/diff' if self.is_chat else 'The answer d'} pages through it.")
         else:
             show()
@@ -276,7 +283,12 @@ class Terminal(Client):
             self._start_side_task(self._answer_provisional(proposal, typed.lower()))
 
         async def ask_in_input_line(steering: Steering, offer: str) -> None:
-            take_answer((await steering.ask(Asked("", "", (Choice.YES, Choice.NO)), offer)).answer)
+            while (typed := (await steering.ask(_EARLY_QUESTION, offer)).answer) in DIFF + PICK:
+                if typed in DIFF:
+                    self.page(lambda: show_diff(self.screen, proposal.diff))
+                else:
+                    self.screen.hint("Parts can be picked once the checks have ended.")
+            take_answer(typed)
 
         with self._view.paused():
             show_proposal(self.screen, proposal, self.show_if_short if self.is_chat else lambda show: show())
@@ -298,10 +310,10 @@ class Terminal(Client):
     async def _answer_provisional(self, proposal: Proposal, typed: str) -> None:
         with self._view.paused():
             try:
-                if typed in NO:
+                if typed in (*NO, ChatCommand.REJECT):
                     self.session.reject(proposal.id)
                     self.screen.hint("Not applied.")
-                elif typed not in YES:
+                elif typed not in (*YES, ChatCommand.ACCEPT):
                     self.screen.hint("Waiting for the verdict.")
                 elif (await self.session.accept(proposal.id)).result == ApplyResult.STALE:
                     self.screen.line(("Its files have changed, so it can be applied only after the verdict.", "yellow"))

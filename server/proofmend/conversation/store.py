@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from proofmend.conversation.rewinding import surviving
 from proofmend.conversation.state import ConversationState
 from proofmend.core.errors import BusyError, SetupError
-from proofmend.core.events import Event, ProposalVerdictUpdated, Proposed, Rewound, Stopped, StoredChange
+from proofmend.core.events import Event, Finished, ProposalVerdictUpdated, Proposed, Rewound, Stopped, StoredChange
 from proofmend.core.log import Log, digest, new_id
 from proofmend.core.log_format import TAGS
 from proofmend.session_api.results import ConversationStatus, RewindPoint
@@ -58,6 +58,8 @@ class Conversation:
             question=state.question.id if state.question else None,
             queued=tuple(state.queued.values()),
             rewind_points=tuple(RewindPoint(number, title) for number, title in enumerate(state.titles, 1)),
+            is_unfinished=state.is_unfinished,
+            last_words=state.end_event.summary if isinstance(state.end_event, Finished) else "",
         )
 
     def check_is_idle(self) -> None:

@@ -3,7 +3,9 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 
+from proofmend.core.errors import SetupError
 from proofmend.core.providers import PROVIDERS, Provider
 from proofmend.core.settings import Settings
 from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
@@ -27,6 +29,8 @@ def resolve_model(name: str) -> str:
     """Return the full name of the model that the user means. Raise `SetupError` if it cannot be a model's."""
     name = name.strip().strip("\"'`")
     full = SHORT_NAMES.get(name.lower(), name)
+    if near := get_close_matches(full.lower(), SHORT_NAMES, n=1, cutoff=0.75):
+        raise SetupError("bad-arguments", f"There is no model {name}.", f"Did you mean {near[0]}?")
     check_model(Settings(model=full))
     return full
 

@@ -348,6 +348,10 @@ class ConversationStatus:
     queued: tuple[str, ...] = ()
     """The messages that the model has not got yet. After a request that ends well, `Resume` sends them."""
     rewind_points: tuple[RewindPoint, ...] = ()
+    is_unfinished: bool = False
+    """Its latest request was cut off or halted, for whatever reason."""
+    last_words: str = ""
+    """The answer or summary with which its latest request ended."""
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> st
         return message
     name, rest, commands = match[1], match[2] or "", _commands_in(library)
     if not (command := commands.get(name)):
-        near = get_close_matches(name, [*commands, *(each for each in ChatCommand if each != name)], n=1)
+        meant = ChatCommand.QUIT if name == "/exit" else name  # by its spelling it would be /edit
+        near = get_close_matches(meant, [*commands, *(each for each in ChatCommand if each != name)], n=1)
         advice = f"Did you mean {near[0]}?" if near else f"There are {format_list(sorted(commands), 20)}."
         advice += " If you meant a path, put it in quotes."
         raise SetupError("bad-arguments", f"There is no command {name}.", advice)
