@@ -134,11 +134,13 @@ def test_a_compacted_conversation_goes_on_from_its_summary_with_its_options(shop
 
 def test_a_steered_and_rewound_conversation_goes_on_with_what_was_queued(project, model):
     conversation = install_chat(project.write("--- shop.py\nimport units\n"))
+    shown = project.main("history", conversation).stdout
     page = html.unescape(project.main("report", conversation, "--output", "-").stdout)
     for words in ("Use dollars.", "Committed 82e25cb on main", "echo hello"):
-        assert words in page
+        assert (words in shown, words in page) == (True, True), words
     model.will(["It is not."])
-    assert run_json(project, "resume", conversation, "Well?")[1]["summary"] == "It is not."
+    _, result = run_json(project, "resume", conversation, "Well?", "--model", "openai:small")
+    assert result["summary"] == "It is not."
     for words in ("Use dollars.", "And documented?", "$ echo hello"):
         assert words in sent_to(model)
     assert ("pounds" in sent_to(model).lower(), "What about pounds?" in page) == (False, True)

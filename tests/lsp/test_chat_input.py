@@ -7,6 +7,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from proofmend.session_api.chat_commands import ChatCommand
+from proofmend.tasks.pasted_images import find_pasted_image
 from tests.lsp.test_staying_true import FIX, RIGHT, SHIPPING, WRONG, connected, propose_untested
 from tests.support.fake_provider import Reply, edit, run
 from tests.support.images import picture
@@ -169,6 +170,6 @@ async def test_a_pasted_image_becomes_a_mention(shop):
     async with connected(shop) as panel:
         data = base64.b64encode(picture()).decode()
         mention = (await panel.request("attach", data=f"data:image/png;base64,{data}")).mention
-        assert (shop / mention.strip('@"')).read_bytes() == picture()
+        assert find_pasted_image(mention.strip('@"')).read_bytes() == picture()
         with pytest.raises(JsonRpcException, match="damaged"):
             await panel.request("attach", data="abcde")

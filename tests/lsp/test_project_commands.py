@@ -37,8 +37,9 @@ async def test_an_accepted_proposal_is_committed_published_after_a_yes_and_repor
         await editor.client.protocol.send_request_async("proofmend/handshake", {"protocol": VERSION})
         editor.client.feature("proofmend/event")(lambda params: None)
         typed = await editor.client.protocol.send_request_async("proofmend/slashCommands", {"text": "I"})
-        assert [found.name for found in typed.commands] == ["/init", "/skill", "/tidy-imports"]
-        assert typed.commands[-1].description == "sort them"
+        found = {command.name: command.description for command in typed.commands}
+        assert (next(iter(found)), found["/tidy-imports"]) == ("/init", "sort them")
+        assert found.keys() & {"/diff", "/skill", "/ask"} == {"/diff", "/skill"}
 
         report = await editor.execute("proofmend.showReport", {})
         shown = editor.client.shown_documents[-1]
