@@ -12,9 +12,10 @@ APP = """
     [pytest]
     pythonpath = .
     --- app.py
-    import functools, os
+    import functools, os, threading
     SETTINGS = {"currency": "EUR", "digits": 2}
     handlers = []
+    current = threading.local()
     class Report:
         width = 80
     def use_currency(name):
@@ -63,8 +64,9 @@ def plant(project, pollution, check, polluters_file="tests/test_b.py"):
         ("json.dumps = str", "json.dumps('a') != 'a'", "json.dumps: was "),
         ("monkeypatch.setenv('REGION', 'us'); app.region()", "app.region() == 'eu'", "app.region: was a cache of 0"),
         ("decimal.getcontext().prec = 2", "decimal.Decimal(123) + 0 == 123", "decimal.getcontext().prec: was 28"),
+        ("app.current.user = 'ann'", "not hasattr(app.current, 'user')", "app.current.user: was not set, now 'ann'"),
     ],
-    ids=["variable", "folder", "class attribute", "list", "fixture", "file", "library", "cache", "setting"],
+    ids=["variable", "folder", "class attribute", "list", "fixture", "file", "library", "cache", "setting", "thread"],
 )
 async def test_the_polluter_and_what_it_leaks_are_named(project, pollution, check, shown):
     brief = (await plant(project, pollution, check).explain(VICTIM))["brief"]
@@ -82,6 +84,38 @@ async def test_a_model_fixes_the_code_that_leaks_and_the_verdict_runs_the_failin
     assert result["suspects"][0]["function"] == "use_currency"
     assert result["verdict"] == "verified"
     assert f"{VICTIM} ran after {POLLUTER}, the order in which it failed" in result["notes"]
+
+
+async def test_a_setting_and_what_was_cached_for_it_are_both_named_and_their_victims_share_a_note(project, model):
+    project.write("""
+        --- words.py
+        import threading
+        LOADED = {}
+        current = threading.local()
+        def activate(language):
+            LOADED[language] = {"yes": "ja"}
+            current.language = language
+        def deactivate():
+            current.lang = None
+        def translate(word):
+            return LOADED.get(getattr(current, "language", None), {}).get(word, word)
+        --- test_words.py
+        import pytest, words
+        def test_german():
+            words.activate("de")
+            words.deactivate()
+        @pytest.mark.parametrize("n", range(3))
+        def test_english(n):
+            assert words.translate("yes") == "yes"
+    """)
+    model.will([edit("words.py", "current.lang =", "current.language ="), propose()])
+    result = await project.fix()
+    brief = "".join(model.told(0))
+    assert "when it is put back:\n  words.LOADED['de']: was not set" in brief
+    assert "when this is put back instead:\n  words.current.language: was not set, now 'de'" in brief
+    assert [suspect["function"] for suspect in result["suspects"][:2]] == ["activate", "deactivate"]
+    (note,) = (note for note in result["notes"] if "ran after" in note)
+    assert note.endswith("[1] and 1 more ran after test_words.py::test_german, the order in which they failed")
 
 
 async def test_two_tests_that_pollute_only_together(project):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import Sources
@@ -46,17 +47,20 @@ async def add_leaked_state(evidence: Evidence, runner: TestRunner, emit: Emit) -
         if after.is_slow or not 0 < len(after.tests) <= _MOST_POLLUTERS:
             continue
         emit(Step("Looking for the state that has leaked"))
-        leaks, is_confirmed = await _find_leaks(runner, group, sources)
+        cures, leaks = await _find_leaks(runner, group, sources)
         traced = await runner.run(Draft(), replace(request_for(after.tests), trace=after.tests), warm=True)
         polluters = [traced.results[test] for test in after.tests if test in traced.results]
-        suspects = await run_in_thread(_find_writers, polluters, leaks if is_confirmed else (), sources)
-        sentences = (*group.circumstances[:1], *_describe_leaks(leaks, is_confirmed), *group.circumstances[1:])
+        suspects = await run_in_thread(_find_writers, polluters, cures, sources)
+        sentences = (*group.circumstances[:1], *_describe_leaks(cures, leaks), *group.circumstances[1:])
         groups[index] = replace(group, suspects=_put_first(suspects, group.suspects), circumstances=sentences)
     return evidence.with_groups(groups)
 
 
-async def _find_leaks(runner: TestRunner, group: FailureGroup, sources: Sources) -> tuple[list[Leak], bool]:
-    """Return the state that matters, and whether undoing it was seen to make the difference. Else return all of it."""
+async def _find_leaks(runner: TestRunner, group: FailureGroup, sources: Sources) -> tuple[list[list[Leak]], list[Leak]]:
+    """Return up to two sets of state that each make the test pass when undone, and all the project's changed state.
+
+    There are two when a failure needs both a setting and what was cached for it. Either may be the one at fault.
+    """
 
     async def run(restore: Sequence[Leak]) -> tuple[list[Leak], TestResult | None]:
         search = LeakSearch(group.test, [leak.name for leak in restore])
@@ -67,19 +71,25 @@ async def _find_leaks(runner: TestRunner, group: FailureGroup, sources: Sources)
         _, result = await run(restore)
         return result is not None and result.outcome == "passed"
 
+    async def find_cure(*attempts: list[Leak]) -> list[Leak]:
+        for candidates in dict.fromkeys(map(tuple, attempts)):
+            if candidates and await is_cure(candidates):
+                return list(candidates) if len(candidates) == 1 else await minimize(candidates, is_cure)
+        return []
+
     leaks, result = await run(())
     if failure_place(result) != failure_place(group.results[0]):
-        return [], False
+        return [], []
     trace = group.results[0].trace
     lines = (sources(file).line(line) for file, own in (trace.lines.items() if trace else ()) for line, _ in own)
     used = set(re.findall(r"\w+", "".join(lines)))
     leaks.sort(key=lambda leak: (used.isdisjoint(_words_of(leak)), leak.kind == "library"))
     own = [leak for leak in leaks if leak.kind != "library"]
     # Undoing what libraries have set up can break them, so that comes last.
-    for candidates in dict.fromkeys(map(tuple, (leaks[:1], own, leaks))):
-        if candidates and await is_cure(candidates):
-            return (list(candidates) if len(candidates) == 1 else await minimize(candidates, is_cure)), True
-    return own, False
+    if not (cure := await find_cure(leaks[:1], own, leaks)):
+        return [], own
+    other = await find_cure([leak for leak in own if leak not in cure and not used.isdisjoint(_words_of(leak))])
+    return [cure, other] if other else [cure], own
 
 
 def _words_of(leak: Leak) -> list[str]:
@@ -89,18 +99,30 @@ def _words_of(leak: Leak) -> list[str]:
     return re.findall(r"[^\W\d]\w*", leak.name)[:-3:-1]
 
 
-def _describe_leaks(leaks: Sequence[Leak], is_confirmed: bool) -> list[str]:
+def _list_changes(leaks: Sequence[Leak]) -> list[str]:
     changes = [f"  {leak.name}: was {leak.before}, now {leak.after}" for leak in leaks[:_MOST_SHOWN]]
-    changes += [f"  ... and {len(leaks) - _MOST_SHOWN} more"] if len(leaks) > _MOST_SHOWN else []
-    advice = "The fault is that it is left changed: the code or the test that changes it should put it back."
-    if is_confirmed:
-        return ["This state is left behind, and the test passes when it is put back:", *changes, advice]
+    return changes + ([f"  ... and {len(leaks) - _MOST_SHOWN} more"] if len(leaks) > _MOST_SHOWN else [])
+
+
+def _describe_leaks(cures: Sequence[Sequence[Leak]], leaks: Sequence[Leak]) -> list[str]:
+    if cures:
+        lines = ["This state is left behind, and the test passes when it is put back:", *_list_changes(cures[0])]
+        for other in cures[1:]:
+            lines += ["It also passes when this is put back instead:", *_list_changes(other)]
+        what = "it" if len(cures) == 1 else "one of them"
+        return [
+            *lines,
+            f"The fault is that {what} is left changed: the code or the test that changes it should put it back.",
+        ]
     if leaks:
-        return ["This state is left behind, but putting it back is not enough to make the test pass:", *changes]
+        return [
+            "This state is left behind, but putting it back is not enough to make the test pass:",
+            *_list_changes(leaks),
+        ]
     return ["No changed global, variable, file or working folder was found, so what leaks is somewhere else."]
 
 
-def _find_writers(polluters: Sequence[TestResult], leaks: Sequence[Leak], sources: Sources) -> list[Suspect]:
+def _find_writers(polluters: Sequence[TestResult], cures: Sequence[Sequence[Leak]], sources: Sources) -> list[Suspect]:
     """Return the functions in which the earlier tests set or else named the leaked state, and then those tests."""
     found: dict[tuple[str, str], Suspect] = {}
     for result in polluters:
@@ -108,16 +130,18 @@ def _find_writers(polluters: Sequence[TestResult], leaks: Sequence[Leak], source
         latest_first = sorted(((time, file, line) for file, own in ran.items() for line, time in own), reverse=True)
         mentions = [
             (not _assigns_to(word, sources(file).line(line)), file, line, leak)
-            for leak in leaks
+            for leak in chain.from_iterable(cures)
             for word in _words_of(leak)
             for _, file, line in latest_first
             if re.search(rf"\b{word}\b", sources(file).line(line))
         ]
         mentions.sort(key=lambda mention: mention[0])
+        by_line: dict[tuple[str, int], Leak] = {}
+        for _, file, line, leak in mentions:
+            by_line.setdefault((file, line), leak)
         places = [
-            (file, line, f"in the earlier test, it touches {leak.name}")
-            for _, file, line, leak in mentions[:_MOST_WRITERS]
-        ]
+            (file, line, f"in the earlier test, it touches {leak.name}") for (file, line), leak in by_line.items()
+        ][:_MOST_WRITERS]
         if test := locate_test(sources(result.id.file), TestId(result.id)):
             places.append((result.id.file, test.node.lineno, "the failure follows this test"))
         for file, line, why in places:

@@ -11,6 +11,7 @@ import locale
 import os
 import sys
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ from typing import Any, Callable
 
 import pytest
 
+from .attributes import class_attribute
 from .failures import SECRET_NAME, shorten
 from .project_files import ProjectFiles, file_of_module
 from .records import Leak, LeakKind, LeakSearch
@@ -197,6 +199,10 @@ def _is_worth_entering(value: object) -> bool:
 def _attributes_of(value: Any) -> Any:
     if issubclass(type(value), type):
         return vars(type)["__dict__"].__get__(value)
+    if issubclass(type(value), threading.local):
+        # A thread's first look at one would run the `__init__` of a subclass.
+        has_init = class_attribute(type(value), "__init__") is not object.__init__
+        return None if has_init else threading.local.__getattribute__(value, "__dict__")
     for owner in type(value).__mro__:
         if type(member := vars(owner).get("__dict__")) in (GetSetDescriptorType, MemberDescriptorType):
             return member.__get__(value)  # type: ignore[union-attr]

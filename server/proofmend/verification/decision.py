@@ -169,12 +169,21 @@ def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
     )
 
 
+def _describe_orders(seen: Observations, found: RunComparison) -> Iterator[str]:
+    followers: dict[tuple[str, ...], list[str]] = {}
+    for test in found.fixed:
+        earlier = seen.predecessors.get(test)
+        if earlier and earlier.tests and all(map(seen.after.results.get, earlier.tests)):
+            followers.setdefault(earlier.tests, []).append(test)
+    for polluters, tests in followers.items():
+        who = "it" if len(tests) == 1 else "they"
+        yield f"{format_list(tests, 2)} ran after {format_list(polluters[::-1])}, the order in which {who} failed"
+
+
 def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
     after = seen.after
     yield from describe_proofs(seen.flaky_counts)
-    for test in found.fixed:
-        if (earlier := seen.predecessors.get(test)) and earlier.tests and all(map(after.results.get, earlier.tests)):
-            yield f"{test} ran after {format_list(earlier.tests[::-1])}, the order in which it failed"
+    yield from _describe_orders(seen, found)
     yield from (f"{test} is flaky without the draft too" for test in found.flaky_before)
     if dependent := [test for test in passes_only_in_suite(seen) if found.fixed or test not in found.unproven]:
         yield f"passing in the suite, but not when run alone: {format_list(dependent)}"
