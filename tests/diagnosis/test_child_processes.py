@@ -33,6 +33,11 @@ async def test_a_childs_traceback_leads_to_a_verified_fix(project):
     assert "words[" in changed_lines(result["diff"])[1]
 
 
+async def test_stderr_that_the_child_shares_with_the_test_is_shown_once(project):
+    project.write(TOOL).edit("test_tool.py", "capture_output=True", "stdout=subprocess.PIPE")
+    assert (await project.explain("test_tool.py::test_two"))["brief"].count("Traceback (most recent call last)") == 1
+
+
 async def test_the_top_level_of_a_script_can_be_a_suspect(project):
     project.write(TOOL).edit("test_tool.py", 'run("a") == ["a"]', 'run("A") == ["A"]')
     suspects = (await project.explain("test_tool.py::test_one"))["suspects"]

@@ -184,3 +184,32 @@ async def test_a_librarys_compiled_code_is_no_suspect(project):
     """)
     result = await project.explain()
     assert ([suspect["file"] for suspect in result["suspects"]], ".pyx>" in result["brief"]) == (["dates.py"], True)
+
+
+async def test_arguments_that_differ_only_where_they_are_cut_are_not_called_the_same(project):
+    project.write("""
+        --- lib.py
+        def last(text, a=0, b=0, c=0, d=0, e=0, f=0):
+            return text[-1]
+        --- test_it.py
+        from lib import last
+        def test_it():
+            assert last("x" * 60 + "1") == last("x" * 60 + "2")
+    """)
+    brief = (await project.explain())["brief"]
+    assert (brief.count("call: last(text='xxx"), "as above" in brief) == (2, False)
+
+
+async def test_a_function_that_the_test_only_imports_is_not_said_to_have_run(project):
+    project.write("""
+        --- lib.py
+        def one():
+            return 1
+        def unused():
+            return 2
+        --- test_it.py
+        def test_it():
+            import lib
+            assert lib.one() == 0
+    """)
+    assert "lib.py:3 unused (it was defined during the test, but not called)" in (await project.explain())["brief"]

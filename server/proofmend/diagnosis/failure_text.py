@@ -16,16 +16,22 @@ class ValueWriter:
     """Writes `name=value`, and refers back to a long value that was the last of its name and type to be written."""
 
     def __init__(self) -> None:
-        self._last: dict[tuple[str, str], str] = {}
+        self._last: dict[tuple[str, str], tuple[str, str]] = {}
 
-    def __call__(self, name: str, value: str) -> str:
+    def __call__(self, name: str, value: str, shown: str = "") -> str:
+        """`shown` is the start of the value, if there is no room for all of it."""
+        shown = shown or value
         kind = found[0] if (found := re.match(r"[\w.]+(?=\()", value)) else ""
-        last = self._last.get((name, kind), "")
-        is_repeated = last == value or (value.endswith("...") and last.startswith(value.removesuffix("...")))
-        if len(value) > _LONGEST_REPEATED + len(kind) and is_repeated:
+        last_value, last_shown = self._last.get((name, kind), ("", ""))
+        is_same = _repeats(value, last_value) or _repeats(last_value, value)
+        if len(shown) > _LONGEST_REPEATED + len(kind) and is_same and _repeats(shown, last_shown):
             return f"{name}=<{kind} as above>" if kind else f"{name}=<as above>"
-        self._last[name, kind] = value
-        return f"{name}={value}"
+        self._last[name, kind] = value, shown
+        return f"{name}={shown}"
+
+
+def _repeats(text: str, earlier: str) -> bool:
+    return text == earlier or (text.endswith("...") and earlier.startswith(text.removesuffix("...")))
 
 
 def describe_failure(failure: Failure, sources: Sources, write_value: ValueWriter | None = None) -> str:
@@ -44,7 +50,7 @@ def describe_failure(failure: Failure, sources: Sources, write_value: ValueWrite
             lines.append(f"Its stderr:\n{truncate_middle(child.stderr.strip(), 1200)}")
         for frame in [frame for frame in child.frames if frame.in_project and frame.values][-1:]:
             lines += _describe_frame(frame, sources, write_value)
-    if failure.output.strip():
+    if failure.output.strip() not in ("", *(child.stderr.strip() for child in failure.children)):
         lines.append(f"Output:\n{truncate_middle(failure.output.strip(), 2000 if failure.phase == 'crash' else 600)}")
     return "\n".join(lines)
 

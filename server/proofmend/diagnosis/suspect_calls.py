@@ -38,9 +38,10 @@ def pick_calls(unit: CodeUnit, trace: Trace, error_kind: str = "") -> tuple[Trac
     return (*picked[:2], *picked[2:][-1:], *picked[2:-1])
 
 
-def format_call(call: TracedCall, format_value: Callable[[str, str], str] = "{}={}".format) -> str:
+def format_call(call: TracedCall, format_value: Callable[[str, str, str], str] = "{0}={2}".format) -> str:
+    """`format_value` gets an argument's name, its value, and as much of the value as there is room for."""
     each = max(_LONGEST_CALL // (len(call.arguments) + 1), 40)
-    arguments = ", ".join(format_value(name, clip(value, each)) for name, value in call.arguments.items())
+    arguments = ", ".join(format_value(name, value, clip(value, each)) for name, value in call.arguments.items())
     return f"{call.name}({truncate_middle(arguments, 2 * _LONGEST_CALL)}){_ENDINGS[call.ending]}{call.result}"
 
 

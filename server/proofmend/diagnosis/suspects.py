@@ -139,8 +139,7 @@ def _suspect(unit: CodeUnit, context: FailureContext, likelihood: float, why: li
     changed = frozenset(context.changed.get(unit.file, set()) & set(unit.lines))
     is_pointed_at = unit.is_data and unit.is_in_message
     line = min(changed.intersection(unit.executed or (unit.lines if unit.is_data else ())), default=unit.line)
-    how = "the test ran it" if unit.executed else "it ran at import, and the test uses what it made"
-    reasons = tuple(why[:2]) or ("the test read it" if unit.is_data else how,)
+    reasons = tuple(why[:2]) or (_describe_use(unit, context.sources),)
     passes = dict(zip(unit.executed, context.passes_of(unit), strict=True))
     line = unit.line if is_pointed_at else line
     suspect = Suspect(unit.file, unit.function, line, unit.lines, passes, changed, likelihood, reasons)
@@ -149,3 +148,14 @@ def _suspect(unit: CodeUnit, context: FailureContext, likelihood: float, why: li
         return suspect
     calls = pick_calls(unit, context.trace, context.failure.kind)
     return replace(suspect, traced_calls=calls, contrast=find_contrast(unit, context), has_raised=has_raised)
+
+
+def _describe_use(unit: CodeUnit, sources: Sources) -> str:
+    if unit.is_data:
+        return "the test read it"
+    if not unit.executed:
+        return "it ran at import, and the test uses what it made"
+    function = sources(unit.file).function_at(unit.line)
+    if function and not unit.calls and max(unit.executed) < function.node.body[0].lineno:
+        return "it was defined during the test, but not called"
+    return "the test ran it"
