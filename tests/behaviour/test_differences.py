@@ -303,3 +303,18 @@ async def test_where_code_stands_and_how_it_is_spelt_is_no_behaviour(project):
     edits = ("def report", "\n\ndef report"), ("error =", "fault ="), ("raise error", "raise fault")
     found = await compare(project, *(("old.py", *edit) for edit in edits))
     assert (found.differences, found.compared > 10) == ((), True)
+
+
+async def test_an_array_is_shown_without_its_line_breaks(project):
+    project.write("""
+        --- grid.py
+        import numpy as np
+        def square(corner):
+            return np.array([[1, 2], [3, corner]])
+        --- test_grid.py
+        from grid import square
+        def test_square():
+            assert square(4).shape == (2, 2)
+    """)
+    found = await compare(project, ("grid.py", "3, corner", "0, corner"))
+    assert "was array([[1, 2], [3, 4]]), now array([[1, 2], [0, 4]])" in str(found.differences[0])

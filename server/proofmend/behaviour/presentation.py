@@ -92,10 +92,16 @@ def _word_results(finding: Finding, old: View, new: View) -> tuple[str, str]:
 
 
 def _show_where_they_differ(one: str, other: str) -> tuple[str, str]:
+    one, other = _unwrap_array(one), _unwrap_array(other)
     start = common_ends(one, other)[0] - _CONTEXT
     if max(len(one), len(other)) > _SHORT_VALUE and start > _CONTEXT:
         one, other = f"...{one[start:]}", f"...{other[start:]}"
     return _cut(one), _cut(other)
+
+
+def _unwrap_array(text: str) -> str:
+    """Join the lines into which NumPy breaks an array."""
+    return re.sub(r",\n\s+", ", ", text) if text.startswith("array(") else text
 
 
 def _cut(text: str, limit: int = _SHORT_VALUE + _CONTEXT) -> str:
