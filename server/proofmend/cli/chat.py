@@ -11,7 +11,7 @@ from proofmend.cli.accepted import edit_message, terminal_for_git
 from proofmend.cli.errors import to_proofmend_error
 from proofmend.cli.inputs import read_message, root_of, settings_of
 from proofmend.cli.questions import BEGUN_EARLIER, DIFF, NO, PICK, YES
-from proofmend.cli.results import show_diff, show_files, show_proposal, show_verdict
+from proofmend.cli.results import show_diff, show_files, show_proposal, show_proposal_verdict
 from proofmend.cli.review import pick_changes
 from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import CancelledByUserError, NoProposalError, ProofmendError, SetupError
@@ -229,7 +229,7 @@ class ChatLoop:
         if proposal and (proposal.draft == draft or not draft):
             show_proposal(screen, proposal, self._terminal.page, on_screen=[proposal.summary])
             screen.line()
-            show_verdict(screen, proposal.verdict)
+            show_proposal_verdict(screen, proposal)
             if not self._terminal.is_taking_input:
                 self._offer_answers(is_new=True)
         elif draft:

@@ -42,7 +42,8 @@ def show_result(
         if result.verdict and without_source != result.brief:
             screen.hint("The source is left out here; `proofmend explain` shows it.")
     if result.verdict and result.has_nothing_to_judge:
-        screen.line(("\nnothing to judge", "bold"), f": it changes no code; {result.verdict.tests}")
+        screen.line()
+        _show_nothing_to_judge(screen, result.verdict)
     elif result.verdict and result.verdict.behaviour and str(result.verdict) in on_screen:
         show_behaviour(screen, result.verdict.behaviour)
     elif result.verdict:
@@ -120,6 +121,15 @@ def _style_brief_line(line: str) -> list[StyledText]:
     if line.startswith("## "):
         return [(line.removeprefix("## "), "cyan")]
     return [(line, "dim" if re.match(r"\d+\||\.\.\.$|    \w+=", line) else "")]
+
+
+def show_proposal_verdict(screen: Screen, proposal: Proposal) -> None:
+    show = _show_nothing_to_judge if proposal.has_nothing_to_judge else show_verdict
+    show(screen, proposal.verdict)
+
+
+def _show_nothing_to_judge(screen: Screen, verdict: Verdict) -> None:
+    screen.line(("nothing to judge", "bold"), f": it changes no code; {verdict.tests}")
 
 
 def show_verdict(screen: Screen, verdict: Verdict) -> None:

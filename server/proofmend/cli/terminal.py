@@ -12,7 +12,7 @@ from proofmend.cli.errors import report_error
 from proofmend.cli.live import LiveView
 from proofmend.cli.pager import needs_pager, render, run_pager
 from proofmend.cli.questions import DIFF, NO, PICK, YES, choose
-from proofmend.cli.results import ShowLong, show_diff, show_proposal, show_result, show_verdict
+from proofmend.cli.results import ShowLong, show_diff, show_proposal, show_proposal_verdict, show_result, show_verdict
 from proofmend.cli.screen import Screen
 from proofmend.cli.steering import CommandHandler, Steering
 from proofmend.cli.update_offer import offer_update
@@ -255,7 +255,7 @@ class Terminal(Client):
         is_part = self.session.conversation.proposal_status == ProposalStatus.PARTLY_ACCEPTED
         if is_part:
             self.screen.line()
-            show_verdict(self.screen, proposal.verdict)
+            show_proposal_verdict(self.screen, proposal)
         applied = f"{'Your part is applied' if is_part else 'Applied'} to {format_list(proposal.draft)}"
         if is_part and proposal.verdict.status != Status.VERIFIED and not proposal.has_nothing_to_judge:
             self.screen.prose((f"{applied}, and is not verified.", "bold yellow"), (self._how_to_undo, "dim"))
