@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from proofmend.core.events import Notice, UpdateCommandOffered
+from proofmend.core.events import Notice, ToolCalled, UpdateCommandOffered
 from proofmend.session_api.requests import Accept, AcceptPart, Revise, Rewind
 from proofmend.workspace.draft import Draft
 from tests.dependencies.conftest import INSTALLERS
@@ -44,6 +44,7 @@ async def test_a_feature_with_a_new_package_is_verified_and_passes_for_the_user(
 
     (question,) = user.asked
     assert "packages: money" in question.text
+    assert "add_dependency money" in [event.title for event in shop.events if isinstance(event, ToolCalled)]
     assert index.url in question.text
     assert model.told()[0].startswith("Installed for your copy: money 1.5, digits 1.0.")
     assert (result["verdict"], result["unrun"]) == ("verified", [])
@@ -129,7 +130,7 @@ async def test_after_a_rebase_and_an_accept_the_packages_stay_until_the_user_has
     first = await shop.say("Show prices.", allow=ALLOW)
     shop.edit("shop.py", "units.GRAMS\n", "units.GRAMS  # grams\n")
     resolution, (offered,) = await send(shop, first, lambda proposal: Accept(proposal.id))
-    assert resolution.proposal.id != first["proposal"]
+    assert resolution.proposal.draft["shop.py"].new.endswith(b"# grams\n")
     assert (resolution.proposal.verdict.status, offered.command) == ("verified", ("uv", "sync", "--inexact"))
 
     model.will([run(VERSION)], ["Seen."])

@@ -103,6 +103,19 @@ async def test_a_package_without_a_wheel_is_built_only_on_the_users_own_word(sho
         assert ("runs its code" in user.asked[0].text, user.asked[0].choices) == (True, ("Once", "No"))
 
 
+async def test_a_package_that_is_already_locked_without_a_wheel_is_named_and_holds_up_no_other(shop, index):
+    index.publish_source("legacy", "0.9")
+    shop.set_up(index, "uv", PYPROJECT + '[dependency-groups]\ndev = ["legacy"]\n')
+    index.publish_source("stranger", "1.0")
+    async with tool_driver(shop, allow=ALLOW) as tools:
+        assert "not trusted" in await tools("add_dependency", packages=["checker"], fails=True)
+        assert not index.requests
+        user = answer(tools, "Always")
+        assert "checker 3.0" in await tools("add_dependency", packages=["checker"])
+        assert "locked with no wheel: legacy\n" in user.asked[0].text
+        assert "ask again with build" in await tools("add_dependency", packages=["stranger"], fails=True)
+
+
 async def test_nothing_of_the_project_or_its_environment_runs_while_the_network_is_open(shop, index, sandbox):
     shop.set_up(index, "pip")
     report = f"import socket; s = socket.socket(); s.connect_ex(('127.0.0.1', {index.server_port})) or "

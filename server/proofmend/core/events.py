@@ -225,6 +225,8 @@ class ToolCalled:
     @property
     def title(self) -> str:
         subject = next((value for value in self.arguments.values() if isinstance(value, str)), "")
+        if self.name == "add_dependency" and isinstance(packages := self.arguments.get("packages"), list):
+            subject = ", ".join(map(str, packages))
         return " ".join([self.name, *subject.strip().splitlines()[:1]])[:120]
 
     @property

@@ -73,7 +73,8 @@ class _Install:
         self._folder, self._prefix = folder, folder / ENVIRONMENT
         self._scratch, self._copy = scratch, scratch / "copy" / sandbox.shadow.snapshot.root.name
         # What a package's own code may have written to is not used again.
-        self._cache = scratch / "cache" if plan.installer.request.may_build else sandbox.shadow.home / "package-cache"
+        may_build = plan.installer.request.may_build or plan.installer.list_locked_builds()
+        self._cache = scratch / "cache" if may_build else sandbox.shadow.home / "package-cache"
         self._redact = sandbox.redact.knowing(plan.config.secrets)
 
     async def run(self) -> Installed:

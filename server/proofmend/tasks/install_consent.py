@@ -32,10 +32,11 @@ async def approve_install(turn: Turn, is_confined: bool, plan: InstallPlan) -> s
     reasons = [decision.why for decision in asks]
 
     chosen = [f"from {url}" for url in plan.project_sources] + [f"with {path}" for path in plan.project_programs]
+    chosen += [f"building {name}" for name in plan.installer.list_locked_builds()]
     unapproved = [(_TOOL, text) for text in chosen if (_TOOL, text) not in permissions.approved]
     if unapproved and not load_grants(turn.root).trusted:
         approvals += unapproved
-        reasons.append("this project, which is not trusted, has chosen where packages come from or what installs them")
+        reasons.append("this project, which is not trusted, has chosen where packages come from or what runs meanwhile")
     if may_build:
         reasons.append("building a package runs its code")
     if not reasons:
@@ -55,14 +56,18 @@ def _write_question(plan: InstallPlan, is_confined: bool) -> Iterator[str]:
         "your index": plan.config.indexes,
         "named by the project": plan.project_sources,
         "runs the project's": plan.project_programs,
+        "locked with no wheel": installer.list_locked_builds(),
     }
     yield f"The model wants to install packages with {installer.name}:"
     entries = ((f"{title}: ", list(values)) for title, values in rows.items())
     yield block("\n".join(label + f"\n{' ' * len(label)}".join(values) for label, values in entries if values), "")
     sentences = ["They are installed for the shadow only, and the network is open for this step alone."]
+    access = "your index credentials" if is_confined else "your files, since there is no sandbox"
     if request.may_build:
-        access = "your index credentials" if is_confined else "your files, since there is no sandbox"
         sentences.append(f"**A package with no wheel is built. That runs its code, with the network and {access}.**")
+    elif installer.list_locked_builds():
+        sentences.append("New packages come only as wheels.")
+        sentences.append(f"One that is locked with no wheel may be built, with the network and {access}.")
     else:
         sentences.append("Only wheels are installed, so no package's code runs meanwhile.")
     if plan.project_sources:

@@ -103,6 +103,10 @@ class Installer(ABC):
     def list_project_sources(self) -> list[str]:
         """Return the indexes and other places that the project's own files have the tool contact."""
 
+    def list_locked_builds(self) -> list[str]:
+        """Return the packages that the project has already locked without a wheel, and that the tool may build."""
+        return []
+
     @abstractmethod
     async def install(self, bench: Workbench) -> dict[str, str]:
         """Install the packages in the bench's environment, and return the new text of the files that record them."""

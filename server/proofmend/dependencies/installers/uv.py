@@ -83,9 +83,18 @@ class Uv(Installer):
         files = find_urls([[package.get("sdist"), package.get("wheels")] for package in self._locked])
         return [*urls, *sorted(set(map(_origin_of, files)) - set(map(_origin_of, urls)))]
 
+    def list_locked_builds(self) -> list[str]:
+        """With `--no-build` alone, uv would refuse the whole project for one of these, even if it is installed."""
+        asked = {canonicalize_name(requirement.name) for requirement in self.request.requirements}
+        from_source = (each for each in self._locked if "sdist" in each or "git" in table_at(each, "source"))
+        return sorted(
+            {canonicalize_name(str(each.get("name"))) for each in from_source if not each.get("wheels")} - asked
+        )
+
     async def install(self, bench: Workbench) -> dict[str, str]:
         assert self.program
-        variables, builds = make_uv_variables(bench), [] if self.request.may_build else ["--no-build"]
+        variables, exceptions = make_uv_variables(bench), self.list_locked_builds()
+        builds = [] if self.request.may_build else ["--no-build", *(f"--no-binary-package={n}" for n in exceptions)]
         versionless = self._copy_without_code(bench)
         requirements = list(map(str, self.request.requirements))
         await bench.run(self._make_add_command(requirements, "--no-sync", *builds), variables, is_online=True)
