@@ -16,6 +16,11 @@ import { offerToRun, runInTerminal } from "./terminal";
 const VIEW = "proofmend.chat";
 const SHOWN = "conversation";
 const NOT_CONVERSATIONS = ["test", "explain"];
+const MENU_TITLES: Record<string, string> = {
+  "/rewind": "Go back to before which message? Your files stay as they are.",
+  "/resume": "Take up a conversation",
+  "/model": "Choose the model",
+};
 /** The panel gets these when it is ready. All else comes again with the conversation. */
 const KEPT: ToPanel["kind"][] = ["compose", "insert", "commit"];
 
@@ -44,6 +49,7 @@ export class Chat implements vscode.WebviewViewProvider {
       server.onChange((isReady) =>
         isReady ? void this.load(this.shown) : this.relay({ type: "TurnEnded", outcome: {} }),
       ),
+      review.edits.onChange(() => this.showEdited()),
       vscode.window.onDidChangeTextEditorSelection(() => this.showPlace()),
       vscode.window.onDidChangeActiveTextEditor(() => this.showPlace()),
       vscode.workspace.onDidChangeConfiguration(
@@ -130,7 +136,7 @@ export class Chat implements vscode.WebviewViewProvider {
     if (result.action !== "started" && this.sent === sent) {
       this.sent = undefined;
     }
-    await this.carryOut(result);
+    await this.carryOut(result, text);
   }
 
   /** Show this conversation in the panel. With no id, the panel is made ready for a new one. */
@@ -141,12 +147,15 @@ export class Chat implements vscode.WebviewViewProvider {
     try {
       replay = id ? await this.server.request("replay", { conversation: id }) : replay;
     } catch (error) {
-      this.shown = failureOf(error).code === "unknown-conversation" ? undefined : id; // it has been deleted
+      if (attempt === this.loading && failureOf(error).code === "unknown-conversation") {
+        this.shown = undefined; // it has been deleted
+      }
     }
     if (attempt === this.loading) {
       [this.loading, this.root] = [0, undefined];
       replay.events.forEach((event) => this.note(event));
       this.post({ kind: "conversation", ...replay });
+      this.showEdited();
       const step = id && replay.state === "running" && this.steps.get(id);
       if (step) {
         this.post({ kind: "event", event: step });
@@ -289,11 +298,12 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  private async carryOut({ conversation, reply, action, mode, input, choices }: SendResult): Promise<void> {
-    if (action === "redraw" || (conversation ?? undefined) !== this.shown) {
+  private async carryOut({ conversation, reply, action, mode, input, choices }: SendResult, typed = ""): Promise<void> {
+    if (action === "started") {
+      this.shown ??= conversation ?? undefined; // a new conversation has no log to replay before its `Started`
+    } else if (action === "redraw" || (conversation ?? undefined) !== this.shown) {
       await this.load(conversation ?? undefined);
-    }
-    if (action !== "started") {
+    } else {
       this.showModel();
     }
     if (reply) {
@@ -308,7 +318,7 @@ export class Chat implements vscode.WebviewViewProvider {
         label: withoutIcons(label),
         description: withoutIcons(detail),
       }));
-      const chosen = await vscode.window.showQuickPick(items, { matchOnDescription: true });
+      const chosen = await vscode.window.showQuickPick(items, { title: MENU_TITLES[typed], matchOnDescription: true });
       await (chosen && this.send({ text: chosen.text }));
     } else if (action === "review") {
       const { waiting } = await this.server.request("project", this.project());
@@ -353,6 +363,10 @@ export class Chat implements vscode.WebviewViewProvider {
         () => undefined, // what is wrong is said when something is asked for
       );
     }
+  }
+
+  private showEdited(): void {
+    this.post({ kind: "edited", ids: this.review.edits.ids });
   }
 
   private showPlace(): void {

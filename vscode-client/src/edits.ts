@@ -9,6 +9,8 @@ const STORED = "edits";
 export type EditedFiles = Map<string, string>;
 
 export class Edits {
+  private readonly changes = new vscode.EventEmitter<void>();
+  readonly onChange = this.changes.event;
   private readonly proposals: Map<string, EditedFiles>;
 
   constructor(private readonly storage: vscode.Memento) {
@@ -71,5 +73,6 @@ export class Edits {
       STORED,
       [...this.proposals].map(([each, edited]) => [each, [...edited]]),
     );
+    this.changes.fire();
   }
 }

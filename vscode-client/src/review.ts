@@ -20,7 +20,7 @@ export class Review implements vscode.CodeLensProvider {
   private readonly lenses = new vscode.EventEmitter<void>();
   private readonly sides = new Sides();
   private readonly marks: FindingMarks;
-  private readonly edits: Edits;
+  readonly edits: Edits;
   readonly onDidChangeCodeLenses = this.lenses.event;
   /** An offer does not take the focus from the chat, where the user may be writing. */
   leavesFocus = false;

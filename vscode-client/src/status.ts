@@ -48,14 +48,15 @@ export function showStatus(server: Server, waiting: Waiting): vscode.Disposable 
       void vscode.commands.executeCommand("setContext", "proofmend.ready", ready);
     }),
     server.onEvent(({ conversation, event }) => {
+      const before = turns.get(conversation);
       if (event.type === "TurnEnded") {
         turns.delete(conversation);
       } else if (["Step", "Asked", "QuestionAnswered", "ToolCalled"].includes(event.type)) {
         turns.set(conversation, event.type === "Asked" ? "asking" : "working");
-      } else {
-        return;
       }
-      update();
+      if (turns.get(conversation) !== before) {
+        update();
+      }
     }),
   );
 }

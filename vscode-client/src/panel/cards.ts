@@ -131,6 +131,7 @@ export function proposalCard({ id, summary, verdict, files, edited }: EventOf<"P
     "section",
     { class: "card proposal waiting", "aria-label": "Proposal" },
     verdictView(verdict),
+    element("p", { class: "untested note warning" }, "You have edited it, and your edits are not tested yet."),
     markdown(summary),
     list,
     controls,
@@ -141,7 +142,8 @@ export function proposalCard({ id, summary, verdict, files, edited }: EventOf<"P
   const showStatus = (status: ProposalStatus, why = "") => {
     node.classList.remove("waiting");
     node.classList.toggle("in-files", status === "accepted");
-    node.classList.toggle("outdated", status === "partly accepted" || status === "withdrawn");
+    node.classList.toggle("outdated", status === "partly accepted");
+    node.classList.toggle("withdrawn", status === "withdrawn");
     list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
     const next = [
       button("Undo", () => post({ kind: "undo", id }), "link"),

@@ -8,7 +8,7 @@ export class Dock {
   private readonly draft = element(
     "p",
     { class: "bar", hidden: "" },
-    element("span", { class: "dim" }, "Changes that are not proposed yet"),
+    element("span", { class: "dim" }, "Not proposed yet"),
     button("View draft", () => this.post({ kind: "action", name: "draft" }), "link"),
   );
   private readonly list = element("ul");
@@ -18,7 +18,7 @@ export class Dock {
     element(
       "p",
       { class: "bar" },
-      element("span", { class: "dim" }, "Queued for the model's next step"),
+      element("span", { class: "dim" }, "Queued for the next step"),
       button("Take back", () => this.takeBack(), "link"),
     ),
     this.list,

@@ -140,6 +140,8 @@ window.addEventListener("message", ({ data: message }: MessageEvent<ToPanel>) =>
     case "event":
       announcer.textContent = announcement(message.event) || announcer.textContent;
       return show(message.event);
+    case "edited":
+      return transcript.markEdited(message.ids);
     case "failure":
       followsTheEnd = true;
       return transcript.showFailure(message.failure);

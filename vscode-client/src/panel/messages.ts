@@ -20,6 +20,7 @@ export interface Typed {
 export type ToPanel =
   | { kind: "conversation"; events: Event[]; state: string }
   | { kind: "event"; event: Event }
+  | { kind: "edited"; ids: string[] }
   | { kind: "failure"; failure: Failure }
   | { kind: "remedies"; code: string; labels: string[] }
   | { kind: "terms"; text: string; hasModel: boolean }

@@ -1,11 +1,12 @@
 /** A tool call or a command of the user's, with its result in a few lines. The rest unfolds. */
 
 import type { EventOf } from "../protocol";
+import { diffView } from "./diff";
 import { element } from "./dom";
 import { withFileLinks } from "./markdown";
 
 const LONGEST_RESULT = 6000;
-const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "dim" };
+const REASON_LINES = 3;
 
 export class Step {
   private readonly summary: HTMLElement;
@@ -32,7 +33,12 @@ export class Step {
     this.node.classList.replace("running", failed ? "failed" : "done");
     this.summary.append(" ", element("span", { class: "headline" }, headline || (failed ? "failed" : "")));
     this.fold.append(withFileLinks(element("pre", {}, shown)));
-    this.node.append(output ? outputView(output) : "", diff ? diffView(diff) : "");
+    const reason = failed && !output && text.split("\n", REASON_LINES).join("\n");
+    this.node.append(
+      reason ? element("p", { class: "reason dim" }, reason) : "",
+      output ? outputView(output) : "",
+      diffView(diff, this.summary.title),
+    );
   }
 
   /** Show that no result is going to come. */
@@ -53,10 +59,4 @@ export function commandView({ command, headline, output }: EventOf<"CommandRan">
 
 function outputView(output: string): HTMLElement {
   return withFileLinks(element("pre", { class: "output" }, output.trimEnd()));
-}
-
-function diffView(diff: string): HTMLElement {
-  const lines = diff.trimEnd().split("\n");
-  const rows = lines.map((line) => element("span", { class: LINE_KINDS[line.charAt(0)] ?? "" }, `${line}\n`));
-  return element("pre", { class: "diff" }, element("code", {}, ...rows));
 }

@@ -74,6 +74,11 @@ export class Transcript {
     this.add(markdown(text, element("div", { class: "answer", role: "note" })));
   }
 
+  /** Mark the proposals that have untested edits, for which their verdicts do not hold. */
+  markEdited(ids: string[]): void {
+    this.cards.forEach((card, id) => card.node.classList.toggle("edited", ids.includes(id)));
+  }
+
   /** Show a button that resumes work that was cut off. */
   offerToContinue(why: string, label = "Continue"): void {
     this.continueNote?.remove();
@@ -110,6 +115,9 @@ export class Transcript {
         }
         break;
       case "CommandRan":
+        if (this.node.querySelector(":scope > .turn:only-child .request")?.textContent === `!${event.command}`) {
+          this.node.replaceChildren(); // a conversation that begins with a command has it as its request too
+        }
         this.add(commandView(event));
         break;
       case "Resumed":
