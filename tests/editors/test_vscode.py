@@ -161,7 +161,7 @@ def test_a_partial_accept_of_hunks_and_of_new_moved_and_deleted_files_is_tested_
     files.append(call("move_file", path="old.txt", destination="docs/new.txt"))
     header = edit(SHIPPING, "from decimal", "# Costs. \nfrom decimal")
     model.will([header, RIGHT, *files, propose("Tidied up.")], [propose("Tidied up.")])
-    code.command("Proofmend: New Conversation")
+    code.new_conversation()
     code.say("Tidy up, and mend test_free_shipping_starts_at_fifty.")
     tab, left = code.page.locator(".tab.active"), iter((4, 3, 2))
     for title, keys in (
@@ -222,7 +222,7 @@ def test_a_chat_turn_with_a_selection_a_mention_and_an_approval(code, model):
     )
     code.open("cart.py", 26)
     code.page.keyboard.press("Shift+End")
-    code.command("Proofmend: New Conversation")
+    code.new_conversation()
     expect(code.panel.get_by_label("cart.py:26")).to_be_checked()
     code.look("welcome")
     code.message.press_sequentially("What sets @shipping_c")
@@ -245,7 +245,7 @@ def test_a_chat_turn_with_a_selection_a_mention_and_an_approval(code, model):
 
 def test_work_is_stopped_and_the_conversation_survives_a_crash_and_a_reload(code, model):
     model.will(Reply(["Let me think about "], fault="stall"), Reply(["Once more "], fault="stall"), ["It is a shop."])
-    code.command("Proofmend: New Conversation")
+    code.new_conversation()
     code.say("What is this?")
     expect(code.panel.locator(".reply")).to_contain_text("Let me think")
     code.look("streaming")

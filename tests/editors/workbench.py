@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from playwright.sync_api import TimeoutError as BrowserTimeoutError
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import needs
@@ -26,6 +27,7 @@ _SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.minimap.enabled": False,
     "editor.cursorBlinking": "solid",
+    "workbench.reduceMotion": "on",
     "git.enabled": False,
     "security.workspace.trust.startupPrompt": "never",
 }
@@ -113,12 +115,22 @@ class Workbench:
         self.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
 
     def pick(self, typed, label):
-        self.page.keyboard.press("F1")
-        self.page.locator(".quick-input-box input").fill(typed)
-        self.choose(label)
+        """The palette closes when something else takes the focus, as an earlier command still may."""
+        box, row = self.page.locator(".quick-input-box input"), self._row(label)
+        for _ in range(PATIENCE_MS // _MENU_MS):
+            with suppress(BrowserTimeoutError):
+                if not box.is_visible():
+                    self.page.keyboard.press("F1")
+                box.fill(typed, timeout=_MENU_MS)
+                row.wait_for(timeout=_MENU_MS)
+                break
+        row.click()
 
     def choose(self, label):
-        self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first.click()
+        self._row(label).click()
+
+    def _row(self, label):
+        return self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first
 
     def menu(self, label):
         """A menu ignores a click that comes as it opens."""
@@ -152,6 +164,11 @@ class Workbench:
 
     def button(self, name):
         return self.panel.get_by_role("button", name=name, exact=True).last
+
+    def new_conversation(self):
+        self.command("Proofmend: New Conversation")
+        expect(self.button("Fix failing tests")).to_be_visible()
+        expect(self.message).to_be_focused()
 
     def say(self, text):
         expect(self.button("Send")).to_be_visible()
