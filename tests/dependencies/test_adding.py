@@ -1,11 +1,14 @@
 """A task that needs a package gets it for the shadow, and the user's environment changes only by their own command."""
 
+import asyncio
 import os
 
 import pytest
 
+from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import Notice, ToolCalled, UpdateCommandOffered
-from proofmend.session_api.requests import Accept, AcceptPart, Revise, Rewind
+from proofmend.core.folders import cache_folder
+from proofmend.session_api.requests import Accept, AcceptPart, Chat, Revise, Rewind
 from proofmend.workspace.draft import Draft
 from tests.dependencies.conftest import INSTALLERS
 from tests.support.fake_provider import call, edit, propose, run
@@ -181,3 +184,17 @@ async def test_a_package_that_is_only_written_into_the_manifest_is_named_to_the_
     result = await shop.say("Add money.")
     assert "Declared, but not installed: money. Use add_dependency" in model.told(1)[-1]
     assert "the tests ran without money, which the draft declares and is not installed" in result["notes"]
+
+
+async def test_an_install_that_is_cancelled_leaves_nothing_and_is_done_when_the_task_goes_on(shop, index, model):
+    shop.set_up(index, "uv")
+    model.will([add("money")], [run(VERSION)], ["Done."])
+    session, loop = shop.session(allow=ALLOW), asyncio.get_running_loop()
+    index.on_request = lambda: loop.call_soon_threadsafe(session.cancel)
+    with pytest.raises(CancelledByUserError):
+        await session.run(Chat("Add money."))
+    assert (list(cache_folder("packages").glob("*/*")), session.draft_so_far()) == ([], {})
+
+    index.on_request = lambda: None
+    await shop.say(None, to={"id": session.conversation.id}, allow=ALLOW)
+    assert "money 1.5" in model.told(2)[0]

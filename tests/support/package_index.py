@@ -48,6 +48,7 @@ class PackageIndex(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.requests, self.password = {}, [], None
+        self.on_request = lambda: None
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}/simple"
 
@@ -87,6 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index, name = self.server, self.path.strip("/").rpartition("/")[2]
         index.requests.append(self.path)
+        index.on_request()
         login = "Basic " + base64.b64encode(f"ann:{index.password}".encode()).decode()
         links = [
             f'<a href="/files/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
