@@ -16,14 +16,16 @@ PLUGIN = Path(__file__).parents[2] / "nvim-client"
 _SERVE = [sys.executable, "-P", "-m", "proofmend", "serve"]
 _PATIENCE_SECONDS = 60
 
-# Messages are kept, since a headless Neovim has nowhere to show them. The picker is Neovim's own, but overheard.
+# Messages and confirmations are kept, since a headless Neovim has nowhere to show them.
+# The picker is Neovim's own, but overheard.
 _INIT = """
 local plugin, options = ...
 vim.opt.runtimepath:prepend(plugin)
 vim.g.proofmend = options
 vim.o.columns, vim.o.lines, vim.o.more = 160, 50, false
-_G.said = {}
+_G.said, _G.own_notify = {}, vim.notify
 vim.notify = function(message) table.insert(said, message) end
+vim.fn.confirm = function(question) table.insert(said, question) return _G.confirms and 1 or 2 end
 local select = vim.ui.select
 vim.ui.select = function(items, how, on_choice)
   _G.choices = vim.tbl_map(how.format_item, items)
@@ -74,10 +76,14 @@ class Neovim:
         with suppress(EOFError):
             self._nvim.quit()
         self._nvim.close()
-        assert failure or not errors
+        assert failure or not errors, errors
 
     def keys(self, keys):
         self._nvim.input(keys)
+
+    def stop(self):
+        """Presses <C-c> as a mapped key. Typed in the middle of a redraw, Neovim can take it for an interrupt."""
+        self._nvim.feedkeys("\x03", "t")
 
     def command(self, line):
         self.keys(f":{line}<CR>")
@@ -140,9 +146,11 @@ class Neovim:
         self.lua("choices = nil")
         self.keys(f"{next(number for number, choice in enumerate(choices, 1) if words in choice)}<CR>")
 
-    def confirm(self, key):
-        self.until(lambda: self.mode == "r?")
-        self.keys(key)
+    def confirm(self, keys, question, is_yes):
+        """Types keys that lead to a confirmation, and answers that."""
+        self.lua("_G.confirms = ...", is_yes)
+        self.keys(keys)
+        self.is_told(question)
 
     def until_idle(self):
         self.until(lambda: self.status[:1] in ("", "●") and "stop typing" not in self.status)

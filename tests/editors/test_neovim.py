@@ -116,3 +116,13 @@ def test_the_help_covers_every_subcommand_and_its_tags_are_current(tmp_path):
         nvim.lua("vim.cmd.helptags('.') vim.cmd.help('proofmend-review')")
         assert nvim.eval("expand('%:t')") == "proofmend.txt"
     assert (tmp_path / "tags").read_text() == (PLUGIN / "doc/tags").read_text()
+
+
+def test_a_message_that_comes_during_typing_is_not_hidden_by_the_name_of_the_mode(tmp_path):
+    with Neovim(tmp_path) as nvim:
+        nvim.lua("vim.notify = _G.own_notify")
+        nvim.keys("i")
+        nvim.until(lambda: nvim.mode == "i")
+        nvim.lua("require('proofmend.ui.message').warn('Look.')")
+        nvim.sees("message", "Look.")
+        assert nvim.mode == "i"

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.behaviour.support import PLENTY
-from tests.editors.fees import HEADER, RIGHT, SETTINGS
+from tests.editors.fees import HEADER, RIGHT, SETTINGS, log_fix
 from tests.editors.neovim import Neovim
 from tests.support.fake_provider import call, edit, propose
 from tests.support.long_suite import LongSuite
@@ -80,7 +80,7 @@ def test_hunks_and_files_are_decided_one_by_one(fees, model):
         nvim.sees("review", "Tidied.")
         nvim.until_idle()
         listing = nvim.sees("review", "Tidied.")
-        assert re.findall(r"(?m)^. (.+?)  (.+)$", listing.partition("\n\n")[2]) == [
+        assert re.findall(r"(?m)^. (\w.+?)  (.+)$", listing.partition("\n\n")[0].partition("\n")[2]) == [
             ("fees.py", "2 hunks"),
             ("junk.txt", "deleted"),
             ("keep.txt", "deleted"),
@@ -147,3 +147,48 @@ def test_typing_is_neither_interrupted_nor_lost(fees, model):
         nvim.until(lambda: "total > FREE_FROM" in nvim.text("fees.py"))
         assert "three" in nvim.text("fees.py")
     assert (fees / "fees.py").read_text().startswith("FREE_FROM = 50\n")
+
+
+def test_the_proposed_side_is_edited_and_tested_again_before_it_can_be_accepted(fees):
+    before, conversation = (fees / "fees.py").read_text(), log_fix(fees)
+    with Neovim(fees.root, settings={"model": "none"}) as nvim:
+        nvim.command("edit fees.py<CR>:Proofmend review")
+        nvim.sees("review", "verified")
+        nvim.keys(":%s/>=/<lt>/<CR>")
+        assert "verified" not in nvim.sees("review", "edited, not tested")
+        nvim.keys("q")
+        nvim.is_told("with your edits")
+        nvim.command("Proofmend accept")
+        nvim.is_told("First test your edits")
+        nvim.sees("proposed", "total < FREE_FROM")
+        nvim.command("write")
+        nvim.sees("review", "failed: 0 of 1 fixed, 1 broken")
+        nvim.until_idle()
+
+        nvim.keys("ggOMISTAKE<Esc>:edit!<CR>")
+        nvim.until(lambda: "MISTAKE" not in nvim.window("proposed") and "failed" in nvim.window("review"))
+        nvim.keys(":%s/total <lt> FREE_FROM/FREE_FROM <lt>= total/<CR>\\y")
+        nvim.is_told("Your edits are tested first")
+        nvim.sees("review", "verified: 1 of 1 fixed, all 2 tests ran")
+        nvim.until_idle()
+        assert (fees / "fees.py").read_text() == before
+        nvim.keys("\\y")
+        edited = before.replace("total > FREE_FROM", "FREE_FROM <= total")
+        nvim.until(lambda: (fees / "fees.py").read_text() == edited)
+        nvim.command("Proofmend")
+        nvim.sees("chat", "fees.py  edited by you")
+        assert conversation not in nvim.eval("execute('ls!')")
+
+
+def test_edits_of_a_proposal_are_never_lost_unasked(fees):
+    log_fix(fees)
+    with Neovim(fees.root, settings={"model": "none"}) as nvim:
+        nvim.command("edit fees.py<CR>:Proofmend review")
+        nvim.sees("review", "verified")
+        nvim.keys("A  # mine<Esc>\\r")
+        nvim.is_told("First test your edits of this file")
+        nvim.confirm("\\n", "Reject your edits of fees.py too?", False)
+        nvim.command("Proofmend reject")
+        kept = re.search(r":buffer (\d+)", nvim.is_told("Your text is kept"))[1]
+        assert "    if total >= FREE_FROM:  # mine" in nvim.eval(f"getbufline({kept}, 1, '$')")
+        assert nvim.eval("tabpagenr('$')") == 1

@@ -45,7 +45,8 @@ end
 ---Ask for a project's model and conversations. This also brings what is waiting up to date with other programs.
 ---@param root string
 ---@param on_done fun(project: proofmend.Project)
-function M.list(root, on_done)
+---@param is_quiet? boolean the user has not asked for it, so a failure is not shown
+function M.list(root, on_done, is_quiet)
   server.request(root, "proofmend/project", { uri = vim.uri_from_fname(root) }, function(project)
     listed[root] = project.waiting
     for _, conversation in ipairs(M.of(root)) do
@@ -62,7 +63,7 @@ function M.list(root, on_done)
       end
     end
     on_done(project)
-  end)
+  end, nil, is_quiet)
 end
 
 ---Return a project's waiting proposals. Those of the conversations that this Neovim has drawn come first.

@@ -12,7 +12,7 @@ local EMPTY = "Nothing has been changed in the draft."
 
 local M = {}
 
----@type { conversation: proofmend.Conversation, win: integer, headings: integer[] }?
+---@type { conversation: proofmend.Conversation, win: integer, origin: integer, headings: integer[] }?
 local shown
 
 ---@param files proofmend.DraftFile[]
@@ -49,6 +49,9 @@ local function move(step)
 end
 
 local function close()
+  if shown and api.nvim_get_current_win() == shown.win and api.nvim_win_is_valid(shown.origin) then
+    api.nvim_set_current_win(shown.origin)
+  end
   scratch.close({ shown and shown.win })
   shown = nil
 end
@@ -61,7 +64,7 @@ local function open_window(conversation)
   local height = math.floor((beside and api.nvim_win_get_height(beside) or vim.o.lines) * 0.7)
   local win = scratch.window(buf, { split = "below", win = beside or -1, height = height })
   scratch.set(win, { linebreak = false, breakindent = false })
-  shown = { conversation = conversation, win = win, headings = {} }
+  shown = { conversation = conversation, win = win, origin = api.nvim_get_current_win(), headings = {} }
   scratch.map(buf, {
     close = close,
     next_file = function()

@@ -25,8 +25,12 @@ end
 
 on.Resumed = review.dismiss
 on.Proposed = review.dismiss
-on.Rewound = review.dismiss
 on.Asked = panel.reveal
+
+function on.Rewound(conversation)
+  review.dismiss(conversation)
+  draft.refresh(conversation)
+end
 
 function on.Offered(conversation)
   draft.close(conversation)
@@ -53,7 +57,8 @@ local function tell_of(proposal)
 end
 
 function on.ProposalVerdictUpdated(conversation, event)
-  local is_shown = review.show_verdict(conversation) or panel.is_showing(conversation)
+  review.show_verdict(conversation)
+  local is_shown = review.current() == conversation or panel.is_showing(conversation)
   local is_bad_news = event.verdict.status == "failed" or differences.unexpected(event.verdict)[1]
   if conversation.proposal and not is_shown then
     tell_of(conversation.proposal)
@@ -67,8 +72,10 @@ function on.ProposalResolved(conversation, event)
   if not conversation.proposal then
     review.dismiss(conversation)
   end
+  draft.refresh(conversation)
   local proposal = conversation:last("proposal", event.id)
-  if proposal and event.status == "partly accepted" then
+  local is_by_undo = (event.reason or "") ~= ""
+  if proposal and event.status == "partly accepted" and not is_by_undo then
     buffers.leave_rejected(conversation.root, proposal.files)
   end
 end
@@ -81,13 +88,10 @@ function on.UpdateCommandOffered(conversation, event)
 end
 
 function on.PartialAcceptVerified(conversation, event)
-  if not panel.is_showing(conversation) then
-    local tell = event.verdict.status == "verified" and message.info or message.warn
-    local label = event.verdict.is_partly_fixed and "partly fixed" or event.verdict.status
-    tell(("What you accepted: %s, %s."):format(label, event.verdict.counts))
-    if event.verdict.status == "failed" then
-      panel.reveal(conversation) -- it is in the user's files, and a message could be missed
-    end
+  if event.verdict.status == "failed" then
+    panel.reveal(conversation) -- it is in the user's files, and the server's warning could be missed
+  elseif event.verdict.status == "verified" and not panel.is_showing(conversation) then
+    message.info(("What you accepted is verified: %s."):format(event.verdict.counts))
   end
 end
 
@@ -113,6 +117,10 @@ end
 return {
   command = subcommands.execute,
   document = document.show,
+
+  ready = function(root) -- the status line names the proposals that wait
+    conversations.list(root, corner.redraw, true)
+  end,
 
   event = function(root, id, event)
     local conversation = conversations.get(root, id)

@@ -15,6 +15,7 @@ local M = {}
 ---@field event fun(root: string, conversation: string, event: proofmend.Event)
 ---@field command fun(root: string, name: string, argument: proofmend.Argument) from a code action or a lens
 ---@field document fun(root: string, path: string)
+---@field ready fun(root: string) the server has shaken hands
 ---@field lost fun(root: string)
 ---@field restarted fun(root: string)
 
@@ -76,6 +77,7 @@ local function shake_hands(root, client)
     else
       server.version = handshake.version
       release(server, client)
+      M.listener.ready(root)
     end
   end)
 end

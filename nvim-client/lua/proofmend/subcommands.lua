@@ -92,10 +92,8 @@ local function on_proposal(action)
       return action(near)
     end
     conversations.list(call.root, function(found)
-      for _, entry in ipairs(found.conversations) do
-        if entry.state == "proposed" then
-          return conversations.replay(call.root, entry.id, action)
-        end
+      if found.waiting[1] then
+        return conversations.replay(call.root, found.waiting[1].conversation, action)
       end
       message.info("No proposal is waiting.")
     end)

@@ -9,6 +9,7 @@ local on = {}
 
 function on.Resumed(conversation)
   conversation.step, conversation.can_continue, conversation.has_unseen_output = "Starting", false, true
+  conversation.can_try_again = false
 end
 
 function on.Started(conversation, event)
@@ -41,7 +42,8 @@ function on.Rewound(conversation, event)
   for index, block in ipairs(conversation.blocks) do
     if block.kind == "request" and block.number >= event.message then
       conversation.blocks = vim.list_slice(conversation.blocks, 1, index - 1)
-      conversation.question, conversation.proposal, conversation.can_continue = nil, nil, false
+      conversation.question, conversation.proposal = nil, nil
+      conversation.can_continue, conversation.can_try_again = false, false
       return
     end
   end
@@ -136,7 +138,7 @@ function on.Proposed(conversation, event)
   local block = conversation:add("proposal", event)
   local is_open = not event.is_users_own
   change(block, { is_open = is_open, is_in_files = not is_open, summary = conversation:unless_repeated(event.summary) })
-  conversation.proposal = is_open and block or nil
+  conversation.proposal, conversation.can_try_again = is_open and block or nil, false
   conversation.provisional = (event.verdict.is_provisional or event.verdict.is_comparing) and block or nil
 end
 
@@ -149,8 +151,12 @@ function on.ProposalVerdictUpdated(conversation, event)
 end
 
 function on.QuestionAnswered(conversation, event)
-  change(conversation:last("question", event.id), event)
+  local blocks, question = conversation.blocks, conversation:last("question", event.id)
+  change(question, event)
   conversation:close("question")
+  if question == blocks[#blocks] and blocks[2] and is_running_tool(blocks[#blocks - 1]) then
+    blocks[#blocks - 1], blocks[#blocks] = question, blocks[#blocks - 1] -- the call's result belongs below its approval
+  end
 end
 
 function on.ProposalResolved(conversation, event)
@@ -162,6 +168,7 @@ function on.ProposalResolved(conversation, event)
   if block and block == conversation.proposal then
     conversation:close("proposal", event)
     conversation.has_unseen_output = conversation.has_unseen_output or event.status == "withdrawn"
+    conversation.can_try_again = event.status == "withdrawn" and conversation:is_resumable()
   elseif block and not block.is_users_own then
     change(block, event)
   end
@@ -187,6 +194,7 @@ end
 function on.Finished(conversation, event)
   local block = conversation:add("ending", event)
   block.summary, conversation.can_continue = conversation:unless_repeated(event.summary), event.halted ~= ""
+  conversation.can_try_again = false
 end
 
 function on.Stopped(conversation, event)

@@ -19,6 +19,7 @@ local change, is_running_tool = Block.change, Block.is_running_tool
 ---@field queued { id: string, text: string }[] the messages that wait for the model's next step
 ---@field turns_ended integer in this Neovim
 ---@field can_continue? boolean
+---@field can_try_again? boolean its proposal was withdrawn, and nothing has been done since
 ---@field provisional? proofmend.Block the proposal that this turn has made before its final verdict
 ---@field has_unseen_output? boolean the turn has said something that no review shows
 ---@field streaming table<string, proofmend.Block> the reply that is arriving, and its thinking
@@ -44,6 +45,15 @@ function Conversation:is_resumable()
   return self:is_chat() and not (request and request.task == "verify")
 end
 
+---Return the name of what `:Proofmend continue` would do, if there is anything.
+---@return string?
+function Conversation:way_to_go_on()
+  if self.can_continue or self.queued[1] then
+    return "Continue"
+  end
+  return self.can_try_again and "Try again" or nil
+end
+
 ---@param kind string
 ---@param fields table
 ---@param position? integer
@@ -62,6 +72,19 @@ function Conversation:last(kind, id)
     local block = self.blocks[index]
     if block.kind == kind and (not id or block.id == id) then
       return block
+    end
+  end
+end
+
+---Return how far this turn's to-do list has come, if one of its items is being done.
+---@return string?
+function Conversation:current_todo()
+  local latest = vim.iter(self.blocks):rfind(function(block)
+    return block.kind == "todos" or block.kind == "request"
+  end)
+  for number, todo in ipairs(latest and latest.todos or {}) do
+    if todo.status == "doing" then
+      return ("%d of %d: %s"):format(number, #latest.todos, todo.text)
     end
   end
 end

@@ -82,7 +82,7 @@ function draw.tool(page, block, controls)
     table.insert(heading, block.failed and { " failed", "ProofmendBad" } or { " cut off", "ProofmendMuted" })
   end
   fold(page, block, controls, heading, { block.details ~= vim.trim(subject) and block.details or "", block.result })
-  diff.add_to(page, block.diff or "", "  ")
+  diff.add_to(page, diff.without_header(block.diff or "", vim.trim(subject)), "  ")
   if not block.is_open then -- the whole result holds these lines
     local is_unexplained = block.failed and block.output == ""
     add_output(page, is_unexplained and text.one_line(block.result, LONGEST_FAILURE) or block.output)
@@ -157,7 +157,7 @@ function draw.update(page, block, controls)
   elseif block.exit_status == 0 then
     return page:text("Your environment is updated: " .. text.command_line(block.command), "ProofmendGood", "✓ ")
   end
-  page:text("Your own environment needs the new packages:", "ProofmendDoubtful", "! ")
+  page:text("This gives your own environment the new packages:", "ProofmendDoubtful", "! ")
   page:text(text.command_line(block.command), "ProofmendRequest", "  ")
   if block.is_running then
     return page:text("It is running.", "ProofmendMuted", "  ")
@@ -276,15 +276,16 @@ function M.footer(conversation, project, doing, controls)
     end
     return page
   end
-  local page = Page.new()
+  local page, way_to_go_on = Page.new(), conversation:way_to_go_on()
   if conversation.queued[1] then
     add_queue(page, conversation, controls)
   end
   page:line()
   if doing then
+    page:text(conversation:current_todo() or "", "ProofmendMuted", "● ") -- the list itself soon scrolls away
     page:line({ { doing, "ProofmendMuted" } })
-  elseif (conversation.can_continue or conversation.queued[1]) and not conversation.question then
-    page:button("Continue", "<CR> or :Proofmend continue", controls.continue)
+  elseif way_to_go_on and not conversation.question then
+    page:button(way_to_go_on, "<CR> or :Proofmend continue", controls.continue)
   end
   return page
 end

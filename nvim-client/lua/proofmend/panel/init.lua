@@ -92,6 +92,7 @@ local sender = Sender.new({
   end,
   turn_to = turn_to,
   context = context,
+  look_up = look_up,
   forget_selection = function()
     selection = nil
   end,
@@ -133,7 +134,7 @@ end
 function M.attach_image(path)
   local shown = assert(view)
   if path then
-    return shown:insert(('@"%s" '):format(path))
+    return shown:insert(('@"%s" '):format(vim.fs.relpath(assert(current).root, path) or path))
   end
   server.request(assert(current).root, "proofmend/attach", vim.empty_dict(), function(attached)
     shown:insert(attached.mention .. " ")
@@ -323,10 +324,10 @@ end
 ---@param root string
 function M.continue(root)
   M.open(root, nil, function()
-    if assert(current).can_continue or assert(current).queued[1] then
+    if assert(current):way_to_go_on() then
       controls.continue()
     else
-      message.info("Nothing was cut off in this conversation.")
+      message.info("There is nothing to go on with in this conversation.")
     end
   end)
 end

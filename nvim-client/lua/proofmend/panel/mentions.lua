@@ -23,7 +23,7 @@ local function items_of(result)
     end
     local about = text.one_line(found.description, LONGEST_DESCRIPTION)
     return { word = found.name:sub(2), abbr = found.name, menu = about, equal = 1 }
-  end, result.mentions or result.commands)
+  end, result.mentions or result.commands --[[@as table]])
 end
 
 ---@param buf integer

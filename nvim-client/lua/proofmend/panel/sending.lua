@@ -7,12 +7,19 @@ local review = require("proofmend.review")
 local server = require("proofmend.server")
 local text = require("proofmend.ui.text")
 
+local PROMPTS = {
+  ["/rewind"] = "Go back to before which message?",
+  ["/model"] = "Use which model?",
+  ["/resume"] = "Open which conversation?",
+}
+
 ---@class proofmend.SendingPanel what sending needs of the panel
 ---@field current fun(): proofmend.Conversation?
 ---@field turn_to fun(conversation: proofmend.Conversation)
 ---@field context fun(root: string): proofmend.Argument the file or lines that go with a message
 ---@field forget_selection fun()
 ---@field give_back fun(words: string) puts text in the input, before any that is there
+---@field look_up fun(root: string) asks again for the project's model
 ---@field close fun()
 
 ---@class proofmend.Sender
@@ -57,7 +64,7 @@ function Sender:show(conversation, result, words)
   self.panel.turn_to(conversation)
   self.panel.give_back(result.input)
   if result.action == "pick" then
-    self:pick(result.choices, result.reply ~= "" and text.one_line(result.reply) or assert(words))
+    self:pick(result.choices, result.reply ~= "" and text.one_line(result.reply) or PROMPTS[words] or assert(words))
   elseif result.action == "review" and conversation.proposal then
     review.open(conversation)
   elseif result.action == "draft" then
@@ -67,6 +74,8 @@ function Sender:show(conversation, result, words)
     commit.make(conversation.root, "commitProposal", { id = accepted and accepted.id })
   elseif result.action == "close" then
     self.panel.close()
+  elseif words and vim.startswith(words:lower(), "/model") then
+    self.panel.look_up(conversation.root)
   end
 end
 

@@ -248,18 +248,16 @@ function M.offer(conversation)
 end
 
 ---@param conversation proofmend.Conversation whose proposal's verdict has changed
----@return boolean is_shown
 function M.show_verdict(conversation)
   local shown, proposal = open_review(), conversation.proposal
   if not (shown and proposal and shown.state.id == proposal.id) then
-    return false
+    return
   end
   shown.state.verdict = proposal.verdict
   draw_edits()
   if server.running[conversation.root] then
     update_findings(shown)
   end
-  return true
 end
 
 ---@param conversation? proofmend.Conversation close it only if it is this one's

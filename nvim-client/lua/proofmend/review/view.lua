@@ -100,13 +100,7 @@ end
 local function header(state, index, edits)
   local page = Page.new()
   page:reasons(vim.tbl_extend("force", state.verdict, { notes = {} }))
-  page:markdown(state.summary)
-  for _, note in ipairs(state.verdict.notes) do
-    page:text(note, "ProofmendMuted")
-  end
-  page:behaviour(state.verdict)
-  if #state.files > 1 then
-    page:line()
+  if #state.files > 1 then -- before the summary, which can be longer than the window
     local first = math.max(1, math.min(index - 2, #state.files - MOST_LISTED + 1))
     for at = first, math.min(#state.files, first + MOST_LISTED - 1) do
       local file = state.files[at]
@@ -117,7 +111,13 @@ local function header(state, index, edits)
         { edits.files[file.path] and ", edited" or "", "ProofmendDoubtful" },
       })
     end
+    page:line()
   end
+  page:markdown(state.summary)
+  for _, note in ipairs(state.verdict.notes) do
+    page:text(note, "ProofmendMuted", "  - ")
+  end
+  page:behaviour(state.verdict)
   return page
 end
 

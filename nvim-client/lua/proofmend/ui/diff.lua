@@ -14,6 +14,15 @@ function M.add_to(page, diff, indent)
   end
 end
 
+---Return the diff without its first header, if that only names this file.
+---@param diff string
+---@param path string
+---@return string
+function M.without_header(diff, path)
+  local old, new, hunks = diff:match("^%-%-%- ([^\n]*)\n%+%+%+ ([^\n]*)\n(.*)")
+  return (old == "a/" .. path or new == "b/" .. path) and hunks or diff
+end
+
 ---@param old string
 ---@param new string
 ---@return string hunks with no header

@@ -5,6 +5,7 @@ local text = require("proofmend.ui.text")
 
 local levels = vim.log.levels
 local WIDTH, SHOWN_MILLISECONDS = 60, 8000
+local GROUPS = { [levels.WARN] = "ProofmendDoubtful", [levels.ERROR] = "ProofmendBad" }
 
 local M = {}
 
@@ -16,7 +17,7 @@ local floating = {}
 local function float(words, level)
   scratch.close(floating)
   local buf, page = scratch.buffer("message"), Page.new()
-  page:text(words, level == levels.WARN and "ProofmendDoubtful" or nil)
+  page:text(words, GROUPS[level])
   page:paint(buf)
   local win = scratch.float(buf, {
     anchor = "SE",
@@ -36,9 +37,10 @@ end
 local function show(words, level)
   words = words:gsub("[%z\1-\9\11-\31\127]", " ")
   local whole = "Proofmend: " .. words
-  if vim.startswith(debug.getinfo(vim.notify, "S").source, "@vim/") and level < levels.ERROR then -- no plugin's
-    local cut = text.one_line(whole, vim.v.echospace)
-    if cut ~= whole and vim.fn.getcmdwintype() == "" then
+  if vim.startswith(debug.getinfo(vim.notify, "S").source, "@vim/") then -- no plugin's
+    local is_covered = vim.fn.mode():find("^[iRtvVsS\22]") ~= nil -- by the mode's name
+    local cut = (level < levels.ERROR or is_covered) and text.one_line(whole, vim.v.echospace) or whole
+    if (cut ~= whole or is_covered) and vim.fn.getcmdwintype() == "" then
       float(words, level)
     end
     whole = cut
