@@ -44,7 +44,7 @@ def decide_provisionally(run: TestRun, draft: Draft, fixed: Sequence[str], faile
     if not run.passing or not all(_is_unloadable_anyway(result, draft) for result in unknown):
         return None
     left = len(run.unrun)
-    rest = f"with {pluralize(left, 'test')} still to run" if left else "and the whole suite is still running"
+    rest = f"with {pluralize(left, 'test')} still to run" if left else "but the run that decides has not ended"
     reasons = [Reason(ReasonCode.STILL_RUNNING, f"the nearest tests pass, {rest}")]
     if unknown:
         text = f"{format_list(result.id for result in unknown)} cannot be loaded, it seems for another reason"
