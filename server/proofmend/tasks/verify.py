@@ -26,7 +26,7 @@ from proofmend.tasks.pasted import read_patch
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.turn import Turn
-from proofmend.verification.flaky_targets import count_runs
+from proofmend.verification.flaky_runs import count_runs
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Draft
 

@@ -36,7 +36,7 @@ from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
 from proofmend.verification.comparison import compare_runs, find_other_results, passes_only_in_suite, sort_targets
 from proofmend.verification.decision import decide, find_new_tests
-from proofmend.verification.flaky_targets import count_runs
+from proofmend.verification.flaky_runs import count_runs
 from proofmend.verification.library_imports import confirm_broken_names
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
 from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
