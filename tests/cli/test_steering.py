@@ -133,3 +133,14 @@ def test_a_proposal_that_is_still_being_checked_takes_the_usual_answers(project,
         suite.passes()
         keys.answer("edit>", "/quit\r")
     assert ((project / "a.py").read_text().strip(), len(model.requests)) == ("ONE = 1", 1)
+
+
+def test_the_up_key_brings_back_the_messages_of_earlier_runs(shop, model):
+    model.will(["One."], ["Two."], ["Three."])
+    for message in ("What is the fee?", "And the tax?"):
+        shop.main("run", message, "--mode", "ask", *MODEL)
+    with Keyboard(shop, "chat", *MODEL) as keys:
+        keys.answer("edit>", "\x1b[A\x1b[A\r")
+        keys.wait_for("Three.")
+        keys.answer("edit>", "/quit\r")
+    assert "What is the fee?" in last_told(model)

@@ -16,6 +16,7 @@ from prompt_toolkit.completion import DynamicCompleter, ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus, is_done
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
+from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, CompletionsMenu, ConditionalContainer, HSplit, Layout, Window
@@ -34,6 +35,7 @@ from proofmend.session import queries
 
 _PAUSE_SECONDS = 1.0
 """A question waits until the user has not typed for this long, so that the rest of a word cannot answer it."""
+_MOST_EARLIER_MESSAGES = 50
 
 
 class TurnListener(Protocol):
@@ -75,8 +77,13 @@ class InputLine:
         self._last_key_time = 0.0
         self._held_output: deque[str] = deque()
         completer = ThreadedCompleter(DynamicCompleter(lambda: self._completer))
+        earlier = queries.list_messages(root, _MOST_EARLIER_MESSAGES) if has_commands else []
         self._buffer = Buffer(
-            completer=completer, complete_while_typing=True, multiline=False, on_text_changed=self._on_text_changed
+            history=InMemoryHistory(earlier[::-1]),
+            completer=completer,
+            complete_while_typing=True,
+            multiline=False,
+            on_text_changed=self._on_text_changed,
         )
         output = create_output(sys.stdout)
         if isinstance(output, Vt100_Output):

@@ -25,6 +25,15 @@ def conversations_in(root: Path) -> Iterator[Conversation]:
                     yield conversation
 
 
+def messages_in(root: Path) -> Iterator[str]:
+    """Yield the messages that began a turn in the project's conversations, the latest first."""
+    for log in all_logs():
+        with suppress(SetupError, OSError):
+            if (first := _read_first_request(log)) and first.root == str(root):
+                messages = [event.as_typed for event in log.unread() if isinstance(event, Started)]
+                yield from filter(None, reversed(messages))
+
+
 def damaged_logs() -> Iterator[Path]:
     """Yield the logs that no command can find, since their request is lost. Other damaged lines are passed over."""
     for log in all_logs():

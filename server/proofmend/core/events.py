@@ -52,6 +52,13 @@ class Started:
     """The user has asked for the commit that broke the test."""
 
     @property
+    def as_typed(self) -> str:
+        """What the user would type in the chat to make the request again, or nothing if they could not."""
+        if self.task == "fix":
+            return " ".join(["/fix", *self.tests])
+        return self.slash_command or self.text or (self.label if self.task == "run" else "")
+
+    @property
     def title(self) -> str:
         tests = format_list(TestId(test).name or test for test in self.tests) or "the failing tests"
         return (

@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from proofmend.conversation.history import conversations_in, find_conversation, summarize
+from proofmend.conversation.history import conversations_in, find_conversation, messages_in, summarize
 from proofmend.conversation.rewinding import surviving
 from proofmend.core.configuration import Configuration
 from proofmend.core.settings import Settings
@@ -56,6 +56,11 @@ def list_conversations_and_proposals(root: Path, limit: int) -> tuple[list[Conve
         if (proposal := conversation.state.proposal) and not proposal.is_users_own:
             waiting.append(WaitingProposal(proposal.id, summary.title, proposal.verdict, tuple(proposal.draft)))
     return summaries, waiting
+
+
+def list_messages(root: Path, limit: int) -> list[str]:
+    """Return what the user has asked for in the project, the latest first."""
+    return list(islice(messages_in(root), limit))
 
 
 def summarize_conversation(wanted: str | Path) -> ConversationSummary:

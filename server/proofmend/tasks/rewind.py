@@ -28,11 +28,4 @@ async def rewind(turn: Turn, request: Rewind) -> RewindResult:
     if held := sum(status in APPLIED for status in statuses.values()):
         remark += f" Your files keep the {pluralize(held, 'proposal')} that you have accepted since;"
         remark += " /undo takes back the latest."
-    return RewindResult(_as_typed(started), remark, started.mode)
-
-
-def _as_typed(request: events.Started) -> str:
-    """Return what the user would type to make the request again."""
-    if request.task == "fix":
-        return " ".join(["/fix", *request.tests])
-    return request.slash_command or request.text or (request.label if request.task == "run" else "")
+    return RewindResult(started.as_typed, remark, started.mode)
