@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmend.agent.permissions import Permissions
+from proofmend.agent.permissions import Permissions, PermissionTarget
+from proofmend.core.errors import SetupError
 from proofmend.core.events import Asked, ShellState, ToolCalled
 from proofmend.core.settings import Settings
 from proofmend.tools import permission_targets
@@ -219,3 +220,35 @@ async def test_always_is_for_one_whole_command(project, model):
     model.will(*([run(f"cat <<'E'\n{text}\nE")] for text in ("one", "two", "one")), ["Done."])
     await project.write("--- a.txt\n").say("Go.", ask=["run_command"], user=(user := User("Always", "No")))
     assert (len(user.asked), model.told()[0][:3]) == (2, "one")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "denied", "allowed"),
+    [
+        ("*.{pem,key}", ["a.pem", "certs/b.key"], ["a.py", "a.pemkey"]),
+        ("{./data, logs}/*", ["data/a", "logs", "logs/b/c"], ["src/data/a"]),
+        ("**/*.{csv,db}", ["a.csv", "x/y/b.db"], ["a.py"]),
+        ("src/**/local.py", ["src/local.py", "src/a/local.py"], ["src/nonlocal.py"]),
+        ("{{cookiecutter.name}}/*", ["{{cookiecutter.name}}/a.py"], ["a.py"]),
+        ("odd{1,2}.txt", ["odd{1,2}.txt", "odd2.txt"], ["odd.txt"]),
+        ("{,a.py}", ["a.py"], ["b.py", ""]),
+    ],
+)
+def test_a_rule_on_paths_takes_braces_as_a_glob_does(pattern, denied, allowed):
+    permissions = Permissions(Settings(deny=[f"read_file({pattern})"]), ALL_NAMES)
+    effects = [permissions.decide("read_file", None, PermissionTarget(path)).effect for path in (*denied, *allowed)]
+    assert effects == ["deny"] * len(denied) + ["allow"] * len(allowed)
+
+
+def test_a_rule_on_commands_takes_braces_and_each_alternative_is_as_specific_as_its_own_text():
+    rules = {
+        "allow": ["run_command(git {status,log,push} *)"],
+        "ask": ["run_command(git *)", "run_command(git push up *)"],
+    }
+    assert [effect(f"git {words}", **rules) for words in ("log", "commit", "push up")] == ["allow", "ask", "ask"]
+    assert effect("find . -exec wc {} +", deny=["run_command(find * {} +)"]) == "deny"
+
+
+def test_a_rule_that_stands_for_too_many_is_refused():
+    with pytest.raises(SetupError, match="stands for over 500 patterns"):
+        Permissions(Settings(deny=["read_file({1..999999999})"]), ALL_NAMES)

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Literal
 
+from proofmend.core.braces import close_up_braces, expand_braces
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
 
 Effect = Literal["allow", "ask", "deny"]
 _RULE = re.compile(r"\s*([\w*-]+)\s*(?:\((.+)\))?\s*", re.DOTALL)
+_ANY_FOLDERS = re.compile(r"(?<![^/{,])\*\*/")
 MCP = "mcp__"
 """The name of an MCP server's tool begins with this: mcp__SERVER__TOOL."""
 
@@ -92,7 +94,8 @@ class Permissions:
         """`tools` names every tool but those of MCP servers. `approved` holds the user's "always" answers."""
         written: dict[Effect, tuple[str, ...]] = {"allow": settings.allow, "ask": settings.ask, "deny": settings.deny}
         self.approved = set(approved)
-        self.rules = [_parse(effect, text, tools) for effect, texts in written.items() for text in texts]
+        parsed = (_parse(effect, text, tools) for effect, texts in written.items() for text in texts)
+        self.rules = [each for rule in parsed for each in _expand(rule)]
 
     def decide(self, tool: str, group: str | None, target: PermissionTarget) -> PermissionDecision:
         rules = [rule for rule in self.rules if rule.is_for(filter(None, (tool, group)))]
@@ -125,3 +128,16 @@ def _parse(effect: Effect, text: str, tools: Collection[str]) -> Rule:
         advice = f"Did you mean {near[0]}?" if near else f"The tools are {', '.join(tools)}."
         raise SetupError("bad-rule", f"The {effect} rule {text!r} names no known tool.", advice)
     return rule
+
+
+def _expand(rule: Rule) -> list[Rule]:
+    """Return the rule as it is written, since braces can be part of a name or of code, and each that it stands for."""
+    pattern = _ANY_FOLDERS.sub("{**/,}", rule.pattern or "")  # as in a glob, there may be no folder at all
+    if "{" not in pattern:
+        return [rule]
+    try:
+        expanded = [each.strip().removeprefix("./") for each in expand_braces(close_up_braces(pattern))]
+    except ValueError as error:
+        message = f"The {rule.effect} rule {str(rule)!r} cannot be used: {error}."
+        raise SetupError("bad-rule", message, "Use * in place of some of its braces.") from None
+    return [replace(rule, pattern=each) for each in dict.fromkeys([rule.pattern, *expanded]) if each]

@@ -5,6 +5,7 @@ import shlex
 from enum import StrEnum
 from pathlib import PurePosixPath
 
+from proofmend.core.braces import close_up_braces
 from proofmend.core.errors import SetupError
 from proofmend.core.text import format_list
 from proofmend.workspace.draft import Draft
@@ -74,7 +75,6 @@ _DESCRIPTIONS = {
 }
 _DURING_A_TURN = (ChatCommand.DIFF, ChatCommand.UNQUEUE, ChatCommand.COST, ChatCommand.CONTEXT, ChatCommand.HELP)
 _WORD_AND_REST = re.compile(r"(/\w+)(?:\s+(.*))?", re.DOTALL)
-_SPACE_IN_BRACES = re.compile(r", +(?=[^{}]{0,200}\})")
 _GLOB_MARK = re.compile(r"[*?\[{,]")
 
 
@@ -109,7 +109,7 @@ def choose_files(draft: Draft, words: str) -> Draft:
 
 
 def _split_names(words: str) -> list[str]:
-    words = _SPACE_IN_BRACES.sub(",", words.replace("\\", "/"))
+    words = close_up_braces(words.replace("\\", "/"))
     try:
         return shlex.split(words)
     except ValueError:  # an apostrophe

@@ -4,10 +4,10 @@ import re
 
 from pathspec import GitIgnoreSpec
 
+from proofmend.core.braces import expand_braces
 from proofmend.core.errors import SetupError
 
 _LONGEST = 2000
-_MOST_PATTERNS = 500
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]")
 _EXTENDED = re.compile(r"[!@+*?]\(.*\)|\(.*\|.*\)")
 _EXAMPLES = "Examples: *.py, src/**/*.{py,pyi}, !tests/, or `*.py !test_*`."
@@ -46,13 +46,11 @@ def _check(text: str) -> None:
 
 def _expand(text: str) -> list[str]:
     """Return the single patterns. Commas part them, and so does a space before one that is plainly a pattern."""
-    import bracex
-
     listed = re.sub(r"\s*,\s*|\s+(?=!|\*)", ",", text.strip())
     try:
-        patterns: list[str] = bracex.expand(f"{{{listed},}}", keep_escapes=True, limit=_MOST_PATTERNS)
-    except (bracex.ExpansionLimitException, RecursionError):
-        raise _invalid(text, f"it stands for over {_MOST_PATTERNS} patterns") from None
+        patterns = expand_braces(f"{{{listed},}}")
+    except ValueError as error:
+        raise _invalid(text, str(error)) from None
     # Braces with no comma in them are part of a template's file name, or else a list of one.
     return [*filter(None, patterns), *(re.sub("[{}]", "", each) for each in patterns if "{" in each)]
 
