@@ -52,6 +52,14 @@ async def test_every_command_does_something_or_says_why_not_before_there_is_a_co
         assert (await panel.request("send", text=" /Plan ")).mode == "plan"
 
 
+async def test_a_command_file_with_the_name_of_one_of_the_chats_is_not_passed_over_in_silence(shop):
+    shop.write("--- .claude/commands/commit.md\nWrite the changelog.\n")
+    async with connected(shop) as panel:
+        assert "`/custom-commit`: Write the changelog." in (await say(panel, "/help")).reply
+        assert (await say(panel, "/commit")).action == "commit"
+        assert "use /custom-commit or" in panel.messages
+
+
 async def test_text_answers_the_open_question_or_is_queued_for_the_next_step(shop, model):
     model.will([edit(SHIPPING, WRONG, RIGHT)], [run("echo hello")], Reply(["Let me"], fault="stall"))
     async with connected(shop, model=MODEL, ask=["run_command"]) as panel:

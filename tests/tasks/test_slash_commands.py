@@ -1,6 +1,7 @@
 """Commands, skills and the project's memory."""
 
 import os
+import re
 
 import pytest
 
@@ -193,3 +194,16 @@ def test_in_a_chat_init_drafts_a_file_and_the_users_commands_are_listed(calc, mo
     assert ("/release  Cut a release." in done.stdout, "There is no command /no-such." in done.stderr) == (True, True)
     assert "Draft an AGENTS.md" in model.requests[0]["messages"][1]["content"]
     assert (calc / "AGENTS.md").read_text() == "Run pytest.\n"
+
+
+def test_a_command_with_the_name_of_one_of_the_chats_can_still_be_run_and_the_user_is_told_how(calc, model, home):
+    home.write("--- .agents/commands/context.md\nDescribe the design.\n")
+    calc.write("--- .claude/commands/Clear.md\nRemove $ARGUMENTS.\n")
+    assert [name for name in described(calc) if name.startswith("/c")] == ["/custom-Clear", "/custom-context"]
+    model.will(["Done."])
+    arguments = ("--model", "openai:gpt-5", "--mode", "ask")
+    done = calc.main("chat", *arguments, given="/context\n/Clear\n/cost\n/custom-Clear the cache\n")
+    assert re.findall(r"use\s+(/custom-\w+)", done.stdout) == ["/custom-context", "/custom-Clear"]
+    calc.main("run", "/context", *arguments)
+    asked = [request["messages"][1]["content"].rpartition("\n")[2] for request in model.requests]
+    assert asked == ["Remove the cache.", "Describe the design."]

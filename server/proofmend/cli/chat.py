@@ -141,9 +141,14 @@ class ChatLoop:
         if self._just_proposed:
             line, self._just_proposed = _ANSWERS.get(line.lower(), line), False
         if parsed := parse_chat_command(line):
-            self.commands[parsed[0]](parsed[1])
+            self._run_command(*parsed)
         else:
             self._say(line)
+
+    def _run_command(self, command: ChatCommand, words: str) -> None:
+        if clash := queries.describe_name_clash(self._terminal.root, command):
+            self._screen.prose((clash, "yellow"))
+        self.commands[command](words)
 
     def _handle_during_turn(self, line: str) -> bool | None:
         if not (parsed := parse_chat_command(line)):
@@ -151,7 +156,7 @@ class ChatLoop:
         command, rest = parsed
         if command.works_during_a_turn:
             self._screen.line(("\n> ", "bold cyan"), line)
-            self.commands[command](rest)
+            self._run_command(command, rest)
         else:
             name = "A shell command" if command == ChatCommand.SHELL else command
             self._screen.prose((f"{name} has to wait until the work has ended. Ctrl-C stops it.", "yellow"))

@@ -91,6 +91,8 @@ class ChatInput:
         given = _Input(words, turn, turn.conversation if has_begun else None, params.mode, focus)
         if not command:
             return await self._say(given)
+        if params.text and (clash := queries.describe_name_clash(turn.root, command)):
+            self._editor.show_message(clash)
         answers_provisional = command in (ChatCommand.ACCEPT, ChatCommand.REJECT) and self._is_being_checked(given)
         if not (command.works_during_a_turn or command in _LEAVE_THE_TURN_ALONE or answers_provisional):
             self._operations.check_is_idle(turn)

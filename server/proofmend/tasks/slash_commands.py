@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from proofmend.session_api.chat_commands import ChatCommand
 SLASH_COMMAND = re.compile(rf"(/{NAME})(?:\s+(.*))?", re.DOTALL)
 _PLACE = re.compile(r"\$ARGUMENTS(?:\[(\d{1,2})\])?")
 _MOST_FILLED_IN = 200_000
+_CUSTOM = "/custom-"
+"""A command or skill that has the name of one of the chat's own can also be called with this before its name."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,15 @@ def list_slash_commands(root: Path) -> list[SlashCommand]:
     """
     own = {each.value: SlashCommand(each.value, each.description, "") for each in ChatCommand if each.startswith("/")}
     others = _commands_in(load_prompt_library(root.resolve()))
-    return [*own.values(), *(others[name] for name in sorted(others) if name not in own)]
+    return [*own.values(), *(others[name] for name in sorted(others) if name.lower() not in own)]
+
+
+def describe_name_clash(root: Path, command: ChatCommand) -> str:
+    """Return a notice if the chat's own command has been used, and a file has its name. Otherwise return ""."""
+    for name, file in load_prompt_library(root.resolve()).by_name.items():
+        if f"/{name.lower()}" == command:
+            return f"{command} is the chat's own command. To run {file.file}, use {_CUSTOM}{name} or rename it."
+    return ""
 
 
 def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> str:
@@ -93,7 +103,10 @@ def expand_slash_command(message: str, library: PromptLibrary, mode: Mode) -> st
 def _commands_in(library: PromptLibrary) -> dict[str, SlashCommand]:
     theirs = {f"/{name}": _to_command(file) for name, file in library.by_name.items()}
     users = {f"/{name}" for name, file in library.by_name.items() if file.is_users}
-    return theirs | {command.name: command for command in _OURS if command.name not in users}
+    clashing = (command for name, command in theirs.items() if name.lower() in list(ChatCommand))
+    renamed = [replace(command, name=_CUSTOM + command.name.removeprefix("/")) for command in clashing]
+    ours = [command for command in _OURS if command.name not in users]
+    return {command.name: command for command in (*renamed, *theirs.values(), *ours)}
 
 
 def _to_command(file: PromptFile) -> SlashCommand:
