@@ -1,15 +1,18 @@
 """The commands that every front end has: `!`, /compact, /context, /model and /accept with files."""
 
+import asyncio
+
 import pytest
 
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import ProviderError, SetupError
 from proofmend.core.events import CommandRan
+from proofmend.core.log import Log
 from proofmend.core.settings import Settings
 from proofmend.session import queries
 from proofmend.session_api.chat_commands import ChatCommand, choose_files, parse_chat_command
-from proofmend.session_api.requests import Chat, Compact, RunCommand
+from proofmend.session_api.requests import Chat, Compact, Resume, Revise, RunCommand
 from proofmend.workspace.draft import Change, Draft
-from tests.support.fake_provider import FakeProvider, call, propose
+from tests.support.fake_provider import FakeProvider, Refusal, call, propose
 from tests.support.project import RecordingClient
 
 DRAFT = Draft(dict.fromkeys(["a/util.py", "a/my notes.md", "b/util.py", "b/main.py"], Change(None, b"")))
@@ -95,6 +98,65 @@ async def test_a_command_can_be_the_first_thing_in_a_conversation(project, model
     await (session := project.session()).run(RunCommand("echo hello"))
     await project.say("See that?", to={"id": session.conversation.id}, mode="ask")
     assert "$ echo hello\nhello" in model.told()[-1]
+
+
+async def test_a_command_is_told_to_the_model_when_unfinished_work_goes_on(project, model):
+    model.will([call("list_files")], ["Done."])
+    session = project.session(max_steps=1)
+    await session.run(Chat("Look around.", "ask"))
+    await session.run(RunCommand("echo hello"))
+    session.steer("See that?")
+    await session.run(Resume())
+    assert "$ echo hello\nhello" in "".join(model.told())
+
+
+async def test_the_model_is_told_that_editing_a_proposal_has_dropped_its_unfinished_edits(project, model):
+    model.will([call("write_file", path="a.md", content="a\n"), propose()])
+    proposal = (await (session := project.session()).run(Chat("Write a."))).proposal
+    model.will([call("write_file", path="b.md", content="b\n"), call("ask_user", question="More?")], ["Fine."])
+    session = await crash_at_question(project, Chat("And b."), to={"id": session.conversation.id})
+    await session.run(Revise(proposal.id, proposal.draft, {"a.md": "mine\n"}))
+    assert list(session.draft_so_far()) == ["a.md"]
+    await session.run(Chat("Well?", "ask"))
+    assert "Your later edits are gone" in "".join(model.told())
+
+
+async def crash_at_question(project, request, to=None):
+    """Return a new session in a conversation whose process has died while a question was open."""
+    is_asking = asyncio.Event()
+
+    async def wait(question):
+        is_asking.set()
+        await asyncio.Event().wait()
+
+    session = project.session(to, RecordingClient(wait))
+    work = asyncio.create_task(session.run(request))
+    await is_asking.wait()
+    logged = (path := Log(session.conversation.id).path).read_bytes()
+    session.cancel()
+    await asyncio.gather(work, return_exceptions=True)
+    path.write_bytes(logged)
+    return project.session({"id": session.conversation.id})
+
+
+async def test_text_is_not_taken_as_the_answer_to_a_question_that_a_summary_has_replaced(project, model):
+    model.will([call("ask_user", question="Which colour?")], ["Fine."])
+    session = await crash_at_question(project, Chat("Paint it."))
+    assert session.read_answer("Red.").words == "Red."
+    await session.run(Compact())
+    assert session.read_answer("Red.") is None
+    await session.run(Chat("Red."))
+    assert (model.told()[-1].endswith("Red."), model.complaints) == (True, [])
+
+
+async def test_the_conversation_stays_whole_if_no_model_can_summarise_it_on_request(project, model):
+    model.will(["One."], ["Two."])
+    model.summary = Refusal(400)
+    await (session := project.session()).run(Chat("First.", "ask"))
+    with pytest.raises(ProviderError, match="The conversation is as it was"):
+        await session.run(Compact())
+    await session.run(Chat("Second.", "ask"))
+    assert len(model.requests[-1]["messages"]) == 3
 
 
 async def test_compacting_on_request_keeps_the_rules_and_the_request(project, model):

@@ -5,9 +5,9 @@ import pytest
 from proofmend.core.errors import SetupError
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.session import queries
-from proofmend.session_api.requests import Accept, Chat, Rewind
+from proofmend.session_api.requests import Accept, Chat, Commit, Resume, Rewind
 from tests.support.fake_provider import call, propose
-from tests.support.project import changed_lines
+from tests.support.project import RecordingClient, User, changed_lines
 
 
 def writes(text):
@@ -61,3 +61,25 @@ async def test_a_proposal_that_was_accepted_later_does_not_wait_again_and_the_qu
 async def test_a_message_that_does_not_exist_is_refused(session):
     with pytest.raises(SetupError, match="There is no message 1: this conversation has 0 messages"):
         await session.run(Rewind(1))
+
+
+@pytest.mark.parametrize("answer", ["Approve", "Use pears."])
+async def test_going_back_to_before_the_answer_to_a_plan_takes_that_answer_back(project, model, answer):
+    model.will(["The plan."], ["More."])
+    session = project.write("--- notes.md\nnothing\n").session(client=RecordingClient(user := User(answer, "No", "No")))
+    await session.run(Chat("Plan it.", "plan"))
+    await session.run(Rewind(2))
+    user.asked.clear()
+    assert session.read_answer("Use plums.") is None
+    await session.run(Resume())
+    assert ([question.text for question in user.asked], len(model.requests)) == (["The plan."], 2)
+
+
+async def test_a_commit_is_not_named_after_a_request_that_was_rewound(project, session, model):
+    project.commit()
+    model.will(writes("apples"), writes("plums"))
+    await session.run(Chat("Write apples."))
+    await session.run(Rewind(1))
+    await session.run(Accept((await session.run(Chat("Write plums."))).proposal.id))
+    await session.run(Rewind(1))
+    assert (await session.run(Commit(dry_run=True))).subject == "Write plums"

@@ -6,7 +6,8 @@ import pytest
 
 from proofmend.core import events
 from proofmend.core.errors import CancelledByUserError, SetupError
-from proofmend.session_api.requests import Chat, Resume
+from proofmend.session_api.requests import Chat, Compact, Resume
+from proofmend.tasks.agent_run import run as agent_run
 from tests.support.fake_provider import call, edit, propose, run
 from tests.support.project import RecordingClient, changed_lines
 
@@ -110,6 +111,30 @@ async def test_a_message_can_be_taken_back(calc, model):
     await user.session.run(Chat("Look around.", "ask"))
     assert [each.was_sent for each in user.saw(events.MessageDequeued)] == [False]
     assert "Delete" not in "".join(model.told())
+
+
+async def test_taking_back_one_message_does_not_hide_another_that_was_just_sent(calc, model, monkeypatch):
+    async def resolve_slowly(turn, shadow, message, characters):
+        if message.text == "Never mind.":
+            user.session.unqueue()
+        return await resolve_mentions(turn, shadow, message, characters)
+
+    resolve_mentions = agent_run.resolve_mentions
+    monkeypatch.setattr(agent_run, "resolve_mentions", resolve_slowly)
+    model.will([READ, propose()], ["Noted."])
+    user = Typist(calc, {events.ToolCalled: lambda session: list(map(session.steer, ["Be brief.", "Never mind."]))})
+    assert (await user.session.run(Chat("Look around."))).summary == "Noted."
+    assert model.told()[-1].endswith("Be brief.")
+
+
+async def test_a_summary_keeps_the_whole_request_beside_what_was_added_to_it(calc, model):
+    request = "\n".join(f"Rule {number} has to hold." for number in range(400))
+    model.will([READ], ["Done."])
+    user = Typist(calc, {events.ToolCalled: typing("And be brief.")})
+    await user.session.run(Chat(request, "ask"))
+    await user.session.run(Compact())
+    await user.session.run(Chat("And now?", "ask"))
+    assert f"{request}\n\nAnd be brief." in model.told()[0]
 
 
 @pytest.mark.parametrize(("typed", "told"), [("Yes.", "exited with status 0"), ("use ls", "and says: use ls")])

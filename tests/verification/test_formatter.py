@@ -1,5 +1,6 @@
 """A project's formatter runs on the draft before the verdict, and changes nothing else."""
 
+import asyncio
 import os
 import shlex
 import sys
@@ -7,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import Notice, Step
+from proofmend.session_api.requests import Chat, Resume
 from proofmend.verification.formatter import format_changed_lines, format_draft
 from proofmend.workspace.draft import Change, Draft
-from tests.support.fake_provider import call, edit, propose
+from tests.support.fake_provider import Reply, call, edit, propose
 from tests.support.project import changed_lines
 
 RUFF = shlex.quote(str(Path(sys.executable).with_name("ruff")))
@@ -50,6 +53,20 @@ async def test_the_verdict_and_the_next_turn_have_the_formatted_draft(project, m
     await project.say("Look.", to=result, formatter=f"{RUFF} format", compare_budget=0)
     assert "return 1 + 1" in model.told()[0]
     assert not [event for event in project.events if isinstance(event, Step) and "Formatting" in event.text]
+
+
+async def test_edits_from_before_a_cancel_are_formatted_though_an_earlier_proposal_waits(project, model):
+    def cancel(request):
+        loop.call_soon_threadsafe(session.cancel)
+        return Reply(["Let me"], fault="stall")
+
+    loop, session = asyncio.get_running_loop(), project.session(formatter=f"{RUFF} format", compare_budget=0)
+    first, second = (call("write_file", path=path, content="x=1\n") for path in ("a.py", "b.py"))
+    model.will([first, propose()], [second], cancel, [propose()])
+    await session.run(Chat("Write a."))
+    with pytest.raises(CancelledByUserError):
+        await session.run(Chat("And b."))
+    assert (await session.run(Resume())).proposal.draft["b.py"].new == b"x = 1\n"
 
 
 async def test_only_the_drafts_files_and_in_an_untidy_one_only_its_lines_are_formatted(project):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 
 from proofmend.agent.transcript import CHARACTERS_A_TOKEN, tokens_in
+from proofmend.core.errors import ProviderError
 from proofmend.core.events import Compacted
 from proofmend.core.messages import ImagePart, Message, TextPart, ToolCall, ToolResult
 from proofmend.core.text import truncate_middle
@@ -33,11 +34,15 @@ async def compact(
     window: int,
     pinned: str,
     summarise: Summarise,
-    keeps_latest: bool = True,
+    is_requested: bool = False,
     focus: str = "",
 ) -> Compacted:
-    """Summarise the older messages, and return the event that replaces them. `pinned` is kept word for word."""
-    kept = _count_kept(messages, window * _KEPT) if keeps_latest else 0
+    """Summarise the older messages, and return the event that replaces them. `pinned` is kept word for word.
+
+    If the user has requested it, all the messages are replaced, but only by a model's summary. Otherwise there is no
+    other way to go on, so the two ends of the record stand in for a summary that cannot be had.
+    """
+    kept = 0 if is_requested else _count_kept(messages, window * _KEPT)
     record = "\n\n".join(_record(messages[: len(messages) - kept]))
     room = min(_LONGEST_SUMMARY, int(window * _SUMMARY))
     summary = ""
@@ -48,6 +53,8 @@ async def compact(
         with suppress(ContextOverflowError):
             summary = await summarise(ModelRequest(_SYSTEM, (), [Message("user", (TextPart(question),))], room))
             break
+    if is_requested and not summary.strip():
+        raise ProviderError("provider-error", "No model wrote a summary.", "The conversation is as it was.")
     parts = [
         "The conversation so far has been summarised, to make room. Read a file again before you edit it.",
         _truncate(pinned, window * _PINNED),

@@ -150,12 +150,12 @@ class Agent:
                 if not self.client.switch_to_fallback(model, error):
                     raise
 
-    async def compact(self, hooks: Hooks, keeps_latest: bool = True, focus: str = "") -> None:
+    async def compact(self, hooks: Hooks, is_requested: bool = False, focus: str = "") -> None:
         """Replace the older messages, or all of them, with a summary. `focus` is what the user wants it to keep."""
         await self.client.model.ready()
         self.emit(events.Step("Summarising the conversation"))
         messages, pinned = self.transcript.messages, hooks.pinned_context()
-        self.emit(await compact(messages, self._window(), pinned, self.client.summarise, keeps_latest, focus))
+        self.emit(await compact(messages, self._window(), pinned, self.client.summarise, is_requested, focus))
 
     async def _request(self) -> events.Replied:
         model = self.client.model

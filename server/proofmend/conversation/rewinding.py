@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from proofmend.conversation.state import PLAN
 from proofmend.core import events
 from proofmend.core.proposal_status import ProposalStatus
 
@@ -18,7 +19,7 @@ def surviving(log: Iterable[events.Event]) -> list[events.Event]:
             continue
         before, after = split_at_message(kept, event.message)
         proposals = {each.id for each in before if isinstance(each, events.Proposed)}
-        kept = [*before, *_lasting(after, proposals)]
+        kept = [*_without_answer_to_plan(before), *_lasting(after, proposals)]
     return kept
 
 
@@ -27,6 +28,19 @@ def split_at_message(log: list[events.Event], number: int) -> tuple[list[events.
     starts = [index for index, event in enumerate(log) if isinstance(event, events.Started)]
     cut = starts[number - 1] if 0 < number <= len(starts) else len(log)
     return log[:cut], log[cut:]
+
+
+def _without_answer_to_plan(before: list[events.Event]) -> list[events.Event]:
+    """Leave out the question about a plan, if its answer is the rewound message. Resuming then asks it again."""
+    _, last_turn = split_at_message(before, sum(isinstance(event, events.Started) for event in before))
+    questions = {event.id for event in last_turn if isinstance(event, events.Asked) and event.about == PLAN}
+    answers = [event for event in last_turn if isinstance(event, events.QuestionAnswered) and event.id in questions]
+    taken_back = {answer.id for answer in answers if answer.words or answer.answer == events.Choice.APPROVE}
+    return [
+        event
+        for event in before
+        if not (isinstance(event, events.Asked | events.QuestionAnswered) and event.id in taken_back)
+    ]
 
 
 def _lasting(rewound: list[events.Event], proposals: set[str]) -> Iterator[events.Event]:

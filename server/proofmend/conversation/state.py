@@ -133,8 +133,7 @@ class ConversationState:
             case events.MessageDequeued():
                 self.queued.pop(event.id, None)
                 if event.was_sent:
-                    self._note_request(event.text)
-                    self.requests_since_proposal = [*self.requests_since_proposal, event.text]
+                    self._note_steering(event.text)
             case events.CommandRan():
                 self.commands_run = [*self.commands_run[1 - _KEPT_COMMANDS :], event]
             case events.Resumed():
@@ -157,6 +156,8 @@ class ConversationState:
                 self.in_rework = DraftInRework(self.agent.draft, self._last_summary) if event.findings else None
             case events.Asked():
                 self.question = event
+            case events.Compacted():
+                self.question = None  # one that a crash has left open belongs to a reply that is now gone
             case events.Proposed():
                 self._note_proposal(event)
             case events.ProposalVerdictUpdated() if (last := self.last_proposal) and last.id == event.id:
@@ -184,8 +185,18 @@ class ConversationState:
         self.requests += [text] if text else []
         del self.requests[1 : -_KEPT_REQUESTS + 1]
 
+    def _note_steering(self, text: str) -> None:
+        """Add the message to the request that it steers, so that a summary keeps both as the latest request."""
+        if self.latest and self.latest.text:
+            self.requests[-1] += f"\n\n{text}"
+        else:
+            self._note_request(text)
+        self.requests_since_proposal = [*self.requests_since_proposal, text]
+
     def _note_proposal(self, event: events.Proposed) -> None:
         if event.edited:
+            if self.last_proposal and _contents(self.agent.draft) != _contents(self.last_proposal.draft):
+                self.pending_notes.append("Your later edits are gone: your copy holds the user's edit of the proposal.")
             self.edited_files = sorted({*self.edited_files, *event.edited})
             self.agent.draft = event.draft  # a withdrawal must not lose what the user has typed
         elif _contents(event.draft) != _contents(self.agent.draft):

@@ -9,15 +9,16 @@ from proofmend.analysis.repo_map import repo_map
 from proofmend.conversation.state import PLAN, ConversationState
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
-from proofmend.core.events import Choice, CommandRan, Notice, Started, Step
+from proofmend.core.events import Choice, Notice, Started, Step
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.settings import Settings
-from proofmend.core.text import format_list, truncate_middle
+from proofmend.core.text import format_list
 from proofmend.core.verdict import ReasonCode, Verdict
 from proofmend.model.factory import model_name, open_models
 from proofmend.runners.runner import TestRunner
 from proofmend.session_api.requests import Chat
 from proofmend.session_api.results import TaskResult
+from proofmend.tasks.agent_run.prompts import describe_commands
 from proofmend.tasks.agent_run.rebase import rebase_draft
 from proofmend.tasks.agent_run.run import AgentRun
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
@@ -153,17 +154,9 @@ async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note
         earlier = f"The user has asked for these tests to be made to pass: {format_list(targets, 20)}."
     message = f"# The user says\n{request.text}"
     shown = list(dict.fromkeys([*mentions.files, *sorted(pasted.files)]))
-    commands = _describe_commands(state.commands_run, run.char_budget)
+    commands = describe_commands(state.commands_run, run.char_budget)
     sections = overview, earlier, rebase_note, commands, mentions.text, pasted.text, message
     run.send_request(*sections, shown=shown, mentions=mentions)
-
-
-def _describe_commands(commands: list[CommandRan], characters: int) -> str:
-    outputs = (truncate_middle(command.output, characters // len(commands)) for command in commands)
-    return "\n\n".join(
-        f"# The user ran a command on your copy\n$ {command.command}\n{output}\n{command.headline}"
-        for command, output in zip(commands, outputs, strict=True)
-    )
 
 
 def _words_since_proposal(state: ConversationState) -> str:

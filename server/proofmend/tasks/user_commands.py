@@ -1,12 +1,12 @@
 """Running a shell command that the user has typed in the chat, in the sandbox and on the draft."""
 
-from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.events import CommandRan, Finished, Step
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.sandbox.shell import Shell
 from proofmend.session_api.chat_commands import SHELL_MARK
 from proofmend.session_api.requests import RunCommand
+from proofmend.tasks.agent_run.rebase import load_rebased
 from proofmend.tasks.consent import agree_to_no_sandbox
 from proofmend.tasks.turn import Turn
 from proofmend.tools.shell import check_command
@@ -24,9 +24,7 @@ async def run_command(turn: Turn, request: RunCommand) -> None:
         turn.emit(Finished())
     async with turn.runner(()) as runner:
         environment, shadow = runner.environment, runner.environment.shadow
-        stored = await run_in_thread(turn.conversation.load_draft, turn.state.agent.draft)
-        draft, _ = await run_in_thread(stored.rebase_dropping_conflicts, shadow.original)
-        if draft:
+        if draft := await load_rebased(turn, turn.state.agent.draft, shadow):
             await agree_to_no_sandbox(turn, environment.sandbox)
         await shadow.set(draft)
         shell = Shell(environment.sandbox)

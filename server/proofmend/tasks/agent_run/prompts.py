@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from proofmend.core.events import CommandRan
 from proofmend.core.text import truncate_middle
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.conversation import MEMORY
@@ -128,3 +129,12 @@ def _share(lengths: list[int], characters: int) -> int:
     while lengths and lengths[0] * len(lengths) <= characters and len(lengths) > 1:
         characters -= lengths.pop(0)
     return characters // max(1, len(lengths))
+
+
+def describe_commands(commands: list[CommandRan], characters: int) -> str:
+    """Return the user's own commands for the model, with about so many characters of their output in all."""
+    outputs = (truncate_middle(command.output, characters // len(commands)) for command in commands)
+    return "\n\n".join(
+        f"# The user ran a command on your copy\n$ {command.command}\n{output}\n{command.headline}"
+        for command, output in zip(commands, outputs, strict=True)
+    )

@@ -1,7 +1,9 @@
 """Carries a conversation's draft over to a new snapshot, and works out what the model must be told of that."""
 
+from collections.abc import Mapping
+
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.events import DraftChanged, FilesRead, Notice
+from proofmend.core.events import DraftChanged, FilesRead, Notice, StoredChange
 from proofmend.core.log import digest
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.shadow.shadow import Shadow
@@ -43,3 +45,9 @@ async def rebase_draft(turn: Turn, shadow: Shadow) -> tuple[Draft, str]:
     if changed or branch != agent.branch:
         turn.emit(FilesRead(dict.fromkeys(changed), branch))
     return draft, "\n".join(notes)
+
+
+async def load_rebased(turn: Turn, stored: Mapping[str, StoredChange], shadow: Shadow) -> Draft:
+    """Return a logged draft on top of the files as they are now, without the edits that clash with the user's."""
+    draft = await run_in_thread(turn.conversation.load_draft, stored)
+    return (await run_in_thread(draft.rebase_dropping_conflicts, shadow.original))[0]

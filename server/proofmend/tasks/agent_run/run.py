@@ -8,12 +8,12 @@ from proofmend.agent.permissions import PermissionTarget
 from proofmend.agent.tool import current_call
 from proofmend.agent.tool_executor import ToolExecutor, ToolPolicy
 from proofmend.core import events
-from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import ProviderError
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.runners.runner import TestRunner
 from proofmend.tasks.agent_run.extensions import load_extensions
-from proofmend.tasks.agent_run.prompts import format_sections, read_instructions
+from proofmend.tasks.agent_run.prompts import describe_commands, format_sections, read_instructions
+from proofmend.tasks.agent_run.rebase import load_rebased
 from proofmend.tasks.agent_run.step_results import add_step_result
 from proofmend.tasks.agent_run.subagents import AgentFactory, Reviewer
 from proofmend.tasks.agent_run.verify_loop import VerifyLoop
@@ -45,8 +45,7 @@ class AgentRun:
         self.last_words = ""
         state, get_blob = turn.state.agent, turn.conversation.get_blob
         self._logged = draft, state.shell
-        # A waiting proposal may hold the user's own edits, which a turn that changes nothing must leave alone.
-        self._formatted = draft if turn.state.proposal else Draft()
+        self._formatted = Draft()
         self._copy = WorkingCopy(runner.environment, draft, state.shell)
         self.tools = ToolContext(runner, self._copy, state, turn.emit, self._ask, get_blob, self._may_change, targets)
         if role == "edit":
@@ -72,10 +71,14 @@ class AgentRun:
         """Run the agent, and return why it was halted, if it was. A halted agent's draft is still verified."""
         turn, self._verify_loop = self._turn, verify_loop
         await agree_to_pay(turn)
+        if verify_loop and (waiting := turn.state.proposal):
+            # It may hold the user's own edits, which a turn that changes nothing must leave unformatted.
+            self._formatted = await load_rebased(turn, waiting.draft, self.tools.shadow)
         if verify_loop and (rework := turn.state.in_rework):
-            reviewed = await run_in_thread(turn.conversation.load_draft, rework.draft)
-            reviewed, _ = await run_in_thread(reviewed.rebase_dropping_conflicts, self.tools.shadow.original)
+            reviewed = await load_rebased(turn, rework.draft, self.tools.shadow)
             await verify_loop.restore_reviewed(reviewed, rework.summary)
+        # A new request has told the model of these already, but work that is resumed has none.
+        notes = f"{notes}\n\n{describe_commands(turn.state.commands_run, self.char_budget)}".strip()
         try:
             async with load_extensions(turn, self._role, self._agents) as tools:
                 self._executor.add(tools)
@@ -96,20 +99,21 @@ class AgentRun:
         """Replace the whole transcript with a summary, at the user's request."""
         await agree_to_pay(self._turn)
         agent = self._agents.create_agent(self._role, self._executor, self._turn.state.transcript, self._emit)
-        await agent.compact(self, keeps_latest=False, focus=focus)
+        await agent.compact(self, is_requested=True, focus=focus)
 
     async def deliver_messages(self) -> bool:
         turn = self._turn
         turn.conversation.refresh()
-        queued = dict(turn.state.queued)
-        for message_id, text in queued.items():
+        has_delivered = False
+        for message_id, text in list(turn.state.queued.items()):
             mentions = await resolve_mentions(turn, self.tools.shadow, UserMessage(text, text), self.char_budget)
             if message_id not in turn.state.queued:  # the user has just taken it back
-                return False
+                continue
             turn.emit(mentions.attach_to(f"{mentions.text}\n\n{_MEANWHILE}\n{text}".lstrip()))
             turn.emit(events.MessageDequeued(message_id, text, was_sent=True))
             self.tools.mark_read(*mentions.files)
-        return bool(queued)
+            has_delivered = True
+        return has_delivered
 
     async def after_reply(self) -> str | None:
         await self._attach_to_answers()

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from proofmend.conversation.rewinding import surviving
 from proofmend.core import events
 from proofmend.core.errors import SetupError
 from proofmend.core.log import Log
@@ -77,7 +78,7 @@ def _is_whole(back: Change, held: Change | None) -> bool:
 def _add_details_from_log(accepted: AcceptedProposal) -> AcceptedProposal:
     """Fill in the request, summary and verdict. A reply to a waiting proposal is no new request."""
     request, summary, is_waiting, is_edited = None, "", False, False
-    for event in Log(accepted.conversation).unread():
+    for event in _read_log_for(accepted):
         match event:
             case events.Started() if not is_waiting:
                 request = event
@@ -97,3 +98,11 @@ def _add_details_from_log(accepted: AcceptedProposal) -> AcceptedProposal:
                     accepted = replace(accepted, is_altered=True)
                     accepted = accepted.mark_untested("what was accepted is not what was tested")
     return accepted
+
+
+def _read_log_for(accepted: AcceptedProposal) -> list[events.Event]:
+    """Return the events without those that were rewound before the proposal. A later rewind does not take it back."""
+    log = list(Log(accepted.conversation).unread())
+    places = {event.id: index for index, event in enumerate(log) if isinstance(event, events.Proposed)}
+    made = places.get(accepted.id, 0)
+    return [*surviving(log[:made]), *log[made:]]
