@@ -93,6 +93,19 @@ async def test_a_command_runs_on_the_draft_changes_nothing_and_is_told_to_the_mo
     assert "exit 4" not in model.told()[-1]
 
 
+async def test_no_secret_reaches_the_model_through_a_command_a_mention_or_what_a_summary_is_to_keep(project, model):
+    secret = "Xq7" * 9
+    project.write(f"--- .env\nTOKEN={secret}\n--- copy.txt\nIt is {secret}.\n--- people.csv\nAda Lovelace\n")
+    model.will(["Seen."])
+    session = project.session(deny=["read_file(*.{csv,db})"])
+    await session.run(RunCommand("cat .env copy.txt people.csv; rev .env"))
+    await session.run(Chat(f"See @.env, @people.csv and @{project / '.env'}.", "ask"))
+    await session.run(Compact(f"the token {secret}"))
+    sent = str([model.requests, model.summaries])
+    assert "It is [redacted]." in sent
+    assert [text for text in (secret, secret[::-1], "Lovelace") if text in sent] == []
+
+
 async def test_a_command_can_be_the_first_thing_in_a_conversation(project, model):
     model.will(["Yes."])
     await (session := project.session()).run(RunCommand("echo hello"))

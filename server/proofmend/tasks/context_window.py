@@ -51,7 +51,7 @@ async def compact_now(turn: Turn, request: Compact) -> str:
         assert models
         draft = await run_in_thread(turn.conversation.load_draft, state.agent.draft)
         client = ModelClient(models, turn.settings.idle_timeout, turn.emit)
-        await AgentRun(turn, client, runner, "ask", targets, draft).compact(request.focus)
+        await AgentRun(turn, client, runner, "ask", targets, draft).compact(turn.redact(request.focus))
     return f"The conversation is summarised, from about {before:,} tokens to {_size_of_messages(turn):,}."
 
 
