@@ -131,6 +131,22 @@ async def test_a_test_that_was_counted_beside_another_is_counted_so_with_the_dra
     assert "still fails now and then" in result["reasons"][0]
 
 
+async def test_too_few_failures_are_inconclusive_and_cost_nothing(project, model):
+    project.write("""
+        --- test_it.py
+        import pathlib, tempfile
+        def test_it():
+            flag = pathlib.Path(tempfile.gettempdir(), "flag")
+            has_run_before = flag.exists()
+            flag.touch()
+            assert has_run_before
+    """)
+    result = await project.fix()
+    assert (result["verdict"], result["diff"], model.requests) == ("inconclusive", "", [])
+    assert "sometimes passes" in result["reasons"][0]
+    assert "too few failures" in result["reasons"][0]
+
+
 async def test_try_anyway_makes_a_draft_for_a_test_that_will_not_fail_and_it_stays_unproven(project, model):
     project.write(DICE).edit("lib.py", "(0, 2)", "(0, 10**9)")
     assert ((await project.fix(TEST))["verdict"], model.requests) == ("passing", [])

@@ -65,12 +65,6 @@ async def test_a_test_that_fails_only_when_traced_is_passing(project):
     assert (await project.fix("test_it.py::test_it"))["verdict"] == "passing"
 
 
-async def test_a_test_that_depends_on_the_hash_seed_is_flaky(project, monkeypatch):
-    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
-    project.write("--- test_it.py\ndef test_it():\n    assert list(set('abcdefgh')).index('a') < 4\n")
-    assert (await project.fix())["verdict"] == "inconclusive"
-
-
 async def test_too_many_crashes_are_not_blamed_on_the_time_budget(calc, recording):
     crashes = "".join(f"def test_{number}():\n    os._exit(1)\n" for number in range(7))
     calc.write(f"--- tests/test_b.py\nimport os\n{crashes}")

@@ -64,24 +64,6 @@ async def test_a_test_that_always_fails_after_others_is_not(shop, recording):
     assert (verdict.status, list(verdict.tests.failed_before)) == ("verified", ["tests/test_z.py::test_b"])
 
 
-EVERY_OTHER_RUN = """
-    --- test_flaky.py
-    import pathlib, tempfile
-
-    def test_flaky():
-        flag = pathlib.Path(tempfile.gettempdir(), "flag")
-        was_there = flag.exists()
-        flag.unlink() if was_there else flag.touch()
-        assert was_there
-"""
-
-
-async def test_a_flaky_test_is_inconclusive_and_costs_nothing(project, model):
-    result = await project.write(EVERY_OTHER_RUN).fix()
-    assert (result["verdict"], result["diff"], model.requests) == ("inconclusive", "", [])
-    assert "sometimes passes" in result["reasons"][0]
-
-
 async def test_a_target_that_passes_only_now_and_then_with_the_draft(project, recording):
     project.write("--- lib.py\ndef f():\n    return 0\n--- test_f.py\nimport lib\ndef test_f():\n    assert lib.f()\n")
     body = "import os\n    if os.path.exists('m'):\n        return os.remove('m')\n    return open('m', 'w')"
