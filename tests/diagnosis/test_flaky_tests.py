@@ -1,6 +1,8 @@
 """A flaky test is counted, made to fail on purpose, and fixed. The proof is a count."""
 
 import re
+import subprocess
+import sys
 from datetime import date
 
 import pytest
@@ -132,14 +134,16 @@ async def test_a_test_that_was_counted_beside_another_is_counted_so_with_the_dra
 
 
 async def test_too_few_failures_are_inconclusive_and_cost_nothing(project, model):
-    project.write("""
+    # This fails in the first run alone: the counted runs have other hash seeds.
+    usual_hash = subprocess.check_output([sys.executable, "-c", "print(hash('a'))"], env={"PYTHONHASHSEED": "1000"})
+    project.write(f"""
         --- test_it.py
         import pathlib, tempfile
         def test_it():
             flag = pathlib.Path(tempfile.gettempdir(), "flag")
             has_run_before = flag.exists()
             flag.touch()
-            assert has_run_before
+            assert has_run_before or hash("a") != {int(usual_hash)}
     """)
     result = await project.fix()
     assert (result["verdict"], result["diff"], model.requests) == ("inconclusive", "", [])
