@@ -19,9 +19,11 @@ local function float(words, level)
   local buf, page = scratch.buffer("message"), Page.new()
   page:text(words, GROUPS[level])
   page:paint(buf)
+  local is_cursor_low = vim.fn.win_screenpos(0)[1] + vim.fn.winline() > vim.o.lines / 2 -- as in the panel's input
   local win = scratch.float(buf, {
-    anchor = "SE",
-    row = vim.o.lines - vim.o.cmdheight - 1,
+    anchor = is_cursor_low and "NE" or "SE",
+    row = is_cursor_low and 1 or vim.o.lines - vim.o.cmdheight - 1,
+    zindex = 60, -- above the progress
     width = math.min(WIDTH, vim.o.columns - 2),
     height = 1,
   })
