@@ -147,9 +147,12 @@ def test_an_edited_proposal_is_tested_before_it_is_accepted_and_its_edits_are_ne
     expect(code.lens("failed")).to_be_visible()
     expect(card(code)).to_contain_text("prices.py with your edits")
     expect(card(code).get_by_text("your edits are not tested")).to_be_hidden()
+    expect(code.button("Accept anyway")).to_be_in_viewport()
     assert "price + count" in (shop / "prices.py").read_text()
 
     type_in_the_diff(code, "return", " + 2")
+    code.say("/cost")
+    expect(code.panel.get_by_role("note")).to_contain_text("tokens")
     code.say("/accept")
     code.confirm("Cancel")
     expect(code.message).to_have_value("/accept")

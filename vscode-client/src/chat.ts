@@ -16,6 +16,8 @@ import { offerToRun, runInTerminal } from "./terminal";
 const VIEW = "proofmend.chat";
 const SHOWN = "conversation";
 const NOT_CONVERSATIONS = ["test", "explain"];
+/** These commands need no decision on the user's untested edits. */
+const KEEPS_THE_PROPOSAL = /^\/(clear|context|cost|diff|help|model|new|quit|resume|unqueue)(\s|$)/;
 const MENU_TITLES: Record<string, string> = {
   "/rewind": "Go back to before which message? Your files stay as they are.",
   "/resume": "Take up a conversation",
@@ -122,7 +124,7 @@ export class Chat implements vscode.WebviewViewProvider {
   /** Send a message or a command, and do what the server says. With no text, work that was cut off goes on. */
   async send({ text, mode, withPlace, traceback }: Typed, isTyped = false): Promise<void> {
     const sent = (this.sent = isTyped && text ? { text } : undefined);
-    if (!traceback && !(await this.review.settleEdits(this.shown))) {
+    if (!traceback && !KEEPS_THE_PROPOSAL.test(text ?? "") && !(await this.review.settleEdits(this.shown))) {
       return this.giveBack();
     }
     const editor = withPlace ? fileEditor() : undefined;

@@ -11,8 +11,8 @@ import {
   type Verdict,
 } from "../protocol";
 import { type Answer, behaviourView } from "./behaviour";
-import { button, buttons, element } from "./dom";
-import { markdown, withFileLinks } from "./markdown";
+import { button, buttons, element, withCode } from "./dom";
+import { fileLink, markdown, withFileLinks } from "./markdown";
 import type { Post } from "./messages";
 
 export interface Card {
@@ -29,8 +29,8 @@ export interface Card {
 export function verdictView(verdict: Verdict): HTMLElement {
   const { is_provisional, counts, reasons, notes } = verdict;
   const remarks = [
-    ...reasons.map((text) => element("li", {}, text)),
-    ...notes.map((text) => element("li", { class: "dim" }, text)),
+    ...reasons.map((text) => element("li", {}, ...withCode(text))),
+    ...notes.map((text) => element("li", { class: "dim" }, ...withCode(text))),
   ];
   return element(
     "div",
@@ -82,7 +82,7 @@ export function updateCard({ id, command }: EventOf<"UpdateCommandOffered">, pos
   const node = element(
     "section",
     { class: "card", "aria-label": "Your environment" },
-    element("p", {}, "The change needs packages that your environment lacks. This installs them:"),
+    element("p", {}, "This installs the new packages in your own environment:"),
     element("pre", {}, commandLine(command)),
     buttons(button("Run in terminal", () => post({ kind: "update", id }), "primary")),
   );
@@ -144,7 +144,7 @@ export function proposalCard({ id, summary, verdict, files, edited }: EventOf<"P
     node.classList.toggle("in-files", status === "accepted");
     node.classList.toggle("outdated", status === "partly accepted");
     node.classList.toggle("withdrawn", status === "withdrawn");
-    list.replaceChildren(...files.map((path) => withFileLinks(element("li", {}, path))));
+    list.replaceChildren(...files.map((path) => element("li", {}, fileLink(path, path))));
     const next = [
       button("Undo", () => post({ kind: "undo", id }), "link"),
       button("Commit", () => post({ kind: "editCommit", id }), "link"),

@@ -23,6 +23,12 @@ export function button(
   return made;
 }
 
+/** Return one of Proofmend's own messages, with what stands between backticks as code. */
+export function withCode(message: string): Child[] {
+  const pieces = message.split(/`([^`]+)`/);
+  return pieces.map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+}
+
 export function buttons(...children: Child[]): HTMLElement {
   return element("div", { class: "buttons" }, ...children);
 }

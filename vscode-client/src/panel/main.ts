@@ -65,7 +65,12 @@ scroller.addEventListener("scroll", () => {
   const isAtTheEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
   [followsTheEnd, lastTop] = [isAtTheEnd || (followsTheEnd && scroller.scrollTop >= lastTop), scroller.scrollTop];
 });
-const follower = new ResizeObserver(() => followsTheEnd && scroller.scrollTo(0, scroller.scrollHeight));
+const follower = new ResizeObserver(() => {
+  if (followsTheEnd) {
+    scroller.scrollTo(0, scroller.scrollHeight);
+    lastTop = scroller.scrollTop; // it is less when a card has shrunk, and that is not the user scrolling up
+  }
+});
 [content, scroller].forEach((each) => follower.observe(each));
 
 function showProgress(text: string, activity: Activity = "working"): void {
@@ -91,6 +96,9 @@ function show(event: Event): void {
     case "Asked":
       followsTheEnd = true;
       return showProgress("", "asking");
+    case "Proposed":
+      followsTheEnd ||= event.edited.length > 0;
+      return;
     case "UsageRecorded":
       cost.textContent = event.total;
       return;

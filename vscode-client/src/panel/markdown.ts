@@ -41,6 +41,6 @@ export function withFileLinks<E extends HTMLElement>(parent: E): E {
   return parent;
 }
 
-function fileLink(label: string, path: string, line = "1"): HTMLElement {
+export function fileLink(label: string, path: string, line = "1"): HTMLElement {
   return element("a", { href: "#", "data-path": path, "data-line": line }, label);
 }

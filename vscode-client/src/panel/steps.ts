@@ -17,9 +17,13 @@ export class Step {
     this.summary = element(
       "summary",
       { title },
-      element("span", {}, name.replaceAll("_", " ")),
-      " ",
-      element("code", {}, title.slice(name.length + 1)),
+      element(
+        "span",
+        { class: "subject" },
+        name.replaceAll("_", " "),
+        " ",
+        element("code", {}, title.slice(name.length + 1)),
+      ),
     );
     this.fold = element("details", {}, this.summary, details !== "" && element("pre", {}, details));
     this.node = element("div", { class: "call running" }, this.fold);
@@ -33,6 +37,10 @@ export class Step {
     this.node.classList.replace("running", failed ? "failed" : "done");
     this.summary.append(" ", element("span", { class: "headline" }, headline || (failed ? "failed" : "")));
     this.fold.append(withFileLinks(element("pre", {}, shown)));
+    // The result follows the approval that it has waited for.
+    while (this.node.nextElementSibling?.matches(".question")) {
+      this.node.before(this.node.nextElementSibling);
+    }
     const reason = failed && !output && text.split("\n", REASON_LINES).join("\n");
     this.node.append(
       reason ? element("p", { class: "reason dim" }, reason) : "",

@@ -3,7 +3,7 @@
 import type { Event, EventOf, Failure } from "../protocol";
 import { behaviourView } from "./behaviour";
 import { type Card, checkCard, proposalCard, questionCard, updateCard, verdictView } from "./cards";
-import { button, buttons, element } from "./dom";
+import { button, buttons, element, withCode } from "./dom";
 import { markdown } from "./markdown";
 import type { Post } from "./messages";
 import { commandView, Step } from "./steps";
@@ -96,9 +96,13 @@ export class Transcript {
     const remedies = (this.remedies.get(code) ?? []).map((label, index) =>
       button(label, () => this.post({ kind: "remedy", code, label }), index ? "secondary" : "primary"),
     );
-    const pieces = message.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
     this.add(
-      element("section", { class: "card failure", role: "alert" }, element("p", {}, ...pieces), buttons(...remedies)),
+      element(
+        "section",
+        { class: "card failure", role: "alert" },
+        element("p", {}, ...withCode(message)),
+        buttons(...remedies),
+      ),
     );
   }
 
@@ -212,7 +216,7 @@ export class Transcript {
   }
 
   private note(text: string, kind: string): void {
-    this.add(element("p", { class: `note ${kind}` }, text));
+    this.add(element("p", { class: `note ${kind}` }, ...withCode(text)));
   }
 
   private streaming(): Reply {
