@@ -165,7 +165,7 @@ def test_an_edited_proposal_is_tested_before_it_is_accepted_and_its_edits_are_ne
     code.page.keyboard.press("Control+s")
     expect(code.lens("verified")).to_be_visible()
     type_in_the_diff(code, "return", "  # mine")
-    code.page.wait_for_timeout(1000)  # VS Code takes a moment to store an extension's state
+    code.wait_until_stored("# mine")
     code.page.reload()
     expect(code.diff).to_contain_text(re.compile(r"#\smine"))
     code.lens("Test my edits").click()
