@@ -258,7 +258,7 @@ class ChatInput:
 
     async def _run_shell_command(self, given: _Input) -> SendResult:
         async def run(operation: Operation) -> None:
-            await given.turn.run("Running your command", requests.RunCommand(given.words))
+            await given.turn.run("Proofmend", requests.RunCommand(given.words))
 
         if not given.words:
             raise SetupError("bad-arguments", "! needs a command after it, such as !pytest -x.")
