@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from proofmend.behaviour.changed_code import ChangedCode
+from proofmend.workspace.draft import Change, Draft
 from proofmend.core.behaviour import DifferenceKind, GapCode
 from tests.behaviour.support import by_function, compare, draft_of
 
@@ -318,3 +320,8 @@ async def test_an_array_is_shown_without_its_line_breaks(project):
     """)
     found = await compare(project, ("grid.py", "3, corner", "0, corner"))
     assert "was array([[1, 2], [3, 4]]), now array([[1, 2], [0, 4]])" in str(found.differences[0])
+
+
+def test_a_modules_list_of_exports_is_nothing_to_compare():
+    change = Draft({"shop.py": Change(b"__all__ = ['a']\nRATE = 1\n", b"__all__ = ['a', 'b']\nRATE = 2\n")})
+    assert list(ChangedCode(change, [], lambda path: None).subjects) == [("shop.py", "RATE")]

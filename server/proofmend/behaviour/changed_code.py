@@ -115,7 +115,7 @@ class ChangedCode:
                 lines = file.lines.intersection(part.lines) if part in file.added else ()
                 self.names |= dict.fromkeys(names, self._add_point(file.path, part.name, lines))
                 is_new_field = bool(part.classes) and part.name not in old_names
-                if part in file.added and not (part.is_import or is_new_field):
+                if part in file.added and not (part.is_import or is_new_field or part.name == "__all__"):
                     self.subjects[file.path, part.name] = part.name not in old_names
 
     def _watch_changed(self, file: ChangedFile, part: Part) -> None:
