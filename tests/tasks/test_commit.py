@@ -120,6 +120,12 @@ async def test_the_request_is_the_subject_if_only_it_describes_the_change(projec
     assert _write_subject(await latest_accepted(project)) == "Document how to test"
 
 
+async def test_the_body_does_not_repeat_the_subject(fees):
+    accept(fees.root, FIX, "Make `50` free.\n\nIt was off by one.")
+    message = (await committed(fees, dry_run=True)).message
+    assert message.startswith("Make 50 free\n\nIt was off by one.\n")
+
+
 async def test_a_commit_is_logged_in_its_proposals_conversation(fees):
     conversation = accept(fees.root, FIX)
     await committed(fees, dry_run=True)

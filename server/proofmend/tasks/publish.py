@@ -99,7 +99,8 @@ async def _make_commit(turn: Turn, planned: _PlannedCommit, options: Commit) -> 
 
 def _write_message(accepted: AcceptedProposal, plan: Plan) -> str:
     verdict, subject, summary = accepted.verdict, _write_subject(accepted), accepted.summary.strip()
-    paragraphs = [] if summary.rstrip(".") == subject else [summary]
+    first, _, rest = summary.partition("\n\n")
+    paragraphs = [rest if split_sentences(first) == [subject] else summary]
     if accepted.is_altered:
         paragraphs.append("The proposal was edited, or only a part was accepted, after this was written.")
     if verdict:
