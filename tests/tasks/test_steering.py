@@ -6,8 +6,11 @@ import pytest
 
 from proofmend.core import events
 from proofmend.core.errors import CancelledByUserError, SetupError
+from proofmend.core.secrets import Redactor
 from proofmend.session_api.requests import Chat, Compact, Resume
 from proofmend.tasks.agent_run import run as agent_run
+from proofmend.tasks.agent_run.step_results import add_step_result
+from proofmend.workspace.draft import Change, Draft
 from tests.support.fake_provider import call, edit, propose, run
 from tests.support.project import RecordingClient, changed_lines
 
@@ -189,3 +192,9 @@ async def test_each_step_says_what_came_of_it_and_the_draft_can_be_seen_after_a_
     assert tests.headline == "1 failed"
     assert tests.output.startswith("test_calc.py::test_limit: ")
     assert user.session.draft_so_far()["calc.py"].new == b"LIMIT = 0\n"
+
+
+def test_a_steps_diff_counts_a_lock_file_but_leaves_out_its_lines():
+    after = Draft({"poetry.lock": Change(b"", b"hash\n" * 50), "pyproject.toml": Change(b"", b"rich\n")})
+    step = add_step_result(events.ToolReturned("1", "Installed.", False), None, Draft(), after, Redactor(()))
+    assert (step.headline, changed_lines(step.diff)) == ("2 files changed, +51 -0", ["+rich"])

@@ -45,6 +45,9 @@ def _describe_change(step: Draft, redact: Redactor) -> tuple[str, str]:
         return files, ""
     lines = list(classify_lines(encodable(redact(unified_diff(step))), {}))
     kinds = [kind for kind, _ in lines]
+    if any(path.endswith(".lock") for path in step):  # a lock file is counted, but its lines would hide the others
+        readable = Draft({path: change for path, change in step.items() if not path.endswith(".lock")})
+        lines = list(classify_lines(encodable(redact(unified_diff(readable))), {}))
     counts = f"+{kinds.count('added')} -{kinds.count('removed')}"
     shown = [_shorten(line) for _, line in lines[:_DIFF_LINES]]
     if left := len(lines) - len(shown):
