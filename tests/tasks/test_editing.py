@@ -8,6 +8,7 @@ import pytest
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import SetupError
+from proofmend.core.events import Notice
 from tests.support.fake_provider import call, edit, propose
 from tests.support.project import User, changed_lines
 
@@ -46,6 +47,8 @@ async def test_a_feature_comes_with_a_test_that_is_marked_and_fails_without_it(c
     assert (result["verdict"], result["summary"]) == ("verified", "Adds double.")
     assert result["tests"]["added"] == result["tests"]["fail_without"] == ["tests/test_new.py::test_new"]
     assert result["notes"] == ["written for this proposal, and fails without the change: tests/test_new.py::test_new"]
+    (notice,) = (event.text for event in calc.events if isinstance(event, Notice) and event.is_progress)
+    assert (notice.startswith("The draft goes back to the model: "), notice in result["notices"]) == (True, False)
 
 
 async def test_a_new_test_that_passes_without_the_change_goes_back_once_and_is_then_told_of(calc, model):

@@ -126,6 +126,8 @@ class Notice:
     """There is something that the user should know, though the task goes on."""
 
     text: str
+    is_progress: bool = False
+    """It only tells how the work is going. Such a notice can come twice, and the task's result does not list it."""
 
 
 @dataclass(frozen=True)

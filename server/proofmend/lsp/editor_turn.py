@@ -146,7 +146,7 @@ class EditorTurn(Client):
             case events.ToolCalled():
                 self._report_progress(event.title)
                 editor.log(event.title)
-            case events.Notice() if not self.shows_notices:
+            case events.Notice() if event.is_progress or not self.shows_notices:
                 editor.log(event.text)
             case events.Notice() if not (editor.has_panel and self.session.conversation.is_resumable):
                 editor.show_message(event.text, WARNING)

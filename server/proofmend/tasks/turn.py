@@ -125,7 +125,7 @@ class Turn:
 
     def emit(self, event: events.Event) -> None:
         """Log the event, apply it to the conversation's state, and pass it to the front end."""
-        if isinstance(event, events.Notice):
+        if isinstance(event, events.Notice) and not event.is_progress:
             if event.text in self.notices:
                 return
             self.notices.append(event.text)

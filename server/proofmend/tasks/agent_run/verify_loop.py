@@ -47,6 +47,8 @@ class VerifyLoop:
         self._tested = self.context.working_copy.draft
         self._linters = Linters(self.context.environment, self._tested, self.context.emit)
         self._verdicts = 0
+        self._objection = ""
+        """What is wrong with the latest draft, in a few words for the user."""
         self._uninstalled: list[str] = []
         self._keeps_best = self.is_fix
         self._reminders = Reminders(self.context.shadow, self.is_fix)
@@ -62,9 +64,11 @@ class VerifyLoop:
 
     async def at_stop(self, summary: str) -> str | None:
         if errors := await self._lint():
+            self._say_why_it_goes_back("it has new lint or type errors")
             return f"{errors}\nMend those, or say why they should stay, and propose again."
         feedback = await self.verify(summary, is_finished=True)
         if feedback and self._verdicts < MOST_VERDICTS:
+            self._say_why_it_goes_back(self._objection)
             return feedback
         return await self._review(summary)
 
@@ -77,6 +81,9 @@ class VerifyLoop:
     def skip_verdict_on(self, draft: Draft, environment: str) -> None:
         """Do not verify this draft again, as long as it and the environment stay as they are."""
         self._tried.append((draft, environment))
+
+    def _say_why_it_goes_back(self, why: str) -> None:
+        self.context.emit(Notice(f"The draft goes back to the model: {why}.", is_progress=True))
 
     async def _lint(self) -> str | None:
         errors = await self._linters.new_errors(self.context.working_copy.draft)
@@ -128,6 +135,7 @@ class VerifyLoop:
         self._tried.append(tried)
         self._verdicts += 1
         if not draft:
+            self._objection = "no file has changed"
             return _UNCHANGED
         jobs = "Your background jobs were stopped for the verdict." if context.working_copy.shell.jobs else ""
         await context.working_copy.shell.close()  # nothing may write to the shadow while the tests run
@@ -164,8 +172,11 @@ class VerifyLoop:
             self.best = attempt
             return None
         if feedback:
-            why = "" if verification.verdict.status == Status.FAILED else "the model has been asked to look at it again"
+            has_failed = verification.verdict.status == Status.FAILED
+            why = "" if has_failed else "the model has been asked to look at it again"
             publisher.withdraw(verification.verdict, why)
+            reasons = format_list(verification.verdict.reason_texts, 1)
+            self._objection = reasons if has_failed else "no test fails because of it, but it needs a second look"
         return f"{feedback} {jobs}".strip() if feedback else None
 
     def _has_failed(self, verdict: Verdict) -> bool:
