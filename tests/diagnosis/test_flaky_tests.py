@@ -133,9 +133,13 @@ async def test_a_test_that_was_counted_beside_another_is_counted_so_with_the_dra
     assert "still fails now and then" in result["reasons"][0]
 
 
+def hash_with_usual_seed(text):
+    command = [sys.executable, "-c", f"print(hash({text!r}))"]
+    return int(subprocess.check_output(command, env={"PYTHONHASHSEED": "1000"}))
+
+
 async def test_too_few_failures_are_inconclusive_and_cost_nothing(project, model):
     # This fails in the first run alone: the counted runs have other hash seeds.
-    usual_hash = subprocess.check_output([sys.executable, "-c", "print(hash('a'))"], env={"PYTHONHASHSEED": "1000"})
     project.write(f"""
         --- test_it.py
         import pathlib, tempfile
@@ -143,7 +147,7 @@ async def test_too_few_failures_are_inconclusive_and_cost_nothing(project, model
             flag = pathlib.Path(tempfile.gettempdir(), "flag")
             has_run_before = flag.exists()
             flag.touch()
-            assert has_run_before or hash("a") != {int(usual_hash)}
+            assert has_run_before or hash("a") != {hash_with_usual_seed("a")}
     """)
     result = await project.fix()
     assert (result["verdict"], result["diff"], model.requests) == ("inconclusive", "", [])
