@@ -139,7 +139,7 @@ def test_the_breaking_commit_is_found_from_the_palette_and_its_diff_is_opened(co
 def test_a_fix_from_the_lens_is_rejected_by_keyboard_and_the_failure_links_to_its_suspect(code, model):
     model.will([RIGHT, propose(SUMMARY)])
     code.open("test_fifty.py")
-    code.lens("Fix").click()
+    code.lens("Fix").first.click()
     expect(code.lens("Reject")).to_be_visible()
     code.wait_for_cursor_in("shipping.py")
     code.page.keyboard.press("Shift+Alt+Backspace")

@@ -83,7 +83,7 @@ def test_each_missing_thing_leads_to_the_next_step(tmp_path):
 
             code.say("Why?")
             expect(code.panel.get_by_role("alert")).to_contain_text("This needs a model")
-            expect(code.panel.get_by_role("alert")).to_contain_text("proofmend.model")
+            expect(code.panel.get_by_role("alert")).to_contain_text("the model setting")
             expect(code.panel.get_by_role("alert")).not_to_contain_text("--model")
             expect(code.message).to_have_value("Why?")
             code.look("no-key")

@@ -119,10 +119,7 @@ export class Transcript {
         }
         break;
       case "CommandRan":
-        if (this.node.querySelector(":scope > .turn:only-child .request")?.textContent === `!${event.command}`) {
-          this.node.replaceChildren(); // a conversation that begins with a command has it as its request too
-        }
-        this.add(commandView(event));
+        this.showCommand(event);
         break;
       case "Resumed":
         this.clearUnfinished();
@@ -254,6 +251,15 @@ export class Transcript {
     const step = new Step(call);
     this.calls.set(call.id, step);
     this.add(step.node);
+  }
+
+  /** A conversation that begins with a command has it as its request too, which is not shown twice. */
+  private showCommand(ran: EventOf<"CommandRan">): void {
+    const opening = this.node.querySelector(".turn");
+    if (opening?.firstChild?.textContent === `!${ran.command}`) {
+      opening.remove();
+    }
+    this.add(commandView(ran));
   }
 
   private showRequest({ title, number }: EventOf<"Started">): void {
