@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from proofmend.behaviour.changed_code import ChangedCode
-from proofmend.workspace.draft import Change, Draft
 from proofmend.core.behaviour import DifferenceKind, GapCode
+from proofmend.workspace.draft import Change, Draft
 from tests.behaviour.support import by_function, compare, draft_of
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")

@@ -5,13 +5,13 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from proofmend.runners.hatch import find_hatch_environments
 from proofmend.runners.installer import install_command
 from proofmend.runners.pipenv import find_pipenv_environments
+from proofmend.sandbox.interpreter import Interpreter
 from proofmend.workspace.paths import find_root
 from tests.runners.test_interpreter import prefix
 
@@ -31,8 +31,9 @@ def hashed(path):
     return base64.urlsafe_b64encode(hashlib.sha256(bytes(path)).digest()).decode()[:8]
 
 
-def python_in(environment):
-    return SimpleNamespace(image=None, prefix=environment, executable=environment / "bin/python", site_folders=())
+def python_in(environment, executable=None):
+    executable, folders = executable or environment / "bin/python", {"sys_path": (), "site_folders": (), "folders": ()}
+    return Interpreter(executable, (3, 12), environment, is_virtual=True, pytest=None, has_bytecode=True, **folders)
 
 
 async def test_pipenvs_environment_is_used_without_being_activated(project, home):
@@ -72,7 +73,7 @@ async def test_the_environment_of_hatch_test_is_used_and_not_another_projects(pr
 
 def test_hatchs_settings_are_followed(project, monkeypatch):
     project.write(f"{PYPROJECT}--- hatch.toml\n[envs.unit]\npath = 'envs/u'\ndependencies = ['pytest']\n")
-    ours = SimpleNamespace(image=None, prefix=Path(sys.prefix), executable=Path(sys.executable))
+    ours = python_in(Path(sys.prefix), Path(sys.executable))
     assert install_command(project.root, ".", ours, "pytest") == "hatch -e unit run python --version"
     project.write("--- ../hatch.toml\n[dirs.env]\nvirtual = '.hatch'\n--- .hatch/my-shop/a\n--- envs/u/a\n")
     monkeypatch.setenv("HATCH_CONFIG", str(project / "../hatch.toml"))
