@@ -71,6 +71,7 @@ def test_each_missing_thing_leads_to_the_next_step(tmp_path):
             code.command("Proofmend: Fix Failing Test")
             expect(code.panel.get_by_role("alert")).to_contain_text("pytest is not installed")
             expect(code.button("Choose the interpreter")).to_be_visible()
+            expect(code.notification("pytest is not installed")).to_have_count(0)
             code.look("no-pytest")
             (site / "borrowed.pth").write_text(f"{Path(pytest.__file__).parents[1]}\n")
 

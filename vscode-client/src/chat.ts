@@ -30,6 +30,8 @@ const KEPT: ToPanel["kind"][] = ["compose", "insert", "commit"];
 export class Chat implements vscode.WebviewViewProvider {
   private view?: vscode.WebviewView;
   private isListening = false;
+  /** The view has been asked for and is not there yet. It will show the conversation's errors, so no notification must. */
+  private isOpening = false;
   private unsent: ToPanel[] = [];
   private root?: string;
   private loading = 0;
@@ -62,6 +64,7 @@ export class Chat implements vscode.WebviewViewProvider {
 
   resolveWebviewView(view: vscode.WebviewView): void {
     const { webview } = (this.view = view);
+    this.isOpening = false;
     const asset = (name: string) => vscode.Uri.joinPath(this.context.extensionUri, name);
     const nonce = randomUUID();
     webview.options = { enableScripts: true, localResourceRoots: [asset("dist"), asset("media")] };
@@ -190,8 +193,10 @@ export class Chat implements vscode.WebviewViewProvider {
     }
     if (conversation === this.shown && !this.loading) {
       this.relay(event);
+    } else if (conversation === this.shown && event.type === "Stopped") {
+      this.lastFailure = event.message; // the replay has it
     }
-    const isSeen = conversation === this.shown && !!this.view?.visible;
+    const isSeen = conversation === this.shown && (this.view?.visible ?? this.isOpening);
     if (event.type === "UpdateCommandOffered" && !isSeen) {
       offerToRun(event);
     }
@@ -383,6 +388,7 @@ export class Chat implements vscode.WebviewViewProvider {
     if (this.view) {
       this.view.show(true);
     } else {
+      this.isOpening = true;
       void vscode.commands.executeCommand(`${VIEW}.focus`, { preserveFocus: true });
     }
   }
