@@ -21,7 +21,7 @@ async def describe_added_packages(environment: TestEnvironment, draft: Draft) ->
     read, notes, doubts, written = environment.make_reader(draft), [], [], set[str]()
     for overlay in {each.folder: each for each in overlays if each}.values():
         lacking = f"the tests ran with {overlay.summary}, which your environment lacks"
-        notes.append(f"{lacking}; once you have applied this, run {overlay.how_to_update}")
+        notes.append(f"{lacking}; to update it, run {overlay.how_to_update}")
         if unlocked := overlay.find_unlocked(read):
             doubts.append(f"{overlay.lock_file} does not list {format_list(unlocked)}, with which the tests ran")
         written |= {path for path, known in overlay.written.items() if path in draft and digest(read(path)) == known}
