@@ -1,11 +1,15 @@
 """What a command in the sandbox can and cannot do. Every target here is the test's own."""
 
 import os
+import shutil
 import socket
 
 import pytest
 
+from proofmend.core.errors import SetupError
 from proofmend.probe.records import RunRequest
+from proofmend.sandbox.backends.bubblewrap import Bubblewrap
+from proofmend.sandbox.backends.selection import self_check
 from proofmend.workspace.draft import Draft
 from tests.support.tool_driver import shell_of
 
@@ -67,6 +71,27 @@ async def test_a_mount_that_fails_is_not_blamed_on_the_tests(project, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     error = (await project.copy_example().fix(allow_folders=[str(tmp_path / "loop")]))["error"]
     assert (error["code"], "bwrap:" in error["message"]) == ("no-sandbox", True)
+
+
+async def test_a_bubblewrap_from_before_the_size_option_passes_the_self_check(tmp_path):
+    (old := tmp_path / "bwrap").write_text(f"""#!/bin/sh
+        [ "$1" = --help ] && {{ {shutil.which("bwrap")} --help | grep -v -e --size; exit; }}
+        for word; do [ "$word" = --size ] && {{ echo 'bwrap: Unknown option --size' >&2; exit 1; }}; done
+        exec {shutil.which("bwrap")} "$@"
+    """)
+    old.chmod(0o755)
+    await self_check(Bubblewrap(str(old)))
+
+
+@pytest.mark.parametrize("is_restricted", [True, False])
+async def test_the_remedy_for_apparmor_is_given_where_it_restricts_namespaces(tmp_path, monkeypatch, is_restricted):
+    (switch := tmp_path / "switch").write_text(f"{is_restricted:d}\n")
+    monkeypatch.setattr("proofmend.sandbox.backends.bubblewrap._APPARMOR_RESTRICTION", switch)
+    (program := tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1")
+    program.chmod(0o755)
+    with pytest.raises(SetupError, match="uid map") as raised:
+        await self_check(Bubblewrap(str(program)))
+    assert (f'profile bwrap "{program}" flags=(unconfined) {{ userns, }}' in raised.value.next_step) == is_restricted
 
 
 async def test_a_bubblewrap_that_cannot_start_is_explained_and_not_blamed_on_the_tests(project, tmp_path, monkeypatch):

@@ -81,8 +81,6 @@ class Backend(ABC):
     """Whether commands find the shadow at the project's own path, with a /tmp and process ids of their own."""
     image: Image | None = None
     """With an image, commands use its programs and variables, and Proofmend cannot see their processes."""
-    needs = ""
-    """Advice for the user, if the back end is installed and yet cannot start."""
 
     @abstractmethod
     def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
@@ -94,6 +92,10 @@ class Backend(ABC):
         async with self.launch(argv, policy) as launch:
             options |= {"contained": self.mounts, "pass_fds": launch.pass_fds}
             return await run_process(launch.argv, cwd, launch.env or policy.variables, limits, **options)
+
+    def advise(self) -> str:
+        """Return what the user can do, if the back end is installed and yet cannot start."""
+        return ""
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
         """Return whether a path of this machine's is kept from a command, and a setting could show it."""

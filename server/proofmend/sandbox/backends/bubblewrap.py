@@ -1,8 +1,11 @@
 """The Linux back end. A command starts from an empty file system, and gets only what is listed here."""
 
 import os
+import shlex
+import subprocess
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
 
 from proofmend.sandbox.backend import (
@@ -15,6 +18,7 @@ from proofmend.sandbox.backend import (
     user_and_group,
 )
 from proofmend.sandbox.backends.port_forwarder import PortForwarder
+from proofmend.workspace.paths import read_if_there
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/nix/store", "/gnu/store")
 _ONLY_ROOT_READS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
@@ -25,6 +29,8 @@ _SEAL_DEVICES = ("/bin/sh", "-c", f'{_MOUNT} -o remount,bind,ro /dev && exec "$@
 
 A read-only mount prevents that, and the devices still work. Bubblewrap keeps such a mount, but cannot make one.
 """
+_APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_PROFILE = "/etc/apparmor.d/bwrap"
 
 Mount = tuple[str | int | Path, ...]
 
@@ -34,25 +40,40 @@ class Bubblewrap(ProgramBackend):
 
     name = "bubblewrap"
     mounts = True
-    needs = "It needs unprivileged user namespaces, which containers and Ubuntu's AppArmor rules often restrict."
+
+    def advise(self) -> str:
+        if (read_if_there(_APPARMOR_RESTRICTION) or b"").strip() != b"1":
+            return "It needs unprivileged user namespaces, which containers often restrict."
+        # A profile that denies no capability, since a run with an allowed service nests two sandboxes.
+        profile = f'abi <abi/4.0>, profile bwrap "{Path(self.program).resolve()}" flags=(unconfined) {{ userns, }}'
+        save, load = f"sudo tee {_APPARMOR_PROFILE}", f"sudo apparmor_parser -r {_APPARMOR_PROFILE}"
+        command = f"echo {shlex.quote(profile)} | {save} && {load}"
+        return f"AppArmor keeps it from making user namespaces. To allow that, run: {command}"
+
+    @cached_property
+    def _size_limit(self) -> Mount:
+        """The option that caps a temporary folder. Bubblewrap before 0.7, as on Ubuntu 22.04, does not have it."""
+        usage = subprocess.run([self.program, "--help"], capture_output=True, check=False).stdout
+        return ("--size", TEMPORARY_SIZE) if b"--size " in usage else ()
 
     @asynccontextmanager
     async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
         empty = policy.temporary / "empty"
         empty.touch()
+        mounts = list(_mounts(policy, empty, self._size_limit))
         seal = _SEAL_DEVICES if os.stat(os.devnull).st_uid == user_and_group()[0] else ()
         if not policy.endpoints:
             shared = [("--share-net",), _read_only(Path("/etc/resolv.conf").resolve())]
             network = shared if policy.has_open_network else []
             outer = [*self._outer("--unshare-user-try", "--cap-add", "ALL"), *seal] if seal else []
-            yield Launch([*outer, *self._command(argv, policy, [*network, *_mounts(policy, empty)])])
+            yield Launch([*outer, *self._command(argv, policy, [*network, *mounts])])
             return
         # An outer sandbox owns the network, where it may listen on any address and port. The inner one may not.
         async with PortForwarder(policy.endpoints) as forwarder:
             (hosts := policy.temporary / "hosts").write_text(forwarder.hosts_file)
             user, group = user_and_group()
             identity = ("--share-net", "--unshare-user", "--uid", user, "--gid", group)
-            inner = self._command(argv, policy, [identity, *_mounts(policy, empty), ("--ro-bind", hosts, "/etc/hosts")])
+            inner = self._command(argv, policy, [identity, *mounts, ("--ro-bind", hosts, "/etc/hosts")])
             outer = [*self._outer(*_AS_ROOT, "--unshare-net"), *seal]
             yield Launch([*outer, *forwarder.listener_command, *inner], forwarder.pass_fds)
 
@@ -71,7 +92,7 @@ class Bubblewrap(ProgramBackend):
         return [self.program, *isolation, *words, *sealed, "--chdir", str(policy.cwd), "--", *argv]
 
 
-def _mounts(policy: AccessPolicy, empty: Path) -> Iterator[Mount]:
+def _mounts(policy: AccessPolicy, empty: Path, size_limit: Mount) -> Iterator[Mount]:
     """Yield the mounts in order: a later one covers an earlier one."""
     everything = [path for path in Path("/").iterdir() if path.name not in ("dev", "proc", "run")]
     system = everything if policy.reads_everything else list(map(Path, _SYSTEM))
@@ -80,7 +101,7 @@ def _mounts(policy: AccessPolicy, empty: Path) -> Iterator[Mount]:
     yield "--proc", "/proc"
     yield "--dev", "/dev"
     for folder in () if policy.reads_everything else scratch_folders():
-        yield "--size", TEMPORARY_SIZE, "--tmpfs", folder
+        yield *size_limit, "--tmpfs", folder
     yield from map(_read_only, policy.readable)
     yield "--ro-bind" if policy.reads_everything else "--bind", policy.shadow, policy.project
     yield from map(_read_only, policy.borrowed)

@@ -86,7 +86,7 @@ async def self_check(backend: Backend) -> None:
         result = await backend.run(list(map(str, argv)), policy, Limits(20, Settings(), shadow))
         if result.status or not (shadow / "written").exists():
             message = f"{backend.name} cannot start ({result.excerpt or result.ending})."
-            raise SetupError("no-sandbox", message, backend.needs)
+            raise SetupError("no-sandbox", message, backend.advise())
         leaks = list(dict.fromkeys(re.findall(r"(?m)^could:(.+)", result.output)))
         if (shown / "planted").exists():
             leaks.append("write outside the shadow")
