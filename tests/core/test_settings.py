@@ -21,7 +21,7 @@ ROWS = {
     name: dict(zip(("option", "default", "untrusted", "meaning"), map(str.strip, cells.split("|")), strict=True))
     for name, cells in re.findall(r"(?m)^\| `(\w+)` \|(.*)\|$", TEXT)
 }
-SAMPLES = {"sandbox": "none", "allowNetwork": ["localhost:1"], "mcpServers": {"a": {"command": "b"}}}
+SAMPLES = {"sandbox": "none", "effort": "max", "allowNetwork": ["localhost:1"], "mcpServers": {"a": {"command": "b"}}}
 
 
 def default_of(name):
@@ -75,7 +75,8 @@ def test_an_untrusted_project_sets_only_what_the_table_says_and_a_trusted_one_an
             return "yes" if takes_effect(tmp_path, name, value, confined=False) else "in a sandbox"
         if type(value) is int and takes_effect(tmp_path, name, value - 2):
             return "only lower"
-        return "only `none`" if isinstance(value, str) and takes_effect(tmp_path, name, "none") else "no"
+        is_free_text = value == "other"
+        return "only `none`" if is_free_text and takes_effect(tmp_path, name, "none") else "no"
 
     assert {name: reach(name) for name in ROWS} == {name: row["untrusted"] for name, row in ROWS.items()}
     set_trust(tmp_path, True)

@@ -31,7 +31,8 @@ def constraints(schema):
     schema = {**schema, **schema.get("anyOf", [{}])[0]}
     if schema["type"] == "integer" and "exclusiveMinimum" in schema:
         schema["minimum"] = schema.pop("exclusiveMinimum") + 1
-    limits = {key: schema.get(key) for key in ("type", "items", "enum", "minimum", "exclusiveMinimum")}
+    limits = {key: schema.get(key) for key in ("type", "items", "minimum", "exclusiveMinimum")}
+    limits["enum"] = [choice for choice in schema.get("enum", ()) if choice != ""]
     return {**limits, "default": schema.get("default") or None}
 
 

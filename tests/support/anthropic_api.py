@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import struct
 import zlib
 
@@ -41,7 +42,24 @@ def complaint(request):
     *_, last = request["messages"]
     if last["role"] != "user" and last["content"][-1]["type"] not in ("server_tool_use", "web_search_tool_result"):
         return "the last message must be the user's, or a reply that was paused"
-    return _complaint_of_searches(request) or complaint_of_images(images(request))
+    return _complaint_of_options(request) or _complaint_of_searches(request) or complaint_of_images(images(request))
+
+
+def _version(request):
+    """Such as (4, 6). The clouds have the model's name in the path. A name that tells nothing is of a new model."""
+    found = re.search(r"claude-(?:[a-z]+-)?(\d)(?:-(\d)\b)?", request.get("model") or request["path"])
+    return (int(found[1]), int(found[2] or 0)) if found else (9, 0)
+
+
+def _complaint_of_options(request):
+    version, effort = _version(request), request.get("output_config", {}).get("effort")
+    if effort and version < (4, 6):
+        return "This model does not support the effort parameter."
+    if effort == "xhigh" and version < (4, 7):
+        return "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium."
+    if "thinking" in request and version < (4, 6):
+        return "adaptive thinking is not supported on this model"
+    return None
 
 
 def _complaint_of_searches(request):

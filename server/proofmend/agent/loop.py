@@ -168,7 +168,12 @@ class Agent:
             self.emit(events.Notice(text))
         messages, searches = self.transcript.view(context_digest), self.settings.web_search and model.searches_web
         request = ModelRequest(
-            self.system, self.tools.specs, images.apply(messages), web_search=searches, images=images.data
+            self.system,
+            self.tools.specs,
+            images.apply(messages),
+            web_search=searches,
+            images=images.data,
+            effort=self.settings.effort,
         )
         reply = await self._reply_through_pauses(request)
         self._images.note_success(model.name)

@@ -187,6 +187,7 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
     add("--model", metavar="[PROVIDER:]NAME", help="none is the model-free search, the default without a key")
     add("--fallback-model", metavar="MODEL", help="takes over when that one is down or declines")
     add("--summary-model", metavar="MODEL", help="summarises a long conversation")
+    add("--effort", metavar="LEVEL", help="how much the model thinks: low, medium, high, xhigh or max")
     add("--review", action="store_true", default=None, help="have a second reader go over the diff")
     add("--explain-commands", action="store_true", default=None, help="say what a command does when asking about it")
     add("--web-search", action="store_true", default=None, help="let the model use its provider's web search")

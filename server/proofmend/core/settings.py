@@ -20,6 +20,9 @@ from proofmend.core.endpoints import validate_service
 from proofmend.core.errors import SetupError
 from proofmend.core.mcp_servers import SETTINGS_CONFIG, McpServer, ServerName
 
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+"""How much a model thinks before it answers. Each client sends the nearest level that its model has."""
+
 
 class Settings(BaseModel):
     """Every setting with its default. Outside Python their names are in camelCase."""
@@ -29,6 +32,7 @@ class Settings(BaseModel):
     model: str | None = None
     fallback_model: str | None = None
     summary_model: str | None = None
+    effort: Effort | None = None
     embedding_model: str | None = None
     review: bool = False
     explain_commands: bool = False

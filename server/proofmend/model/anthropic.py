@@ -166,12 +166,15 @@ class Anthropic:
         ]
         limit = min(request.max_tokens, self.max_output_tokens)
         body: dict[str, Any] = {"model": self.name, "max_tokens": limit, "system": request.system, "messages": messages}
-        if not request.tools:  # a summary, which is asked for once and needs no thought
+        is_recent = bool(_RECENT.search(self.name))
+        if request.effort and is_recent:
+            lacks_level = request.effort == "xhigh" and "-4-6" in self.name
+            body["output_config"] = {"effort": "high" if lacks_level else request.effort}
+        if not request.tools:  # a summary, which is asked for once and so is not cached
             return body
         body["tools"] = [
             {"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools
         ]
-        is_recent = bool(_RECENT.search(self.name))
         if request.web_search:
             _offer_search(body, self._host, is_recent)
         if is_recent:

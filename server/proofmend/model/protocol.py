@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from proofmend.core.errors import ProviderError
 from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.settings import Effort
 from proofmend.core.usage import Usage
 
 FIRST_MAX_TOKENS = 16_000
@@ -49,6 +50,8 @@ class ModelRequest:
     web_search: bool = False
     images: Mapping[str, bytes] = field(default_factory=dict)
     """The data of each image in the messages, by its blob."""
+    effort: Effort | None = None
+    """None leaves it to the model. A client does not send it to a model that is known to refuse it."""
 
     def in_base64(self, image: ImagePart) -> str:
         return base64.b64encode(self.images[image.blob]).decode()
