@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from proofmend.agent import model_client
 from proofmend.core.configuration import user_file
 from tests.support.fake_provider import FakeProvider
 from tests.support.programs import has_bubblewrap, needs_bubblewrap
@@ -50,6 +51,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def model(monkeypatch):
+    monkeypatch.setattr(model_client, "_FIRST_WAIT", 0.002)
     with FakeProvider() as stand_in:
         monkeypatch.setenv("ANTHROPIC_API_KEY", FakeProvider.KEY)
         monkeypatch.setenv("ANTHROPIC_BASE_URL", stand_in.url)

@@ -119,7 +119,7 @@ async def test_a_cost_is_given_only_where_the_price_is_known(shop, model, name, 
 
 
 def test_retries_end(shop, model):
-    model.will(Refusal(503, "Down for now", {"retry-after": "0"}))
+    model.will(Refusal(500, "Down for now", {"retry-after": "0"}))
     result = fix(shop)
     assert (result["status"], len(model.requests)) == (3, 4)
     assert "Down for now" in result["error"]["message"]

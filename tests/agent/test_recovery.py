@@ -16,8 +16,7 @@ BOTH = pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5"])
 
 
 @pytest.fixture
-def shop(project, monkeypatch):
-    monkeypatch.setattr(model_client, "_FIRST_WAIT", 0.01)
+def shop(project):
     return project.copy_example()
 
 
@@ -67,7 +66,7 @@ async def test_a_reply_that_a_gateway_has_spoilt_is_asked_for_again(shop, model,
 
 @BOTH
 async def test_a_provider_that_stays_down_is_given_up_after_three_retries(shop, model, name):
-    model.will(Refusal(503, "Down for now"))
+    model.will(Refusal(500, "Down for now"))
     error = (await shop.say("Look.", model=name))["error"]
     assert (error["code"], len(model.requests)) == ("provider-unavailable", 4)
     assert "Down for now. That was the last of 4 attempts" in error["message"]

@@ -11,6 +11,7 @@ from tests.support.images import open_base64
 from tests.support.script import arguments_of, blocks_of, ends_properly, pieces, stop_of
 
 PING = b'event: ping\ndata: {"type": "ping"}\n\n'
+STALE_THINKING = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
 
 def _signers(request):
@@ -21,6 +22,11 @@ def _signers(request):
         prefix.update(
             json.dumps([block | {"cache_control": None} for block in message["content"]], sort_keys=True).encode()
         )
+
+
+def _words_of(blocks):
+    """A signature also covers the text and thinking before it in its own message."""
+    return [block[block["type"]] for block in blocks if block["type"] in ("text", "thinking")]
 
 
 def complaint(request):
@@ -36,8 +42,9 @@ def complaint(request):
         answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         if answered != asked or any(block["type"] != "tool_result" for block in blocks[: len(asked)]):
             return "each tool_use needs its tool_result at the start of the next message, and each result its call"
-        if any(block["type"] == "thinking" and block["signature"] != sign(block["thinking"]) for block in blocks):
-            return "a thinking block, or the history before it, was changed"
+        for place, block in enumerate(blocks):
+            if block["type"] == "thinking" and block["signature"] != sign(_words_of(blocks[: place + 1])):
+                return f"messages.{index}.content.{place}: {STALE_THINKING}"
         asked = [block["id"] for block in blocks if block["type"] == "tool_use"]
     *_, last = request["messages"]
     if last["role"] != "user" and last["content"][-1]["type"] not in ("server_tool_use", "web_search_tool_result"):
@@ -134,7 +141,9 @@ def _events(request, reply, tokens, number):
     message = {"id": "msg", "type": "message", "role": "assistant", "model": "stand-in", "content": [], "usage": usage}
     yield {"type": "message_start", "message": message | ({"usage": None} if reply.fault == "no-usage" else {})}
     *_, sign = _signers(request)
+    so_far = []
     for index, block in enumerate(blocks_of(reply)):
+        so_far.append(block)
         if block["type"] == "tool_use":
             start = {**block, "id": f"toolu_{number}_{index}", "input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in arguments_of(block, reply)]
@@ -147,7 +156,7 @@ def _events(request, reply, tokens, number):
             start = {"type": "thinking", "thinking": "", "signature": ""}
             deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
             if reply.stop != "max_tokens":
-                deltas.append({"type": "signature_delta", "signature": sign(block["thinking"])})
+                deltas.append({"type": "signature_delta", "signature": sign(_words_of(so_far))})
         else:
             start = {"type": "text", "text": ""}
             deltas = [{"type": "citations_delta", "citation": citation} for citation in block.get("citations", ())]

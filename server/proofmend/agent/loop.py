@@ -28,6 +28,7 @@ from proofmend.model.protocol import (
     Reply,
     Search,
     StreamEvent,
+    ThinkingRefusedError,
 )
 
 _NOTHING = TextPart("(nothing)")
@@ -126,7 +127,7 @@ class Agent:
 
     async def _query_model(self, hooks: Hooks) -> events.Replied:
         """Get the next reply. If need be, compact the conversation or switch to the fallback model first."""
-        overflows, must_compact = 0, False
+        overflows, must_compact, drops_thinking = 0, False, False
         while True:
             await self.client.model.ready()
             tokens = self.transcript.tokens(len(self._preamble) // CHARACTERS_A_TOKEN)
@@ -136,7 +137,7 @@ class Agent:
             self._check_cost()
             model = self.client.model
             try:
-                return await self._request()
+                return await self._request(drops_thinking)
             except ContextOverflowError as error:
                 if (overflows := overflows + 1) > RETRIES:
                     raise
@@ -147,7 +148,10 @@ class Agent:
             except ImagesRefusedError as error:
                 self._images.note_refusal(model.name, error)
             except ProviderError as error:
-                if not self.client.switch_to_fallback(model, error):
+                if isinstance(error, ThinkingRefusedError) and not drops_thinking:
+                    drops_thinking = True
+                    self.emit(events.Retrying(f"{model.name} refused its earlier thinking. Trying again without it."))
+                elif not self.client.switch_to_fallback(model, error):
                     raise
 
     async def compact(self, hooks: Hooks, is_requested: bool = False, focus: str = "") -> None:
@@ -157,7 +161,7 @@ class Agent:
         messages, pinned = self.transcript.messages, hooks.pinned_context()
         self.emit(await compact(messages, self._window(), pinned, self.client.summarise, is_requested, focus))
 
-    async def _request(self) -> events.Replied:
+    async def _request(self, drops_thinking: bool) -> events.Replied:
         model = self.client.model
         self.emit(events.Step(f"Asking {model.name}", is_model_call=True))
         images = self._images.select(model.name)
@@ -167,6 +171,8 @@ class Agent:
             text = f"{model.name} goes on without web search, which only anthropic and vertex provide."
             self.emit(events.Notice(text))
         messages, searches = self.transcript.view(context_digest), self.settings.web_search and model.searches_web
+        if drops_thinking:
+            messages = [message.without_thinking for message in messages]
         request = ModelRequest(
             self.system,
             self.tools.specs,
@@ -184,7 +190,7 @@ class Agent:
         parts = reply.parts if is_whole else Message("assistant", reply.parts).without_thinking.parts
         filler = () if any(not isinstance(part, Thinking) for part in parts) else (_NOTHING,)
         message = Message("assistant", (*parts, *filler), context_digest)
-        self.emit(replied := events.Replied(message, reply.tokens, is_whole, self._window()))
+        self.emit(replied := events.Replied(message, reply.tokens, is_whole, self._window(), drops_thinking))
         return replied
 
     async def _reply_through_pauses(self, request: ModelRequest) -> Reply:

@@ -14,6 +14,9 @@ from proofmend.model.factory import Models
 from proofmend.model.protocol import ContextOverflowError, Model, ModelRequest, Reply, RetryableError, StreamCallback
 
 RETRIES = 3
+_OVERLOAD_RETRIES = 7
+"""The waits before this many retries add up to about `_OVERLOAD_SECONDS`, unless the provider asks for longer ones."""
+_OVERLOAD_SECONDS = 60
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 30
 
@@ -80,21 +83,29 @@ class ModelClient:
         return "".join(part.text for part in parts if isinstance(part, TextPart))
 
     async def _with_retries(self, model: Model, request: ModelRequest, on_event: StreamCallback) -> Reply:
-        attempt, idle_seconds = 0, self._idle_seconds
+        """Get a reply despite passing failures. An overload is waited out only if no other model can take over."""
+        faults, overloads, waited, idle_seconds = 0, 0, 0.0, self._idle_seconds
         while True:
             try:
                 return await self._attempt(model, request, on_event, idle_seconds)
             except RetryableError as error:
                 if isinstance(error, _SilenceError):  # it may have been at work, and would take as long again
                     idle_seconds *= 2
-                if attempt == RETRIES:
-                    message = f"{error.message} That was the last of {pluralize(RETRIES + 1, 'attempt')}."
+                if error.is_overload and model is self.model and not self._fallback:
+                    is_last = overloads == _OVERLOAD_RETRIES or waited >= _OVERLOAD_SECONDS
+                    wait = max(_backoff(overloads), error.retry_after or 0)
+                    overloads += 1
+                else:
+                    is_last = faults == RETRIES
+                    wait = _backoff(faults) if error.retry_after is None else error.retry_after
+                    faults += 1
+                if is_last:
+                    message = f"{error.message} That was the last of {pluralize(faults + overloads, 'attempt')}."
                     raise ProviderError(error.code, message, error.next_step) from None
-                backoff = _FIRST_WAIT * 2**attempt * random.uniform(0.75, 1.25)
-                wait = min(backoff if error.retry_after is None else error.retry_after, _LONGEST_WAIT)
+                wait = min(wait, _LONGEST_WAIT)
                 self._emit(Retrying(f"{error.message} Trying again in {wait:.1f} s."))
             await asyncio.sleep(wait)
-            attempt += 1
+            waited += wait
 
     async def _attempt(self, model: Model, request: ModelRequest, on_event: StreamCallback, seconds: float) -> Reply:
         """Get a reply, unless the model falls silent. A read timeout would not do: a stalled stream can send pings."""
@@ -121,6 +132,10 @@ class ModelClient:
         if usage != Usage():
             self.usage += usage
             self._emit(UsageRecorded(usage))
+
+
+def _backoff(retries: int) -> float:
+    return _FIRST_WAIT * 2.0**retries * random.uniform(0.75, 1.25)
 
 
 def _is_wasted(reply: Reply) -> bool:

@@ -72,6 +72,8 @@ class Transcript:
             case events.ImagesRefused():
                 self.refused_images.setdefault(event.model, set()).update(event.blobs)
             case events.Replied():
+                if event.drops_thinking:
+                    self._closed = [message.without_thinking for message in self._closed]
                 self._closed += [self._next_message(), event.message]
                 self._inputs, self.results, self.unanswered, self._counted = [], {}, event, event.tokens
             case events.Compacted():

@@ -196,6 +196,8 @@ class Replied:
     is_whole: bool = True
     window: int = 0
     """The most tokens that a request to this model could have had; or 0."""
+    drops_thinking: bool = False
+    """The provider refused the thinking before this reply, so that is never sent again."""
 
     @property
     def text(self) -> str:

@@ -8,9 +8,11 @@ from time import time
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
 from proofmend.core.text import truncate_middle
-from proofmend.model.protocol import ContextOverflowError, ImagesRefusedError, RetryableError
+from proofmend.model.protocol import ContextOverflowError, ImagesRefusedError, RetryableError, ThinkingRefusedError
 
 _RETRYABLE_STATUSES = (200, 408, 409, 429)  # an error event in a stream comes with its status of 200
+_OVERLOAD_STATUSES = (429, 503, 529)
+_STALE_THINKING = re.compile(r"(?i)signature`? in `?thinking|bound to a different conv|thinking.* cannot be modified")
 _OVERFLOW = re.compile(
     r"(?i)(prompt|input) is too long|(exceed|(long|larg)er than).{0,30} context.(length|limit|size|window)"
     r"|context.(length|window|size).{0,30}(is|exceed)|maximum prompt length|input token count.{0,30} exceeds"
@@ -38,6 +40,8 @@ class ErrorClassifier:
         said = truncate_middle(" ".join(said.split()), 300).rstrip(".") or f"status {status}"
         if status in (401, 403):
             return SetupError("rejected-key", f"The provider rejected the key ({said}).", self.key_advice)
+        if _STALE_THINKING.search(said):
+            return ThinkingRefusedError(self.model, said)
         is_overflow = _OVERFLOW.search(said) or "context_length_exceeded" in str(body)
         # Servers word this in too many ways to list, so a request with images is tried again without them.
         may_be_images = status in _BAD_REQUEST_STATUSES or (status != 429 and _ABOUT_IMAGES.search(said))
@@ -50,7 +54,10 @@ class ErrorClassifier:
             return ContextOverflowError(said)
         is_final = headers.get("x-should-retry") == "false" or _NO_CREDIT.search(str(body))
         if (status in _RETRYABLE_STATUSES or status >= 500) and not is_final:
-            return RetryableError(f"The provider failed: {said}.", _seconds(headers.get("retry-after", "")))
+            is_overload = status in _OVERLOAD_STATUSES or "overloaded" in str(body).lower()
+            return RetryableError(
+                f"The provider failed: {said}.", _seconds(headers.get("retry-after", "")), is_overload
+            )
         return ProviderError("provider-error", f"The provider refused the request: {said}.")
 
 

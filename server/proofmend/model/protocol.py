@@ -105,11 +105,12 @@ class Model(Protocol):
 
 
 class RetryableError(ProviderError):
-    """A failure after which the same request may well succeed."""
+    """A failure after which the same request may well succeed. An overload or a rate limit takes longer to pass."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, is_overload: bool = False) -> None:
         super().__init__("provider-unavailable", message, "Try again later.")
         self.retry_after = retry_after
+        self.is_overload = is_overload
 
 
 class MalformedError(RetryableError):
@@ -131,6 +132,13 @@ class ImagesRefusedError(ProviderError):
 
     def __init__(self, model: str, said: str) -> None:
         super().__init__("provider-error", f"{model} refused a request with images ({said}).")
+
+
+class ThinkingRefusedError(ProviderError):
+    """The provider no longer accepts the thinking of earlier replies. The request may succeed without it."""
+
+    def __init__(self, model: str, said: str) -> None:
+        super().__init__("provider-error", f"{model} refused its earlier thinking ({said}).")
 
 
 class ContextOverflowError(ProviderError):
