@@ -32,9 +32,11 @@ async def test_the_question_has_the_line_as_text_and_the_user_still_decides(proj
     assert sum(isinstance(event, UsageRecorded) for event in project.events) == 3
 
 
-@pytest.mark.parametrize("reply", [Refusal(529), Refusal(404), Reply(["Prints"], fault="stall")])
+@pytest.mark.parametrize(
+    "reply", [Refusal(529), Refusal(404), Reply(["Prints"], fault="stall"), Reply(["Prints, and then d"], "max_tokens")]
+)
 async def test_the_user_is_asked_all_the_same_if_the_second_model_fails(project, model, monkeypatch, reply):
-    if isinstance(reply, Reply):
+    if isinstance(reply, Reply) and reply.fault:
         monkeypatch.setattr(command_explanation, "SECONDS", 0.5)
     model.summary = reply
     model.will([run("echo done")], ["Done."])

@@ -108,6 +108,32 @@ async def test_a_record_that_is_too_dense_to_summarise_is_shortened():
     assert (second < first, agent.of(Notice), "It read." in agent.of(Compacted)[0].opening) == (True, [], True)
 
 
+@pytest.mark.parametrize(
+    ("answer", "fault"), [(Cut(["What is left to d"]), "cut short"), ([thinking("Hm.")], "empty")], ids=["cut", "empty"]
+)
+async def test_a_summary_that_is_not_whole_is_asked_of_the_main_model(answer, fault):
+    model, cheap = ScriptedModel(*reading(14), ["Done."]), ScriptedModel(name="cheap")
+    cheap.summary = answer
+    await (agent := ScriptedAgent(model, TOOLS, cheap=cheap, max_context=10_000)).run()
+    assert agent.of(Compacted)[0].opening.endswith("A summary.")
+    assert agent.of(Notice) == [Notice(f"cheap could not summarise the conversation. Its answer was {fault}.")]
+
+
+async def test_a_summary_is_asked_for_with_little_effort_and_room_to_think():
+    model = ScriptedModel(*reading(14), ["Done."])
+    await ScriptedAgent(model, TOOLS, max_context=10_000, effort="max").run()
+    request = model.summaries[0]
+    assert request.messages[0].text.endswith("at most 400 words.")
+    assert (request.max_tokens, request.effort, model.requests[-1].effort) == (2400, "low", "max")
+
+
+async def test_what_the_model_says_just_before_a_call_is_summarised_even_if_it_came_as_thinking():
+    first = [thinking("Let me weigh it."), thinking("The token is never refreshed."), call("read", page=99)]
+    await ScriptedAgent(model := ScriptedModel(first, *reading(14), ["Done."]), TOOLS, max_context=10_000).run()
+    record = model.summaries[0].messages[0].text
+    assert ("[assistant] The token is never refreshed." in record, "weigh it" in record) == (True, False)
+
+
 async def test_a_window_that_holds_nothing_is_an_error():
     model = ScriptedModel(["Done."])
     model.real_window = 10

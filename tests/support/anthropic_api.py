@@ -66,7 +66,22 @@ def _complaint_of_options(request):
         return "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium."
     if "thinking" in request and version < (4, 6):
         return "adaptive thinking is not supported on this model"
+    if _is_bedrock(request) and version < (4, 7) and request["anthropic_version"] != "bedrock-2023-05-31":
+        return "Invalid API version"
+    for index, tool in enumerate(request.get("tools", ())):
+        is_unknown = "type" in tool or (_is_bedrock(request) and version < (4, 7))
+        if "eager_input_streaming" in tool and is_unknown:
+            return f"tools.{index}.custom.eager_input_streaming: Extra inputs are not permitted"
+    if len(cache_marks(request)) > 4:
+        return "A maximum of 4 blocks with cache_control may be provided."
     return None
+
+
+def cache_marks(request):
+    """The length in blocks of each prefix that the request asks to have cached."""
+    blocks = [block for message in request["messages"] for block in message["content"]]
+    marks = [length for length, block in enumerate(blocks, 1) if "cache_control" in block]
+    return marks + [len(blocks)] * ("cache_control" in request)
 
 
 def _complaint_of_searches(request):
@@ -171,5 +186,6 @@ def _events(request, reply, tokens, number):
         if reply.searches:  # the request is read again after each
             counts = {"web_search_requests": reply.searches, "web_fetch_requests": 0}
             usage |= {"server_tool_use": counts, "input_tokens": tokens * (1 + reply.searches)}
-        yield {"type": "message_delta", "delta": {"stop_reason": stop_of(reply)}, "usage": usage}
+        delta = {"stop_reason": stop_of(reply), "stop_details": reply.stop_details}
+        yield {"type": "message_delta", "delta": delta, "usage": usage}
         yield {"type": "message_stop"}

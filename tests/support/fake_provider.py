@@ -58,6 +58,7 @@ class Reply:
     fault: str | None = None
     cached: int = 0
     searches: int = 0
+    stop_details: dict | None = None
 
 
 @dataclass
@@ -160,7 +161,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         with suppress(ConnectionError):  # the client was killed, or has given up
             body = self.rfile.read(length := int(self.headers["content-length"]))
-            if self.path == "/token":  # Google's, which Vertex's client asks first
+            if self.path.endswith("/token"):  # Google's or Anthropic's, for a client that signs in first
                 self._send_json(200, {"access_token": FakeProvider.KEY, "expires_in": 3600})
             elif len(body) == length:
                 self._answer(json.loads(body) | {"path": self.path}, length)

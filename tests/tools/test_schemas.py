@@ -79,3 +79,12 @@ JSON = st.recursive(
 @given(JSON)
 def test_whatever_a_server_sends_is_made_valid(anything):
     Draft202012Validator.check_schema(portable({"properties": {"a": anything}, "anyOf": [anything]}))
+
+
+def test_the_definitions_of_an_earlier_draft_get_their_new_name_and_are_still_found():
+    def schema_with(key):
+        uses = {"owner": {"$ref": f"#/{key}/Name"}, "definitions": {"type": "array", "items": TEXT}}
+        uses["term"] = {"$ref": "#/properties/definitions/items"}
+        return {"type": "object", "properties": uses, key: {"Name": TEXT}}
+
+    assert portable(schema_with("definitions")) == schema_with("$defs")

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 
 from proofmend.agent.transcript import CHARACTERS_A_TOKEN, tokens_in
 from proofmend.core.errors import ProviderError
 from proofmend.core.events import Compacted
-from proofmend.core.messages import ImagePart, Message, TextPart, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, Message, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.text import truncate_middle
 from proofmend.model.protocol import ContextOverflowError, ModelRequest
 
@@ -18,7 +19,10 @@ _KEPT, _PINNED, _SUMMARY, _RECORD = 0.2, 0.2, 0.08, 0.6
 _IMAGES = 0.1
 """This share is for the images that outlive the summary, which cannot describe them."""
 _LONGEST_SUMMARY = 4000
+_REPLY_LIMIT = 3
+"""The reply may take this many times the summary's tokens, since a model's thinking counts towards its limit."""
 _LONGEST_PART = 3000
+_LONGEST_REMARK = 600
 
 _SYSTEM = """\
 You summarise the record of a coding agent's work, for that agent to go on from with no other memory of it.
@@ -50,8 +54,9 @@ async def compact(
         shown = _truncate(record, window * share)
         question = f"<record>\n{shown}\n</record>\n\nSummarise it in at most {room // 2} words."
         question += f" The user wants it to keep this above all: {focus}" if focus else ""
+        asking = [Message("user", (TextPart(question),))]
         with suppress(ContextOverflowError):
-            summary = await summarise(ModelRequest(_SYSTEM, (), [Message("user", (TextPart(question),))], room))
+            summary = await summarise(ModelRequest(_SYSTEM, (), asking, _REPLY_LIMIT * room, effort="low"))
             break
     if is_requested and not summary.strip():
         raise ProviderError("provider-error", "No model wrote a summary.", "The conversation is as it was.")
@@ -88,10 +93,13 @@ def _count_kept(messages: Sequence[Message], room: float) -> int:
 
 def _record(messages: Sequence[Message]) -> Iterator[str]:
     for index, message in enumerate(messages):
-        for part in message.parts:
+        for part, following in zip_longest(message.parts, message.parts[1:]):
             match part:
                 case TextPart():  # the first message holds the task, or the last summary
                     yield f"[{message.role}] {truncate_middle(part.text, 4 * _LONGEST_PART) if index else part.text}"
+                case Thinking() if part.text and isinstance(following, ToolCall):
+                    # Recent Claude models put here what they tell the user between calls.
+                    yield f"[{message.role}] {truncate_middle(part.text, _LONGEST_REMARK)}"
                 case ImagePart():
                     yield f"[{message.role}] {part.label}"
                 case ToolCall():

@@ -24,7 +24,7 @@ _LONGEST_WAIT = 30
 class _SilenceError(RetryableError):
     """The model sent nothing for too long, though it may still have been at work.
 
-    Anthropic holds a long argument back until it is whole, and OpenAI sends nothing while a model reasons.
+    An older Claude holds a long argument back until it is whole, and OpenAI sends nothing while a model reasons.
     """
 
 
@@ -60,11 +60,10 @@ class ModelClient:
         return True
 
     async def summarise(self, request: ModelRequest) -> str:
-        """Get a summary from the cheap model, or else from the main one. Return "" if both fail."""
+        """Get a whole summary from the cheap model, or else from the main one. Return "" if both fail."""
         for model in filter(None, (self._cheap, self.model)):
             try:
-                parts = (await self._with_retries(model, request, lambda event: None)).parts
-                return "".join(part.text for part in parts if isinstance(part, TextPart))
+                return _whole_text(await self._with_retries(model, request, lambda event: None))
             except ContextOverflowError:
                 raise
             except ProofmendError as error:
@@ -77,10 +76,10 @@ class ModelClient:
         model = self._cheap or self.model
         try:
             async with asyncio.timeout(seconds):
-                parts = (await self._attempt(model, request, lambda event: None, self._idle_seconds)).parts
+                reply = await self._attempt(model, request, lambda event: None, self._idle_seconds)
         except TimeoutError:
             raise _SilenceError(f"{model.name} did not answer within {seconds:g} s.") from None
-        return "".join(part.text for part in parts if isinstance(part, TextPart))
+        return _whole_text(reply)
 
     async def _with_retries(self, model: Model, request: ModelRequest, on_event: StreamCallback) -> Reply:
         """Get a reply despite passing failures. An overload is waited out only if no other model can take over."""
@@ -132,6 +131,18 @@ class ModelClient:
         if usage != Usage():
             self.usage += usage
             self._emit(UsageRecorded(usage))
+
+
+def _whole_text(reply: Reply) -> str:
+    """Return a reply's text, or raise if that is empty or cut short: what is missing may be what matters most."""
+    if reply.stop_reason == "no-room":
+        raise ContextOverflowError("its window filled up during the reply")
+    if reply.stop_reason != "whole":
+        raise ProviderError("provider-error", "Its answer was cut short.")
+    text = "".join(part.text for part in reply.parts if isinstance(part, TextPart))
+    if not text.strip():
+        raise ProviderError("provider-error", "Its answer was empty.")
+    return text
 
 
 def _backoff(retries: int) -> float:

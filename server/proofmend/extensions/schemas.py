@@ -13,7 +13,8 @@ Schema = dict[str, Any]
 _ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _CHOICES = ("anyOf", "oneOf", "allOf")
-_DEFINITIONS = ("$defs", "definitions")
+_OLD_DEFINITIONS = re.compile(r"(?<!/properties)/definitions/")
+"""Earlier drafts of JSON Schema had this name for `$defs`."""
 _PLAIN: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("$ref", "description", "format", "pattern"), (str,)),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), (int, float)),
@@ -37,13 +38,13 @@ def portable(schema: Mapping[str, object]) -> Schema:
         "type": "object",
         "properties": {name: value for name, value in arguments.items() if _ARGUMENT.fullmatch(name)},
         **({"required": required} if required else {}),
-        **{key: whole[key] for key in (*_DEFINITIONS, "additionalProperties") if key in whole},
+        **{key: whole[key] for key in ("$defs", "additionalProperties") if key in whole},
     }
 
 
 def _follow_reference(part: Schema, whole: Schema) -> Schema:
     place, _, name = part.get("$ref", "").removeprefix("#/").partition("/")
-    target: Schema = whole.get(place, {}).get(name, {}) if place in _DEFINITIONS else {}
+    target: Schema = whole.get(place, {}).get(name, {}) if place == "$defs" else {}
     return target | part
 
 
@@ -54,9 +55,11 @@ def _rebuild(given: object) -> Schema:
     named = given.get("type")
     if types := [name for name in _TYPES if name in (named if isinstance(named, list) else [named])]:
         schema["type"] = types if len(types) > 1 else types[0]
-    for key in ("properties", *_DEFINITIONS):
+    if "$ref" in schema:
+        schema["$ref"] = _OLD_DEFINITIONS.sub("/$defs/", schema["$ref"])
+    for key, new_key in (("properties", "properties"), ("definitions", "$defs"), ("$defs", "$defs")):
         if isinstance(given.get(key), Mapping):
-            schema[key] = {name: _rebuild(value) for name, value in given[key].items()}
+            schema.setdefault(new_key, {}).update((name, _rebuild(value)) for name, value in given[key].items())
     for key in (*_CHOICES, "prefixItems"):
         if isinstance(given.get(key), list) and given[key]:
             schema[key] = list(map(_rebuild, given[key]))

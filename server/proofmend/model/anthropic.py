@@ -9,7 +9,7 @@ import asyncio
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
-from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import Part, TextPart, Thinking, ToolCall, ToolResult
 from proofmend.core.providers import Provider
-from proofmend.core.text import encodable
+from proofmend.core.text import truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.model import protocol
+from proofmend.model.anthropic_request import build_request
 from proofmend.model.http_errors import ErrorClassifier
 from proofmend.model.prices import listed_window, priced
 from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
@@ -32,13 +33,9 @@ if TYPE_CHECKING:  # the SDK takes two seconds to import, so that happens in a t
 
     SdkClient = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
-_RECENT = re.compile(r"claude-[a-z]+-(4-[6-9]\b|[5-9])")
 _OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > (\d+)")
-_MOST_SEARCHES = 5
-"""One request may make this many searches."""
 _STOP_REASONS: dict[str, protocol.StopReason] = dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), "whole")
 _STOP_REASONS |= {"max_tokens": "too-long", "model_context_window_exceeded": "no-room"}
-_CACHE = {"cache_control": {"type": "ephemeral"}}
 
 
 @dataclass(frozen=True)
@@ -100,12 +97,13 @@ class Anthropic:
 
     def __init__(self, name: str, provider: Provider) -> None:
         self._host = HOSTS[provider.name]
+        self._provider = provider
+        self._streams_arguments = True
         self.name = name
         self.window = 200_000
         self.max_output_tokens = 64_000
         self.searches_web = self._host.searches_web
         self.failed_usage = Usage()
-        self._address_variable = provider.address_variable
         self._client: SdkClient | None = None
         self._loading = threading.Lock()
 
@@ -144,8 +142,10 @@ class Anthropic:
         await self.ready()
         assert self._client
         stream, self.failed_usage = None, Usage()
+        limited = replace(request, max_tokens=min(request.max_tokens, self.max_output_tokens))
         try:
-            async with self._client.messages.stream(**self._request(request)) as stream:
+            body = build_request(limited, self.name, self._provider.name, self._streams_arguments)
+            async with self._client.messages.stream(**body) as stream:
                 has_half_a_call = await _relay(stream, on_event)
                 reply = self._reply(await stream.get_final_message())
                 if has_half_a_call and reply.stop_reason == "whole":
@@ -159,37 +159,13 @@ class Anthropic:
                 raise self._translate_error(error, self._client, request, has_begun=stream is not None) from None
             raise
 
-    def _request(self, request: ModelRequest) -> dict[str, Any]:
-        messages = [
-            {"role": message.role, "content": [block for part in message.parts for block in _blocks(part, request)]}
-            for message in _without_lapsed_searches(request.messages)
-        ]
-        limit = min(request.max_tokens, self.max_output_tokens)
-        body: dict[str, Any] = {"model": self.name, "max_tokens": limit, "system": request.system, "messages": messages}
-        is_recent = bool(_RECENT.search(self.name))
-        if request.effort and is_recent:
-            lacks_level = request.effort == "xhigh" and "-4-6" in self.name
-            body["output_config"] = {"effort": "high" if lacks_level else request.effort}
-        if not request.tools:  # a summary, which is asked for once and so is not cached
-            return body
-        body["tools"] = [
-            {"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools
-        ]
-        if request.web_search:
-            _offer_search(body, self._host, is_recent)
-        if is_recent:
-            body["thinking"] = {"type": "adaptive", "display": "summarized"}
-        # A mark on the last block is the older way to say it, which the clouds are sure to know.
-        (body if self._host is DIRECT else body["messages"][-1]["content"][-1]).update(_CACHE)
-        return body
-
     def _reply(self, message: anthropic.types.Message) -> Reply:
         cites = any(block.type == "text" and block.citations for block in message.content)  # then text comes in scraps
         parts = tuple(_part(block) for block in message.content if block.type != "text" or block.text.strip() or cites)
         if message.stop_reason is None:
             raise RetryableError("The model's reply broke off.")
         if message.stop_reason == "refusal":
-            raise RefusalError(self.name)
+            raise RefusalError(self.name, _describe_refusal(message))
         stop_reason = _STOP_REASONS.get(message.stop_reason, "broken")
         if message.stop_reason == "pause_turn" and all(part.kind != "call" for part in parts):
             stop_reason = "paused"  # a call would need its result first
@@ -200,7 +176,8 @@ class Anthropic:
         fresh, output = used.input_tokens or 0, used.output_tokens or 0
         cached, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
         tokens = {"fresh": fresh, "cached": cached, "written": written, "output": output}
-        return priced(self.name, self._host.vendor, **tokens, searches=_count_searches(message))
+        served = message.model if self.name.startswith("arn:") else None  # a Bedrock profile's name tells nothing
+        return priced(self.name, self._host.vendor, **tokens, searches=_count_searches(message), served=served)
 
     def _translate_error(
         self, error: Exception, client: SdkClient, request: ModelRequest, has_begun: bool
@@ -216,10 +193,13 @@ class Anthropic:
             case anthropic.APIStatusError() if limit := _OUTPUT_LIMIT.search(error.message):
                 self.max_output_tokens = int(limit[1])
                 return RetryableError(f"{self.name} writes at most {self.max_output_tokens:,} tokens at a time.", 0)
+            case anthropic.APIStatusError() if "eager_input_streaming" in error.message:
+                self._streams_arguments = False
+                return RetryableError(f"{host} cannot stream a call's arguments as they are written.", 0)
             case anthropic.APIStatusError():
                 keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
                 classifier = ErrorClassifier(
-                    self.name, host, self._host.key_advice, self._address_variable, keys, bool(request.images)
+                    self.name, host, self._host.key_advice, self._provider.address_variable, keys, bool(request.images)
                 )
                 return classifier.error(error.status_code, error.body, error.response.headers)
             case anthropic.APIConnectionError() | httpx2.TransportError():
@@ -271,37 +251,12 @@ def _part(block: anthropic.types.ContentBlock) -> Part:
     return Thinking(block.thinking if block.type == "thinking" else "", block.to_dict())
 
 
-def _blocks(part: Part, request: ModelRequest) -> Iterator[dict[str, object]]:
-    match part:
-        case TextPart() if part.text.strip():
-            cited = {"citations": list(part.citations)} if part.citations else {}
-            yield {"type": "text", "text": encodable(part.text), **cited}
-        case ImagePart():
-            yield {"type": "text", "text": encodable(part.label)}
-            yield _image_block(part, request)
-        case ToolCall():
-            yield {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        case ToolResult():
-            text, images = encodable(part.text), [_image_block(image, request) for image in part.images]
-            content = [{"type": "text", "text": text}, *images] if images else text
-            failure = {"is_error": True} if part.failed else {}
-            yield {"type": "tool_result", "tool_use_id": part.call, "content": content, **failure}
-        case Thinking():
-            yield dict(part.block)
-
-
-def _image_block(image: ImagePart, request: ModelRequest) -> dict[str, object]:
-    source = {"type": "base64", "media_type": image.media_type, "data": request.in_base64(image)}
-    return {"type": "image", "source": source}
-
-
-def _offer_search(body: dict[str, Any], host: Host, is_recent_model: bool) -> None:
-    tool: dict[str, object] = {"name": protocol.WEB_SEARCH, "type": "web_search_20250305", "max_uses": _MOST_SEARCHES}
-    if host is not DIRECT:
-        body["extra_headers"] = {"anthropic-beta": "web-search-2025-03-05"}
-    elif is_recent_model:  # called directly, since otherwise the model is given a container to run code in too
-        tool |= {"type": "web_search_20260318", "allowed_callers": ["direct"]}
-    body["tools"].append(tool)
+def _describe_refusal(message: anthropic.types.Message) -> str:
+    if not (details := message.stop_details):
+        return ""
+    category = f"category {details.category}" if details.category else ""
+    explanation = truncate_middle(" ".join((details.explanation or "").split()), 300).rstrip(".")
+    return ": ".join(filter(None, (category, explanation)))
 
 
 def _count_searches(message: anthropic.types.Message) -> int:
@@ -323,20 +278,3 @@ def _search_event(block: anthropic.types.ContentBlock) -> protocol.StreamEvent:
     if block.type == "text" and block.citations:
         return TextPart(TextPart("", tuple(citation.to_dict() for citation in block.citations)).sources)
     return None
-
-
-def _without_lapsed_searches(messages: Sequence[Message]) -> Iterator[Message]:
-    """Yield the messages without the searches that will never be made.
-
-    A search that shares a reply with our tools waits for their results. If more follows those, it has lapsed.
-    """
-    answered = {part.block.get("tool_use_id") for m in messages for part in m.parts if isinstance(part, Thinking)}
-
-    def is_open(part: Part) -> bool:
-        block = part.block if isinstance(part, Thinking) else {}
-        return block.get("type") == "server_tool_use" and block["id"] not in answered
-
-    for index, message in enumerate(messages):
-        later = (part for other in messages[index + 1 :] for part in other.parts)
-        has_lapsed = any(map(is_open, message.parts)) and any(part.kind != "result" for part in later)
-        yield replace(message, parts=tuple(p for p in message.parts if not is_open(p))) if has_lapsed else message

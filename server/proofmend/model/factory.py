@@ -17,10 +17,14 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 """The user waits for a fix and the tests catch a wrong one, so the quick current model beats the largest."""
 CHEAP_MODEL = "claude-haiku-5-5"
 
-HOW_TO_CONFIGURE = "To have a model look at it, set ANTHROPIC_API_KEY; --model (the model setting) chooses which."
+HOW_TO_CONFIGURE = (
+    "To have a model look at it, set ANTHROPIC_API_KEY; --model (the model setting) chooses which."
+    " After `ant auth login`, --model is enough."
+)
 
 _CLIENTS: dict[Api, Callable[[str, Provider], Model]] = {"messages": Anthropic, "chat": OpenAI}
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE")
+_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+"""Any of these turns the default model on. A sign-in that another program has left on disk does not."""
 
 
 @dataclass(frozen=True)

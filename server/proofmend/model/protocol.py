@@ -123,8 +123,9 @@ class MalformedError(RetryableError):
 class RefusalError(ProviderError):
     """The model declined to do the task."""
 
-    def __init__(self, model: str) -> None:
-        super().__init__("refusal", f"{model} declined the task.", "Try another model.")
+    def __init__(self, model: str, reason: str = "") -> None:
+        message = f"{model} declined the task ({reason})." if reason else f"{model} declined the task."
+        super().__init__("refusal", message, "Harmless work can be declined too. Try another model.")
 
 
 class ImagesRefusedError(ProviderError):

@@ -32,7 +32,7 @@ async def explain_command(turn: Turn, client: ModelClient, call: ToolCall) -> st
         return ""
     turn.emit(Step("Explaining the command"))
     question = f"The {_TOOLS[call.name]}:\n<code>\n{turn.redact(call.details)}\n</code>"
-    request = ModelRequest(_SYSTEM, (), [Message("user", (TextPart(question),))], _MOST_TOKENS)
+    request = ModelRequest(_SYSTEM, (), [Message("user", (TextPart(question),))], _MOST_TOKENS, effort="low")
     try:
         line = " ".join((await client.ask_cheap_model(request, SECONDS)).replace("`", "").split())
     except ProofmendError as error:
