@@ -25,13 +25,9 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path_factory, monkeypatch):
     """No test sees the developer's key, environment or settings, or leaves anything in their folders."""
+    providers = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OPENROUTER_", "GEMINI_", "DEEPSEEK_", "OLLAMA_", "LLAMA_")
     for name in list(os.environ):
-        if (
-            name.startswith(
-                ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "LLAMA_", "AWS_", "GOOGLE_", "CONDA_", "PYTEST_", "GIT_")
-            )
-            or name == "VIRTUAL_ENV"
-        ):
+        if name.startswith((*providers, "AWS_", "GOOGLE_", "CONDA_", "PYTEST_", "GIT_")) or name == "VIRTUAL_ENV":
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("user")
     for kind in ("CACHE", "STATE", "CONFIG"):

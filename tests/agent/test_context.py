@@ -165,7 +165,7 @@ async def test_near_the_windows_end_a_cheap_model_summarises_and_the_task_and_no
     assert "line 0 of" in find_conversation(result["id"]).log.path.read_text()
 
 
-@pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5"])
+@pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5", "responses:gpt-6.2-sol"])
 async def test_a_window_that_is_smaller_than_thought_is_learnt_from_one_overflow(shop, model, name):
     model.will(*reading_on(20), ["Done."])
     model.window = 10_000

@@ -31,7 +31,7 @@ def shop(project):
     return project
 
 
-@pytest.mark.parametrize("name", ["claude-sonnet-5-6", "openai:gpt-5"])
+@pytest.mark.parametrize("name", ["claude-sonnet-5-6", "openai:gpt-5", "responses:gpt-6.2-sol"])
 async def test_images_reach_the_model_and_survive_a_resume(shop, model, name):
     mention = queries.store_pasted_image(RED)
     model.will([thinking("Hm."), call("read_file", path="blue.png")], ["They differ."])

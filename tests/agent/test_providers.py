@@ -15,7 +15,8 @@ from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
 from proofmend.model.factory import open_models, payment_for
-from proofmend.model.openai import StreamAccumulator, address_of
+from proofmend.model.openai import address_of
+from proofmend.model.openai_chat import StreamAccumulator
 from tests.support.fake_provider import FakeProvider, call, edit, propose, run, thinking
 
 LOOK = call("read_file", path="shop/cart.py")
@@ -70,6 +71,13 @@ async def test_thinking_is_streamed_and_sent_back_intact(shop, model, clouds, na
     assert sent.count("cache_control") == ("claude" in name)
 
 
+async def test_a_bedrock_profile_is_priced_as_the_model_behind_it(shop, model, clouds):
+    model.will(["Done."])
+    name = "bedrock:arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1"
+    usage = (await shop.say("Look.", mode="ask", model=name))["usage"]
+    assert usage["estimated_cost"] == pytest.approx((usage["input_tokens"] * 3 + 50 * 15) / 1e6, rel=0.11)
+
+
 async def test_a_cloud_without_credentials_says_so(shop, model, clouds, tmp_path):
     (tmp_path / "account.json").unlink()
     error = (await shop.say("Look.", model="vertex:claude-sonnet-5-5"))["error"]
@@ -119,7 +127,7 @@ async def test_the_key_of_the_provider_in_use_cannot_be_let_in(shop, model, monk
 @pytest.mark.parametrize("label", [{}, {"index": 0}, {"index": 0, "id": "call"}])
 def test_calls_that_a_server_sends_whole_and_does_not_tell_apart_stay_apart(label):
     heard = []
-    accumulator = StreamAccumulator(heard.append)
+    accumulator = StreamAccumulator("model", heard.append)
     for path in "ab":
         whole = {**label, "function": {"name": "read_file", "arguments": json.dumps({"path": path})}}
         accumulator.add({"choices": [{"delta": {"tool_calls": [whole]}}]})

@@ -12,7 +12,7 @@ from tests.support.fake_provider import Refusal, Reply, call, edit, propose, thi
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
 HARMFUL = call("take_note", note="This must not run.")
 LOOK = call("read_file", path="shop/cart.py")
-BOTH = pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5"])
+EVERY_API = pytest.mark.parametrize("name", ["claude-sonnet-5-5", "openai:gpt-5", "responses:gpt-6.2-sol"])
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def retries(shop):
     return [event.reason for event in shop.events if isinstance(event, Retrying)]
 
 
-@BOTH
+@EVERY_API
 @pytest.mark.parametrize(
     "fault",
     [
@@ -64,7 +64,7 @@ async def test_a_reply_that_a_gateway_has_spoilt_is_asked_for_again(shop, model,
     assert model.requests[0] == model.requests[1]
 
 
-@BOTH
+@EVERY_API
 async def test_a_provider_that_stays_down_is_given_up_after_three_retries(shop, model, name):
     model.will(Refusal(500, "Down for now"))
     error = (await shop.say("Look.", model=name))["error"]
@@ -131,7 +131,7 @@ async def test_the_model_is_warned_of_its_last_steps_and_can_be_sent_on_after_th
     assert (await shop.say(None, to=result))["summary"] == "Done."
 
 
-@BOTH
+@EVERY_API
 async def test_cache_reads_are_counted_at_their_own_price(shop, model, name):
     model.will(["Done."], Reply(["Done."], cached=1000))
     fresh, cached = [(await shop.say("Look.", model=name))["usage"] for _ in range(2)]
@@ -145,7 +145,7 @@ async def test_a_count_of_more_cached_tokens_than_were_sent_does_not_lose_the_re
     assert (result["summary"], result["usage"]["input_tokens"]) == ("Done.", 50_000)
 
 
-@BOTH
+@EVERY_API
 @pytest.mark.parametrize("fault", ["error-event", "stall"])
 async def test_a_reply_that_broke_off_is_paid_for_too(shop, model, name, fault):
     model.will(Reply(["Let me"], fault=fault), ["Done."])

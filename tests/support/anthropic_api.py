@@ -153,7 +153,8 @@ def _events(request, reply, tokens, number):
     if reply.fault == "empty":
         return
     usage = {"input_tokens": tokens - reply.cached, "cache_read_input_tokens": reply.cached, "output_tokens": 1}
-    message = {"id": "msg", "type": "message", "role": "assistant", "model": "stand-in", "content": [], "usage": usage}
+    name = "claude-sonnet-4-5-20250929" if "application-inference-profile" in request["path"] else "stand-in"
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": name, "content": [], "usage": usage}
     yield {"type": "message_start", "message": message | ({"usage": None} if reply.fault == "no-usage" else {})}
     *_, sign = _signers(request)
     so_far = []

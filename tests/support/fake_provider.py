@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import anthropic_api, openai_api
+from tests.support import anthropic_api, openai_api, responses_api
 from tests.support.images import open_base64
 
 
@@ -64,12 +64,16 @@ class Reply:
 @dataclass
 class Refusal:
     status: int
-    message: str = "No."
+    message: str | dict = "No."
+    """A dict is the whole error."""
     headers: dict = field(default_factory=dict)
 
 
 def _api_of(request):
-    return openai_api if request["path"].endswith("/chat/completions") else anthropic_api
+    path = request["path"].partition("?")[0]
+    if path.endswith("/responses"):
+        return responses_api
+    return openai_api if path.endswith("/chat/completions") else anthropic_api
 
 
 class FakeProvider:
@@ -179,10 +183,13 @@ class _Handler(BaseHTTPRequestHandler):
             size += sum(_size_of_image(data) - len(data) for _, data in api.images(request))
             reply = provider.reply_to(request, size)
         if isinstance(reply, Refusal):
-            error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
-            self._send_json(reply.status, error, reply.headers)
+            error = (
+                reply.message if isinstance(reply.message, dict) else {"type": "api_error", "message": reply.message}
+            )
+            self._send_json(reply.status, {"type": "error", "error": error}, reply.headers)
             return
-        self._begin(200, {"content-type": api.content_type(request), "transfer-encoding": "chunked"})
+        headers = responses_api.headers(request) if api is responses_api else {}
+        self._begin(200, {"content-type": api.content_type(request), "transfer-encoding": "chunked", **headers})
         for data in api.stream(request, reply, size // 4, len(provider.sizes)):
             self._chunk(data)
         if reply.fault == "stall":

@@ -255,6 +255,7 @@ async def test_what_cannot_be_committed_alone_is_refused(fees, git_settings):
 async def test_hooks_see_the_proposal_alone_and_no_key(fees, tmp_path, monkeypatch, has_hook_run):
     monkeypatch.setattr("proofmend.git.commit._HAS_HOOK_RUN", (0,) if has_hook_run else (99,))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("GEMINI_API_KEY", "dummy")
     fees.edit("notes.txt", "One", "Two").git("add", "notes.txt")
     accept(fees.edit("fees.py", "= 50", "= 60").root, FIX)
     hooks, seen = fees / ".git/hooks", tmp_path / "seen"
@@ -263,7 +264,10 @@ async def test_hooks_see_the_proposal_alone_and_no_key(fees, tmp_path, monkeypat
     await committed(fees, branch="unchecked", with_hooks=False)
     program(hooks / "pre-commit", "git add fees.py")
     await refused(fees, "A hook staged changes")
-    program(hooks / "pre-commit", f"git diff --cached --name-only > {seen}; echo key=$ANTHROPIC_API_KEY >> {seen}")
+    program(
+        hooks / "pre-commit",
+        f"git diff --cached --name-only > {seen}; echo key=$ANTHROPIC_API_KEY$GEMINI_API_KEY >> {seen}",
+    )
     program(hooks / "commit-msg", 'printf "\\nTicket: 7\\n" >> "$1"')
     program(hooks / "post-commit", f"git log -1 --format='%(trailers)' >> {seen}")
     await committed(fees)

@@ -6,8 +6,8 @@ from typing import Literal
 
 from proofmend.core.settings import Settings
 
-Api = Literal["messages", "chat"]
-"""Anthropic's Messages, or OpenAI's chat completions."""
+Api = Literal["messages", "responses", "chat"]
+"""Anthropic's Messages, OpenAI's Responses, or OpenAI's chat completions."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Provider:
     name: str
     api: Api
     key_variables: tuple[str, ...]
-    """The variables that can hold its key. A chat completions server is sent the first."""
+    """The variables that can hold its key. A server of OpenAI's APIs is sent the first."""
     address_variable: str
     default_address: str = ""
     is_local: bool = False
@@ -26,11 +26,18 @@ class Provider:
 
 ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_IDENTITY_TOKEN")
 _AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_OPENAI = "https://api.openai.com/v1"
+_GEMINI = "https://generativelanguage.googleapis.com/v1beta/openai"
 _ROWS = (
     Provider("anthropic", "messages", ANTHROPIC_KEYS, "ANTHROPIC_BASE_URL"),
     Provider("bedrock", "messages", _AWS_KEYS, "AWS_REGION"),
     Provider("vertex", "messages", (), "CLOUD_ML_REGION"),
-    Provider("openai", "chat", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    Provider("openai", "chat", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", _OPENAI),  # at OpenAI itself, "responses"
+    Provider("responses", "responses", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", _OPENAI),
+    Provider("azure", "responses", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT"),
+    Provider("openrouter", "chat", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"),
+    Provider("gemini", "chat", ("GEMINI_API_KEY",), "GEMINI_BASE_URL", _GEMINI),
+    Provider("deepseek", "chat", ("DEEPSEEK_API_KEY",), "DEEPSEEK_BASE_URL", "https://api.deepseek.com"),
     Provider("ollama", "chat", ("OLLAMA_API_KEY",), "OLLAMA_HOST", "http://127.0.0.1:11434", is_local=True),
     Provider("llamacpp", "chat", ("LLAMA_API_KEY",), "LLAMA_BASE_URL", "http://127.0.0.1:8080", is_local=True),
 )

@@ -23,7 +23,7 @@ from proofmend.core.text import truncate_middle
 
 # A provider's key is not for hooks. And inside a hook, git's own variables would point us at another repository.
 _WITHHELD = re.compile(
-    r"(ANTHROPIC|OPENAI|OLLAMA|LLAMA)_|AWS_BEARER_TOKEN_BEDROCK$"
+    r"(ANTHROPIC|OPENAI|OLLAMA|LLAMA)_|(AZURE_OPENAI|OPENROUTER|GEMINI|DEEPSEEK)_API_KEY$|AWS_BEARER_TOKEN_BEDROCK$"
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|\w+_PATHSPECS)$"
 )
 _SECONDS_TO_END = 3

@@ -46,7 +46,8 @@ def list_models(settings: Settings) -> list[ModelChoice]:
     for provider in PROVIDERS.values():
         is_set_up = any(map(os.environ.get, (provider.address_variable, *provider.key_variables)))
         is_in_use = any(name.startswith(f"{provider.name}:") for name in configured)
-        if provider.api == "chat" and (is_set_up or is_in_use):
+        # `responses` shares its variables with `openai`. Azure lists its models, but not the user's deployments.
+        if (provider.api == "chat" and (is_set_up or is_in_use)) or (provider.name == "responses" and is_in_use):
             names += [f"{provider.name}:{name}" for name in _ask_for_models(provider)]
     short = {full: name for name, full in SHORT_NAMES.items()}
     return [
@@ -55,13 +56,13 @@ def list_models(settings: Settings) -> list[ModelChoice]:
 
 
 def _ask_for_models(provider: Provider) -> list[str]:
-    """Return the models that a chat completions server lists, or none if it does not answer with a list."""
+    """Return the models that a server of OpenAI's APIs lists, or none if it does not answer with a list."""
     import httpx2
 
     key = os.environ.get(provider.key_variables[0], "").strip()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError):
-        response = httpx2.get(f"{address_of(provider)}/models", headers=headers, timeout=_SECONDS_TO_LIST)
+        response = httpx2.get(address_of(provider, "/models"), headers=headers, timeout=_SECONDS_TO_LIST)
         names = sorted(str(model["id"]) for model in response.raise_for_status().json()["data"])
         return [name for name in names if name.isprintable()][:_MOST_OF_A_PROVIDER]
     return []

@@ -1,6 +1,7 @@
 """Chooses and opens the models that a task calls, from the settings."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from proofmend.core.providers import PROVIDERS, Api, Provider
 from proofmend.core.settings import Settings
 from proofmend.core.trust import Payment
 from proofmend.model.anthropic import Anthropic
-from proofmend.model.openai import OpenAI
+from proofmend.model.openai import address_of, host_of
+from proofmend.model.openai_chat import ChatCompletions
+from proofmend.model.openai_responses import Responses
 from proofmend.model.protocol import Model
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
@@ -22,9 +25,13 @@ HOW_TO_CONFIGURE = (
     " After `ant auth login`, --model is enough."
 )
 
-_CLIENTS: dict[Api, Callable[[str, Provider], Model]] = {"messages": Anthropic, "chat": OpenAI}
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
 """Any of these turns the default model on. A sign-in that another program has left on disk does not."""
+_CLIENTS: dict[Api, Callable[[str, Provider], Model]] = {
+    "messages": Anthropic,
+    "responses": Responses,
+    "chat": ChatCompletions,
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ def model_name(settings: Settings) -> str | None:
 def payment_for(settings: Settings) -> Payment | None:
     """Return what these settings may cost, or None if no model that may be called costs anything."""
     names = dict.fromkeys((model_name(settings), settings.fallback_model, settings.summary_model))
-    paid = [name for name in names if name and name != "none" and not _parse(name)[1].is_local]
+    paid = [name for name in names if name and name != "none" and not _runs_locally(name)]
     return Payment(models=paid, max_cost=settings.max_cost) if model_name(settings) and paid else None
 
 
@@ -75,7 +82,20 @@ async def open_models(settings: Settings) -> AsyncIterator[Models | None]:
 
 def _create(setting: str) -> Model:
     name, provider = _parse(setting)
-    return _CLIENTS[provider.api](name, provider)
+    is_at_openai = provider.name == "openai" and _is_served_by(provider, "api.openai.com")
+    return _CLIENTS["responses" if is_at_openai else provider.api](name, provider)
+
+
+def _runs_locally(setting: str) -> bool:
+    """Return whether the model runs on a machine of the user's. Ollama passes its cloud models on to ollama.com."""
+    name, provider = _parse(setting)
+    if provider.name == "ollama" and (re.search(r"(?i):(.*-)?cloud$", name) or _is_served_by(provider, "ollama.com")):
+        return False
+    return provider.is_local
+
+
+def _is_served_by(provider: Provider, domain: str) -> bool:
+    return f".{host_of(address_of(provider))}".endswith(f".{domain}")
 
 
 def _parse(setting: str) -> tuple[str, Provider]:

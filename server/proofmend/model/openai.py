@@ -1,6 +1,7 @@
-"""The chat completions API of OpenAI, and of the many servers that copy it.
+"""What the clients of OpenAI's two APIs share: the address, the connection, the errors and the cost.
 
-It is spoken directly, since the copies each stray from it a little, and its SDK would add a third to the install.
+The APIs are spoken directly, since the servers that copy them each stray a little, and the SDK would add a third to
+the install.
 """
 
 from __future__ import annotations
@@ -9,48 +10,104 @@ import asyncio
 import json
 import os
 import re
-import secrets
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
 
-from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import SetupError
-from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
+from proofmend.core.messages import ImagePart, ToolResult
 from proofmend.core.providers import Provider
+from proofmend.core.settings import Effort
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
 from proofmend.model.http_errors import ErrorClassifier
-from proofmend.model.prices import listed_window, priced
-from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
+from proofmend.model.prices import listed_window, priced, vendor_at
+from proofmend.model.protocol import MalformedError, ModelRequest, Reply, RetryableError, StreamCallback
 
 if TYPE_CHECKING:
     import httpx2
 
 _CHARACTERS_A_TOKEN = 4
-_THINKING_FIELDS = ("reasoning_content", "reasoning")
-_FAILURES = (None, "error", "abort", "insufficient_system_resource")
-_LIMITS = ("length", "model_length")
-CALL_EXTRAS = "call_extras"
-"""The key in a `Thinking` block for what must go back with each call, by its id. Gemini signs its thinking there."""
+_LARGEST_EVENT = 32 * 2**20  # the last event of a response repeats all of it
+_NEXT_LOWER: dict[Effort, Effort] = {"max": "xhigh", "xhigh": "high"}
+_ABOUT_EFFORT = re.compile(r"(?i)reasoning.?effort|thinking.?level|does not support thinking")
 
 
-def address_of(provider: Provider) -> str:
-    """Return the base URL of the provider's API."""
-    address = (os.environ.get(provider.address_variable) or provider.default_address).rstrip("/")
-    if not provider.is_local:
-        return address
-    # A local server is named as its own tools name it, by its host alone.
-    if "://" not in address:
-        address = f"http://{address}" + ("" if ":" in address else f":{provider.default_address.rpartition(':')[2]}")
-    return f"{address.removesuffix('/v1')}/v1"
+def address_of(provider: Provider, path: str = "") -> str:
+    """Return the base URL of the provider's API, or the URL of `path` in it."""
+    given = os.environ.get(provider.address_variable, "").strip() or provider.default_address
+    address, mark, query = given.partition("?")
+    address = re.sub(r"(/chat/completions|/responses)?/*$", "", address)
+    if provider.name == "azure":  # its portal shows several addresses for one resource, most with a dated version
+        return re.sub(r"(?<!/)/openai(/.*)?$", "", address) + f"/openai/v1{path}"
+    if provider.is_local:  # it is named as its own tools name it, by its host alone
+        if "://" not in address:
+            port = "" if ":" in address else f":{provider.default_address.rpartition(':')[2]}"
+            address = f"http://{address}{port}"
+        address = f"{address.removesuffix('/v1')}/v1"
+    return f"{address}{path}{mark}{query}"
 
 
-class OpenAI:
-    """A `Model` that is called through the chat completions API."""
+def host_of(address: str) -> str:
+    """Return the host in an address, which may be malformed."""
+    return re.split(r"[/:?]", address.partition("://")[2])[0].lower()
 
-    api_tag = "OpenAI"
+
+def safe_name(name: str) -> str:
+    """Return a tool's name as OpenAI takes it. One that the model has made up goes back in every later request."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
+
+
+def result_text(result: ToolResult) -> str:
+    return encodable(f"Error: {result.text}" if result.failed else result.text)
+
+
+def data_url(image: ImagePart, request: ModelRequest) -> str:
+    return f"data:{image.media_type};base64,{request.in_base64(image)}"
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a server says that a request used. A count of 0 may mean that it does not count."""
+
+    input: int = 0
+    """All the input tokens, with those read from the cache or written to it."""
+    cached: int = 0
+    written: int = 0
+    output: int = 0
+    model: str | None = None
+    """The model that answered."""
+    dollars: float | None = None
+
+
+class Accumulator(Protocol):
+    """Puts a reply together from the events of a stream, and passes each piece on as it comes."""
+
+    @property
+    def characters(self) -> int: ...
+
+    @property
+    def counts(self) -> Counts: ...
+
+    def add(self, event: dict[str, Any]) -> None: ...
+
+    def reply(self, usage: Usage) -> Reply:
+        """Return the whole reply. Raise `ValueError` if a call's arguments are not JSON."""
+
+
+class ApiError(Exception):
+    """An error as the server sent it. One in a stream has the status that it would have had by itself, or 200."""
+
+    def __init__(self, status: int, body: object, headers: httpx2.Headers | None = None) -> None:
+        self.status, self.body, self.headers = status, body, headers
+
+
+class OpenAIClient(ABC):
+    """A `Model` behind one of OpenAI's APIs. A subclass writes the requests and reads the streams."""
+
+    api_tag: str
+    path: str
     max_output_tokens = 0  # no limit is sent, since servers disagree on its name and on what to do when it is too high
     searches_web = False
 
@@ -61,9 +118,24 @@ class OpenAI:
         self._provider = provider
         self._key_variable = provider.key_variables[0]
         self._key = os.environ.get(self._key_variable, "").strip()
+        self._url = address_of(provider, self.path)
+        self._vendor: str | None = None
+        self._refused_efforts: set[Effort] = set()
         self._client: httpx2.AsyncClient | None = None
 
-    def prepare(self) -> None:
+    @abstractmethod
+    def _body(self, request: ModelRequest) -> dict[str, Any]:
+        """Return the request in the API's form."""
+
+    @abstractmethod
+    def _accumulator(self, on_event: StreamCallback) -> Accumulator:
+        """Return a reader for one stream."""
+
+    @abstractmethod
+    def _learn(self, refusal: str) -> None:
+        """Note what a refusal says about this model, so that later requests can be written to suit it."""
+
+    def prepare(self) -> None:  # noqa: B027
         """Do nothing, since this client has no slow set-up."""
 
     async def ready(self) -> None:
@@ -72,82 +144,106 @@ class OpenAI:
     def _connect(self) -> httpx2.AsyncClient:
         import httpx2
 
-        provider, address = self._provider, address_of(self._provider)
-        if not (self._key or provider.is_local or address != provider.default_address):
+        provider = self._provider
+        if not (self._key or provider.is_local or address_of(provider) != provider.default_address):
             advice = f"Set {self._key_variable}, or {provider.address_variable} for another server."
             raise SetupError("no-key", f"There is no key for {self.name}.", advice)
+        if not (provider.default_address or os.environ.get(provider.address_variable)):
+            advice = f"Set {provider.address_variable} and {self._key_variable}."
+            raise SetupError("bad-provider", f"There is no address for {self.name}.", advice)
         if not self._key.isprintable():  # httpx2's own error would quote it
             raise SetupError("rejected-key", "The key has a line break in it.", f"Check {self._key_variable}.")
         if not provider.is_local:
-            self.window = listed_window(self.name, None) or self.window
+            self._vendor = vendor_at(self._url)
+            self.window = listed_window(self.name, self._vendor) or listed_window(self.name, None) or self.window
         # llama.cpp drops a connection that is used for a second stream.
-        headers = {"Connection": "close", **({"Authorization": f"Bearer {self._key}"} if self._key else {})}
+        headers = {"Connection": "close", "Content-Type": "application/json"}
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
         try:
-            client = httpx2.AsyncClient(base_url=address, headers=headers, timeout=None)
-            if client.base_url.scheme not in ("http", "https"):
+            if httpx2.URL(self._url).scheme not in ("http", "https"):
                 raise ValueError("it must start with http:// or https://")
+            return httpx2.AsyncClient(headers=headers, timeout=None)
         except (httpx2.InvalidURL, ValueError) as error:
             message = f"The client for {self.name} cannot be set up: {error}."
             raise SetupError("bad-provider", message, f"Check {provider.address_variable} and the key.") from None
-        return client
 
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
 
     async def reply(self, request: ModelRequest, on_event: StreamCallback) -> Reply:
+        """Get a reply. No list says which options a model takes, so a request is adapted to what is refused."""
         await self.ready()
         import httpx2
 
+        variable, host = self._provider.address_variable, httpx2.URL(self._url).netloc.decode()
+        while True:
+            adapted = self._with_known_effort(request)
+            body = self._body(adapted)
+            try:
+                return await self._send(body, request, on_event)
+            except ApiError as error:
+                if error.status in (400, 422):
+                    self._learn(str(error.body))
+                    if adapted.effort and _ABOUT_EFFORT.search(str(error.body)):
+                        self._refused_efforts.add(adapted.effort)
+                    if self._body(self._with_known_effort(request)) != body:
+                        continue
+                classifier = ErrorClassifier(
+                    self.name, host, f"Check {self._key_variable}.", variable, [self._key], bool(request.images)
+                )
+                raise classifier.error(error.status, error.body, error.headers or {}) from None
+            except httpx2.RequestError as error:
+                hint = f" Is the server running there ({variable})?" if isinstance(error, httpx2.ConnectError) else ""
+                raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
+            except (ValueError, TypeError, AttributeError, LookupError):
+                raise MalformedError from None
+
+    def _with_known_effort(self, request: ModelRequest) -> ModelRequest:
+        effort = request.effort
+        while effort and effort in self._refused_efforts:
+            effort = _NEXT_LOWER.get(effort)
+        return replace(request, effort=effort)
+
+    async def _send(self, body: dict[str, Any], request: ModelRequest, on_event: StreamCallback) -> Reply:
         assert self._client
-        variable, host = self._provider.address_variable, self._client.base_url.netloc.decode()
-        classifier = ErrorClassifier(
-            self.name, host, f"Check {self._key_variable}.", variable, [self._key], bool(request.images)
-        )
-        body, accumulator = json.dumps(self._request(request)), StreamAccumulator(on_event)
-        sent = _estimate_tokens(body, request)
-        headers = {"Content-Type": "application/json"}
+        text, accumulator, served = json.dumps(body), self._accumulator(on_event), None
+        sent = _estimate_tokens(text, request)
         try:
-            async with self._client.stream("POST", "chat/completions", content=body, headers=headers) as response:
-                if not response.is_success:
-                    raise classifier.error(response.status_code, _parse_error(await response.aread()), response.headers)
-                async for event in httpx2.EventSource(response):
-                    if event.data.strip() not in ("", "[DONE]"):
-                        if (chunk := json.loads(event.data)).get("error"):
-                            raise classifier.error(200, chunk, {})
-                        accumulator.add(chunk)
-            if accumulator.finish_reason == "content_filter":
-                raise RefusalError(self.name)
-            return accumulator.reply(self._usage(accumulator, sent))
-        except httpx2.RequestError as error:
-            hint = f" Is the server running there ({variable})?" if isinstance(error, httpx2.ConnectError) else ""
-            raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
-        except (ValueError, TypeError, AttributeError):
-            raise MalformedError from None
+            async with self._client.stream("POST", self._url, content=text) as response:
+                served = response.headers.get("x-ms-served-model")  # Azure's stream names only the deployment
+                async for event in _events(response):
+                    accumulator.add(event)
+            if served:
+                self.window = listed_window(served, self._vendor) or self.window
+            return accumulator.reply(self._usage(accumulator, sent, served))
         finally:
-            used = self._usage(accumulator, sent) if accumulator.characters else Usage()
-            self.failed_usage = replace(used, calls=0)
+            is_billed = accumulator.characters or accumulator.counts.input
+            self.failed_usage = replace(self._usage(accumulator, sent, served), calls=0) if is_billed else Usage()
 
-    def _request(self, request: ModelRequest) -> dict[str, object]:
-        functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
-        messages = (entry for message in request.messages for entry in _to_api_messages(message, request))
-        return {
-            "model": self.name,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            **({"tools": [{"type": "function", "function": function} for function in functions]} if functions else {}),
-            "messages": [{"role": "system", "content": request.system}, *messages],
-        }
-
-    def _usage(self, accumulator: StreamAccumulator, sent: int) -> Usage:
+    def _usage(self, accumulator: Accumulator, sent: int, served: str | None) -> Usage:
         """Return what the request used. Where the server does not count tokens, the estimate `sent` is used."""
-        counted = accumulator.usage
-        total = counted.get("prompt_tokens") or sent
-        output = counted.get("completion_tokens") or accumulator.characters // _CHARACTERS_A_TOKEN
-        cached = min(total, (counted.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+        counts = accumulator.counts
+        total, output = counts.input or sent, counts.output or accumulator.characters // _CHARACTERS_A_TOKEN
+        cached = min(total, counts.cached)
         if self._provider.is_local:
             return Usage(1, total, cached, output)
-        return priced(self.name, None, fresh=total - cached, cached=cached, output=output)
+        if counts.dollars is not None:
+            return Usage(1, total, cached, output, counts.dollars)
+        written = min(total - cached, counts.written)
+        tokens = {"fresh": total - cached - written, "cached": cached, "written": written, "output": output}
+        return priced(self.name, self._vendor, **tokens, served=served or counts.model)
+
+
+async def _events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
+    import httpx2
+
+    if not response.is_success:
+        raise ApiError(response.status_code, _parse_error(await response.aread()), response.headers)
+    async for event in httpx2.EventSource(response, max_event_size=_LARGEST_EVENT):
+        if event.data.strip() not in ("", "[DONE]"):
+            yield json.loads(event.data)
 
 
 def _estimate_tokens(body: str, request: ModelRequest) -> int:
@@ -161,109 +257,3 @@ def _parse_error(body: bytes) -> object:
         return json.loads(body)
     except ValueError:
         return body.decode(errors="replace")
-
-
-def _to_api_messages(message: Message, request: ModelRequest) -> Iterator[dict[str, Any]]:
-    """Yield the API's form of a message. Each tool result is a message of its own there."""
-    if message.role == "user":
-        for result in (part for part in message.parts if isinstance(part, ToolResult)):
-            text = f"Error: {result.text}" if result.failed else result.text
-            yield {"role": "tool", "tool_call_id": result.call, "content": encodable(text)}
-        text = encodable("\n\n".join(part.text for part in message.parts if part.kind == "prose"))
-        content: list[dict[str, Any]] = []
-        for image in message.images:  # a tool's message cannot hold one, so it comes as the user's
-            url = f"data:{image.media_type};base64,{request.in_base64(image)}"
-            content += [
-                {"type": "text", "text": encodable(image.label)},
-                {"type": "image_url", "image_url": {"url": url}},
-            ]
-        if content:
-            yield {"role": "user", "content": [*content, {"type": "text", "text": text}] if text else content}
-        elif text:
-            yield {"role": "user", "content": text}
-        return
-    thought = {key: value for part in message.parts if isinstance(part, Thinking) for key, value in part.block.items()}
-    extras: Any = thought.pop(CALL_EXTRAS, {})
-    calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": json.dumps(call.arguments)}}
-        | extras.get(call.id, {})
-        for call in message.calls
-    ]
-    yield {"role": "assistant", "content": message.text, **thought, **({"tool_calls": calls} if calls else {})}
-
-
-@dataclass
-class _PartialToolCall:
-    given_id: str | None
-    name: str = "unnamed"
-    arguments: str = ""
-    is_announced: bool = False
-    extra_content: object = None
-    # Some servers give every call the same id, or none. Nine letters and digits suit the strictest.
-    id: str = field(default_factory=lambda: secrets.token_hex(5)[:9])
-
-    def whole(self) -> ToolCall:
-        arguments = json.loads(self.arguments.strip() or "{}")
-        return ToolCall(self.id, self.name, read_argument_object(arguments))
-
-
-class StreamAccumulator:
-    """Puts a reply together from the chunks of a chat completion, and passes each piece on as it comes."""
-
-    def __init__(self, on_event: StreamCallback) -> None:
-        self.usage: dict[str, Any] = {}
-        self._listen = on_event
-        self._text = ""
-        self._thinking: dict[str, str] = {}
-        self._calls: list[_PartialToolCall] = []
-        self._by_index: dict[int | None, _PartialToolCall] = {}
-        self.finish_reason: str | None = None
-
-    @property
-    def characters(self) -> int:
-        return sum(map(len, (self._text, *self._thinking.values(), *(call.arguments for call in self._calls))))
-
-    def add(self, chunk: dict[str, Any]) -> None:
-        self._listen(None)
-        self.usage = chunk.get("usage") or self.usage
-        for choice in (chunk.get("choices") or [])[:1]:
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
-            delta = choice.get("delta") or {}
-            if name := next((name for name in _THINKING_FIELDS if delta.get(name)), None):
-                self._thinking[name] = self._thinking.get(name, "") + delta[name]
-                self._listen(Thinking(delta[name]))
-            if text := delta.get("content") or delta.get("refusal"):
-                self._text += text
-                self._listen(TextPart(text))
-            for piece in delta.get("tool_calls") or ():
-                self._add_to_call(piece)
-
-    def _add_to_call(self, piece: dict[str, Any]) -> None:
-        index, given_id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
-        call = self._by_index.get(index)
-        # Some servers send each call whole, and number them all 0.
-        if call is None or (function.get("name") and (call.is_announced or given_id not in (None, call.given_id))):
-            self._calls.append(call := _PartialToolCall(given_id))
-            self._by_index[index] = call
-        # A name that the model has made up goes back in every later request, where OpenAI refuses an odd one.
-        call.name = re.sub(r"[^A-Za-z0-9_-]", "_", function.get("name") or call.name)[:64]
-        call.extra_content = piece.get("extra_content") or call.extra_content
-        more = function.get("arguments") or ""
-        call.arguments += more if isinstance(more, str) else json.dumps(more)
-        is_next = all(earlier.is_announced for earlier in self._calls if earlier is not call)
-        if is_next and not call.is_announced and call.arguments.endswith("}"):
-            with suppress(ValueError):
-                self._listen(call.whole())
-                call.is_announced = True
-
-    def reply(self, usage: Usage) -> Reply:
-        """Return the whole reply. Raise `ValueError` if a call's arguments are not JSON."""
-        if self.finish_reason in _FAILURES:
-            raise RetryableError("The model's reply broke off.")
-        parts: list[Part] = [Thinking(text, {name: text}) for name, text in self._thinking.items()]
-        if extras := {call.id: {"extra_content": call.extra_content} for call in self._calls if call.extra_content}:
-            parts.append(Thinking("", {CALL_EXTRAS: extras}))
-        parts += [TextPart(self._text)] if self._text.strip() else []
-        if self.finish_reason in _LIMITS:
-            return Reply((*parts, *(ToolCall(call.id, call.name, {}) for call in self._calls)), usage, "too-long")
-        return Reply((*parts, *(call.whole() for call in self._calls)), usage)
