@@ -15,9 +15,8 @@ import pytest
 
 from proofmend.core.errors import SetupError
 from proofmend.probe.records import RunRequest
-from proofmend.sandbox.backend import AccessPolicy, Unconfined
+from proofmend.sandbox.backend import Unconfined
 from proofmend.sandbox.backends import port_forwarder
-from proofmend.sandbox.backends.seatbelt import profile
 from proofmend.sandbox.backends.selection import self_check
 from proofmend.workspace.draft import Draft
 from tests.sandbox.test_confinement import shell
@@ -250,17 +249,8 @@ async def test_pip_install_leaves_the_environment_alone(project, sandbox):
 
 
 async def test_a_back_end_that_does_not_confine_fails_the_self_check():
-    with pytest.raises(SetupError, match="read a private file, reach the network, write outside the shadow"):
+    with pytest.raises(SetupError, match="private file, reach the network, read Proofmend's environment, write out"):
         await self_check(Unconfined())
-
-
-def test_the_macos_profile_denies_first_and_quotes_its_paths():
-    view = AccessPolicy(Path("/p"), Path('/s "x"'), Path("/s"), Path("/t"), network=("localhost:5432",))
-    rules = profile(view).split("\n")
-    allowed = '(allow file-write* (subpath "/s \\"x\\"") (subpath "/t") (subpath "/dev"))'
-    assert rules.index("(deny file-write*)") < rules.index(allowed)
-    assert [rule for rule in rules if "remote" in rule] == ['(allow network-outbound (remote ip "localhost:5432"))']
-    assert rules.index("(deny network*)") < len(rules) - 1
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ class Backend(ABC):
     confines = True
     mounts = False
     """Whether commands find the shadow at the project's own path, with a /tmp and process ids of their own."""
+    refusal: str | None = None
+    """The system's words for all that is denied, if the back end refuses access instead of hiding things."""
     image: Image | None = None
     """With an image, commands use its programs and variables, and Proofmend cannot see their processes."""
 

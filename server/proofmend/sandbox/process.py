@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import secrets
+import shlex
 import signal
 import subprocess
 import sys
@@ -73,10 +74,11 @@ class Limits:
     disk: Path
     """A folder on the disk that the command writes to."""
 
-    def wrap(self, argv: Sequence[str], own_users: bool) -> list[str]:
+    def wrap(self, argv: Sequence[str], own_users: bool, variables: Mapping[str, str]) -> list[str]:
         """Return a command that sets the kernel's caps, and then runs `argv`.
 
         `own_users` says that it runs in a user namespace, where the kernel counts only its own processes.
+        `variables` are those that the command is started with.
         """
         if sys.platform == "win32":
             return list(argv)
@@ -89,6 +91,9 @@ class Limits:
         script = "".join(f"ulimit {limit}; " for limit in limits)
         if own_users:  # bash and dash spell it differently, and the kernel counts threads
             script += "ulimit -u {0} || ulimit -p {0}; ".format(self.settings.max_processes * THREADS_PER_PROCESS)
+        if sys.platform == "darwin":  # macOS drops these as it starts one of its own programs, such as this shell
+            dropped = (name for name in variables if re.fullmatch(r"DYLD_\w+|LD_LIBRARY_PATH", name, re.ASCII))
+            script += "".join(f"export {name}={shlex.quote(variables[name])}; " for name in dropped)
         return ["/bin/sh", "-c", f'{{ {script}}} 2>/dev/null; exec "$@"', "sh", *argv]
 
     def excess(self, pid: int) -> str | None:

@@ -260,7 +260,7 @@ class Sandbox:
         await run_in_thread(remove, policy.temporary)
         policy.temporary.mkdir()
         limits = Limits(seconds, self.settings, self.shadow.home)
-        argv = limits.wrap(argv, own_users=self.backend.mounts and not self.backend.image)
+        argv = limits.wrap(argv, own_users=self.backend.mounts and not self.backend.image, variables=policy.variables)
         result = await self.backend.run(argv, policy, limits, redact=redact, **options)
         if result.status and self.backend.is_own_failure(result):
             message = f"The sandbox could not start the command ({result.excerpt})."

@@ -66,6 +66,7 @@ async def explain_by_sandbox(results: Sequence[TestResult], environment: TestEnv
     for step, (first, *others) in by_need.items():
         also = f" The same goes for {pluralize(len(others), 'more test')}." if others else ""
         texts.append(f"{first.message}{also} {step}")
-    if confined := [result.id for result in results if result.id not in found and looks_confined(result.failure)]:
+    unexplained = (result for result in results if result.id not in found)
+    if confined := [result.id for result in unexplained if looks_confined(result.failure, environment.sandbox)]:
         texts.append(f"the sandbox or a missing service may be why these fail: {format_list(confined)}")
     return texts

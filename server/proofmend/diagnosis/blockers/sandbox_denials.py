@@ -30,8 +30,9 @@ from proofmend.workspace.draft import Draft
 _UNREACHABLE = re.compile(
     r"Connection ?[Rr]efused|Connect call failed|Network is unreachable|[Ff]ailure in name resolution|Failed to resolve"
     r"|Name or service not known|Is the server running|server closed the connection|Connection reset|Can't connect to"
-    r"|RemoteDisconnected|Cannot assign requested address"
+    r"|RemoteDisconnected|Cannot assign requested address|nodename nor servname|getaddrinfo failed"
 )
+_FAILED_LOOKUP = re.compile(r"resol|service not known|nodename nor servname|getaddrinfo failed")
 _ADDRESSES = (
     r"""\(['"]([\w.:-]+)['"], ?(\d+)""",  # a socket address
     r"""(?:host=|server at )['"]?([\w.:-]+)['"]?(?: \([^)]*\))?, port[= ](\d+)""",  # urllib3, PostgreSQL
@@ -69,6 +70,7 @@ async def find_denial(group: FailureGroup, evidence: Evidence, runner: TestRunne
         _service_error(group, environment.sandbox, text, context, imported)
         or _hidden_path_error(group, environment, text, context)
         or _read_only_error(group, environment.sandbox, text)
+        or _refusal_error(group, environment.sandbox, text)
         or await _variable_error(group, runner, text, imported)
     )
     needs_network = error and (error.code == "service-down" or getattr(error, "setting", "") == "allowNetwork")
@@ -91,22 +93,25 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
     """
     frames = group.failure.frames
     is_real = "Errno" in text or not frames or not frames[-1].in_project  # and not a mock's
-    if not (is_real and _UNREACHABLE.search(text)):
+    is_denied = _is_refusal(text, sandbox) and bool(group.failure.addresses or "connect" in text.lower())
+    if not (is_real and (is_denied or _UNREACHABLE.search(text))):
         return None
     allowed = sandbox.services
     is_open = not sandbox.backend.confines or EVERYWHERE in allowed
     endpoint = next(endpoints_in(context), None)
     if endpoint is None:
         # A test that raises such an error on purpose has no address. One whose name lookup failed needs none.
-        if "resol" in text or "service not known" in text:
+        if _FAILED_LOOKUP.search(text):
             message = f"{title_of(group.test)} cannot look up a host ({truncate_middle(group.failure.headline, 200)})."
             blocked = BlockedError(f"{message} {_NO_NETWORK}", "allowNetwork", EVERYWHERE)
             return _down_error(message) if is_open else blocked
         return None
     if endpoint.port < 10:
         return None  # tests of error handling choose such a port because nothing is there
-    is_blocked = not is_open and str(endpoint) not in (str(Endpoint.parse(service)) for service in allowed)
-    if endpoint.is_localhost and not is_listening(endpoint.port):
+    is_direct = endpoint.is_localhost and not sandbox.backend.mounts  # the tests share this machine's loopback
+    is_blocked = not (is_open or is_direct) and str(endpoint) not in (str(Endpoint.parse(each)) for each in allowed)
+    was_refused = is_direct and bool(re.search(r"(?i)connection ?refused", text))
+    if endpoint.is_localhost and not is_listening(endpoint.port, if_unknown=not was_refused):
         # A port that is written down nowhere is that of the test's own server, which is a bug like any other.
         written = " ".join([imported, *os.environ.values(), *allowed])
         is_fixed = endpoint.port < _FIRST_EPHEMERAL_PORT or re.search(rf"\b{endpoint.port}\b", written)
@@ -132,11 +137,14 @@ def endpoints_in(text: str) -> Iterator[Endpoint]:
                 yield endpoint
 
 
-def is_listening(port: int) -> bool:
-    """Return whether anything listens on the port. It reads the system's table, since we may not connect unasked."""
+def is_listening(port: int, if_unknown: bool = True) -> bool:
+    """Return whether anything listens on the port.
+
+    It reads the system's table, since we may not connect unasked. macOS shows that only to root.
+    """
     with suppress(psutil.Error):
         return any(c.status == psutil.CONN_LISTEN and c.laddr[1:] == (port,) for c in psutil.net_connections("tcp"))
-    return True
+    return if_unknown
 
 
 def _hidden_path_error(group: FailureGroup, environment: TestEnvironment, text: str, context: str) -> SetupError | None:
@@ -182,9 +190,25 @@ def _read_only_error(group: FailureGroup, sandbox: Sandbox, text: str) -> SetupE
     return SetupError("sandbox-blocked", message, "Large folders are read-only: empty it, or pass --sandbox none.")
 
 
-def looks_confined(failure: Failure | None) -> bool:
+def _refusal_error(group: FailureGroup, sandbox: Sandbox, text: str) -> SetupError | None:
+    if not _is_refusal(text, sandbox):
+        return None
+    headline = truncate_middle(group.failure.headline, 200)
+    message = f"{title_of(group.test)} does something that the sandbox probably denies ({headline})."
+    advice = "Tests may write only in the project and in $TMPDIR. If this one needs more, pass --sandbox none."
+    return SetupError("sandbox-blocked", message, advice)
+
+
+def _is_refusal(text: str, sandbox: Sandbox) -> bool:
+    return sandbox.backend.refusal is not None and sandbox.backend.refusal in text
+
+
+def looks_confined(failure: Failure | None, sandbox: Sandbox) -> bool:
     """Guess cheaply whether the sandbox caused a failure, for tests that are not worth a closer look."""
-    return bool(failure and (_UNREACHABLE.search(failure.message) or "Read-only file system" in failure.message))
+    if failure is None:
+        return False
+    is_refused = _is_refusal(f"{failure.message}\n{failure.output}", sandbox)
+    return is_refused or bool(_UNREACHABLE.search(failure.message)) or "Read-only file system" in failure.message
 
 
 async def _variable_error(group: FailureGroup, runner: TestRunner, text: str, imported: str) -> SetupError | None:

@@ -27,11 +27,20 @@ _BY_PLATFORM = {"linux": "bubblewrap", "darwin": "sandbox-exec"}
 _UNCONFINED = "Tests run in a copy of the project, but with your own access to files and the network."
 _SELF_CHECK_SCRIPT = """
 import _socket, os, sys
-private, planted, port = sys.argv[1:]
+private, planted, port, pid = sys.argv[1:]
+def read_variables():
+    if sys.platform != "darwin":
+        return open("/proc/" + pid + "/environ", "rb").read()
+    import ctypes
+    name = (ctypes.c_int * 3)(1, 49, int(pid))  # CTL_KERN, KERN_PROCARGS2
+    answer, size = ctypes.create_string_buffer(2**18), ctypes.c_size_t(2**18)
+    if ctypes.CDLL(None).sysctl(name, 3, answer, ctypes.byref(size), None, ctypes.c_size_t(0)):
+        raise OSError
 open("written", "w").close()
 for what, attempt in {
     "read a private file": lambda: open(private).read(),
     "reach the network": lambda: _socket.socket().connect(("127.0.0.1", int(port))),
+    "read Proofmend's environment": read_variables,
     "": lambda: open(planted, "w"),
 }.items():
     try:
@@ -82,7 +91,8 @@ async def self_check(backend: Backend) -> None:
         readable = (shown,) if backend.image else (*showable(installation(python)), shown)
         cwd, variables = project if backend.mounts else shadow, base_environment(backend.image)
         policy = AccessPolicy(project, shadow, cwd, temporary, readable=readable, variables=variables)
-        argv = [python, "-I", "-S", "-c", _SELF_CHECK_SCRIPT, private, shown / "planted", server.getsockname()[1]]
+        pid = 0 if backend.mounts else os.getpid()  # among process ids of its own, ours could be the command's
+        argv = [python, "-I", "-S", "-c", _SELF_CHECK_SCRIPT, private, shown / "planted", server.getsockname()[1], pid]
         result = await backend.run(list(map(str, argv)), policy, Limits(20, Settings(), shadow))
         if result.status or not (shadow / "written").exists():
             message = f"{backend.name} cannot start ({result.excerpt or result.ending})."

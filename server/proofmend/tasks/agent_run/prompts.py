@@ -48,7 +48,7 @@ accept or reject.
 - A feature or a bug fix comes with a test that fails without it, and with the docs that it outdates.
 - Never special-case a test, or skip or weaken one. Update a test only if the task makes it wrong, and say so.
 - Commands have no network. If the task needs a package, use add_dependency, and never edit a lock file.
-- Keep scratch files in /tmp, since all that you leave in the project is in the diff.
+- Keep scratch files in $TMPDIR (usually /tmp), since all that you leave in the project is in the diff.
 - End an edit with propose, which runs the whole suite; the verdict is the test runner's, so claim nothing about it. \
 If you have changed nothing, just answer.
 {_COMMON}"""
