@@ -1,12 +1,14 @@
 """Pushing to a bare repository on disk, with a stand-in for gh."""
 
 import json
+import shutil
 
 import pytest
 
 from proofmend.core.errors import CancelledByUserError, SetupError
 from proofmend.session_api.requests import Commit, OpenPullRequest
 from tests.support.cli import run_json
+from tests.support.programs import needs
 from tests.support.project import Project
 from tests.support.repository import accept, program, run_unlogged, stand_in_gh, with_own_git_settings
 from tests.support.terminal import in_a_terminal
@@ -86,6 +88,22 @@ async def test_from_a_fork_it_is_pushed_to_the_fork_and_opened_upstream(project,
     assert "main of origin (https://example.invalid/team/fees.git)" in project.question
     with pytest.raises(SetupError, match=r"no remote theirs\. Name one of mine, origin"):
         await opened(project, remote="theirs")
+
+
+@pytest.mark.parametrize("address", ["git@work:team/fees.git", "ssh://git@ssh.github.com:443/team/fees"])
+async def test_a_clone_of_a_fork_opens_it_where_gh_would_under_the_real_host(project, origin, gh, tmp_path, address):
+    needs("ssh")
+    (tmp_path / "ssh-settings").write_text("Host work\n  HostName github.com\n")
+    program(tmp_path / "bin/ssh", f'exec {shutil.which("ssh")} -F {tmp_path / "ssh-settings"} "$@"')
+    project.git("config", "core.sshCommand", str(program(tmp_path / "serve", f"exec git receive-pack {origin.root}")))
+    project.git("config", "ssh.variant", "simple")
+    project.git("remote", "set-url", "origin", "git@example.invalid:ada/fees.git")
+    project.git("remote", "add", "upstream", address)
+    project.git("config", "remote.upstream.gh-resolved", "base")
+    branch = f"proofmend/{accept(project.root, FIX)}"
+    await opened(project)
+    assert gh()[0]["argv"][2:4] == [f"--head=ada:{branch}", "--repo=github.com/team/fees"]
+    assert "the default branch of upstream" in project.question
 
 
 def test_the_command_pushes_only_with_a_yes(project, origin, gh):

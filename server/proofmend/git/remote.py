@@ -48,7 +48,8 @@ class Route:
     async def find(cls, repository: Repository, remote: str | None, base: str | None) -> Self:
         """Work out the route.
 
-        By default it is where git would push the current branch, and what that branch follows.
+        By default it is where git would push the current branch, and what that branch follows. If those are one
+        remote, the pull request goes to the one that `gh repo set-default` has chosen.
         """
         if not shutil.which("gh"):
             advice = "Install it and run `gh auth login`, or use `proofmend commit --checkpoint` and push by hand."
@@ -64,7 +65,9 @@ class Route:
             raise SetupError("no-remote", problem, f"Name one of {format_list(names, 10)} with --remote.")
         assert chosen
         merged_in = followed if followed and followed in names else chosen
-        base = base or (upstream.removeprefix("refs/heads/") if upstream and followed in names else None)
+        if merged_in == chosen:
+            merged_in = await _default_of_gh(repository, names) or chosen
+        base = base or (upstream.removeprefix("refs/heads/") if upstream and followed == merged_in else None)
         push_to, merge_in = await _read_remote(repository, chosen, "--push"), await _read_remote(repository, merged_in)
         return cls(repository, push_to, merge_in, base, len(names) > 1)
 
@@ -106,10 +109,11 @@ class Route:
     async def open_pull_request(self, branch: str, title: str, body: str, is_draft: bool) -> str:
         """Open a pull request and return its address, or that of the one that the branch already has."""
         fork, home = self.push_to.hosted, self.merge_in.hosted
-        options = [f"--head={fork[1]}:{branch}" if fork and home and fork != home else f"--head={branch}"]
+        options = [f"--head={fork[1]}:{branch}" if fork and home and fork[1:] != home[1:] else f"--head={branch}"]
         options += [f"--base={self.base}"] if self.base else []
         options += ["--draft"] if is_draft else []
-        options += [f"--repo={'/'.join(home)}"] if home and self.has_several_remotes else []
+        if home and self.has_several_remotes:
+            options.append(f"--repo={await self._web_host(home[0])}/{home[1]}/{home[2]}")
         command = ("gh", "pr", "create", *options, f"--title={title}", "--body-file=-")
         result = await self.repository.run(*command, given=body.encode(), env={"GH_PROMPT_DISABLED": "1"})
         output = result.message.partition("already exists")[2] if result.status else result.text
@@ -118,6 +122,20 @@ class Route:
         advice = "Run `gh auth login`" if result.status == _NOT_LOGGED_IN else "Mend that"
         message = f"{branch} was pushed, but gh opened no pull request:\n{result.message}"
         raise SetupError("gh-failed", message, f"{advice}, and ask again.")
+
+    async def _web_host(self, host: str) -> str:
+        """Return the name by which gh knows the host. In an SSH address it may be an alias from the user's settings."""
+        if not self.merge_in.url.startswith(("http://", "https://")) and shutil.which("ssh"):
+            settings = (await self.repository.run("ssh", "-G", "--", host)).text  # this connects to nothing
+            host = found[1] if (found := re.search(r"(?m)^hostname (\S+)", settings)) else host
+        return "github.com" if host == "ssh.github.com" else host
+
+
+async def _default_of_gh(repository: Repository, names: list[str]) -> str | None:
+    for name in names:
+        if await repository.query("config", f"remote.{name}.gh-resolved") == "base":
+            return name
+    return None
 
 
 async def _read_remote(repository: Repository, name: str, *options: str) -> Remote:
