@@ -16,6 +16,7 @@ from proofmend.sandbox.backend import AccessPolicy
 from proofmend.sandbox.backends.container import Container, find_engine
 from proofmend.sandbox.process import Limits, run_process
 from tests.support.programs import needs
+from tests.support.repository import program
 
 ANSWERS = {
     "_ping": {},
@@ -103,3 +104,17 @@ async def test_each_kind_of_engine_writes_files_as_the_user(
     engine = replace(engine, program="true", is_podman=is_podman, is_rootless=is_rootless)
     async with Container(engine, image, Settings()).launch([], AccessPolicy(*[tmp_path] * 4)) as launch:
         assert [word for word in launch.argv if word.startswith("--user")] == flags
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+async def test_a_podman_before_4_is_called_too_old(tmp_path, monkeypatch, indent):
+    def install(version):
+        info = {"host": {"cpus": 2, "security": {"rootless": True}}, "version": {"Version": version}}
+        program(tmp_path / "bin/podman", f"echo A warning >&2; echo '{json.dumps(info, indent=indent)}'")
+
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    install("3.4.4")
+    with pytest.raises(SetupError, match=r"Podman 3\.4\.4 is too old"):
+        await find_engine("podman")
+    install("4.0.0")
+    assert (await find_engine("podman")).is_podman

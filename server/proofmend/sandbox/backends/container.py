@@ -38,6 +38,7 @@ _IS_GONE = re.compile(r"(?i)no such container|no container with|already in progr
 _ENGINE_FAILED, _KILLED = (125, 126, 127), 137
 _ENGINE_ERROR = re.compile(r"(?m)^(docker|Error): ")
 _ENGINE_SECONDS = 30
+_JSON_OBJECT = re.compile(r'(?m)^\{".*\}$|^\{\n(?:[ \t].*\n)+\}$')  # old versions of Podman indent it
 _IMAGE_NAME = re.compile(r"[A-Za-z0-9][\w./:@-]*")
 _DOCKER_CONTROLS = {"memory": "MemoryLimit", "cpu": "CpuCfsQuota", "pids": "PidsLimit"}
 CONTROLS = frozenset(_DOCKER_CONTROLS)
@@ -204,6 +205,9 @@ async def find_engine(name: str) -> Engine:
         raise SetupError("no-sandbox", f"{name} is not installed.", "Install it, or choose another --sandbox.")
     info, message = await _query(program, "info", "--format", "{{json .}}")
     if host := info.get("host"):
+        if re.match(r"[0-3]\.", version := info.get("version", {}).get("Version", "")):  # it has no `rm --time`
+            message = f"Podman {version} is too old: Proofmend needs 4.0 or later."
+            raise SetupError("no-sandbox", message, "Upgrade it, or choose another --sandbox.")
         controls = CONTROLS.intersection(host.get("cgroupControllers") or ())
         return Engine(name, program, True, host["security"]["rootless"], host["cpus"], controls)
     if not info.get("NCPU"):
@@ -219,11 +223,8 @@ async def _query(*argv: str) -> tuple[dict[str, Any], str]:
     result = await run_process(
         argv, folder, base_environment(), Limits(_ENGINE_SECONDS, Settings(), folder), contained=True
     )
-    answer, remarks = {}, []
-    for line in result.output.strip().split("\n"):
-        if line.startswith('{"') and line.endswith("}"):
-            answer = json.loads(line)
-        else:
-            remarks.append(line)
+    found = _JSON_OBJECT.findall(result.output)
+    answer = json.loads(found[-1]) if found else {}
+    remarks = filter(None, _JSON_OBJECT.sub("", result.output).split("\n"))
     message = " ".join(answer.get("ServerErrors") or remarks).strip() or f"it {result.ending}"
     return {} if result.status else answer, truncate_middle(message, 300).rstrip(".")
