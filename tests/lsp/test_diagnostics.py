@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from lsprotocol import types
 
 from proofmend.core.verdict import TestCounts
@@ -174,3 +175,19 @@ async def test_an_explained_failure_links_to_its_suspects_wherever_they_have_mov
         )
         editor.type("shop/shipping.py", "from decimal", "# One more line.\nfrom decimal")
         await eventually(lambda: links()["shipping_cost"] == (uri, line + 1))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "--- pytest.ini\n[pytest]\ncache_dir = build/cache",
+        "--- pyproject.toml\n[tool.mypy]\ncache_dir = 'a'\n[tool.pytest.ini_options]\ncache_dir = '$OUTPUT/cache'",
+        "--- pyproject.toml\n[tool.mypy]\ncache_dir = 'a'\n--- setup.cfg\n[tool:pytest]\ncache_dir = b",
+        "--- pytest.ini\n--- tox.ini\n[pytest]\ncache_dir = unused",
+    ],
+)
+def test_the_last_run_is_found_wherever_pytest_keeps_its_cache(project, monkeypatch, settings):
+    monkeypatch.setenv("OUTPUT", "output")
+    pytest_in_a_terminal(project.write(f"--- test_a.py\ndef test_a(): assert 0\n{settings}\n"))
+    (results := KnownResults()).read_caches([project.root])
+    assert [failing.name for failing in results.failing] == ["test_a"]

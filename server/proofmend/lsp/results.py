@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from proofmend.core.text import escape_controls
 from proofmend.core.verdict import TestCounts
 from proofmend.lsp.passed_since import load_passed, save_passed
+from proofmend.lsp.pytest_cache import find_pytest_cache
 from proofmend.probe.records import EVERYTHING, TestId, TestResult, covers
 
 if TYPE_CHECKING:
     from proofmend.session_api.results import FailureSummary, SuspectSummary
 
-_CACHE = ".pytest_cache/v/cache"
 _FROM_CACHE = "failed in your last pytest run"
 _MOST_SUSPECTS = 5
 _MOST_CALLS = 2
@@ -178,7 +178,8 @@ class KnownResults:
 
     def _read_cache(self, folder: Path) -> bool:
         # pytest rewrites `nodeids` in every run, and `lastfailed` only when that has changed.
-        files = [folder / _CACHE / name for name in ("lastfailed", "nodeids")]
+        values = find_pytest_cache(folder) / "v/cache"
+        files = [values / name for name in ("lastfailed", "nodeids")]
         written_at = max(map(_written_at, files))
         if written_at == self._caches.get(folder, _Cache()).written_at:
             return False
