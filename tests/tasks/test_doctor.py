@@ -82,7 +82,7 @@ async def test_each_problem_is_named_with_its_next_step(project, tmp_path, monke
     monkeypatch.setenv("PATH", f"{broken.parent}{os.pathsep}{os.environ['PATH']}")
     checks = await run_checks(project, sandbox="bubblewrap")
     assert [checks[check].status for check in ("sandbox", "interpreter")] == ["problem", "skipped"]
-    assert "AppArmor" in checks["sandbox"].next_step
+    assert "user namespaces" in checks["sandbox"].next_step
 
 
 async def test_unreadable_decisions_are_set_aside_and_open_folders_closed(project):
