@@ -133,9 +133,9 @@ class Workbench:
                 if not box.is_visible():
                     self.page.keyboard.press("F1")
                 box.fill(typed, timeout=_MENU_MS)
-                row.wait_for(timeout=_MENU_MS)
-                break
-        row.click()
+                row.click(timeout=5 * _MENU_MS)  # a slow click must not be made twice
+                return
+        raise AssertionError(f"The palette never offered {label}.")
 
     def choose(self, label):
         self._row(label).click()
