@@ -3,11 +3,14 @@
 import json
 import shutil
 import stat
+import threading
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from proofmend.conversation.history import find_conversation
+from proofmend.conversation.store import Conversation
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Asked, ModelInputAdded, ToolCalled
 from proofmend.core.folders import state_folder
@@ -109,3 +112,11 @@ def test_a_conversation_in_format_1_opens_whole():
         3,
     )
     assert [message.role for message in state.transcript.messages] == ["user", "assistant"] * 3 + ["user"]
+
+
+def test_a_lock_that_is_taken_for_an_instant_is_not_mistaken_for_a_turn(monkeypatch):
+    monkeypatch.setattr("proofmend.conversation.store._LOCK_SECONDS", 60)
+    conversation = Conversation()
+    (others := FileLock(conversation.log.path.with_suffix(".lock"), thread_local=False)).acquire()
+    threading.Timer(0.1, others.release).start()
+    assert not conversation.is_busy

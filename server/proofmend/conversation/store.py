@@ -16,6 +16,9 @@ from proofmend.core.log_format import TAGS
 from proofmend.session_api.results import ConversationStatus, RewindPoint
 from proofmend.workspace.draft import Change, Draft
 
+_LOCK_SECONDS = 0.25
+"""Whoever asks if a conversation is busy takes its lock for an instant. Only a lock that stays taken means a turn."""
+
 
 class Conversation:
     """One conversation's log on disk, and the state that follows from it."""
@@ -27,8 +30,12 @@ class Conversation:
         self.write_error: OSError | None = None
         """The error that stopped the log being written. It is kept and not raised, so that the turn can go on."""
         self._unsaved: dict[str, bytes] = {}
-        self._file_lock = FileLock(self.log.path.with_suffix(".lock"), blocking=False, thread_local=False, mode=0o600)
+        self._file_lock = self._make_lock()
         self.refresh()
+
+    def _make_lock(self) -> FileLock:
+        path = self.log.path.with_suffix(".lock")
+        return FileLock(path, timeout=_LOCK_SECONDS, thread_local=False, mode=0o600)
 
     @property
     def root(self) -> Path:
@@ -38,7 +45,7 @@ class Conversation:
     @property
     def is_busy(self) -> bool:
         try:
-            with FileLock(self._file_lock.lock_file, blocking=False, mode=0o600):
+            with self._make_lock():
                 return False
         except Timeout:
             return True
