@@ -22,7 +22,7 @@ CHEAP_MODEL = "claude-haiku-5-5"
 
 HOW_TO_CONFIGURE = (
     "To have a model look at it, set ANTHROPIC_API_KEY; --model (the model setting) chooses which."
-    " After `ant auth login`, --model is enough."
+    " After `ant auth login`, choosing one is enough."
 )
 
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
