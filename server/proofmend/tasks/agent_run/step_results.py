@@ -43,16 +43,21 @@ def _describe_change(step: Draft, redact: Redactor) -> tuple[str, str]:
         return "", ""
     if sum(len(change.base or b"") + len(change.new or b"") for change in step.values()) > _MOST_BYTES_COMPARED:
         return files, ""
-    lines = list(classify_lines(encodable(redact(unified_diff(step))), {}))
+    lines = _list_diff_lines(step, redact)
     kinds = [kind for kind, _ in lines]
     if any(path.endswith(".lock") for path in step):  # a lock file is counted, but its lines would hide the others
         readable = Draft({path: change for path, change in step.items() if not path.endswith(".lock")})
-        lines = list(classify_lines(encodable(redact(unified_diff(readable))), {}))
+        lines = _list_diff_lines(readable, redact)
     counts = f"+{kinds.count('added')} -{kinds.count('removed')}"
     shown = [_shorten(line) for _, line in lines[:_DIFF_LINES]]
     if left := len(lines) - len(shown):
         shown.append(f"... and {pluralize(left, 'more line')}")
     return counts if len(step) == 1 else f"{files}, {counts}", "\n".join(shown)
+
+
+def _list_diff_lines(step: Draft, redact: Redactor) -> list[tuple[str, str]]:
+    """Return each line of the redacted diff, with its kind."""
+    return list(classify_lines(encodable(redact(unified_diff(step))), {}))
 
 
 def _shorten(line: str) -> str:
