@@ -8,7 +8,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.prices import RELABEL, RIGHT, STALL, new_conversation, open_prices
+from tests.editors.prices import RELABEL, RIGHT, STALL
 from tests.editors.workbench import until
 from tests.support.fake_provider import call, edit, propose, run
 from tests.support.images import picture
@@ -23,19 +23,6 @@ _HAND_OVER = """(target, [kind, image, uris]) => {
     const options = {clipboardData: data, dataTransfer: data, bubbles: true, cancelable: true};
     target.dispatchEvent(kind === "paste" ? new ClipboardEvent(kind, options) : new DragEvent(kind, options));
 }"""
-
-
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    with open_prices(tmp_path_factory) as opened:
-        yield opened
-
-
-@pytest.fixture
-def prices(opened, request):
-    code, shop, _ = opened
-    with new_conversation(code, shop, request.node.name):
-        yield opened
 
 
 def told(model):

@@ -7,24 +7,11 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.prices import RELABEL, RIGHT, STALL, new_conversation, open_prices
+from tests.editors.prices import RELABEL, RIGHT, STALL
 from tests.editors.workbench import until
 from tests.support.fake_provider import edit, propose
 
 pytestmark = pytest.mark.timeout(400)
-
-
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    with open_prices(tmp_path_factory) as opened:
-        yield opened
-
-
-@pytest.fixture
-def prices(opened, request):
-    code, shop, _ = opened
-    with new_conversation(code, shop, request.node.name):
-        yield opened
 
 
 def card(code):
