@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from proofmend.core.events import Asked, Event, QuestionAnswered
+from proofmend.session_api.relay import EditorModel, PartCallback, RelayedOutcome, RelayedRequest, RelayFailure
 from proofmend.session_api.results import ApplyResult, Proposal
 from proofmend.workspace.apply import apply_draft
 from proofmend.workspace.draft import Draft
@@ -58,6 +59,14 @@ class Client:
     async def unsaved_files(self) -> Mapping[str, bytes | None]:
         """Return the files that the user sees otherwise than they are on disk. None leaves a file out."""
         return {}
+
+    async def list_models(self) -> tuple[EditorModel, ...] | None:
+        """Return the language models that the front end can call. None means that it has no such feature."""
+        return None
+
+    async def call_model(self, request: RelayedRequest, on_part: PartCallback) -> RelayedOutcome:
+        """Send a request to one of those models, and pass its reply to `on_part`. Cancelling this stops the model."""
+        return RelayedOutcome(failure=RelayFailure("NotFound", "This front end has no language models."))
 
     async def apply(self, edit: Edit) -> ApplyResult:
         """Make the edit. The files have just been checked, so it must be sent before anything else is awaited."""
