@@ -36,7 +36,7 @@ async def test_every_command_does_something_or_says_why_not_before_there_is_a_co
         "/cost": "No model has been called",
         "/context": "is empty",
         "/resume": "no other conversation",
-        "/help": "`!command`",
+        "/help": "`!COMMAND`",
         "/quit": "close",
         "!": "needs a command",
         "/nothing": "There is no command /nothing",

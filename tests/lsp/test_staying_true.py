@@ -11,7 +11,7 @@ from proofmend.core import events
 from proofmend.core.messages import Message, ToolCall
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.lsp.protocol import VERSION
-from proofmend.lsp.replay import put_replies_first
+from proofmend.session_api.event_order import put_replies_first
 from proofmend.tasks.proposals.outside_undo import find_applied
 from proofmend.tasks.proposals.undo_records import write_record
 from tests.lsp.known_fix import FAILING

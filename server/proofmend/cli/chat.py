@@ -22,7 +22,13 @@ from proofmend.core.text import format_list
 from proofmend.session import queries
 from proofmend.session.session import Session
 from proofmend.session_api import requests
-from proofmend.session_api.chat_commands import ChatCommand, choose_files, parse_chat_command
+from proofmend.session_api.chat_commands import (
+    ChatCommand,
+    choose_files,
+    describe_cost,
+    parse_chat_command,
+    parse_message_number,
+)
 from proofmend.session_api.requests import Chat, Commit, Request, Resume
 from proofmend.session_api.results import TaskResult
 from proofmend.workspace.diff import unified_diff
@@ -63,7 +69,7 @@ class ChatLoop:
             ChatCommand.UNQUEUE: self._unqueue,
             ChatCommand.REWIND: self._rewind,
             ChatCommand.MODEL: self._choose_model,
-            ChatCommand.COST: lambda _: self._screen.line(str(self._session.conversation.usage)),
+            ChatCommand.COST: lambda _: self._screen.line(describe_cost(self._session.conversation.usage)),
             ChatCommand.CONTEXT: lambda _: self._screen.markdown(self._session.describe_context()),
             ChatCommand.COMPACT: lambda focus: self._screen.prose(terminal.run(requests.Compact(focus))),
             ChatCommand.RESUME: self._open_conversation,
@@ -286,9 +292,7 @@ class ChatLoop:
     def _rewind(self, number: str) -> None:
         if not (number := number or chat_lists.pick_message(self._terminal)):
             return
-        if not re.fullmatch(r"[0-9]{1,9}", number := number.strip("#.")):
-            raise SetupError("bad-arguments", "/rewind takes the number of a message.", "By itself it lists them.")
-        rewound = self._terminal.run(requests.Rewind(int(number)))
+        rewound = self._terminal.run(requests.Rewind(parse_message_number(number)))
         self._mode = rewound.mode
         self._screen.prose(rewound.remark)
         if self._session.waiting_proposal():

@@ -10,20 +10,19 @@ from proofmend.cli.terminal import Terminal
 from proofmend.core.errors import SetupError
 from proofmend.core.text import truncate_middle
 from proofmend.session import queries
-from proofmend.session_api.chat_commands import ChatCommand, parse_chat_command
+from proofmend.session_api.chat_commands import HELP_REMARK, check_can_rewind, parse_chat_command
 from proofmend.session_api.results import ConversationStatus
 
 _MOST_CONVERSATIONS = 15
 _KEYS = (
-    "A mode, /reject or /commit can be followed by a message. /accept -p goes through the files and hunks. "
+    f"{HELP_REMARK} /accept -p goes through the files and hunks. "
     "What you enter during a turn is queued for the model's next step. "
     "Alt-Enter begins a new line, Ctrl-V pastes an image, Ctrl-C stops the work, and Ctrl-D leaves."
 )
 
 
 def show_help(screen: Screen, root: Path) -> None:
-    descriptions = {command.name: command.description for command in queries.list_slash_commands(root)}
-    descriptions[f"{ChatCommand.SHELL}COMMAND"] = ChatCommand.SHELL.description
+    descriptions = queries.list_help(root)
     width = max(map(len, descriptions)) + 1
     for name, about in descriptions.items():
         for place, line in enumerate(screen.wrapped(_flatten(about), width) or [""]):
@@ -51,8 +50,7 @@ def show_sent(screen: Screen, messages: Iterable[str]) -> None:
 
 def pick_message(terminal: Terminal) -> str:
     """List the user's messages, and return the number of the one to rewind to, or nothing."""
-    if not (points := terminal.session.conversation.rewind_points):
-        raise SetupError("bad-arguments", "This conversation has no message to go back to.")
+    check_can_rewind(points := terminal.session.conversation.rewind_points)
     rows = [(str(point.number), [_flatten(point.title)]) for point in points]
     return _pick(terminal, rows, "Go back to before which message?", "/rewind NUMBER goes back to before that message.")
 

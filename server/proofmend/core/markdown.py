@@ -21,5 +21,10 @@ def block(text: str, language: str = "text") -> str:
     return "\n".join((fence + language, escape_controls(text).rstrip("\n"), fence))
 
 
+def plain(text: str) -> str:
+    """Return Markdown that an editor shows as this text, on one line. It is not enough for GitHub."""
+    return re.sub(r"[\\`*_\[\]<>&]", r"\\\g<0>", " ".join(escape_controls(text).split()))
+
+
 def _longest_run(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -9,12 +9,12 @@ from pathlib import Path
 from proofmend.core.errors import ProofmendError
 from proofmend.core.usage import Usage
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
-from proofmend.lsp.documents import same_text
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.protocol import EVENT
 from proofmend.session import queries
 from proofmend.session_api.results import AppliedProposal, Held, Undone
+from proofmend.workspace.buffers import same_text
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.text import NotTextError, Text
 

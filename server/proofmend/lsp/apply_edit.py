@@ -9,13 +9,13 @@ from pygls.exceptions import JsonRpcException
 
 from proofmend.core.errors import SetupError
 from proofmend.core.text import escape_controls, format_list
-from proofmend.lsp.documents import same_text
 from proofmend.lsp.editor import Editor, if_answered
 from proofmend.lsp.edits import workspace_edit
 from proofmend.lsp.protocol import SAVE
 from proofmend.session_api.client import Edit
 from proofmend.session_api.results import ApplyResult
 from proofmend.workspace.apply import apply_draft, with_execute_bit
+from proofmend.workspace.buffers import same_text
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.paths import read_if_there
 from proofmend.workspace.text import NotTextError, Text

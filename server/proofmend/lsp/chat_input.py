@@ -1,7 +1,6 @@
 """Carries out what the user types in an editor's chat: a message, a slash command or a `!command`."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,6 @@ from proofmend.core.errors import NoProposalError, SetupError, UnknownConversati
 from proofmend.core.events import Focus, Mode, Notice
 from proofmend.core.markdown import span
 from proofmend.core.text import escape_controls
-from proofmend.core.usage import Usage
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.commands import Commands, focus_on
 from proofmend.lsp.documents import path_of
@@ -22,7 +20,15 @@ from proofmend.lsp.operations import CommandArgument, Operation
 from proofmend.lsp.protocol import MenuChoice, SendParams, SendResult
 from proofmend.session import queries
 from proofmend.session_api import requests
-from proofmend.session_api.chat_commands import ChatCommand, choose_files, parse_chat_command
+from proofmend.session_api.chat_commands import (
+    ChatCommand,
+    check_can_rewind,
+    choose_files,
+    describe_cost,
+    help_in_markdown,
+    parse_chat_command,
+    parse_message_number,
+)
 from proofmend.session_api.results import TaskResult
 
 _MOST_CONVERSATIONS = 30
@@ -191,15 +197,11 @@ class ChatInput:
         return given.result(input=text, reply="" if text else "No message is queued.")
 
     async def _rewind(self, given: _Input) -> SendResult:
-        if not (points := given.turn.session.conversation.rewind_points):
-            raise SetupError("bad-arguments", "There is no message to go back to.")
+        check_can_rewind(points := given.turn.session.conversation.rewind_points)
         if not given.words:
             choices = [_make_choice(p.title, f"message {p.number}", f"/rewind {p.number}") for p in reversed(points)]
             return given.result(action="pick", choices=choices)
-        if not (number := given.words.strip("#.")).isdecimal() or len(number) > len(str(len(points))) + 1:
-            advice = f"Give one from 1 to {len(points)}, or none to choose from a list."
-            raise SetupError("bad-arguments", "/rewind takes the number of a message.", advice)
-        rewound = await given.turn.session.run(requests.Rewind(int(number)))
+        rewound = await given.turn.session.run(requests.Rewind(parse_message_number(given.words)))
         self._reviews.close_if_answered(given.turn.conversation)
         return given.result(action="redraw", reply=rewound.remark, input=rewound.text, mode=rewound.mode)
 
@@ -216,8 +218,7 @@ class ChatInput:
         return given.result(action="pick", choices=choices)
 
     async def _show_cost(self, given: _Input) -> SendResult:
-        usage = given.turn.session.conversation.usage
-        return given.result(reply="No model has been called in this conversation." if usage == Usage() else str(usage))
+        return given.result(reply=describe_cost(given.turn.session.conversation.usage))
 
     async def _show_context(self, given: _Input) -> SendResult:
         return given.result(reply=given.turn.session.describe_context())
@@ -247,11 +248,7 @@ class ChatInput:
         return given.result(conversation=None, input=given.words)
 
     async def _show_help(self, given: _Input) -> SendResult:
-        commands = await asyncio.to_thread(queries.list_slash_commands, given.turn.root)
-        about = {command.name: command.description for command in commands}
-        about.setdefault(f"{ChatCommand.SHELL}command", about.pop(ChatCommand.SHELL, ChatCommand.SHELL.description))
-        rows = [f"- {span(name)}: {_as_plain_text(text)}" for name, text in about.items()]
-        return given.result(reply="\n".join([*rows, "", "A mode, /reject or /commit can be followed by a message."]))
+        return given.result(reply=help_in_markdown(await asyncio.to_thread(queries.list_help, given.turn.root)))
 
     async def _quit(self, given: _Input) -> SendResult:
         return given.result(action="close")
@@ -268,11 +265,6 @@ class ChatInput:
 def _check_has_begun(given: _Input) -> None:
     if not given.conversation:
         raise SetupError("bad-arguments", "A new conversation needs text.", "Send a message first.")
-
-
-def _as_plain_text(text: str) -> str:
-    """Return Markdown that shows the text as it is, on one line. A project's own commands describe themselves."""
-    return re.sub(r"[\\`*_\[\]<>&]", r"\\\g<0>", " ".join(escape_controls(text).split()))
 
 
 def _make_choice(label: str, detail: str, text: str) -> MenuChoice:

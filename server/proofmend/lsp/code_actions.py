@@ -13,10 +13,11 @@ from proofmend.analysis.source import Source
 from proofmend.core.behaviour import Difference
 from proofmend.core.text import escape_controls, truncate_middle
 from proofmend.lsp.command_names import CommandName
-from proofmend.lsp.documents import BOM, Document
+from proofmend.lsp.documents import Document
 from proofmend.lsp.positions import Positions
 from proofmend.lsp.results import FailingTest, KnownResults
 from proofmend.probe.records import TestId, covers
+from proofmend.workspace.buffers import BOM
 
 _FIX = "Fix failing test"
 _MOST_DIAGNOSTICS = 3

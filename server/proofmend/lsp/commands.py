@@ -21,7 +21,7 @@ from proofmend.lsp.applied import AppliedProposals
 from proofmend.lsp.code_actions import make_action
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
-from proofmend.lsp.documents import BOM, path_of
+from proofmend.lsp.documents import path_of
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.operations import CommandArgument, Handler, Operation, Operations
@@ -33,6 +33,7 @@ from proofmend.session import queries
 from proofmend.session_api import requests
 from proofmend.session_api.markdown_output import wrapped
 from proofmend.session_api.results import DoctorReport, TaskResult
+from proofmend.workspace.buffers import BOM
 
 _LONGEST_HEADLINE = 120
 _DOCTOR_WIDTH = 68

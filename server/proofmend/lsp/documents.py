@@ -11,11 +11,9 @@ from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from proofmend.lsp.positions import Positions
+from proofmend.workspace.buffers import bytes_if_saved
 from proofmend.workspace.paths import read_if_there
-from proofmend.workspace.replace import replace
-from proofmend.workspace.text import NotTextError, Text, with_line_ends
-
-BOM = "\ufeff"
+from proofmend.workspace.text import NotTextError, Text
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,6 @@ def path_of(uri: str | None) -> Path | None:
     """Return a URI's real path, or None for a document with no file, such as an `untitled:` one."""
     path = to_fs_path(uri.replace("file://localhost/", "file:///", 1)) if uri and uri.startswith("file:") else None
     return Path(os.path.realpath(path)) if path and "\0" not in path else None
-
-
-def same_text(a: str, b: str) -> bool:
-    """Compare two texts, ignoring what editors change on opening a file: its BOM, line ends and final newline."""
-    a, b = (with_line_ends(text.removeprefix(BOM)).removesuffix("\n") for text in (a, b))
-    return a == b
 
 
 class Documents:
@@ -112,16 +104,6 @@ class Documents:
             if path.is_relative_to(root):
                 name = path.relative_to(root).as_posix()
                 with suppress(NotTextError, OSError):  # the editor could not save it either
-                    if (data := _if_saved(document.text, read_if_there(path), name)) is not None:
+                    if (data := bytes_if_saved(document.text, read_if_there(path), name)) is not None:
                         buffers[name] = data
         return buffers
-
-
-def _if_saved(text: str, saved: bytes | None, name: str) -> bytes | None:
-    """Return the bytes that saving `text` would write, or None if the file would stay as it is."""
-    if saved is None:
-        return Text("").encode(text, name) if text.strip() else None
-    on_disk = Text.decode(saved, name)
-    if same_text(text, on_disk.content):
-        return None
-    return on_disk.encode(replace(on_disk.content, (0, len(on_disk.content)), text.removeprefix(BOM)), name)

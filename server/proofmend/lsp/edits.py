@@ -6,8 +6,9 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from proofmend.lsp.documents import BOM, Documents, same_text
+from proofmend.lsp.documents import Documents
 from proofmend.lsp.positions import Positions
+from proofmend.workspace.buffers import BOM, same_text
 from proofmend.workspace.draft import Change, Draft, StaleError
 from proofmend.workspace.hunks import common_ends, hunks
 from proofmend.workspace.replace import replace

@@ -15,9 +15,10 @@ from proofmend.core.behaviour import Difference
 from proofmend.core.coverage import group_consecutive
 from proofmend.core.text import escape_controls
 from proofmend.lsp.code_actions import actions_on_difference
-from proofmend.lsp.documents import Documents, same_text
+from proofmend.lsp.documents import Documents
 from proofmend.lsp.finding_lines import locate_differences
 from proofmend.lsp.positions import Positions
+from proofmend.workspace.buffers import same_text
 from proofmend.workspace.text import Text
 
 if TYPE_CHECKING:

@@ -1,13 +1,12 @@
 """Turns a conversation's log into the events from which a client draws it again."""
 
-from collections.abc import Iterable
-
 from proofmend.core import events
 from proofmend.core.log import Log
 from proofmend.core.usage import Usage
 from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.protocol import WireEvent
 from proofmend.session import queries
+from proofmend.session_api.event_order import put_replies_first
 
 
 class Replayer:
@@ -36,25 +35,3 @@ class Replayer:
             if encoded := self._encoded[id(event)] if is_encoded else encode_event(event, self._total, number):
                 shown.append(encoded)
         return shown
-
-
-def put_replies_first(logged: Iterable[events.Event]) -> list[events.Event]:
-    """Move each reply before its own tool calls. A call can start, and be logged, while the reply is still arriving."""
-    ordered: list[events.Event] = []
-    awaited: set[str] = set()
-    early: dict[str, int] = {}
-    for event in logged:
-        place = len(ordered)
-        match event:
-            case events.ToolCalled() if event.id in awaited:  # some models give the same id in every reply
-                awaited.remove(event.id)
-            case events.ToolCalled():
-                early[event.id] = place
-            case events.Replied():
-                own = {call.id for call in event.message.calls}
-                place = min((early[call] for call in own & early.keys()), default=place)
-                awaited, early = own - early.keys(), {}
-            case events.Retrying() | events.Started():
-                awaited, early = set(), {}
-        ordered.insert(place, event)
-    return ordered

@@ -16,7 +16,7 @@ from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_im
 from proofmend.tasks.proposals.outside_undo import describe_applied, find_applied, record_held
 from proofmend.tasks.proposals.undo_records import records_changed_at
 from proofmend.tasks.request_checks import check_has_model
-from proofmend.tasks.slash_commands import SLASH_COMMAND, describe_name_clash, list_slash_commands
+from proofmend.tasks.slash_commands import SLASH_COMMAND, describe_name_clash, list_help, list_slash_commands
 
 __all__ = [
     "SLASH_COMMAND",
@@ -27,6 +27,7 @@ __all__ = [
     "describe_applied",
     "describe_name_clash",
     "find_applied",
+    "list_help",
     "list_models",
     "list_slash_commands",
     "model_name",

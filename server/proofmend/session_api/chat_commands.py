@@ -1,17 +1,22 @@
-"""The commands that the chat itself carries out. Every front end has the same ones, and takes them from here."""
+"""The commands that the chat itself carries out. Every front end takes their names, arguments and words from here."""
 
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import PurePosixPath
 
 from proofmend.core.braces import close_up_braces
 from proofmend.core.errors import SetupError
+from proofmend.core.markdown import plain, span
 from proofmend.core.text import format_list
+from proofmend.core.usage import Usage
+from proofmend.session_api.results import RewindPoint
 from proofmend.workspace.draft import Draft
 from proofmend.workspace.globs import Glob
 
 SHELL_MARK = "!"
+HELP_REMARK = "A mode, /reject or /commit can be followed by a message."
 
 
 class ChatCommand(StrEnum):
@@ -91,6 +96,27 @@ def parse_chat_command(text: str) -> tuple[ChatCommand, str] | None:
 def is_shell_command(text: str) -> bool:
     """A pasted Markdown image, or a banner of pytest's, begins with the same mark and is no command."""
     return text.startswith(SHELL_MARK) and not text.startswith(("![", "!!", "!="))
+
+
+def help_in_markdown(descriptions: Mapping[str, str]) -> str:
+    """Return the answer to /help. The descriptions are escaped, since a project's own commands describe themselves."""
+    return "\n".join([*(f"- {span(name)}: {plain(text)}" for name, text in descriptions.items()), "", HELP_REMARK])
+
+
+def describe_cost(usage: Usage) -> str:
+    return "No model has been called in this conversation." if usage == Usage() else str(usage)
+
+
+def check_can_rewind(points: Sequence[RewindPoint]) -> None:
+    if not points:
+        raise SetupError("bad-arguments", "This conversation has no message to go back to.")
+
+
+def parse_message_number(words: str) -> int:
+    """Return the number that follows /rewind, as in `2`, `#2` or `2.`. The request checks that the message exists."""
+    if not re.fullmatch(r"[0-9]{1,9}", number := words.strip().strip("#.")):
+        raise SetupError("bad-arguments", "/rewind takes the number of a message.", "By itself it lists them.")
+    return int(number)
 
 
 def choose_files(draft: Draft, words: str) -> Draft:

@@ -74,6 +74,12 @@ def list_slash_commands(root: Path) -> list[SlashCommand]:
     return [*own.values(), *(others[name] for name in sorted(others) if name.lower() not in own)]
 
 
+def list_help(root: Path) -> dict[str, str]:
+    """Return what /help lists: each command as it is typed, with its description."""
+    descriptions = {command.name: command.description for command in list_slash_commands(root)}
+    return descriptions | {f"{ChatCommand.SHELL}COMMAND": ChatCommand.SHELL.description}
+
+
 def describe_name_clash(root: Path, command: ChatCommand) -> str:
     """Return a notice if the chat's own command has been used, and a file has its name. Otherwise return ""."""
     for name, file in load_prompt_library(root.resolve()).by_name.items():
