@@ -11,13 +11,13 @@ import psutil
 import pytest
 
 from proofmend.core.errors import CancelledByUserError, SetupError
+from proofmend.core.stdio import Writer, read_in_a_thread
 from proofmend.core.verdict import TestCounts
 from proofmend.lsp import lifecycle
 from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.documents import path_of
 from proofmend.lsp.framing import FrameDecoder
 from proofmend.lsp.server import Server
-from proofmend.lsp.stdio import Writer, read_in_a_thread
 from proofmend.session_api.client import Edit
 from proofmend.session_api.results import ApplyResult
 from proofmend.workspace.draft import Change, Draft
@@ -129,7 +129,7 @@ async def test_a_pipe_can_be_read_as_on_windows_and_one_that_has_broken_is_no_er
 def test_nothing_else_in_the_process_reaches_the_editors_streams():
     script = """if True:
         import asyncio, sys
-        from proofmend.lsp.stdio import take_stdio
+        from proofmend.core.stdio import take_stdio
 
         async def echo():
             reader, writer = take_stdio()

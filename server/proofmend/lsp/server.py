@@ -23,6 +23,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import JsonRPCRequestMessage, default_converter, lsp_method
 
 from proofmend.analysis.discovery import is_test_code
+from proofmend.core.stdio import Writer, take_stdio
 from proofmend.lsp.code_actions import actions_on_code, actions_on_diagnostics
 from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
@@ -30,7 +31,6 @@ from proofmend.lsp.editor import SECTION, Editor
 from proofmend.lsp.framing import FrameDecoder, Message
 from proofmend.lsp.gc_tuning import collect_between_tasks, tune_interpreter
 from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
-from proofmend.lsp.stdio import Writer, take_stdio
 
 if TYPE_CHECKING:
     from proofmend.lsp.commands import Commands
