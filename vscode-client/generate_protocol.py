@@ -23,7 +23,8 @@ Schema = dict[str, Any]
 
 def generate() -> str:
     """Return the text of the TypeScript module."""
-    models = [*WIRE_MODELS.values(), *(model for pair in protocol.REQUESTS.values() for model in pair)]
+    pairs = [*protocol.REQUESTS.values(), *protocol.MODEL_REQUESTS.values()]
+    models = [*WIRE_MODELS.values(), *(model for pair in pairs for model in pair)]
     schemas = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
     del schemas[protocol.WireEvent.__name__]  # the union of the events takes the place of their base
     parameters = {given.__name__ for given, _ in protocol.REQUESTS.values()}
@@ -43,6 +44,8 @@ def generate() -> str:
 
 
 def _declare(name: str, schema: Schema, is_parameter: bool) -> str:
+    if schema.get("properties") == {}:
+        return f"export type {name} = Record<string, never>;"
     if "properties" not in schema:
         return f"export type {_rename(name)} = {_translate(schema)};"
     lines = [f"export interface {_rename(name)} {{"]
@@ -68,6 +71,8 @@ def _translate(schema: Schema) -> str:
             return " | ".join(map(_translate, options))
         case {"type": "array", "items": item}:
             return f"({text})[]" if " | " in (text := _translate(item)) else f"{text}[]"
+        case {"type": "object", "additionalProperties": True}:
+            return "Record<string, unknown>"
         case {"type": "object", "additionalProperties": value}:
             return f"Record<string, {_translate(value)}>"
     return _SCALARS[schema["type"]]

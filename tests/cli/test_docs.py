@@ -31,7 +31,8 @@ def test_the_custom_methods_and_their_events_are_listed_with_their_fields():
 
     text = (DOCS / "protocol.md").read_text()
     methods = re.findall(r"(?m)^\| `(proofmend/\w+)` \| (.*?) \| (.*?) \|", text)
-    assert methods == [(method, names(given), names(result)) for method, (given, result) in protocol.REQUESTS.items()]
+    requests = protocol.REQUESTS | protocol.MODEL_REQUESTS
+    assert methods == [(method, names(given), names(result)) for method, (given, result) in requests.items()]
     events = re.findall(r"(?m)^\| `([A-Z]\w+)` \| ?([^|]*?) ?\|", text)
     assert events == [(kind.__name__, ", ".join(f"`{f}`" for f in shown)) for kind, shown in SHOWN.items()]
     assert all(f"`{method}`" in text for method in (protocol.EVENT, protocol.SAVE))

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from proofmend.core import events
+from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
 from proofmend.lsp import protocol
@@ -62,6 +63,15 @@ def test_vs_codes_commands_are_all_declared_and_registered():
     declared = {each["command"].removeprefix("proofmend.ui.") for each in MANIFEST["contributes"]["commands"]}
     assert registered == declared | {"decide"}  # only lenses call that
     assert set(found(r"proofmend\.ui\.(\w+)", "vscode-client/package.json", "vscode-client/src/**/*.ts")) == registered
+
+
+def test_vs_code_can_store_the_key_of_every_hosted_provider():
+    rows = found(r'name: "(\w+)",\s+key: "(\w+)",\s+(?:address: "(\w+)")?', "vscode-client/src/keys.ts")
+    # These two sign in with their cloud's own tools, and need an extra that the extension does not install.
+    hosted = [each for each in PROVIDERS.values() if not each.is_local and each.name not in ("bedrock", "vertex")]
+    assert {name: key for name, key, _ in rows} == {p.name: p.key_variables[0] for p in hosted if p.key_variables}
+    addresses = {name: address for name, _, address in rows if address}
+    assert addresses == {name: PROVIDERS[name].address_variable for name in ("azure", "responses")}
 
 
 def test_the_clients_call_every_command_of_the_server_and_no_other():

@@ -5,6 +5,7 @@ import * as path from "node:path";
 import * as vscode from "vscode";
 import { withoutIcons } from "./findings";
 import { complete, mentionFiles } from "./mentions";
+import { describeTerms } from "./model-choice";
 import type { FromPanel, ToPanel, Typed } from "./panel/messages";
 import { chosenFolder, fileEditor, openInProject, placeOf } from "./places";
 import type { Event, EventOf, Failure, Outcome, Place, SendResult } from "./protocol";
@@ -365,8 +366,7 @@ export class Chat implements vscode.WebviewViewProvider {
   private showModel(): void {
     if (this.isListening) {
       this.server.request("project", this.project()).then(
-        ({ model, max_cost }) =>
-          this.post({ kind: "terms", text: model ? `${model}, up to $${max_cost}` : "no model", hasModel: !!model }),
+        (project) => this.post({ kind: "terms", text: describeTerms(project), hasModel: !!project.model }),
         () => undefined, // what is wrong is said when something is asked for
       );
     }

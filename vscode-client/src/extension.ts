@@ -5,6 +5,7 @@ import { Chat } from "./chat";
 import { DraftView } from "./draft";
 import { installServer } from "./install";
 import { askForKey } from "./keys";
+import { chooseEditorModel } from "./model-choice";
 import { chosenFolder, fileEditor, placeOf } from "./places";
 import type { Decision, Options } from "./protocol";
 import { notifyOf } from "./remedies";
@@ -93,6 +94,7 @@ export function activate(context: vscode.ExtensionContext): void {
     acceptRest: onTheRest("accept"),
     rejectRest: onTheRest("reject"),
     nextFile: () => review.nextFile(),
+    useEditorModel: () => chooseEditorModel(),
     setKey: async () => (await askForKey(context.secrets)) && server.restart(),
     restart: () => server.restart(),
     install: async () => {

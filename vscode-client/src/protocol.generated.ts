@@ -17,6 +17,7 @@ export interface Requests {
   attach: [AttachParams, Attachment];
   complete: [CompletionParams, Completions];
   slashCommands: [CompletionParams, SlashCommandList];
+  modelPart: [ModelPart, Empty];
 }
 
 export type Event =
@@ -134,6 +135,15 @@ export interface DraftSoFar {
   files: DraftFile[];
 }
 
+export interface EditorModel {
+  id: string;
+  name: string;
+  max_input_tokens: number;
+  takes_images: boolean;
+}
+
+export type Empty = Record<string, never>;
+
 export interface Finished {
   type: "Finished";
   summary: string;
@@ -144,6 +154,7 @@ export interface Finished {
 
 export interface Handshake {
   protocol: number;
+  has_models?: boolean;
 }
 
 export interface HandshakeResult {
@@ -168,6 +179,24 @@ export interface MessageQueued {
   type: "MessageQueued";
   id: string;
   text: string;
+}
+
+export interface ModelCall {
+  id: string;
+  request: RelayedRequest;
+}
+
+export interface ModelCallResult {
+  outcome: RelayedOutcome;
+}
+
+export interface ModelList {
+  models: EditorModel[];
+}
+
+export interface ModelPart {
+  id: string;
+  part?: RelayedText | RelayedCall;
 }
 
 export interface Notice {
@@ -202,6 +231,7 @@ export interface ProjectInfo {
   root: string;
   model: string | null;
   max_cost: number;
+  max_steps: number;
   conversations: ConversationSummary[];
   waiting: WaitingProposal[];
 }
@@ -240,6 +270,58 @@ export interface QuestionAnswered {
   id: string;
   answer: string;
   words: string;
+}
+
+export interface RelayFailure {
+  code: string;
+  message: string;
+}
+
+export interface RelayedCall {
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  kind: "call";
+}
+
+export interface RelayedImage {
+  media_type: string;
+  base64: string;
+  kind: "image";
+}
+
+export interface RelayedMessage {
+  role: "user" | "assistant";
+  parts: (RelayedText | RelayedImage | RelayedCall | RelayedResult)[];
+}
+
+export interface RelayedOutcome {
+  input_tokens: number;
+  output_tokens: number;
+  failure?: RelayFailure;
+}
+
+export interface RelayedRequest {
+  model: string;
+  messages: RelayedMessage[];
+  tools: RelayedTool[];
+}
+
+export interface RelayedResult {
+  call: string;
+  text: string;
+  kind: "result";
+}
+
+export interface RelayedText {
+  text: string;
+  kind: "text";
+}
+
+export interface RelayedTool {
+  name: string;
+  description: string;
+  input_schema: Record<string, unknown>;
 }
 
 export interface Replay {

@@ -15,6 +15,8 @@ const setting = (label: string, name: string): Remedy => ({
   argument: `@id:proofmend.${name}`,
 });
 const KEY = { label: "Set API key", command: "proofmend.ui.setKey" };
+const EDITOR_MODEL = { label: "Use a VS Code model", command: "proofmend.ui.useEditorModel" };
+const OTHER_EDITOR_MODEL = { ...EDITOR_MODEL, label: "Choose another model" };
 const INSTALL = { label: "Install it", command: "proofmend.ui.install" };
 const INTERPRETER = setting("Choose the interpreter", "python");
 const MODEL = setting("Choose the model", "model");
@@ -24,8 +26,11 @@ const REMEDIES: Record<string, Remedy[]> = {
   "bad-server-path": [setting("Open the setting", "serverPath")],
   "bad-handshake": [INSTALL],
   "server-down": [{ label: "Restart it", command: "proofmend.ui.restart" }],
-  "no-model": [KEY, MODEL],
-  "no-key": [KEY],
+  "no-model": [EDITOR_MODEL, KEY, MODEL],
+  "no-key": [KEY, EDITOR_MODEL],
+  "no-editor-model": [OTHER_EDITOR_MODEL, KEY],
+  "no-editor-models": [KEY],
+  "plan-limit": [OTHER_EDITOR_MODEL, KEY],
   "rejected-key": [KEY],
   "bad-model": [MODEL],
   "no-interpreter": [INTERPRETER],

@@ -5,7 +5,8 @@ import * as vscode from "vscode";
 import { LanguageClient, RevealOutputChannelOn, State } from "vscode-languageclient/node";
 import { findServer } from "./install";
 import { storedKeys } from "./keys";
-import { type Event, type Options, type Place, PROTOCOL, type Requests } from "./protocol";
+import { callModel, listModels } from "./models";
+import { type Event, type ModelCall, type Options, type Place, PROTOCOL, type Requests } from "./protocol";
 import { ProofmendError } from "./remedies";
 import { showReport } from "./report";
 import { saveAsItIs } from "./saving";
@@ -86,7 +87,7 @@ export class Server {
   }
 
   private async shakeHands(client: LanguageClient): Promise<LanguageClient> {
-    await client.sendRequest("proofmend/handshake", { protocol: PROTOCOL });
+    await client.sendRequest("proofmend/handshake", { protocol: PROTOCOL, has_models: true });
     this.changes.fire(true);
     return client;
   }
@@ -129,6 +130,10 @@ export class Server {
       }
       return null;
     });
+    client.onRequest("proofmend/listModels", async () => ({ models: await listModels() }));
+    client.onRequest("proofmend/callModel", async ({ id, request }: ModelCall, token: vscode.CancellationToken) => ({
+      outcome: await callModel(request, (part) => client.sendRequest("proofmend/modelPart", { id, part }), token),
+    }));
     return client;
   }
 }

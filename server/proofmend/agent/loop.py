@@ -223,3 +223,7 @@ class Agent:
         if self.client.usage.dollars >= self.settings.max_cost:
             text = f"the model was stopped at its limit of ${self.settings.max_cost:g} (--max-cost)"
             raise HaltError(events.HaltCode.LIMIT, text)
+        # These calls have no price that the cap could add up, so they are counted, those of sub-agents included.
+        if self.client.usage.editor_calls >= self.settings.max_steps:
+            text = f"the model was stopped at its limit of {pluralize(self.settings.max_steps, 'call')} (--max-steps)"
+            raise HaltError(events.HaltCode.LIMIT, text)

@@ -6,8 +6,8 @@ from typing import Literal
 
 from proofmend.core.settings import Settings
 
-Api = Literal["messages", "responses", "chat"]
-"""Anthropic's Messages, OpenAI's Responses, or OpenAI's chat completions."""
+Api = Literal["messages", "responses", "chat", "editor"]
+"""Anthropic's Messages, OpenAI's Responses, OpenAI's chat completions, or the editor's own models."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ _ROWS = (
     Provider("deepseek", "chat", ("DEEPSEEK_API_KEY",), "DEEPSEEK_BASE_URL", "https://api.deepseek.com"),
     Provider("ollama", "chat", ("OLLAMA_API_KEY",), "OLLAMA_HOST", "http://127.0.0.1:11434", is_local=True),
     Provider("llamacpp", "chat", ("LLAMA_API_KEY",), "LLAMA_BASE_URL", "http://127.0.0.1:8080", is_local=True),
+    Provider("vscode", "editor", (), ""),
 )
 PROVIDERS = {provider.name: provider for provider in _ROWS}
 

@@ -18,6 +18,8 @@ class Payment(BaseModel):
 
     models: list[str]
     max_cost: float
+    max_editor_calls: int | None = None
+    """This is set if one of the models is the editor's, whose price is not known."""
 
     @classmethod
     def from_old_terms(cls, sentence: str) -> "Payment | None":
@@ -27,11 +29,20 @@ class Payment(BaseModel):
 
     @property
     def question_key(self) -> str:
-        return f"payment {self.model_dump_json()}"
+        return f"payment {self.model_dump_json(exclude_none=True)}"
 
     def __str__(self) -> str:
         models = " and ".join(self.models)
-        return f"Proofmend sends your code to {models}, and spends up to ${self.max_cost:g} on each request of yours."
+        if self.max_editor_calls is None:
+            return (
+                f"Proofmend sends your code to {models}, and spends up to ${self.max_cost:g} on each request of yours."
+            )
+        has_others = not all(model.startswith("vscode:") for model in self.models)
+        others = f" On other models it spends up to ${self.max_cost:g}." if has_others else ""
+        return (
+            f"Proofmend sends your code to {models}. For each request of yours it makes up to {self.max_editor_calls}"
+            f" calls through VS Code (the maxSteps setting), and each can count against your plan.{others}"
+        )
 
 
 class ProjectGrants(BaseModel):

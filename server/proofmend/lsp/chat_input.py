@@ -213,7 +213,7 @@ class ChatInput:
         settings = queries.effective_settings(root, await self._editor.settings(root))
         choices = [
             _make_choice(each.name, ", ".join(filter(None, (each.short_name, each.remark))), f"/model {each.name}")
-            for each in await asyncio.to_thread(queries.list_models, settings)
+            for each in await asyncio.to_thread(queries.list_models, settings, await given.turn.list_models() or ())
         ]
         return given.result(action="pick", choices=choices)
 

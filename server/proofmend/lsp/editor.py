@@ -23,6 +23,7 @@ from proofmend.workspace.paths import find_root
 if TYPE_CHECKING:  # only tasks need these, and `initialize` is answered before tasks are loaded
     from proofmend.core.events import QuestionAnswered
     from proofmend.core.settings import Settings
+    from proofmend.session_api.relay import PartCallback
 
 SECTION = "proofmend"
 WARNING = types.MessageType.Warning
@@ -40,6 +41,10 @@ class Editor:
         self.documents = Documents(self._folder_uris)
         self.has_panel = False
         """It is one of our own clients, so it is sent events, and shows questions and proposals by itself."""
+        self.has_models = False
+        """It can call language models for us."""
+        self.model_calls: dict[str, PartCallback] = {}
+        """Where the parts of each reply go that one of those models is making, by the id of its call."""
         self.cost_notices: set[str] = set()
         """The notices of a model's cost that the user has been shown."""
         self.questions: dict[str, asyncio.Future[QuestionAnswered]] = {}

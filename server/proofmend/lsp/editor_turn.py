@@ -11,6 +11,7 @@ from lsprotocol import types
 from proofmend.core import events
 from proofmend.core.errors import BusyError
 from proofmend.core.proposal_status import ProposalStatus
+from proofmend.lsp import model_relay
 from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.editor import WARNING, Editor, escape_message
 from proofmend.lsp.event_encoding import AnyEvent, encode_event
@@ -18,6 +19,7 @@ from proofmend.lsp.protocol import EVENT
 from proofmend.probe.records import TestResult
 from proofmend.session.session import Session
 from proofmend.session_api.client import Capabilities, Client, Edit
+from proofmend.session_api.relay import EditorModel, PartCallback, RelayedOutcome, RelayedRequest
 from proofmend.session_api.requests import AcceptPart, Rebase, Request
 from proofmend.session_api.results import ApplyResult
 
@@ -118,6 +120,12 @@ class EditorTurn(Client):
 
     async def unsaved_files(self) -> Mapping[str, bytes]:
         return self._editor.documents.unsaved(self.root)
+
+    async def list_models(self) -> tuple[EditorModel, ...] | None:
+        return await model_relay.list_models(self._editor)
+
+    async def call_model(self, request: RelayedRequest, on_part: PartCallback) -> RelayedOutcome:
+        return await model_relay.call_model(self._editor, request, on_part)
 
     async def apply(self, edit: Edit) -> ApplyResult:
         return await apply_edit(self._editor, edit)

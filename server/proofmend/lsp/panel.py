@@ -18,7 +18,7 @@ from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.events import ProposalVerdictUpdated, Proposed, QuestionAnswered
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import escape_controls
-from proofmend.lsp import protocol
+from proofmend.lsp import model_relay, protocol
 from proofmend.lsp.chat_input import ChatInput
 from proofmend.lsp.commands import Commands
 from proofmend.lsp.editor import Editor
@@ -63,6 +63,7 @@ class Panel:
             "proofmend/attach": self._attach,
             "proofmend/complete": self._complete,
             "proofmend/slashCommands": self._list_slash_commands,
+            "proofmend/modelPart": partial(model_relay.pass_on_part, editor),
         }
 
     async def handle(self, method: str, params: Any) -> dict[str, Any]:
@@ -90,6 +91,7 @@ class Panel:
             message = "The Proofmend server and the editor's plugin do not match."
             raise SetupError("bad-handshake", message, f"Upgrade the {older}.")
         self._editor.has_panel = True
+        self._editor.has_models = params.has_models
         return protocol.HandshakeResult(protocol=protocol.VERSION, version=version("proofmend"))
 
     async def _describe_project(self, params: protocol.ProjectParams) -> protocol.ProjectInfo:
@@ -100,6 +102,7 @@ class Panel:
             root=str(root),
             model=queries.model_name(settings),
             max_cost=settings.max_cost,
+            max_steps=settings.max_steps,
             conversations=latest,
             waiting=list(map(self._describe_waiting, waiting)),
         )

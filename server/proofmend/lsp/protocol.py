@@ -14,11 +14,14 @@ from proofmend.core.behaviour import BehaviourDiff, Difference
 from proofmend.core.text import escape_controls
 from proofmend.core.verdict import Status, Verdict
 from proofmend.lsp.wording import reword
+from proofmend.session_api.relay import EditorModel, RelayedCall, RelayedOutcome, RelayedRequest, RelayedText
 from proofmend.session_api.results import ConversationSummary
 
 VERSION = 4
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
+LIST_MODELS = "proofmend/listModels"
+CALL_MODEL = "proofmend/callModel"
 
 FileChange = Literal["modified", "added", "deleted", "moved"]
 SendAction = Literal["started", "none", "redraw", "review", "draft", "pick", "commit", "close"]
@@ -121,9 +124,10 @@ class WireEvent(BaseModel):
 
 
 class Handshake(BaseModel):
-    """The version of this protocol that the client speaks."""
+    """The version of this protocol that the client speaks, and whether it answers `MODEL_REQUESTS`."""
 
     protocol: int
+    has_models: bool = False
 
 
 class HandshakeResult(BaseModel):
@@ -198,11 +202,12 @@ class WireWaitingProposal(BaseModel):
 
 
 class ProjectInfo(BaseModel):
-    """A project's model, its cap on cost, its latest conversations, and the proposals that wait in those."""
+    """A project's model, its limits, its latest conversations, and the proposals that wait in those."""
 
     root: str
     model: str | None
     max_cost: float
+    max_steps: int
     conversations: list[ConversationSummary]
     waiting: list[WireWaitingProposal]
 
@@ -338,6 +343,36 @@ class Attachment(BaseModel):
     mention: str
 
 
+class Empty(BaseModel):
+    """The parameters or the result of a request that has none."""
+
+
+class ModelList(BaseModel):
+    """The editor's models that can use tools."""
+
+    models: list[EditorModel]
+
+
+class ModelCall(BaseModel):
+    """A request for one of the editor's models, and the id under which the parts of its reply are sent."""
+
+    id: str
+    request: RelayedRequest
+
+
+class ModelCallResult(BaseModel):
+    """How a call to one of the editor's models has ended."""
+
+    outcome: RelayedOutcome
+
+
+class ModelPart(BaseModel):
+    """The next part of the reply to a `ModelCall`. Without `part`, it only says that the call is still under way."""
+
+    id: str
+    part: RelayedText | RelayedCall | None = None
+
+
 REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
     "proofmend/handshake": (Handshake, HandshakeResult),
     "proofmend/project": (ProjectParams, ProjectInfo),
@@ -351,8 +386,15 @@ REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
     "proofmend/attach": (AttachParams, Attachment),
     "proofmend/complete": (CompletionParams, Completions),
     "proofmend/slashCommands": (CompletionParams, SlashCommandList),
+    "proofmend/modelPart": (ModelPart, Empty),
 }
 """The custom requests, each with the types of its parameters and its result."""
+
+MODEL_REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
+    LIST_MODELS: (Empty, ModelList),
+    CALL_MODEL: (ModelCall, ModelCallResult),
+}
+"""The requests that the server sends to a client that has models."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams, JsonRpcParseError
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import JsonRPCRequestMessage, default_converter, lsp_method
+from pygls.protocol import JsonRPCRequestMessage, JsonRPCResponseMessage, default_converter, lsp_method
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.core.stdio import Writer, take_stdio
@@ -165,8 +165,9 @@ class Server(LanguageServer):
 def _converter() -> Converter:
     converter: Converter = default_converter()  # type: ignore[no-untyped-call]
     converter.register_unstructure_hook(_Json, lambda json: json.value)
-    # pygls would make named tuples of a custom request's objects, and lose every key that is a path.
-    converter.register_structure_hook(JsonRPCRequestMessage, lambda message, kind: kind(**message))
+    # pygls would make named tuples of a custom message's objects, and lose every key that is a path.
+    for custom in (JsonRPCRequestMessage, JsonRPCResponseMessage):
+        converter.register_structure_hook(custom, lambda message, kind: kind(**message))
     return converter
 
 

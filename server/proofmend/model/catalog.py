@@ -1,6 +1,7 @@
 """Lists the models that the user can choose from, and knows the short names of Anthropic's."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -10,6 +11,7 @@ from proofmend.core.providers import PROVIDERS, Provider
 from proofmend.core.settings import Settings
 from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
 from proofmend.model.openai import address_of
+from proofmend.session_api.relay import EditorModel
 
 SHORT_NAMES = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2", "haiku": CHEAP_MODEL}
 _SECONDS_TO_LIST = 3
@@ -35,14 +37,14 @@ def resolve_model(name: str) -> str:
     return full
 
 
-def list_models(settings: Settings) -> list[ModelChoice]:
-    """Return the model in use, Anthropic's current ones, and those that the user's other providers list.
+def list_models(settings: Settings, editors: Sequence[EditorModel] = ()) -> list[ModelChoice]:
+    """Return the model in use, the editor's, Anthropic's current ones, and those that other providers list.
 
     Only providers that the user has set up are asked. That can take a few seconds.
     """
     current = model_name(settings)
     configured = [name for name in (current, settings.fallback_model) if name and name != "none"]
-    names = [*configured, *SHORT_NAMES.values()]
+    names = [*configured, *(f"vscode:{model.id}" for model in editors), *SHORT_NAMES.values()]
     for provider in PROVIDERS.values():
         is_set_up = any(map(os.environ.get, (provider.address_variable, *provider.key_variables)))
         is_in_use = any(name.startswith(f"{provider.name}:") for name in configured)

@@ -15,6 +15,8 @@ from proofmend.model.openai import address_of, host_of
 from proofmend.model.openai_chat import ChatCompletions
 from proofmend.model.openai_responses import Responses
 from proofmend.model.protocol import Model
+from proofmend.model.relayed import Relayed
+from proofmend.session_api.relay import ModelRelay
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 """The user waits for a fix and the tests catch a wrong one, so the quick current model beats the largest."""
@@ -54,7 +56,10 @@ def payment_for(settings: Settings) -> Payment | None:
     """Return what these settings may cost, or None if no model that may be called costs anything."""
     names = dict.fromkeys((model_name(settings), settings.fallback_model, settings.summary_model))
     paid = [name for name in names if name and name != "none" and not _runs_locally(name)]
-    return Payment(models=paid, max_cost=settings.max_cost) if model_name(settings) and paid else None
+    if not (model_name(settings) and paid):
+        return None
+    calls = settings.max_steps if any(_parse(name)[1].api == "editor" for name in paid) else None
+    return Payment(models=paid, max_cost=settings.max_cost, max_editor_calls=calls)
 
 
 def check_model(settings: Settings) -> None:
@@ -64,14 +69,17 @@ def check_model(settings: Settings) -> None:
 
 
 @asynccontextmanager
-async def open_models(settings: Settings) -> AsyncIterator[Models | None]:
+async def open_models(settings: Settings, editor: ModelRelay | None = None) -> AsyncIterator[Models | None]:
     """Yield the models that the settings name, or None if they name none, and close them afterwards."""
     if not (name := model_name(settings)):
         yield None
         return
     cheap = settings.summary_model or (CHEAP_MODEL if name.removeprefix("anthropic:").startswith("claude-") else None)
-    main = _create(name)
-    others = [_create(other) if other and other != "none" else None for other in (settings.fallback_model, cheap)]
+    main = _create(name, editor)
+    named = (settings.fallback_model, cheap)
+    others = [_create(other, editor) if other and other != "none" else None for other in named]
+    if isinstance(main, Relayed):
+        await main.ready()  # one that is missing is reported before any test runs, and before the user agrees to it
     main.prepare()
     try:
         yield Models(main, *others)
@@ -80,8 +88,10 @@ async def open_models(settings: Settings) -> AsyncIterator[Models | None]:
             await model.close()
 
 
-def _create(setting: str) -> Model:
+def _create(setting: str, editor: ModelRelay | None) -> Model:
     name, provider = _parse(setting)
+    if provider.api == "editor":
+        return Relayed(name, editor)
     is_at_openai = provider.name == "openai" and _is_served_by(provider, "api.openai.com")
     return _CLIENTS["responses" if is_at_openai else provider.api](name, provider)
 

@@ -102,7 +102,7 @@ def _figures(report: ReportModel, state: str) -> Html:
         figure("Verdict", status or "none", tests, status),
         figure("State", state, f"{_duration(report.seconds)} of work"),
         figure("Tokens", f"{usage.input_tokens + usage.output_tokens:,}", tokens if usage.calls else ""),
-        figure("Cost", f"{about}${usage.dollars:.3f}", pluralize(usage.calls, "model call")),
+        figure("Cost", usage.describe_cost(f"{about}${usage.dollars:.3f}"), pluralize(usage.calls, "model call")),
     )
 
 

@@ -44,7 +44,7 @@ def to_json(
             "input_tokens": usage.input_tokens,
             "cached_tokens": usage.cached_tokens,
             "output_tokens": usage.output_tokens,
-            "cost": None if usage.estimated else round(usage.dollars, 6),
+            "cost": None if usage.estimated or usage.editor_calls else round(usage.dollars, 6),
             "estimated_cost": round(usage.dollars, 6),
         },
         "suspects": [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 
 @dataclass(frozen=True)
@@ -10,7 +10,9 @@ class EditorModel:
     """A model that the front end can call. Its `id` is what follows `vscode:` in the model setting."""
 
     id: str
+    name: str
     max_input_tokens: int
+    takes_images: bool
 
 
 @dataclass(frozen=True)
@@ -94,3 +96,11 @@ class RelayedOutcome:
 
 PartCallback = Callable[[RelayedText | RelayedCall | None], None]
 """Is given a reply as it comes: text in pieces, each call once whole, None for other signs of life."""
+
+
+class ModelRelay(Protocol):
+    """The part of a front end's `Client` that reaches its models."""
+
+    async def list_models(self) -> tuple[EditorModel, ...] | None: ...
+
+    async def call_model(self, request: RelayedRequest, on_part: PartCallback) -> RelayedOutcome: ...

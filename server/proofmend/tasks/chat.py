@@ -63,7 +63,7 @@ async def chat(turn: Turn, request: Chat) -> TaskResult:
 async def resume_chat(turn: Turn) -> TaskResult:
     """Work on the conversation's latest message from wherever it stands, and go on from a plan that is approved."""
     check_has_model(model_name(turn.settings))
-    async with open_models(turn.settings) as models:
+    async with open_models(turn.settings, turn.client) as models:
         assert models
         model = ModelClient(models, turn.settings.idle_timeout, turn.emit)
         while True:

@@ -47,7 +47,7 @@ async def compact_now(turn: Turn, request: Compact) -> str:
     if len(state.transcript.messages) < 2:
         raise SetupError("nothing-to-compact", "There is nothing to summarise yet.")
     before, targets = _size_of_messages(turn), earlier_targets(state)
-    async with open_models(turn.settings) as models, turn.runner(targets, only_reads=True) as runner:
+    async with open_models(turn.settings, turn.client) as models, turn.runner(targets, only_reads=True) as runner:
         assert models
         draft = await run_in_thread(turn.conversation.load_draft, state.agent.draft)
         client = ModelClient(models, turn.settings.idle_timeout, turn.emit)

@@ -22,6 +22,7 @@ from proofmend.diagnosis.blockers.environment import EnvironmentDiagnoser, djang
 from proofmend.diagnosis.blockers.sandbox_denials import find_denial, hidden_import
 from proofmend.diagnosis.evidence import collect_evidence, original_sources
 from proofmend.model.factory import open_models
+from proofmend.model.relayed import Relayed
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.crashes import USAGE_ERROR, NoSuiteError
@@ -187,7 +188,7 @@ async def _find_set_up_error(runner: TestRunner, run: TestRun) -> SetupError | N
 
 async def _check_model(turn: Turn) -> DoctorCheck:
     try:
-        async with open_models(turn.settings) as models:
+        async with open_models(turn.settings, turn.client) as models:
             if not models:
                 without = "There is none, so `fix` tries only common small mistakes, and `run` and `chat` are off."
                 if turn.settings.model == "none":
@@ -198,7 +199,9 @@ async def _check_model(turn: Turn) -> DoctorCheck:
                 await model.ready()
     except SetupError as error:
         return _problem("model", error)
-    terms = f"{models.main.name} is set up, with up to ${turn.settings.max_cost:g} a request."
+    is_editors = isinstance(models.main, Relayed)
+    limit = f"{turn.settings.max_steps} calls" if is_editors else f"${turn.settings.max_cost:g}"
+    terms = f"{models.main.name} is set up, with up to {limit} a request."
     caveat = "The provider was not called, so a wrong key or address would not show here."
     return DoctorCheck("model", "ok", f"{terms} {caveat}")
 

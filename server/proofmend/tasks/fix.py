@@ -50,7 +50,7 @@ async def resume_fix(turn: Turn) -> TaskResult:
     """Work on the conversation's latest request, which is a fix, from wherever it stands."""
     request = turn.state.latest
     assert request
-    async with open_models(turn.settings) as models:
+    async with open_models(turn.settings, turn.client) as models:
         model = ModelClient(models, turn.settings.idle_timeout, turn.emit) if models else None
         if turn.settings.review and not model:
             turn.emit(Notice("There will be no review, since that needs a model."))

@@ -47,6 +47,6 @@ export type FromPanel =
   | { kind: "open"; path: string; line?: number }
   | { kind: "complete"; typed: string }
   | { kind: "remedy"; code: string; label: string }
-  | { kind: "action"; name: "stop" | "fixAll" | "checkChanges" | "history" | "draft" | "setKey" };
+  | { kind: "action"; name: "stop" | "fixAll" | "checkChanges" | "history" | "draft" | "setKey" | "useEditorModel" };
 
 export type Post = (message: FromPanel) => void;

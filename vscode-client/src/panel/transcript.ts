@@ -274,14 +274,17 @@ export class Transcript {
       this.add(markdown(summary));
     }
     if (verdict) {
-      const setKey = button("Set API key", () => this.post({ kind: "action", name: "setKey" }));
+      const addModel = buttons(
+        button("Use a VS Code model", () => this.post({ kind: "action", name: "useEditorModel" })),
+        button("Set API key", () => this.post({ kind: "action", name: "setKey" })),
+      );
       this.add(
         element(
           "section",
           { class: "card" },
           verdictView(verdict),
           advice !== "" && element("p", {}, advice),
-          verdict.status === "failed" && element("div", { class: "without-model" }, buttons(setKey)),
+          verdict.status === "failed" && element("div", { class: "without-model" }, addModel),
         ),
       );
     }
