@@ -27,8 +27,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import django_project as django
 from proofmend.conversation.agent_state import AgentState
-from proofmend.lsp.gc_tuning import Collector, tune_interpreter
 from proofmend.runners.runner import TestRunner
+from proofmend.session.gc_tuning import Collector, tune_interpreter
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.context import ToolContext
 from proofmend.tools.symbols import find_references

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from proofmend.session import session
-from proofmend.session_api.requests import Fix
 from proofmend.session_api.results import TaskResult
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.results import emit_finished
@@ -40,7 +38,7 @@ def found_at_once(monkeypatch):
         proposal = waiting_proposal(turn)
         return emit_finished(turn, TaskResult(proposal.verdict, proposal))
 
-    monkeypatch.setitem(session._TASKS, Fix, fix)
+    monkeypatch.setattr("proofmend.tasks.fix.fix", fix)
 
 
 def test_the_example_is_fixed_with_no_key_and_no_file_changes(shop, sandbox):

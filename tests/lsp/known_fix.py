@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from proofmend.core.verdict import Status, TestCounts, Verdict
 from proofmend.diagnosis.reproduce import reproduce
-from proofmend.session import session
-from proofmend.session_api.requests import Fix
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished, summarize_evidence
 from proofmend.verification.verifier import Targets
@@ -26,7 +24,7 @@ class KnownFix:
         self._project = project
         self.changes = {}
         self.edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
-        monkeypatch.setitem(session._TASKS, Fix, self._run)
+        monkeypatch.setattr("proofmend.tasks.fix.fix", self._run)
 
     def edit(self, path, old, new, executable=None):
         base = (self._project / path).read_bytes()

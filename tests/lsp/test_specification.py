@@ -18,10 +18,12 @@ from proofmend.lsp.apply_edit import apply_edit
 from proofmend.lsp.documents import path_of
 from proofmend.lsp.framing import FrameDecoder
 from proofmend.lsp.server import Server
+from proofmend.session.worker import Worker
 from proofmend.session_api.client import Edit
 from proofmend.session_api.results import ApplyResult
 from proofmend.workspace.draft import Change, Draft
 from tests.support.editor import eventually
+from tests.support.worker import InProcessWorker
 
 START = {"line": 0, "character": 0}
 NO_SUCH_METHOD = {"error": {"code": -32601, "message": "Method not found"}}
@@ -36,7 +38,7 @@ class Wire:
     """An editor that sends just what a test writes."""
 
     def __init__(self):
-        self.server, self.reader, self.received = Server(), asyncio.StreamReader(), []
+        self.server, self.reader, self.received = Server(Worker(InProcessWorker)), asyncio.StreamReader(), []
         self.replies = {}
         """To the server's requests, by method."""
         self.status = asyncio.ensure_future(self.server.listen(self.reader, self))

@@ -15,6 +15,8 @@ from pytest_lsp import LanguageClient
 from pytest_lsp.client import register_lsp_features
 
 from proofmend.lsp import server
+from proofmend.session.worker import Worker
+from tests.support.worker import InProcessWorker
 
 WIDTHS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -95,7 +97,8 @@ class Editor:
         """The two sides still exchange only bytes, so every message is serialised and parsed as it is in use."""
         to_server, to_client, client = asyncio.StreamReader(), asyncio.StreamReader(), self.client
         client.protocol.set_writer(SimpleNamespace(write=to_server.feed_data))
-        serving = asyncio.create_task(server.Server().listen(to_server, SimpleNamespace(write=to_client.feed_data)))
+        self.server = server.Server(Worker(InProcessWorker))
+        serving = asyncio.create_task(self.server.listen(to_server, SimpleNamespace(write=to_client.feed_data)))
         reading = run_async(threading.Event(), to_client, client.protocol, error_handler=client.report_server_error)
         reading = asyncio.create_task(reading)
         try:

@@ -89,5 +89,14 @@ class UnknownConversationError(SetupError):
         super().__init__("unknown-conversation", message, next_step)
 
 
+class WorkerCrashedError(ProofmendError):
+    """The process that runs the tasks has ended in the middle of a request. `ending` is worded to follow "it"."""
+
+    def __init__(self, ending: str) -> None:
+        message = f"The process that runs Proofmend's tasks ended unexpectedly: it {ending}."
+        advice = "The conversation and any waiting proposal are kept. Continue or try again, and a new one is started."
+        super().__init__("worker-crashed", message, advice)
+
+
 def how_to_install(extra: str) -> str:
     return f"Install Proofmend with it: `pip install '.[{extra}]'` in its clone."

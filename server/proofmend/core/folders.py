@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -36,6 +37,13 @@ def project_folder(root: Path, *parts: str) -> Path:
 def project_path(root: Path, *parts: str) -> Path:
     """Return where `project_folder` is, without creating it."""
     return _state_path().joinpath("projects", project_key(root), *parts)
+
+
+def undo_records_changed_at(root: Path) -> int:
+    """Return when an undo record was last added or deleted, in nanoseconds since the epoch; or 0 if none ever was."""
+    with suppress(OSError):
+        return project_path(root, "applied").stat().st_mtime_ns
+    return 0
 
 
 def writing_lock(root: Path) -> FileLock:

@@ -51,3 +51,12 @@ def is_ours(value: str, settings: Settings) -> bool:
     used = filter(None, (PROVIDERS.get(model.partition(":")[0]) for model in models))
     variables = (*ANTHROPIC_KEYS, *(name for provider in used for name in provider.key_variables))
     return bool(value) and value in map(os.environ.get, variables)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model that `/model` offers."""
+
+    name: str
+    short_name: str = ""
+    remark: str = ""

@@ -1,4 +1,4 @@
-"""Reads and writes the standard streams over which the editor talks to the server."""
+"""Reads and writes the standard streams over which an editor talks to the server, and that to its worker."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from contextlib import suppress
 
 
 class Writer:
-    """The stream to the editor. It writes at once, and ignores an editor that has gone."""
+    """The stream to the process that started this one. It writes at once, and ignores a reader that has gone."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

@@ -16,8 +16,8 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.configuration import user_file
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.text import escape_controls, format_list
+from proofmend.session_api.chat_commands import COMMAND_NAME
 
-NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 SKILL_FILE = "SKILL.md"
 LARGEST = 100_000
 MOST = 500
@@ -102,7 +102,7 @@ def _is_readable(root: Path, file: Path, may_read: Callable[[str], bool], suffix
 
 
 def _read(name: str, file: Path, is_users: bool) -> PromptFile:
-    if not re.fullmatch(NAME, name):
+    if not re.fullmatch(COMMAND_NAME, name):
         raise ValueError("a name has up to 64 letters, digits, hyphens and underscores")
     front = _FRONT_MATTER.match(text := _read_text(file))
     fields = {key: _scalar(value) for key, value in _FIELD.findall(front[1] if front else "")}

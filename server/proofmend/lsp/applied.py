@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmend.core.errors import ProofmendError
+from proofmend.core.folders import undo_records_changed_at
 from proofmend.core.usage import Usage
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import Editor
 from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.protocol import EVENT
-from proofmend.session import queries
+from proofmend.session.remote import queries
 from proofmend.session_api.results import AppliedProposal, Held, Undone
 from proofmend.workspace.buffers import same_text
 from proofmend.workspace.draft import Change, Draft
@@ -61,15 +62,15 @@ class AppliedProposals:
 
     async def follow(self, root: Path, proposal: str) -> None:
         """Begin to follow a proposal that this server has applied."""
-        if applied := await _find_applied(root, proposal):
+        if applied := await self._find_applied(root, proposal):
             self._add(root, applied)
 
     async def _follow_latest(self, root: Path) -> None:
         """Follow the project's latest applied proposal, which may be from before a restart or from a terminal."""
-        changed_at = queries.records_changed_at(root)
+        changed_at = undo_records_changed_at(root)
         if changed_at == self._records_changed_at.get(root, 0):
             return
-        applied = await _find_applied(root, None)
+        applied = await self._find_applied(root, None)
         if applied or time.time_ns() - changed_at > _APPLYING_SECONDS * 10**9:
             self._records_changed_at[root] = changed_at
         if applied and applied.id not in self._followed:
@@ -79,9 +80,14 @@ class AppliedProposals:
             if followed.held == Held.ALL:
                 await self._diagnostics.forget_fixed(root, applied.tests, applied.applied_at)
 
+    async def _find_applied(self, root: Path, proposal: str | None) -> AppliedProposal | None:
+        with suppress(ProofmendError):  # the doctor reports a damaged record
+            return await self._editor.worker.query(queries.find_applied, root, proposal)
+        return None
+
     async def record_undo(self, root: Path, undone: Undone) -> None:
         """Mark the tests that Proofmend's own undo has made fail again. The editor's undo can still reverse that."""
-        applied = await asyncio.to_thread(queries.describe_applied, undone.proposal, undone.draft)
+        applied = await self._editor.worker.query(queries.describe_applied, undone.proposal, undone.draft)
         self._add(root, applied)
         await self._diagnostics.record_undo(root, applied.tests)
 
@@ -135,21 +141,15 @@ class AppliedProposals:
 
     async def _report(self, proposal: str, followed: _Followed) -> None:
         followed.shown = held = followed.held
-        applied = await asyncio.to_thread(queries.describe_applied, proposal, followed.undoing)
+        applied = await self._editor.worker.query(queries.describe_applied, proposal, followed.undoing)
         if held == Held.ALL:
             await self._diagnostics.record_accept(followed.root, applied.tests, is_redo=True)
         else:
             await self._diagnostics.record_undo(followed.root, applied.tests, is_partial=held == Held.SOME)
-        event = queries.record_held(followed.root, applied, held)
+        event = await self._editor.worker.query(queries.record_held, followed.root, applied, held)
         if self._editor.has_panel and (encoded := encode_event(event, Usage())):
             params = {"conversation": proposal.partition(".")[0], "event": encoded.model_dump(exclude_unset=True)}
             self._editor.server.protocol.notify(EVENT, params)
-
-
-async def _find_applied(root: Path, proposal: str | None) -> AppliedProposal | None:
-    with suppress(ProofmendError, OSError):  # the doctor reports a damaged record
-        return await asyncio.to_thread(queries.find_applied, root, proposal)
-    return None
 
 
 def _stamp_of(path: Path) -> tuple[int, int]:

@@ -18,9 +18,10 @@ from proofmend.lsp.editor import Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.operations import CommandArgument, Operation
 from proofmend.lsp.protocol import MenuChoice, SendParams, SendResult
-from proofmend.session import queries
+from proofmend.session.remote import queries
 from proofmend.session_api import requests
 from proofmend.session_api.chat_commands import (
+    SLASH_COMMAND,
     ChatCommand,
     check_can_rewind,
     choose_files,
@@ -61,6 +62,8 @@ class ChatInput:
         self._operations, self._reviews = commands.operations, commands.reviews
         self._announced: set[str] = set()
         """The conversations that the client was told to show. One whose first message was refused has no log."""
+        self._saying = asyncio.Lock()
+        """Of two messages that come at once, the second must find the turn that the first begins."""
         self._handlers: dict[ChatCommand, Callable[[_Input], Awaitable[SendResult]]] = {
             ChatCommand.ASK: partial(self._switch_mode, "ask"),
             ChatCommand.PLAN: partial(self._switch_mode, "plan"),
@@ -89,7 +92,7 @@ class ChatInput:
     async def send(self, params: SendParams) -> SendResult:
         parsed = (ChatCommand.CONTINUE, "") if params.text is None else parse_chat_command(params.text)
         command, words = parsed or (None, params.text or "")
-        if not command and (match := queries.SLASH_COMMAND.fullmatch(words.strip())):
+        if not command and (match := SLASH_COMMAND.fullmatch(words.strip())):
             await self._check_exists(match[1], (await self._find_turn(params)).root)
         turn = await self._find_turn(params)
         focus = focus_on(turn.root, path_of(params.uri), params.first, params.last)
@@ -97,11 +100,11 @@ class ChatInput:
         given = _Input(words, turn, turn.conversation if has_begun else None, params.mode, focus)
         if not command:
             return await self._say(given)
-        if params.text and (clash := queries.describe_name_clash(turn.root, command)):
+        if params.text and (clash := await self._editor.worker.query(queries.describe_name_clash, turn.root, command)):
             self._editor.show_message(clash)
         answers_provisional = command in (ChatCommand.ACCEPT, ChatCommand.REJECT) and self._is_being_checked(given)
         if not (command.works_during_a_turn or command in _LEAVE_THE_TURN_ALONE or answers_provisional):
-            self._operations.check_is_idle(turn)
+            await self._operations.check_is_idle(turn)
         return await self._handlers[command](given)
 
     async def _find_turn(self, params: SendParams) -> EditorTurn:
@@ -117,7 +120,7 @@ class ChatInput:
         return await EditorTurn.create(self._editor, self._editor.root_near(params.uri))
 
     async def _check_exists(self, name: str, root: Path) -> None:
-        if name not in [command.name for command in await asyncio.to_thread(queries.list_slash_commands, root)]:
+        if name not in [command.name for command in await self._editor.worker.query(queries.list_slash_commands, root)]:
             raise SetupError("bad-arguments", f"There is no command {name}.", "/help lists them.")
 
     def _is_being_checked(self, given: _Input) -> bool:
@@ -133,13 +136,18 @@ class ChatInput:
 
     async def _say(self, given: _Input) -> SendResult:
         turn = given.turn
-        if self._operations.is_running(turn.conversation):
-            turn.steer(given.words)
-            return given.result()
-        turn.session.check_is_idle()
-        if answer := turn.session.read_answer(given.words):  # the question was asked before a restart
-            return self._start_request(given, requests.Resume(answer))
-        return self._start_request(given, requests.Chat(given.words, given.mode, given.focus))
+        async with self._saying:
+            if running := self._operations.find_turn(turn.conversation):
+                await running.steer(given.words)
+                if self._operations.is_running(turn.conversation) or not running.session.conversation.queued:
+                    return given.result()
+                # The turn has ended while the message was on its way.
+                given = replace(given, turn=await EditorTurn.reopen(self._editor, turn.conversation))
+                return self._start_request(given, requests.Resume())
+            answer = await turn.session.read_answer(given.words)  # to a question that was asked before a restart
+            await self._operations.check_is_idle(turn)
+            request = requests.Resume(answer) if answer else requests.Chat(given.words, given.mode, given.focus)
+            return self._start_request(given, request)
 
     async def _switch_mode(self, mode: Mode, given: _Input) -> SendResult:
         if not given.words:
@@ -153,7 +161,7 @@ class ChatInput:
         return self._start_request(replace(given, turn=turn), requests.Fix(tuple(given.words.split())))
 
     async def _show_diff(self, given: _Input) -> SendResult:
-        proposal, draft = given.turn.session.waiting_proposal(), given.turn.session.draft_so_far()
+        proposal, draft = await given.turn.session.waiting_proposal(), await given.turn.session.draft_so_far()
         if proposal and proposal.draft == draft:
             return given.result(action="review")
         if draft or proposal:
@@ -161,7 +169,7 @@ class ChatInput:
         return given.result(reply="There is no proposal, and the draft has no changes.")
 
     async def _accept(self, given: _Input) -> SendResult:
-        if not (proposal := given.turn.session.waiting_proposal()):
+        if not (proposal := await given.turn.session.waiting_proposal()):
             raise NoProposalError("No proposal is waiting.")
         files = choose_files(proposal.draft, given.words) if given.words else proposal.draft
         review = await self._reviews.find(proposal.id)
@@ -172,8 +180,8 @@ class ChatInput:
         return self._start(replace(given, turn=review.turn), partial(self._commands.conclude_review, review))
 
     async def _reject(self, given: _Input) -> SendResult:
-        given.turn.session.reject()
-        self._reviews.close_if_answered(given.turn.conversation)
+        await given.turn.session.reject()
+        await self._reviews.close_if_answered(given.turn.conversation)
         return await self._say(given) if given.words else given.result(reply="Dropped.")
 
     async def _commit(self, given: _Input) -> SendResult:
@@ -193,7 +201,7 @@ class ChatInput:
         return self._start_request(given, requests.Resume())
 
     async def _unqueue(self, given: _Input) -> SendResult:
-        text = given.turn.session.unqueue()
+        text = await given.turn.session.unqueue()
         return given.result(input=text, reply="" if text else "No message is queued.")
 
     async def _rewind(self, given: _Input) -> SendResult:
@@ -202,18 +210,20 @@ class ChatInput:
             choices = [_make_choice(p.title, f"message {p.number}", f"/rewind {p.number}") for p in reversed(points)]
             return given.result(action="pick", choices=choices)
         rewound = await given.turn.session.run(requests.Rewind(parse_message_number(given.words)))
-        self._reviews.close_if_answered(given.turn.conversation)
+        await self._reviews.close_if_answered(given.turn.conversation)
         return given.result(action="redraw", reply=rewound.remark, input=rewound.text, mode=rewound.mode)
 
     async def _choose_model(self, given: _Input) -> SendResult:
         root = given.turn.root
         if given.words:
-            await self._editor.choose_model(root, name := queries.resolve_model(given.words))
+            name = await self._editor.worker.query(queries.resolve_model, given.words)
+            await self._editor.choose_model(root, name)
             return given.result(reply=f"From your next message on, the model in this project is {span(name)}.")
-        settings = queries.effective_settings(root, await self._editor.settings(root))
+        settings = await self._editor.worker.query(queries.effective_settings, root, await self._editor.settings(root))
+        relayed = await given.turn.list_models() or ()
         choices = [
             _make_choice(each.name, ", ".join(filter(None, (each.short_name, each.remark))), f"/model {each.name}")
-            for each in await asyncio.to_thread(queries.list_models, settings, await given.turn.list_models() or ())
+            for each in await self._editor.worker.query(queries.list_models, settings, relayed)
         ]
         return given.result(action="pick", choices=choices)
 
@@ -221,7 +231,7 @@ class ChatInput:
         return given.result(reply=describe_cost(given.turn.session.conversation.usage))
 
     async def _show_context(self, given: _Input) -> SendResult:
-        return given.result(reply=given.turn.session.describe_context())
+        return given.result(reply=await given.turn.session.describe_context())
 
     async def _compact(self, given: _Input) -> SendResult:
         async def compact(operation: Operation) -> None:
@@ -232,9 +242,9 @@ class ChatInput:
 
     async def _open_conversation(self, given: _Input) -> SendResult:
         if given.words:
-            found = await asyncio.to_thread(queries.summarize_conversation, given.words)
+            found = await self._editor.worker.query(queries.summarize_conversation, given.words)
             return given.result(conversation=found.id, action="redraw")
-        latest = await asyncio.to_thread(queries.list_conversations, given.turn.root, _MOST_CONVERSATIONS)
+        latest = await self._editor.worker.query(queries.list_conversations, given.turn.root, _MOST_CONVERSATIONS)
         choices = [
             _make_choice(each.title, f"{each.time[:16].replace('T', ' ')}, {each.state}", f"/resume {each.id}")
             for each in latest
@@ -248,7 +258,7 @@ class ChatInput:
         return given.result(conversation=None, input=given.words)
 
     async def _show_help(self, given: _Input) -> SendResult:
-        return given.result(reply=help_in_markdown(await asyncio.to_thread(queries.list_help, given.turn.root)))
+        return given.result(reply=help_in_markdown(await self._editor.worker.query(queries.list_help, given.turn.root)))
 
     async def _quit(self, given: _Input) -> SendResult:
         return given.result(action="close")

@@ -29,7 +29,7 @@ from proofmend.lsp.reviews import Review, Reviews
 from proofmend.lsp.verdict_text import describe_check, describe_in_full, headline, needs_attention
 from proofmend.lsp.wording import reword
 from proofmend.probe.records import EVERYTHING, TestId
-from proofmend.session import queries
+from proofmend.session.remote import queries
 from proofmend.session_api import requests
 from proofmend.session_api.markdown_output import wrapped
 from proofmend.session_api.results import DoctorReport, TaskResult
@@ -92,7 +92,7 @@ class Commands:
         assert turn
         with self.reviews.follow_provisional(turn):
             operation.result = result = await self._run_and_mark(turn, "Proofmend", request, operation.token)
-            self.reviews.close_if_answered(turn.conversation)
+            await self.reviews.close_if_answered(turn.conversation)
             if started := turn.session.conversation.request:  # a fix that is continued ends here
                 await self._record_baseline(turn, result, started.tests)
             if result.proposal and (result.proposal.is_worth_offering or has_panel):
@@ -119,8 +119,13 @@ class Commands:
         if not (path := path_of(operation.argument.uri)) and operation.argument.uri:
             raise SetupError("bad-path", "This document has no file, so its tests cannot be run.", "Save it first.")
         root = self._editor.root_near(operation.argument.uri) if in_open_folder else self._editor.root_of(path)
-        operation.turn = await EditorTurn.create(self._editor, root)
-        return operation.turn, path
+        return await self._create_turn(operation, root), path
+
+    async def _create_turn(self, operation: Operation, root: Path, is_logged: bool = True) -> EditorTurn:
+        operation.turn = await EditorTurn.create(self._editor, root, is_logged)
+        if operation.is_cancelled:
+            operation.turn.session.cancel()
+        return operation.turn
 
     async def _begin_on_tests(self, operation: Operation) -> tuple[EditorTurn, tuple[str, ...]]:
         """Begin a turn, and return it with the tests that the command means. No tests means all of them."""
@@ -235,8 +240,10 @@ class Commands:
         if not (proposal := operation.argument.id):
             raise SetupError("bad-arguments", "This command needs a proposal.", "Pass its `id`.")
         turn = await EditorTurn.reopen(self._editor, proposal)
-        self.operations.check_is_idle(turn)
+        await self.operations.check_is_idle(turn)
         operation.turn = turn
+        if operation.is_cancelled:
+            turn.session.cancel()
         await self.run_chat_turn(answer(proposal, operation.argument.difference), operation)
 
     async def _resolve_proposal(self, operation: Operation, accept: bool) -> None:
@@ -265,24 +272,26 @@ class Commands:
     async def _cancel(self, operation: Operation) -> None:
         if operation.argument.id is None:
             self._editor.stop_waiting_for_settings()
+            for other in self.operations:
+                other.is_cancelled = True
         for turn in self.operations.turns:
             if operation.argument.id in (None, turn.conversation):
                 turn.session.cancel()
 
     async def _publish(self, operation: Operation, as_pull_request: bool = False) -> None:
         argument = operation.argument
-        operation.turn = await EditorTurn.create(self._editor, self._editor.root_near(argument.uri), is_logged=False)
+        turn = await self._create_turn(operation, self._editor.root_near(argument.uri), is_logged=False)
         commit = requests.Commit(argument.id, argument.branch, argument.checkpoint, argument.text)
         if as_pull_request:
-            published = await operation.turn.run("Pull request", requests.OpenPullRequest(commit), operation.token)
+            published = await turn.run("Pull request", requests.OpenPullRequest(commit), operation.token)
         else:
-            published = await operation.turn.run("Committing", commit, operation.token)
+            published = await turn.run("Committing", commit, operation.token)
         operation.fields = published.to_json()
         self._editor.show_message(str(published))
 
     async def _show_report(self, operation: Operation) -> None:
         wanted = operation.argument.id or self._editor.root_near(operation.argument.uri)
-        conversation, file = await asyncio.to_thread(queries.write_report, wanted)
+        conversation, file = await self._editor.worker.query(queries.write_report, wanted)
         operation.fields = {"id": conversation, "report": str(file)}
         await self._editor.open(file, in_a_browser=True)
 
@@ -291,7 +300,7 @@ class Commands:
         report = await self._run_checks(operation, root)
         for check in report.checks if operation.argument.fix else ():
             if check.fix and await self._editor.confirm(f"{check.message} {check.fix}?"):
-                await asyncio.to_thread(queries.apply_remedy, root, check)
+                await self._editor.worker.query(queries.apply_remedy, root, check)
                 fixed.append(check.check)
         if fixed:
             report = await self._run_checks(operation, root)
@@ -301,11 +310,11 @@ class Commands:
     async def _run_checks(self, operation: Operation, root: Path) -> DoctorReport:
         try:
             if operation.turn:
-                operation.turn.session.begin_turn(await self._editor.settings(root))
+                await operation.turn.session.begin_turn(await self._editor.settings(root))
             else:
-                operation.turn = await EditorTurn.create(self._editor, root, is_logged=False)
+                operation.turn = await self._create_turn(operation, root, is_logged=False)
         except SetupError as error:
-            return await asyncio.to_thread(queries.report_set_up_error, error)
+            return await self._editor.worker.query(queries.report_set_up_error, error)
         # The editor's own token is good for one run.
         token, operation.token = operation.token, None
         operation.turn.shows_notices = False

@@ -170,6 +170,8 @@ class DiagnosticsPublisher:
                 ]
             for path in self.findings.paths:
                 current.setdefault(documents.uri(path), []).extend(self.findings.diagnostics(path))
+            if any(map(documents.get, paths)):  # a failing test is in sight
+                self._editor.worker.start_ahead()
             for uri in {**self._published, **current}:
                 if current.get(uri, []) != self._published.get(uri, []):
                     params = types.PublishDiagnosticsParams(uri, current.get(uri, []))

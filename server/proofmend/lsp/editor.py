@@ -18,6 +18,7 @@ from proofmend.core.folders import cache_folder
 from proofmend.core.text import escape_controls
 from proofmend.lsp.documents import Documents, path_of
 from proofmend.lsp.wording import reword
+from proofmend.session.worker import Worker
 from proofmend.workspace.paths import find_root
 
 if TYPE_CHECKING:  # only tasks need these, and `initialize` is answered before tasks are loaded
@@ -36,8 +37,10 @@ _UNNOTICED_SECONDS = 2
 class Editor:
     """The editor at the other end of the connection. It holds the open documents, and sends messages and requests."""
 
-    def __init__(self, server: LanguageServer) -> None:
+    def __init__(self, server: LanguageServer, worker: Worker) -> None:
         self.server = server
+        self.worker = worker
+        """This runs all the tasks and queries that the editor asks for."""
         self.documents = Documents(self._folder_uris)
         self.has_panel = False
         """It is one of our own clients, so it is sent events, and shows questions and proposals by itself."""

@@ -17,7 +17,7 @@ from proofmend.lsp.editor import WARNING, Editor, escape_message
 from proofmend.lsp.event_encoding import AnyEvent, encode_event
 from proofmend.lsp.protocol import EVENT
 from proofmend.probe.records import TestResult
-from proofmend.session.session import Session
+from proofmend.session.remote import RemoteSession
 from proofmend.session_api.client import Capabilities, Client, Edit
 from proofmend.session_api.relay import EditorModel, PartCallback, RelayedOutcome, RelayedRequest
 from proofmend.session_api.requests import AcceptPart, Rebase, Request
@@ -30,7 +30,7 @@ _ABOUT_A_PROPOSAL = (events.ProposalResolved, events.Committed, events.UpdateCom
 class EditorTurn(Client):
     """Runs the requests of one turn for the editor, one at a time, each with a progress report that can cancel it."""
 
-    session: Session
+    session: RemoteSession
 
     def __init__(self, editor: Editor) -> None:
         self.title = ""
@@ -54,16 +54,16 @@ class EditorTurn(Client):
     async def create(cls, editor: Editor, root: Path, is_logged: bool = True) -> Self:
         """Begin the first turn of a new conversation."""
         turn, settings = cls(editor), await editor.settings(root)
-        turn.session = Session.create(turn, root, is_logged)
-        turn.session.begin_turn(settings)
+        turn.session = await RemoteSession.create(editor.worker, turn, root, is_logged)
+        await turn.session.begin_turn(settings)
         return turn
 
     @classmethod
     async def reopen(cls, editor: Editor, wanted: str) -> Self:
         """Begin a turn in a stored conversation, named by its id or that of a proposal or question in it."""
         turn = cls(editor)
-        turn.session = await asyncio.to_thread(Session.reopen, turn, wanted)
-        turn.session.begin_turn(await editor.settings(turn.root))
+        turn.session = await RemoteSession.reopen(editor.worker, turn, wanted)
+        await turn.session.begin_turn(await editor.settings(turn.root))
         return turn
 
     @property
@@ -98,11 +98,11 @@ class EditorTurn(Client):
                     progress.end(self._token, types.WorkDoneProgressEnd())
                 self.title, self.request, self._token = "", None, None
 
-    def steer(self, text: str) -> None:
+    async def steer(self, text: str) -> None:
         """Take what the user has typed while this turn runs."""
         if self.session.conversation.request and not self.session.conversation.is_resumable:
             raise BusyError(self.conversation)
-        self.session.steer(text)
+        await self.session.steer(text)
         self.was_steered = True
 
     async def ask(self, question: events.Asked) -> events.QuestionAnswered | None:

@@ -51,6 +51,8 @@ class Operation:
     fields: dict[str, object] = field(default_factory=dict)
     """The JSON fields that a command such as `doctor` adds to the usual answer."""
     task: asyncio.Task[object] | None = None
+    is_cancelled: bool = False
+    """The user has cancelled everything. This matters while it has no turn yet, as when the worker is starting."""
 
     def set_proposal(self, proposal: Proposal, applied: bool) -> None:
         self.result, self.applied = replace(self.result, verdict=proposal.verdict, proposal=proposal), applied
@@ -92,14 +94,16 @@ class Operations:
         """Return the turn that is running in this conversation."""
         return next((turn for turn in self.turns if turn.conversation == conversation), None)
 
-    def check_is_idle(self, turn: EditorTurn) -> None:
+    async def check_is_idle(self, turn: EditorTurn) -> None:
         """Raise `BusyError` if this turn's conversation has work running, here or in another process."""
-        if self.is_running(turn.conversation):
+        if not self.is_running(turn.conversation):
+            await turn.session.check_is_idle()
+        if self.is_running(turn.conversation):  # it may have begun just now
             raise BusyError(turn.conversation)
-        turn.session.check_is_idle()
 
     async def cancel_all(self) -> None:
         tasks = [operation.task for operation in self if operation.task and operation.task.cancel()]
+        await self._editor.worker.close()  # a task waits for the worker to stop, and only this can force that
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _run_and_report(self, operation: Operation, handle: Handler) -> dict[str, object]:

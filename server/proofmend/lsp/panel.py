@@ -25,11 +25,10 @@ from proofmend.lsp.editor import Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.finding_lines import find_in_pending, locate_differences
 from proofmend.lsp.operations import Operation
-from proofmend.lsp.replay import Replayer
+from proofmend.lsp.replay import replay
 from proofmend.lsp.reviews import Review
 from proofmend.lsp.wording import reword
-from proofmend.session import queries
-from proofmend.session.session import Session
+from proofmend.session.remote import RemoteSession, queries
 from proofmend.session_api.client import Client
 from proofmend.session_api.requests import Commit, Resume
 from proofmend.session_api.results import Proposal, WaitingProposal
@@ -96,11 +95,11 @@ class Panel:
 
     async def _describe_project(self, params: protocol.ProjectParams) -> protocol.ProjectInfo:
         root = self._editor.root_near(params.uri)
-        settings = queries.effective_settings(root, await self._editor.settings(root))
-        latest, waiting = await asyncio.to_thread(queries.list_conversations_and_proposals, root, _MOST_LISTED)
+        settings = await self._editor.worker.query(queries.effective_settings, root, await self._editor.settings(root))
+        latest, waiting = await self._editor.worker.query(queries.list_conversations_and_proposals, root, _MOST_LISTED)
         return protocol.ProjectInfo(
             root=str(root),
-            model=queries.model_name(settings),
+            model=await self._editor.worker.query(queries.model_name, settings),
             max_cost=settings.max_cost,
             max_steps=settings.max_steps,
             conversations=latest,
@@ -125,41 +124,45 @@ class Panel:
             turn = await EditorTurn.reopen(self._editor, params.id)
             if turn.session.conversation.question != params.id:
                 raise SetupError("no-question", "That question has been answered, or has lapsed.")
-            self._operations.check_is_idle(turn)
+            await self._operations.check_is_idle(turn)
             self._operations.start(turn, partial(self._commands.run_chat_turn, Resume(given)))
         return protocol.ConversationRef(conversation=params.id.partition(".")[0])
 
     async def _replay(self, params: protocol.ConversationRef) -> protocol.Replay:
-        session = await asyncio.to_thread(Session.reopen, Client(), params.conversation)
-        replayer = Replayer(conversation := session.conversation.id)
-        await asyncio.to_thread(replayer.read_on)
-        events = replayer.finish()  # on the loop, so that no event falls between this answer and the next notification
+        worker, state = self._editor.worker, None
+        session = await RemoteSession.reopen(worker, Client(), params.conversation)
+        conversation = session.conversation.id
+        while not state:  # nothing may be awaited after the events have been read
+            if not self._operations.is_running(conversation):
+                state = (await session.summarize()).state.replace("running", "elsewhere")
+            events = await replay(worker, conversation)
+            if self._operations.is_running(conversation):
+                state = "running"
         if checked := self._reviews.being_checked(conversation):  # the log never says that anything is still running
             with_verdict = (Proposed.__name__, ProposalVerdictUpdated.__name__)
             for index, event in enumerate(events):
                 if event.type in with_verdict and getattr(event, "id", None) == checked.id:
                     events[index] = event.model_copy(update={"verdict": protocol.WireVerdict.of(checked.verdict)})
-        if self._operations.is_running(conversation):
-            return protocol.Replay(events=events, state="running")
-        state = session.summarize().state
-        return protocol.Replay(events=events, state="elsewhere" if state == "running" else state)
+        return protocol.Replay(events=events, state=state)
 
     async def _review(self, params: protocol.ReviewParams) -> protocol.ReviewState:
         review = await self._reviews.find(params.id)
         selection = review.selection
+        if params.decision and selection.pending and not review.is_being_checked:
+            await self._operations.check_is_idle(review.turn)
         if params.decision and selection.pending:
-            if not review.is_being_checked:
-                self._operations.check_is_idle(review.turn)
             selection.decide(params.decision == "accept", params.path, params.line, params.on_old_side)
             if not selection.pending:
                 self._operations.start(review.turn, partial(self._commands.conclude_review, review))
         return _state_of(review)
 
     async def _show_draft(self, params: protocol.ConversationRef) -> protocol.DraftSoFar:
+        session = await RemoteSession.reopen(self._editor.worker, Client(), params.conversation)
+        draft = await session.draft_so_far()
+
         def read() -> protocol.DraftSoFar:
-            session = Session.reopen(Client(), params.conversation)
             files = []
-            for diff in HunkSelection(session.draft_so_far()).comparisons():
+            for diff in HunkSelection(draft).comparisons():
                 files.append(protocol.DraftFile(diff.path, _kind_of_change(diff), diff.moved_from, *_texts_of(diff)))
             return protocol.DraftSoFar(root=str(session.conversation.root), files=files)
 
@@ -171,7 +174,7 @@ class Panel:
 
         review = await self._reviews.find(params.id)
         if not review.is_being_checked:
-            self._operations.check_is_idle(review.turn)
+            await self._operations.check_is_idle(review.turn)
         self._operations.start(review.turn, revise)
         return protocol.ConversationRef(conversation=review.turn.conversation)
 
@@ -181,12 +184,12 @@ class Panel:
 
     async def _attach(self, params: protocol.AttachParams) -> protocol.Attachment:
         if params.data is None:
-            return protocol.Attachment(mention=await asyncio.to_thread(queries.store_clipboard_image))
+            return protocol.Attachment(mention=await self._editor.worker.query(queries.store_clipboard_image))
         try:
             data = await asyncio.to_thread(base64.b64decode, params.data.rpartition(",")[2])  # it may be a data: URI
         except ValueError:
             raise SetupError("bad-image", "The pasted image is damaged.", "Copy it again.") from None
-        return protocol.Attachment(mention=await asyncio.to_thread(queries.store_pasted_image, data))
+        return protocol.Attachment(mention=await self._editor.worker.query(queries.store_pasted_image, data))
 
     async def _complete(self, params: protocol.CompletionParams) -> protocol.Completions:
         root, now = self._editor.root_near(params.uri), time.monotonic()
@@ -197,7 +200,7 @@ class Panel:
 
     async def _list_slash_commands(self, params: protocol.CompletionParams) -> protocol.SlashCommandList:
         typed, root = params.text.lower(), self._editor.root_near(params.uri)
-        known = await asyncio.to_thread(queries.list_slash_commands, root)
+        known = await self._editor.worker.query(queries.list_slash_commands, root)
         found = [command for command in known if typed in command.name.lower()]
         found.sort(key=lambda command: not command.name.lower().startswith(f"/{typed}"))
         items = [protocol.SlashCommandItem(command.name, escape_controls(command.description)) for command in found]

@@ -1,37 +1,44 @@
 """Turns a conversation's log into the events from which a client draws it again."""
 
+import asyncio
+from collections.abc import Iterable
+
 from proofmend.core import events
-from proofmend.core.log import Log
 from proofmend.core.usage import Usage
 from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.protocol import WireEvent
-from proofmend.session import queries
+from proofmend.session.remote import queries
+from proofmend.session.worker import Worker
 from proofmend.session_api.event_order import put_replies_first
 
 
-class Replayer:
-    """Reads a log in two goes: nearly all of it in a thread, and then what has been added meanwhile."""
+async def replay(worker: Worker, conversation: str) -> list[WireEvent]:
+    """Return the events without those that were rewound, in the order in which the user saw them.
 
-    def __init__(self, conversation: str) -> None:
-        self._log = Log(conversation)
-        self._read: list[events.Event] = []
-        self._encoded: dict[int, WireEvent | None] = {}
+    Nearly all are encoded in a thread. What is logged meanwhile comes last, and in order with the worker's own
+    events, so none is lost or repeated between the result and the next notification.
+    """
+    while True:
+        encoder = _Encoder()
+        logged, log = await worker.query(queries.read_events, conversation)
+        await asyncio.to_thread(encoder.add, logged)
+        later = await worker.query(queries.read_later_events, log)
+        if not any(isinstance(event, events.Rewound) for event in later):
+            encoder.add(later)
+            return list(filter(None, (encoder.encoded[id(event)] for event in put_replies_first(logged + later))))
+
+
+class _Encoder:
+    """Encodes a log's events in order, each with the cost and the number of messages up to it."""
+
+    def __init__(self) -> None:
+        self.encoded: dict[int, WireEvent | None] = {}
+        """Each event as it is sent, by its `id()`."""
         self._total = Usage()
+        self._messages = 0
 
-    def read_on(self) -> None:
-        for event in self._log.unread():
+    def add(self, logged: Iterable[events.Event]) -> None:
+        for event in logged:
             self._total += event.usage if isinstance(event, events.UsageRecorded) else Usage()
-            if not isinstance(event, events.Step):
-                self._read.append(event)
-                self._encoded[id(event)] = encode_event(event, self._total)
-
-    def finish(self) -> list[WireEvent]:
-        """Return the events without those that were rewound, in the order in which the user saw them."""
-        self.read_on()
-        shown, number = [], 0
-        for event in put_replies_first(queries.surviving(self._read)):
-            number += isinstance(event, events.Started)
-            is_encoded = id(event) in self._encoded and not isinstance(event, events.Started)
-            if encoded := self._encoded[id(event)] if is_encoded else encode_event(event, self._total, number):
-                shown.append(encoded)
-        return shown
+            self._messages += isinstance(event, events.Started)
+            self.encoded[id(event)] = encode_event(event, self._total, self._messages)

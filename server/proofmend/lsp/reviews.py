@@ -9,7 +9,7 @@ from typing import Self
 
 from lsprotocol import types
 
-from proofmend.core.errors import BusyError, NoProposalError, SetupError, UnknownConversationError
+from proofmend.core.errors import BusyError, NoProposalError, SetupError, UnknownConversationError, WorkerCrashedError
 from proofmend.core.text import format_list
 from proofmend.core.verdict import Status, Verdict
 from proofmend.lsp.applied import AppliedProposals
@@ -128,7 +128,7 @@ class Reviews:
         editor, turn = self._editor, review.turn
         for earlier in [other for other in self._open.values() if other.turn.root == turn.root]:
             self._close(earlier)
-            earlier.turn.session.replace(earlier.proposal.id)
+            await earlier.turn.session.replace(earlier.proposal.id)
         review = await self._rebase(review)
         proposal = review.proposal
         summary = f"Proposal {headline(proposal.verdict, turn.session.turn.usage)}.{also_changes(proposal.verdict)}"
@@ -149,19 +149,20 @@ class Reviews:
         known = (*self._provisional.values(), *self._open.values())
         review = next((r for r in reversed(known) if proposal_id in (None, r.proposal.id)), None)
         review = review or await self._load(proposal_id or "")
+        waiting = await review.turn.session.waiting_proposal()
         if review.turn.conversation in self._concluding:
             raise BusyError(review.turn.conversation)
-        if not (waiting := review.turn.session.waiting_proposal()) or waiting.id != (proposal_id or review.proposal.id):
+        if not waiting or waiting.id != (proposal_id or review.proposal.id):
             self._close(review)
             raise NoProposalError
         self._keep(review)
         return review
 
-    def close_if_answered(self, conversation: str) -> None:
+    async def close_if_answered(self, conversation: str) -> None:
         """Close the conversation's review if its proposal no longer waits, because another turn has answered it."""
         if review := self._open.get(conversation):
-            waiting = review.turn.session.waiting_proposal()
-            if not waiting or waiting.id != review.proposal.id:
+            waiting = await review.turn.session.waiting_proposal()
+            if (not waiting or waiting.id != review.proposal.id) and self._open.get(conversation) is review:
                 self._close(review)
 
     async def conclude(self, review: Review) -> tuple[Proposal, bool]:
@@ -188,7 +189,7 @@ class Reviews:
     async def _conclude(self, review: Review) -> tuple[Proposal, bool]:
         selection, turn = review.selection, review.turn
         if not selection.accepted:
-            turn.session.reject(review.proposal.id)
+            await turn.session.reject(review.proposal.id)
             return review.proposal, False
         if selection.rejected:
             turn.session.stop_checking()
@@ -221,7 +222,7 @@ class Reviews:
         editor, turn, draft = self._editor, review.turn, review.proposal.draft
         try:
             result = (await turn.session.accept(review.proposal.id, needs_preview)).result
-        except SetupError:
+        except (SetupError, WorkerCrashedError):
             self._keep(review.reset())
             raise
         # While it was being saved, the user may have undone it, or the rest of the suite may have run.
@@ -235,7 +236,8 @@ class Reviews:
         elif result == ApplyResult.STALE:
             self._keep(review.reset())
             advice = "The code action Accept proposal merges it and tests it again."
-            editor.show_message(f"The files changed during the preview. {advice}")
+            when = "during the preview" if needs_preview else "just before the edit"
+            editor.show_message(f"The files changed {when}. {advice}")
         if result == ApplyResult.APPLIED:
             await self._applied.follow(turn.root, review.proposal.id)
         return result == ApplyResult.APPLIED
@@ -268,7 +270,7 @@ class Reviews:
     async def _load(self, proposal_id: str) -> Review:
         with suppress(UnknownConversationError):
             turn = await EditorTurn.reopen(self._editor, proposal_id)
-            if proposal := turn.session.waiting_proposal():
+            if proposal := await turn.session.waiting_proposal():
                 return Review(turn, proposal)
         raise NoProposalError
 

@@ -1,7 +1,7 @@
 """The language server's entry point, which routes each LSP message to its handler.
 
-The commands, and with them the tasks and pydantic, take as long to import as all the rest. So they are loaded in the
-background, after `initialize` has been answered.
+The commands, and with them pydantic, are slow to import. So they are loaded in the background, after `initialize` has
+been answered. The tasks are never imported here: they run in the worker.
 """
 
 import asyncio
@@ -29,8 +29,9 @@ from proofmend.lsp.command_names import CommandName
 from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
 from proofmend.lsp.framing import FrameDecoder, Message
-from proofmend.lsp.gc_tuning import collect_between_tasks, tune_interpreter
 from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
+from proofmend.session.gc_tuning import collect_between_tasks, tune_interpreter
+from proofmend.session.worker import Worker
 
 if TYPE_CHECKING:
     from proofmend.lsp.commands import Commands
@@ -93,9 +94,9 @@ class Server(LanguageServer):
     panel: "Panel"
     """This is set together with `commands`."""
 
-    def __init__(self) -> None:
+    def __init__(self, worker: Worker | None = None) -> None:
         super().__init__("proofmend", version("proofmend"), protocol_cls=_Protocol, converter_factory=_converter)
-        self.editor = Editor(self)
+        self.editor = Editor(self, worker or Worker())
         self.diagnostics = DiagnosticsPublisher(self.editor)
         self.commands: Commands | None = None
         self.activity = asyncio.Event()
@@ -139,7 +140,8 @@ class Server(LanguageServer):
         for task in self.background:
             task.cancel()
         if self.commands:
-            await self.commands.operations.cancel_all()  # without a sandbox, nothing else would end the tests
+            await self.commands.operations.cancel_all()
+        await self.editor.worker.close()
         return self._status
 
     async def _read_messages(self, reader: asyncio.StreamReader) -> None:

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from proofmend.core.errors import SetupError
-from proofmend.core.providers import PROVIDERS, Provider
+from proofmend.core.providers import PROVIDERS, ModelChoice, Provider
 from proofmend.core.settings import Settings
 from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
 from proofmend.model.openai import address_of
@@ -16,15 +15,6 @@ from proofmend.session_api.relay import EditorModel
 SHORT_NAMES = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2", "haiku": CHEAP_MODEL}
 _SECONDS_TO_LIST = 3
 _MOST_OF_A_PROVIDER = 100
-
-
-@dataclass(frozen=True)
-class ModelChoice:
-    """A model that `/model` offers."""
-
-    name: str
-    short_name: str = ""
-    remark: str = ""
 
 
 def resolve_model(name: str) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import re
-import secrets
 import shlex
 import signal
 import subprocess
@@ -18,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from proofmend.core.cancel import run_in_thread, uninterruptible
+from proofmend.core.process_marks import MARK_VARIABLE, new_mark, processes_marked
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
 from proofmend.core.storage import check_room
@@ -29,7 +29,6 @@ LARGEST_FILE = 2 * 2**30
 THREADS_PER_PROCESS = 8
 _TICK = 0.2
 _SIGXCPU = 24
-_MARK = "PROOFMEND_RUN"
 _TOO_MUCH_CPU = "was stopped for using too much CPU time (the maxCpuSeconds setting)"
 _CRASH_REPORT = re.compile(r"(?m)^(Traceback \(most recent|Fatal Python error|bwrap: )")
 _LOGGED_LINES = 40
@@ -168,7 +167,7 @@ async def run_process(
     If the disk gets nearly full, this raises `NoStorageError`, since the command's result would then mean nothing.
     This must be called on the loop's thread: bubblewrap dies with the thread that started it.
     """
-    mark, collector, started = secrets.token_hex(8), output or Output(), time.monotonic()
+    mark, collector, started = new_mark(), output or Output(), time.monotonic()
     collector.limits = limits
     stopped: str | None = "was cancelled"
     # A cancel that reaches asyncio while it starts a process leaves it waiting for the process's children.
@@ -177,7 +176,7 @@ async def run_process(
             lambda: collector,
             *argv,
             cwd=cwd,
-            env={**env, _MARK: mark},
+            env={**env, MARK_VARIABLE: mark},
             stdin=collector.stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -250,7 +249,7 @@ def _kill_all(pid: int, is_running: bool, mark: str | None) -> None:
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
-    kill_each((*tree, *(_processes_marked(mark) if mark else ())))
+    kill_each((*tree, *(processes_marked(mark) if mark else ())))
 
 
 def kill_each(processes: Iterable[psutil.Process]) -> None:
@@ -271,14 +270,8 @@ def processes_started_by(pid: int, contained: bool) -> set[psutil.Process]:
     """Return a command that is still running, and all that it has started, daemons included."""
     found = set(process_tree(pid))
     with suppress(psutil.Error, KeyError):
-        found.update(() if contained else _processes_marked(psutil.Process(pid).environ()[_MARK]))
+        found.update(() if contained else processes_marked(psutil.Process(pid).environ()[MARK_VARIABLE]))
     return found
-
-
-def _processes_marked(mark: str) -> list[psutil.Process]:
-    """Find processes by their environment, which a daemon keeps after it has left both the tree and the group."""
-    processes = psutil.process_iter(["environ"], ad_value=None)
-    return [process for process in processes if (process.info["environ"] or {}).get(_MARK) == mark]
 
 
 def _cpu_seconds(process: psutil.Process) -> float:

@@ -6,21 +6,20 @@ from pathlib import Path
 from proofmend.conversation.history import conversations_in, find_conversation, messages_in, summarize
 from proofmend.conversation.rewinding import surviving
 from proofmend.core.configuration import Configuration
+from proofmend.core.events import Event, Step
+from proofmend.core.log import Log
 from proofmend.core.settings import Settings
-from proofmend.model.catalog import ModelChoice, list_models, resolve_model
+from proofmend.model.catalog import list_models, resolve_model
 from proofmend.model.factory import check_model, model_name
 from proofmend.report.page import render_page, save_report
 from proofmend.session_api.results import ConversationSummary, WaitingProposal
 from proofmend.tasks.doctor import apply_remedy, report_set_up_error
 from proofmend.tasks.pasted_images import store_clipboard_image, store_pasted_image
 from proofmend.tasks.proposals.outside_undo import describe_applied, find_applied, record_held
-from proofmend.tasks.proposals.undo_records import records_changed_at
 from proofmend.tasks.request_checks import check_has_model
-from proofmend.tasks.slash_commands import SLASH_COMMAND, describe_name_clash, list_help, list_slash_commands
+from proofmend.tasks.slash_commands import describe_name_clash, list_help, list_slash_commands
 
 __all__ = [
-    "SLASH_COMMAND",
-    "ModelChoice",
     "apply_remedy",
     "check_has_model",
     "check_model",
@@ -32,12 +31,10 @@ __all__ = [
     "list_slash_commands",
     "model_name",
     "record_held",
-    "records_changed_at",
     "report_set_up_error",
     "resolve_model",
     "store_clipboard_image",
     "store_pasted_image",
-    "surviving",
 ]
 
 
@@ -68,6 +65,17 @@ def list_messages(root: Path, limit: int) -> list[str]:
 def summarize_conversation(wanted: str | Path) -> ConversationSummary:
     """Describe the conversation with this id, or a project's latest."""
     return summarize(find_conversation(wanted))
+
+
+def read_events(conversation: str) -> tuple[list[Event], Log]:
+    """Return the events that have not been rewound, and the log from which `read_later_events` goes on."""
+    log = Log(conversation)
+    return surviving(event for event in log.unread() if not isinstance(event, Step)), log
+
+
+async def read_later_events(log: Log) -> list[Event]:
+    """Return what has been logged since. This runs on the loop, so no event is emitted until it has been answered."""
+    return [event for event in log.unread() if not isinstance(event, Step)]
 
 
 def delete_conversation(wanted: str) -> None:

@@ -1,60 +1,55 @@
 """The one object through which a front end runs tasks and answers proposals."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from pkgutil import resolve_name
+from typing import Self, TypeVar
 
 from proofmend.conversation.history import find_conversation, summarize
 from proofmend.conversation.store import Conversation, UnloggedConversation
 from proofmend.core.events import QuestionAnswered
+from proofmend.core.log import Log
 from proofmend.core.settings import Settings
 from proofmend.session_api import requests
 from proofmend.session_api.client import Client
-from proofmend.session_api.results import ConversationStatus, ConversationSummary, Proposal, Resolution, TurnStatus
-from proofmend.tasks import (
-    chat,
-    context_window,
-    differences,
-    doctor,
-    explain,
-    fix,
-    pasted,
-    publish,
-    resume,
-    rewind,
-    steering,
-    user_commands,
-    verify,
-    verify_changes,
+from proofmend.session_api.results import (
+    ApplyResult,
+    ConversationStatus,
+    ConversationSummary,
+    Proposal,
+    Resolution,
+    TurnStatus,
 )
-from proofmend.tasks.proposals import lifecycle, revise
+from proofmend.tasks import pasted
+from proofmend.tasks.proposals import lifecycle
 from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Draft
 
 R = TypeVar("R")
-_TASKS: dict[type, Callable[[Turn, Any], Coroutine[Any, Any, Any]]] = {
-    requests.Fix: fix.fix,
-    requests.Explain: explain.explain,
-    requests.RunTests: explain.run_tests,
-    requests.Verify: verify.verify,
-    requests.VerifyChanges: verify_changes.verify_changes,
-    requests.Chat: chat.chat,
-    requests.Resume: resume.resume,
-    requests.Rewind: rewind.rewind,
-    requests.Compact: context_window.compact_now,
-    requests.RunCommand: user_commands.run_command,
-    requests.Rebase: lifecycle.rebase,
-    requests.Accept: lifecycle.rebase_and_accept,
-    requests.AcceptPart: lifecycle.accept_part,
-    requests.Revise: revise.revise,
-    requests.KeepOldBehaviour: differences.keep_old_behaviour,
-    requests.AddAsTest: differences.add_as_test,
-    requests.Undo: lifecycle.undo,
-    requests.Commit: publish.commit,
-    requests.OpenPullRequest: publish.open_pull_request,
-    requests.Doctor: doctor.run_checks,
+_TASKS: dict[type, str] = {
+    requests.Fix: "fix:fix",
+    requests.Explain: "explain:explain",
+    requests.RunTests: "explain:run_tests",
+    requests.Verify: "verify:verify",
+    requests.VerifyChanges: "verify_changes:verify_changes",
+    requests.Chat: "chat:chat",
+    requests.Resume: "resume:resume",
+    requests.Rewind: "rewind:rewind",
+    requests.Compact: "context_window:compact_now",
+    requests.RunCommand: "user_commands:run_command",
+    requests.Rebase: "proposals.lifecycle:rebase",
+    requests.Accept: "proposals.lifecycle:rebase_and_accept",
+    requests.AcceptPart: "proposals.lifecycle:accept_part",
+    requests.Revise: "proposals.revise:revise",
+    requests.KeepOldBehaviour: "differences:keep_old_behaviour",
+    requests.AddAsTest: "differences:add_as_test",
+    requests.Undo: "proposals.lifecycle:undo",
+    requests.Commit: "publish:commit",
+    requests.OpenPullRequest: "publish:open_pull_request",
+    requests.Doctor: "doctor:run_checks",
 }
+"""The function in `tasks` for each request. They are named, so that a process imports only those that it runs."""
 
 
 class Session:
@@ -81,9 +76,28 @@ class Session:
         conversation = find_conversation(wanted)
         return cls(client, conversation.root, conversation)
 
-    def begin_turn(self, overrides: Settings) -> None:
-        """Read the settings afresh, and start counting cost and notices again. `overrides` are the front end's own."""
+    @classmethod
+    def restore(cls, client: Client, root: Path, conversation: str, is_logged: bool) -> Self:
+        """Take up a session that another process held. Its log may still be empty, or be only that of a test run."""
+        return cls(client, root, (Conversation if is_logged else UnloggedConversation)(Log(conversation)))
+
+    def begin_turn(self, overrides: Settings, so_far: TurnStatus | None = None) -> None:
+        """Read the settings afresh, and start counting cost and notices again, or from where they were `so_far`.
+
+        `overrides` are the front end's own settings.
+        """
         self._turn = Turn(self._root, overrides, self._client, self._conversation)
+        if so_far:
+            self._turn.carry_on(so_far)
+
+    @property
+    def has_turn(self) -> bool:
+        return hasattr(self, "_turn")
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether the log holds all of the conversation."""
+        return self._conversation.write_error is None
 
     @property
     def conversation(self) -> ConversationStatus:
@@ -103,7 +117,8 @@ class Session:
         return await self._turn.run(self._dispatch(request))
 
     async def _dispatch(self, request: requests.Request[R]) -> R:
-        result: R = await _TASKS[type(request)](self._turn, await pasted.resolve_request(self._turn, request))
+        task = resolve_name(f"proofmend.tasks.{_TASKS[type(request)]}")
+        result: R = await task(self._turn, await pasted.resolve_request(self._turn, request))
         return result
 
     async def resolve_tests(self, tests: Sequence[str]) -> tuple[str, ...]:
@@ -119,6 +134,8 @@ class Session:
 
         `may_answer` is False for text that was begun before the question appeared.
         """
+        from proofmend.tasks import steering
+
         steering.steer(self._turn, text, may_answer)
 
     def read_answer(self, text: str) -> QuestionAnswered | None:
@@ -128,6 +145,8 @@ class Session:
 
     def unqueue(self) -> str:
         """Take back the queued messages, and return their text."""
+        from proofmend.tasks import steering
+
         return steering.unqueue(self._turn)
 
     def draft_so_far(self) -> Draft:
@@ -137,6 +156,8 @@ class Session:
 
     def describe_context(self) -> str:
         """Return, as Markdown, how full the model's context is."""
+        from proofmend.tasks import context_window
+
         return context_window.describe_context(self._turn)
 
     def check_is_idle(self) -> None:
@@ -159,6 +180,10 @@ class Session:
     async def accept(self, proposal: str, needs_preview: bool = False) -> Resolution:
         """Apply the proposal as it is. If the result is `STALE`, it needs a `Rebase` first."""
         return await lifecycle.accept(self._turn, proposal, needs_preview)
+
+    async def conclude_accept(self, proposal: str, result: ApplyResult) -> Resolution:
+        """Record what became of the edit of an `accept` that another process did not live to finish."""
+        return await lifecycle.conclude_accept(self._turn, proposal, result)
 
     def reject(self, proposal: str | None = None) -> None:
         """Reject the proposal. With no id, that is the waiting one, or else the edits of unfinished work."""

@@ -17,6 +17,9 @@ from proofmend.workspace.globs import Glob
 
 SHELL_MARK = "!"
 HELP_REMARK = "A mode, /reject or /commit can be followed by a message."
+COMMAND_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+SLASH_COMMAND = re.compile(rf"(/{COMMAND_NAME})(?:\s+(.*))?", re.DOTALL)
+"""Matches any slash command, also one of the user's own, and the words after it."""
 
 
 class ChatCommand(StrEnum):

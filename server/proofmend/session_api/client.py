@@ -1,7 +1,7 @@
 """What a front end provides to a `Session`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,8 @@ class Edit:
     """This is set when the edit is one whole proposal."""
     needs_preview: bool = False
     """The user has not accepted it yet, and does so in the editor's own preview."""
+    rests_on: Mapping[str, str | None] = field(default_factory=dict)
+    """The digests that files must still have when the edit is made, since its verdict rests on them."""
 
 
 class Client:

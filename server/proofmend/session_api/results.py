@@ -365,3 +365,16 @@ class TurnStatus:
     notices: tuple[str, ...]
     has_worked: bool
     """It has taken up a request, and is not only answering a proposal."""
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    """A name such as `/init`, and the request to the model that it stands for."""
+
+    name: str
+    """The name, with its slash."""
+    description: str
+    words: str
+    needs: str = ""
+    """What has to follow the name, if anything has."""
+    edits: bool = False

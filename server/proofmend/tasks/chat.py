@@ -16,6 +16,7 @@ from proofmend.core.text import format_list
 from proofmend.core.verdict import ReasonCode, Verdict
 from proofmend.model.factory import model_name, open_models
 from proofmend.runners.runner import TestRunner
+from proofmend.session_api.chat_commands import SLASH_COMMAND
 from proofmend.session_api.requests import Chat
 from proofmend.session_api.results import TaskResult
 from proofmend.tasks.agent_run.prompts import describe_commands
@@ -29,7 +30,7 @@ from proofmend.tasks.proposals.lifecycle import replace_proposal
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
 from proofmend.tasks.request_checks import check_has_model, check_length
 from proofmend.tasks.results import emit_finished
-from proofmend.tasks.slash_commands import SLASH_COMMAND, expand_slash_command
+from proofmend.tasks.slash_commands import expand_slash_command
 from proofmend.tasks.steering import unqueue
 from proofmend.tasks.turn import Turn
 from proofmend.verification.inferred_targets import InferredTargets

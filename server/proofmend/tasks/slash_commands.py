@@ -2,34 +2,21 @@
 
 import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Mode
 from proofmend.core.text import format_list
-from proofmend.extensions.prompt_files import NAME, PromptFile, PromptLibrary, load_prompt_library
-from proofmend.session_api.chat_commands import ChatCommand
+from proofmend.extensions.prompt_files import PromptFile, PromptLibrary, load_prompt_library
+from proofmend.session_api.chat_commands import SLASH_COMMAND, ChatCommand
+from proofmend.session_api.results import SlashCommand
 
-SLASH_COMMAND = re.compile(rf"(/{NAME})(?:\s+(.*))?", re.DOTALL)
 _PLACE = re.compile(r"\$ARGUMENTS(?:\[(\d{1,2})\])?")
 _MOST_FILLED_IN = 200_000
 _CUSTOM = "/custom-"
 """A command or skill that has the name of one of the chat's own can also be called with this before its name."""
-
-
-@dataclass(frozen=True)
-class SlashCommand:
-    """A name such as `/init`, and the request to the model that it stands for."""
-
-    name: str
-    """The name, with its slash."""
-    description: str
-    words: str
-    needs: str = ""
-    """What has to follow the name, if anything has."""
-    edits: bool = False
 
 
 _INIT = """\

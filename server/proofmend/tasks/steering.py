@@ -5,9 +5,8 @@ import secrets
 from proofmend.core.errors import SetupError
 from proofmend.core.events import MessageDequeued, MessageQueued
 from proofmend.model.factory import model_name
-from proofmend.session_api.chat_commands import is_shell_command
+from proofmend.session_api.chat_commands import SLASH_COMMAND, is_shell_command
 from proofmend.tasks.request_checks import check_has_model, check_length
-from proofmend.tasks.slash_commands import SLASH_COMMAND
 from proofmend.tasks.turn import Turn
 
 

@@ -117,6 +117,10 @@ class Turn:
         model, notices = model_name(self.settings), tuple(self.notices)
         return TurnStatus(self.conversation.id, model, self.settings.max_cost, self._usage, notices, self._has_worked)
 
+    def carry_on(self, so_far: TurnStatus) -> None:
+        """Count what this turn had spent and remarked on in a process that has ended."""
+        self._usage, self.notices, self._has_worked = so_far.usage, list(so_far.notices), so_far.has_worked
+
     def begin(self, task: str, tests: Sequence[str] = (), **message: Any) -> None:
         """Log a new request. `message` holds the further fields of `Started`, such as those of one in words."""
         options = self.overrides.chosen

@@ -31,6 +31,7 @@ from proofmend.workspace.draft import Draft, Read, StaleError
 from proofmend.workspace.paths import check_project_exists
 
 _MOST_MERGES = 3
+_UNDOABLE = (ApplyResult.APPLIED, ApplyResult.ALTERED)
 _STATUS_AFTER = {
     ApplyResult.APPLIED: ProposalStatus.ACCEPTED,
     ApplyResult.ALTERED: ProposalStatus.PARTLY_ACCEPTED,
@@ -45,16 +46,29 @@ async def accept(turn: Turn, proposal_id: str, needs_preview: bool = False) -> R
     if not await turn.files_match(offer.input_digests):
         return Resolution(offer.proposal, ApplyResult.STALE)
     edit = Edit(turn.root, offer.proposal.draft, "accept", turn.settings.save_on_accept, offer.proposal, needs_preview)
+    edit = replace(edit, rests_on=offer.input_digests)
     offer.is_answered = True
     try:
-        result = await _apply_undoably(turn, proposal_id, edit, (ApplyResult.APPLIED, ApplyResult.ALTERED))
+        result = await _apply_undoably(turn, proposal_id, edit, _UNDOABLE)
     except SetupError:
         offer.is_answered = False
         raise
+    return await _resolve_as(turn, offer, result)
+
+
+async def conclude_accept(turn: Turn, proposal_id: str, result: ApplyResult) -> Resolution:
+    """Finish an `accept` whose process died after it had written the undo record and sent the edit."""
+    offer = find_waiting(turn, proposal_id)
+    if result not in _UNDOABLE and (found := latest_applied(turn.root, proposal_id)):
+        found[1].unlink(missing_ok=True)
+    return await _resolve_as(turn, offer, result)
+
+
+async def _resolve_as(turn: Turn, offer: Offer, result: ApplyResult) -> Resolution:
     if status := _STATUS_AFTER.get(result):
-        turn.resolve(proposal_id, status)
+        turn.resolve(offer.proposal.id, status)
         if status != ProposalStatus.REJECTED:
-            await offer_update_command(turn, proposal_id, edit.draft)
+            await offer_update_command(turn, offer.proposal.id, offer.proposal.draft)
     return Resolution(offer.proposal, result)
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.errors import DamagedStateError, NewerFormatError, SetupError, UnknownConversationError
-from proofmend.core.folders import project_folder, project_path
+from proofmend.core.folders import project_folder
 from proofmend.core.trust import check_format
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.journal import write_durably
@@ -63,13 +63,6 @@ def latest_applied(root: Path, wanted: str | None) -> tuple[UndoRecord, Path] | 
     if damaged:
         raise DamagedStateError(f"{damaged}, the record of an accepted proposal, cannot be read.")
     return None
-
-
-def records_changed_at(root: Path) -> int:
-    """Return when a record was last added or deleted, in nanoseconds since the epoch; or 0 if there never was one."""
-    with suppress(OSError):
-        return project_path(root, "applied").stat().st_mtime_ns
-    return 0
 
 
 def damaged_records(root: Path) -> Iterator[Path]:

@@ -1,0 +1,32 @@
+"""Marks commands through their environment, so that what they start is found even after it has left their tree."""
+
+import os
+import secrets
+from collections.abc import Iterator
+
+import psutil
+
+MARK_VARIABLE = "PROOFMEND_RUN"
+
+
+def new_mark() -> str:
+    """Make a mark for a process that is about to be started. It begins with this process's own, if that has one."""
+    return f"{os.environ.get(MARK_VARIABLE, '')}{secrets.token_hex(8)}"
+
+
+def processes_marked(mark: str) -> list[psutil.Process]:
+    """Return the processes that have this mark, or one that was made from it."""
+    return [process for process, found in _read_marks() if found.startswith(mark)]
+
+
+def commands_started_under(mark: str) -> list[psutil.Process]:
+    """Return only the processes whose mark was made from this one.
+
+    That leaves out the helpers which just inherit the mark. They clean up after the marked process, and then end.
+    """
+    return [process for process, found in _read_marks() if found.startswith(mark) and found != mark]
+
+
+def _read_marks() -> Iterator[tuple[psutil.Process, str]]:
+    for process in psutil.process_iter(["environ"], ad_value=None):
+        yield process, (process.info["environ"] or {}).get(MARK_VARIABLE, "")

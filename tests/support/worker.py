@@ -1,0 +1,23 @@
+"""A worker that runs in the test's own process, where it starts at once and sees what the test has patched."""
+
+import asyncio
+
+from proofmend.session.service import Service
+
+
+class InProcessWorker:
+    """Takes the place of `WorkerProcess`. The two sides still exchange only bytes."""
+
+    def __init__(self):
+        self._input, self._output = asyncio.StreamReader(), asyncio.StreamReader()
+        self.write = self._input.feed_data
+
+    async def start(self):
+        self._serving = asyncio.create_task(Service(self._output.feed_data).serve(self._input, lambda: None))
+        return self._output
+
+    async def stop(self):
+        self.write = lambda data: None
+        self._input.feed_eof()
+        await self._serving
+        return "exited with status 0"
