@@ -19,10 +19,9 @@ pytestmark = pytest.mark.timeout(600)
 _EXPLORER = """
 const vscode = require("vscode");
 exports.activate = () => {
-  const controller = vscode.tests.createTestController("tests", "Tests");
+  const controller = vscode.tests.createTestController("python-tests", "Python Tests");
   const file = vscode.Uri.joinPath(vscode.workspace.workspaceFolders[1].uri, "tests/test_cart.py");
-  const item = controller.createTestItem("fifty", "starts_at_fifty", file);
-  item.range = new vscode.Range(23, 0, 24, 0);
+  const item = controller.createTestItem(`${file.fsPath}::test_free_shipping_starts_at_fifty`, "starts_at_fifty", file);
   controller.items.add(item);
   controller.createRunProfile("Run", vscode.TestRunProfileKind.Run, () => {});
 };

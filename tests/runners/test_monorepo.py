@@ -2,6 +2,9 @@
 
 import pytest
 
+from proofmend.core.errors import SetupError
+from proofmend.core.settings import Settings
+
 TARGET = "core/tests/test_core.py::test_double"
 
 
@@ -60,3 +63,14 @@ async def test_a_member_that_does_not_import_the_change_is_left_out_unless_data_
     assert (result["tests"]["uncollected_files"], result["notes"][0][:28]) == (2, "the tests in app did not run")
     result = await monorepo.verify(monorepo.patch(fix, ("rate.txt", "1", "2")), TARGET)
     assert result["tests"]["broken"] == ["app/tests/test_app.py::test_app"]
+
+
+@pytest.mark.parametrize("folder", ["../other", "/tmp", "C:\\work"])
+def test_the_tests_are_never_started_outside_the_project(folder):
+    with pytest.raises(SetupError, match="relative to its folder"):
+        Settings.parse({"testFolder": folder})
+
+
+async def test_a_folder_for_the_tests_that_is_not_there_is_named(project):
+    result = await project.write("--- test_a.py\ndef test_a():\n    pass\n").explain(test_folder="backend")
+    assert "names backend, which is not a folder" in result["error"]["message"]

@@ -12,6 +12,7 @@ import { notifyOf } from "./remedies";
 import { Review } from "./review";
 import { Server } from "./server";
 import { showStatus } from "./status";
+import { testsOf } from "./test-items";
 import { Waiting } from "./waiting";
 import { tickWalkthrough } from "./walkthrough";
 
@@ -24,15 +25,15 @@ export function activate(context: vscode.ExtensionContext): void {
   const waiting = new Waiting(server, context);
   const chat = new Chat(server, review, context);
 
-  /** Make a command on a place in the code. The Test Explorer passes its item, and the editor's menu a bare URI. */
+  /** Make a command on a place in the code. The Test Explorer passes its selected items, and the editor's menu a URI. */
   const onCode =
     (command: string, options: Options = {}) =>
-    (item?: Partial<vscode.TestItem>) => {
+    (...given: (Partial<vscode.TestItem> | undefined)[]) => {
+      const items = given.filter((item): item is vscode.TestItem & { uri: vscode.Uri } => !!item?.uri);
+      const [first] = items;
       const editor = fileEditor();
-      const place = item?.uri
-        ? placeOf(item.uri, item.range)
-        : editor && placeOf(editor.document.uri, editor.selection);
-      return server.execute(command, { ...options, ...place });
+      const place = first ? placeOf(first.uri, first.range) : editor && placeOf(editor.document.uri, editor.selection);
+      return server.execute(command, { ...options, ...place, tests: testsOf(items) });
     };
   const onFolder =
     (command: string, options: Options = {}) =>

@@ -20,6 +20,7 @@ export interface Place {
 /** What a command can be given besides a place. */
 export interface Options {
   id?: string;
+  tests?: string[];
   text?: string;
   checkpoint?: boolean;
   bisect?: boolean;

@@ -1,65 +1,81 @@
 /** The settings that the server is given for a folder. */
 
 import { PythonExtension } from "@vscode/python-extension";
-import { existsSync } from "node:fs";
-import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
+import { expand, type PythonSettings, translate } from "./python-settings";
 
 const OUR_OWN = ["serverPath"];
+const PYTHON_EXTENSION_MS = 10_000;
+
+/** This ends once the Python extension has had its time to start, so that only the first requests wait for it. */
+let patience: Promise<void> | undefined;
+let hasWarned = false;
 
 /** Return only what the user has set, since a default from here would override the project's [tool.proofmend]. */
 export async function settingsFor(uri: vscode.Uri | undefined): Promise<Record<string, unknown>> {
-  const section = vscode.workspace.getConfiguration("proofmend", uri);
-  const names = Object.keys(vscode.workspace.getConfiguration(undefined, uri).get<object>("proofmend") ?? {});
-  const chosen = names
-    .filter((name) => !OUR_OWN.includes(name))
-    .map((name) => [name, valueSet(section, name)] as const);
   const folder = uri && vscode.workspace.getWorkspaceFolder(uri)?.uri;
-  // Named, a sandbox that does not work is an error. With `auto`, the tests would run without one.
-  const restricted = { sandbox: process.platform === "darwin" ? "sandbox-exec" : "bubblewrap" };
-  const inherited = !vscode.workspace.isTrusted ? restricted : folder ? await pythonSettings(folder) : {};
-  const values = Object.entries(inherited).concat(
-    chosen.filter(([, value]) => value !== undefined && value !== "") as [],
+  const names = Object.keys(vscode.workspace.getConfiguration(undefined, uri).get<object>("proofmend") ?? {});
+  const chosen = Object.fromEntries(
+    names
+      .filter((name) => !OUR_OWN.includes(name))
+      .map((name) => [name, valueSet(`proofmend.${name}`, uri)] as const)
+      .filter(([, value]) => value !== undefined),
   );
-  return Object.fromEntries(values.map(([name, value]) => [name, expanded(value, folder)]));
+  if (!vscode.workspace.isTrusted) {
+    // Named, a sandbox that does not work is an error. With `auto`, the tests would run without one.
+    return { sandbox: process.platform === "darwin" ? "sandbox-exec" : "bubblewrap", ...chosen };
+  }
+  if (!folder) {
+    return chosen;
+  }
+  const interpreter = chosen.python ? undefined : await selectedInterpreter(folder);
+  return { ...translate(pythonSettings(folder, interpreter), folder.fsPath, uri.fsPath), ...chosen };
 }
 
-function valueSet(section: vscode.WorkspaceConfiguration, name: string): unknown {
-  const values = section.inspect(name);
+/** Return a setting with its variables filled in, or nothing if it is empty or only has its default. */
+function valueSet<T>(name: string, uri: vscode.Uri | undefined): T | undefined {
+  const values = vscode.workspace.getConfiguration(undefined, uri).inspect(name);
   const ofTheWorkspace = vscode.workspace.isTrusted
     ? (values?.workspaceFolderValue ?? values?.workspaceValue)
     : undefined;
-  return ofTheWorkspace ?? values?.globalValue;
+  const value = ofTheWorkspace ?? values?.globalValue;
+  const folder = uri && vscode.workspace.getWorkspaceFolder(uri)?.uri;
+  const named = Object.fromEntries(
+    (vscode.workspace.workspaceFolders ?? []).map((each) => [each.name, each.uri.fsPath]),
+  );
+  return value === "" || value === null ? undefined : ((folder ? expand(value, folder.fsPath, named) : value) as T);
 }
 
-async function pythonSettings(folder: vscode.Uri): Promise<Record<string, unknown>> {
-  const section = vscode.workspace.getConfiguration("python", folder);
-  const existing = (name = "") => {
-    const file = path.resolve(folder.fsPath, expanded(name, folder) as string);
-    return name && existsSync(file) ? file : undefined;
-  };
-  // The Python extension adds the tests' folder to the arguments, which would be collected for every single test.
-  const pytestArgs = section
-    .get<string[]>("testing.pytestArgs")
-    ?.filter((word, index, words) => !existing(word) || /^-[^=]*$/.test(words[index - 1] ?? ""));
+function pythonSettings(folder: vscode.Uri, selected: string | undefined): PythonSettings {
   return {
-    python: existing((await activeInterpreter(folder)) ?? section.get<string>("defaultInterpreterPath")),
-    pytestArgs,
-    envFile: existing(section.get<string>("envFile")),
+    interpreter: selected ?? valueSet("python.defaultInterpreterPath", folder),
+    envFile: valueSet("python.envFile", folder),
+    cwd: valueSet("python.testing.cwd", folder),
+    pytestEnabled: valueSet("python.testing.pytestEnabled", folder),
+    pytestArgs: valueSet("python.testing.pytestArgs", folder),
+    unittestEnabled: valueSet("python.testing.unittestEnabled", folder),
+    unittestArgs: valueSet("python.testing.unittestArgs", folder),
   };
 }
 
-async function activeInterpreter(folder: vscode.Uri): Promise<string | undefined> {
+/** The server does nothing until it has its settings, so a Python extension that is slow to start is done without. */
+async function selectedInterpreter(folder: vscode.Uri): Promise<string | undefined> {
+  const extension = vscode.extensions.getExtension("ms-python.python");
+  if (extension && !extension.isActive) {
+    await Promise.race([extension.activate(), (patience ??= sleep(PYTHON_EXTENSION_MS))]).catch(() => undefined);
+  }
+  if (extension && !extension.isActive && !hasWarned) {
+    hasWarned = true;
+    void vscode.window.showWarningMessage(
+      "The Python extension has not started. Until it has, Proofmend finds the project's interpreter by itself.",
+    );
+  }
   try {
-    return (await PythonExtension.api()).environments.getActiveEnvironmentPath(folder).path;
+    return extension?.isActive
+      ? (await PythonExtension.api()).environments.getActiveEnvironmentPath(folder).path
+      : undefined;
   } catch {
-    return undefined; // it is not installed
+    return undefined; // it counts as active even if its start has failed
   }
-}
-
-function expanded(value: unknown, folder: vscode.Uri | undefined): unknown {
-  if (Array.isArray(value)) {
-    return value.map((item) => expanded(item, folder));
-  }
-  return typeof value === "string" && folder ? value.split("${workspaceFolder}").join(folder.fsPath) : value;
 }

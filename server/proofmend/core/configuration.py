@@ -21,6 +21,8 @@ _HARMLESS = frozenset(
     {
         "pytest_args",
         "test_command",
+        "test_folder",
+        "test_paths",
         "full",
         "test_timeout",
         "regression_budget",

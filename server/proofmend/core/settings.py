@@ -1,5 +1,6 @@
 """What the user can choose, under the same names in the terminal and in editors."""
 
+import posixpath
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -24,6 +25,16 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 """How much a model thinks before it answers. Each client sends the nearest level that its model has."""
 
 
+def _validate_project_path(path: str) -> str:
+    plain = posixpath.normpath(path.replace("\\", "/"))
+    if plain.partition("/")[0] in ("", "..") or plain[1:2] == ":":
+        raise ValueError("write a path in the project, relative to its folder")
+    return plain
+
+
+ProjectPath = Annotated[str, AfterValidator(_validate_project_path)]
+
+
 class Settings(BaseModel):
     """Every setting with its default. Outside Python their names are in camelCase."""
 
@@ -41,6 +52,8 @@ class Settings(BaseModel):
     python: str | None = None
     pytest_args: tuple[str, ...] = ()
     test_command: str | None = None
+    test_folder: ProjectPath | None = None
+    test_paths: tuple[ProjectPath, ...] = ()
     sandbox: Literal["auto", "bubblewrap", "sandbox-exec", "docker", "podman", "none"] = "auto"
     image: str | None = None
     full: bool = False

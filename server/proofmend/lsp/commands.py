@@ -134,7 +134,7 @@ class Commands:
         selector: str | Path | None = argument.test or path
         if path and argument.first and not argument.test:
             selector = await asyncio.to_thread(_tests_at, path, self._editor.documents.text(path), argument.first)
-        tests = await turn.session.resolve_tests([str(selector or turn.root)])
+        tests = await turn.session.resolve_tests(argument.tests or [str(selector or turn.root)])
         return turn, () if EVERYTHING in tests else tests
 
     async def _fix(self, operation: Operation, update_test: bool = False) -> None:

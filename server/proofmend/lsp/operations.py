@@ -25,6 +25,8 @@ class CommandArgument(BaseModel):
     uri: str | None = None
     """A file or folder in the project. Without `test` or `first`, its tests are meant."""
     test: str | None = None
+    tests: list[str] = []
+    """Several node ids or paths, in place of `test`."""
     id: str | None = None
     first: PositiveInt | None = None
     last: PositiveInt | None = None

@@ -27,7 +27,7 @@ from proofmend.workspace.draft import Draft, Read
 
 _TEST_SETTINGS = {
     *("python", "pytest_args", "test_command", "sandbox", "image", "build", "checks", "full"),
-    *("test_timeout", "regression_budget"),
+    *("test_folder", "test_paths", "test_timeout", "regression_budget"),
     *("allow_network", "allow_folders", "max_memory", "max_cpu_seconds", "max_processes"),
 }
 _SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
@@ -72,6 +72,19 @@ class TestEnvironment:
         """Return the innermost member that holds `path`, or else the first member."""
         holders = [member for member in self.members if covers(member, path)]
         return max(holders, key=len, default=self.members[0])
+
+    def working_folder(self, member: str) -> str:
+        """Return where a member's tests are started. The setting holds for the members above and below its folder."""
+        root, chosen = self.shadow.snapshot.root, self.settings_for(member).test_folder
+        if chosen and not (root / chosen).is_dir():
+            message = f"The testFolder setting names {chosen}, which is not a folder of the project."
+            raise SetupError("bad-setting", message, "Correct it. In VS Code it can come from python.testing.cwd.")
+        return chosen if chosen and (covers(chosen, member) or covers(member, chosen)) else working_folder(root, member)
+
+    def default_paths(self, member: str) -> list[str]:
+        """Return what pytest collects in a member when no test is named. With none, it goes by its own settings."""
+        paths = self.settings_for(member).test_paths
+        return [path for path in paths if covers(member, path) and (self.shadow.path / path).exists()]
 
     async def python(self, member: str | None = None, draft: Draft | None = None) -> Interpreter:
         """Return what `any_python` does, or raise `SetupError` if that cannot run tests."""
@@ -122,7 +135,7 @@ class TestEnvironment:
         shadow, settings = self.shadow, self.settings_for(member)
         inner = [other for other in self.members if other != member and covers(member, other)]
         paths = frozenset(path for path in shadow.snapshot.paths if not any(covers(other, path) for other in inner))
-        folder = working_folder(shadow.snapshot.root, member)
+        folder = self.working_folder(member)
         return CommandChooser(member, paths, shadow.original, settings, self.sandbox.test_variables, folder)
 
     async def refresh(self) -> str:

@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Protocol
 
 from proofmend.analysis.discovery import is_test_file
@@ -21,7 +21,6 @@ from proofmend.core.text import format_list
 from proofmend.probe.records import covers
 from proofmend.runners.commands import TestCommand
 from proofmend.runners.crashes import NoSuiteError
-from proofmend.runners.members import working_folder
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.interpreter import Interpreter, Launch
 from proofmend.sandbox.probe_install import PROBE
@@ -46,8 +45,8 @@ class Invocation:
             return Launch(f"{PROBE}.unittests", as_command=True, python_options=self.command.python_options)
         return Launch(as_command=self.as_command)
 
-    def find_folder(self, root: Path, member: str) -> str:
-        return self.command.folder if self.command else working_folder(root, member)
+    def find_folder(self, usual: str) -> str:
+        return self.command.folder if self.command else usual
 
     def make_arguments(
         self, python: Interpreter, folder: str, member: str, paths: Sequence[str], pytest_arguments: Sequence[str]
@@ -56,7 +55,7 @@ class Invocation:
         if self.command:
             arguments = self.command.arguments_for(paths)
             return [member, *arguments], self.command.show(str(python.executable), arguments)
-        named = [os.path.relpath(path, folder) for path in paths or ([] if folder == member else [member])]
+        named = [os.path.relpath(path, folder) for path in paths or ([] if covers(member, folder) else [member])]
         arguments = [*pytest_arguments, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
         shown = shlex.join([*(["pytest"] if self.as_command else [str(python.executable), "-m", "pytest"]), *arguments])
         shown = shown if folder == "." else f"cd {shlex.quote(folder)} && {shown}"

@@ -108,7 +108,7 @@ class TestRunner:
         sandbox, member = self.environment.sandbox, member or self.environment.members[0]
         if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
             python, invocation = await self.environment.python(member, draft), await self._invocation(member)
-            folder = invocation.find_folder(sandbox.shadow.snapshot.root, member)
+            folder = invocation.find_folder(self.environment.working_folder(member))
             exchange = self._exchange(member, warm, python)
             made = WarmRunner(sandbox, python, folder, invocation.launch, exchange, forks=warm)
             await self._prestarted.setdefault((member, warm, python.executable), made).start()
@@ -232,8 +232,8 @@ class TestRunner:
         """Run one process. Return False if a test or a file ended it, and a new one can go on without that."""
         environment, command, updating = self.environment, invocation.command, options.updating
         python, own_arguments = await environment.python(member), environment.settings_for(member).pytest_args
-        folder = invocation.find_folder(environment.shadow.snapshot.root, member)
-        paths = part.collect if command else part.collect[:_MOST_NAMED_FILES]
+        folder = invocation.find_folder(environment.working_folder(member))
+        paths = part.collect if command else part.collect[:_MOST_NAMED_FILES] or environment.default_paths(member)
         arguments, shown = invocation.make_arguments(python, folder, member, paths, [*own_arguments, *updating])
         self._emit(PytestStarted(shown))
         exchange = request_file, report_file = self._exchange(member, options.warm, python)
