@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from json import dumps, load  # bound now, since tests patch the module
+from json import JSONEncoder, load  # bound now, since tests patch the module
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,8 @@ from .timeout import alarm
 from .tracer import CallTracer, Tracer, on_call_in_a_thread
 
 HookWrapper = Generator[None, Any, None]
+_encode = JSONEncoder(default=vars).encode
+_OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 _TRACED_SHARE = 0.25
 """The share of a test's time limit for which it is traced."""
 
@@ -73,6 +75,8 @@ class Probe:
         self._request_file = request_file
         self._request = request = _read_request(request_file)
         sys.argv[1:] = request.arguments  # pytest has its copy by now
+        if request.only_lists:  # much of that time would go to looking for garbage
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._skipped = set(request.skip)
         self._project = ProjectFiles(request.root)
         self._report = os.open(request.report, os.O_WRONLY | os.O_APPEND)
@@ -112,6 +116,10 @@ class Probe:
             from .leaks import LeakPlugin  # most runs have no use for it
 
             self.companions.append(LeakPlugin(request.leak_search, self._project, self._id, self._emit))
+        if request.records_reach and not self._tracer:
+            from .reach import make_plugins
+
+            self.companions += make_plugins(self._project, self._id, self._emit)
 
     def _emit(self, record: object) -> None:
         if Real.getpid() != self._pid:  # a test's own fork may fall back into pytest
@@ -119,7 +127,7 @@ class Probe:
         imports = [records.CwdImport(*found, self._current) for found in cwd_imports.differences]  # type: ignore[arg-type]
         cwd_imports.differences.clear()
         for each in (*imports, record):
-            Real.write(self._report, f"{type(each).__name__} {dumps(each, default=vars)}\n".encode())
+            Real.write(self._report, f"{type(each).__name__} {_encode(each)}\n".encode())
         if isinstance(record, TestStarted):
             self._current = record.id
 
@@ -301,7 +309,9 @@ class Probe:
         result = result_of(test, item, self._reports, self._failure, self._project)
         if trace and result.failure and self._children and (failed := self._children.list_failed()):
             result = replace(result, failure=replace(result.failure, children=failed))
-        self._emit(replace(result, seconds=min(result.seconds, self._request.timeout), trace=trace))
+        if trace or result.seconds > self._request.timeout:
+            result = replace(result, seconds=min(result.seconds, self._request.timeout), trace=trace)
+        self._emit(result)
         self._outcome = result.outcome
         if result.outcome == "passed":
             self._note_reached(trace)
@@ -356,3 +366,5 @@ class Probe:
             modules += sorted(self._children.files.difference(modules))
             self._children.close()
         self._emit(SessionEnded(modules, self._handed_over, self._switched_off, has_threads))
+        if self._request.only_lists:
+            gc.freeze()  # or pytest would search it all, to warn of what tests have left open

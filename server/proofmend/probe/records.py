@@ -202,6 +202,8 @@ class RunRequest:
     """Stop as soon as passing tests have reached all the awaited places."""
     trace_imports: bool = False
     """Trace start-up and collection too, which is slow on a large suite."""
+    records_reach: bool = False
+    """Report which of the project's functions the tests call. This is for runs that trace nothing."""
     capture_operands: bool = False
     """Report both sides of a failed comparison whole."""
     focus_test: str = ""
@@ -220,6 +222,11 @@ class RunRequest:
     """The user's own arguments to pytest, which are all that the tests find in `sys.argv`."""
     root: str = ""
     report: str = ""
+
+    @property
+    def only_lists(self) -> bool:
+        """Whether tests are collected, and none is run."""
+        return not self.select or self.until == []
 
 
 @dataclass(frozen=True)
@@ -430,6 +437,17 @@ class TestResult:
 
 
 @dataclass(frozen=True)
+class Reach:
+    """The project's functions that some consecutive tests of one file called, themselves or in their fixtures."""
+
+    tests: list[str]
+    functions: dict[str, list[str]]
+    """By file, the plain names of the functions. `<module>` stands for an import during the tests."""
+    is_whole: bool
+    """False if more may have been called: in a child process, or where the recording had stopped."""
+
+
+@dataclass(frozen=True)
 class ForkResult:
     """The outcome of one fork of `ForkedRuns`. `index` is its place in `swaps`."""
 
@@ -463,4 +481,4 @@ class SessionEnded:
     """A thread that Python waits for at exit is still running."""
 
 
-RECORDS = (TestStarted, Collected, CwdImport, TestResult, ForkResult, Leak, SessionEnded, *COMPARISON_RECORDS)
+RECORDS = (TestStarted, Collected, CwdImport, TestResult, Reach, ForkResult, Leak, SessionEnded, *COMPARISON_RECORDS)

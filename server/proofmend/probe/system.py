@@ -5,11 +5,13 @@ None of them looks inside a class.
 """
 
 import os
-import signal
 import time
+from importlib import import_module
 
 BINARY: int = getattr(os, "O_BINARY", 0)
 """The flag without which Windows changes line ends."""
+_signal = import_module("_signal")
+"""The functions behind `signal`, whose wrappers are slow enough to add a tenth to the time of a quick test."""
 
 
 class Real:
@@ -29,5 +31,5 @@ class Real:
     times = staticmethod(os.times)
     write = staticmethod(os.write)
     clock = staticmethod(time.perf_counter)
-    get_handler = staticmethod(signal.getsignal)
-    set_handler = staticmethod(signal.signal)
+    get_handler = staticmethod(_signal.getsignal)
+    set_handler = staticmethod(_signal.signal)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from .system import Real
 
 _AT_ONCE = 0.001
+_DEFAULT_HANDLER = int(signal.SIG_DFL)
 
 
 class Hang(BaseException):
@@ -31,7 +32,7 @@ def alarm(seconds: float, doing: str = "running") -> Iterator[None]:
 
     It does nothing where there is no such signal, or someone else uses it: Proofmend then ends the process.
     """
-    if sys.platform == "win32" or Real.get_handler(signal.SIGALRM) != signal.SIG_DFL:
+    if sys.platform == "win32" or Real.get_handler(signal.SIGALRM) != _DEFAULT_HANDLER:
         yield
         return
 
@@ -46,4 +47,4 @@ def alarm(seconds: float, doing: str = "running") -> Iterator[None]:
     finally:
         if Real.get_handler(signal.SIGALRM) is interrupt:
             set_timer(signal.ITIMER_REAL, 0)
-            Real.set_handler(signal.SIGALRM, signal.SIG_DFL)
+            Real.set_handler(signal.SIGALRM, _DEFAULT_HANDLER)

@@ -52,14 +52,14 @@ class ReportReader:
                 continue  # a test wrote to a descriptor that was not its own
             self._last_record_at = time.monotonic()
             self._is_setting_up = isinstance(record, FilesLoaded)
+            if isinstance(record, TestStarted):
+                self.pending = record
+                continue
             self.collected |= isinstance(record, Collected)
             self.ended |= isinstance(record, SessionEnded) and not self._request.parallel  # each worker says so
             self.has_threads |= isinstance(record, SessionEnded) and record.has_threads
             self.has_failures |= isinstance(record, TestResult) and record.outcome == "failed"
-            if isinstance(record, TestStarted):
-                self.pending = record
-                continue
-            if isinstance(record, Collected | TestResult | FilesLoaded):
+            if isinstance(record, (Collected, TestResult, FilesLoaded)):
                 self.pending = None
             if isinstance(record, SuiteBypassed):
                 note = f"the tests ran without the `run` method of their suite, {self._redact(record.name)}"
@@ -74,7 +74,7 @@ class ReportReader:
                 record = replace(record, skip=self._redact.within(record.skip), subtests=subtests)
             if isinstance(record, Leak):
                 record = self._redact.within(record)
-            trace = record.trace if isinstance(record, TestResult | Collected) else None
+            trace = record.trace if isinstance(record, (TestResult, Collected)) else None
             if trace and (trace.calls or trace.answers):
                 calls, answers = self._redact.within((trace.calls, trace.answers))
                 record = replace(record, trace=replace(trace, calls=calls, answers=answers))

@@ -58,6 +58,7 @@ class TestRun:
     uncollected: set[str] = field(default_factory=set)
     """The files that there was no time to load."""
     cwd_imports: dict[str, CwdImport] = field(default_factory=dict)
+    reaches: list[records.Reach] = field(default_factory=list)
     tried: list[ForkResult] = field(default_factory=list)
     leaks: list[Leak] = field(default_factory=list)
     comparison: list[ComparisonRecord] = field(default_factory=list)
@@ -82,6 +83,7 @@ class TestRun:
         record: records.Collected
         | CwdImport
         | TestResult
+        | records.Reach
         | ForkResult
         | Leak
         | records.SessionEnded
@@ -99,6 +101,8 @@ class TestRun:
                 self.cwd_imports.setdefault(record.module, record)
             case TestResult():
                 self.results[record.id] = record
+            case records.Reach():
+                self.reaches.append(record)
             case ForkResult():
                 self.tried.append(record)
             case Leak():
@@ -149,7 +153,7 @@ class TestRun:
     @property
     def finished(self) -> int:
         """The number of collected tests that have a result, which may be a skip."""
-        return sum(test in self.collected for test in self.results)
+        return sum(map(self.collected.__contains__, self.results))
 
     @property
     def unrun(self) -> list[TestId]:

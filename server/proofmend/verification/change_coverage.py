@@ -46,18 +46,21 @@ def _watched(change: Change) -> list[int]:
 def _passing_traces(seen: Observations) -> list[Trace]:
     """Return the traces of the tests that passed in the deciding run, and of what was imported before them."""
     after = seen.after
-    functions = {result.id.function for result in after.passing}  # a case's id can differ from run to run
+    passing, files = after.passing, {test.file for test, _ in seen.traces if test not in after.results}
+    # A case's id can differ from run to run.
+    functions = {result.id.function for result in passing if files and result.id.file in files}
     kept = (
         t for test, t in seen.traces if after.passed(test) or (test not in after.results and test.function in functions)
     )
-    return [*kept, *seen.import_traces] if functions else []
+    return [*kept, *seen.import_traces] if passing else []
 
 
 def find_reached(seen: Observations) -> set[str]:
     """Return the changed files whose changed code ran, or that were read, in a passing test or at import before one."""
     watched = lines_to_watch(seen.draft)
     reached = {path for trace in _passing_traces(seen) for path in trace.reached(watched)}
-    reached |= {result.id.file for result in seen.after.passing if not result.id.file.endswith(".py")} & watched.keys()
+    if others := {path for path in watched if not path.endswith(".py")}:  # a doctest may be in a text file
+        reached |= others.intersection(result.id.file for result in seen.after.passing)
     # Compiled code cannot be traced, so it is enough that the tests have imported something that was built.
     is_build_used = seen.after.passing and not seen.after.modules.isdisjoint(seen.files.built or ())
     return reached.union(find_build_inputs(seen)) if is_build_used else reached
