@@ -4,7 +4,7 @@ PLATFORMS ?= linux darwin win32
 # Without bytecode, each of the tests' many processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-editors test-install test-llama check vsix bench
+.PHONY: demo test test-editors test-install test-windows test-llama check vsix bench
 
 # The demo has an environment without the development tools, as a user would.
 demo: .venvs/demo/installed
@@ -26,6 +26,31 @@ test-install: .venvs/dev/installed .venvs/newest/installed
 
 .venvs/newest/installed:
 	micromamba create -y -q -p "$(CURDIR)/.venvs/newest" -c conda-forge python=3.15
+	touch $@
+
+# Windows's Python, under Wine. WINDOWS is where the two are kept, in about 1 GB.
+WINDOWS ?= $(CURDIR)/.venvs/windows
+WINE = WINEPREFIX="$(WINDOWS)/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml=;winedbg.exe=d" LC_ALL=C.UTF-8 wine
+
+# Under Wine, Python cannot start with a file as its output, so it is given a pipe.
+test-windows: SHELL = bash
+test-windows: .venvs/dev/installed $(WINDOWS)/installed
+	.venvs/dev/bin/uv pip install --quiet --python .venvs/dev --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
+		--target "$(WINDOWS)/wine/drive_c/Python/Lib/site-packages" --compile-bytecode --reinstall-package proofmend \
+		. hypothesis pillow pytest-asyncio pytest-lsp pytest-timeout pytest-xdist
+	cp tests/windows/wine/sitecustomize.py "$(WINDOWS)/wine/drive_c/Python/Lib/site-packages"
+	set -o pipefail; $(WINE) 'C:\Python\python.exe' -m pytest -v -p no:cacheprovider \
+		$(or $(ARGS),tests/windows/check_windows.py) </dev/null 2>&1 | cat
+
+# Python 3.12 and later ask Windows for its version in a way that Wine 8 does not have.
+$(WINDOWS)/installed:
+	@command -v wine >/dev/null && command -v x86_64-w64-mingw32-gcc >/dev/null || \
+		{ echo "Install Wine and MinGW first. On Debian: apt-get install wine wine64 gcc-mingw-w64-x86-64-win32" >&2; exit 1; }
+	@command -v micromamba >/dev/null || { echo "Install micromamba first, which fetches Windows's Python." >&2; exit 1; }
+	rm -rf "$(WINDOWS)/wine" && mkdir -p "$(WINDOWS)"
+	$(WINE) winecfg -v win10
+	x86_64-w64-mingw32-gcc -shared -o "$(WINDOWS)/wine/drive_c/windows/system32/bcryptprimitives.dll" tests/windows/wine/process_prng.c
+	micromamba create -y -q --platform win-64 -p "$(WINDOWS)/wine/drive_c/Python" -c conda-forge python=3.11
 	touch $@
 
 # The extension carries the server as a wheel.

@@ -32,6 +32,8 @@ def isolated(request, tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("user")
     for kind in ("CACHE", "STATE", "CONFIG"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
+    for kind in ("APPDATA", "LOCAL_APPDATA"):  # platformdirs takes these on Windows
+        monkeypatch.setenv(f"WIN_PD_OVERRIDE_{kind}", str(folder / kind.lower()))
     # The projects under test run in this environment, whose plugins take seconds to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     is_unconfined = request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap())
