@@ -1,5 +1,6 @@
 """What a command in the sandbox can and cannot do. Every target here is the test's own."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -8,6 +9,7 @@ import pytest
 
 from proofmend.core.errors import SetupError
 from proofmend.probe.records import RunRequest
+from proofmend.sandbox.backends import port_forwarder
 from proofmend.sandbox.backends.bubblewrap import Bubblewrap
 from proofmend.sandbox.backends.selection import self_check
 from proofmend.workspace.draft import Draft
@@ -83,15 +85,59 @@ async def test_a_bubblewrap_from_before_the_size_option_passes_the_self_check(tm
     await self_check(Bubblewrap(str(old)))
 
 
-@pytest.mark.parametrize("is_restricted", [True, False])
-async def test_the_remedy_for_apparmor_is_given_where_it_restricts_namespaces(tmp_path, monkeypatch, is_restricted):
+@pytest.mark.parametrize(
+    ("is_restricted", "is_root", "advice"),
+    [
+        (True, False, 'profile bwrap "{}" flags=(unconfined) {{ userns, }}'),
+        (True, True, "Run as an ordinary user"),
+        (False, False, "containers often restrict"),
+    ],
+)
+async def test_the_remedy_for_apparmor_is_given_where_it_is_the_cause(
+    tmp_path, monkeypatch, is_restricted, is_root, advice
+):
+    monkeypatch.setattr("proofmend.sandbox.backends.bubblewrap._owns_devices", lambda: is_root)
     (switch := tmp_path / "switch").write_text(f"{is_restricted:d}\n")
     monkeypatch.setattr("proofmend.sandbox.backends.bubblewrap._APPARMOR_RESTRICTION", switch)
     (program := tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1")
     program.chmod(0o755)
     with pytest.raises(SetupError, match="uid map") as raised:
         await self_check(Bubblewrap(str(program)))
-    assert (f'profile bwrap "{program}" flags=(unconfined) {{ userns, }}' in raised.value.next_step) == is_restricted
+    assert advice.format(program) in raised.value.next_step
+
+
+@pytest.fixture
+def restricted_bubblewrap(tmp_path, monkeypatch):
+    """Acts out AppArmor's bwrap-userns-restrict for an ordinary user: what bwrap starts gets no capability.
+
+    A second bwrap would need some, so it cannot start.
+    """
+    (program := tmp_path / "bin/bwrap").parent.mkdir()
+    program.write_text(f"""#!/bin/bash
+        [ "$IN_BWRAP" ] && {{ echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1; }}
+        IN_BWRAP=1 exec {shutil.which("bwrap")} "${{@/#--cap-add/--cap-drop}}"
+    """)
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("proofmend.sandbox.backends.bubblewrap._owns_devices", lambda: False)
+
+
+async def test_allowed_services_need_no_capability_in_the_sandbox(project, restricted_bubblewrap, monkeypatch):
+    async def answer(reader, writer):
+        writer.write(b"hello\n")
+        writer.close()
+
+    services = ["localhost:80", "db.example.invalid:443", "192.0.2.7:5432"]
+    reads = "".join(f"head -n 1 </dev/tcp/{service.replace(':', '/')}; " for service in services)
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        monkeypatch.setattr(port_forwarder, "dial", lambda _: asyncio.open_connection(*server.sockets[0].getsockname()))
+        result = await shell(project, f"{reads}grep CapEff /proc/self/status", allow_network=services)
+    assert result.output.split() == ["hello", "hello", "hello", "CapEff:", "0" * 16]
+
+
+async def test_a_service_that_cannot_be_listened_for_is_not_blamed_on_the_tests(project):
+    error = (await project.copy_example().fix(allow_network=["224.0.0.1:80"]))["error"]  # no interface may have it
+    assert (error["code"], "the services that allowNetwork names" in error["message"]) == ("no-sandbox", True)
 
 
 async def test_a_bubblewrap_that_cannot_start_is_explained_and_not_blamed_on_the_tests(project, tmp_path, monkeypatch):

@@ -22,7 +22,6 @@ from proofmend.workspace.paths import read_if_there
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/nix/store", "/gnu/store")
 _ONLY_ROOT_READS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
-_AS_ROOT = ("--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL")
 _MOUNT = "PATH=/usr/bin:/bin:/run/wrappers/bin mount"  # never from the project's PATH, as it runs unconfined
 _SEAL_DEVICES = ("/bin/sh", "-c", f'{_MOUNT} -o remount,bind,ro /dev && exec "$@"', "sh")
 """A sandbox's devices are the host's own files, so their owner could `chmod /dev/null` for the whole machine.
@@ -44,7 +43,8 @@ class Bubblewrap(ProgramBackend):
     def advise(self) -> str:
         if (read_if_there(_APPARMOR_RESTRICTION) or b"").strip() != b"1":
             return "It needs unprivileged user namespaces, which containers often restrict."
-        # A profile that denies no capability, since a run with an allowed service nests two sandboxes.
+        if _owns_devices():
+            return "AppArmor keeps it from making /dev read-only, which it must for root. Run as an ordinary user."
         profile = f'abi <abi/4.0>, profile bwrap "{Path(self.program).resolve()}" flags=(unconfined) {{ userns, }}'
         save, load = f"sudo tee {_APPARMOR_PROFILE}", f"sudo apparmor_parser -r {_APPARMOR_PROFILE}"
         command = f"echo {shlex.quote(profile)} | {save} && {load}"
@@ -61,28 +61,23 @@ class Bubblewrap(ProgramBackend):
         empty = policy.temporary / "empty"
         empty.touch()
         mounts = list(_mounts(policy, empty, self._size_limit))
-        seal = _SEAL_DEVICES if os.stat(os.devnull).st_uid == user_and_group()[0] else ()
         if not policy.endpoints:
             shared = [("--share-net",), _read_only(Path("/etc/resolv.conf").resolve())]
             network = shared if policy.has_open_network else []
-            outer = [*self._outer("--unshare-user-try", "--cap-add", "ALL"), *seal] if seal else []
-            yield Launch([*outer, *self._command(argv, policy, [*network, *mounts])])
+            yield Launch([*self._seal(), *self._command(argv, policy, [*network, *mounts])])
             return
-        # An outer sandbox owns the network, where it may listen on any address and port. The inner one may not.
         async with PortForwarder(policy.endpoints) as forwarder:
             (hosts := policy.temporary / "hosts").write_text(forwarder.hosts_file)
-            user, group = user_and_group()
-            identity = ("--share-net", "--unshare-user", "--uid", user, "--gid", group)
-            inner = self._command(argv, policy, [identity, *mounts, ("--ro-bind", hosts, "/etc/hosts")])
-            outer = [*self._outer(*_AS_ROOT, "--unshare-net"), *seal]
-            yield Launch([*outer, *forwarder.listener_command, *inner], forwarder.pass_fds)
+            command = self._command(argv, policy, [("--unshare-user",), *mounts, ("--ro-bind", hosts, "/etc/hosts")])
+            yield Launch([*self._seal(), *forwarder.listener_command, *command], forwarder.pass_fds)
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
         return not (policy.names(path) or any(map(path.is_relative_to, (*_SYSTEM, "/proc", "/dev"))))
 
-    def _outer(self, *options: str) -> list[str]:
-        """Return the start of a command that confines nothing, and only has the namespaces to prepare a sandbox in."""
-        return [self.program, *options, "--die-with-parent", "--dev-bind", "/", "/"]
+    def _seal(self) -> list[str]:
+        """Return the start of a command that confines nothing, but makes the devices read-only for their owner."""
+        outer = ["--unshare-user-try", "--cap-add", "ALL", "--die-with-parent", "--dev-bind", "/", "/"]
+        return [self.program, *outer, *_SEAL_DEVICES] if _owns_devices() else []
 
     def _command(self, argv: Sequence[str], policy: AccessPolicy, options: Sequence[Mount]) -> list[str]:
         # Root keeps its capabilities unless told otherwise, and could then remount what is read-only.
@@ -90,6 +85,10 @@ class Bubblewrap(ProgramBackend):
         words = [str(word) for option in options for word in option]
         sealed = ["--remount-ro", "/dev", "--remount-ro", "/"]
         return [self.program, *isolation, *words, *sealed, "--chdir", str(policy.cwd), "--", *argv]
+
+
+def _owns_devices() -> bool:
+    return os.stat(os.devnull).st_uid == user_and_group()[0]
 
 
 def _mounts(policy: AccessPolicy, empty: Path, size_limit: Mount) -> Iterator[Mount]:

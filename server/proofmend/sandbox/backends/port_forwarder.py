@@ -33,7 +33,7 @@ class PortForwarder:
 
     @property
     def listener_command(self) -> list[str]:
-        """The words to put before a command, so that `port_listener.py` runs first in its sandbox."""
+        """The words to put before a bubblewrap command, so that `port_listener.py` listens in its network."""
         script, addresses = Path(__file__).with_name("port_listener.py"), list(self._routes)
         return [sys.executable, "-I", "-S", str(script), str(self._theirs.fileno()), json.dumps(addresses)]
 
