@@ -1,7 +1,8 @@
 """Rules, and the questions that they lead to."""
 
-from pathlib import Path
+from pathlib import PurePosixPath, PureWindowsPath
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -9,23 +10,25 @@ from proofmend.agent.permissions import Permissions, PermissionTarget
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Asked, ShellState, ToolCalled
 from proofmend.core.settings import Settings
+from proofmend.sandbox.shell_kind import ShellKind
 from proofmend.tools import permission_targets
 from proofmend.tools.registry import ALL_NAMES
 from tests.support.fake_provider import call, edit, run
 from tests.support.project import User
 
+ROOTS = {ShellKind.CMD: PureWindowsPath(r"C:\Users\Me\work\Shop")}
 
-def effect(command, risk=None, **rules):
+
+def effect(command, risk=None, shell=ShellKind.BASH, **rules):
     context = SimpleNamespace(
-        environment=SimpleNamespace(sandbox=SimpleNamespace(risk=risk)),
+        environment=SimpleNamespace(sandbox=SimpleNamespace(risk=risk, backend=None)),
         working_copy=SimpleNamespace(shell=SimpleNamespace(state=ShellState())),
-        shadow=SimpleNamespace(snapshot=SimpleNamespace(root=Path("/home/me/work/shop"))),
+        shadow=SimpleNamespace(snapshot=SimpleNamespace(root=ROOTS.get(shell, PurePosixPath("/home/me/work/shop")))),
     )
     permissions = Permissions(Settings(**rules), ALL_NAMES)
-    effects = {
-        permissions.decide("run_command", None, s).effect
-        for s in permission_targets.command(context, {"command": command})
-    }
+    with mock.patch.object(permission_targets, "find_shell_kind", return_value=shell):
+        targets = permission_targets.command(context, {"command": command})
+    effects = {permissions.decide("run_command", None, target).effect for target in targets}
     return next(effect for effect in ("deny", "ask", "allow") if effect in effects)
 
 

@@ -28,6 +28,15 @@ set --; trap __proofmend_leave EXIT; set -a; eval "$__proofmend_command"
 """
 
 
+def cmd_command_line(command: str) -> str:
+    """Return the line that has cmd.exe run a command, without the start-up script or `!NAME!` that a user may set up.
+
+    COMSPEC is not used, since it can name a shell of another language.
+    """
+    program = os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), "System32", "cmd.exe")
+    return f'"{program}" /d /v:off /s /c "{command.strip()}"'
+
+
 class Job:
     """One running command, with a thread that collects its output."""
 
@@ -51,7 +60,9 @@ class Job:
 
     def _shell_command(self, command: str) -> list[str] | str:
         if sys.platform == "win32":  # as a list, its quotes would be escaped in a way that cmd.exe does not know
-            return f'{os.environ.get("COMSPEC", "cmd.exe")} /s /c "{command}"'
+            if "\n" in command.strip():
+                raise ValueError("cmd.exe runs only one line. Join the commands with &&, or write a script.")
+            return cmd_command_line(command)
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
         return [shell, "-c", _RUN_AND_SAVE_STATE, "sh", sys.executable, __file__, self._state_file, command]
 

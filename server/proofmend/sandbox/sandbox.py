@@ -1,7 +1,7 @@
 """The `Sandbox`, through which all of the project's code and all of the model's commands are run."""
 
 import hashlib
-import os
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -17,6 +17,7 @@ from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
+from proofmend.probe.shell_server import cmd_command_line
 from proofmend.sandbox.backend import AccessPolicy, Backend, scratch_folders
 from proofmend.sandbox.channel import Channel
 from proofmend.sandbox.environment import activated, allowed_variables, base_environment
@@ -25,6 +26,7 @@ from proofmend.sandbox.interpreter import Interpreter, Launch, installation, sho
 from proofmend.sandbox.policies import AccessPolicies
 from proofmend.sandbox.probe_install import PROBE, install_probe, write_redirection
 from proofmend.sandbox.process import Limits, ProcessResult, Watch
+from proofmend.sandbox.shell_kind import ShellKind, find_shell_kind
 from proofmend.shadow.shadow import Shadow
 from proofmend.shadow.sync import remove
 
@@ -186,6 +188,8 @@ class Sandbox:
         variables = await self._variables(python, ".", {}, is_for_commands=True)
         if not self.backend.confines:  # where nothing else protects the user's environment
             variables["PIP_TARGET"] = str(policy.temporary / "pip")
+        if sys.platform == "win32":  # or Python could print into a pipe only what the system's code page has
+            variables.setdefault("PYTHONIOENCODING", "utf-8")
         argv = [str(python.executable), "-I", "-S", str(self._probe / PROBE / "shell_server.py")]
         channel.start(self._run(argv, policy, variables, None, output=channel))
 
@@ -222,11 +226,13 @@ class Sandbox:
         return [self.shadow.seen_at / folder / name for name in (["src", "."] if is_a_root else ["."])]
 
     def _shell_command(self, command: str) -> list[str]:
+        shell = find_shell_kind(self.backend)
+        if shell is ShellKind.CMD:  # as one of a list of words, its quotes would be escaped in a way that cmd.exe lacks
+            call = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1]))"
+            return [sys.executable, "-I", "-S", "-c", call, cmd_command_line(command)]
         if self.backend.image:
             return ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$1"', "sh", command]
-        if os.name == "nt":
-            return [os.environ.get("COMSPEC", "cmd.exe"), "/c", command]
-        return ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", command]
+        return [f"/bin/{shell.value}", "-c", command]
 
     async def _redirection_folder(self, python: Interpreter) -> Path:
         name = hashlib.sha256(f"{python.executable}{python.version}".encode()).hexdigest()[:8]

@@ -13,18 +13,20 @@ from pathlib import Path
 from proofmend.agent.permissions import PermissionTarget
 from proofmend.agent.tool import Arguments
 from proofmend.core.images import is_image_name
+from proofmend.sandbox.shell_kind import ShellKind, find_shell_kind
 from proofmend.tools.context import ToolContext
 from proofmend.tools.conversation import MEMORY
 from proofmend.tools.locations import is_temporary
 from proofmend.tools.shell_syntax import CommandPart, parts_of
 from proofmend.workspace.paths import PathError
 
-_VITAL = re.compile(r"/[^/]*|/(home|Users|usr|var|etc)/[^/]+|~[^/]*")
+_VITAL = re.compile(r"/[^/]*|/(home|[Uu]sers|usr|var|etc)/[^/]+|~[^/]*")
 _HERE = re.compile(r"\$\{?PWD\}?|\$\(pwd\)|`pwd`")
 _HOME = re.compile(r"\$\{?HOME\}?")
 _NOT_A_FILTER = frozenset({"-delete", "-type", "-mindepth", "-maxdepth", "-depth", "-xdev"})
 _DISK = re.compile(r"(of=)?/dev/(sd|hd|vd|xvd|nvme|mmcblk|disk|mapper)")
 _MACHINE = re.compile(r"mkfs(\..+)?|wipefs|fdisk|parted|shutdown|reboot|halt|poweroff|sudo|doas|su")
+_POSIX_NAMES = {"format": "mkfs", "diskpart": "fdisk", "runas": "sudo"}
 _FORK_BOMB = re.compile(r"([\w:]+)\s*\(\)\s*\{\s*\1\s*\|\s*\1\s*&")
 
 
@@ -83,12 +85,15 @@ def command(context: ToolContext, arguments: Arguments) -> list[PermissionTarget
     if "&" in text and _FORK_BOMB.search(text[:10_000]):
         return [PermissionTarget(text, default="deny", why="it would start processes without end")]
     targets, root = [], context.shadow.snapshot.root.as_posix()
+    if (shell := find_shell_kind(context.environment.sandbox.backend)) is ShellKind.CMD:
+        root = _to_posix_path(root)
     folder = posixpath.join(root, context.working_copy.shell.state.folder)
-    for part in parts_of(text):
+    for part in parts_of(text, shell):
         target = PermissionTarget(part.text, part.spellings, part.is_opaque, whole=text)
-        harm = _harm_of(part, folder, root)
-        if part.words[:1] == ("cd",):
-            folder = _place_of([*part.words, "~"][1], folder)
+        meaning = _to_posix_command(part) if part.is_for_windows else part
+        harm = _harm_of(meaning, folder, root)
+        if meaning.words[:1] == ("cd",):
+            folder = _place_of([*meaning.words, "~"][1], folder)
         targets.append(replace(target, default="deny", why=harm) if harm else _ask_if_risky(context, target))
     return targets or [_ask_if_risky(context, PermissionTarget(text))]
 
@@ -97,6 +102,23 @@ def _ask_if_risky(context: ToolContext, target: PermissionTarget) -> PermissionT
     """Have the user asked about a target by default, if running it could hurt more than the shadow."""
     risk = context.environment.sandbox.risk
     return replace(target, default="ask", why=risk) if risk else target
+
+
+def _to_posix_command(part: CommandPart) -> CommandPart:
+    """Return the POSIX command that would do the same harm as one of cmd.exe's."""
+    program, *words = part.plain or ("",)
+    paths = [_to_posix_path(word) for word in words if not word.startswith("/")]
+    if program in ("rd", "rmdir", "del", "erase") and any("/s" in word.lower() for word in words if word[:1] == "/"):
+        return CommandPart(("rm", "-r", *paths))
+    if program in ("cd", "chdir", "pushd"):
+        return CommandPart(("cd", *paths, "."))
+    return CommandPart((_POSIX_NAMES.get(program, program), *words))
+
+
+def _to_posix_path(path: str) -> str:
+    """Return a Windows path in lower case, with forward slashes and no drive."""
+    path = re.sub(r"^[a-z]:", "", path.lower().replace("\\", "/"))
+    return path.replace("%userprofile%", "~").replace("%cd%", ".").replace("*.*", "*")
 
 
 def _place_of(path: str, folder: str) -> str:

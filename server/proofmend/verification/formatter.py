@@ -4,7 +4,6 @@ import ast
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -68,12 +67,11 @@ async def _run_formatter(
     shadow, name = environment.shadow, command.split()[0]
     # A program in the user's home, as from pipx, has to be shown in the sandbox. A repository cannot name one by path.
     program = shutil.which(name) if os.path.basename(name) == name else None
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
     await shadow.set(draft)
     try:
         python = await environment.any_python(draft=draft)
         for start in range(0, len(paths), _FILES_AT_ONCE):
-            files = quote([f"./{path}" for path in paths[start : start + _FILES_AT_ONCE]])
+            files = _quote([f"./{path}" for path in paths[start : start + _FILES_AT_ONCE]])
             line = command.replace("{files}", files) if "{files}" in command else f"{command} {files}"
             result = await environment.sandbox.run_build(line, python, SECONDS, Path(program) if program else None)
             if result.status or result.stopped:
@@ -126,3 +124,8 @@ def _parse(data: bytes, path: str) -> str | None:
             case ast.Expr(ast.Constant(str(text)) as docstring):
                 docstring.value = " ".join(text.split())
     return None if source.syntax_error else ast.dump(source.tree)
+
+
+def _quote(paths: Sequence[str]) -> str:
+    # On Windows no name has a quote in it, and one with no space may still have a `&`.
+    return " ".join(f'"{path}"' for path in paths) if os.name == "nt" else shlex.join(paths)

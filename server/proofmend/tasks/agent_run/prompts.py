@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from proofmend.core.events import CommandRan
 from proofmend.core.text import truncate_middle
+from proofmend.sandbox.shell_kind import ShellKind
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.conversation import MEMORY
 from proofmend.tools.registry import AgentRole
@@ -90,6 +91,14 @@ SYSTEM: dict[AgentRole, str] = {
     "plan": _PLAN,
     "research": _RESEARCH,
     "review": _REVIEW,
+}
+
+IN_THE_SHELL = {
+    ShellKind.BASH: "\n- Commands run in Bash.",
+    ShellKind.SH: "\n- Commands run in a POSIX shell, which may not be Bash.",
+    ShellKind.CMD: """
+- Commands run in cmd.exe on Windows, which takes one line, quotes only with ", and has no Unix programs. It remembers \
+neither folder nor variables from one command to the next. The folder for scratch files is %TEMP%.""",
 }
 
 ON_THE_WEB = """

@@ -17,11 +17,20 @@ from proofmend.core.messages import ToolCall
 from proofmend.core.text import format_list, truncate_middle
 from proofmend.core.verdict import Verdict
 from proofmend.model.protocol import WEB_SEARCH
-from proofmend.tasks.agent_run.prompts import ON_THE_WEB, SYSTEM, UPDATE_THE_TEST, format_sections, read_instructions
+from proofmend.sandbox.shell_kind import find_shell_kind
+from proofmend.tasks.agent_run.prompts import (
+    IN_THE_SHELL,
+    ON_THE_WEB,
+    SYSTEM,
+    UPDATE_THE_TEST,
+    format_sections,
+    read_instructions,
+)
 from proofmend.tasks.turn import Turn
 from proofmend.tools.context import ToolContext
 from proofmend.tools.conversation import send_back
-from proofmend.tools.registry import AgentRole, tools_for
+from proofmend.tools.registry import TOOLSETS, AgentRole, tools_for
+from proofmend.tools.shell import run_command
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Draft
 
@@ -73,6 +82,8 @@ class AgentFactory:
         searches = role not in ("fix", "review") and self._may_search()
         settings = self.turn.settings.model_copy(update={"web_search": searches})
         system = SYSTEM[role] + ON_THE_WEB if searches else SYSTEM[role]
+        if run_command in TOOLSETS[role]:
+            system += IN_THE_SHELL[find_shell_kind(self.context.environment.sandbox.backend)]
         return Agent(self.client, system, executor, transcript, settings, emit, self.context.get_blob)
 
     async def run_subagent(self, task: SubagentTask, near: Sequence[str] = ()) -> None:
