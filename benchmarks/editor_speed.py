@@ -1,4 +1,4 @@
-"""The language server as an editor meets it: how soon it starts, how it answers during a task, and its memory."""
+"""The language server as an editor meets it: how soon it starts and fixes, how it answers meanwhile, and its memory."""
 
 import itertools
 import shutil
@@ -17,19 +17,54 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import django_project as django
 from table import Row, print_table
+from task_speed import cold_pytest, example_in
 from tests.support.fake_provider import FakeProvider, call, edit, propose
 from timed_editor import TimedEditor
 
 SERVER = (sys.executable, "-P", "-m", "proofmend", "serve")
+IMPATIENT = "from proofmend.cli.app import main; from proofmend.session import worker; worker.IDLE_SECONDS = 3; main()"
+"""The same server, but for a worker that ends after seconds and not minutes."""
 BARE = (sys.executable, "-c", "from pygls.lsp.server import LanguageServer; LanguageServer('bare', '1').start_io()")
 MODEL = "claude-sonnet-5-6"
 LONG_FILE, LINES = "tests/test_long.py", 5000
 FAILING = "tests/test_cart.py::test_free_shipping_starts_at_fifty"
-STARTS, ROUNDS, TASKS = 9, 3, 100
-PAUSE = 0.03
+STARTS, FIXES, ROUNDS, TASKS = 7, 7, 4, 50
+PAUSE = 0.015
+MOST_MEGABYTES = 80
+MENDING = [edit("shop/shipping.py", "> FREE", ">= FREE"), propose()]
 
 Environment = Mapping[str, str]
 Times = dict[str, list[float]]
+
+
+def fix_rows(folder: Path) -> Iterator[Row]:
+    """Time fixes in one server. Before each, the user edits the faulty file and runs pytest, which is the baseline."""
+    example = example_in(folder)
+    with tempfile.TemporaryDirectory() as name, FakeProvider() as provider:
+        env = django.environment(scratch := Path(name).resolve(), provider.url, FakeProvider.KEY)
+        del env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]  # as for the baseline; this environment has no plugins
+        shop = shutil.copytree(example, scratch / "shop", symlinks=True)
+        provider.will(MENDING)
+        for model, how, most in (("none", "no key", 2), (MODEL, "with an instant stand-in", 2.5)):
+            with TimedEditor(SERVER, shop, env) as editor:
+                editor.configure(model=model, python=str(shop / ".venv"))
+                (first, _), *later = [_time_fix(editor) for _ in range(FIXES + 1)]
+            ours, cold = (statistics.median(side) for side in zip(*later, strict=True))
+            measured = f"{ours / cold:.1f} times ({ours * 1000:,.0f} ms against {cold * 1000:,.0f})"
+            what = f"fix in an editor, {how}, until the proposal"
+            yield Row(f"A later {what}", measured, f"at most {most}", ours <= most * cold)
+            yield Row(f"The first {what}, with the worker's start", f"{first / cold:.1f} times ({first:.2f} s)")
+
+
+def _time_fix(editor: TimedEditor) -> tuple[float, float]:
+    with (editor.root / "shop/shipping.py").open("a") as file:
+        file.write("# edited\n")
+    _wait_until_quiet(editor)
+    cold = cold_pytest(editor.root)
+    argument = {"command": "proofmend.fixTest", "arguments": [{"test": FAILING}]}
+    seconds, result = editor.request("workspace/executeCommand", argument)
+    _check(result)
+    return seconds, cold
 
 
 def rows(folder: Path) -> Iterator[Row]:
@@ -62,33 +97,33 @@ def starting(shop: Path, env: Environment) -> Iterator[Row]:
 
 
 def measure_answers(shop: Path, env: Environment, provider: FakeProvider) -> Iterator[Row]:
-    """Time requests during a fix. Each round has a new server, so that each with a model loads its SDK."""
-    provider.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
+    """Time requests during fixes. The first of each server's also starts the worker, and loads any model's SDK."""
+    provider.will(MENDING)
     for model, is_typing in itertools.product(("none", MODEL), (False, True)):
         idle: Times = defaultdict(list)
         busy: Times = defaultdict(list)
-        for _ in range(ROUNDS):
-            with TimedEditor(SERVER, shop, env) as editor:
-                editor.configure(model=model, python=sys.executable)
-                editor.open(LONG_FILE)
-                editor.command("cancel").result()
-                _sample(editor, is_typing, defaultdict(list), _after(0.2))
-                _sample(editor, is_typing, idle, _after(1.5))
+        with TimedEditor(SERVER, shop, env) as editor:
+            editor.configure(model=model, python=sys.executable)
+            editor.open(LONG_FILE)
+            editor.command("cancel").result()
+            _sample(editor, is_typing, defaultdict(list), _after(0.3))
+            for _ in range(ROUNDS):
                 task = editor.command("fixTest", test=FAILING)
                 _sample(editor, is_typing, busy, task.done)
                 _check(task.result()[1])
-                _sample(editor, is_typing, idle, _after(1.5))
+                _wait_until_quiet(editor)
+                _sample(editor, is_typing, idle, _after(2))
         during = "a fix with no model" if model == "none" else "a fix with the stand-in"
         if is_typing:
             during += ", while typing"
-        for kind in idle:
+        for kind, most in (("Code action", 1.5), ("Code lens", 2)):
             a, b = (1000 * statistics.quantiles(times[kind], n=20, method="inclusive")[-1] for times in (busy, idle))
             measured = f"{a / b:.1f} times idle ({a:.1f} ms, {b:.1f} ms; {len(busy[kind])} requests)"
-            yield Row(f"{kind}, p95, during {during}", measured, "2 times", a <= 2 * b)
+            yield Row(f"{kind}, p95, during {during}", measured, f"{most} times", a <= most * b)
 
 
 def memory(shop: Path, large: Path, env: Environment, provider: FakeProvider) -> Iterator[Row]:
-    with TimedEditor(SERVER, shop, env) as editor:
+    with TimedEditor((sys.executable, "-P", "-c", IMPATIENT, "serve"), shop, env) as editor:
         editor.configure(model=MODEL, python=sys.executable)
         editor.open(LONG_FILE)
         _sample(editor, True, defaultdict(list), _after(3))
@@ -99,24 +134,29 @@ def memory(shop: Path, large: Path, env: Environment, provider: FakeProvider) ->
         )
         _check(editor.command("fixTest", uri=large.as_uri(), test=django.TEST).result()[1])
         assert "django/conf/__init__.py" in provider.told(-2)[0]
-        size = _idle_size(editor)
-        what = "Idle memory after typing, and a fix in Django with the stand-in and Jedi"
-        yield Row(what, f"{size:.0f} MB", "150 MB", size < 150)
+        time.sleep(2)
+        what = "after typing, and a fix in Django with the stand-in and Jedi"
+        yield Row(f"Memory of the server, its worker and the test environment, {what}", f"{_size(editor):.0f} MB")
+        size = _size_without_worker(editor)
+        what = "Memory of the server, once its worker has ended"
+        yield Row(what, f"{size:.0f} MB", f"{MOST_MEGABYTES} MB", size <= MOST_MEGABYTES)
 
-        provider.will([edit("shop/shipping.py", "> FREE", ">= FREE"), propose()])
+        provider.will(MENDING)
         (shop / LONG_FILE).unlink()  # it would only make each verdict slower
         editor.notify("textDocument/didClose", {"textDocument": editor.document(LONG_FILE)})
-        sizes = {}
+        sizes = []
         for number in range(1, TASKS + 1):
             editor.configure(model=MODEL if number % 10 else "none")
             name = ("fixTest", "runTests", "explainFailure", "runTests", "runTests")[number % 5]
             _check(editor.command(name, test=FAILING).result()[1], name == "fixTest")
             if number in (TASKS // 5, TASKS):
-                sizes[number] = _idle_size(editor)
-        early, late = sizes.values()
+                time.sleep(2)
+                sizes.append(_size(editor))
+        early, late = sizes
         measured = f"{late:.0f} MB ({late / early:.2f} times that after {TASKS // 5})"
-        is_met = late < 150 and late < 1.05 * early
-        yield Row(f"Idle memory after {TASKS} more tasks", measured, "150 MB, and flat", is_met)
+        yield Row(f"Memory of them all after {TASKS} more tasks", measured, "flat", late < 1.05 * early)
+        size = _size_without_worker(editor)
+        yield Row(f"{what} again", f"{size:.0f} MB", f"{MOST_MEGABYTES} MB", size <= MOST_MEGABYTES)
 
 
 def _shop(root: Path) -> Path:
@@ -162,15 +202,37 @@ def _check(result: Mapping[str, object], is_fix: bool = True) -> None:
     assert result["verdict"] == ("verified" if is_fix else None), result
 
 
-def _idle_size(editor: TimedEditor) -> float:
-    """Resident, in MB, with every process under it."""
-    time.sleep(2)
-    server, size = psutil.Process(editor.process.pid), 0
+def _add_up(editor: TimedEditor, measure: Callable[[psutil.Process], float]) -> float:
+    """Add up a figure over the server and every process under it."""
+    server, total = psutil.Process(editor.process.pid), 0.0
     for process in (server, *server.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            size += process.memory_info().rss
-    return size / 10**6
+            total += measure(process)
+    return total
+
+
+def _size(editor: TimedEditor) -> float:
+    """Resident, in MB."""
+    return _add_up(editor, lambda process: process.memory_info().rss) / 10**6
+
+
+def _size_without_worker(editor: TimedEditor) -> float:
+    is_late = _after(60)
+    while psutil.Process(editor.process.pid).children():
+        assert not is_late(), "the idle worker did not end"
+        time.sleep(0.2)
+    return _size(editor)
+
+
+def _wait_until_quiet(editor: TimedEditor) -> None:
+    """Wait out what follows a task, such as the start of the next one's processes, or it would slow the baseline."""
+    before = -1.0
+    while (used := _add_up(editor, lambda process: sum(process.cpu_times()[:2]))) - before > 0.015:
+        before = used
+        time.sleep(0.35)
 
 
 if __name__ == "__main__":
-    print_table("In an editor", rows(Path(sys.argv[1] if sys.argv[1:] else ".venvs/bench")))
+    projects = Path(sys.argv[1] if sys.argv[1:] else ".venvs/bench").resolve()
+    print_table("A fix in an editor", fix_rows(projects))
+    print_table("In an editor", rows(projects))

@@ -18,6 +18,7 @@ from table import print_table
 
 TABLES = {
     "tasks": ("Speed of a task", task_speed.rows),
+    "editor-fix": ("A fix in an editor", editor_speed.fix_rows),
     "editor": ("The server in an editor", editor_speed.rows),
     "large": ("A large project", large_project.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
