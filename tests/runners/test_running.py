@@ -55,6 +55,19 @@ async def test_odd_ids_are_found_and_run(project):
     assert "double(1) gave 2, not 3" in result["brief"]
 
 
+async def test_a_test_that_skips_after_a_passing_subtest_has_not_passed(project):
+    project.write("""
+        --- test_it.py
+        import pytest
+        def test_it(subtests):
+            with subtests.test():
+                pass
+            pytest.skip("No more.")
+    """)
+    async with project.runner() as runner:
+        assert (await runner.run(Draft(), RunRequest())).summary == "1 skipped"
+
+
 @pytest.mark.parametrize(
     "options",
     ["-p xdist -n 2", "-p pytest_cov --cov=shop --cov-fail-under=100", "--pdb --trace -x -s", "-p randomly --lf --sw"],
