@@ -75,7 +75,7 @@ async def test_asking_again_goes_on_from_the_step_that_failed(project, origin, g
     assert origin.git("log", "--format=%s", f"main..{branch}") == b"Fix test_free\n"
 
 
-async def test_from_a_fork_it_is_pushed_to_the_fork_and_opened_upstream(project, origin, gh, tmp_path):
+async def test_from_a_fork_it_is_pushed_to_the_fork_and_opened_upstream(project, origin, gh, tmp_path, monkeypatch):
     # git reaches an SSH address through this program, which serves the folder instead.
     ssh = program(tmp_path / "ssh", f"exec git receive-pack {origin.root}")
     for name, value in {"core.sshCommand": str(ssh), "ssh.variant": "simple", "remote.pushDefault": "mine"}.items():
@@ -88,6 +88,12 @@ async def test_from_a_fork_it_is_pushed_to_the_fork_and_opened_upstream(project,
     assert "main of origin (https://example.invalid/team/fees.git)" in project.question
     with pytest.raises(SetupError, match=r"no remote theirs\. Name one of mine, origin"):
         await opened(project, remote="theirs")
+
+    project.git("remote", "set-url", "mine", "git@example.invalid:team/fees-copy.git")
+    monkeypatch.setenv("GH_WILL", json.dumps([1, "GraphQL: Head ref must be a branch"]))
+    with pytest.raises(SetupError) as raised:
+        await opened(project)
+    assert raised.value.next_step.endswith(f"https://example.invalid/team/fees/compare/main...team:fees-copy:{branch}")
 
 
 @pytest.mark.parametrize("address", ["git@work:team/fees.git", "ssh://git@ssh.github.com:443/team/fees"])

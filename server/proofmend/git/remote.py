@@ -4,6 +4,7 @@ import re
 import shutil
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import quote
 
 from proofmend.core.errors import SetupError
 from proofmend.core.text import format_list
@@ -121,7 +122,12 @@ class Route:
             return str(addresses[-1])
         advice = "Run `gh auth login`" if result.status == _NOT_LOGGED_IN else "Mend that"
         message = f"{branch} was pushed, but gh opened no pull request:\n{result.message}"
-        raise SetupError("gh-failed", message, f"{advice}, and ask again.")
+        advice += ", and ask again."
+        if fork and home and fork[1:] != home[1:]:  # gh cannot name a fork that has the same owner as its parent
+            head = f"{fork[1]}:{fork[2]}:{branch}"
+            compared = quote(f"{self.base}...{head}" if self.base else head, safe="/:")
+            advice += f" Or open it at https://{await self._web_host(home[0])}/{home[1]}/{home[2]}/compare/{compared}"
+        raise SetupError("gh-failed", message, advice)
 
     async def _web_host(self, host: str) -> str:
         """Return the name by which gh knows the host. In an SSH address it may be an alias from the user's settings."""
