@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
 import psutil
+import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._httpx_utils import create_mcp_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from proofmend.agent.permissions import MCP, PermissionTarget
@@ -131,8 +131,9 @@ class McpConnection:
     def _transport(self) -> Transport:
         server, fill = self.server, self._expand
         if server.url:
-            http = create_mcp_http_client({name: fill(value) for name, value in server.headers.items()})
-            http.timeout.read = None  # the SDK's 300 s would cut a longer `timeout` short
+            headers = {name: fill(value) for name, value in server.headers.items()}
+            # The server's `timeout` setting limits how long an answer may take.
+            http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
             http.event_hooks["response"].append(self._note_status)
             self._files.push_async_callback(http.aclose)
             return streamable_http_client(fill(server.url), http_client=http, keep_open_on_network_error=True)
