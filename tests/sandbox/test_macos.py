@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from proofmend.core.settings import Settings
+from proofmend.sandbox import backend as backend_module
 from proofmend.sandbox import process
 from proofmend.sandbox.backend import AccessPolicy
 from proofmend.sandbox.backends import selection
@@ -50,6 +51,13 @@ def test_the_profile_denies_by_default_and_opens_no_way_to_the_variables_of_othe
     prefixes = tuple(sysctls.split('"')[1::2])
     assert ("hw.ncpu".startswith(prefixes), "kern.procargs2".startswith(prefixes)) == (True, False)
     assert any(rule.startswith('(allow file-write* (subpath "/s \\"x\\"") (subpath "/t") ') for rule in rules)
+
+
+def test_a_hidden_file_seems_absent_and_no_writable_folder_can_be_replaced():
+    *_, writing, pinning, _, _, hiding, _ = rules_for(hidden=(Path("/p/.git/config"),), writable=(Path("/w"),))
+    assert hiding == '(deny file-read-data (with errno ENOENT) (subpath "/p/.git/config"))'
+    assert pinning == '(deny file-write-unlink (literal "/s \\"x\\"") (literal "/t") (literal "/w"))'
+    assert writing.startswith("(allow file-write* "), "of two rules that match, the later wins"
 
 
 @pytest.mark.parametrize(
@@ -92,8 +100,10 @@ async def test_the_home_folder_has_only_what_is_allowed_and_takes_no_writes(proj
     assert (home / "data/deep/rates.txt").read_text() == "rates\n"
 
 
-async def test_the_temporary_folder_has_a_name_that_leaves_room_for_a_socket(project, macos):
-    name, real = (await shell(project, 'echo "$TMPDIR"; cd "$TMPDIR" && pwd -P', **macos)).output.split()
+@pytest.mark.parametrize("choice", ["sandbox-exec", "none"])
+async def test_the_temporary_folder_has_a_name_that_leaves_room_for_a_socket(project, macos, monkeypatch, choice):
+    as_on("darwin", backend_module, monkeypatch)
+    name, real = (await shell(project, 'echo "$TMPDIR"; cd "$TMPDIR" && pwd -P', sandbox=choice)).output.split()
     assert (len(name) < 30, Path(real).name, os.path.lexists(name)) == (True, "shell-tmp", False)
 
 

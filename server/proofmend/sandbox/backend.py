@@ -2,9 +2,10 @@
 
 import os
 import sys
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -118,8 +119,13 @@ class Unconfined(Backend):
     name = "none"
     confines = False
 
-    def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
-        return nullcontext(Launch(argv))
+    @asynccontextmanager
+    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
+        if sys.platform == "darwin":
+            with shorten_temporary_folder(policy.variables, policy.temporary) as variables:
+                yield Launch(argv, env=variables)
+        else:
+            yield Launch(argv)
 
 
 @dataclass
@@ -130,6 +136,14 @@ class ProgramBackend(Backend):
 
     def is_own_failure(self, result: ProcessResult) -> bool:
         return result.output.startswith(f"{Path(self.program).name}: ")
+
+
+@contextmanager
+def shorten_temporary_folder(variables: Mapping[str, str], folder: Path) -> Iterator[dict[str, str]]:
+    """Yield the variables with a short link in place of `folder`. On macOS a socket's path may have only 103 bytes."""
+    with tempfile.TemporaryDirectory(prefix="proofmend-", dir="/tmp") as holder:
+        (short := Path(holder, "tmp")).symlink_to(folder)
+        yield {name: str(short) if value == str(folder) else value for name, value in variables.items()}
 
 
 def scratch_folders() -> list[Path]:

@@ -6,12 +6,11 @@ denied rather than absent, and a test run, which may need loopback, can reach al
 
 import json
 import re
-import tempfile
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from proofmend.sandbox.backend import AccessPolicy, Launch, ProgramBackend
+from proofmend.sandbox.backend import AccessPolicy, Launch, ProgramBackend, shorten_temporary_folder
 
 _USERS_FOLDERS = ("/Users", "/Volumes", "/private/tmp", "/private/var/folders")
 _PLACES_IN_HOME = re.compile(r"HOME|XDG_\w+_HOME|GIT_CONFIG_GLOBAL")
@@ -58,21 +57,17 @@ class Seatbelt(ProgramBackend):
     @asynccontextmanager
     async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
         variables = dict(policy.variables) | ({} if policy.reads_everything else _make_home(policy))
-        # A socket's path may have only 103 bytes, so the temporary folder goes by a short name.
-        with tempfile.TemporaryDirectory(prefix="proofmend-", dir="/tmp") as folder:
-            (short := Path(folder, "tmp")).symlink_to(policy.temporary)
-            variables |= {name: str(short) for name, value in variables.items() if value == str(policy.temporary)}
-            yield Launch([self.program, "-p", profile(policy), *argv], env=variables)
+        # The system's git and python3 start through xcrun, whose usual cache is shared with programs outside.
+        variables["xcrun_db"] = str(policy.temporary / "xcrun_db")
+        with shorten_temporary_folder(variables, policy.temporary) as shortened:
+            yield Launch([self.program, "-p", profile(policy), *argv], env=shortened)
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
         return not policy.names(path) and any(path.is_relative_to(each) for each in (Path.home(), *_USERS_FOLDERS))
 
 
 def _make_home(policy: AccessPolicy) -> dict[str, str]:
-    """Make a home folder that has only links to what the policy shows, and return the variables that lead there.
-
-    Programs such as git do without a file of settings that is absent, but stop at one that is denied.
-    """
+    """Make a home folder that has only links to what the policy shows, and return the variables that lead there."""
     real, home = Path.home(), policy.temporary / "home"
     home.mkdir()
     shown = {path for path in (*policy.readable, *policy.writable) if real in path.parents and ".." not in path.parts}
@@ -91,13 +86,21 @@ def profile(policy: AccessPolicy) -> str:
 
 
 def _file_rules(policy: AccessPolicy) -> Iterator[str]:
-    writable = f"{_under([policy.shadow, policy.temporary, *policy.writable])} {_HERE_DOCUMENTS}"
+    tops = [policy.shadow, policy.temporary, *policy.writable]
+    writable = f"{_under(tops)} {_HERE_DOCUMENTS}"
     yield f"(allow file-write* {writable})"
+    # If a link took the place of one of these, the next profile would let commands write wherever it leads.
+    yield f"(deny file-write-unlink {_filters('literal', tops)})"
     if not policy.reads_everything:
-        yield f"(deny file-read-data {_under([Path.home(), policy.project, *map(Path, _USERS_FOLDERS)])})"
+        yield _hide([Path.home(), policy.project, *map(Path, _USERS_FOLDERS)])
         yield f"(allow file-read-data {writable} {_under([*policy.readable, *policy.borrowed])})"
     if policy.hidden:
-        yield f"(deny file-read-data {_under(policy.hidden)})"
+        yield _hide(policy.hidden)
+
+
+def _hide(paths: Iterable[Path]) -> str:
+    """Return a rule that has the paths seem absent, as on Linux. git would stop at a `.git/config` that is denied."""
+    return f"(deny file-read-data (with errno ENOENT) {_under(paths)})"
 
 
 def _network_rules(policy: AccessPolicy) -> Iterator[str]:
@@ -116,4 +119,8 @@ def _network_rules(policy: AccessPolicy) -> Iterator[str]:
 
 
 def _under(paths: Iterable[Path]) -> str:
-    return " ".join(f"(subpath {json.dumps(str(path.resolve()), ensure_ascii=False)})" for path in paths)
+    return _filters("subpath", paths)
+
+
+def _filters(kind: str, paths: Iterable[Path]) -> str:
+    return " ".join(f"({kind} {json.dumps(str(path.resolve()), ensure_ascii=False)})" for path in paths)
