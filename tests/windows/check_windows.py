@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,7 @@ import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
+from tests.sandbox.test_access import needing
 from tests.support.editor import Editor, eventually
 from tests.support.fake_provider import call, edit, propose, run
 from tests.support.processes import running_with, wait_until
@@ -121,6 +123,12 @@ async def test_a_check_keeps_its_quotes(shop):
     check = """python -c "import sys; sys.exit('>=' in open('shop/shipping.py').read())\""""
     result = await shop.verify(shop.patch(RIGHT), checks=[check])
     assert (result["verdict"], check in json.dumps(result).replace('\\"', '"')) == ("failed", True)
+
+
+async def test_a_service_that_is_down_is_not_blamed_on_the_code(shop):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        assert (await needing(shop, unused.getsockname()).fix("test_it.py"))["error"]["code"] == "service-down"
 
 
 def test_ctrl_break_ends_the_command_and_its_tests(shop):

@@ -13,7 +13,10 @@ from proofmend.core.errors import SetupError
 
 def cache_folder(*parts: str) -> Path:
     """Return a folder for what can be made again, creating it if need be."""
-    return _make_private(platformdirs.user_cache_path("proofmend", appauthor=False), parts, "XDG_CACHE_HOME")
+    # platformdirs ignores the variable on Windows, where the advice on a full disk names it all the same.
+    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    top = chosen / "proofmend" if chosen.is_absolute() else platformdirs.user_cache_path("proofmend", appauthor=False)
+    return _make_private(top, parts, "XDG_CACHE_HOME")
 
 
 def state_folder(*parts: str) -> Path:

@@ -30,7 +30,7 @@ from proofmend.workspace.draft import Draft
 _UNREACHABLE = re.compile(
     r"Connection ?[Rr]efused|Connect call failed|Network is unreachable|[Ff]ailure in name resolution|Failed to resolve"
     r"|Name or service not known|Is the server running|server closed the connection|Connection reset|Can't connect to"
-    r"|RemoteDisconnected|Cannot assign requested address|nodename nor servname|getaddrinfo failed"
+    r"|RemoteDisconnected|Cannot assign requested address|nodename nor servname|getaddrinfo failed|actively refused"
 )
 _FAILED_LOOKUP = re.compile(r"resol|service not known|nodename nor servname|getaddrinfo failed")
 _ADDRESSES = (
@@ -92,7 +92,7 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
     project's imported files.
     """
     frames = group.failure.frames
-    is_real = "Errno" in text or not frames or not frames[-1].in_project  # and not a mock's
+    is_real = "Errno" in text or "WinError" in text or not frames or not frames[-1].in_project  # and not a mock's
     is_denied = _is_refusal(text, sandbox) and bool(group.failure.addresses or "connect" in text.lower())
     if not (is_real and (is_denied or _UNREACHABLE.search(text))):
         return None
@@ -110,7 +110,7 @@ def _service_error(group: FailureGroup, sandbox: Sandbox, text: str, context: st
         return None  # tests of error handling choose such a port because nothing is there
     is_direct = endpoint.is_localhost and not sandbox.backend.mounts  # the tests share this machine's loopback
     is_blocked = not (is_open or is_direct) and str(endpoint) not in (str(Endpoint.parse(each)) for each in allowed)
-    was_refused = is_direct and bool(re.search(r"(?i)connection ?refused", text))
+    was_refused = is_direct and bool(re.search(r"(?i)connection ?refused|actively refused", text))
     if endpoint.is_localhost and not is_listening(endpoint.port, if_unknown=not was_refused):
         # A port that is written down nowhere is that of the test's own server, which is a bug like any other.
         written = " ".join([imported, *os.environ.values(), *allowed])
@@ -173,7 +173,7 @@ def hidden_import(group: FailureGroup, runner: TestRunner) -> SetupError | None:
     for name in re.findall(r"\.\./[\w./-]*", pytest_settings_text(member)) if module else ():
         folder = Path(os.path.normpath(member / name))
         is_there = any(os.path.exists(folder / file) for file in (f"{module}", f"{module}.py"))
-        if is_there and environment.sandbox.backend.mounts and str(folder) not in environment.settings.allow_folders:
+        if is_there and environment.sandbox.backend.confines and str(folder) not in environment.settings.allow_folders:
             why = "The sandbox hides that, as it is outside the project."
             message = f"{title_of(group.test)} imports {module} from {folder}. {why}"
             return BlockedError(message, "allowFolders", str(folder))
