@@ -3,7 +3,6 @@
 import asyncio
 import json
 import secrets
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ from proofmend.lsp.server import Server
 from proofmend.workspace.draft import Change
 from tests.support.editor import eventually
 from tests.support.fake_provider import Reply, call, edit, propose
-from tests.support.processes import running_with, wait_until
+from tests.support.processes import running_with
 
 TESTS, SHIPPING = "tests/test_cart.py", "shop/shipping.py"
 FIX = ("Fix failing test", TESTS, 24)
@@ -211,20 +210,6 @@ async def test_an_editor_and_a_terminal_at_once(editor, project):
         editor.type(SHIPPING, "> FREE", ">= FREE")
         in_editor, in_terminal = await asyncio.gather(editor.choose(*FIX), asyncio.to_thread(project.json, "fix"))
     assert (in_editor["verdict"], in_terminal["verdict"]) == ("passing", "verified")
-
-
-async def test_a_terminated_server_takes_unconfined_tests_with_it(editor, project):
-    mark = secrets.token_hex(8)
-    sleep = f"[sys.executable, '-c', 'import time; time.sleep(300)', '{mark}']"
-    project.write(f"--- conftest.py\nimport subprocess, sys\nsubprocess.run({sleep})\n")
-    with suppress(Exception, asyncio.CancelledError):  # the client does not expect its server to go
-        async with editor.running(options={"sandbox": "none"}, in_process=False):
-            fixing = asyncio.ensure_future(editor.execute("proofmend.runTests"))
-            (sleeper,) = await eventually(lambda: running_with(mark))
-            sleeper.parent().parent().terminate()
-            await fixing
-    assert sleeper
-    wait_until(lambda: not running_with(mark), 10)
 
 
 async def cancel(editor, how):

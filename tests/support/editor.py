@@ -65,7 +65,9 @@ class Editor:
             return types.ApplyWorkspaceEditResult(applied=self.on_edit(params.edit))
 
     @asynccontextmanager
-    async def running(self, previews=True, name="Test", encoding="utf-16", options=None, in_process=True):
+    async def running(
+        self, previews=True, name="Test", encoding="utf-16", options=None, in_process=True, has_real_worker=False
+    ):
         self.encoding = encoding
         annotations = types.ChangeAnnotationsSupportOptions() if previews else None
         edits = types.WorkspaceEditClientCapabilities(document_changes=True, change_annotation_support=annotations)
@@ -78,7 +80,7 @@ class Editor:
         info = types.ClientInfo(name)
         params = types.InitializeParams(capabilities, client_info=info, workspace_folders=folders)
         params.initialization_options = options
-        async with self._serve_in_process() if in_process else self._serve_in_subprocess():
+        async with self._serve_in_process(has_real_worker) if in_process else self._serve_in_subprocess():
             await self.client.initialize_session(params)
             yield self
 
@@ -93,11 +95,11 @@ class Editor:
                 await self.client.stop()
 
     @asynccontextmanager
-    async def _serve_in_process(self):
+    async def _serve_in_process(self, has_real_worker):
         """The two sides still exchange only bytes, so every message is serialised and parsed as it is in use."""
         to_server, to_client, client = asyncio.StreamReader(), asyncio.StreamReader(), self.client
         client.protocol.set_writer(SimpleNamespace(write=to_server.feed_data))
-        self.server = server.Server(Worker(InProcessWorker))
+        self.server = server.Server(Worker() if has_real_worker else Worker(InProcessWorker))
         serving = asyncio.create_task(self.server.listen(to_server, SimpleNamespace(write=to_client.feed_data)))
         reading = run_async(threading.Event(), to_client, client.protocol, error_handler=client.report_server_error)
         reading = asyncio.create_task(reading)

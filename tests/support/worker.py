@@ -11,6 +11,7 @@ class InProcessWorker:
     def __init__(self):
         self._input, self._output = asyncio.StreamReader(), asyncio.StreamReader()
         self.write = self._input.feed_data
+        self.has_ended = False
 
     async def start(self):
         self._serving = asyncio.create_task(Service(self._output.feed_data).serve(self._input, lambda: None))
@@ -20,4 +21,5 @@ class InProcessWorker:
         self.write = lambda data: None
         self._input.feed_eof()
         await self._serving
+        self.has_ended = True
         return "exited with status 0"
