@@ -18,8 +18,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
-import psutil
 import httpx2
+import psutil
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
