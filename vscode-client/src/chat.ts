@@ -3,12 +3,13 @@
 import { randomUUID } from "node:crypto";
 import * as path from "node:path";
 import * as vscode from "vscode";
+import { commit, editCommit } from "./commits";
 import { withoutIcons } from "./findings";
-import { complete, mentionFiles } from "./mentions";
+import { attach, complete } from "./mentions";
 import { describeTerms } from "./model-choice";
 import type { FromPanel, ToPanel, Typed } from "./panel/messages";
 import { chosenFolder, fileEditor, openInProject, placeOf } from "./places";
-import type { Event, EventOf, Failure, Outcome, Place, SendResult } from "./protocol";
+import type { Event, EventOf, Failure, Place, SendResult } from "./protocol";
 import { failureOf, notify, notifyOf, remediesFor, takeRemedy } from "./remedies";
 import type { Review } from "./review";
 import type { Server } from "./server";
@@ -80,8 +81,13 @@ export class Chat implements vscode.WebviewViewProvider {
   }
 
   async compose(traceback = false): Promise<void> {
+    await this.present({ kind: "compose", traceback });
+  }
+
+  /** Give the panel the focus, and then this message. */
+  async present(message: ToPanel): Promise<void> {
     await vscode.commands.executeCommand(`${VIEW}.focus`);
-    this.post({ kind: "compose", traceback });
+    this.post(message);
   }
 
   async chooseConversation(): Promise<void> {
@@ -97,32 +103,6 @@ export class Chat implements vscode.WebviewViewProvider {
     if (chosen) {
       await Promise.all([this.load(chosen.id), this.compose()]);
     }
-  }
-
-  /** Put a mention of each file in the message. With no files, the user picks some. */
-  async attach(files?: vscode.Uri[]): Promise<void> {
-    const options = {
-      canSelectMany: true,
-      openLabel: "Attach",
-      defaultUri: vscode.workspace.workspaceFolders?.[0]?.uri,
-    };
-    const chosen = files ?? (await vscode.window.showOpenDialog(options));
-    if (chosen) {
-      const text = await mentionFiles(this.server, this.project(), chosen);
-      await vscode.commands.executeCommand(`${VIEW}.focus`);
-      this.post({ kind: "insert", text });
-    }
-  }
-
-  /** Show the message that an accepted proposal's commit would have, for the user to edit. The default is the latest. */
-  async editCommit(id?: string): Promise<void> {
-    if (!vscode.workspace.isTrusted) {
-      throw new Error("A commit runs the repository's hooks, so it needs a trusted workspace.");
-    }
-    const uri = this.project().uri ?? (await chosenFolder())?.toString();
-    const { message } = await this.server.request("commitMessage", { id, uri });
-    await vscode.commands.executeCommand(`${VIEW}.focus`);
-    this.post({ kind: "commit", id, message });
   }
 
   /** Send a message or a command, and do what the server says. With no text, work that was cut off goes on. */
@@ -277,9 +257,9 @@ export class Chat implements vscode.WebviewViewProvider {
       case "undo":
         return void (await server.execute("undo", { ...this.project(), id: message.id }));
       case "editCommit":
-        return this.editCommit(message.id);
+        return editCommit(server, this, message.id);
       case "commit":
-        return this.commit(message.id, message.text);
+        return commit(server, this, message.id, message.text);
       case "update": {
         const offered = this.updateCommands.get(message.id);
         return offered && runInTerminal(offered);
@@ -287,7 +267,11 @@ export class Chat implements vscode.WebviewViewProvider {
       case "image":
         return this.post({ kind: "insert", text: (await server.request("attach", { data: message.data })).mention });
       case "files":
-        return this.attach(message.uris.map((uri) => vscode.Uri.parse(uri)));
+        return attach(
+          server,
+          this,
+          message.uris.map((uri) => vscode.Uri.parse(uri)),
+        );
       case "open":
         return openInProject(this.root ?? "", message.path, message.line).catch(notifyOf);
       case "complete":
@@ -335,7 +319,7 @@ export class Chat implements vscode.WebviewViewProvider {
     } else if (action === "draft") {
       await vscode.commands.executeCommand("proofmend.ui.draft");
     } else if (action === "commit") {
-      await this.editCommit();
+      await editCommit(this.server, this);
     } else if (action === "close") {
       await vscode.commands.executeCommand(`${VIEW}.removeView`);
     }
@@ -349,17 +333,8 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  private async commit(id: string | undefined, text: string): Promise<void> {
-    let isDone = false;
-    try {
-      const uri = this.project().uri ?? (await chosenFolder())?.toString();
-      isDone = !((await this.server.execute("commitProposal", { uri, id, text })) as Outcome).error;
-    } finally {
-      this.post({ kind: "committed", isDone });
-    }
-  }
-
-  private project(): Place {
+  /** Return the project of the conversation that is shown, or else the open file. */
+  project(): Place {
     return { uri: (this.root ? vscode.Uri.file(this.root) : fileEditor()?.document.uri)?.toString() };
   }
 
@@ -393,7 +368,7 @@ export class Chat implements vscode.WebviewViewProvider {
     }
   }
 
-  private post(message: ToPanel): void {
+  post(message: ToPanel): void {
     if (this.isListening) {
       void this.view?.webview.postMessage(message);
     } else if (KEPT.includes(message.kind)) {

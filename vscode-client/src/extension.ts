@@ -2,9 +2,11 @@
 
 import * as vscode from "vscode";
 import { Chat } from "./chat";
+import { editCommit } from "./commits";
 import { DraftView } from "./draft";
 import { installServer } from "./install";
 import { askForKey } from "./keys";
+import { attach } from "./mentions";
 import { chooseEditorModel } from "./model-choice";
 import { chosenFolder, fileEditor, placeOf } from "./places";
 import type { Decision, Options } from "./protocol";
@@ -65,7 +67,7 @@ export function activate(context: vscode.ExtensionContext): void {
       return base && onFolder("checkChanges", { base })();
     },
     undo: onFolder("undo"),
-    commit: () => chat.editCommit(),
+    commit: () => editCommit(server, chat),
     checkpoint: onFolder("commitProposal", { checkpoint: true }),
     pullRequest: onFolder("openPullRequest"),
     report: () => onFolder("showReport", { id: chat.shown })(),
@@ -78,7 +80,7 @@ export function activate(context: vscode.ExtensionContext): void {
     stop: (id?: string) => server.execute("cancel", { id }),
     rewind: () => chat.send({ text: "/rewind" }),
     attach: (file?: unknown, files?: vscode.Uri[]) =>
-      chat.attach(file instanceof vscode.Uri ? (files ?? [file]) : undefined),
+      attach(server, chat, file instanceof vscode.Uri ? (files ?? [file]) : undefined),
     draft: () => draft.open(chat.shown),
     review: async () => {
       const chosen = await waiting.choose();

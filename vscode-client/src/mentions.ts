@@ -1,6 +1,7 @@
 /** What the composer completes and attaches. A file is always attached by a mention of it. */
 
 import * as vscode from "vscode";
+import type { Chat } from "./chat";
 import type { Completion } from "./panel/messages";
 import { pathInProject } from "./places";
 import type { Place } from "./protocol";
@@ -17,7 +18,7 @@ export async function complete(server: Server, project: Place, typed: string): P
 }
 
 /** Return a mention of each file. In a remote window, a dragged file's URI has the remote's scheme. */
-export async function mentionFiles(server: Server, project: Place, uris: vscode.Uri[]): Promise<string> {
+async function mentionFiles(server: Server, project: Place, uris: vscode.Uri[]): Promise<string> {
   const { root } = await server.request("project", project);
   const mentions = uris.map((uri) => {
     if (!["file", "vscode-remote"].includes(uri.scheme)) {
@@ -27,4 +28,13 @@ export async function mentionFiles(server: Server, project: Place, uris: vscode.
     return /^[\w./-]+$/.test(name) ? `@${name}` : `@"${name}"`;
   });
   return mentions.join(" ");
+}
+
+/** Put a mention of each file in the message. With no files, the user picks some. */
+export async function attach(server: Server, chat: Chat, files?: vscode.Uri[]): Promise<void> {
+  const options = { canSelectMany: true, openLabel: "Attach", defaultUri: vscode.workspace.workspaceFolders?.[0]?.uri };
+  const chosen = files ?? (await vscode.window.showOpenDialog(options));
+  if (chosen) {
+    await chat.present({ kind: "insert", text: await mentionFiles(server, chat.project(), chosen) });
+  }
 }
