@@ -1,15 +1,13 @@
 """From nothing set up to an accepted fix, in an untrusted workspace of two folders."""
 
-import json
 import os
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.workbench import workbench
+from tests.editors.workbench import pack_extension, workbench
 from tests.support.fake_provider import FakeProvider
 from tests.support.project import Project
 
@@ -28,18 +26,6 @@ exports.activate = () => {
 """
 
 
-def explorer_extension(folder):
-    manifest = {"name": "explorer", "publisher": "tests", "version": "1.0.0", "engines": {"vscode": "^1.106.0"}}
-    manifest |= {"main": "main.js", "activationEvents": ["onLanguage:python"]}
-    with zipfile.ZipFile(folder / "explorer.vsix", "w") as vsix:
-        vsix.writestr(
-            "extension/package.json",
-            json.dumps(manifest | {"capabilities": {"untrustedWorkspaces": {"supported": True}}}),
-        )
-        vsix.writestr("extension/main.js", _EXPLORER)
-    return folder / "explorer.vsix"
-
-
 def test_each_missing_thing_leads_to_the_next_step(tmp_path):
     Project(tmp_path / "notes").write("--- notes.py\nNOTES = []\n")
     shop = Project(tmp_path / "shop").copy_example()
@@ -54,9 +40,8 @@ def test_each_missing_thing_leads_to_the_next_step(tmp_path):
         env = {"PATH": os.pathsep.join([str(tools), *os.get_exec_path()]), "ANTHROPIC_BASE_URL": model.url}
         env["UV_CACHE_DIR"] = os.environ.get("UV_CACHE_DIR", str(Path.home() / ".cache/uv"))
         settings = {"workbench.colorTheme": "Default Dark Modern"}
-        with workbench(
-            tmp_path / "home", settings, env, trusting=False, extensions=[explorer_extension(tmp_path)]
-        ) as code:
+        explorer = pack_extension(tmp_path, "tests.explorer", _EXPLORER, activationEvents=["onLanguage:python"])
+        with workbench(tmp_path / "home", settings, env, trusting=False, extensions=[explorer]) as code:
             code.open_folder(workspace, kind="workspace")
             code.open("test_cart.py", 26)
             expect(code.notification("server is not installed")).to_be_visible()

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,6 +51,17 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def pack_extension(folder, identifier, source, **more):
+    """Return a small extension, which stands in for another's."""
+    publisher, name = identifier.split(".")
+    manifest = {"name": name, "publisher": publisher, "version": "1.0.0", "engines": {"vscode": "^1.106.0"}}
+    manifest |= {"main": "main.js", "capabilities": {"untrustedWorkspaces": {"supported": True}}, **more}
+    with zipfile.ZipFile(folder / f"{name}.vsix", "w") as vsix:
+        vsix.writestr("extension/package.json", json.dumps(manifest))
+        vsix.writestr("extension/main.js", source)
+    return folder / f"{name}.vsix"
 
 
 @contextmanager
