@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PLATFORMS ?= linux darwin win32
+ACPX = tests/editors/acpx/node_modules/.package-lock.json
 
 # Without bytecode, each of the tests' many processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,7 +16,7 @@ test: .venvs/dev/installed
 	.venvs/dev/bin/pytest -n auto --dist worksteal $(ARGS)
 
 # Needs Node 20+, Chromium and micromamba, which installs the editors.
-test-editors: .venvs/dev/installed .venvs/editors/installed vsix
+test-editors: .venvs/dev/installed .venvs/editors/installed $(ACPX) vsix
 	npm --prefix vscode-client run --silent check
 	PATH="$(CURDIR)/.venvs/editors/bin:$$PATH" .venvs/dev/bin/pytest -n 2 --dist loadfile tests/editors $(ARGS)
 
@@ -61,6 +62,9 @@ vsix: vscode-client/node_modules/.package-lock.json .venvs/demo/installed
 
 vscode-client/node_modules/.package-lock.json: vscode-client/package-lock.json
 	npm --prefix vscode-client ci --silent --no-audit --no-fund
+
+$(ACPX): tests/editors/acpx/package-lock.json
+	npm --prefix tests/editors/acpx ci --silent --no-audit --no-fund --ignore-scripts
 
 .venvs/editors/installed:
 	micromamba create -y -q -p "$(CURDIR)/.venvs/editors" -c conda-forge code-server=4.114 nvim

@@ -63,6 +63,16 @@ def check_that_it_fixes(folder, project, model):
     model.will([edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM"), propose()])
     assert proofmend("fix", "--apply")["usage"]["calls"] == 1
     assert proofmend("fix")["verdict"] == "passing"
+    request = {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "session/new",
+        "params": {"cwd": str(project.root), "mcpServers": []},
+    }
+    with subprocess.Popen([folder / "bin/proofmend", "acp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as agent:
+        agent.stdin.write(f"{json.dumps(request)}\n".encode())
+        agent.stdin.flush()
+        assert json.loads(agent.stdout.readline())["result"]["modes"]["currentModeId"] == "edit"
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])

@@ -151,6 +151,7 @@ def _add_set_up_commands(new: _NewCommand) -> None:
 def _add_server_commands(new: _NewCommand) -> None:
     mcp = new("mcp", "servers:run_mcp", "serve explain, verify and fix to another agent, as MCP tools on stdio")
     _add_settings(mcp)
+    _add_settings(new("acp", "servers:run_acp", "be the agent of PyCharm or Zed: the Agent Client Protocol on stdio"))
     serve = new("serve", "servers:run_serve", "run the language server on stdio")
     serve.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # some clients always add it
 

@@ -1,4 +1,4 @@
-"""The commands that start a server on stdio: `serve` and `mcp`. Each imports only what its own server needs."""
+"""The commands that start a server on stdio: `serve`, `mcp` and `acp`. Each imports only what its own server needs."""
 
 import gc
 from argparse import Namespace
@@ -21,5 +21,14 @@ def run_mcp(arguments: Namespace) -> int:
     if not find_spec("mcp"):
         raise SetupError("missing-extra", "The MCP server needs the extra mcp.", how_to_install("mcp"))
     from proofmend.mcp.server import serve
+
+    return serve(root, overrides)
+
+
+def run_acp(arguments: Namespace) -> int:
+    from proofmend.cli.inputs import root_of, settings_of
+
+    root, overrides = root_of(arguments.repo) if arguments.repo else None, settings_of(arguments)
+    from proofmend.acp.server import serve
 
     return serve(root, overrides)

@@ -8,6 +8,8 @@ import re
 
 from proofmend.core.text import escape_controls
 
+_MARK = r"[\\`*_\[\]<>&]"
+
 
 def span(text: str) -> str:
     """Return the text as inline code, on one line."""
@@ -23,7 +25,13 @@ def block(text: str, language: str = "text") -> str:
 
 def plain(text: str) -> str:
     """Return Markdown that an editor shows as this text, on one line. It is not enough for GitHub."""
-    return re.sub(r"[\\`*_\[\]<>&]", r"\\\g<0>", " ".join(escape_controls(text).split()))
+    return re.sub(_MARK, r"\\\g<0>", " ".join(escape_controls(text).split()))
+
+
+def plain_with_code(text: str) -> str:
+    """Do the same, but leave as code what stands between single backticks, as the commands in our messages do."""
+    line = " ".join(escape_controls(text).split())
+    return re.sub(rf"((?<!`)`[^`]+`(?!`))|{_MARK}", lambda match: match[1] or f"\\{match[0]}", line)
 
 
 def _longest_run(text: str) -> int:
