@@ -67,8 +67,8 @@ async def test_old_shadows_are_removed(project, tmp_path):
 
 
 async def test_the_least_lately_used_go_when_the_cache_is_full_but_never_one_in_use(tmp_path):
-    projects = [Project(tmp_path / name).write(f"--- big.txt\n{'x' * 600_000}") for name in "abc"]
+    projects = [Project(tmp_path / name).write(f"--- big.txt\n{'x' * 3_000_000}") for name in "abc"]
     async with projects[0].runner() as busy:
-        await use(projects[1], max_cache=1)
-        latest = await use(projects[2], max_cache=1)
+        await use(projects[1], max_cache=5)
+        latest = await use(projects[2], max_cache=5)
         assert set(shadows()) == {busy.environment.shadow.home, latest}

@@ -11,7 +11,7 @@ import pytest
 from proofmend.core.settings import Settings
 from proofmend.sandbox import process
 from proofmend.shadow import sync
-from proofmend.shadow.pool import lease
+from proofmend.shadow.pool import Home
 from proofmend.workspace import paths, snapshot
 from proofmend.workspace.snapshot import take_snapshot
 
@@ -28,9 +28,10 @@ async def test_without_the_right_to_link_a_git_project_still_has_a_shadow(projec
 
     project.write("--- lib.py\nX = 1\n").commit()
     monkeypatch.setattr(Path, "symlink_to", refuse)
-    async with lease(take_snapshot(project.root), False, Settings()) as shadow:
+    async with (home := Home(project.root, Settings())).lease(take_snapshot(project.root), False) as shadow:
         await shadow.restore()
         assert (os.listdir(shadow.path), shadow.read("lib.py")) == (["lib.py"], b"X = 1\n")
+    home.release()
 
 
 def test_read_only_files_are_removed_on_windows(tmp_path, monkeypatch):

@@ -90,11 +90,12 @@ class ChatLoop:
         terminal.handle_command = self._handle_during_turn
         terminal.use_input_line()
         self._greet()
-        if first:
-            self._run_and_show_errors(partial(self._perform, first))
-        while not (self._is_over or terminal.is_told_to_end) and (line := self._read_line()) is not None:
-            if line.strip():
-                self._run_and_show_errors(partial(self._dispatch, line.strip()))
+        with terminal.keeping_environments():
+            if first:
+                self._run_and_show_errors(partial(self._perform, first))
+            while not (self._is_over or terminal.is_told_to_end) and (line := self._read_line()) is not None:
+                if line.strip():
+                    self._run_and_show_errors(partial(self._dispatch, line.strip()))
         if self._session.conversation.request:
             self._screen.hint(f"`proofmend resume {self._session.conversation.id}` takes this up again.")
         return CancelledByUserError.exit_status if terminal.is_told_to_end else 0

@@ -4,11 +4,11 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
@@ -66,7 +66,9 @@ class InputLine:
     While a turn runs, whatever is printed is held back until the next redraw, and then written above the line.
     """
 
-    def __init__(self, root: Path, has_commands: bool) -> None:
+    def __init__(self, root: Path, has_commands: bool, run_loop: Callable[[Coroutine[Any, Any, str]], str]) -> None:
+        """`run_loop` runs the terminal's event loop until a coroutine has ended."""
+        self._run_loop = run_loop
         self._root = root
         self._has_commands = has_commands
         self._completer: MessageCompleter | None = None
@@ -110,7 +112,7 @@ class InputLine:
         self._prepare(label, None)
         self._was_begun_earlier = bool(self.text)
         try:
-            return Entered(self._app.run(), self._was_begun_earlier)
+            return Entered(self._run_loop(self._app.run_async()), self._was_begun_earlier)
         except EOFError:
             return None
         finally:
@@ -126,7 +128,7 @@ class InputLine:
         self._prepare("", None)
         self._is_question_open = not default  # text that is only edited needs no label
         try:
-            return self._app.run()
+            return self._run_loop(self._app.run_async())
         except EOFError:
             return None
         finally:

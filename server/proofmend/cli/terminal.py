@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +23,7 @@ from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list, pluralize
 from proofmend.core.verdict import Status
+from proofmend.session.environments import keep_environments
 from proofmend.session.session import Session
 from proofmend.session_api.chat_commands import ChatCommand
 from proofmend.session_api.client import Capabilities, Client
@@ -73,6 +74,7 @@ class Terminal(Client):
         self._early_question: asyncio.Task[None] | None = None
         self._update_offers: list[events.UpdateCommandOffered] = []
         self._is_paging = False
+        self._lasting_loop: asyncio.Runner | None = None
 
     def open(self, root: Path, overrides: Settings, is_logged: bool = True) -> "Terminal":
         """Begin a new conversation, and its first turn."""
@@ -100,7 +102,8 @@ class Terminal(Client):
         if not self.input_line and sys.stdin.isatty() and sys.stdout.isatty():
             from proofmend.cli.input_line import InputLine  # prompt_toolkit is slow to import
 
-            self.input_line = None if self.screen.console.is_dumb_terminal else InputLine(self.root, self.is_chat)
+            if not self.screen.console.is_dumb_terminal:
+                self.input_line = InputLine(self.root, self.is_chat, self._run_loop)
 
     def run(self, request: Request[T]) -> T:
         """Run a request. Ctrl-C, and being told to terminate, cancel it and wait until its processes are gone."""
@@ -131,7 +134,28 @@ class Terminal(Client):
         # The old Windows console is coloured by calls, and not by text that could be held back.
         self._view.has_input_line = bool(self.input_line and self.has_user and not self.screen.console.legacy_windows)
         with self._view:
-            return asyncio.run(run_with_signals())
+            return self._run_loop(run_with_signals())
+
+    @contextmanager
+    def keeping_environments(self) -> Iterator[None]:
+        """Let the block's requests share a test environment.
+
+        Its processes belong to one event loop, which the input line keeps running between requests, so that they can
+        be ended when they are idle. Without an input line, nothing is kept.
+        """
+        if not self.input_line:
+            yield
+            return
+        with asyncio.Runner() as self._lasting_loop:
+            self._run_loop((stack := AsyncExitStack()).enter_async_context(keep_environments()))
+            try:
+                yield
+            finally:
+                self._run_loop(stack.aclose())
+                self._lasting_loop = None
+
+    def _run_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._lasting_loop.run(work) if self._lasting_loop else asyncio.run(work)
 
     @asynccontextmanager
     async def _taking_input(self) -> AsyncIterator[None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 from proofmend.core.errors import CancelledByUserError
@@ -51,3 +52,10 @@ async def run_in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwa
     a shadow that the next turn has already leased.
     """
     return await uninterruptible(asyncio.to_thread(function, *args, **kwargs))
+
+
+async def is_set_within(seconds: float | None, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

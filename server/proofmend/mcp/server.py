@@ -24,6 +24,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import encodable, escape_controls
 from proofmend.mcp.tools import CommonArgs, ServerTool, ToolInvocation, Tools
+from proofmend.session.environments import keep_environments
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
@@ -162,7 +163,7 @@ async def _listen(frontend: McpFrontend) -> None:
     if sys.platform != "win32":
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, terminate, number)
-    async with stdio_server() as (reading, writing):
+    async with keep_environments(), stdio_server() as (reading, writing):
         await frontend.server.run(reading, writing, frontend.server.create_initialization_options())
 
 

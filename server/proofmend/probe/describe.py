@@ -46,6 +46,7 @@ def main() -> None:
     samples = [pytest] if pytest else [file for file in installed("*/__init__.py") if "-packages" in file]
     sys.path += [entry for entry in path_entries() if entry not in sys.path]
     folders = [sys.prefix, sys.base_prefix, sys.base_exec_prefix, *sys.path, *editable_sources()]
+    sites = [site.getusersitepackages(), *site.getsitepackages()]
     description = {
         "executable": sys.executable,
         "made_from": getattr(sys, "_base_executable", None),
@@ -56,7 +57,8 @@ def main() -> None:
         "has_bytecode": all(os.path.exists(cache_from_source(file)) for file in samples),
         "packages": packages,
         "sys_path": sys.path,
-        "site_folders": [path for path in [site.getusersitepackages(), *site.getsitepackages()] if path in sys.path],
+        "site_folders": [path for path in sites if path in sys.path],
+        "possible_site_folders": sites,
         "folders": folders,
     }
     compileall.compile_dir(os.path.dirname(__file__), quiet=2)  # it is read-only from here on

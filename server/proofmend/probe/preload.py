@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from .project_files import ProjectFiles, file_of_module
 
@@ -43,30 +44,42 @@ class _ProjectImportGuard:
         return spec
 
 
+class Noted(NamedTuple):
+    """The libraries that a run has imported, each with its file, and that run's variables."""
+
+    files: list[tuple[str, str]]
+    variables: dict[str, str]
+
+
 def pytest_collection_finish() -> None:
     if notebook is not None and _PATCH_THE_OTHERS.isdisjoint(sys.modules):
         files = {name: file_of_module(module) for name, module in list(sys.modules.items())}
         with suppress(OSError):
-            os.write(notebook, json.dumps([files, dict(os.environ)]).encode())
+            os.pwrite(notebook, json.dumps([files, dict(os.environ)]).encode(), 0)
 
 
-def load_noted(log_fd: int, project: ProjectFiles) -> None:
+def read_noted(log_fd: int, project: ProjectFiles) -> Noted:
+    """Return what a run has logged, without the project's modules and those that this process has too."""
+    try:
+        files, variables = json.loads(os.pread(log_fd, os.fstat(log_fd).st_size, 0))
+    except ValueError:
+        return Noted([], {})
+    new = ((name, file) for name, file in files.items() if file and name not in sys.modules)
+    return Noted([(name, file) for name, file in new if not project.relative(file)], variables)
+
+
+def load_noted(noted: Noted, project: ProjectFiles) -> None:
     """Import the libraries that a run has logged.
 
     That run's variables are set meanwhile, since a conftest.py may set some for a library to read as it loads.
     """
-    try:
-        files, variables = json.loads(os.pread(log_fd, os.fstat(log_fd).st_size, 0))
-    except ValueError:
-        return
     before, refused = dict(os.environ), set()
-    os.environ.update(variables)
+    os.environ.update(noted.variables)
     sys.meta_path.insert(0, guard := _ProjectImportGuard(project))
     with warnings.catch_warnings(record=True):
-        for name, file in files.items():
+        for name, file in noted.files:
             package = name.partition(".")[0]
-            is_wanted = file and name not in sys.modules and package not in refused and not project.relative(file)
-            if is_wanted and not _load(name, file):
+            if name not in sys.modules and package not in refused and not _load(name, file):
                 refused.add(package)  # the rest of it may need the project's settings too
     sys.meta_path.remove(guard)
     os.environ.clear()

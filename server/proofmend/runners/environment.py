@@ -21,6 +21,7 @@ from proofmend.runners.command_choice import CommandChooser
 from proofmend.runners.commands import TestCommand
 from proofmend.runners.interpreter import check_can_run_tests, find_python
 from proofmend.runners.members import members_of, members_with_tests, working_folder
+from proofmend.sandbox.environment import SHELL_STATE
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
 from proofmend.workspace.draft import Draft, Read
@@ -30,7 +31,6 @@ _TEST_SETTINGS = {
     *("test_folder", "test_paths", "test_timeout", "regression_budget"),
     *("allow_network", "allow_folders", "max_memory", "max_cpu_seconds", "max_processes"),
 }
-_SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class TestEnvironment:
         return self.fingerprint
 
     async def _make_fingerprint(self) -> str:
-        variables = sorted(item for item in self.sandbox.test_variables.items() if item[0] not in _SHELL_STATE)
+        variables = sorted(item for item in self.sandbox.test_variables.items() if item[0] not in SHELL_STATE)
         parts: list[object] = [self.settings.model_dump_json(include=_TEST_SETTINGS), variables]
         with suppress(SetupError):
             python = await self.own_python()

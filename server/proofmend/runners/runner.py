@@ -34,7 +34,7 @@ from proofmend.runners.invocation import Invocation, check_command, choose_invoc
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.interpreter import Interpreter
-from proofmend.sandbox.warm import WarmRunner
+from proofmend.sandbox.warm import WarmProcess, WarmRunner
 from proofmend.workspace.draft import Draft
 
 _CAN_FORK = sys.platform == "linux"  # macOS's own libraries are not safe to fork
@@ -67,8 +67,10 @@ class _ProcessOptions:
 class TestRunner:
     """Runs pytest on a draft in a `TestEnvironment`, and returns what it reported. It decides nothing."""
 
-    def __init__(self, environment: TestEnvironment, emit: Emit) -> None:
+    def __init__(self, environment: TestEnvironment, emit: Emit, kept: dict[Path, WarmProcess]) -> None:
+        """`kept` holds the processes that earlier turns have left waiting, by their request files."""
         self.environment = environment
+        self._kept = kept
         self.builder = Builder(environment, emit)
         self.predecessors: dict[str, Predecessors] = {}
         """Whenever one of these tests is run by name, its predecessors run first, unreported."""
@@ -96,6 +98,19 @@ class TestRunner:
     async def close(self) -> None:
         await uninterruptible(asyncio.gather(*(each.close() for each in self._prestarted.values())))
 
+    async def hand_on_processes(self) -> None:
+        """Leave the warm runners waiting for the next turn, and beside each a fresh process for its deciding run."""
+        lasting = [key for key, each in self._prestarted.items() if each.is_safe and not each.python.underlying]
+        if lasting:
+            await self.environment.shadow.set(Draft())
+        for member, _, executable in lasting:
+            python = await self.environment.own_python(member)
+            if executable == python.executable:
+                await self._prestart(False, member, python)
+        for key in [key for key, each in self._prestarted.items() if not each.python.underlying]:
+            if process := (started := self._prestarted.pop(key)).process:
+                self._kept[started.exchange[0]] = process
+
     def recall_baseline(self, part: Hashable = None) -> TestRun | None:
         """Return an earlier run of the whole suite on the snapshot, or of the `part` that it was remembered as."""
         return self._baselines.get((*self.environment.members, self.environment.fingerprint, part))
@@ -105,13 +120,18 @@ class TestRunner:
 
     async def prestart(self, warm: bool, member: str | None = None, draft: Draft | None = None) -> None:
         """Have pytest loading, on another core, for runs that are to come: the warm runner, or one fresh process."""
-        sandbox, member = self.environment.sandbox, member or self.environment.members[0]
-        if _CAN_FORK and not sandbox.backend.image:  # in a container, we could not end what a run leaves
-            python, invocation = await self.environment.python(member, draft), await self._invocation(member)
+        member = member or self.environment.members[0]
+        if _CAN_FORK and not self.environment.sandbox.backend.image:  # there, we could not end what a run leaves
+            await self._prestart(warm, member, await self.environment.python(member, draft))
+
+    async def _prestart(self, warm: bool, member: str, python: Interpreter) -> None:
+        sandbox, invocation = self.environment.sandbox, await self._invocation(member)
+        if (key := (member, warm, python.executable)) not in self._prestarted:
             folder = invocation.find_folder(self.environment.working_folder(member))
             exchange = self._exchange(member, warm, python)
-            made = WarmRunner(sandbox, python, folder, invocation.launch, exchange, forks=warm)
-            await self._prestarted.setdefault((member, warm, python.executable), made).start()
+            kept = self._kept.pop(exchange[0], None)
+            self._prestarted[key] = WarmRunner(sandbox, python, folder, invocation.launch, exchange, warm, kept)
+        await self._prestarted[key].start()
 
     @property
     def is_warm(self) -> bool:
@@ -246,8 +266,8 @@ class TestRunner:
         known = len(run.results)
         with report_file.open("rb") as file:
             report = ReportReader(file, request, run, environment.sandbox.redact, self._emit_progress)
-            if options.warm and options.may_be_prestarted:
-                await self.prestart(True, member)
+            if options.may_be_prestarted and (options.warm or request_file in self._kept):
+                await self.prestart(options.warm, member)
             key = member, options.warm, python.executable
             started = self._prestarted.get(key) if options.may_be_prestarted else None
             finished = await started.run(arguments, variables, report.watch) if started else None

@@ -22,6 +22,8 @@ _NOT_PASSED = (
     "FORCE_COLOR",
     "PY_COLORS",
 )
+SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL")
+"""These differ from one shell to the next, and have no bearing on a test."""
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|KEY_|VALUE_)")  # they go together, and a value can be a token
 
 

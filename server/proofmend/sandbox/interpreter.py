@@ -34,6 +34,8 @@ class Interpreter:
     """The image that the interpreter is in. Paths outside the project are then left out."""
     packages: tuple[str, ...] = ()
     """Which of the packages that decide how tests are run it has: `django` and `pytest_django`."""
+    possible_site_folders: tuple[Path, ...] = ()
+    """The folders in which it looks for packages, including those that do not exist yet."""
     made_from: Path | None = None
     """The interpreter that a virtual environment was made from."""
     underlying: "Interpreter | None" = None

@@ -5,26 +5,37 @@ These are a copy of the probe and, if the sandbox cannot mount the shadow, the f
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from proofmend import probe
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.shadow.shadow import Shadow
 from proofmend.shadow.sync import Content, DirectorySync, Entry, Folder
+from proofmend.workspace.snapshot import signature
 
 PROBE = "proofmend_probe"
 
 
-def install_probe(shadow: Shadow) -> Path:
-    """Copy the probe, and return the folder to put on `sys.path`. It is renamed so that Proofmend can test itself."""
+def install_probe(shadow: Shadow) -> tuple[Path, str]:
+    """Copy the probe, and return the folder to put on `sys.path`, and what tells this copy from an earlier one.
+
+    It is renamed so that Proofmend can test itself.
+    """
+    copy = DirectorySync(shadow.home / "probe", manifest := shadow.home / "probe.json")
+    if copy.sync(_read_probe()):
+        copy.save()
+    return shadow.home / "probe", signature(manifest.stat())
+
+
+@cache
+def _read_probe() -> dict[str, Entry]:
+    """Return the probe's files. They are read once, so they go on fitting this process while Proofmend is upgraded."""
     wanted: dict[str, Entry] = {PROBE: Folder()}
     for source in (top := Path(probe.__file__).parent).rglob("*.py"):
         path = PROBE / source.relative_to(top)
         wanted |= {path.parent.as_posix(): Folder(), path.as_posix(): Content(source.read_bytes(), 0o644)}
-    copy = DirectorySync(shadow.home / "probe", shadow.home / "probe.json")
-    copy.sync(wanted)
-    copy.save()
-    return shadow.home / "probe"
+    return wanted
 
 
 def write_redirection(folder: Path, shadow: Shadow, python: Interpreter) -> None:

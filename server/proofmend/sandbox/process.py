@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from proofmend.core.cancel import run_in_thread, uninterruptible
+from proofmend.core.cancel import is_set_within, run_in_thread, uninterruptible
 from proofmend.core.process_marks import MARK_VARIABLE, new_mark, processes_marked
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
@@ -27,7 +27,7 @@ KEPT_OUTPUT = 256 * 2**10
 """The number of bytes that are kept from each end of a command's output."""
 LARGEST_FILE = 2 * 2**30
 THREADS_PER_PROCESS = 8
-_TICK = 0.2
+_TICK, _RESTING_TICK = 0.2, 10
 _SIGXCPU = 24
 _TOO_MUCH_CPU = "was stopped for using too much CPU time (the maxCpuSeconds setting)"
 _CRASH_REPORT = re.compile(r"(?m)^(Traceback \(most recent|Fatal Python error|bwrap: )")
@@ -116,6 +116,8 @@ class Output(asyncio.SubprocessProtocol):
     """It exists once `started` is set."""
     limits: Limits | None = None
     """The caps that the process runs under."""
+    is_resting = False
+    """The process is only waiting for a request, so its caps need to be checked only now and then."""
 
     def __init__(self) -> None:
         self.started, self.exited, self.closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -193,7 +195,7 @@ async def run_process(
             raise
         await run_in_thread(_kill_all, transport.get_pid(), not collector.exited.is_set(), None if contained else mark)
         await collector.exited.wait()
-        await _is_set_within(1, collector.closed)
+        await is_set_within(1, collector.closed)
         transport.close()
         log_process(
             argv, result := ProcessResult(transport.get_returncode() or 0, collector.text, stopped), started, redact
@@ -202,7 +204,7 @@ async def run_process(
 
     try:
         transport, _ = await asyncio.shield(starting)
-        stopped = await _supervise(transport.get_pid(), collector.exited, limits, watch)
+        stopped = await _supervise(transport.get_pid(), collector, limits, watch)
         if limits:
             check_room(limits.disk)
     finally:
@@ -225,23 +227,19 @@ def log_process(argv: Sequence[str], result: ProcessResult, started: float, reda
         _logger.debug("Its output ended with:\n%s", "\n".join(lines[-_LOGGED_LINES:]))
 
 
-async def _supervise(pid: int, exited: asyncio.Event, limits: Limits | None, watch: Watch | None) -> str | None:
+async def _supervise(pid: int, output: Output, limits: Limits | None, watch: Watch | None) -> str | None:
     """Wait for the process to exit, and return None. If it must be stopped first, return why."""
-    started = time.monotonic()
-    while not await _is_set_within(_TICK if limits else None, exited) and limits:
+    started = checked = time.monotonic()
+    while not await is_set_within(_TICK if limits else None, output.exited) and limits:
+        if output.is_resting and time.monotonic() - checked < _RESTING_TICK:
+            continue
+        checked = time.monotonic()
         check_room(limits.disk)
         if limits.seconds is not None and time.monotonic() - started > limits.seconds:
             return f"was stopped after {limits.seconds:g} s"
         if reason := (watch and watch()) or await run_in_thread(limits.excess, pid):
             return reason
     return None
-
-
-async def _is_set_within(seconds: float | None, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
 
 
 def _kill_all(pid: int, is_running: bool, mark: str | None) -> None:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,10 @@ from proofmend.core.folders import cache_folder
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
 from proofmend.probe.shell_server import cmd_command_line
-from proofmend.sandbox.backend import AccessPolicy, Backend, scratch_folders
+from proofmend.sandbox.backend import AccessPolicy, Backend, host_sockets, scratch_folders
 from proofmend.sandbox.channel import Channel
-from proofmend.sandbox.environment import activated, allowed_variables, base_environment
+from proofmend.sandbox.descriptions import KnownInterpreter
+from proofmend.sandbox.environment import SHELL_STATE, activated, allowed_variables, base_environment
 from proofmend.sandbox.git_identity import write_git_settings
 from proofmend.sandbox.interpreter import Interpreter, Launch, installation, showable
 from proofmend.sandbox.policies import AccessPolicies
@@ -35,6 +36,17 @@ _HASH_SEED = "1000"
 _CLOCK_SLACK_NS = 20 * 10**6  # file times come from a coarser clock than ours
 
 
+@dataclass(frozen=True)
+class LastingCommand:
+    """A command whose process can serve later turns too, if they would start an equal one."""
+
+    argv: tuple[str, ...]
+    policy: AccessPolicy
+    variables: Mapping[str, str]
+    circumstances: object
+    """All else that its process depends on, and could not notice a change of."""
+
+
 class Sandbox:
     """Runs commands in one shadow: it gives each its policy, variables and caps, and redacts its output."""
 
@@ -44,7 +56,7 @@ class Sandbox:
         self.settings = settings
         self.redact = redact
         self.check_cache = shadow.home / "checks"
-        self._probe = install_probe(shadow)
+        self._probe, self._probe_version = install_probe(shadow)
         self._policies = AccessPolicies(backend, shadow, settings, self._probe)
         self.services = self._policies.services
         """The services that commands can reach beyond their own loopback."""
@@ -92,6 +104,19 @@ class Sandbox:
         return python
 
     async def _describe(self, executable: Path, folder: str, shown: Sequence[Path]) -> Interpreter:
+        variables = {name: value for name, value in self.test_variables.items() if name not in SHELL_STATE}
+        circumstances = self.backend.name, self.settings.allow_folders, self._probe_version, sorted(variables.items())
+        known = KnownInterpreter(self.shadow, executable, (folder, shown), circumstances)
+        # What a script starts, and what is in an image, can change without a sign that we could see.
+        may_be_kept, asked_at = not (self.backend.image or _is_script(executable)), time.time_ns()
+        if may_be_kept and (python := known.recall()):
+            return python
+        python = await self._ask_for_description(executable, folder, shown)
+        if may_be_kept:
+            known.remember(python, asked_at)
+        return python
+
+    async def _ask_for_description(self, executable: Path, folder: str, shown: Sequence[Path]) -> Interpreter:
         compiled = [package.with_name("__pycache__") for package in (self._probe / PROBE).rglob("__init__.py")]
         for cache in compiled:
             cache.mkdir(exist_ok=True)
@@ -129,22 +154,23 @@ class Sandbox:
         finally:
             await self.shadow.restore()
 
-    async def start_warm_runner(
-        self,
-        python: Interpreter,
-        folder: str,
-        launch: Launch,
-        exchange: Sequence[Path],
-        channel: Channel[int],
-        watch: Watch,
-    ) -> None:
-        """Start `probe/warm.py` on `channel`, with the same access as `run_tests` gives."""
+    async def plan_warm_runner(
+        self, python: Interpreter, folder: str, launch: Launch, exchange: Sequence[Path], forks: bool
+    ) -> LastingCommand:
+        """Return the command that starts `probe/warm.py`, with the same access as `run_tests` gives."""
+        for file in exchange:
+            file.touch()
         policy = self._policies.for_tests(folder, python, exchange)
         policy = replace(policy, temporary=exchange[0].with_suffix(".tmp"))
         scratch = scratch_folders() if self.backend.mounts else [policy.temporary]
-        argv = [*self._launcher(python, launch), f"{PROBE}.warm", launch.module, self.shadow.seen_at, *scratch]
+        argv = [*self._launcher(python, launch), f"{PROBE}.warm", "forks" if forks else "fresh", launch.module]
+        argv += map(str, (self.shadow.seen_at, self.shadow.home, *scratch))
         variables = await self._variables(python, folder, self._pytest_variables)
-        channel.start(self._run(list(map(str, argv)), policy, variables, None, watch=watch, output=channel))
+        mounts = _identify_mounts(self.backend, policy) if self.backend.mounts else ()
+        return LastingCommand(tuple(argv), policy, variables, (self.backend.name, python, self._probe_version, mounts))
+
+    def start_lasting(self, command: LastingCommand, channel: Channel[Any], watch: Watch) -> None:
+        channel.start(self._run(command.argv, command.policy, command.variables, None, watch=watch, output=channel))
 
     def _launcher(self, python: Interpreter, launch: Launch) -> list[str]:
         way = "command" if launch.as_command else "module"
@@ -277,6 +303,21 @@ class Sandbox:
 def file_time() -> int:
     """Return a time, in nanoseconds, that no file written from now on will be older than."""
     return time.time_ns() - _CLOCK_SLACK_NS
+
+
+def _identify_mounts(backend: Backend, policy: AccessPolicy) -> tuple[object, ...]:
+    """Return what a sandbox would have mounted, and which sockets it would cover.
+
+    A mount goes on showing a file or folder after another has taken its name, and ends if its place is removed.
+    """
+    found: list[object] = [sorted(path for path in host_sockets() if not backend.hides(path, policy))]
+    for path in (policy.shadow, *policy.borrowed, *policy.readable, *policy.writable, *policy.sockets):
+        with suppress(OSError):
+            found.append((path, (status := path.stat()).st_dev, status.st_ino))
+    for path in policy.borrowed:
+        with suppress(OSError):
+            found.append((policy.shadow / path.relative_to(policy.project)).stat().st_ctime_ns)
+    return tuple(found)
 
 
 def _is_script(executable: Path) -> bool:

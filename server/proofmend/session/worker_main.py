@@ -16,6 +16,7 @@ _GRACE_SECONDS = 8
 
 async def _serve() -> None:
     reader, writer = take_stdio()  # before the imports, so that what they print cannot garble a message
+    from proofmend.session.environments import keep_environments
     from proofmend.session.gc_tuning import collect_between_tasks
     from proofmend.session.service import Service, load_tasks
 
@@ -23,7 +24,8 @@ async def _serve() -> None:
     gc.freeze()
     service = Service(writer.write)
     collecting = asyncio.create_task(collect_between_tasks(lambda: service.is_busy, service.activity))
-    await service.serve(reader, on_disconnect=_limit_time_to_end)
+    async with keep_environments():
+        await service.serve(reader, on_disconnect=_limit_time_to_end)
     collecting.cancel()
 
 

@@ -1,11 +1,10 @@
 """Manages the shadows in the cache folder. One turn at a time uses each, and it is kept while there is room."""
 
-import itertools
 import math
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,43 +62,84 @@ def _file_lock(file: Path) -> FileLock:
     return FileLock(file, blocking=False, thread_local=False, mode=0o600)
 
 
-@asynccontextmanager
-async def lease(snapshot: Snapshot, mounted: bool, settings: Settings) -> AsyncIterator[Shadow]:
-    """Yield a shadow of the snapshot that no other turn is using. Afterwards, trim the cache to its size limit."""
-    secrets = [os.path.relpath(snapshot.root / settings.env_file, snapshot.root)] if settings.env_file else []
-    try:
-        with _lock_free_home(snapshot.root) as home:
-            shadow = await run_in_thread(Shadow, home, snapshot, mounted, secrets)
-            try:
-                await shadow.restore()
-                async with shadow.on_release:
-                    yield shadow
-            finally:
-                await run_in_thread(_release, shadow)
-    finally:
-        await run_in_thread(_trim_cache, settings.max_cache * 2**20)
+class Home:
+    """A folder for one project's shadow, which no other process uses from the first `lease` until `release`."""
 
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self._root = root
+        self._settings = settings
+        self._lock: FileLock | None = None
+        self._path = Path()
+        self._identity: object = None
+        self._shadow: Shadow | None = None
+        self._is_saved = True
 
-@contextmanager
-def _lock_free_home(root: Path) -> Iterator[Path]:
-    for number in itertools.count():
-        home = cache_folder("shadows") / f"{project_key(root)}-{number}"
+    @property
+    def is_intact(self) -> bool:
+        """False once the folder has been deleted, as the user may do with the whole cache at any time."""
+        return self._shadow is not None and self._identity == self._identify()
+
+    @asynccontextmanager
+    async def lease(self, snapshot: Snapshot, mounted: bool) -> AsyncIterator[Shadow]:
+        """Yield a shadow of the snapshot, for one turn."""
+        env_file = self._settings.env_file
+        secrets = [os.path.relpath(snapshot.root / env_file, snapshot.root)] if env_file else []
+        if not self._lock:
+            self._path, self._lock = _lock_free_home(self._root)
+            self._path.mkdir(exist_ok=True)
+        self._shadow = shadow = await run_in_thread(Shadow, self._path, snapshot, mounted, secrets, self._shadow)
+        self._is_saved = False
         try:
-            held = _file_lock(home.with_suffix(".lock")).acquire()
-        except Timeout:
-            continue
-        with held:
-            home.mkdir(exist_ok=True)
-            yield home
+            await shadow.restore()
+            self._identity = self._identify()
+            async with shadow.on_release:
+                yield shadow
+        finally:
+            await run_in_thread(self._remove_temporaries, "tmp", "*-tmp")
+
+    def save(self) -> None:
+        """Record what the shadow holds and how large it is."""
+        if self._shadow and not self._is_saved:
+            with suppress(OSError):  # all of this only saves time or room
+                self._shadow.save()
+                (self._path / _SIZE).write_text(str(_disk_usage(self._shadow)))
+        self._is_saved = True
+
+    def release(self) -> None:
+        """Leave the folder to other processes, and trim the cache to its size limit."""
+        if not (lock := self._lock):
             return
+        try:
+            if self._identity is None or self.is_intact:  # or else another process may have the folder by now
+                self._remove_temporaries("*tmp")
+                self.save()
+        finally:
+            if self._shadow:
+                self._shadow.stop_watching()
+            self._lock = self._shadow = None
+            lock.release()
+        _trim_cache(self._settings.max_cache * 2**20)
+
+    def _identify(self) -> object:
+        assert self._shadow
+        with suppress(OSError):  # an open lock file keeps its number from being used again
+            return self._path.with_suffix(".lock").stat().st_ino, self._shadow.path.stat().st_ino
+        return None
+
+    def _remove_temporaries(self, *patterns: str) -> None:
+        with suppress(OSError):
+            for temporary in [path for pattern in patterns for path in self._path.glob(pattern)]:
+                remove(temporary)
 
 
-def _release(shadow: Shadow) -> None:
-    with suppress(OSError):  # all of this only saves time or room
-        shadow.release()
-        for temporary in shadow.home.glob("*tmp"):
-            remove(temporary)
-        (shadow.home / _SIZE).write_text(str(_disk_usage(shadow)))
+def _lock_free_home(root: Path) -> tuple[Path, FileLock]:
+    number = 0
+    while True:
+        home = cache_folder("shadows") / f"{project_key(root)}-{number}"
+        with suppress(Timeout):
+            (lock := _file_lock(home.with_suffix(".lock"))).acquire()
+            return home, lock
+        number += 1
 
 
 def _disk_usage(shadow: Shadow) -> int:

@@ -15,6 +15,7 @@ from proofmend.core.images import is_image_name
 from proofmend.core.log import digest
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.storage import as_storage_error
+from proofmend.shadow.bytecode import BytecodeGuard
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
 from proofmend.shadow.sync import BYTECODE, Content, Copy, DirectorySync, Entry, Folder, Link, parents, remove
 from proofmend.shadow.write_watcher import WriteWatcher
@@ -33,7 +34,15 @@ class Shadow:
     Between commands it holds the snapshot, the draft, and any scratch files. Only what differs is written again.
     """
 
-    def __init__(self, home: Path, snapshot: Snapshot, mounted: bool, secret_paths: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        home: Path,
+        snapshot: Snapshot,
+        mounted: bool,
+        secret_paths: Iterable[str] = (),
+        earlier: "Shadow | None" = None,
+    ) -> None:
+        """The last turn's shadow in this `home`, if it is given as `earlier`, hands on what it knows of the files."""
         self.home = home
         """The folder that holds the copy, and beside it whatever else belongs to this shadow alone."""
         self.snapshot = snapshot
@@ -62,7 +71,13 @@ class Shadow:
         """What a build has made of the draft. These files lie over the others while tests run."""
         self._links: Mapping[str, str | None] | None = None
         """While an earlier commit is checked out, the links that differ there."""
-        self._sync = DirectorySync(self.path, home / "manifest.json")
+        self._sync: DirectorySync = earlier._sync if earlier else DirectorySync(self.path, home / "manifest.json")
+        if earlier and mounted and not earlier._has_live_commands:
+            self._watcher, earlier._watcher = earlier._watcher, None
+        elif earlier:
+            earlier.stop_watching()
+        self._bytecode_guard = BytecodeGuard(home / "distrusted-since", self.path, self.bytecode)
+        self._synced_draft: Draft | None = None
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
         self._entries = self._snapshot_entries()
@@ -111,6 +126,7 @@ class Shadow:
     async def hide_secrets(self) -> None:
         """Take the secret files out, until the next `capture_changes` or `restore`."""
         self._has_live_commands, self._is_unchanged = True, False
+        self._bytecode_guard.distrust()
         self._hidden = {path for path in (*self._entries, *self._originals) if self.is_secret(path)}
         self._hidden -= self.snapshot.tree.folders | self.snapshot.tree.uncopied | self.draft.keys()
         if self._hidden:
@@ -158,11 +174,13 @@ class Shadow:
         self._named_secrets.update(filter(is_withheld, self.snapshot.tree.files))
         self._own_paths = None
 
-    def release(self) -> None:
-        """Save the record of what the shadow holds, so that the next turn copies only what has changed."""
+    def save(self) -> None:
+        """Save the record of what the shadow holds, so that the next process copies only what has changed."""
+        self._sync.save()
+
+    def stop_watching(self) -> None:
         if self._watcher:
             self._watcher.close()
-        self._sync.save()
 
     def resolve(self, name: str) -> str:
         """Return the project-relative path for `name`, which may be absolute or lead through links."""
@@ -303,6 +321,11 @@ class Shadow:
                 watcher.close()  # what it had seen is not mended, and it would not say so again
             raise
         self._is_unchanged = not self._has_live_commands
+        if self.draft != self._synced_draft:
+            self._bytecode_guard.discard(wanted)
+            self._synced_draft = self.draft
+        if self.draft or self._has_live_commands:
+            self._bytecode_guard.distrust()
         if watcher:
             watcher.reset(path for path in written if isinstance(wanted[path], Folder))
         # Without the mount, a file could be written to unseen, through a hard link to it from elsewhere.

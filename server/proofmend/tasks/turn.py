@@ -31,15 +31,14 @@ from proofmend.extensions.prompt_files import PromptLibrary, load_prompt_library
 from proofmend.model.factory import model_name
 from proofmend.probe.records import EVERYTHING, file_of
 from proofmend.runners.environment import TestEnvironment
+from proofmend.runners.kept import take_environment
 from proofmend.runners.members import all_members, member_of
 from proofmend.runners.runner import TestRunner
-from proofmend.sandbox.backends.selection import choose_backend
 from proofmend.sandbox.environment import allowed_variables
 from proofmend.sandbox.sandbox import Sandbox
 from proofmend.sandbox.secret_files import find_file_secrets
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import Proposal, TurnStatus
-from proofmend.shadow.pool import lease
 from proofmend.tools.registry import ALL_NAMES
 from proofmend.verification.verifier import Targets
 from proofmend.workspace.apply import recover
@@ -238,22 +237,25 @@ class Turn:
         buffers = {**await self.client.unsaved_files(), **(earlier_files or {})}
         snapshot = await run_in_thread(take_snapshot, self.root, buffers)
         await self._learn_secrets(snapshot)
-        backend = await choose_backend(self.settings, self.emit)
-        if not backend.confines:
-            self._configure(replace(self._configuration, confined=False))
         if selectors and EVERYTHING not in selectors:
             members = list(dict.fromkeys(member_of(self.root, file) for file in dict.fromkeys(map(file_of, selectors))))
         else:
             members = await run_in_thread(all_members, self.root, snapshot.paths)
-        async with lease(snapshot, backend.mounts, self.settings) as shadow:
-            if self.settings.deny:
-                await run_in_thread(shadow.withhold, self._is_denied)
-            sandbox = Sandbox(backend, shadow, self.settings, self.redact)
-            overlays = Overlays(self.conversation.id)
-            environment = TestEnvironment(sandbox, self._configuration.settings, members, overlays, self.emit)
-            runner = TestRunner(environment, self.emit)
-            shadow.on_release.push_async_callback(runner.close)
-            yield runner
+        async with take_environment(self.root, self.settings) as kept:
+            backend = await kept.choose_backend(self.emit)
+            if not backend.confines:
+                self._configure(replace(self._configuration, confined=False))
+            async with kept.home.lease(snapshot, backend.mounts) as shadow:
+                if self.settings.deny:
+                    await run_in_thread(shadow.withhold, self._is_denied)
+                sandbox = Sandbox(backend, shadow, self.settings, self.redact)
+                overlays = Overlays(self.conversation.id)
+                environment = TestEnvironment(sandbox, self._configuration.settings, members, overlays, self.emit)
+                runner = TestRunner(environment, self.emit, kept.processes)
+                shadow.on_release.push_async_callback(runner.close)
+                yield runner
+                if kept.outlasts_turn:
+                    await runner.hand_on_processes()
 
     async def _learn_secrets(self, snapshot: Snapshot) -> None:
         """Have the secrets redacted that are in the project's files, or in the variables that the settings add."""
