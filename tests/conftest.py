@@ -24,7 +24,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path_factory, monkeypatch):
-    """No test sees the developer's key, environment or settings, or leaves anything in their folders."""
+    """No test sees the developer's key, keyring, environment or settings, or leaves anything in their folders."""
     providers = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "OPENROUTER_", "GEMINI_", "DEEPSEEK_", "OLLAMA_", "LLAMA_")
     for name in list(os.environ):
         if name.startswith((*providers, "AWS_", "GOOGLE_", "CONDA_", "PYTEST_", "GIT_")) or name == "VIRTUAL_ENV":
@@ -34,6 +34,7 @@ def isolated(request, tmp_path_factory, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
     for kind in ("APPDATA", "LOCAL_APPDATA"):  # platformdirs takes these on Windows
         monkeypatch.setenv(f"WIN_PD_OVERRIDE_{kind}", str(folder / kind.lower()))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     # The projects under test run in this environment, whose plugins take seconds to import.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     is_unconfined = request.config.getoption("no_sandbox") or ("model" in request.fixturenames and not has_bubblewrap())

@@ -8,9 +8,9 @@ from proofmend.core.events import Streamed
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
+from proofmend.model.access import find_access
 from proofmend.model.factory import open_models, payment_for
 from proofmend.model.http_errors import ErrorClassifier
-from proofmend.model.openai import address_of
 from proofmend.model.openai_chat import StreamAccumulator
 from proofmend.model.protocol import ModelRequest, RetryableError, ToolSpec
 from tests.support import openai_api, responses_api
@@ -106,7 +106,8 @@ async def test_an_azure_deployment_is_priced_as_the_model_behind_it(shop, model)
 )
 def test_any_address_that_azure_shows_will_do(monkeypatch, rest):
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"https://openai.openai.azure.com{rest}")
-    assert address_of(PROVIDERS["azure"], "/responses") == "https://openai.openai.azure.com/openai/v1/responses"
+    url = find_access(PROVIDERS["azure"]).url("/responses")
+    assert url == "https://openai.openai.azure.com/openai/v1/responses"
 
 
 async def test_azure_without_an_address_says_so(shop, monkeypatch):
@@ -234,6 +235,28 @@ async def test_geminis_thinking_is_paid_for(shop, model):
     usage = (await shop.say("Look.", mode="ask", model="gemini:gemini-3.5-flash"))["usage"]
     output = 50 + openai_api.GEMINI_THOUGHT_TOKENS
     assert usage["cost"] == pytest.approx((usage["input_tokens"] * 1.5 + output * 9) / 1e6, abs=1e-6)
+
+
+async def test_a_call_that_gemini_has_spoilt_is_asked_for_again(shop, model):
+    model.will(Reply(["I will look."], stop="function_call_filter: MALFORMED_FUNCTION_CALL"), [LOOK], ["Done."])
+    assert (await shop.say("Look.", mode="ask", model="gemini:gemini-3.5-flash"))["summary"] == "Done."
+
+
+async def test_a_reply_that_gemini_has_filtered_is_not_taken_for_whole(shop, model):
+    model.will(Reply(["Half an"], stop="refusal"))
+    error = (await shop.say("Look.", mode="ask", model="gemini:gemini-3.5-flash"))["error"]
+    assert (error["code"], "PROHIBITED_CONTENT" in error["message"]) == ("refusal", True)
+
+
+async def test_openrouters_limit_on_requests_under_way_is_waited_out(shop, model):
+    model.will(Refusal(402, "Too much is in flight.", {"retry-after": "0"}), ["Done."])
+    assert (await shop.say("Look.", mode="ask", model=SERVICES[0]))["summary"] == "Done."
+
+
+async def test_a_refusal_in_openrouters_stream_is_not_retried(shop, model):
+    model.will(Reply([], fault="error-event", error={"code": 400, "message": "Too odd."}))
+    error = (await shop.say("Look.", mode="ask", model=SERVICES[0]))["error"]
+    assert (error["code"], len(model.requests)) == ("provider-error", 1)
 
 
 @pytest.mark.parametrize(("period", "wait"), [("PerMinute", 36.5), ("PerDay", None)])

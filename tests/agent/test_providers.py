@@ -14,10 +14,10 @@ from proofmend.core.events import Streamed
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
+from proofmend.model.access import find_access
 from proofmend.model.factory import open_models, payment_for
-from proofmend.model.openai import address_of
 from proofmend.model.openai_chat import StreamAccumulator
-from tests.support.fake_provider import FakeProvider, call, edit, propose, run, thinking
+from tests.support.fake_provider import FakeProvider, Reply, call, edit, propose, run, thinking
 
 LOOK = call("read_file", path="shop/cart.py")
 
@@ -78,6 +78,13 @@ async def test_a_bedrock_profile_is_priced_as_the_model_behind_it(shop, model, c
     assert usage["estimated_cost"] == pytest.approx((usage["input_tokens"] * 3 + 50 * 15) / 1e6, rel=0.11)
 
 
+@pytest.mark.parametrize(("kind", "requests"), [("throttlingException", 8), ("validationException", 1)])
+async def test_an_error_in_bedrocks_stream_is_waited_out_only_if_it_can_pass(shop, model, clouds, kind, requests):
+    model.will(Reply([], fault="error-event", error={"type": kind, "message": "Not now."}))
+    result = await shop.say("Look.", mode="ask", model="bedrock:global.anthropic.claude-sonnet-5-5")
+    assert ("Not now" in result["error"]["message"], len(model.requests)) == (True, requests)
+
+
 async def test_a_cloud_without_credentials_says_so(shop, model, clouds, tmp_path):
     (tmp_path / "account.json").unlink()
     error = (await shop.say("Look.", model="vertex:claude-sonnet-5-5"))["error"]
@@ -99,7 +106,7 @@ async def test_a_local_model_fixes_for_nothing_and_is_not_sent_another_providers
 )
 def test_ollama_is_found_as_its_own_tools_find_it(monkeypatch, host, address):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert address_of(PROVIDERS["ollama"]) == address
+    assert find_access(PROVIDERS["ollama"]).url() == address
 
 
 async def test_a_server_that_is_not_running_is_named(shop, model, monkeypatch):

@@ -94,6 +94,7 @@ def test_the_json_of_every_command_and_of_an_error(project, monkeypatch, tmp_pat
 
     rows = {line: fields for lines, fields in table("Other commands") for line in code_in(lines)}
     cheaply = {"commit": "commit --dry-run", "pr": "pr --dry-run", "doctor": "doctor --python no/python"}
+    cheaply["setup"] = "setup ollama:any --keep-model"
     for line in sorted(rows, key=lambda line: "--delete" in line):
         expected = {*code_in(rows[line]), *(plain if "those of a task" in rows[line] else ())}
         assert printed(cheaply.get(line, line)) == expected, line

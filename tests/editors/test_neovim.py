@@ -61,7 +61,7 @@ def test_with_no_model_a_fix_is_rejected_then_accepted_and_undone(fees):
         assert source.read_bytes() == before
 
         nvim.keys(":Proofmend new<CR>Hello?<C-s>")
-        nvim.sees("chat", "Set ANTHROPIC_API_KEY")
+        nvim.sees("chat", "proofmend setup")
         nvim.sees("input", "Hello?")
 
 

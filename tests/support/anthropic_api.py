@@ -142,8 +142,11 @@ def _server_sent(event):
 
 def _bedrock_frame(event):
     fields = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
-    headers = b"".join(bytes([len(name)]) + name + struct.pack(">BH", 7, len(v)) + v for name, v in fields.items())
     payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    if (kind := event.get("error", {}).get("type", "")).endswith("Exception"):  # Bedrock's own has a frame of its own
+        fields = {b":message-type": b"exception", b":exception-type": kind.encode()}
+        payload = json.dumps({"message": event["error"]["message"]}).encode()
+    headers = b"".join(bytes([len(name)]) + name + struct.pack(">BH", 7, len(v)) + v for name, v in fields.items())
     prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
     return frame + struct.pack(">I", zlib.crc32(frame))
@@ -181,7 +184,7 @@ def _events(request, reply, tokens, number):
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     if reply.fault == "error-event":
-        yield {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+        yield {"type": "error", "error": reply.error or {"type": "overloaded_error", "message": "Overloaded"}}
     elif ends_properly(reply):
         usage = {"output_tokens": 50}
         if reply.searches:  # the request is read again after each

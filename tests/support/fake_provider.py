@@ -59,13 +59,15 @@ class Reply:
     cached: int = 0
     searches: int = 0
     stop_details: dict | None = None
+    error: dict | None = None
+    """What an error-event says, if not that the provider is overloaded."""
 
 
 @dataclass
 class Refusal:
     status: int
-    message: str | dict = "No."
-    """A dict is the whole error."""
+    message: str | dict | bytes = "No."
+    """A dict is the whole error, and bytes are a web page."""
     headers: dict = field(default_factory=dict)
 
 
@@ -84,11 +86,15 @@ class FakeProvider:
         self.summaries = []
         """The requests without tools, which are answered with `summary`."""
         self.summary = ["A summary."]
+        self.keys = []
+        """The key that came with each request."""
         self.sizes = []
         """Of each request, in characters. Four count as a token."""
         self.window = 200_000
         self.models = []
         """The names that it lists."""
+        self.is_open = False
+        """It takes a request without a key, as a local server does."""
         self.overflows = 0
         self.text_only = {}
         """For each model that takes no images, the `Refusal` with which it says so."""
@@ -160,6 +166,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         is_known = self.path.endswith("/models") and self.headers["authorization"] == f"Bearer {FakeProvider.KEY}"
+        is_known |= self.provider.is_open
         self._send_json(200 if is_known else 404, {"data": [{"id": name} for name in self.provider.models]})
 
     def do_POST(self):
@@ -173,7 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, request, size):
         provider, api = self.provider, _api_of(request)
         key = self.headers["x-api-key"] or (self.headers["authorization"] or "").removeprefix("Bearer ")
-        if key != FakeProvider.KEY:
+        provider.keys.append(key)
+        if key != FakeProvider.KEY and not (provider.is_open and not key):
             provider.requests.append(request)
             reply = Refusal(401, "invalid x-api-key")
         elif complaint := api.complaint(request):
@@ -182,6 +190,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             size += sum(_size_of_image(data) - len(data) for _, data in api.images(request))
             reply = provider.reply_to(request, size)
+        if isinstance(reply, Refusal) and isinstance(reply.message, bytes):
+            self._begin(reply.status, {"content-type": "text/html", "content-length": len(reply.message)})
+            self.wfile.write(reply.message)
+            return
         if isinstance(reply, Refusal):
             error = (
                 reply.message if isinstance(reply.message, dict) else {"type": "api_error", "message": reply.message}

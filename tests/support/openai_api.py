@@ -115,9 +115,11 @@ def _chunks(request, reply, tokens, number):
     for delta in _deltas(request, reply, number) if reply.fault != "empty" else ():
         yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     if reply.fault == "error-event":
-        yield {"error": {"message": "Overloaded"}}
+        yield {"error": reply.error or {"message": "Overloaded"}}
     elif ends_properly(reply):
         stop = stop_of(reply)
+        if _service(request) == "gemini":  # it does not say that it has called a tool, and names what it has filtered
+            stop = {"tool_use": "stop", "refusal": "content_filter: PROHIBITED_CONTENT"}.get(stop, stop)
         yield {"choices": [{"index": 0, "delta": {}, "finish_reason": _FINISH.get(stop, stop)}]}
         yield {"model": request["model"], "choices": [], "usage": _usage(request, reply, tokens)}
 

@@ -77,8 +77,11 @@ class Keyboard:
         while text.encode() not in self._unseen:
             assert select.select([self._ours], [], [], 60)[0], self._unseen.decode()[-2000:]
             self._unseen += os.read(self._ours, 65536)
-        self._unseen = self._unseen.partition(text.encode())[2]
+        before, self._unseen = self._unseen.split(text.encode(), 1)
+        return before.decode(errors="replace")
 
     def answer(self, text, keys):
-        self.wait_for(text)
+        """Type the keys once the text has appeared, and return what was shown before it."""
+        before = self.wait_for(text)
         os.write(self._ours, keys.encode())
+        return before

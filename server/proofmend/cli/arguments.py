@@ -137,13 +137,24 @@ def _add_git_commands(new: _NewCommand) -> None:
 
 
 def _add_set_up_commands(new: _NewCommand) -> None:
+    setup = new("setup", "setup:run_setup", "choose a model, and store its key")
+    setup.epilog = "On a terminal it asks for what is missing. Otherwise it reads the key from standard input."
+    add = setup.add_argument
+    add("model", nargs="?", metavar="PROVIDER[:NAME]", help="such as anthropic, openrouter or ollama:qwen3:8b")
+    add("--address", metavar="URL", help="the server, if it is not the provider's own; for a cloud, the region")
+    add("--store", choices=("keyring", "file"), help="where to keep the key (default: the keyring, if one works)")
+    add("--test-model", action="store_true", help="try it with one tiny request, and store nothing if that fails")
+    add("--keep-model", action="store_true", help="store the key, and leave your settings as they are")
+    add("--remove", action="store_true", help="delete the provider's stored key and address")
+    _add_output_options(add)
     trust = new("trust", "trust:run_trust", "let this project's [tool.proofmend] loosen the sandbox")
     trust.add_argument("--revoke", action="store_true", help="take that back, and all else that was allowed here")
     _add_common_options(trust)
-    doctor = new("doctor", "doctor:run_doctor", "check the set-up, at no cost")
+    doctor = new("doctor", "doctor:run_doctor", "check the set-up")
     doctor.epilog = "exit status: 0 ready; 2 a problem"
     doctor.add_argument("--fix", action="store_true", help="mend what is safe to mend, after asking")
     doctor.add_argument("--yes", action="store_true", help="with --fix, do not ask")
+    doctor.add_argument("--test-model", action="store_true", help="send the model one tiny request, which may cost")
     _add_output_options(doctor.add_argument)
     _add_settings(doctor)
 

@@ -54,7 +54,7 @@ def _run_checks(root: Path, arguments: Namespace) -> DoctorReport:
         terminal.open(root, settings_of(arguments), is_logged=False)
     except SetupError as error:
         return queries.report_set_up_error(error)
-    return terminal.run(Doctor())
+    return terminal.run(Doctor(tests_model=arguments.test_model))
 
 
 def _show(screen: Screen, checks: Iterable[DoctorCheck]) -> None:

@@ -41,6 +41,10 @@ def user_file() -> Path:
     return platformdirs.user_config_path("proofmend", appauthor=False) / "config.toml"
 
 
+def read_user_settings() -> Settings:
+    return _read(user_file(), ())
+
+
 @dataclass(frozen=True)
 class Configuration:
     """Reads the settings from all their sources, for the project or for one of its members."""
@@ -55,7 +59,7 @@ class Configuration:
     def settings(self, member: str = ".") -> Settings:
         """Return the merged settings. A later source overrides an earlier one, except that lists add up."""
         grants = load_grants(self.root)
-        settings = _read(user_file(), ())
+        settings = read_user_settings()
         for folder in dict.fromkeys((self.root, self.root / member)):
             table = _read(folder / "pyproject.toml", ("tool", "proofmend"))
             if table.python and (folder / table.python).exists():

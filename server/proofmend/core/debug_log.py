@@ -4,7 +4,6 @@ Modules write to it through `logging.getLogger(__name__)`. Nothing is written un
 """
 
 import logging
-import os
 import platform
 from functools import cache
 from importlib.metadata import version
@@ -13,7 +12,8 @@ from pathlib import Path
 
 from proofmend.core import events
 from proofmend.core.folders import state_folder
-from proofmend.core.secrets import Redactor, secrets_among
+from proofmend.core.logins import make_redactor
+from proofmend.core.secrets import Redactor
 from proofmend.core.text import escape_controls
 
 _MOST_BYTES = 5 * 2**20
@@ -33,7 +33,7 @@ _formatter = _RedactingFormatter("%(asctime)s %(process)d %(name)s: %(message)s"
 @cache
 def enable() -> Path:
     """Turn the log on for the rest of this process, and return its file."""
-    hide_secrets(Redactor(secrets_among(os.environ)))
+    hide_secrets(make_redactor())
     path = state_folder() / "debug.log"
     handler = RotatingFileHandler(path, maxBytes=_MOST_BYTES, backupCount=1, encoding="utf-8")
     handler.setFormatter(_formatter)
@@ -47,7 +47,7 @@ def enable() -> Path:
 
 def hide_secrets(redactor: Redactor) -> None:
     """Hide what `redactor` hides too. One process can serve several projects, so secrets are never forgotten."""
-    _formatter.redact = _formatter.redact.knowing(redactor.values)
+    _formatter.redact = _formatter.redact.knowing(redactor.values, redactor.fingerprints)
 
 
 def log_event(conversation: str, event: events.Event) -> None:

@@ -21,10 +21,11 @@ def cache_folder(*parts: str) -> Path:
 
 def state_folder(*parts: str) -> Path:
     """Return a folder for what the user would miss, creating it if need be."""
-    return _make_private(_state_path(), parts, "XDG_STATE_HOME")
+    return _make_private(state_path(), parts, "XDG_STATE_HOME")
 
 
-def _state_path() -> Path:
+def state_path() -> Path:
+    """Return where `state_folder` is, without creating it."""
     return platformdirs.user_state_path("proofmend", appauthor=False)
 
 
@@ -39,7 +40,7 @@ def project_folder(root: Path, *parts: str) -> Path:
 
 def project_path(root: Path, *parts: str) -> Path:
     """Return where `project_folder` is, without creating it."""
-    return _state_path().joinpath("projects", project_key(root), *parts)
+    return state_path().joinpath("projects", project_key(root), *parts)
 
 
 def undo_records_changed_at(root: Path) -> int:

@@ -1,11 +1,12 @@
 """Recognising secrets by their names and shapes, and hiding their values. It is a best effort."""
 
 import dataclasses
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -73,10 +74,36 @@ def _match_in_any_encoding(value: str) -> re.Pattern[str] | None:
     return re.compile("".join(re.escape(part) + gap for part, gap in zip(parts, [*gaps, ""], strict=True)))
 
 
+@dataclasses.dataclass(frozen=True)
+class Fingerprint:
+    """Recognises a secret without holding it. Its first characters say where in a text to look."""
+
+    start: str
+    length: int
+    sha256: str
+
+    @classmethod
+    def of(cls, secret: str) -> Self:
+        return cls(secret[: min(4, len(secret) // 4)], len(secret), _sha256(secret))
+
+    def matches(self, value: str) -> bool:
+        return len(value) == self.length and _sha256(value) == self.sha256
+
+    def find(self, text: str) -> str | None:
+        """Return the secret, if it is in the text."""
+        places = re.finditer(f"(?={re.escape(self.start)})", text) if self.length >= _SHORTEST else ()
+        return next(filter(self.matches, (text[each.start() : each.start() + self.length] for each in places)), None)
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
 class Redactor:
     """Replaces known secret values, and anything shaped like a well-known key, with `[redacted]`."""
 
-    def __init__(self, values: Iterable[str] = ()) -> None:
+    def __init__(self, values: Iterable[str] = (), fingerprints: Iterable[Fingerprint] = ()) -> None:
+        self.fingerprints = frozenset(fingerprints)
         whole = set(filter(_is_distinctive, values))
         foreign = sorted((value for value in whole if not value.isascii()), key=len, reverse=True)
         self._patterns = list(filter(None, map(_match_in_any_encoding, foreign)))
@@ -87,10 +114,13 @@ class Redactor:
             for end in (value[:_SHORTEST], value[-_SHORTEST:]):
                 self._by_end.setdefault(end, []).append(value)
 
-    def knowing(self, values: Iterable[str]) -> "Redactor":
-        return Redactor({*self.values, *values})
+    def knowing(self, values: Iterable[str], fingerprints: Iterable[Fingerprint] = ()) -> "Redactor":
+        return Redactor({*self.values, *values}, self.fingerprints.union(fingerprints))
 
     def __call__(self, text: str) -> str:
+        for fingerprint in self.fingerprints:
+            if (secret := fingerprint.find(text)) and _is_distinctive(secret):
+                text = text.replace(secret, HIDDEN)
         for pattern in self._patterns:
             text = pattern.sub(HIDDEN, text)
         for value in self._values_to_try(text):

@@ -18,12 +18,13 @@ from typing import TYPE_CHECKING, Any
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
 from proofmend.core.messages import Part, TextPart, Thinking, ToolCall, ToolResult
-from proofmend.core.providers import Provider
 from proofmend.core.text import truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.model import protocol
+from proofmend.model.access import Access
 from proofmend.model.anthropic_request import build_request
-from proofmend.model.http_errors import ErrorClassifier
+from proofmend.model.connection_errors import SECONDS_TO_CONNECT, explain_client_error, explain_connection_error
+from proofmend.model.http_errors import ErrorClassifier, wrong_address
 from proofmend.model.prices import listed_window, priced
 from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
@@ -45,35 +46,37 @@ class Host:
     connect: Callable[..., SdkClient]
     vendor: str
     """The vendor whose prices apply."""
-    key_advice: str
+    sign_in_advice: str = ""
+    """What to do if a cloud refuses the user, or finds no credentials."""
     searches_web: bool = True
 
 
-def _direct(**options: Any) -> SdkClient:
+def _direct(access: Access, **options: Any) -> SdkClient:
     import anthropic
 
+    if access.key_source in ("stored", "pasted"):  # otherwise the SDK reads the environment, or finds a sign-in
+        options |= {"api_key": access.read_key(), "base_url": access.url()}
     client = anthropic.AsyncAnthropic(**options)
     if not (client.api_key or client.auth_token or client.credentials):
-        advice = "Set ANTHROPIC_API_KEY, or choose another provider with --model."
-        raise SetupError("no-key", "There is no key for Anthropic's models.", advice)
+        raise access.missing_key("Anthropic's models")
     if client.base_url.scheme not in ("http", "https"):
         advice = "Begin it with http:// or https://, or unset it."
         raise SetupError("bad-provider", "ANTHROPIC_BASE_URL is not an address.", advice)
     return client
 
 
-def _bedrock(**options: Any) -> SdkClient:
+def _bedrock(access: Access, **options: Any) -> SdkClient:
     import anthropic
 
     _require("bedrock", "botocore")
-    return anthropic.AsyncAnthropicBedrock(**options)
+    return anthropic.AsyncAnthropicBedrock(aws_region=access.address or None, **options)
 
 
-def _vertex(**options: Any) -> SdkClient:
+def _vertex(access: Access, **options: Any) -> SdkClient:
     import anthropic
 
     _require("vertex", "google", "google.auth")
-    return anthropic.AsyncAnthropicVertex(**options)
+    return anthropic.AsyncAnthropicVertex(region=access.address or anthropic.not_given, **options)
 
 
 def _require(extra: str, *modules: str) -> None:
@@ -82,7 +85,7 @@ def _require(extra: str, *modules: str) -> None:
 
 
 _VERTEX_ADVICE = "Run `gcloud auth application-default login`, and set ANTHROPIC_VERTEX_PROJECT_ID."
-DIRECT = Host(_direct, "anthropic", "Check ANTHROPIC_API_KEY.")
+DIRECT = Host(_direct, "anthropic")
 HOSTS = {
     "anthropic": DIRECT,
     "bedrock": Host(_bedrock, "aws", "Check your AWS credentials, or AWS_BEARER_TOKEN_BEDROCK.", searches_web=False),
@@ -95,9 +98,9 @@ class Anthropic:
 
     api_tag = "Anthropic"
 
-    def __init__(self, name: str, provider: Provider) -> None:
-        self._host = HOSTS[provider.name]
-        self._provider = provider
+    def __init__(self, name: str, access: Access) -> None:
+        self._host = HOSTS[access.provider.name]
+        self._access = access
         self._streams_arguments = True
         self.name = name
         self.window = 200_000
@@ -105,6 +108,7 @@ class Anthropic:
         self.searches_web = self._host.searches_web
         self.failed_usage = Usage()
         self._client: SdkClient | None = None
+        self._failure: ProofmendError | None = None
         self._loading = threading.Lock()
 
     def prepare(self) -> None:
@@ -120,19 +124,32 @@ class Anthropic:
 
     def _load(self) -> None:
         with self._loading:
-            if self._client is not None:
-                return
+            if self._failure:  # to try again could mean waiting for a locked keyring again
+                raise self._failure
             try:
-                # Retries and timeouts are the agent's: the SDK obeys any retry-after, and stops once a stream starts.
-                # llama.cpp drops a connection that is used for a second stream.
-                client = self._host.connect(max_retries=0, timeout=None, default_headers={"Connection": "close"})
-            except ProofmendError:
+                self._client = self._client or self._connect()
+            except ProofmendError as error:
+                self._failure = error
                 raise
-            except Exception as error:
-                raise SetupError("bad-provider", f"The client for {self.name} cannot be set up: {error}") from None
-            client.messages  # noqa: B018 (it imports the rest)
-            self.window = listed_window(self.name, self._host.vendor) or self.window
-            self._client = client
+
+    def _connect(self) -> SdkClient:
+        import anthropic
+        import httpx2
+
+        # Retries and timeouts are the agent's: the SDK obeys any retry-after, and stops once a stream starts.
+        options: dict[str, Any] = {"max_retries": 0, "timeout": httpx2.Timeout(None, connect=SECONDS_TO_CONNECT)}
+        try:
+            # If a proxy's variable is wrong, the client that the SDK would make prints a traceback as it is freed.
+            options["http_client"] = anthropic.DefaultAsyncHttpxClient()
+            # llama.cpp drops a connection that is used for a second stream.
+            client = self._host.connect(self._access, **options, default_headers={"Connection": "close"})
+        except ProofmendError:
+            raise
+        except Exception as error:
+            raise explain_client_error(error, self.name) from None
+        client.messages  # noqa: B018 (it imports the rest)
+        self.window = listed_window(self.name, self._host.vendor) or self.window
+        return client
 
     async def close(self) -> None:
         if self._client:
@@ -144,8 +161,10 @@ class Anthropic:
         stream, self.failed_usage = None, Usage()
         limited = replace(request, max_tokens=min(request.max_tokens, self.max_output_tokens))
         try:
-            body = build_request(limited, self.name, self._provider.name, self._streams_arguments)
+            body = build_request(limited, self.name, self._access.provider.name, self._streams_arguments)
             async with self._client.messages.stream(**body) as stream:
+                if stream.response.headers.get("content-type", "").startswith("text/html"):
+                    raise wrong_address(self._client.base_url.host, "it sent a web page", self._access.address_source)
                 has_half_a_call = await _relay(stream, on_event)
                 reply = self._reply(await stream.get_final_message())
                 if has_half_a_call and reply.stop_reason == "whole":
@@ -186,7 +205,8 @@ class Anthropic:
         import anthropic
         import httpx2
 
-        host = client.base_url.host
+        host, source = client.base_url.host, self._access.address_source
+        key_advice = self._host.sign_in_advice or self._access.key_advice
         match error:
             case ProofmendError():
                 return error
@@ -198,18 +218,16 @@ class Anthropic:
                 return RetryableError(f"{host} cannot stream a call's arguments as they are written.", 0)
             case anthropic.APIStatusError():
                 keys = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
-                classifier = ErrorClassifier(
-                    self.name, host, self._host.key_advice, self._provider.address_variable, keys, bool(request.images)
-                )
+                classifier = ErrorClassifier(self.name, host, key_advice, source, keys, bool(request.images))
                 return classifier.error(error.status_code, error.body, error.response.headers)
             case anthropic.APIConnectionError() | httpx2.TransportError():
-                return RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.")
+                return explain_connection_error(error, str(client.base_url), source)
             case AssertionError() | AttributeError() | LookupError() | RuntimeError() | ValueError() if has_begun:
                 return MalformedError()  # empty, out of order, short of a field, or broken JSON
             case _ if isinstance(error, anthropic.CredentialsError) or (self._host is not DIRECT and not has_begun):
                 # Each cloud's library has errors of its own, so there any error before a reply is taken for this.
                 message = f"There are no usable credentials for {host}: {error}"
-                return SetupError("no-key", message, self._host.key_advice)
+                return SetupError("no-key", message, key_advice)
             case anthropic.AnthropicError():
                 return ProviderError("provider-error", f"The Anthropic client failed: {error}")
         return error

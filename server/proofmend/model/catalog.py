@@ -6,10 +6,11 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from proofmend.core.errors import SetupError
-from proofmend.core.providers import PROVIDERS, ModelChoice, Provider
+from proofmend.core.logins import readable_logins
+from proofmend.core.providers import PROVIDERS, ModelChoice
 from proofmend.core.settings import Settings
+from proofmend.model.access import Access, find_access
 from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
-from proofmend.model.openai import address_of
 from proofmend.session_api.relay import EditorModel
 
 SHORT_NAMES = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2", "haiku": CHEAP_MODEL}
@@ -35,26 +36,28 @@ def list_models(settings: Settings, editors: Sequence[EditorModel] = ()) -> list
     current = model_name(settings)
     configured = [name for name in (current, settings.fallback_model) if name and name != "none"]
     names = [*configured, *(f"vscode:{model.id}" for model in editors), *SHORT_NAMES.values()]
+    stored = readable_logins()
     for provider in PROVIDERS.values():
-        is_set_up = any(map(os.environ.get, (provider.address_variable, *provider.key_variables)))
+        variables = (provider.address_variable, *provider.key_variables)
+        is_set_up = provider.account in stored or any(map(os.environ.get, variables))
         is_in_use = any(name.startswith(f"{provider.name}:") for name in configured)
         # `responses` shares its variables with `openai`. Azure lists its models, but not the user's deployments.
         if (provider.api == "chat" and (is_set_up or is_in_use)) or (provider.name == "responses" and is_in_use):
-            names += [f"{provider.name}:{name}" for name in _ask_for_models(provider)]
+            names += [f"{provider.name}:{name}" for name in ask_for_models(find_access(provider))]
     short = {full: name for name, full in SHORT_NAMES.items()}
     return [
         ModelChoice(name, short.get(name, ""), "in use" if name == current else "") for name in dict.fromkeys(names)
     ]
 
 
-def _ask_for_models(provider: Provider) -> list[str]:
+def ask_for_models(access: Access) -> list[str]:
     """Return the models that a server of OpenAI's APIs lists, or none if it does not answer with a list."""
     import httpx2
 
-    key = os.environ.get(provider.key_variables[0], "").strip()
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError):
-        response = httpx2.get(address_of(provider, "/models"), headers=headers, timeout=_SECONDS_TO_LIST)
-        names = sorted(str(model["id"]) for model in response.raise_for_status().json()["data"])
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError, OSError, SetupError):
+        headers = {"Authorization": f"Bearer {key}"} if (key := access.read_key()) else {}
+        response = httpx2.get(access.url("/models"), headers=headers, timeout=_SECONDS_TO_LIST)
+        listed = response.raise_for_status().json()["data"]
+        names = sorted(str(model["id"]).removeprefix("models/") for model in listed)  # prices lack Gemini's prefix
         return [name for name in names if name.isprintable()][:_MOST_OF_A_PROVIDER]
     return []

@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from proofmend.core.errors import SetupError
+from proofmend.core.logins import readable_logins
 from proofmend.core.providers import PROVIDERS, Api, Provider
 from proofmend.core.settings import Settings
 from proofmend.core.trust import Payment
+from proofmend.model.access import ANTHROPIC_SIGN_INS, Access, find_access, host_of
 from proofmend.model.anthropic import Anthropic
-from proofmend.model.openai import address_of, host_of
 from proofmend.model.openai_chat import ChatCompletions
 from proofmend.model.openai_responses import Responses
 from proofmend.model.protocol import Model
@@ -22,14 +23,9 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 """The user waits for a fix and the tests catch a wrong one, so the quick current model beats the largest."""
 CHEAP_MODEL = "claude-haiku-5-5"
 
-HOW_TO_CONFIGURE = (
-    "To have a model look at it, set ANTHROPIC_API_KEY; --model (the model setting) chooses which."
-    " After `ant auth login`, choosing one is enough."
-)
+HOW_TO_CONFIGURE = "To have a model look at it, run `proofmend setup` in a terminal, or set ANTHROPIC_API_KEY."
 
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
-"""Any of these turns the default model on. A sign-in that another program has left on disk does not."""
-_CLIENTS: dict[Api, Callable[[str, Provider], Model]] = {
+_CLIENTS: dict[Api, Callable[[str, Access], Model]] = {
     "messages": Anthropic,
     "responses": Responses,
     "chat": ChatCompletions,
@@ -48,7 +44,9 @@ class Models:
 def model_name(settings: Settings) -> str | None:
     """Return the name of the model to use, or None for the model-free search."""
     if settings.model is None:
-        return DEFAULT_MODEL if any(map(os.environ.get, _CREDENTIALS)) else None
+        # A sign-in that another program has left on disk is no consent to send code, and so is not looked for.
+        has_key = any(map(os.environ.get, ANTHROPIC_SIGN_INS)) or "anthropic" in readable_logins()
+        return DEFAULT_MODEL if has_key else None
     return None if settings.model == "none" else settings.model
 
 
@@ -92,20 +90,26 @@ def _create(setting: str, editor: ModelRelay | None) -> Model:
     name, provider = _parse(setting)
     if provider.api == "editor":
         return Relayed(name, editor)
-    is_at_openai = provider.name == "openai" and _is_served_by(provider, "api.openai.com")
-    return _CLIENTS["responses" if is_at_openai else provider.api](name, provider)
+    return create_model(setting, find_access(provider))
+
+
+def create_model(setting: str, access: Access) -> Model:
+    """Return the client for a model at a provider that is reached in this way."""
+    name, provider = _parse(setting)
+    is_at_openai = provider.name == "openai" and _is_served_by(access, "api.openai.com")
+    return _CLIENTS["responses" if is_at_openai else provider.api](name, access)
 
 
 def _runs_locally(setting: str) -> bool:
     """Return whether the model runs on a machine of the user's. Ollama passes its cloud models on to ollama.com."""
     name, provider = _parse(setting)
-    if provider.name == "ollama" and (re.search(r"(?i):(.*-)?cloud$", name) or _is_served_by(provider, "ollama.com")):
-        return False
+    if provider.name == "ollama":
+        return not (re.search(r"(?i):(.*-)?cloud$", name) or _is_served_by(find_access(provider), "ollama.com"))
     return provider.is_local
 
 
-def _is_served_by(provider: Provider, domain: str) -> bool:
-    return f".{host_of(address_of(provider))}".endswith(f".{domain}")
+def _is_served_by(access: Access, domain: str) -> bool:
+    return f".{host_of(access.url())}".endswith(f".{domain}")
 
 
 def _parse(setting: str) -> tuple[str, Provider]:

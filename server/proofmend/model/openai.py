@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
@@ -17,13 +16,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from proofmend.core.errors import SetupError
 from proofmend.core.messages import ImagePart, ToolResult
-from proofmend.core.providers import Provider
 from proofmend.core.settings import Effort
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
-from proofmend.model.http_errors import ErrorClassifier
+from proofmend.model.access import Access
+from proofmend.model.connection_errors import SECONDS_TO_CONNECT, explain_client_error, explain_connection_error
+from proofmend.model.http_errors import ErrorClassifier, wrong_address
 from proofmend.model.prices import listed_window, priced, vendor_at
-from proofmend.model.protocol import MalformedError, ModelRequest, Reply, RetryableError, StreamCallback
+from proofmend.model.protocol import MalformedError, ModelRequest, Reply, StreamCallback
 
 if TYPE_CHECKING:
     import httpx2
@@ -32,26 +32,6 @@ _CHARACTERS_A_TOKEN = 4
 _LARGEST_EVENT = 32 * 2**20  # the last event of a response repeats all of it
 _NEXT_LOWER: dict[Effort, Effort] = {"max": "xhigh", "xhigh": "high"}
 _ABOUT_EFFORT = re.compile(r"(?i)reasoning.?effort|thinking.?level|does not support thinking")
-
-
-def address_of(provider: Provider, path: str = "") -> str:
-    """Return the base URL of the provider's API, or the URL of `path` in it."""
-    given = os.environ.get(provider.address_variable, "").strip() or provider.default_address
-    address, mark, query = given.partition("?")
-    address = re.sub(r"(/chat/completions|/responses)?/*$", "", address)
-    if provider.name == "azure":  # its portal shows several addresses for one resource, most with a dated version
-        return re.sub(r"(?<!/)/openai(/.*)?$", "", address) + f"/openai/v1{path}"
-    if provider.is_local:  # it is named as its own tools name it, by its host alone
-        if "://" not in address:
-            port = "" if ":" in address else f":{provider.default_address.rpartition(':')[2]}"
-            address = f"http://{address}{port}"
-        address = f"{address.removesuffix('/v1')}/v1"
-    return f"{address}{path}{mark}{query}"
-
-
-def host_of(address: str) -> str:
-    """Return the host in an address, which may be malformed."""
-    return re.split(r"[/:?]", address.partition("://")[2])[0].lower()
 
 
 def safe_name(name: str) -> str:
@@ -103,6 +83,10 @@ class ApiError(Exception):
         self.status, self.body, self.headers = status, body, headers
 
 
+class _WebPageError(Exception):
+    """The server sent a web page in place of a reply."""
+
+
 class OpenAIClient(ABC):
     """A `Model` behind one of OpenAI's APIs. A subclass writes the requests and reads the streams."""
 
@@ -111,14 +95,14 @@ class OpenAIClient(ABC):
     max_output_tokens = 0  # no limit is sent, since servers disagree on its name and on what to do when it is too high
     searches_web = False
 
-    def __init__(self, name: str, provider: Provider) -> None:
+    def __init__(self, name: str, access: Access) -> None:
         self.name = name
         self.window = 128_000
         self.failed_usage = Usage()
-        self._provider = provider
-        self._key_variable = provider.key_variables[0]
-        self._key = os.environ.get(self._key_variable, "").strip()
-        self._url = address_of(provider, self.path)
+        self._access = access
+        self._provider = access.provider
+        self._key = ""
+        self._url = access.url(self.path)
         self._vendor: str | None = None
         self._refused_efforts: set[Effort] = set()
         self._client: httpx2.AsyncClient | None = None
@@ -144,15 +128,16 @@ class OpenAIClient(ABC):
     def _connect(self) -> httpx2.AsyncClient:
         import httpx2
 
-        provider = self._provider
-        if not (self._key or provider.is_local or address_of(provider) != provider.default_address):
-            advice = f"Set {self._key_variable}, or {provider.address_variable} for another server."
-            raise SetupError("no-key", f"There is no key for {self.name}.", advice)
-        if not (provider.default_address or os.environ.get(provider.address_variable)):
-            advice = f"Set {provider.address_variable} and {self._key_variable}."
+        access, provider = self._access, self._provider
+        if not access.address:
+            variables = f"{provider.address_variable} and {provider.key_variables[0]}"
+            advice = f"Run `proofmend setup {provider.name}` in a terminal, or set {variables}."
             raise SetupError("bad-provider", f"There is no address for {self.name}.", advice)
+        self._key = access.read_key()
+        if not self._key and access.is_own_address and not provider.is_local:
+            raise access.missing_key(self.name)
         if not self._key.isprintable():  # httpx2's own error would quote it
-            raise SetupError("rejected-key", "The key has a line break in it.", f"Check {self._key_variable}.")
+            raise SetupError("rejected-key", "The key has a line break in it.", access.key_advice)
         if not provider.is_local:
             self._vendor = vendor_at(self._url)
             self.window = listed_window(self.name, self._vendor) or listed_window(self.name, None) or self.window
@@ -163,10 +148,9 @@ class OpenAIClient(ABC):
         try:
             if httpx2.URL(self._url).scheme not in ("http", "https"):
                 raise ValueError("it must start with http:// or https://")
-            return httpx2.AsyncClient(headers=headers, timeout=None)
-        except (httpx2.InvalidURL, ValueError) as error:
-            message = f"The client for {self.name} cannot be set up: {error}."
-            raise SetupError("bad-provider", message, f"Check {provider.address_variable} and the key.") from None
+            return httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=SECONDS_TO_CONNECT))
+        except (httpx2.InvalidURL, ValueError, ImportError, OSError) as error:
+            raise explain_client_error(error, self.name, f"Check {access.address_source} and the key.") from None
 
     async def close(self) -> None:
         if self._client:
@@ -177,7 +161,7 @@ class OpenAIClient(ABC):
         await self.ready()
         import httpx2
 
-        variable, host = self._provider.address_variable, httpx2.URL(self._url).netloc.decode()
+        source, host = self._access.address_source, httpx2.URL(self._url).netloc.decode()
         while True:
             adapted = self._with_known_effort(request)
             body = self._body(adapted)
@@ -191,12 +175,13 @@ class OpenAIClient(ABC):
                     if self._body(self._with_known_effort(request)) != body:
                         continue
                 classifier = ErrorClassifier(
-                    self.name, host, f"Check {self._key_variable}.", variable, [self._key], bool(request.images)
+                    self.name, host, self._access.key_advice, source, [self._key], bool(request.images)
                 )
                 raise classifier.error(error.status, error.body, error.headers or {}) from None
+            except _WebPageError:
+                raise wrong_address(host, "it sent a web page", source) from None
             except httpx2.RequestError as error:
-                hint = f" Is the server running there ({variable})?" if isinstance(error, httpx2.ConnectError) else ""
-                raise RetryableError(f"The connection to {host} failed: {str(error).rstrip('.')}.{hint}") from None
+                raise explain_connection_error(error, self._url, source) from None
             except (ValueError, TypeError, AttributeError, LookupError):
                 raise MalformedError from None
 
@@ -241,6 +226,8 @@ async def _events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
 
     if not response.is_success:
         raise ApiError(response.status_code, _parse_error(await response.aread()), response.headers)
+    if response.headers.get("content-type", "").startswith("text/html"):
+        raise _WebPageError
     async for event in httpx2.EventSource(response, max_event_size=_LARGEST_EVENT):
         if event.data.strip() not in ("", "[DONE]"):
             yield json.loads(event.data)

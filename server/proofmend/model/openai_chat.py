@@ -11,14 +11,16 @@ from typing import Any
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProviderError
 from proofmend.core.messages import Message, Part, TextPart, Thinking, ToolCall, ToolResult
-from proofmend.core.providers import PROVIDERS, Provider
+from proofmend.core.providers import PROVIDERS
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
-from proofmend.model.openai import ApiError, Counts, OpenAIClient, data_url, host_of, result_text, safe_name
-from proofmend.model.protocol import ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
+from proofmend.model.access import Access, host_of
+from proofmend.model.openai import ApiError, Counts, OpenAIClient, data_url, result_text, safe_name
+from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning")
 _FAILURES = (None, "error", "abort", "insufficient_system_resource")
+_BAD_CALL = "function_call_filter"
 _LIMITS = ("length", "model_length")
 CALL_EXTRAS = "call_extras"
 """The key in a `Thinking` block for what must go back with each call, by its id. Gemini signs its thinking there."""
@@ -39,10 +41,11 @@ class ChatCompletions(OpenAIClient):
     api_tag = "OpenAI"
     path = "/chat/completions"
 
-    def __init__(self, name: str, provider: Provider) -> None:
-        super().__init__(name, provider)
+    def __init__(self, name: str, access: Access) -> None:
+        super().__init__(name, access)
         by_host = {host_of(PROVIDERS[service].default_address): service for service in _DEMANDS}
-        self._service = provider.name if provider.name in _DEMANDS else by_host.get(host_of(self._url))
+        provider = access.provider.name
+        self._service = provider if provider in _DEMANDS else by_host.get(host_of(self._url))
         """One of `_DEMANDS`, or None. Behind a gateway, it is known only once it has refused a request."""
 
     def _body(self, request: ModelRequest) -> dict[str, Any]:
@@ -214,8 +217,12 @@ class StreamAccumulator:
                 call.is_announced = True
 
     def reply(self, usage: Usage) -> Reply:
-        if self.finish_reason == "content_filter":
-            raise RefusalError(self._model)
+        # Gemini adds a cause, as in "content_filter: RECITATION".
+        reason, _, cause = (self.finish_reason or "").partition(": ")
+        if reason == "content_filter":
+            raise RefusalError(self._model, cause)
+        if reason == _BAD_CALL:
+            raise MalformedError
         if self.finish_reason in _FAILURES:
             raise RetryableError("The model's reply broke off.")
         parts: list[Part] = [Thinking(text, {name: text}) for name, text in self._thinking.items()]

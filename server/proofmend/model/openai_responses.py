@@ -15,9 +15,9 @@ from typing import Any
 
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.messages import ImagePart, Message, Part, TextPart, Thinking, ToolCall, ToolResult
-from proofmend.core.providers import Provider
 from proofmend.core.text import encodable
 from proofmend.core.usage import Usage
+from proofmend.model.access import Access
 from proofmend.model.openai import ApiError, Counts, OpenAIClient, data_url, result_text, safe_name
 from proofmend.model.protocol import ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
@@ -36,8 +36,8 @@ class Responses(OpenAIClient):
     api_tag = "OpenAI Responses"
     path = "/responses"
 
-    def __init__(self, name: str, provider: Provider) -> None:
-        super().__init__(name, provider)
+    def __init__(self, name: str, access: Access) -> None:
+        super().__init__(name, access)
         self._reasons = True
         self._gives_summaries = True
 

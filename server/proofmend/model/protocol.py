@@ -107,8 +107,14 @@ class Model(Protocol):
 class RetryableError(ProviderError):
     """A failure after which the same request may well succeed. An overload or a rate limit takes longer to pass."""
 
-    def __init__(self, message: str, retry_after: float | None = None, is_overload: bool = False) -> None:
-        super().__init__("provider-unavailable", message, "Try again later.")
+    def __init__(
+        self,
+        message: str,
+        retry_after: float | None = None,
+        is_overload: bool = False,
+        next_step: str = "Try again later.",
+    ) -> None:
+        super().__init__("provider-unavailable", message, next_step)
         self.retry_after = retry_after
         self.is_overload = is_overload
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from proofmend.core.logins import logins_file, make_logins_folder
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import AccessPolicy, Backend
 from proofmend.sandbox.interpreter import Interpreter, find_unshown, installation, showable
@@ -47,7 +48,7 @@ class AccessPolicies:
         # A remote's address can hold a token.
         hidden = tuple(folder / "config" for folder in (self._root / ".git", *self._git_folders))
         policy = self._base_policy(".", python.visible_folders)
-        return replace(policy, hidden=hidden, temporary=self._shadow.home / "shell-tmp")
+        return replace(policy, hidden=(*policy.hidden, *hidden), temporary=self._shadow.home / "shell-tmp")
 
     def _base_policy(self, folder: str, shown: Sequence[Path]) -> AccessPolicy:
         shadow, root = self._shadow, self._root
@@ -57,12 +58,23 @@ class AccessPolicies:
         if uv and Path(uv).is_relative_to(Path.home()) and not any(map(Path(uv).is_relative_to, needed)):
             needed.append(Path(uv))
         outside = [path for path in needed if not path.is_relative_to(root)]
+        borrowed = tuple(root / path for path in sorted(shadow.snapshot.tree.uncopied))
         return AccessPolicy(
             project=root,
             shadow=shadow.path,
             cwd=shadow.seen_at / folder,
             temporary=shadow.home / "tmp",
-            borrowed=tuple(root / path for path in sorted(shadow.snapshot.tree.uncopied)),
+            borrowed=borrowed,
             readable=(*outside, self._probe, shadow.bytecode, shadow.home / "redirect", self.git_settings),
+            hidden=self._paths_to_stored_keys((*outside, *borrowed)),
             network=self.services,
         )
+
+    def _paths_to_stored_keys(self, shown: Sequence[Path]) -> tuple[Path, ...]:
+        """Return each path at which a command could find the stored keys: their own, and any through a link."""
+        keys = logins_file() if self._is_in_an_image else logins_file().parent  # a container can cover only a file
+        real = {folder: Path(os.path.realpath(folder)) for folder in shown}
+        in_sight = [folder / keys.relative_to(real[folder]) for folder in shown if keys.is_relative_to(real[folder])]
+        if in_sight:  # a key may be stored while the command runs
+            make_logins_folder()
+        return tuple(dict.fromkeys((keys, *in_sight))) if keys.exists() else ()

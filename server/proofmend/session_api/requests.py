@@ -204,4 +204,7 @@ class OpenPullRequest(Request[Published]):
 
 @dataclass(frozen=True)
 class Doctor(Request[DoctorReport]):
-    """Check the set-up, at no cost."""
+    """Check the set-up, at no cost unless the model is to be tried."""
+
+    tests_model: bool = False
+    """One tiny request is sent to the model."""

@@ -34,7 +34,8 @@ async def keep_old_behaviour(turn: Turn, request: KeepOldBehaviour) -> TaskResul
             text += f" This test has to pass:\n\n{block(difference.test_of_before, 'python')}"
         return await chat(turn, Chat(text, own_words=""))
     if not turn.state.proposal:
-        raise SetupError("no-model", "To rework your own change needs a model.", "Set one up, or edit the code.")
+        advice = "Run `proofmend setup` in a terminal, or edit the code."
+        raise SetupError("no-model", "To rework your own change needs a model.", advice)
     reject(turn, request.proposal)
     return TaskResult(summary="The proposal is rejected, so the old behaviour stays. A model could rework it instead.")
 

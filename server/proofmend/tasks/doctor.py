@@ -1,4 +1,4 @@
-"""The doctor's task, which checks the set-up by the same steps as other tasks take. No provider is called."""
+"""The doctor's task, which checks the set-up by the same steps as other tasks take."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.configuration import Configuration, user_file
-from proofmend.core.errors import NoStorageError, ProofmendError, SetupError
+from proofmend.core.errors import NoStorageError, ProofmendError, ProviderError, SetupError
 from proofmend.core.events import Step
 from proofmend.core.folders import cache_folder, project_folder, state_folder
 from proofmend.core.settings import Settings
@@ -23,6 +23,7 @@ from proofmend.diagnosis.blockers.sandbox_denials import find_denial, hidden_imp
 from proofmend.diagnosis.evidence import collect_evidence, original_sources
 from proofmend.model.factory import open_models
 from proofmend.model.relayed import Relayed
+from proofmend.model.trial import try_model
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.crashes import USAGE_ERROR, NoSuiteError
@@ -39,7 +40,8 @@ from proofmend.workspace.apply import half_applied
 from proofmend.workspace.draft import Draft
 
 _ORDER = ("settings", "project", "sandbox", "interpreter", "pytest", "model", "storage", "records", "leftovers")
-_HOW_TO_GET_ONE = "Set ANTHROPIC_API_KEY, or name another provider's with --model (the model setting)."
+_HOW_TO_GET_ONE = "Run `proofmend setup` in a terminal, or set ANTHROPIC_API_KEY."
+_NOT_CALLED = "It was not called: `proofmend doctor --test-model` in a terminal tries the key and the address."
 _CHECKS_BY_ERROR = {"no-sandbox": "sandbox", "no-image": "sandbox", "no-interpreter": "interpreter"}
 _TEST_RUN_CHECKS = ("sandbox", "interpreter", "pytest")
 
@@ -57,7 +59,7 @@ async def run_checks(turn: Turn, request: Doctor) -> DoctorReport:
         checks.append(_problem(_CHECKS_BY_ERROR.get(error.code, "project"), error))
     except NoStorageError as error:
         checks.append(_problem("storage", error))
-    checks.append(await _check_model(turn))
+    checks.append(await _check_model(turn, request.tests_model))
     own_files = await run_in_thread(lambda: list(_check_own_files()))
     checks += [check for check in own_files if check.fix or all(check.check != other.check for other in checks)]
     return _make_report(checks, _TEST_RUN_CHECKS)
@@ -186,24 +188,29 @@ async def _find_set_up_error(runner: TestRunner, run: TestRun) -> SetupError | N
     return None
 
 
-async def _check_model(turn: Turn) -> DoctorCheck:
+async def _check_model(turn: Turn, sends_request: bool) -> DoctorCheck:
+    outcome = _NOT_CALLED
     try:
         async with open_models(turn.settings, turn.client) as models:
             if not models:
                 without = "There is none, so `fix` tries only common small mistakes, and `run` and `chat` are off."
+                if sends_request:
+                    return DoctorCheck("model", "problem", "There is none to try.", _HOW_TO_GET_ONE)
                 if turn.settings.model == "none":
                     return DoctorCheck("model", "ok", without)
                 return DoctorCheck("model", "warning", without, _HOW_TO_GET_ONE)
             turn.emit(Step("Setting up the model's client"))
             for model in filter(None, (models.main, models.fallback, models.cheap)):
                 await model.ready()
-    except SetupError as error:
-        return _problem("model", error)
+            if sends_request:
+                turn.emit(Step(f"Asking {models.main.name}"))
+                outcome = await try_model(models.main, turn.settings)
+    except (SetupError, ProviderError) as error:
+        return turn.redact.within(_problem("model", error))
     is_editors = isinstance(models.main, Relayed)
     limit = f"{turn.settings.max_steps} calls" if is_editors else f"${turn.settings.max_cost:g}"
     terms = f"{models.main.name} is set up, with up to {limit} a request."
-    caveat = "The provider was not called, so a wrong key or address would not show here."
-    return DoctorCheck("model", "ok", f"{terms} {caveat}")
+    return DoctorCheck("model", "ok", f"{terms} {outcome}")
 
 
 def _check_own_files() -> Iterator[DoctorCheck]:

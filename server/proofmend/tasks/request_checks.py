@@ -13,5 +13,8 @@ def check_length(text: str) -> None:
 
 def check_has_model(name: str | None) -> None:
     if not name:
-        advice = "Set ANTHROPIC_API_KEY, or name one with --model (the model setting), such as ollama:NAME."
+        advice = (
+            "Run `proofmend setup` in a terminal, set ANTHROPIC_API_KEY,"
+            " or name one with --model (the model setting), such as ollama:NAME."
+        )
         raise SetupError("no-model", "This needs a model; only fix, explain and verify work without.", advice)

@@ -1,7 +1,6 @@
 """One turn of work: its settings, where its events and questions go, what it runs on, and how it is cancelled."""
 
 import asyncio
-import os
 import secrets
 import traceback
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
@@ -18,8 +17,9 @@ from proofmend.core.cancel import CancelScope, run_in_thread, uninterruptible
 from proofmend.core.configuration import Configuration
 from proofmend.core.errors import ProofmendError
 from proofmend.core.log import digest
+from proofmend.core.logins import make_redactor
 from proofmend.core.proposal_status import ProposalStatus
-from proofmend.core.secrets import Redactor, secrets_among
+from proofmend.core.secrets import secrets_among
 from proofmend.core.settings import Settings
 from proofmend.core.storage import explain_storage_errors
 from proofmend.core.text import format_list
@@ -78,7 +78,7 @@ class Turn:
         self.client = client
         self.conversation = conversation
         self.notices: list[str] = []
-        self.redact = Redactor(secrets_among(os.environ))
+        self.redact = make_redactor()
         self.offer: Offer | None = None
         """The latest proposal that this turn has made."""
         self.is_running = False
