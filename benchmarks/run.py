@@ -9,6 +9,7 @@ import agreement
 import behaviour
 import code_search
 import editor_speed
+import heavy_tests
 import large_project
 import order_dependence
 import real_bugs
@@ -21,6 +22,7 @@ TABLES = {
     "editor-fix": ("A fix in an editor", editor_speed.fix_rows),
     "editor": ("The server in an editor", editor_speed.rows),
     "large": ("A large project", large_project.rows),
+    "heavy": ("Heavy tests and large suites", heavy_tests.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
     "order": ("Order-dependent tests", order_dependence.rows),
     "agreement": ("The verdict against plain pytest", agreement.rows),
