@@ -29,7 +29,7 @@ _SLOWDOWN = 20
 _NO_VALUES = "Its calls were not recorded, and it was not compared with passing tests: {}."
 _TRACE_LIMITS: dict[Limit, str] = {
     "time": "The trace stopped at its time limit, so the code that the test ran last is missing from the suspects.",
-    "lines": "The test ran too many lines to trace them all, so later calls show only their first line as run.",
+    "lines": "The test ran too many lines to trace them all, so lines in or after its longest loops may be missing.",
     "values": "The test made too many calls to record them all, so the calls shown are early ones.",
 }
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Container, Iterator, Mapping
-from contextlib import suppress
 from dis import findlinestarts
 from itertools import islice
 from os import O_TRUNC, O_WRONLY
 from traceback import walk_stack
 from types import CodeType, FrameType
-from typing import Any, Callable, ClassVar, NamedTuple
+from typing import Any, Callable, NamedTuple
 
+from . import audit
 from .project_files import ProjectFiles, seen_from
 from .records import TEMPLATE_ENGINE
 from .system import Real
@@ -55,8 +54,6 @@ class DataFiles:
     It listens to Python's audit events. That slows a process a little and cannot be undone, so it is only for traces.
     """
 
-    _listening: ClassVar[DataFiles | None] = None
-
     def __init__(
         self, project: ProjectFiles, remembers: bool = False, on_read: Callable[[str, str], None] | None = None
     ) -> None:
@@ -69,9 +66,7 @@ class DataFiles:
 
     def listen(self) -> None:
         """Begin a new test, or the start-up."""
-        if DataFiles._listening is None:
-            sys.addaudithook(_on_audit_event)
-        DataFiles._listening = self
+        audit.listen(["open"], self._on_open)
         if self._remembers:
             self._earlier |= self._current
         self._current, self._overwritten = set(), set()
@@ -83,6 +78,11 @@ class DataFiles:
     def list_reused(self, ran: LinesRun) -> dict[str, set[str]]:
         """Return the readers of each file that was opened before `listen`, and that a test with these lines uses."""
         return _readers_by_file(each for each in self._earlier if each.is_reused_by(ran))
+
+    def _on_open(self, event: str, arguments: tuple[Any, ...], opener: FrameType) -> None:
+        if type(path := arguments[0]) is not int:
+            filename = path.decode(errors="surrogateescape") if isinstance(path, bytes) else str(path)
+            self.record(filename, arguments[2], opener)
 
     def record(self, filename: str, flags: int, opener: FrameType) -> None:
         if filename.endswith((".py", ".pyc")):
@@ -115,13 +115,6 @@ class DataFiles:
             if path := self._project.relative(frame.f_code.co_filename):
                 return path
         return ""
-
-
-def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and DataFiles._listening and type(path := arguments[0]) is not int:
-        with suppress(Exception):  # an error here would be raised by the test's own `open`
-            filename = path.decode(errors="surrogateescape") if isinstance(path, bytes) else str(path)
-            DataFiles._listening.record(filename, arguments[2], sys._getframe(1))
 
 
 def _readers_by_file(readings: Iterator[_Reading]) -> dict[str, set[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from types import FrameType
 from typing import Any
@@ -10,7 +11,8 @@ from .failures import shorten
 from .project_files import ProjectFiles
 from .records import Logpoint, LogpointHit, Trace
 from .safe_repr import show
-from .tracer import Recorder, Tracer
+from .traced_file import Recorder
+from .tracer import Tracer
 
 _LONGEST_VALUE = 600
 
@@ -28,9 +30,12 @@ class LogpointTracer(Tracer):
         answers, self._reported = self._reported, []
         return replace(super().stop(), answers=answers, hits=self._hits)
 
+    def _choose_hot_runs(self) -> float:
+        return math.inf  # every arrival at the line counts
+
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
-        if frame.f_trace:  # a generator or a coroutine goes on
-            return frame.f_trace
+        if earlier := self.source.find_recorder(frame):  # a generator or a coroutine goes on
+            return earlier
         logpoint, previous = self._logpoint, 0
 
         def on_event(frame: FrameType, event: str, argument: object) -> Recorder:

@@ -34,7 +34,7 @@ from .records import Collected, Failure, Outcome, SessionEnded, TestId, TestResu
 from .results import result_of, skip_of
 from .system import Real
 from .timeout import alarm
-from .tracer import CallTracer, Tracer, on_call_in_a_thread
+from .tracer import CallTracer, Tracer
 
 HookWrapper = Generator[None, Any, None]
 _encode = JSONEncoder(default=vars).encode
@@ -144,7 +144,7 @@ class Probe:
         if self._tracer and self._request.trace_imports:
             self._start_trace(self._tracer)
         elif self._tracer:  # a thread that starts at import may do a test's work
-            threading.settrace(on_call_in_a_thread)
+            self._tracer.source.prepare()
             if self._request.watch is None:
                 self._data_files.listen()
         with alarm(self._request.timeout, "loading"):

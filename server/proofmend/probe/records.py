@@ -30,8 +30,8 @@ SwitchedOff = Literal["workers", "shuffling", "coverage-threshold", "stop-at-col
 Limit = Literal["time", "steps", "lines", "values"]
 """What kept a trace from being whole.
 
-At `time` and `steps` it ended early. After `lines` it has only the first line of each call, and after `values` it lacks
-later calls and branches.
+At `time` and `steps` it ended early. After `lines` it may lack lines of the functions that ran most, and after
+`values` it lacks later calls and branches.
 """
 LeakKind = Literal["folder", "variable", "file", "global", "fixture", "library"]
 Place = tuple[str, Sequence[int]]

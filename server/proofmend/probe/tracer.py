@@ -6,30 +6,34 @@ import dis
 import inspect
 import math
 import re
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from traceback import walk_stack
 from types import CodeType, FrameType
-from typing import Any, Callable, ClassVar
+from typing import Any, ClassVar
 
 from . import templates
 from .children.launches import Launcher
 from .data_files import DataFiles
+from .event_sources import SETTRACE, EventSource, choose_source
 from .failures import shorten, show_variables
 from .project_files import ProjectFiles
 from .records import TEMPLATE_ENGINE, Limit, Place, Trace, TracedCall
 from .safe_repr import show
 from .system import Real
 from .timeout import ring_now
+from .traced_file import Recorder, TracedFile
 
-Recorder = Callable[[FrameType, str, Any], Any]
-
-MOST_EVENTS = 2_000_000
-"""After this many lines, each call records only its first line, so that a heavy test still ends in time."""
-_CALLS_BETWEEN_CHECKS = 5000
+_HOT_RUNS = 20_000
+"""A line or a function that has run this often is hot, until the test comes to a new line of its own file."""
+_LONG_TRACE = 500_000
+_HOT_RUNS_IN_A_LONG_TRACE = 100
+"""The number that applies once `_LONG_TRACE` lines have been recorded."""
+_MOST_HOT_EVENTS = 2_000_000
+"""After `sys.settrace` has reported this many hot lines, a frame that comes to one has its lines switched off."""
+_STEPS_BETWEEN_CHECKS = 5000
 _ENOUGH_SECONDS = 1
 """After this time a test is traced no further, if it has reached all the awaited places."""
 _MULTIPROCESSING = re.compile(r"[/\\]multiprocessing[/\\]popen_\w+\.py$")
@@ -52,24 +56,9 @@ _MOST_CALLS_WITH_VALUES = 10_000
 _STEPS_FOR_VALUES = 100
 """Showing the values of one call takes about as long as this many steps."""
 _MOST_YIELDS = 6
-_MOST_ARCS = 500_000
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 RETURNS = {code for name, code in dis.opmap.items() if name.startswith("RETURN_")}
 _PAUSES = {code for name, code in dis.opmap.items() if name.startswith(("YIELD_", "RESUME"))}
-
-
-def on_call_in_a_thread(frame: FrameType, event: str, argument: object) -> Any:
-    """Pass a thread's call to the running tracer.
-
-    A thread keeps the trace function that it began with, and may serve many tests.
-    """
-    tracer = Tracer.running
-    return tracer._on_call(frame, event, argument) if tracer else None
-
-
-def _trace_new_threads(function: Recorder | None) -> None:
-    if threading := sys.modules.get("threading"):  # a child process is not made to import it
-        threading.settrace(function)
 
 
 def _on_multiprocessing_call(frame: FrameType, event: str, argument: object) -> None:
@@ -80,7 +69,8 @@ def _on_multiprocessing_call(frame: FrameType, event: str, argument: object) -> 
 class Tracer:
     """Records the project's lines that run between `start` and `stop`: in all files, or in those of `watch`.
 
-    Tracing can make a test twenty times as slow, so it ends after `seconds` and lets the test run on. That is a safety
+    A heavy test repeats itself, so hot lines and functions are passed over. That loses their latest times and values,
+    but no line that runs for the first time. A trace ends after `seconds`, and lets the test run on. That is a safety
     net. All other limits are counts, so that a trace is the same on a busy machine.
     """
 
@@ -94,6 +84,9 @@ class Tracer:
         awaited: Sequence[Place] = (),
         data_files: DataFiles | None = None,
     ) -> None:
+        self.source: EventSource = self._choose_source()
+        self.files: dict[str, TracedFile | None] = {}
+        self.counts_all_calls = False
         self._project = project
         self._watch = watch
         self._seconds = seconds
@@ -101,18 +94,25 @@ class Tracer:
         self._started, self._most_steps = 0.0, math.inf
         self._lines: dict[str, dict[int, int]] = {}
         self._templates: set[str] = set()
-        self._recorders: dict[str, Recorder | None] = {}
         self._test_file = ""
         self._time = self._call_count = 0
         self._limits: set[Limit] = set()
         self._reporting = False
-        self._previous: Any = None
+        self._hot_runs: float = _HOT_RUNS
+        self._hot_events = 0
+        self._last_passed_over: CodeType | None = None
+        """The latest function that was called with all its lines hot. It is likely to be the next, too."""
+        self._switched_off: dict[tuple[str, CodeType], set[int]] = {}
+        """The functions that have run with their lines switched off, each with all its lines."""
         is_data_wanted = watch is None or not all(path.endswith(".py") for path in watch)
         self._data_files = (data_files or DataFiles(project)) if is_data_wanted else None
 
+    def _choose_source(self) -> EventSource:
+        return choose_source()
+
     @property
     def time(self) -> int:
-        """The number of the project's lines that have run."""
+        """The number of the project's lines that have been recorded."""
         return self._time
 
     @property
@@ -121,22 +121,37 @@ class Tracer:
 
     def start(self, test_file: str = "", most_steps: float = math.inf) -> None:
         """Begin a trace. A test that goes beyond `most_steps` is interrupted, as if it had hung."""
-        for lines in self._lines.values():
-            lines.clear()
-        self._test_file, self._most_steps, self._time, self._call_count = test_file, most_steps, 0, 0
-        self._limits = set()
+        self._test_file, self._most_steps, self._call_count = test_file, most_steps, 0
+        self.counts_all_calls, self._limits, self._reporting = most_steps < math.inf, set(), False
+        self._forget_lines()
         if self._data_files:
             self._data_files.listen()
-        self._previous, Tracer.running, self._started = sys.gettrace(), self, Real.clock()
-        _trace_new_threads(on_call_in_a_thread)
-        sys.settrace(self._on_call)
+        Tracer.running, self._started = self, Real.clock()
+        self.source.start(self)
+
+    def _forget_lines(self) -> None:
+        for lines in list(self._lines.values()):
+            lines.clear()
+        self._time, self._hot_events, self._switched_off = 0, 0, {}
+        self._hot_runs = self._choose_hot_runs()
+        self._forget_counts()
+
+    def _choose_hot_runs(self) -> float:
+        if self.counts_all_calls:
+            return math.inf
+        return _HOT_RUNS if self._time < _LONG_TRACE else _HOT_RUNS_IN_A_LONG_TRACE
+
+    def _forget_counts(self) -> None:
+        self._last_passed_over = None
+        were_hot = [file.forget_counts() for file in list(self.files.values()) if file]
+        if any(were_hot):
+            self.source.report_again()
 
     def stop(self) -> Trace:
-        sys.settrace(self._previous)
-        _trace_new_threads(self._previous)
+        self.source.stop()
         Tracer.running = None
         ran = {file: lines.copy() for file, lines in self._lines.copy().items() if lines}
-        if self._time > MOST_EVENTS:
+        if any(lines.difference(ran.get(path, ())) for (path, _), lines in self._switched_off.copy().items()):
             self._limits.add("lines")
         opened = self._data_files.list_opened() if self._data_files else {}
         for template in self._templates & ran.keys():
@@ -158,30 +173,72 @@ class Tracer:
         is_enough = seconds > _ENOUGH_SECONDS and bool(self._awaited) and all(reached)
         return "time" if is_enough or seconds > self._seconds else None
 
-    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        self._call_count += 1
-        if not self._call_count % _CALLS_BETWEEN_CHECKS and (limit := self._find_reason_to_end()):
+    def _end_if_due(self) -> bool:
+        self._hot_runs = self._choose_hot_runs()
+        if limit := self._find_reason_to_end():
             self._limits.add(limit)
-            sys.settrace(None)
+            self.source.give_up()
             if limit == "steps":
                 ring_now()
+        return bool(limit)
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Recorder | None:
+        """Take note that a frame begins or goes on, and return the recorder of its events."""
+        self._call_count = count = self._call_count + 1
+        if not count % _STEPS_BETWEEN_CHECKS and self._end_if_due():
             return None
-        filename = frame.f_code.co_filename
+        if (code := frame.f_code) is self._last_passed_over:
+            return None
         try:
-            recorder = self._recorders[filename]
+            file = self.files[code.co_filename]
         except KeyError:
-            recorder = self._recorders[filename] = self._make_recorder(filename, frame)
-        if recorder is None:
+            file = self.files[code.co_filename] = self._make_file(code.co_filename, frame)
+        if file is None:
             return None
-        if not (file := self._project.relative(filename)) or file in self._templates:
-            return recorder(frame, event, argument)
+        if not file.hot_functions or code not in file.hot_functions:
+            return self._on_recorded_call(frame, code, file)
+        recorder = file.hot_functions.get(code, file.record)
+        if frame.f_trace and self.source is SETTRACE:  # a generator would keep its recorder
+            frame.f_trace = None
+        elif recorder is None:
+            self._last_passed_over = code
+        return recorder
+
+    def _on_recorded_call(self, frame: FrameType, code: CodeType, file: TracedFile) -> Recorder | None:
+        if not file.path:
+            return file.record(frame, "call", None)  # type: ignore[no-any-return]
         if self._reporting:
             return None
-        caller = frame.f_back and self._project.relative(frame.f_back.f_code.co_filename)
-        if caller is None and _is_for_a_report(frame):
+        caller = frame.f_back
+        if caller and self._project.relative(caller.f_code.co_filename) is None and _is_for_a_report(frame):
             self._reporting, frame.f_trace_lines = True, False
             return self._on_reporting
-        return self._follow(frame, file, recorder)
+        if self._switched_off and caller and self._catch_up(caller):
+            caller.f_trace_lines = True
+        file.calls[code] = calls = file.calls.get(code, 0) + 1
+        if calls > self._hot_runs:
+            self._note_hot_function(file, code)
+            return file.record
+        return self._follow(frame, file.path, file.record)
+
+    def _note_hot_function(self, file: TracedFile, code: CodeType) -> None:
+        file.add_hot_function(code)
+
+    def _switch_off(self, frame: FrameType, file: TracedFile) -> None:
+        """Stop paying for a frame's hot lines, and for its function's if that is hot. A new line may then be missed."""
+        frame.f_trace_lines, code = False, frame.f_code
+        self._switched_off[file.path, code] = file.find_lines(code)
+        if code in file.hot_functions:
+            file.hot_functions[code] = None
+
+    def _catch_up(self, frame: FrameType) -> bool:
+        """Record the line that a frame has come to, if it was switched off. Return whether it was."""
+        if frame.f_trace_lines or not frame.f_trace:
+            return False
+        path = self._project.relative(frame.f_code.co_filename) or ""
+        if (path, frame.f_code) in self._switched_off and frame.f_lineno not in self._lines[path]:
+            frame.f_trace(frame, "line", None)
+        return (path, frame.f_code) in self._switched_off
 
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
         """Return the trace function for one call of a project's function. Subclasses record more through it."""
@@ -198,34 +255,50 @@ class Tracer:
     def _on_jinja_event(self, frame: FrameType, event: str, argument: object) -> Any:
         if (line := templates.find_jinja_line(frame)) and (path := self._project.relative(frame.f_code.co_filename)):
             self._record_template_line(path, line)
-        return self._on_jinja_event if self._time <= MOST_EVENTS else None
+        return self._on_jinja_event if self._time <= _MOST_HOT_EVENTS else None
 
     def _record_template_line(self, path: str, line: int) -> None:
         if self._watch is None or path in self._watch:
             self._templates.add(path)
             self._time = self._lines.setdefault(path, {})[line] = self._time + 1
 
-    def _make_recorder(self, filename: str, frame: FrameType) -> Recorder | None:
+    def _make_file(self, filename: str, frame: FrameType) -> TracedFile | None:
         path = self._project.relative(filename)
         if path is None and _MULTIPROCESSING.search(filename):
-            return _on_multiprocessing_call
+            return TracedFile(_on_multiprocessing_call)
         if path is None and self._data_files and filename.endswith(templates.DJANGO_RENDERER):
-            return self._on_django_call
+            return TracedFile(self._on_django_call)
         if path is None or (self._watch is not None and path not in self._watch):
             return None
         if not path.endswith(".py") and templates.is_compiled_template(frame):
             self._templates.add(path)
-            return self._on_jinja_event
+            return TracedFile(self._on_jinja_event)
         lines = self._lines.setdefault(path, {})
 
-        def on_line(frame: FrameType, event: str, argument: object) -> Any:
-            if event == "line" and frame.f_lineno:
-                self._time = lines[frame.f_lineno] = self._time + 1
-                if self._time > MOST_EVENTS:
-                    frame.f_trace_lines = False
-            return on_line
+        def on_line(frame: FrameType, event: str, argument: object) -> Recorder | None:
+            """Record a line. Return None if it is hot, which leaves the frame's trace function as it is."""
+            if event != "line":
+                if self._switched_off:
+                    self._catch_up(frame)
+            elif (line := frame.f_lineno) in hot_lines:
+                self._hot_events += 1
+                if self._hot_events > _MOST_HOT_EVENTS:
+                    self._switch_off(frame, file)
+                return None
+            elif line:
+                if line not in lines and path == self._test_file:
+                    self._forget_counts()
+                self._time = lines[line] = time = self._time + 1
+                line_runs[line] = runs = line_runs.get(line, 0) + 1
+                if runs > self._hot_runs:
+                    file.add_hot_line(line)
+                if not time % _STEPS_BETWEEN_CHECKS:
+                    self._end_if_due()
+            return file.record
 
-        return on_line
+        file = TracedFile(on_line, path)
+        hot_lines, line_runs = file.hot_lines, file.line_runs
+        return file
 
 
 def _is_for_a_report(frame: FrameType) -> bool:
@@ -259,18 +332,16 @@ class CallTracer(Tracer):
         return {file: [(*arc, count, first) for arc, (count, first) in own.copy().items()] for file, own in by_file}
 
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
-        if frame.f_trace:  # a generator or a coroutine goes on
-            return frame.f_trace
-        if self._time > _MOST_ARCS:
-            self._limits.add("values")
-            return record_line
+        if earlier := self.source.find_recorder(frame):  # a generator or a coroutine goes on
+            return earlier
         arcs, call = self._arcs.setdefault(file, {}), self._begin(frame, file)
         previous, raised, yields, is_thrown = 0, "", list[str](), False
         suspends = frame.f_code.co_flags & _SUSPENDS
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Recorder:
             nonlocal previous, raised, is_thrown
-            record_line(frame, event, argument)
+            if not record_line(frame, event, argument):
+                return on_event
             line = frame.f_lineno if event == "line" else 0
             if event == "exception":
                 raised, is_thrown = show(argument[1]) if call else "", True
@@ -286,6 +357,10 @@ class CallTracer(Tracer):
             return on_event
 
         return on_event
+
+    def _note_hot_function(self, file: TracedFile, code: CodeType) -> None:
+        super()._note_hot_function(file, code)
+        self._limits.add("values")
 
     def _begin(self, frame: FrameType, file: str) -> TracedCall | None:
         code = frame.f_code

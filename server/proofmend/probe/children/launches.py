@@ -17,6 +17,7 @@ from os import O_CREAT, O_WRONLY, fsdecode, fsencode, pathsep
 from types import FrameType
 from typing import Any, Callable, ClassVar
 
+from .. import audit
 from ..attributes import fields_of
 from ..safe_repr import show
 from ..system import BINARY, Real
@@ -64,7 +65,7 @@ class Launcher:
 
     def install(self) -> None:
         Launcher.current = self
-        sys.addaudithook(self._on_audit_event)
+        audit.listen(_EVENTS, self._on_audit_event)
         self._set_variable()
 
     def _with_folder(self, python_path: str | None) -> str:
@@ -73,11 +74,10 @@ class Launcher:
     def _set_variable(self) -> None:
         Real.putenv("PYTHONPATH", self._with_folder(os.environ.get("PYTHONPATH")))
 
-    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS and sys._getframe(1).f_globals.get("__name__") != "subprocess":
-            with suppress(Exception):  # an error here would be raised by the test's own call
-                self._set_variable()
-                self.on_launch(Launch(event, Real.getpid() if event == "os.exec" else 0))
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
+        if caller.f_globals.get("__name__") != "subprocess":
+            self._set_variable()
+            self.on_launch(Launch(event, Real.getpid() if event == "os.exec" else 0))
 
     def note_multiprocessing(self, frame: FrameType) -> None:
         """Take note of a frame of one of the `popen` modules of `multiprocessing`, if it starts a process."""

@@ -18,12 +18,14 @@ from types import FrameType
 from typing import Any
 
 from ..data_files import DataFiles
+from ..event_sources import SETTRACE, EventSource
 from ..failures import list_frames
 from ..logpoints import LogpointTracer
 from ..project_files import ProjectFiles
 from ..records import Frame, Limit, Logpoint, LogpointHit, TracedCall
 from ..system import Real
-from ..tracer import MOST_EVENTS, RETURNS, CallTracer, Recorder, Tracer, on_call_in_a_thread
+from ..traced_file import Recorder, TracedFile
+from ..tracer import RETURNS, CallTracer, Tracer
 from .folder import SETTINGS, STATE, STDERR, SharedFolder
 from .launches import Launch, Launcher
 
@@ -79,6 +81,8 @@ class Reporter:
         return tracer
 
     def _begin_in_fork(self) -> None:
+        if Tracer.running:
+            Tracer.running.source.give_up()
         sys.settrace(None)
         frames = [frame for frame, _ in walk_stack(sys._getframe())]
         for frame in frames:
@@ -120,6 +124,15 @@ def _is_script(frame: FrameType) -> bool:
 class ChildTracer(Tracer):
     """Logs each line when it first runs in a test, and a summary whenever the project's outermost frame ends."""
 
+    def _choose_source(self) -> EventSource:
+        """Only a trace function is called for hot code too, and so can notice there that the next test has begun."""
+        return SETTRACE
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Recorder | None:
+        if self._state[0] != self._test_number:
+            self._forget()
+        return super().on_call(frame, event, argument)
+
     def start_reporting(self, reporter: Reporter) -> None:
         self._reporter, self._log, self._state = reporter, reporter.folder.log, reporter.state
         self._test_number = self._state[0]
@@ -131,7 +144,8 @@ class ChildTracer(Tracer):
         """Trace the frames that a fork has inherited."""
         for frame in frames:
             if self._project.relative(filename := frame.f_code.co_filename) and filename.endswith(".py"):
-                frame.f_trace = self._make_recorder(filename, frame)
+                file = self.files[filename] = self.files.get(filename) or self._make_file(filename, frame)
+                frame.f_trace = file.record if file else None
 
     def _notice_next_test(self) -> None:
         """Forget what has run, so that a child that serves several tests reports to each."""
@@ -140,9 +154,8 @@ class ChildTracer(Tracer):
 
     def _forget(self) -> None:
         self._test_number, self._started = self._state[0], Real.clock()
-        self._time = self._errors = self._summaries = self._summarised_time = 0
-        for lines in list(self._lines.values()):
-            lines.clear()
+        self._errors = self._summaries = self._summarised_time = 0
+        self._forget_lines()
         self._summarised_steps = self.steps
 
     def _find_reason_to_end(self) -> Limit | None:
@@ -151,25 +164,27 @@ class ChildTracer(Tracer):
             self._log("limit", limit)
         return limit
 
-    def _make_recorder(self, filename: str, frame: FrameType) -> Recorder | None:
-        path = self._project.relative(filename)
-        if path is None and filename.endswith(_AWAITED_MODULES):
-            return self._on_awaited_module
-        recorder = super()._make_recorder(filename, frame)
-        if recorder is None or path is None or path in self._templates:
-            return recorder
+    def _switch_off(self, frame: FrameType, file: TracedFile) -> None:
+        if not self._switched_off:
+            self._log("limit", "lines")
+        super()._switch_off(frame, file)
+
+    def _make_file(self, filename: str, frame: FrameType) -> TracedFile | None:
+        if filename.endswith(_AWAITED_MODULES) and self._project.relative(filename) is None:
+            return TracedFile(self._on_awaited_module)
+        file = super()._make_file(filename, frame)
+        if file is None or not (path := file.path):
+            return file
         self._log("script" if _is_script(frame) else "module", path)
-        lines = self._lines[path]
+        lines, record = self._lines[path], file.record
 
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
             if event == "line" and frame.f_lineno and frame.f_lineno not in lines:
                 self._log("line", path, frame.f_lineno, self._time + 1)
-            recorder(frame, event, argument)
-            if self._time == MOST_EVENTS:
-                self._log("limit", "lines")
-            return on_line
+            return record(frame, event, argument)
 
-        return on_line
+        file.record = on_line
+        return file
 
     def _record_template_line(self, path: str, line: int) -> None:
         self._notice_next_test()
@@ -183,13 +198,12 @@ class ChildTracer(Tracer):
             return None
         names = frame.f_globals
         if event == "return" and names["__name__"] == "threading" and "settrace" in names:
-            names["settrace"](on_call_in_a_thread)
+            names["settrace"](SETTRACE.on_call_in_a_thread)
         elif event == "return" and names["__name__"] == "subprocess" and "Popen" in names:
             self._reporter.launcher.patch_subprocess(names["Popen"])
         return self._on_awaited_module
 
     def _follow(self, frame: FrameType, file: str, record_line: Recorder) -> Recorder:
-        self._notice_next_test()
         is_resumed, follow = frame.f_trace is not None, super()._follow(frame, file, record_line)
         if self._watch is None and not (frame.f_code.co_flags & CO_OPTIMIZED or _is_script(frame)):
             frame.f_trace_lines = False  # as in the test's own process, defining a function is no evidence against it
