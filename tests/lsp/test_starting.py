@@ -19,4 +19,6 @@ def test_it_starts_without_tasks_and_reads_even_from_a_plain_file(tmp_path):
         command = [sys.executable, "-X", "importtime", "-m", "proofmend", "serve"]
         done = subprocess.run(command, stdin=messages, capture_output=True, text=True, check=True)
     assert "proofmend.fixTest" in done.stdout
-    assert not [name for name in ("proofmend.tasks", "proofmend.sandbox", "pydantic") if name in done.stderr]
+    assert not [
+        name for name in ("proofmend.tasks", "proofmend.sandbox", "pydantic", "filelock") if name in done.stderr
+    ]

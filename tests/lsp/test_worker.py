@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 
 from proofmend.core.errors import WorkerCrashedError
 from proofmend.core.log import Log
+from proofmend.core.process_marks import MARK_VARIABLE, new_mark
 from proofmend.lsp.protocol import VERSION
 from proofmend.session import worker as worker_module
 from proofmend.session.remote import queries
@@ -206,6 +208,26 @@ async def test_a_worker_that_cannot_start_is_reported(project, tmp_path, monkeyp
     with pytest.raises(WorkerCrashedError, match="could not be started"):
         await worker.query(queries.list_conversations, project.root, 1)
     await worker.close()
+
+
+async def test_a_worker_that_is_stuck_is_ended_by_force(project, monkeypatch):
+    monkeypatch.setattr(worker_module, "GRACE_SECONDS", 0.1)
+    (worker := Worker()).start_ahead()
+    for process in (stuck := await eventually(workers_of)):
+        process.suspend()
+    await worker.close()
+    await eventually(lambda: have_ended(stuck))
+
+
+def test_a_worker_ends_after_its_front_end_even_if_its_input_does_not():
+    start = "import runpy; from proofmend.session import worker; worker.GRACE_SECONDS = 0;"
+    start += "runpy.run_module('proofmend.session.worker_main', run_name='__main__')"
+    (gone := subprocess.Popen([sys.executable, "-S", "-c", ""])).wait()
+    env = {**os.environ, MARK_VARIABLE: new_mark()}
+    with subprocess.Popen(
+        [sys.executable, "-c", start, str(gone.pid)], stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=env
+    ) as process:
+        assert (process.wait(60), process.stderr.read()) == (1, b"")
 
 
 @pytest.mark.parametrize("how", ["the editor goes", "the server is terminated", "the server is killed"])

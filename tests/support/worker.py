@@ -14,7 +14,7 @@ class InProcessWorker:
         self.has_ended = False
 
     async def start(self):
-        self._serving = asyncio.create_task(Service(self._output.feed_data).serve(self._input, lambda: None))
+        self._serving = asyncio.create_task(Service(self._output.feed_data).serve(self._input))
         return self._output
 
     async def stop(self):

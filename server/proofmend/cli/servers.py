@@ -8,7 +8,8 @@ from proofmend.core.errors import SetupError, how_to_install
 
 
 def run_serve(arguments: Namespace) -> int:
-    gc.disable()  # importing makes no garbage, and the server turns it on again
+    # Importing lsprotocol leaves 9 MB of garbage, which collections of only the youngest objects are enough to find.
+    gc.set_threshold(2000, 10**6)
     from proofmend.lsp.server import serve
 
     return serve()

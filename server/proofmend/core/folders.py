@@ -4,11 +4,14 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
-from filelock import FileLock
 
 from proofmend.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 def cache_folder(*parts: str) -> Path:
@@ -50,8 +53,10 @@ def undo_records_changed_at(root: Path) -> int:
     return 0
 
 
-def writing_lock(root: Path) -> FileLock:
+def writing_lock(root: Path) -> "FileLock":
     """Return the lock that is held while the project's files are being changed."""
+    from filelock import FileLock  # it is slow to import, and the language server starts without it
+
     return FileLock(project_folder(root) / "writing.lock")
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 
 import psutil
 
@@ -19,12 +20,15 @@ def processes_marked(mark: str) -> list[psutil.Process]:
     return [process for process, found in _read_marks() if found.startswith(mark)]
 
 
-def commands_started_under(mark: str) -> list[psutil.Process]:
-    """Return only the processes whose mark was made from this one.
+def kill_commands_started_under(mark: str) -> None:
+    """Kill the processes whose mark was made from this one, for a marked process that cannot end them itself.
 
-    That leaves out the helpers which just inherit the mark. They clean up after the marked process, and then end.
+    Those that just inherit the mark are spared. They clean up after that process, such as its container, and then end.
     """
-    return [process for process, found in _read_marks() if found.startswith(mark) and found != mark]
+    for process, found in _read_marks():
+        if found.startswith(mark) and found != mark:
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def _read_marks() -> Iterator[tuple[psutil.Process, str]]:

@@ -1,4 +1,4 @@
-"""Tunes garbage collection, so that a server that runs for days stays quick and small."""
+"""Tunes garbage collection, so that a server and its worker stay quick and small, even after days."""
 
 import asyncio
 import gc
@@ -13,13 +13,12 @@ _POLL_SECONDS = 0.5
 
 
 def tune_interpreter() -> None:
-    """Set the thread and garbage collection options that keep the server answering while a task runs."""
-    # While a task's thread computes, the loop waits this long after each system call. The default is 5 ms.
+    """Set the thread and garbage collection options that keep a server answering without pauses."""
+    # While a thread computes, the loop waits this long after each system call. The default is 5 ms.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A collection stops every thread, so the partial ones are kept short and a full one waits for tasks to end.
     gc.freeze()
     gc.set_threshold(1000, 3, 200)
-    gc.enable()
 
 
 class Collector:

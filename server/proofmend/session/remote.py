@@ -68,12 +68,13 @@ class RemoteSession:
     def __init__(self, worker: Worker, client: Client, is_logged: bool = True) -> None:
         self.is_saved = True
         """This is False if the log could not be written, so that only the running worker has the conversation."""
+        self.offered: Proposal | None = None
+        """The last proposal that the turn has made in the present worker."""
         self._worker = worker
         self._client = client
         self._is_logged = is_logged
         self._key = next(_keys)
         self._overrides: Settings | None = None
-        self.offered: Proposal | None = None
         self._applying: asyncio.Task[ApplyResult] | None = None
         worker.sessions[self._key] = self
 

@@ -69,13 +69,12 @@ class Service:
     def is_busy(self) -> bool:
         return self._connection.is_serving
 
-    async def serve(self, reader: asyncio.StreamReader, on_disconnect: Callable[[], None]) -> None:
+    async def serve(self, reader: asyncio.StreamReader) -> None:
         """Serve until the front end has gone, and then stop all work."""
         self._write(GREETING)
         try:
             await self._connection.listen(reader)
         finally:
-            on_disconnect()
             # To a task this is a cancel and no error, so it keeps the undo record of an edit that it has sent.
             await self._connection.end(asyncio.CancelledError())
 

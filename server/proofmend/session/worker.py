@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from proofmend.session.remote import RemoteSession
 
 IDLE_SECONDS = 300.0
+GRACE_SECONDS = 10.0
+"""How long a worker may take to stop its work, before it is ended by force."""
 GREETING = b"\0Proofmend's worker is listening.\0"
 """The worker sends this first. What comes before it was printed by something else as its interpreter started."""
-_GRACE_SECONDS = 10
 _MOST_BUFFERED = 2**24
 _logger = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class WorkerProcess:
         # -P keeps the current folder, which is usually the project's, out of its imports.
         flags = ["-P", *(["-E"] if sys.flags.ignore_environment else []), *(["-s"] if sys.flags.no_user_site else [])]
         self._process = process = await asyncio.create_subprocess_exec(
-            *(sys.executable, *flags, "-m", "proofmend.session.worker_main"),
+            *(sys.executable, *flags, "-X", "faulthandler", "-m", "proofmend.session.worker_main", str(os.getpid())),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, MARK_VARIABLE: self._mark},
@@ -65,29 +66,20 @@ class WorkerProcess:
 
     async def stop(self) -> str:
         """End the process and whatever it has left running. Return how it ended, worded to follow "it"."""
+        from proofmend.core.process_marks import kill_commands_started_under
+
         if not (process := self._process):
             return "could not be started"
         assert process.stdin
         process.stdin.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.communicate(), _GRACE_SECONDS)
+            await asyncio.wait_for(process.communicate(), GRACE_SECONDS)
         if process.returncode != 0:
             with suppress(ProcessLookupError):
                 process.kill()
-            await asyncio.to_thread(_kill_commands, self._mark)
+            await asyncio.to_thread(kill_commands_started_under, self._mark)  # without a sandbox, nothing else would
         status = await process.wait()
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-
-
-def _kill_commands(mark: str) -> None:
-    """Kill the commands of a worker that could not do so itself. Without a sandbox, nothing else would."""
-    import psutil
-
-    from proofmend.core.process_marks import commands_started_under
-
-    for process in commands_started_under(mark):
-        with suppress(psutil.Error):
-            process.kill()
 
 
 class Worker:

@@ -1,17 +1,20 @@
-"""The entry point of the worker process, which `WorkerProcess` starts."""
+"""The entry point of the worker process, which `WorkerProcess` starts. Its argument is the front end's process id."""
 
 import asyncio
 import gc
 import os
+import sys
 import threading
+import time
 from contextlib import suppress
 
 import psutil
 
-from proofmend.core.process_marks import MARK_VARIABLE, commands_started_under
+from proofmend.core.process_marks import MARK_VARIABLE, kill_commands_started_under
 from proofmend.core.stdio import take_stdio
+from proofmend.session import worker
 
-_GRACE_SECONDS = 8
+_POLL_SECONDS = 2
 
 
 async def _serve() -> None:
@@ -25,25 +28,23 @@ async def _serve() -> None:
     service = Service(writer.write)
     collecting = asyncio.create_task(collect_between_tasks(lambda: service.is_busy, service.activity))
     async with keep_environments():
-        await service.serve(reader, on_disconnect=_limit_time_to_end)
+        await service.serve(reader)
     collecting.cancel()
 
 
-def _limit_time_to_end() -> None:
-    """End by force if the work does not stop in time, since the front end may no longer be there to do that."""
-
-    def end() -> None:
-        for process in commands_started_under(os.environ[MARK_VARIABLE]):
-            with suppress(psutil.Error):
-                process.kill()
-        os._exit(1)
-
-    timer = threading.Timer(_GRACE_SECONDS, end)
-    timer.daemon = True
-    timer.start()
+def _end_after(front_end: int) -> None:
+    """End by force some time after the front end has gone, in case the work is stuck and cannot be stopped."""
+    with suppress(psutil.Error):
+        process = psutil.Process(front_end)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS)
+    time.sleep(worker.GRACE_SECONDS)
+    kill_commands_started_under(os.environ[MARK_VARIABLE])
+    os._exit(1)
 
 
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # as in the terminal: most objects are the libraries' own, and never garbage
+    threading.Thread(target=_end_after, args=(int(sys.argv[1]),), daemon=True).start()
     asyncio.run(_serve())
     gc.freeze()

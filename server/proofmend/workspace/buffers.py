@@ -8,6 +8,8 @@ BOM = "\ufeff"
 
 def same_text(a: str, b: str) -> bool:
     """Compare two texts, ignoring what editors change on opening a file: its BOM, line ends and final newline."""
+    if a == b:
+        return True
     a, b = (with_line_ends(text.removeprefix(BOM)).removesuffix("\n") for text in (a, b))
     return a == b
 
