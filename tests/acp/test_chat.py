@@ -14,6 +14,7 @@ import pytest
 from acp import schema
 
 from proofmend.acp.options import read_mcp_servers
+from proofmend.core.markdown import plain_with_code
 from proofmend.core.trust import set_trust
 from proofmend.session_api.chat_commands import ChatCommand
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
@@ -89,6 +90,24 @@ async def test_a_chat_is_listed_and_loaded_in_a_later_process_with_its_waiting_p
         assert "a - b" in (project / "calc.py").read_text()
         with pytest.raises(acp.RequestError, match="There is no conversation"):
             await editor.load("../decisions")
+
+
+async def test_a_proposal_waits_after_a_cancel_and_the_open_file_does_not_choose_a_part_of_it(editor, project):
+    async def cancel():
+        await editor.agent.cancel(editor.chat)
+
+    patch = project.patch(("calc.py", "a - b", "a + b"), files="--- notes.md\nAdds.\n")
+    open_file = schema.ResourceContentBlock(name="calc.py", uri=(project / "calc.py").as_uri())
+    before, earlier = project.contents(), await project.verify(patch)
+    async with editor.chatting():
+        assert earlier["id"] in await editor.send("/resume")
+        assert "A proposal is waiting" in await editor.send(f"/resume {earlier['id'][-4:]}")
+        await editor.send("/diff", answers=[cancel])
+        assert editor.stop_reason == "cancelled"
+        assert "rejected" in await editor.send("/accept", open_file, answers=["Reject"])
+        assert [diff.old_text is None for diff in editor.asked[0][0].content] == [False, True]
+        assert "No proposal is waiting." in await editor.send("/accept")
+    assert project.contents() == before
 
 
 async def test_the_model_asks_and_the_user_picks_a_choice_or_answers_in_the_next_message(editor, model):
@@ -245,3 +264,8 @@ def test_no_process_is_left(editor, project, ending, tmp_path):
             agent.send_signal(signal.SIGKILL if ending == "it is killed" else signal.SIGTERM)
         assert agent.wait(60) == (-signal.SIGKILL if ending == "it is killed" else 0)
     wait_until(lambda: not any(map(is_alive, started)))
+
+
+def test_a_message_that_quotes_a_tests_output_stays_text():
+    assert plain_with_code("``![a](b)` _c_ <img> test_total") == r"\`\`!\[a\](b)\` \_c\_ \<img\> test_total"
+    assert plain_with_code("Run `proofmend trust` *now*.") == r"Run `proofmend trust` \*now\*."

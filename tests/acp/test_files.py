@@ -45,6 +45,12 @@ async def test_line_ends_bom_and_encoding_stay(editor, project, text, encoding, 
     assert (project / "a.py").read_bytes() == new
 
 
+async def test_a_change_to_line_ends_alone_is_made(editor, project):
+    editor.saves = False
+    assert await apply(editor, {"a.py": (b"a = 1\n", b"a = 1\r\n")}) == (ApplyResult.APPLIED, "")
+    assert (project / "a.py").read_bytes() == b"a = 1\r\n"
+
+
 async def test_unsaved_text_is_seen_as_it_would_be_saved_in_a_folder_that_is_open_through_a_link(project, tmp_path):
     (project / "a.py").write_bytes(b"\xef\xbb\xbfa = 1\r\n")
     (project / "b.py").write_bytes(b"b = 1\r\n")

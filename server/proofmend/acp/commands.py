@@ -1,5 +1,6 @@
 """Carries out what the user sends in a chat: a message, a slash command or a `!command`."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from proofmend.session_api.results import SlashCommand
 
 _MOST_CONVERSATIONS = 30
 _LONGEST_TITLE = 200
+_TEST_PATH = re.compile(r"(?<![a-z])tests?(?![a-z])")
 _HINTS: dict[str, str | None] = {
     **dict.fromkeys(ChatCommand),
     **dict.fromkeys((ChatCommand.ASK, ChatCommand.PLAN, ChatCommand.EDIT, ChatCommand.NEW), "a message"),
@@ -55,7 +57,10 @@ def announce_commands(listed: Iterable[SlashCommand]) -> schema.AvailableCommand
 
 
 class Commands:
-    """Each handler is given the prompt without its command."""
+    """Each handler is given the prompt without its command.
+
+    An editor may attach the open file to every prompt, so an attachment alone is no message and no choice of files.
+    """
 
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
@@ -103,14 +108,15 @@ class Commands:
 
     async def _switch_mode(self, mode: Mode, given: Prompt) -> None:
         self._chat.set_mode(mode)
-        if given.text:
+        if given.typed:
             await self._chat.perform(requests.Chat(given.text, mode))
         else:
             self._transcript.tell(f"The mode is now {mode}.")
 
     async def _fix(self, given: Prompt) -> None:
         await self._chat.begin_conversation()
-        await self._chat.perform(requests.Fix((*given.typed.split(), *given.attached)))
+        tests = given.typed.split() or [path for path in given.attached if _TEST_PATH.search(path)]
+        await self._chat.perform(requests.Fix(tuple(tests)))
 
     async def _show_diff(self, given: Prompt) -> None:
         proposal, draft = await self._chat.session.waiting_proposal(), await self._chat.session.draft_so_far()
@@ -126,12 +132,20 @@ class Commands:
     async def _accept(self, given: Prompt) -> None:
         if not (proposal := await self._chat.session.waiting_proposal()):
             raise NoProposalError("No proposal is waiting.")
-        await self._chat.accept(proposal, choose_files(proposal.draft, given.text) if given.text else proposal.draft)
+        if given.typed:
+            await self._chat.accept(proposal, choose_files(proposal.draft, given.typed))
+        elif given.attached and len(proposal.draft) > 1:
+            self._transcript.tell(
+                "This is the whole proposal. To apply only some files, type their names after /accept."
+            )
+            await self._chat.offer(proposal)
+        else:
+            await self._chat.accept(proposal, proposal.draft)
 
     async def _reject(self, given: Prompt) -> None:
         await self._chat.session.reject()
         self._transcript.tell("Dropped.")
-        if given.text:
+        if given.typed:
             await self._say(given)
 
     async def _undo(self, given: Prompt) -> None:
@@ -188,7 +202,7 @@ class Commands:
     async def _begin_conversation(self, given: Prompt) -> None:
         await self._chat.begin_conversation()
         self._transcript.tell("This is a new conversation.")
-        if given.text:
+        if given.typed:
             await self._say(given)
 
     async def _show_help(self, given: Prompt) -> None:

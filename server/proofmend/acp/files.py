@@ -93,19 +93,21 @@ class EditorFiles:
         after = {path: await self._read(path) for path in in_editor}
         if unsaved := [path for path, file in after.items() if file.unsaved is not None]:
             remark(f"Save {format_list(unsaved)} for pytest in a terminal to see the change.")
-        if altered := [path for path, file in after.items() if not _holds(file, in_editor[path].new)]:
+        if altered := [path for path, file in after.items() if not _is_as_sent(file, in_editor[path].new)]:
             remark(f"The editor has changed {format_list(altered)} further, as a formatter would. That was not tested.")
         return ApplyResult.ALTERED if altered and edit.purpose == "accept" else ApplyResult.APPLIED
 
     def _can_send(self, file: _File, change: Change) -> bool:
-        """The protocol cannot delete a file or set its mode, and does not say in which encoding a file is saved."""
+        """The protocol cannot delete a file or set its mode, and leaves the encoding and line ends to the editor."""
         if not self._can_write or file.text is None or change.new is None or change.executable is not None:
             return False
         try:
-            encoding = Text.decode(change.new, "").encoding
+            new = Text.decode(change.new, "")
         except NotTextError:
             return False
-        return file.unsaved is not None or (file.saved is not None and encoding == "utf-8")
+        if file.unsaved is not None:
+            return True
+        return file.saved is not None and new.encoding == "utf-8" and not same_text(file.text, new.content)
 
     async def _apply_all(self, on_disk: Draft, in_editor: dict[str, Change]) -> None:
         if on_disk:
@@ -149,7 +151,8 @@ class EditorFiles:
         saved = read_if_there(self.root / path)
         if saved not in (file.saved, change.new) and _holds(_File(saved), change.new):
             # The editor has evened out the line ends as it saved, or dropped the BOM. Those are outside the edit.
-            apply_draft(self.root, Draft({path: Change(saved, change.new)}))
+            with suppress(SetupError):  # the user is then told that the file is not as it was tested
+                apply_draft(self.root, Draft({path: Change(saved, change.new)}))
         elif saved == file.saved and (now := await self._read(path)).text == file.text and not _holds(now, change.new):
             raise SetupError("not-applied", f"The editor did not take the edit to {path}.")
 
@@ -176,6 +179,10 @@ def _misread(saved: bytes) -> str:
 
 def _text_of(data: bytes | None) -> str:
     return Text.decode(data or b"", "The file").content
+
+
+def _is_as_sent(file: _File, data: bytes | None) -> bool:
+    return file.saved == data if file.unsaved is None else _holds(file, data)
 
 
 def _holds(file: _File, data: bytes | None) -> bool:

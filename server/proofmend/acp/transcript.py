@@ -15,6 +15,7 @@ from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import escape_controls, truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Verdict
+from proofmend.session_api.chat_commands import SHELL_MARK
 from proofmend.session_api.event_order import put_replies_first
 from proofmend.session_api.markdown_output import verdict_in_markdown
 from proofmend.session_api.results import BriefHeading
@@ -152,11 +153,15 @@ class Transcript:
     def replay(self, logged: Iterable[events.Event]) -> None:
         """Show a stored conversation."""
         self.usage = Usage()
+        typed = ""
         for event in put_replies_first(logged):
             match event:
                 case events.Started():
                     self._said.clear()
-                    self._show_users(event.as_typed or event.title)
+                    self._show_users(typed := event.as_typed or event.title)
+                case events.CommandRan() if SHELL_MARK + event.command != typed:  # only a first one is a request
+                    self._show_users(typed := SHELL_MARK + event.command)
+                    self.show(event)
                 case events.MessageDequeued() if event.was_sent:
                     self._show_users(event.text)
                 case events.Asked():
@@ -222,6 +227,8 @@ class Transcript:
 
     def _begin_call(self, call: events.ToolCalled) -> None:
         self.end_step()
+        if call.id in self._calls:  # it was begun in a reply that broke off
+            self.finish_call(self._calls[call.id], is_done=False)
         name, _, subject = call.title.partition(" ")
         title = f"{escape_controls(name)} {span(subject)}" if subject else escape_controls(name)
         self._calls[call.id] = self._start_call(title, _KINDS.get(call.name, "other")).tool_call_id

@@ -8,7 +8,8 @@ import re
 
 from proofmend.core.text import escape_controls
 
-_MARK = r"[\\`*_\[\]<>&]"
+_MARK = r"[\\`*\[\]<>&]|(?<![^\W_])_|_(?![^\W_])"
+"""What Markdown would read as formatting. An underscore within a word is not."""
 
 
 def span(text: str) -> str:
