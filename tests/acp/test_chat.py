@@ -17,6 +17,7 @@ from proofmend.acp.options import read_mcp_servers
 from proofmend.core.markdown import plain_with_code
 from proofmend.core.trust import set_trust
 from proofmend.session_api.chat_commands import ChatCommand
+from tests.acp.editor import Editor
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 from tests.support.images import picture
 from tests.support.processes import running_with, wait_until
@@ -38,6 +39,13 @@ async def test_a_fix_with_no_model_is_one_request_with_its_diff_and_verdict_and_
         assert "add(2, 3)" in reply  # the behaviour diff
         assert set(editor.calls().values()) == {"completed"}
         assert len(editor.calls()) > 2
+
+    async def cancel_and_write(**request):
+        await editor.agent.cancel(editor.chat)
+        await asyncio.sleep(0.1)
+        await Editor.write_text_file(editor, **request)
+
+    editor.write_text_file = cancel_and_write  # a cancel that comes during the edit is too late to stop it
     async with editor.chatting():
         assert await editor.send("/undo") == "Undone in calc.py."
     assert (project / "calc.py").read_text() == before

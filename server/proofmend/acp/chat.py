@@ -36,7 +36,6 @@ class Chat:
         self.model: str | None = None
         self.models: list[str] = []
         """The models that the editor's menu offers."""
-        self.is_cancelled = False
         self.has_hit_limit = False
         self.is_offering = False
         self._running: RemoteSession | None = None
@@ -56,7 +55,7 @@ class Chat:
         self.models = [each.name for each in await self.worker.query(queries.list_models, settings)]
 
     def forget_last_ending(self) -> None:
-        self.is_cancelled = self.has_hit_limit = False
+        self.client.is_cancelled = self.has_hit_limit = False
         self._asking = CancelScope()
 
     async def begin_turn(self) -> None:
@@ -65,9 +64,9 @@ class Chat:
 
     def cancel(self) -> None:
         """Stop the turn. An edit that has begun is finished first, so that no proposal is left half applied."""
-        self.is_cancelled = True
+        self.client.is_cancelled = True
         self._asking.cancel()
-        if self._running and not self.client.files.is_applying:
+        if self._running and not self.client.must_finish:
             self._running.cancel()
 
     def describe_options(self) -> list[options.ConfigOption]:
@@ -146,9 +145,9 @@ class Chat:
 
     async def run(self, request: requests.Request[T], session: RemoteSession | None = None) -> T:
         """Run a request in the chat's own session, or in the one given."""
-        if self.is_cancelled:
+        if self.client.is_cancelled:
             raise CancelledByUserError
-        self._running = session or self.session
+        self._running, self.client.must_finish = session or self.session, False
         try:
             return await self._running.run(request)
         finally:

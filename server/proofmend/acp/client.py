@@ -9,6 +9,7 @@ from proofmend.acp.channel import Channel
 from proofmend.acp.files import EditorFiles
 from proofmend.acp.transcript import Transcript, text_content
 from proofmend.core import events
+from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import Choice
 from proofmend.core.markdown import plain_with_code
 from proofmend.core.text import escape_controls, truncate_middle
@@ -30,6 +31,9 @@ class EditorClient(Client):
         self.channel = channel
         self.files = files
         self.transcript = Transcript(channel)
+        self.is_cancelled = False
+        self.must_finish = False
+        """The running request has begun its edit, and a cancel would leave the files changed with no word of it."""
         self.needs_words = asyncio.Event()
         """This is set while the work waits for the user's next message."""
         self._words: asyncio.Queue[str] = asyncio.Queue()
@@ -53,6 +57,9 @@ class EditorClient(Client):
         return await self.files.unsaved()
 
     async def apply(self, edit: Edit) -> ApplyResult:
+        if self.is_cancelled:
+            raise CancelledByUserError
+        self.must_finish = edit.purpose != "accept part"  # that holds a cancel back itself, and then has tests to stop
         return await self.files.apply(edit, self.transcript.tell)
 
     def answer_in_words(self, text: str) -> None:

@@ -52,7 +52,6 @@ class EditorFiles:
     def __init__(self, channel: Channel, root: Path, cwd: Path, offered: schema.FileSystemCapabilities) -> None:
         self.root = root
         self.can_read = bool(offered.read_text_file)
-        self.is_applying = False
         self._can_write = bool(offered.write_text_file)
         self._channel = channel
         # An editor that has opened the folder through a link does not know the files by their real paths.
@@ -85,11 +84,7 @@ class EditorFiles:
         if blocked := [path for path in on_disk if before[path].unsaved is not None]:
             message = f"There is unsaved text in {format_list(blocked)}, and the editor cannot make this edit there."
             raise SetupError("not-applied", message, "Nothing was changed. Save it, and try again.")
-        self.is_applying = True
-        try:
-            await self._apply_all(on_disk, in_editor)
-        finally:
-            self.is_applying = False
+        await self._apply_all(on_disk, in_editor)
         after = {path: await self._read(path) for path in in_editor}
         if unsaved := [path for path, file in after.items() if file.unsaved is not None]:
             remark(f"Save {format_list(unsaved)} for pytest in a terminal to see the change.")

@@ -31,7 +31,7 @@ class Turns:
         self._opening = asyncio.create_task(self._announce(_ANNOUNCE_SECONDS))
 
     async def take_prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
-        if self.chat.is_cancelled:
+        if self._client.is_cancelled:
             await self._stop_work()
         if not self._work or self._work.done():
             self.chat.forget_last_ending()
@@ -44,7 +44,7 @@ class Turns:
             reason = await self._dispatch(prompt)
         except ProofmendError as error:
             self._client.transcript.tell(str(error))
-            reason = "cancelled" if self.chat.is_cancelled else "end_turn"
+            reason = "cancelled" if self._client.is_cancelled else "end_turn"
         except asyncio.CancelledError:
             self.chat.cancel()
             raise
@@ -84,7 +84,9 @@ class Turns:
             asking.cancel()
         if work.done():
             work.result()
-        return "cancelled" if self.chat.is_cancelled else "max_turn_requests" if self.chat.has_hit_limit else "end_turn"
+        if self._client.is_cancelled:
+            return "cancelled"
+        return "max_turn_requests" if self.chat.has_hit_limit else "end_turn"
 
     async def _work_on(self, prompt: Prompt) -> None:
         transcript = self._client.transcript
