@@ -46,6 +46,8 @@ def _complaint_about_options(request):
         return f'"{name}" does not support thinking'
     if _service(request) == "gemini" and effort not in (None, "low", "medium", "high"):
         return f"Invalid reasoning_effort: {effort}"
+    if "gemini-" in name and '"exclusiveMinimum"' in json.dumps(request.get("tools")):
+        return "Invalid JSON payload received. Unknown name \"exclusiveMinimum\" at 'tools[0]': Cannot find field."
     if _service(request) != "openrouter" and (unknown := {"cache_control", "reasoning"} & set(request)):
         return f"Unknown parameter: '{min(unknown)}'."
     return None

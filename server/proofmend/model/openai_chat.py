@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,7 +55,10 @@ class ChatCompletions(OpenAIClient):
                 self._stand_in_for_reasoning(message)
         body: dict[str, Any] = {"model": self.name, "stream": True, "stream_options": {"include_usage": True}}
         if request.tools:  # any other request is made once, so it needs no cache, and has no limit to think past
-            functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
+            functions = [
+                {"name": tool.name, "description": tool.description, "parameters": self._suit(tool.schema)}
+                for tool in request.tools
+            ]
             body["tools"] = [{"type": "function", "function": function} for function in functions]
             if request.effort and self._service == "openrouter":
                 body["reasoning"] = {"effort": request.effort}
@@ -64,6 +67,9 @@ class ChatCompletions(OpenAIClient):
             if self._service == "openrouter" and "anthropic/" in self.name:
                 body["cache_control"] = {"type": "ephemeral"}
         return body | {"messages": messages}
+
+    def _suit(self, schema: Mapping[str, object]) -> object:
+        return _without_exclusive_bounds(schema) if "gemini" in self.name else schema
 
     def _stand_in_for_reasoning(self, message: dict[str, Any]) -> None:
         """Give a reply that has no reasoning, as after compaction, what the service takes in its place."""
@@ -85,6 +91,19 @@ class ChatCompletions(OpenAIClient):
             advice = f"Name it responses:{self.name}, or on Azure azure:{self.name}."
             raise ProviderError("provider-error", message, advice)
         self._service = self._service or next((name for name, words in _DEMANDS.items() if words.search(refusal)), None)
+
+
+def _without_exclusive_bounds(schema: object) -> object:
+    """Return the schema without two keywords that Gemini does not know. The tool still checks its arguments."""
+    if isinstance(schema, list):
+        return list(map(_without_exclusive_bounds, schema))
+    if not isinstance(schema, Mapping):
+        return schema
+    return {
+        name: _without_exclusive_bounds(value)
+        for name, value in schema.items()
+        if name not in ("exclusiveMinimum", "exclusiveMaximum") or isinstance(value, Mapping)  # or it is an argument
+    }
 
 
 def _to_api_messages(request: ModelRequest) -> Iterator[dict[str, Any]]:
