@@ -8,6 +8,7 @@ import pytest
 
 from proofmend.core.folders import cache_folder, state_folder
 from proofmend.core.trust import set_trust
+from proofmend.sandbox.sandbox import Sandbox
 from tests.dependencies.conftest import PYPROJECT
 from tests.support.package_index import BUILD_SYSTEM, PackageIndex
 from tests.support.programs import needs
@@ -189,6 +190,23 @@ async def test_an_indexs_password_reaches_the_install_and_nothing_else(shop, ind
     everything = "\n".join([*said, *files, *logs, *(question.text for question in user.asked)])
     assert (PASSWORD in everything, PASSWORD[::-1] in everything) == (False, False)
     assert index.url in user.asked[0].text
+
+
+async def test_the_models_key_is_not_given_to_an_installer_even_if_it_is_allowed(shop, index, monkeypatch):
+    shop.set_up(index, "uv")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-models-key")
+    monkeypatch.setenv("INDEX_TOKEN", "the-indexs-token")
+    given, run_installer = set(), Sandbox.run_installer
+
+    def note_variables(sandbox, argv, policy, *rest):
+        given.update(policy.variables.values())
+        return run_installer(sandbox, argv, policy, *rest)
+
+    monkeypatch.setattr(Sandbox, "run_installer", note_variables)
+    async with tool_driver(shop, allow_env=("ANTHROPIC_API_KEY", "INDEX_TOKEN")) as tools:
+        answer(tools, "Once")
+        await tools("add_dependency", packages=["checker"])
+    assert ("the-indexs-token" in given, "the-models-key" in given) == (True, False)
 
 
 async def test_rules_match_a_packages_name_and_always_remembers_it(shop, index):

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.log import digest
+from proofmend.core.providers import is_ours
 from proofmend.core.text import truncate_middle
 from proofmend.dependencies.installers.base import Workbench
 from proofmend.dependencies.installers.poetry import NO_BUILDS
@@ -108,6 +109,7 @@ class _Install:
             name: value for name, value in config.variables.items() if is_online or not _INDEX_VARIABLE.match(name)
         }
         allowed = {name: os.environ[name] for name in sandbox.settings.allow_env if is_online and name in os.environ}
+        allowed = {name: value for name, value in allowed.items() if not is_ours(value, sandbox.settings)}
         # An installer looks for other programs, such as git, and must not find the repository's.
         folders = [each for each in given.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(each)]
         search = [str(executable_in(self._prefix).parent), *(f for f in folders if not Path(f).is_relative_to(root))]
