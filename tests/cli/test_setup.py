@@ -14,11 +14,14 @@ from proofmend.core.folders import state_folder
 from proofmend.core.logins import load_logins, logins_file
 from proofmend.core.providers import PROVIDERS
 from proofmend.core.settings import Settings
+from proofmend.lsp.protocol import VERSION
 from proofmend.model.access import find_access
 from proofmend.model.catalog import list_models
 from proofmend.model.factory import open_models
 from proofmend.model.setup import GUIDES
+from tests.acp.editor import Editor
 from tests.support.cli import run_json
+from tests.support.editor import Panel
 from tests.support.fake_provider import FakeProvider, Refusal, call, run
 from tests.support.terminal import Keyboard
 
@@ -272,3 +275,23 @@ def test_a_damaged_file_is_named_and_never_overwritten(shop, server):
 
 def test_every_provider_but_the_editors_is_offered():
     assert set(GUIDES) == set(PROVIDERS) - {"vscode"}
+
+
+async def test_every_front_end_finds_the_stored_key(shop, server):
+    from mcp import Client
+
+    from proofmend.mcp.server import McpFrontend
+
+    await asyncio.to_thread(set_up, shop, server, "llamacpp:a")
+    async with Panel(shop.root).running() as panel:
+        await panel.request("handshake", protocol=VERSION)
+        await panel.request("send", text="Hello.")
+        await panel.next("TurnEnded")
+    assert server.keys == [KEY]
+    async with (editor := Editor(shop.root)).chatting():
+        await editor.send("Hello.")
+    assert server.keys == [KEY, KEY]
+    shop.write("--- a.py\ndef a(): return 1\n--- test_a.py\nimport a\ndef test_a(): assert a.a() == 'one'\n")
+    async with Client(McpFrontend(shop.root, Settings(max_steps=1)).server) as agent:
+        await agent.call_tool("fix", {})
+    assert server.keys == [KEY, KEY, KEY]

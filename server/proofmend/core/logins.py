@@ -124,7 +124,7 @@ def _read_from_keyring(account: str, fingerprint: Fingerprint) -> str:
         key = system_keyring.read_key(account)
     except system_keyring.KeyringError as error:
         message = f"The key for {account} is in the keyring. {error.message}"
-        other_way = f"Unlock it, or run `proofmend setup {account} --store file` in a terminal."
+        other_way = f"Unlock it, or run `proofmend setup {account} --store file` in a terminal and paste the key."
         raise SetupError("no-key", message, error.next_step or other_way) from None
     if not key or not fingerprint.matches(key):  # another key may be for another address
         raise SetupError("no-key", f"The system's keyring no longer holds the key for {account}.", advice)
