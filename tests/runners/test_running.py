@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from proofmend.core.process_marks import MARK_VARIABLE
 from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
 from tests.support.processes import running_with, wait_until
@@ -160,3 +161,13 @@ async def test_a_test_may_patch_what_the_probe_uses(project):
             assert 1 == 2
     """)
     assert "assert 1 == 2" in (await project.explain())["brief"]
+
+
+async def test_a_new_worker_process_does_not_make_a_verdict_stale(project, monkeypatch):
+    project.write("--- test_a.py\ndef test_a():\n    pass\n")
+    fingerprints = set()
+    for mark in ("first", "second"):
+        monkeypatch.setenv(MARK_VARIABLE, mark)
+        async with project.runner() as runner:
+            fingerprints.add(await runner.environment.refresh())
+    assert len(fingerprints) == 1

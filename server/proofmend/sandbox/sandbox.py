@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
+from proofmend.core.process_marks import MARK_VARIABLE
 from proofmend.core.secrets import Redactor
 from proofmend.core.settings import Settings
 from proofmend.probe.shell_server import cmd_command_line
@@ -72,7 +73,9 @@ class Sandbox:
     @property
     def test_variables(self) -> dict[str, str]:
         """The user's variables that reach the tests."""
-        return base_environment(self.backend.image, self.settings) | self._allowed_variables
+        variables = base_environment(self.backend.image, self.settings) | self._allowed_variables
+        variables.pop(MARK_VARIABLE, None)  # it is our own, and differs with each worker process
+        return variables
 
     def hides(self, path: Path, python: Interpreter) -> bool:
         """Return whether the tests cannot see a path of this machine's, which `allowFolders` could show."""
