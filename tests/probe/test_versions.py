@@ -1,6 +1,7 @@
 """The probe on the oldest and the newest Python and pytest that it claims. `.ci/run` installs them."""
 
 import os
+import sys
 
 import pytest
 
@@ -20,6 +21,13 @@ async def test_the_example_is_fixed(project, python, sandbox):
     assert (result["verdict"], result["tests"]["ran"]) == ("verified", 5)
     assert "cart=Cart(lines=[Line(name='teapot', price=Decimal('25.00'), quantity=2)])" in result["brief"]
     assert "9>    if subtotal > FREE_FROM:" in result["brief"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a warm runner")
+async def test_the_warm_runner_starts(project, python):
+    async with project.write("--- test_it.py\ndef test_it(): pass\n").runner(python=python) as runner:
+        run = await runner.run(Draft(), RunRequest(), warm=True)
+        assert (len(run.passing), runner.is_warm) == (1, True)
 
 
 async def test_every_kind_of_failure_is_reported(project, python):

@@ -18,6 +18,7 @@ import os
 import runpy
 import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -53,7 +54,9 @@ class _Server:
         self._is_safe = _can_fork(self._project)
         self._loaded = staleness.LoadedFiles(staleness.list_start_up_files(self._project, own_folder))
         self._surroundings = self._describe_surroundings()
-        self._notebook = os.memfd_create("libraries")
+        # conda's Pythons have no `memfd_create`. Left to find a folder, `tempfile` would keep it for every run.
+        self._notebook, name = tempfile.mkstemp(dir=os.environ.get("TMPDIR", "/tmp"))
+        os.unlink(name)
         self._libraries: _LibraryProcess | None = None
         self._is_first_run = True
 
