@@ -13,6 +13,8 @@ from proofmend import probe
 from proofmend.probe import tracer
 from proofmend.probe.event_sources import SETTRACE
 from proofmend.probe.project_files import ProjectFiles
+from proofmend.runners import flakiness
+from proofmend.workspace.draft import Draft
 from tests.support.programs import needs
 
 LIB = """\
@@ -79,6 +81,19 @@ def test_a_trace_is_whole_if_every_line_of_its_longest_loops_was_seen(trace_test
 def test_a_neighbour_is_given_up_in_a_loop_without_calls(trace_test, monkeypatch):
     monkeypatch.setattr(tracer, "ring_now", lambda: None)
     assert trace_test("for _ in range(50_000):\n    pass", most_steps=10_000).limits == ["steps"]
+
+
+async def test_a_heavy_test_is_repeated_only_twice(project):
+    project.write("""
+        --- test_it.py
+        import time
+        def test_it():
+            end = time.process_time() + 0.9
+            while time.process_time() < end: pass
+    """)
+    async with project.runner() as runner:
+        outcomes = await flakiness.repeat(runner, Draft(), ["test_it.py"], should_pass=True)
+    assert outcomes == {"test_it.py::test_it": ["passed", "passed"]}
 
 
 def test_both_sources_of_events_give_the_same_traces(tmp_path):

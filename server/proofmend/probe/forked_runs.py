@@ -23,6 +23,7 @@ import pytest
 from .conditions import ConditionsPlugin
 from .project_files import ProjectFiles
 from .records import ForkedRuns, ForkResult, FunctionPatch, Outcome
+from .system import Real
 
 RunTest = Callable[[int], Outcome]
 """A function that runs the test with this index."""
@@ -31,6 +32,7 @@ _MARKS = {"passed": b"p", "failed": b"f", "skipped": b"s"}
 _NOT_SWAPPED = b"n"
 _DONE = b"."
 _MOST_FILES = 1024
+_QUICK_SECONDS = 0.2
 
 
 def _may_fork(request: ForkedRuns) -> bool:
@@ -59,8 +61,10 @@ def run_in_forks(
     gc.freeze()  # or each fork's collector would touch, and so copy, every page
     random_state = random.getstate()
     deadline, unreaped = time.monotonic() + request.total_seconds, 0
+    cpu_deadline = sum(Real.times()[2:4]) + request.total_cpu_seconds
     for index, patch in enumerate(request.swaps):
-        if index and time.monotonic() > deadline:
+        started = time.monotonic()
+        if index and (started > deadline or sum(Real.times()[2:4]) > cpu_deadline):
             return
         reading, writing = os.pipe()
         if not (child := os.fork()):
@@ -78,7 +82,9 @@ def run_in_forks(
         if unreaped:
             os.waitpid(unreaped, 0)
         # One that is done has let go of its files and ports, so the next need not wait for its memory to be freed.
-        if not (unreaped := child if marks.endswith(_DONE) else 0):
+        # A slow one is waited for all the same, since only then does its processor time count.
+        is_quick = time.monotonic() - started < _QUICK_SECONDS
+        if not (unreaped := child if marks.endswith(_DONE) and is_quick else 0):
             os.waitpid(child, 0)
         os.close(reading)
         if not marks.endswith(_DONE):

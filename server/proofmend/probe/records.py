@@ -152,6 +152,8 @@ class ForkedRuns:
     stop_at_failure: bool = False
     conditions: list[Conditions] = field(default_factory=list)
     """Those of each fork, if they are to differ. A fork cannot have a hash seed of its own."""
+    total_cpu_seconds: float = math.inf
+    """A further limit, on the processor time that the forks use. A busy machine does not bring it nearer."""
 
 
 @dataclass(frozen=True)

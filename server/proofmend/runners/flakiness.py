@@ -1,5 +1,6 @@
 """Tells whether a test is steady, by running it again and again."""
 
+import math
 import re
 import time
 from collections.abc import Container, Iterable, Sequence
@@ -15,6 +16,8 @@ _FORKS = 12
 _FORKS_AT_OTHER_TIMES = 20
 _SECONDS_ON_SNAPSHOT, _SECONDS_WITH_A_DRAFT = 5, 1.5
 """The time for forks. On the snapshot it is ample, so that a busy machine does not change what counts as flaky."""
+_CPU_SECONDS = 1.5
+"""The processor time for repeating each test, so that a heavy one is not run a dozen times."""
 _FEWEST = 2
 _HASH_SEEDS = 6
 _PROCESS_SECONDS = 8
@@ -56,7 +59,7 @@ async def find_clock_dependent(runner: TestRunner, tests: Sequence[str]) -> list
     """
     present, *others = list_conditions(runner.environment.sandbox, _FORKS_AT_OTHER_TIMES, shifts_clock=True)
     conditions = [present, *(replace(present, clock=each.clock) for each in others)]
-    forks = (await _run_in_forks(runner, Draft(), tests, conditions)).tried[1:]
+    forks = (await _run_in_forks(runner, Draft(), tests, conditions, cpu_seconds_each=math.inf)).tried[1:]
     confirmed: dict[int, Container[str]] = {}
 
     async def fails_at(test: str, index: int) -> bool:
@@ -74,11 +77,17 @@ async def find_clock_dependent(runner: TestRunner, tests: Sequence[str]) -> list
 
 
 async def _run_in_forks(
-    runner: TestRunner, draft: Draft, selectors: Iterable[str], conditions: list[Conditions], may_be_warm: bool = True
+    runner: TestRunner,
+    draft: Draft,
+    selectors: Sequence[str],
+    conditions: list[Conditions],
+    cpu_seconds_each: float = _CPU_SECONDS,
+    may_be_warm: bool = True,
 ) -> TestRun:
     timeout = runner.environment.settings.test_timeout
     seconds = _SECONDS_WITH_A_DRAFT if draft else _SECONDS_ON_SNAPSHOT
-    forks = ForkedRuns([None] * len(conditions), timeout, seconds, conditions=conditions)
+    cpu_seconds = cpu_seconds_each * max(1, len(selectors))
+    forks = ForkedRuns([None] * len(conditions), timeout, seconds, conditions=conditions, total_cpu_seconds=cpu_seconds)
     request = replace(request_for(selectors), forked_runs=forks, conditions=Conditions())
     return await runner.run(draft, request, warm=may_be_warm and runner.is_warm)
 
