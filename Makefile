@@ -5,7 +5,7 @@ ACPX = tests/editors/acpx/node_modules/.package-lock.json
 # Without bytecode, each of the tests' many processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-editors test-install test-windows test-llama check vsix bench
+.PHONY: demo test test-editors test-install test-windows test-llama check check-workflows vsix bench
 
 # The demo has an environment without the development tools, as a user would.
 demo: .venvs/demo/installed
@@ -88,6 +88,14 @@ check: .venvs/dev/installed
 	.venvs/dev/bin/ruff format --check .
 	for platform in $(PLATFORMS); do .venvs/dev/bin/mypy --platform $$platform --cache-dir .mypy_cache/$$platform || exit; done
 	.venvs/dev/bin/lint-imports --no-logo
+
+# Needs micromamba.
+check-workflows: .venvs/actionlint/installed
+	PATH="$(CURDIR)/.venvs/actionlint/bin:$$PATH" actionlint .github/workflows/*.yml examples/github-actions.yml
+
+.venvs/actionlint/installed:
+	micromamba create -y -q -p "$(CURDIR)/.venvs/actionlint" -c conda-forge actionlint shellcheck
+	touch $@
 
 .venvs/demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venvs/demo

@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 from proofmend.sandbox.shell_kind import ShellKind
 from tests.agent.test_permissions import effect
 from tests.support.fake_provider import run
+from tests.support.programs import posix_only
 
 BASH, SH, CMD = ShellKind
 
@@ -18,7 +18,7 @@ def effect_with_echo_allowed(command, shell):
     return effect(command, "there is no sandbox", shell, allow=["run_command(echo *)"])
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it needs a POSIX shell")
+@posix_only
 @pytest.mark.parametrize(
     ("program", "command"),
     [

@@ -10,6 +10,9 @@ from proofmend.runners.runner import request_for
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Change, Draft
 from tests.support.processes import running_with, wait_until
+from tests.support.programs import linux_only
+
+pytestmark = linux_only
 
 # The test fails on purpose, since a failure's message is how it can speak.
 REPORTING = """

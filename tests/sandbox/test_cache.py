@@ -1,7 +1,6 @@
 """Limits on what is copied and kept."""
 
 import os
-import resource
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 
 from proofmend.core.errors import SetupError
 from proofmend.workspace.snapshot import take_snapshot
+from tests.support.programs import linux_only
 from tests.support.project import Project
 
 
@@ -28,8 +28,11 @@ async def use(project, **settings):
         return runner.environment.shadow.home
 
 
+@linux_only
 @pytest.mark.parametrize(("files", "size"), [(1, 2**31), (2048, 2**20)], ids=["one file", "many files"])
 def test_a_2_gb_data_folder_is_readable_but_not_copied_even_under_caps(project, files, size):
+    import resource
+
     project.copy_example().write(
         "--- data/fetch.py\n--- tests/test_data.py\ndef test_data():\n    open('data/0.bin').close()\n"
     )

@@ -1,15 +1,16 @@
-"""The programs that some tests need. Without one they are skipped, or in CI fail."""
+"""The programs that some tests need. Without one they are skipped, or in CI on Linux fail."""
 
 import functools
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
 
 def _go_without(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+    (pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip)(what)
 
 
 def needs(program, path=None):
@@ -25,3 +26,13 @@ def has_bubblewrap():
 def needs_bubblewrap():
     if not has_bubblewrap():
         _go_without("bubblewrap is not installed, or cannot start")
+
+
+def needs_posix(what):
+    """Skip the rest of a test on Windows."""
+    if sys.platform == "win32":
+        pytest.skip(f"Windows has no {what}", allow_module_level=True)
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it is about something that only Linux has")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs a POSIX shell, fork, signals or file modes")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -48,7 +49,7 @@ class Project:
     def write(self, text):
         for path, content in parse_files(text).items():
             (self / path).parent.mkdir(parents=True, exist_ok=True)
-            (self / path).write_text(content, "utf-8")
+            (self / path).write_text(content, "utf-8", newline="")
         return self
 
     def copy_example(self, name="shop"):
@@ -76,8 +77,8 @@ class Project:
 
     def make_venv(self, path=".venv", pytest=True):
         """Returns its site-packages. It borrows pytest from the environment that these tests run in."""
-        venv.create(self / path, symlinks=True)
-        site = next((self / path).glob("lib/python*/site-packages"))
+        venv.create(self / path, symlinks=os.name != "nt")
+        site = next((self / path).glob("[Ll]ib/**/site-packages"))
         if pytest:
             (site / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
         return site

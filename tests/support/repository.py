@@ -15,6 +15,7 @@ from proofmend.tasks.proposals import lifecycle
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.paths import read_if_there
+from tests.support.programs import needs_posix
 from tests.support.project import Project
 
 VERIFIED = Verdict(Status.VERIFIED, tests=TestCounts(fixed=("test_fees.py::test_free",), ran=2, collected=2))
@@ -39,6 +40,7 @@ def with_own_git_settings(monkeypatch, folder):
 
 
 def program(file, text):
+    needs_posix("scripts that start with #!")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text if text.startswith("#!") else f"#!/bin/sh\n{text}\n")
     file.chmod(0o755)

@@ -2,17 +2,23 @@
 
 import io
 import os
-import pty
 import select
 import subprocess
 import sys
-import termios
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, closing, suppress
 from unittest import mock
 
 from proofmend.cli import app
-from tests.support.programs import needs
+from tests.support.programs import needs, needs_posix
+
+if sys.platform != "win32":
+    import termios
+
+
+def open_terminal():
+    needs_posix("pseudo-terminals")
+    return os.openpty()
 
 
 def in_a_terminal(project, *arguments, answers):
@@ -20,7 +26,7 @@ def in_a_terminal(project, *arguments, answers):
 
     `answers` maps a question's end to a function that gives the keys.
     """
-    ours, theirs = pty.openpty()
+    ours, theirs = open_terminal()
 
     def watch():
         shown = b""
@@ -48,7 +54,7 @@ class Keyboard:
     """Starts the command as a process, and plays a user who waits for something to appear before they type."""
 
     def __init__(self, project, *arguments):
-        self._ours, theirs = pty.openpty()
+        self._ours, theirs = open_terminal()
         termios.tcsetwinsize(theirs, (40, 200))
         self.process = subprocess.Popen(
             [needs("setsid"), "--ctty", *project.command(*arguments)],

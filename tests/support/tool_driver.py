@@ -10,6 +10,7 @@ from proofmend.tasks.agent_run.run import AgentRun
 from proofmend.tools.registry import tools_for
 from proofmend.tools.working_copy import WorkingCopy
 from proofmend.workspace.draft import Draft
+from tests.support.programs import needs_posix
 
 
 async def _always(call, asks):
@@ -40,6 +41,7 @@ class ToolDriver:
         return await self("edit_file", path=path, old_string=old, new_string=new, fails=fails)
 
     async def run(self, command, **options):
+        needs_posix("POSIX shell")
         return await self("run_command", command=command, **options)
 
 
@@ -52,4 +54,5 @@ async def tool_driver(project, targets=(), **settings):
 
 def shell_of(runner):
     """A shell such as the model's commands run in."""
+    needs_posix("POSIX shell")
     return WorkingCopy(runner.environment, Draft(), ShellState()).shell

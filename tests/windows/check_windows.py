@@ -7,8 +7,6 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
@@ -34,8 +32,7 @@ def shop(tmp_path):
     project = Project(tmp_path / "Zoë's shop & 店").copy_example()
     for path in project.root.rglob("*.py"):
         path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
-    venv.create(project / ".venv")
-    (project / ".venv/Lib/site-packages/borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
+    project.make_venv()
     return project
 
 
@@ -51,11 +48,10 @@ def make_tests_hang(project):
     return mark
 
 
-def test_a_fix_is_applied_with_the_files_own_line_ends_and_undone(shop):
+def test_a_fix_is_found_with_no_model_applied_with_the_files_own_line_ends_and_undone(shop):
     before = shop.contents()
-    result = shop.json("fix", r".\tests\test_cart.py", "--model", "none", "--apply", "--compare-budget", "5")
+    result = shop.json("fix", r".\tests\test_cart.py", "--model", "none", "--apply")
     assert (result["verdict"], result["applied"], result["status"]) == ("verified", True, 0)
-    assert result["behaviour"]["compared"] > 0
     assert is_mended_with_its_line_ends((shop / SHIPPING).read_bytes().decode())
     assert shop.json("undo")["applied"]
     assert shop.contents() == before
@@ -68,7 +64,8 @@ def test_a_patch_is_judged_on_the_draft_though_the_project_is_installed_as_edita
     (shop / ".venv/Lib/site-packages/shop.pth").write_text(f"import sys; sys.path.append({str(shop / 'src')!a})\n")
     (file := shop.root.parent / "fix.patch").write_text(patch, "utf-16")  # as `>` writes it in PowerShell 5
     before = shop.contents()
-    assert shop.json("verify", "--patch", file, "--dry-run")["verdict"] == "verified"
+    result = shop.json("verify", "--patch", file, "--dry-run", "--compare-budget", "20")
+    assert (result["verdict"], result["behaviour"]["compared"] > 0) == ("verified", True)
     wrong = shop.run("verify", "--patch", "-", "--dry-run", given=patch.replace(">= FREE_FROM", "< FREE_FROM"))
     assert (wrong.returncode, "failed" in wrong.stdout) == (1, True)
     assert shop.contents() == before
@@ -144,6 +141,15 @@ def test_ctrl_break_ends_the_command_and_its_tests(shop):
     wait_until(lambda: not running_with(mark))
 
 
+@pytest.fixture
+def local_model(model, monkeypatch):
+    """Return an editor's options for a scripted model that mends the example, and costs nothing."""
+    monkeypatch.setenv("LLAMA_BASE_URL", model.url)
+    monkeypatch.setenv("LLAMA_API_KEY", model.KEY)
+    model.will([edit(*RIGHT), propose()])
+    return {"model": "llamacpp:small"}
+
+
 class VSCode(Editor):
     """VS Code writes a drive in lower case, and escapes its colon."""
 
@@ -153,9 +159,9 @@ class VSCode(Editor):
 
 
 @pytest.mark.parametrize("kind", [Editor, VSCode])
-async def test_an_editor_gets_a_fix_for_its_unsaved_text_under_its_own_uri(shop, kind):
+async def test_an_editor_gets_a_fix_for_its_unsaved_text_under_its_own_uri(shop, kind, local_model):
     editor, before = kind(shop.root), shop.contents()
-    async with editor.running(in_process=False):
+    async with editor.running(options=local_model, in_process=False):
         editor.open(TESTS)
         editor.open(SHIPPING)
         editor.type(SHIPPING, "FREE_FROM =", "# Mine: é😀\r\nFREE_FROM =")
@@ -171,9 +177,9 @@ async def test_an_editor_gets_a_fix_for_its_unsaved_text_under_its_own_uri(shop,
     assert shop.contents() == before
 
 
-async def test_an_editor_is_shown_a_diff_and_can_cancel_the_next_task(shop):
+async def test_an_editor_is_shown_a_diff_and_can_cancel_the_next_task(shop, local_model):
     editor = VSCode(shop.root)
-    async with editor.running(previews=False, in_process=False):
+    async with editor.running(previews=False, options=local_model, in_process=False):
         assert not (await editor.choose("Fix failing test", TESTS, 24))["applied"]
         assert "+    if subtotal >=" in Path(to_fs_path(editor.client.shown_documents[0].uri)).read_text("utf-8")
         mark = make_tests_hang(shop)
