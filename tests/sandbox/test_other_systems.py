@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from proofmend.core import command_lines
 from proofmend.core.settings import Settings
 from proofmend.sandbox import process
 from proofmend.shadow import sync
@@ -95,3 +96,16 @@ def test_memory_is_capped_though_macos_refuses_the_exact_figure(tmp_path, monkey
     as_on("darwin", process, monkeypatch)
     monkeypatch.setattr(psutil.Process, "memory_full_info", refuse)
     assert "maxMemory" in process.Limits(None, Settings(max_memory=1), tmp_path).excess(os.getpid())
+
+
+def test_on_windows_a_backslash_is_part_of_a_word_and_only_double_quotes_protect_one(monkeypatch):
+    as_on("win32", command_lines, monkeypatch)
+    assert command_lines.split_words(r'tests\test_a.py "my shop\b.py" #1') == [
+        r"tests\test_a.py",
+        r"my shop\b.py",
+        "#1",
+    ]
+    words = [r"C:\env\python.exe", "lib>=2", "a&b.py", "my shop\\", 'say "hi"']
+    assert (
+        command_lines.join_words(words) == r'''C:\env\python.exe "lib>=2" "a&b.py" "my shop\\" "say ""hi""" '''.strip()
+    )

@@ -1,7 +1,6 @@
 """Shows a conversation's events in the editor's chat: as messages, thoughts, tool calls and the plan."""
 
 import secrets
-import shlex
 import time
 from collections.abc import Iterable
 from typing import Literal
@@ -10,6 +9,7 @@ from acp import schema
 
 from proofmend.acp.channel import Channel
 from proofmend.core import events
+from proofmend.core.command_lines import join_words
 from proofmend.core.markdown import block, plain, plain_with_code, span
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.text import escape_controls, truncate_middle
@@ -148,7 +148,7 @@ class Transcript:
                 self.tell(f"The proposal is withdrawn: {event.reason}.")
             case events.UpdateCommandOffered():
                 self.say(f"To update your environment, run this in {span(event.folder)}:")
-                self.say(block(shlex.join(event.command), "sh"))
+                self.say(block(join_words(event.command), "sh"))
 
     def replay(self, logged: Iterable[events.Event]) -> None:
         """Show a stored conversation."""

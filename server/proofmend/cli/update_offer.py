@@ -1,6 +1,5 @@
 """Offering the command that brings the user's own environment up to date with an accepted proposal."""
 
-import shlex
 import subprocess
 import sys
 from collections.abc import Callable
@@ -8,12 +7,13 @@ from pathlib import Path
 
 from proofmend.cli.questions import YES
 from proofmend.cli.screen import Screen
+from proofmend.core.command_lines import join_words
 from proofmend.core.events import UpdateCommandOffered
 
 
 def offer_update(screen: Screen, offer: UpdateCommandOffered, ask: Callable[[str], str | None] | None) -> None:
     """Show the command. If there is someone to `ask` and they agree, run it in their terminal, with no sandbox."""
-    command = (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(offer.command)
+    command = join_words(offer.command)
     where = "" if Path(offer.folder) == Path.cwd() else f" in {offer.folder}"
     screen.prose(f"Your own environment needs the new packages. This installs them{where}:")
     screen.line((f"  {command}", "cyan"))

@@ -6,7 +6,6 @@ nothing has to be undone after a reject or a rewind, and a run without the draft
 """
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter, ValidationError
 
+from proofmend.core.command_lines import join_words
 from proofmend.core.folders import cache_folder
 from proofmend.core.text import format_list
 from proofmend.dependencies.manifests import read_declarations, read_locked_versions
@@ -72,7 +72,7 @@ class Overlay:
     @property
     def how_to_update(self) -> str:
         where = "" if self.update_folder == "." else f" in {self.update_folder}"
-        return f"`{shlex.join(self.update_command)}`{where}"
+        return f"`{join_words(self.update_command)}`{where}"
 
     def is_declared_in(self, read: Read) -> bool:
         manifests = {path: read_declarations(read(path), path) for path in {each.manifest for each in self.additions}}

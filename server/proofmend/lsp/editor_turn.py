@@ -1,7 +1,6 @@
 """The editor as a session's client: progress, notices, questions and edits for one turn."""
 
 import asyncio
-import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self, TypeVar
@@ -9,6 +8,7 @@ from typing import Self, TypeVar
 from lsprotocol import types
 
 from proofmend.core import events
+from proofmend.core.command_lines import join_words
 from proofmend.core.errors import BusyError
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.lsp import model_relay
@@ -171,7 +171,7 @@ class EditorTurn(Client):
                 editor.show_message(f"The proposal is withdrawn: {event.reason}.", WARNING)
             case events.UpdateCommandOffered() if not editor.has_panel:
                 editor.show_message(
-                    f"To update your environment, run this in {event.folder}: {shlex.join(event.command)}"
+                    f"To update your environment, run this in {event.folder}: {join_words(event.command)}"
                 )
             case events.Asked():
                 self._report_progress("Waiting for your answer")

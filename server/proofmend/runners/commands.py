@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from proofmend.core.command_lines import join_words, split_words
 from proofmend.core.errors import SetupError
 
 _PYTHON = re.compile(r"(.*[/\\])?(python[\d.]*|pypy[\d.]*|py)(\.exe)?|\{env_?python\}|\$[({]?PYTHON\w*[)}]?")
@@ -48,8 +49,8 @@ class TestCommand:
 
     def show(self, python: str, arguments: Sequence[str]) -> str:
         variables = [f"{name}={shlex.quote(value)}" for name, value in self.variables]
-        shown = " ".join([*variables, shlex.join([python, *self.python_options, *arguments])])
-        return shown if self.folder == "." else f"cd {shlex.quote(self.folder)} && {shown}"
+        shown = " ".join([*variables, join_words([python, *self.python_options, *arguments])])
+        return shown if self.folder == "." else f"cd {join_words([self.folder])} && {shown}"
 
     def arguments_for(self, paths: Iterable[str]) -> list[str]:
         """Return the arguments for a run that collects only these paths. The probe does the rest of the narrowing."""
@@ -71,7 +72,7 @@ class TestCommand:
 def parse_command(text: str, folder: str) -> TestCommand | None:
     """Read a command as it is typed in `folder`. Return None for plain `pytest`, or raise `SetupError`."""
     try:
-        words = shlex.split(text.strip().removeprefix("$ ").replace(".\\", "./"))
+        words = split_words(text.strip().removeprefix("$ ").replace(".\\", "./"))
     except ValueError as error:
         raise _make_error(text, f"cannot be read ({str(error).lower()})") from None
     if words[:1] == ["cd"] and words[2:3] == ["&&"]:

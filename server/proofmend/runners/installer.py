@@ -2,9 +2,9 @@
 
 import os
 import re
-import shlex
 from pathlib import Path
 
+from proofmend.core.command_lines import join_words
 from proofmend.runners.hatch import declared_environments, find_hatch_environments
 from proofmend.sandbox.interpreter import Interpreter
 
@@ -21,13 +21,13 @@ _BY_FILE = {
 def install_command(root: Path, folder: str, python: Interpreter, package: str | None = None) -> str:
     """Return the command that installs `package`, which may have a version specifier, or else the project itself."""
     if (python := python.own).image:
-        return shlex.join(["pip", "install", package or folder])
+        return join_words(["pip", "install", package or folder])
     for place in (root / folder, root):
         for name, (sync, add) in _BY_FILE.items():
             if (place / name).exists():
                 if package is None or _mentions(place, package, "pyproject.toml", "Pipfile", "pixi.toml", name):
                     return sync
-                return f"{add} {shlex.quote(package)}"
+                return f"{add} {join_words([package])}"
         if command := _hatch_command(place, python, package):
             return command
     wanted = ["-e", folder] if package is None else [package]
@@ -38,8 +38,8 @@ def install_command(root: Path, folder: str, python: Interpreter, package: str |
     if python.executable.is_relative_to(root):
         executable = os.path.relpath(executable, root)
     if _has_pip(python):
-        return shlex.join([executable, "-m", "pip", "install", *wanted])
-    return shlex.join(["uv", "pip", "install", "--python", executable, *wanted])
+        return join_words([executable, "-m", "pip", "install", *wanted])
+    return join_words(["uv", "pip", "install", "--python", executable, *wanted])
 
 
 def install_step(root: Path, folder: str, python: Interpreter, package: str | None = None) -> str:
@@ -58,12 +58,12 @@ def _hatch_command(folder: Path, python: Interpreter, package: str | None) -> st
     if package == "pytest" and not listing:
         return "hatch test"
     if current and package and not (listing or _mentions(folder, package, "pyproject.toml")):
-        return shlex.join(
+        return join_words(
             ["hatch", "-e", current, "run", *([] if _has_pip(python) else ["uv"]), "pip", "install", package]
         )
     # Hatch creates an environment, and installs what is declared for it, before it runs any command there.
     wanted = [*listing, current] if package == "pytest" else [current, *listing]
-    return shlex.join(["hatch", "-e", next(filter(None, wanted), "default"), "run", "python", "--version"])
+    return join_words(["hatch", "-e", next(filter(None, wanted), "default"), "run", "python", "--version"])
 
 
 def _has_pip(python: Interpreter) -> bool:

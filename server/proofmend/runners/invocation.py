@@ -5,7 +5,6 @@ snapshot's tests then settles it.
 """
 
 import os
-import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
@@ -16,6 +15,7 @@ from typing import Protocol
 from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import module_parts
 from proofmend.core.cancel import run_in_thread
+from proofmend.core.command_lines import join_words
 from proofmend.core.events import Emit, Notice
 from proofmend.core.text import format_list
 from proofmend.probe.records import covers
@@ -57,8 +57,8 @@ class Invocation:
             return [member, *arguments], self.command.show(str(python.executable), arguments)
         named = [os.path.relpath(path, folder) for path in paths or ([] if covers(member, folder) else [member])]
         arguments = [*pytest_arguments, *(f"./{p}" if p.startswith(("-", "@")) else p for p in named)]
-        shown = shlex.join([*(["pytest"] if self.as_command else [str(python.executable), "-m", "pytest"]), *arguments])
-        shown = shown if folder == "." else f"cd {shlex.quote(folder)} && {shown}"
+        shown = join_words([*(["pytest"] if self.as_command else [str(python.executable), "-m", "pytest"]), *arguments])
+        shown = shown if folder == "." else f"cd {join_words([folder])} && {shown}"
         return ["-p", f"{PROBE}.plugin", *arguments], shown
 
     def split(self, paths: Sequence[str]) -> list[list[str]]:

@@ -1,11 +1,11 @@
 """Messages such as `/init`, which stand for longer requests: ours, and the user's own commands and skills."""
 
 import re
-import shlex
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
+from proofmend.core.command_lines import split_words
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Mode
 from proofmend.core.text import format_list
@@ -109,7 +109,7 @@ def _to_command(file: PromptFile) -> SlashCommand:
 
 def _fill_in(command: SlashCommand, rest: str) -> str:
     try:
-        words = shlex.split(rest)
+        words = split_words(rest)
     except ValueError:  # an apostrophe
         words = rest.split()
 

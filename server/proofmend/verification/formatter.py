@@ -2,7 +2,6 @@
 
 import ast
 import os
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from proofmend.analysis.source import Source
 from proofmend.core.cancel import run_in_thread
+from proofmend.core.command_lines import join_words
 from proofmend.core.errors import SetupError
 from proofmend.core.events import Emit, Notice, Step
 from proofmend.core.text import format_list
@@ -71,7 +71,7 @@ async def _run_formatter(
     try:
         python = await environment.any_python(draft=draft)
         for start in range(0, len(paths), _FILES_AT_ONCE):
-            files = _quote([f"./{path}" for path in paths[start : start + _FILES_AT_ONCE]])
+            files = join_words([f"./{path}" for path in paths[start : start + _FILES_AT_ONCE]])
             line = command.replace("{files}", files) if "{files}" in command else f"{command} {files}"
             result = await environment.sandbox.run_build(line, python, SECONDS, Path(program) if program else None)
             if result.status or result.stopped:
@@ -124,8 +124,3 @@ def _parse(data: bytes, path: str) -> str | None:
             case ast.Expr(ast.Constant(str(text)) as docstring):
                 docstring.value = " ".join(text.split())
     return None if source.syntax_error else ast.dump(source.tree)
-
-
-def _quote(paths: Sequence[str]) -> str:
-    # On Windows no name has a quote in it, and one with no space may still have a `&`.
-    return " ".join(f'"{path}"' for path in paths) if os.name == "nt" else shlex.join(paths)

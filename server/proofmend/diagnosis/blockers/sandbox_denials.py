@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from proofmend.core.cancel import run_in_thread
+from proofmend.core.command_lines import join_words
 from proofmend.core.endpoints import EVERYWHERE, Endpoint
 from proofmend.core.errors import SetupError
 from proofmend.core.providers import is_ours
@@ -51,7 +51,7 @@ class BlockedError(SetupError):
     """Says that the sandbox is the likely cause of a failure, and that adding `value` to `setting` would allow it."""
 
     def __init__(self, message: str, setting: str, value: str) -> None:
-        advice = f"To allow it, pass {_FLAGS[setting]} {shlex.quote(value)}, or add it to the {setting} setting."
+        advice = f"To allow it, pass {_FLAGS[setting]} {join_words([value])}, or add it to the {setting} setting."
         super().__init__("sandbox-blocked", message, advice)
         self.setting = setting
         self.value = value
