@@ -11,6 +11,7 @@ import code_search
 import editor_speed
 import heavy_tests
 import large_project
+import long_suite
 import order_dependence
 import real_bugs
 import slips
@@ -23,6 +24,7 @@ TABLES = {
     "editor": ("The server in an editor", editor_speed.rows),
     "large": ("A large project", large_project.rows),
     "heavy": ("Heavy tests and large suites", heavy_tests.rows),
+    "long": ("A long suite", long_suite.rows),
     "evidence": ("Evidence on real bugs", real_bugs.ranking_rows),
     "order": ("Order-dependent tests", order_dependence.rows),
     "agreement": ("The verdict against plain pytest", agreement.rows),

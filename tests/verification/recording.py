@@ -96,6 +96,7 @@ async def _observe(project, patch, tests):
 def _shorten(fields):
     """Leave out the times and the insides of installed packages, and list each outcome of a repeated test once."""
     fields.pop("seconds", None)
+    fields.pop("reaches", None)
     if "modules" in fields:
         inner = re.compile(r"/(python/site-packages|cache/probe)/[^/]+/(?!__init__\.py$)")
         fields["modules"] = sorted(module for module in fields["modules"] if not inner.match(module))

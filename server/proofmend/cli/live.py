@@ -68,7 +68,10 @@ class LiveView:
 
     def show(self, event: events.Event) -> None:
         line = self._screen.line
-        if isinstance(event, events.VerdictReached | events.ProposalVerdictUpdated):
+        if (
+            isinstance(event, events.VerdictReached | events.ProposalVerdictUpdated)
+            and not event.verdict.is_provisional
+        ):
             self._stop_listening()
         elif isinstance(event, events.Notice):
             self._finish_reply()

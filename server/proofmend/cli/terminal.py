@@ -176,7 +176,10 @@ class Terminal(Client):
             self._view.show(event)
         if isinstance(event, events.UpdateCommandOffered):
             self._update_offers.append(event)
-        elif isinstance(event, events.VerdictReached | events.ProposalVerdictUpdated):
+        elif (
+            isinstance(event, events.VerdictReached | events.ProposalVerdictUpdated)
+            and not event.verdict.is_provisional
+        ):
             self._drop_early_question()
         is_early = isinstance(event, events.Proposed) and not event.verdict.is_final
         if is_early and (proposal := self.session.latest_proposal()):

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from proofmend.core.behaviour import BehaviourDiff, Gap, GapCode
 from proofmend.core.coverage import ChangeCoverage
+from proofmend.core.reach import ReachCounts
 from proofmend.core.text import pluralize
 from proofmend.probe.records import TestId
 
@@ -144,6 +145,8 @@ class Verdict:
     """Which changed lines ran. It is None if there is no draft, or its tests were not run to the end."""
     is_comparing: bool = False
     """The tests have ended, and the behaviour diff is still to come."""
+    reach: ReachCounts | None = None
+    """How many of the tests that may reach the draft ran. It is None if all tests ran, or none had been seen before."""
 
     @property
     def is_final(self) -> bool:
@@ -157,7 +160,8 @@ class Verdict:
     @property
     def extent(self) -> str:
         """What follows the label in a headline: how the tests came out, and how many changed lines they ran."""
-        return f"{self.tests}, {self.coverage}" if self.coverage and self.coverage.changed else str(self.tests)
+        extent = f"{self.tests}, {self.coverage}" if self.coverage and self.coverage.changed else str(self.tests)
+        return f"{extent} ({self.reach.describe(self.is_provisional)})" if self.reach else extent
 
     @property
     def is_good(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from .records import RunRequest, file_of, matcher
 from .system import Real
 
-_ESSENTIAL, _NEAREST = 0, 1
+_ESSENTIAL, _REACHING, _NEAREST = 0, 1, 2
 _HOPELESS_SECONDS = 2
 _MOST_CALL_TRACES = 6
 
@@ -17,8 +17,9 @@ _MOST_CALL_TRACES = 6
 class TimeBudget:
     """Says, as each file and test comes up, whether there is time for it.
 
-    Essential tests always run. Any other runs only while that leaves time for the nearer ones that are still to come.
-    One slow test could use that time up, so the nearest also have a share of the budget that is theirs alone.
+    Essential tests always run. Any other runs only while that leaves time for those of a better rank that are still to
+    come: first the tests that have reached the change before, then the nearest files, and last the unrelated tests.
+    One slow test could use that time up, so the first two kinds also have a share of the budget that is theirs alone.
     """
 
     def __init__(self, request: RunRequest) -> None:
@@ -26,6 +27,11 @@ class TimeBudget:
         self._seconds = math.inf if request.budget is None else request.budget
         self._is_essential = matcher(request.essential)
         self._essential_files = set(map(file_of, request.essential))
+        self._reaching_files = set(map(file_of, request.reaching))
+        self._unrelated = set(request.unrelated)
+        self._kept_seconds = 0.0
+        """The time that the reaching tests that are still to come are expected to take."""
+        self._planned: dict[str, int] = {}
         self._ranks = {file: rank for rank, files in enumerate(request.nearest, _NEAREST) for file in files}
         self._waiting: Counter[int] = Counter()
         self._dropped_files: set[str] = set()
@@ -59,9 +65,14 @@ class TimeBudget:
 
     def rank(self, test: str) -> int:
         """Return how much a test matters. A lower number matters more."""
-        if self._is_essential(test):
+        if test in self._planned:
+            return self._planned[test]
+        if self._essential_files and self._is_essential(test):
             return _ESSENTIAL
-        return self._ranks.get(file_of(test), len(self._request.nearest) + _NEAREST)
+        if test in self._request.reaching or test in self._reaching_files:
+            return _REACHING
+        others = len(self._request.nearest) + _NEAREST
+        return others + 1 if test in self._unrelated else self._ranks.get(file_of(test), others)
 
     def may_collect(self, file: str) -> bool:
         """Return whether to load a file. Collection may take half of the time that this process began with."""
@@ -72,7 +83,9 @@ class TimeBudget:
 
     def plan(self, tests: Iterable[str]) -> None:
         """Take note of the tests that `may_run` will be asked about, in turn."""
-        self._waiting = Counter(map(self.rank, tests))
+        self._planned = {test: self.rank(test) for test in tests}
+        self._waiting = Counter(self._planned.values())
+        self._kept_seconds = sum(self._request.reaching.get(test, 0) for test in self._planned)
         self._begin_phase()
         if not self._request.limits_collection:
             self.restart()
@@ -80,10 +93,12 @@ class TimeBudget:
     def may_run(self, test: str) -> bool:
         rank = self.rank(test)
         self._waiting[rank] -= 1
+        self._kept_seconds -= self._request.reaching.get(test, 0)
         nearer = sum(max(0, self._waiting[other]) for other in range(_NEAREST, rank))
-        reserve = min(nearer * self.seconds_per_test, self._seconds / 2)
-        # A test may need the earlier ones in its file, so a file is never taken up again.
-        is_dropped = rank != _ESSENTIAL and file_of(test) in self._dropped_files
+        reserve = min(nearer * self.seconds_per_test, self._seconds / 2) if nearer else 0
+        reserve += max(0, self._kept_seconds) if rank > _REACHING else 0
+        # A test may need the earlier ones in its file, so a file is taken up again only for the sake of the change.
+        is_dropped = rank > _REACHING and bool(self._dropped_files) and file_of(test) in self._dropped_files
         if is_dropped or not self._admit(rank, self._seconds - reserve, own_share=0.5):
             self._dropped_files.add(file_of(test))
             return False
@@ -93,13 +108,14 @@ class TimeBudget:
     def cut_short(self) -> None:
         """Leave just enough time for a short suite to end."""
         self._seconds = min(self._seconds, self.elapsed + _HOPELESS_SECONDS)
-        self._used[_NEAREST] = math.inf
+        self._used[_REACHING] = self._used[_NEAREST] = math.inf
 
     def _admit(self, rank: int, deadline: float, own_share: float) -> bool:
         now = Real.clock()
         self._used[self._last_rank] += now - self._last_start
         self._last_rank, self._last_start = rank, now
-        has_own_time = bool(self._request.nearest) and rank == _NEAREST and self._used[rank] < own_share * self._seconds
+        has_share = rank == _REACHING or (rank == _NEAREST and bool(self._request.nearest))
+        has_own_time = has_share and self._used[_REACHING] + self._used[_NEAREST] < own_share * self._seconds
         return rank == _ESSENTIAL or self.elapsed < deadline or has_own_time
 
 

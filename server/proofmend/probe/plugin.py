@@ -282,6 +282,8 @@ class Probe:
                 if not unfailed:
                     budget.cut_short()
                     self._may_hand_over = ""
+        if request.leaves_rest:
+            self._handed_over = self._handed_over or self._may_hand_over
 
     def _consider_handing_over(self, tests_left: int, start_up: float) -> None:
         """Unasked, workers would change the project's order. So they only get a suite that cannot fit the budget."""

@@ -167,6 +167,8 @@ class _ReachPlugin:
             functions.setdefault(file, []).append(name)
         if self._tests:
             self._emit(Reach(self._tests, functions, calls.is_whole))
+        elif isinstance(self._recorder, _MonitoringRecorder):  # it alone sees what is called before the first test
+            self._emit(Reach([], functions, is_whole=True))
         self._tests, self._used_fixtures, self._open, self._started = [], set(), [_Calls()], Real.clock()
 
     @pytest.hookimpl(hookwrapper=True)

@@ -192,6 +192,10 @@ class RunRequest:
     """The tests and files that run whatever the budget."""
     nearest: list[list[str]] = field(default_factory=list)
     """The files that have the next claim on the budget, in groups from the most important to the least."""
+    reaching: dict[str, float] = field(default_factory=dict)
+    """The tests whose claim comes before that of `nearest`, each with the seconds to keep for it."""
+    unrelated: Sequence[str] = field(default_factory=list)
+    """The tests that have the last claim."""
     targets: list[str] = field(default_factory=list)
     """If all of these fail, the budget ends soon after."""
     trace: Sequence[str] = field(default_factory=list)
@@ -217,6 +221,8 @@ class RunRequest:
     comparison: Comparison | None = None
     may_switch_to_xdist: bool = False
     """The tests that are not essential may be left for a parallel run."""
+    leaves_rest: bool = False
+    """The tests that are not selected are still to run, and count as left for a parallel run if there can be one."""
     parallel: bool = False
     timeout: float = math.inf
     """The seconds that one test may take. The runner lowers this to the user's setting."""
@@ -443,6 +449,7 @@ class Reach:
     """The project's functions that some consecutive tests of one file called, themselves or in their fixtures."""
 
     tests: list[str]
+    """This is empty for the calls that were made before the first test."""
     functions: dict[str, list[str]]
     """By file, the plain names of the functions. `<module>` stands for an import during the tests."""
     is_whole: bool

@@ -12,7 +12,7 @@ from typing import Callable
 import pytest
 
 from .budget import TimeBudget
-from .records import RunRequest, SwitchedOff, TestId, matcher
+from .records import RunRequest, SwitchedOff, TestId, file_of, matcher
 
 _MOST_NEIGHBOURS = 150
 _MOST_CASES = 20
@@ -170,7 +170,11 @@ class XdistWorkerPlugin:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         by_name = {self._id_of(item): item for item in items}
-        items[:] = [by_name[test] for test in sorted(select_tests(list(by_name), self._request), key=self._budget.rank)]
+        tests, ranks = select_tests(list(by_name), self._request), dict[str, int]()
+        for test in tests:  # a file moves as a whole, since its tests may need their order
+            rank = self._budget.rank(test)
+            ranks[file_of(test)] = min(rank, ranks.get(file_of(test), rank))
+        items[:] = [by_name[test] for test in sorted(tests, key=lambda test: ranks[file_of(test)])]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:

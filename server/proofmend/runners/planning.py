@@ -7,6 +7,7 @@ from proofmend.analysis.discovery import is_test_file
 from proofmend.analysis.imports import direct_importers, importers
 from proofmend.probe.records import RunRequest, covers, file_of
 from proofmend.runners.environment import TestEnvironment
+from proofmend.runners.reach import Forecast
 from proofmend.workspace.draft import Draft
 
 
@@ -25,13 +26,24 @@ def plan_suite(environment: TestEnvironment, draft: Draft, tests: Iterable[str] 
         nearest=[group for group in groups if group],
         budget=None if settings.full else settings.regression_budget,
         limits_collection=True,
+        records_reach=True,
     )
+
+
+def prefer_reaching(suite: RunRequest, forecast: Forecast | None) -> RunRequest:
+    """Return the request with time kept for the tests that have reached the change before."""
+    return replace(suite, reaching=dict(forecast.reaching), unrelated=list(forecast.unrelated)) if forecast else suite
+
+
+def allow_xdist(suite: RunRequest, environment: TestEnvironment) -> RunRequest:
+    """Let the run leave tests for pytest-xdist, unless its workers might trip over each other in a shared database."""
+    return replace(suite, may_switch_to_xdist=not environment.settings.allow_network)
 
 
 def without_essentials(suite: RunRequest, seconds: float) -> RunRequest:
     """Return the request for a further run within `seconds`. The essential files only come first in line for that."""
     nearest = [group for group in (suite.essential, *suite.nearest) if group]
-    return replace(suite, essential=[], targets=[], nearest=nearest, budget=seconds)
+    return replace(suite, essential=[], targets=[], nearest=nearest, budget=seconds, records_reach=False)
 
 
 def _within(folders: Sequence[str], files: Iterable[str]) -> list[str]:

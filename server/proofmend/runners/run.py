@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
+from proofmend.core.reach import ReachCounts
 from proofmend.core.verdict import TestCounts
 from proofmend.probe import records
 from proofmend.probe.behaviour.records import ComparisonRecord
@@ -114,6 +116,10 @@ class TestRun:
             case _:
                 self.comparison.append(record)
 
+    def take(self, other: "TestRun") -> None:
+        """Become a copy of another run. Whoever is watching this one then sees that one's results."""
+        vars(self).update({name: copy(value) for name, value in vars(other).items()})
+
     def under(self, selector: str) -> list[TestResult]:
         """Return the results of the selected tests, or of whatever kept them from being collected."""
         if selector in self.collected:
@@ -179,3 +185,11 @@ class TestRun:
             skipped=len(skipped),
             uncollected_files=len(self.uncollected),
         )
+
+    def count_reach(self, unrelated: Container[str], unfinished: Sequence[str] = ()) -> ReachCounts:
+        """Count how many of the tests that are not `unrelated` to a change ran. The `unfinished` count as not run."""
+        unrun = {*self.unrun, *unfinished}
+        others = sum(test in unrelated for test in unrun)
+        results = (self.results[test] for test in self.collected if test not in unrun and test not in unrelated)
+        has_unloaded = bool(self.uncollected) or any(result.id not in self.collected for result in self.failed)
+        return ReachCounts(sum(not result.is_skipped for result in results), len(unrun) - others, others, has_unloaded)

@@ -31,6 +31,7 @@ from proofmend.runners.crashes import (
 )
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.invocation import Invocation, check_command, choose_invocation
+from proofmend.runners.reach import FirstRun, is_worth_recording, remember_reach
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.interpreter import Interpreter
@@ -76,6 +77,8 @@ class TestRunner:
         """Whenever one of these tests is run by name, its predecessors run first, unreported."""
         self.flaky: dict[str, Flakiness] = {}
         """Whenever one of these tests is run by name, that is under conditions that make it fail, if any are known."""
+        self.early_runs: dict[Hashable, FirstRun] = {}
+        """The first runs that this task has made ahead of their verdicts."""
         self._emit = emit
         self._emit_progress = emit
         self._baselines: dict[Hashable, TestRun] = {}
@@ -166,6 +169,8 @@ class TestRunner:
         if not environment.fingerprint:
             await environment.refresh()
         request = self._as_it_fails(request)
+        is_suite = request.records_reach and not request.collect
+        request = replace(request, records_reach=is_suite and is_worth_recording(environment))
         if request.conditions and request.conditions.hash_seed is not None:
             env = {"PYTHONHASHSEED": str(request.conditions.hash_seed), **(env or {})}
         selected = [*filter(None, (self._part_for(member, request) for member in environment.members))]
@@ -183,6 +188,8 @@ class TestRunner:
                 run.command = str(command)
                 run.notes |= dict.fromkeys([*command.notes, *describe_new_functions(draft, member, command)])
             await self._run_member(member, invocation, replace(part, spent=time.monotonic() - started), run, options)
+        if is_suite:
+            await remember_reach(environment, draft, run)
         if not draft:
             self._name_cwd_import(run)
         return run

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from proofmend.core.behaviour import BehaviourDiff
 from proofmend.core.coverage import ChangeCoverage
 from proofmend.core.errors import ProofmendError
+from proofmend.core.reach import ReachCounts
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import TestCounts
 from proofmend.git.history import Commit
@@ -36,6 +37,7 @@ def to_json(
         "diff": proposal.diff if proposal else "",
         "applied": applied,
         "tests": tests | {name: getattr(counts, name) for name in _TEST_NUMBERS},
+        "reach": _reach_to_json(verdict.reach) if verdict and verdict.reach else None,
         "changed_lines": {"total": coverage.changed, "ran": coverage.ran, "exact": coverage.is_exact},
         "unrun": [{"file": each.file, "lines": list(each.lines)} for each in coverage.unrun],
         "behaviour": _behaviour_to_json(verdict.behaviour) if verdict and verdict.behaviour else None,
@@ -57,6 +59,10 @@ def to_json(
     if error:
         record["error"] = {"code": error.code, "message": str(error), "next_step": error.next_step}
     return record
+
+
+def _reach_to_json(reach: ReachCounts) -> dict[str, object]:
+    return {"all_ran": reach.is_all, "ran": reach.ran, "not_run": reach.unrun, "others_not_run": reach.unrun_others}
 
 
 def _behaviour_to_json(behaviour: BehaviourDiff) -> dict[str, object]:

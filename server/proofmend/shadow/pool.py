@@ -168,7 +168,7 @@ def unused() -> Iterator[StaleFile]:
         elif path.is_dir() and _days_unused(path) > KEPT_DAYS:
             yield StaleFile("unused shadow", path, path.with_suffix(".lock"))
     made = (*cache_folder("documents").iterdir(), *cache_folder("pasted").iterdir(), *cache_folder("jedi").glob("*/*"))
-    old = [path for path in made if days_since(path) > KEPT_DAYS]
+    old = [path for path in (*made, *cache_folder("suites").iterdir()) if days_since(path) > KEPT_DAYS]
     installs = cache_folder("packages").iterdir()
     yield from (StaleFile("unused packages", path) for path in installs if days_since(path) > KEPT_DAYS)
     abandoned = [path for path in cache_folder().glob("tmp*") if days_since(path) > 1]  # by a killed self-check

@@ -15,7 +15,7 @@ from proofmend.diagnosis.reproduce import (
     reproduce,
     rerun_and_drop_flaky,
 )
-from proofmend.probe.records import TestId, covers, file_of
+from proofmend.probe.records import EVERYTHING, TestId, covers, file_of
 from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.planning import plan_suite
 from proofmend.runners.runner import TestRunner, request_for
@@ -26,6 +26,7 @@ from proofmend.tasks.pasted import read_patch
 from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.turn import Turn
+from proofmend.verification.first_run import run_first_before_baseline
 from proofmend.verification.flaky_runs import count_runs
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Draft
@@ -53,6 +54,8 @@ async def judge_draft(
     if selectors and not existing:
         targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
     else:
+        if not existing or EVERYTHING in existing:
+            await run_first_before_baseline(runner, draft)
         suite = await run_in_thread(plan_suite, runner.environment, draft, existing)
         found = await reproduce(runner, existing, turn.emit, suite)
         found = await _drop_blocked_unless_fixed(found, draft, runner, turn)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.source import source_of
+from proofmend.core.reach import ReachCounts
 from proofmend.core.text import cap_list, format_list, pluralize, truncate_middle
 from proofmend.core.verdict import Reason, ReasonCode, Status, TestCounts, Verdict, make_reasons
 from proofmend.probe.records import EVERYTHING, TestId
@@ -61,6 +62,7 @@ def decide(seen: Observations) -> Verdict:
     verdict = verdict.downgrade(Status.NEEDS_REVIEW, [*suspicious, *find_edits_to_outputs(seen)])
     verdict = verdict.downgrade(Status.NEEDS_REVIEW, find_incomplete_fixes(seen, found))
     verdict = replace(verdict, tests=_count_tests(seen, found), notes=tuple(notes), coverage=coverage)
+    verdict = replace(verdict, reach=_count_reach(seen, found))
     if verdict.tests.added and not failures:
         verdict = _apply_new_tests(verdict, seen)
     return apply_checks(verdict, seen.draft, seen.checks)
@@ -168,6 +170,13 @@ def _count_tests(seen: Observations, found: RunComparison) -> TestCounts:
         undecided=(*found.undecided, *found.unsteady),
         added=find_new_tests(seen, found),
     )
+
+
+def _count_reach(seen: Observations, found: RunComparison) -> ReachCounts | None:
+    if seen.unrelated is None or seen.after.is_complete or not seen.after.collected:
+        return None
+    counts = seen.after.count_reach(seen.unrelated, found.timed_out)
+    return replace(counts, has_unloaded_files=True) if seen.left_out_files else counts
 
 
 def _describe_orders(seen: Observations, found: RunComparison) -> Iterator[str]:

@@ -13,6 +13,7 @@ from proofmend.runners.changes import uncommitted_changes
 from proofmend.runners.planning import plan_suite
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
+from proofmend.verification.first_run import run_first_before_baseline
 from proofmend.verification.verifier import Targets
 from proofmend.workspace.draft import Draft
 
@@ -57,6 +58,7 @@ class InferredTargets:
         return not test.is_path and test.function.last_part in self._words
 
     async def _run_baseline(self, draft: Draft, wanted: Sequence[str]) -> TestRun:
+        await run_first_before_baseline(self._runner, draft)
         self._emit(Step("Running the tests without the draft"))
         environment = self._runner.environment
         mentioned = [path for path in environment.shadow.snapshot.paths if is_test_file(path) and path in self._words]

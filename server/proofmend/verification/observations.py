@@ -84,6 +84,8 @@ class Observations:
     """The deciding run: the suite with the draft, in its own order and untraced. No other run overrules its results."""
     before: TestRun = field(default_factory=TestRun)
     """The same run on the snapshot, as far as the last test that is in doubt. It has all the ids."""
+    unrelated: frozenset[str] | None = None
+    """The tests that earlier runs have shown not to reach the draft. It is None if the suite has no history."""
     members: tuple[str, ...] = (".",)
     left_out_files: int = 0
     """The number of test files in the members that were not run."""

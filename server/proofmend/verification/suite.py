@@ -1,11 +1,14 @@
 """Runs the project's suite as the user would: in its own order, with its own arguments, and untraced."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from proofmend.analysis.discovery import is_test_file
-from proofmend.probe.records import RunRequest, TestId, covers
+from proofmend.probe.records import RunRequest, TestId, covers, file_of, matcher
+from proofmend.runners.planning import allow_xdist
+from proofmend.runners.reach import FirstRun
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
@@ -22,14 +25,41 @@ class Suite:
     runner: TestRunner
     request: RunRequest
 
-    async def run_deciding(self, draft: Draft, into: TestRun) -> None:
-        """Run as much of the suite as fits the budget."""
+    async def run_deciding(self, draft: Draft, into: TestRun, first: FirstRun | None = None) -> None:
+        """Run as much of the suite as fits the budget. A `first` run counts only where no better one can be made."""
         started = time.monotonic()
-        # Workers would trip over each other in a shared database.
-        may_switch = not self.runner.environment.settings.allow_network
-        await self._run(draft, replace(self.request, may_switch_to_xdist=may_switch), into)
+        request = self._plan_after(first) if first else self.request
+        if request:
+            await self._run(draft, allow_xdist(request, self.runner.environment), into)
+        elif first:
+            into.take(first.run)
         if into.handed_over:
-            await self._finish_in_parallel(draft, into, started)
+            spent = request.spent if request else first.seconds if first else 0
+            await self._finish_in_parallel(draft, into, started - spent)
+
+    def _plan_after(self, first: FirstRun) -> RunRequest | None:
+        """Return the request for a deciding run that follows a first run, or None if that is the deciding run."""
+        run, request, budget = first.run, self.request, self.request.budget or math.inf
+        request = replace(request, reaching={**request.reaching, **{t: r.seconds for t, r in run.results.items()}})
+        is_essential = matcher(request.essential)
+        has_essentials = run.files.issuperset(request.essential) and not any(map(is_essential, run.unrun))
+        if run.is_complete and has_essentials:
+            return None
+        if run.failed or run.gave_up or not has_essentials:
+            # A test may have failed for the lack of an earlier one, so it runs again, with its file if there is time.
+            failed = [result.id for result in run.failed if not result.id.is_path]
+            nearest = [group for group in (sorted({test.file for test in failed}), *request.nearest) if group]
+            return replace(request, essential=[*request.essential, *failed], nearest=nearest)
+        fits = first.seconds + first.forecast.seconds_of(run.unrun) <= budget
+        if run.handed_over == "as-asked" or (run.handed_over and not fits):
+            return None
+        if fits:
+            return request
+        if not run.results.keys() >= run.selected.keys():  # it has used the budget up
+            return None
+        if not run.count_reach(first.forecast.unrelated).is_all:
+            return request
+        return replace(request, spent=first.seconds) if budget - first.seconds > _SLACK * first.seconds else None
 
     async def run_again(self, draft: Draft, like: TestRun, until: Sequence[TestId], warm: bool = False) -> TestRun:
         """Run the tests that the run `like` got to, in the same order, as far as the last of `until`."""
@@ -76,6 +106,7 @@ class Suite:
             budget=self.request.budget and _SLACK * self.request.budget,
             limits_collection=False,
             targets=[],
+            records_reach=False,
         )
 
     async def _run(self, draft: Draft, request: RunRequest, run: TestRun, warm: bool = False) -> TestRun:
@@ -93,23 +124,26 @@ class Suite:
     async def _finish_in_parallel(self, draft: Draft, run: TestRun, started: float) -> None:
         """Run the rest with pytest-xdist, and then in one process whatever that leaves without a result."""
 
-        def rest() -> RunRequest:
-            skip, spent = [*run.results, *run.uncollected], time.monotonic() - started
-            return replace(self.request, skip=skip, spent=spent, limits_collection=False)
+        def rest(done: Iterable[str]) -> RunRequest:
+            skip, spent = [*done, *run.uncollected], time.monotonic() - started
+            reaching = {test: seconds for test, seconds in self.request.reaching.items() if test not in run.results}
+            return replace(self.request, skip=skip, spent=spent, limits_collection=False, reaching=reaching)
 
-        await self._add_parallel_run(draft, rest(), run)
+        run.selected |= run.collected
+        begun = {test.file for test in run.unrun}  # these run from their start, since a test may need an earlier one
+        await self._add_parallel_run(draft, rest(test for test in run.results if file_of(test) not in begun), run)
         failed = {test.file for test in run.in_parallel if run.results[test].failure}
         # Unless the user runs the tests in parallel too, a failure there says nothing of their own run.
         to_repeat = sorted(failed) if run.handed_over == "for-time" else []
-        for test in [test for test in run.in_parallel if test.file in to_repeat]:
-            run.in_parallel.remove(test)
+        for test in [test for test in run.collected if test.file in to_repeat and test in run.results]:
+            run.in_parallel.discard(test)
             del run.results[test]
         if run.finished < len(run.selected):
-            await self.runner.run(draft, replace(rest(), essential=to_repeat), run)
+            await self.runner.run(draft, replace(rest(run.results), essential=to_repeat), run)
 
     async def _add_parallel_run(self, draft: Draft, request: RunRequest, run: TestRun) -> None:
         parallel = await self.runner.run(draft, replace(request, parallel=True))
         results = {test: result for test, result in parallel.results.items() if test in run.collected}
-        run.in_parallel.update(result.id for result in results.values() if result.id not in run.results)
+        run.in_parallel.update(result.id for result in results.values())
         run.results |= results
         run.modules |= parallel.modules

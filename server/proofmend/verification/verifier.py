@@ -5,7 +5,8 @@ show what a test reaches, how it did without the draft, and whether its result i
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Self
@@ -20,7 +21,7 @@ from proofmend.diagnosis.evidence import Evidence
 from proofmend.probe.records import EVERYTHING, Failure, Place, RunRequest, TestId, covers
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
-from proofmend.runners.planning import plan_suite, without_essentials
+from proofmend.runners.planning import plan_suite, prefer_reaching, without_essentials
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for, with_predecessors
 from proofmend.verification.added_packages import describe_added_packages
@@ -37,6 +38,7 @@ from proofmend.verification.cheat_detection import detect_cheating
 from proofmend.verification.check_commands import format_failed_checks, run_check_commands
 from proofmend.verification.comparison import compare_runs, find_other_results, passes_only_in_suite, sort_targets
 from proofmend.verification.decision import decide, find_new_tests
+from proofmend.verification.first_run import make_forecast, run_first
 from proofmend.verification.flaky_runs import count_runs
 from proofmend.verification.library_imports import confirm_broken_names
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
@@ -51,7 +53,7 @@ _TRACING_SECONDS = 10
 """The time for tracing the targets, and for looking for the rest of a change once a part is known to run."""
 
 OnProvisional = Callable[[Verdict], None]
-"""A function that is given a provisional verdict, at most once, while a long suite runs on."""
+"""A function that is given a provisional verdict while a long suite runs on, and again after the suite's first run."""
 
 
 @dataclass(frozen=True)
@@ -206,29 +208,55 @@ class Verifier:
         environment, targets = self._environment, list(self._targets.tests)
         earlier = (test for each in seen.predecessors.values() for test in each.tests or each.files)
         request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named, *earlier])
-        suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
         left_out = await environment.add_members_for(list(seen.draft))
+        forecast = await make_forecast(self._runner, seen.draft)
+        request = prefer_reaching(request, forecast)
+        suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
         seen = replace(seen, members=tuple(environment.members), left_out_files=left_out.files, notes=left_out.notes)
-        seen = replace(seen, essential_files=tuple(request.essential))
-        reporting = None
+        unrelated = frozenset(forecast.unrelated) if forecast else None
+        seen = replace(seen, essential_files=tuple(request.essential), unrelated=unrelated)
         is_in_doubt = seen.in_other_orders.failed or not all(each.is_proof for each in seen.flaky_counts.values())
-        if on_provisional and not is_in_doubt and not any("failed" in outcomes for outcomes in seen.repeats.values()):
-            nearest = plan_nearest(request, [*seen.repeats, *seen.flaky_counts])
-            run = (
-                await self._runner.run(seen.draft, nearest, warm=self._runner.is_warm) if nearest.collect else TestRun()
-            )
-            reporting = asyncio.create_task(self._report_provisional(seen, run, on_provisional))
-        try:
+        if is_in_doubt or any("failed" in outcomes for outcomes in seen.repeats.values()):
             await suite.run_deciding(seen.draft, into=seen.after)
+            return suite, seen
+        nearest, first = TestRun(), None
+        if on_provisional and (plan := plan_nearest(request, [*seen.repeats, *seen.flaky_counts])).collect:
+            await self._runner.run(seen.draft, plan, nearest, warm=self._runner.is_warm)
+        if forecast:
+            early = TestRun()
+            with self._reporting_provisional(seen, nearest, early, on_provisional):
+                first = await run_first(self._runner, seen.draft, suite.request, forecast, into=early)
+        if first:
+            if on_provisional:
+                await self._report_provisional(seen, nearest, first.run, on_provisional, counts_reach=True)
+            on_provisional = None
+            self._emit(Step("Running the other tests"))
+        with self._reporting_provisional(seen, nearest, seen.after, on_provisional):
+            await suite.run_deciding(seen.draft, seen.after, first)
+        return suite, seen
+
+    @contextmanager
+    def _reporting_provisional(
+        self, seen: Observations, nearest: TestRun, run: TestRun, report: OnProvisional | None
+    ) -> Iterator[None]:
+        """Report a provisional verdict if the block, which adds to `run`, turns out to be long."""
+
+        async def report_when_long(report: OnProvisional) -> None:
+            await wait_until_suite_is_long(run)
+            await self._report_provisional(seen, nearest, run, report)
+
+        reporting = asyncio.create_task(report_when_long(report)) if report else None
+        try:
+            yield
         finally:
             if reporting and not reporting.cancel():
                 reporting.result()
-        return suite, seen
 
-    async def _report_provisional(self, seen: Observations, nearest: TestRun, report: OnProvisional) -> None:
-        """Report a provisional verdict, if there is one, while `seen.after` is still being added to."""
-        await wait_until_suite_is_long(seen.after)
-        draft, after = seen.draft, seen.after
+    async def _report_provisional(
+        self, seen: Observations, nearest: TestRun, after: TestRun, report: OnProvisional, counts_reach: bool = False
+    ) -> None:
+        """Report a provisional verdict from these two runs, if there is one."""
+        draft = seen.draft
         so_far = TestRun(nearest.results | after.results, nearest.collected | after.collected, modules=nearest.modules)
         found = sort_targets(seen.targets, so_far)
         originals = await asyncio.to_thread(self._read_originals, draft, found.fixed)
@@ -237,6 +265,8 @@ class Verifier:
         failed_before = {*self._targets.unasked, *(r.id for r in (self._runner.recall_baseline() or TestRun()).failed)}
         is_fixed = not (found.failing or found.undecided)
         if is_fixed and (verdict := decide_provisionally(so_far, draft, found.fixed, failed_before)):
+            if counts_reach and not seen.left_out_files:
+                verdict = replace(verdict, reach=after.count_reach(seen.unrelated or ()))
             verdict = verdict.with_notes(*seen.packages.notes)
             report(verdict.downgrade(Status.NEEDS_REVIEW, make_reasons(ReasonCode.SUSPICIOUS_EDIT, cheats)))
 

@@ -67,7 +67,11 @@ class ProposalPublisher:
         return bool(self._shown and self._shown.is_answered)
 
     def show(self, draft: Draft, verdict: Verdict, summary: str, targets: Targets) -> None:
-        if not self.is_answered:
+        if self.is_answered:
+            return
+        if (shown := self.shown) and shown.draft == draft and shown.verdict.is_provisional:
+            self._update(verdict)
+        else:
             self._shown = self._publish(Attempt(draft, verdict, summary, targets=targets), verdict, self._scope)
 
     async def run_cancellable(self, work: Coroutine[Any, Any, T]) -> T | None:

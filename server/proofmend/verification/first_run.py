@@ -1,0 +1,80 @@
+"""Runs the tests that may reach a draft ahead of a long suite, so that their results come early.
+
+This first run leaves tests out, so a test in it can fail for the lack of an earlier one, or pass for it. It therefore
+decides nothing where the whole suite fits the budget. `Suite.run_deciding` says when it can.
+"""
+
+import time
+from collections.abc import Hashable
+from dataclasses import replace
+
+from proofmend.core.cancel import run_in_thread
+from proofmend.core.events import Notice, Step
+from proofmend.core.text import format_list
+from proofmend.probe.records import RunRequest, matcher
+from proofmend.runners.planning import allow_xdist, plan_suite, prefer_reaching
+from proofmend.runners.reach import FirstRun, Forecast, describe_start, forecast_reach, remember_reach
+from proofmend.runners.run import TestRun
+from proofmend.runners.runner import TestRunner
+from proofmend.workspace.draft import Draft
+
+_LARGEST_SHARE = 0.5
+"""Tests that take more than this share of the suite's time are not worth running twice."""
+
+
+async def make_forecast(runner: TestRunner, draft: Draft) -> Forecast | None:
+    """Return what the suite's history says of a draft. If that lacks what runs at import, trace a collection first."""
+    environment = runner.environment
+    if not (forecast := await forecast_reach(environment, draft)) or not forecast.needs_start:
+        return forecast
+    listing = RunRequest(select=[], trace_imports=True, budget=environment.settings.regression_budget)
+    run = await runner.run(draft, replace(listing, limits_collection=True), warm=runner.is_warm)
+    run.reaches.append(await run_in_thread(describe_start, run, environment.shadow.read))
+    await remember_reach(environment, draft, run)
+    return await forecast_reach(environment, draft)
+
+
+def plan_first_run(suite: RunRequest, forecast: Forecast) -> RunRequest | None:
+    """Return the request for a first run, or None if the suite is better run in one go."""
+    is_essential, most = matcher(suite.essential), _LARGEST_SHARE * forecast.seconds
+    others = {**forecast.unlikely, **forecast.unrelated}
+    skip = [test for test in others if not is_essential(test)]
+    if not skip:
+        return None
+    if forecast.seconds - sum(others[test] for test in skip) <= most:
+        return replace(suite, skip=skip, leaves_rest=True)
+    # Too little is known of too many tests, so the first run takes only those that are known to reach the draft.
+    if forecast.reaching and sum(forecast.reaching.values()) <= most:
+        return replace(suite, select=[*suite.essential, *forecast.reaching], leaves_rest=True)
+    return None
+
+
+async def run_first(
+    runner: TestRunner, draft: Draft, suite: RunRequest, forecast: Forecast, into: TestRun
+) -> FirstRun | None:
+    """Make the first run if it is worthwhile, and say how it went."""
+    if made := runner.early_runs.pop(_describe_inputs(runner, draft), None):
+        into.take(made.run)
+        return made
+    if not (request := plan_first_run(suite, forecast)):
+        return None
+    runner.emit(Step("Running the tests that may reach the change"))
+    started = time.monotonic()
+    await runner.run(draft, allow_xdist(request, runner.environment), into)
+    news = f"So far, {into.count_reach(forecast.unrelated).describe(is_running=True)}."
+    if failed := [result.id for result in into.failed]:
+        news += f" It is not yet known whether the change is why these failed: {format_list(failed)}."
+    runner.emit(Notice(news, is_progress=True))
+    return FirstRun(forecast, into, time.monotonic() - started)
+
+
+async def run_first_before_baseline(runner: TestRunner, draft: Draft) -> None:
+    """Make the first run now, in a task that is about to run the whole suite without the draft."""
+    if forecast := await make_forecast(runner, draft):
+        suite = prefer_reaching(await run_in_thread(plan_suite, runner.environment, draft), forecast)
+        if made := await run_first(runner, draft, suite, forecast, TestRun()):
+            runner.early_runs[_describe_inputs(runner, draft)] = made
+
+
+def _describe_inputs(runner: TestRunner, draft: Draft) -> Hashable:
+    return frozenset(draft.items()), runner.environment.fingerprint, tuple(runner.environment.members)
