@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -168,3 +169,12 @@ def test_escapes_in_a_failure_do_not_reach_the_terminal(project):
     shown = project.main("explain").stdout
     assert "\x1b" not in shown
     assert r"ValueError: \x1b]0;title\x07 [bold]as typed[/bold] \udcff" in shown
+
+
+def test_a_fix_without_a_model_loads_no_tool_and_no_provider(project):
+    python, *arguments = project.copy_example().command("fix")
+    done = subprocess.run([python, "-v", *arguments], cwd=project.root, capture_output=True, text=True, check=True)
+    loaded = re.findall(r"(?m)^import '([\w.]+)'", done.stderr)
+    assert "proofmend.repair.search" in loaded
+    unneeded = ("proofmend.tools", "proofmend.tasks.agent_run", "proofmend.model.anthropic", "anthropic", "tomlkit")
+    assert not [name for name in loaded if name.startswith(unneeded)]

@@ -10,10 +10,10 @@ import pytest
 import proofmend
 from proofmend.cli.arguments import parser
 from proofmend.core import events
+from proofmend.core.errors import BlockedError
 from proofmend.core.settings import Settings
 from proofmend.core.usage import Usage
 from proofmend.core.verdict import Status, Verdict
-from proofmend.diagnosis.blockers.sandbox_denials import BlockedError
 from proofmend.lsp.event_encoding import encode_event
 from proofmend.lsp.protocol import VERSION
 from proofmend.lsp.wording import reword, reword_answer

@@ -14,6 +14,8 @@ from proofmend.core.errors import SetupError
 def main() -> None:
     # Most objects here are the libraries' own and never garbage. Searching them takes a quarter of the time to import.
     gc.set_threshold(200_000)
+    # While a thread loads a model's SDK, the loop waits this long after each system call. The default is 5 ms.
+    sys.setswitchinterval(0.0002)
     if sys.platform == "win32":  # or a git.exe in the project, which may be a stranger's, would be run for git
         os.environ["NoDefaultCurrentDirectoryInExePath"] = "1"  # noqa: SIM112
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):

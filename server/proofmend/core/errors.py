@@ -1,5 +1,9 @@
 """Errors that are shown to the user as they are, with no traceback."""
 
+from proofmend.core.command_lines import join_words
+
+_FLAGS = {"allowNetwork": "--allow-network", "allowEnv": "--allow-env", "allowFolders": "--allow-folder"}
+
 
 class ProofmendError(Exception):
     """An error that says what happened, and what to do next. `code` is a stable name for programs."""
@@ -17,6 +21,16 @@ class SetupError(ProofmendError):
     """The call or the machine's set-up is wrong, and the user can mend it."""
 
     exit_status = 2
+
+
+class BlockedError(SetupError):
+    """Says that the sandbox is the likely cause of a failure, and that adding `value` to `setting` would allow it."""
+
+    def __init__(self, message: str, setting: str, value: str) -> None:
+        advice = f"To allow it, pass {_FLAGS[setting]} {join_words([value])}, or add it to the {setting} setting."
+        super().__init__("sandbox-blocked", message, advice)
+        self.setting = setting
+        self.value = value
 
 
 class ProviderError(ProofmendError):

@@ -13,13 +13,11 @@ from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter, ValidationError
 
 from proofmend.core.command_lines import join_words
 from proofmend.core.folders import cache_folder
 from proofmend.core.text import format_list
-from proofmend.dependencies.manifests import read_declarations, read_locked_versions
 from proofmend.sandbox.interpreter import Interpreter, installation
 from proofmend.workspace.draft import Read
 
@@ -75,6 +73,8 @@ class Overlay:
         return f"`{join_words(self.update_command)}`{where}"
 
     def is_declared_in(self, read: Read) -> bool:
+        from proofmend.dependencies.manifests import read_declarations  # most tasks have no overlay
+
         manifests = {path: read_declarations(read(path), path) for path in {each.manifest for each in self.additions}}
         for addition in self.additions:
             entries = [entry for entry in manifests[addition.manifest] if entry.name == addition.name]
@@ -93,6 +93,8 @@ class Overlay:
 
     def find_unlocked(self, read: Read) -> list[str]:
         """Return the packages that the lock file does not have in these versions."""
+        from proofmend.dependencies.manifests import read_locked_versions
+
         if not self.lock_file or (lock := read(self.lock_file)) is None:
             return []
         return [f"{name} {version}" for name, version in sorted(self.packages.items() - read_locked_versions(lock))]
@@ -160,6 +162,8 @@ class Overlays:
 
 def find_distributions(folders: Iterable[Path]) -> dict[str, metadata.Distribution]:
     """Return the packages that are installed in these folders. Of two with one name, the first counts."""
+    from packaging.utils import canonicalize_name
+
     found = reversed(list(metadata.distributions(path=list(map(str, folders)))))
     return {canonicalize_name(name): each for each in found if (name := each.name) and each.version}
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from proofmend.core.errors import SetupError
 from proofmend.core.logins import readable_logins
@@ -12,9 +13,6 @@ from proofmend.core.providers import PROVIDERS, Api, Provider
 from proofmend.core.settings import Settings
 from proofmend.core.trust import Payment
 from proofmend.model.access import ANTHROPIC_SIGN_INS, Access, find_access, host_of
-from proofmend.model.anthropic import Anthropic
-from proofmend.model.openai_chat import ChatCompletions
-from proofmend.model.openai_responses import Responses
 from proofmend.model.protocol import Model
 from proofmend.model.relayed import Relayed
 from proofmend.session_api.relay import ModelRelay
@@ -25,10 +23,15 @@ CHEAP_MODEL = "claude-haiku-5-5"
 
 HOW_TO_CONFIGURE = "To have a model look at it, run `proofmend setup` in a terminal, or set ANTHROPIC_API_KEY."
 
+
+def _load_on_use(client: str) -> Callable[[str, Access], Model]:
+    return lambda name, access: resolve_name(f"proofmend.model.{client}")(name, access)
+
+
 _CLIENTS: dict[Api, Callable[[str, Access], Model]] = {
-    "messages": Anthropic,
-    "responses": Responses,
-    "chat": ChatCompletions,
+    "messages": _load_on_use("anthropic:Anthropic"),
+    "responses": _load_on_use("openai_responses:Responses"),
+    "chat": _load_on_use("openai_chat:ChatCompletions"),
 }
 
 

@@ -14,7 +14,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from types import CodeType, FunctionType
 from typing import Callable, NoReturn
 
@@ -49,6 +48,7 @@ def skip_failure_reports(items: Iterable[pytest.Item]) -> None:
     for item in items:
         for method in ("repr_failure", "_repr_failure_py"):
             setattr(item, method, lambda *arguments, **options: "")
+        item.location  # noqa: B018 (pytest remembers it, so no fork has to work it out again)
 
 
 def run_in_forks(
@@ -60,58 +60,86 @@ def run_in_forks(
     patcher = FunctionPatcher(project) if any(request.swaps) else None
     gc.freeze()  # or each fork's collector would touch, and so copy, every page
     random_state = random.getstate()
-    deadline, unreaped = time.monotonic() + request.total_seconds, 0
-    cpu_deadline = sum(Real.times()[2:4]) + request.total_cpu_seconds
-    for index, patch in enumerate(request.swaps):
-        started = time.monotonic()
-        if index and (started > deadline or sum(Real.times()[2:4]) > cpu_deadline):
-            return
-        reading, writing = os.pipe()
-        if not (child := os.fork()):
-            os.setpgid(0, 0)
+
+    def fork(index: int) -> _Fork:
+        def prepare() -> bool:
             random.setstate(random_state)  # a fork is seeded anew, which would undo a seed that was set at import
             if request.conditions:
                 conditions.switch(request.conditions[index])
-            apply_patch = partial(patcher.apply, patch) if patcher and patch else None
-            _run_as_child(writing, apply_patch, len(tests), run_test, request.stop_at_failure)
-        os.close(writing)
-        marks = _read_marks(reading, request.each_seconds)
-        for kill in (os.kill, os.killpg):
-            with suppress(OSError):
-                kill(child, signal.SIGKILL)
+            return patcher.apply(patch) if patcher and (patch := request.swaps[index]) else True
+
+        return _Fork(prepare, len(tests), run_test, request.stop_at_failure)
+
+    deadline, unreaped = time.monotonic() + request.total_seconds, 0
+    cpu_deadline = sum(Real.times()[2:4]) + request.total_cpu_seconds
+    waiting = fork(0) if request.swaps else None
+    for index in range(len(request.swaps)):
+        assert waiting
+        started = time.monotonic()
+        (running := waiting).release()
+        waiting = fork(index + 1) if index + 1 < len(request.swaps) else None  # on another core, meanwhile
+        marks = _read_marks(running.marks, request.each_seconds)
+        running.kill()
         if unreaped:
             os.waitpid(unreaped, 0)
         # One that is done has let go of its files and ports, so the next need not wait for its memory to be freed.
         # A slow one is waited for all the same, since only then does its processor time count.
         is_quick = time.monotonic() - started < _QUICK_SECONDS
-        if not (unreaped := child if marks.endswith(_DONE) and is_quick else 0):
-            os.waitpid(child, 0)
-        os.close(reading)
+        if not (unreaped := running.pid if marks.endswith(_DONE) and is_quick else 0):
+            os.waitpid(running.pid, 0)
         if not marks.endswith(_DONE):
             marks += _MARKS["failed"]
         passed, failed = ([test for test, mark in zip(tests, marks) if mark == ord(wanted)] for wanted in "pf")
         yield ForkResult(index, passed, failed, swapped=not marks.startswith(_NOT_SWAPPED))
+        if waiting and (time.monotonic() > deadline or sum(Real.times()[2:4]) > cpu_deadline):
+            waiting.kill()
+            return
 
 
-def _run_as_child(
-    pipe: int, apply_patch: Callable[[], bool] | None, count: int, run_test: RunTest, stop_at_failure: bool
-) -> NoReturn:
-    """Run the tests in the fork, write one mark to `pipe` for each, and exit."""
-    write, leave = os.write, os._exit
-    try:
-        if apply_patch and not apply_patch():
-            write(pipe, _NOT_SWAPPED)
-        else:
-            for index in range(count):
-                outcome = run_test(index)
-                write(pipe, _MARKS[outcome])
-                if stop_at_failure and outcome != "passed":
-                    break
-        os.dup2(pipe, 0)
-        os.closerange(1, _MOST_FILES)
-        write(0, _DONE)
-    finally:
-        leave(0)
+class _Fork:
+    """A fork that gets ready, and runs the tests once it is released. It writes one mark for each to a pipe."""
+
+    def __init__(self, prepare: Callable[[], bool], count: int, run_test: RunTest, stop_at_failure: bool) -> None:
+        assert sys.platform != "win32"
+        (self.marks, writing), (self._gate, self._opener) = os.pipe(), os.pipe()
+        self.pid = os.fork()
+        if not self.pid:
+            self._run(writing, prepare, count, run_test, stop_at_failure)
+        os.close(writing)
+
+    def release(self) -> None:
+        os.write(self._opener, _DONE)
+
+    def kill(self) -> None:
+        assert sys.platform != "win32"
+        for kill in (os.kill, os.killpg):
+            with suppress(OSError):
+                kill(self.pid, signal.SIGKILL)
+        for end in (self.marks, self._gate, self._opener):
+            os.close(end)
+
+    def _run(
+        self, pipe: int, prepare: Callable[[], bool], count: int, run_test: RunTest, stop_at_failure: bool
+    ) -> NoReturn:
+        assert sys.platform != "win32"
+        write, leave = os.write, os._exit
+        try:
+            os.setpgid(0, 0)
+            os.close(self._opener)
+            is_ready = prepare()
+            if not (os.read(self._gate, 1) and is_ready):
+                write(pipe, _NOT_SWAPPED)
+            else:
+                for index in range(count):
+                    outcome = run_test(index)
+                    write(pipe, _MARKS[outcome])
+                    if stop_at_failure and outcome != "passed":
+                        break
+            os.dup2(pipe, 0)
+            os.closerange(1, _MOST_FILES)
+            write(0, _DONE)
+        finally:
+            leave(0)
 
 
 def _read_marks(pipe: int, seconds: float) -> bytes:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ assert sys.platform == "linux"
 
 notebook: int | None = None
 """The file descriptor to which a run writes its imported modules, if it is to do so."""
+patterns: int | None = None
+"""Likewise, for the regular expressions that it has compiled."""
 
 _PATCH_THE_OTHERS = {"gevent", "eventlet"}
 """These libraries patch others and must be imported first, so nothing is preloaded beside them."""
@@ -56,6 +59,22 @@ def pytest_collection_finish() -> None:
         files = {name: file_of_module(module) for name, module in list(sys.modules.items())}
         with suppress(OSError):
             os.pwrite(notebook, json.dumps([files, dict(os.environ)]).encode(), 0)
+
+
+def pytest_unconfigure() -> None:
+    if patterns is not None:
+        with suppress(Exception):  # this only saves time, and the cache is private
+            cached = list(vars(re)["_cache"])
+            os.pwrite(patterns, json.dumps([key[1:] for key in cached if key[0] is str]).encode(), 0)
+
+
+def compile_noted(log_fd: int) -> None:
+    """Fill the cache of regular expressions with those that a run has compiled. Each run of pytest needs dozens."""
+    with suppress(ValueError, re.error), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for pattern, flags in json.loads(os.pread(log_fd, os.fstat(log_fd).st_size, 0)):
+            with suppress(Warning):  # it stays out of the cache, so that a test gets the warning too
+                re.compile(pattern, flags)
 
 
 def read_noted(log_fd: int, project: ProjectFiles) -> Noted:

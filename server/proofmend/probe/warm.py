@@ -23,6 +23,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from types import FunctionType, ModuleType
 from typing import Any, Callable
 
 from . import preload, staleness
@@ -54,9 +55,7 @@ class _Server:
         self._is_safe = _can_fork(self._project)
         self._loaded = staleness.LoadedFiles(staleness.list_start_up_files(self._project, own_folder))
         self._surroundings = self._describe_surroundings()
-        # conda's Pythons have no `memfd_create`. Left to find a folder, `tempfile` would keep it for every run.
-        self._notebook, name = tempfile.mkstemp(dir=os.environ.get("TMPDIR", "/tmp"))
-        os.unlink(name)
+        self._notebook, self._patterns = _open_nameless_file(), _open_nameless_file()
         self._libraries: _LibraryProcess | None = None
         self._is_first_run = True
 
@@ -110,17 +109,19 @@ class _Server:
             return status
         if is_first:
             os.ftruncate(self._notebook, 0)
-        preload.notebook = self._notebook if is_first else None
+            os.ftruncate(self._patterns, 0)
+        preload.notebook, preload.patterns = (self._notebook, self._patterns) if is_first else (None, None)
         return _fork_for_run(request)
 
     def _load(self, request: dict[str, Any]) -> int:
         """Have the libraries of this task's first run loaded, unless they still are from an earlier task."""
-        preload.notebook = None
+        preload.notebook = preload.patterns = None
         noted = preload.read_noted(self._notebook, self._project)
         settings = staleness.list_settings_files({self._folder, self._project.root})
         if (kept := self._libraries) and (kept.noted, kept.settings) == (noted, settings) and kept.ask(request) == 0:
             return 0
         self._drop_libraries()
+        preload.compile_noted(self._patterns)
         self._libraries = _LibraryProcess(noted, settings, self._project)
         if self._libraries.ask({"action": "start"}) != 0:
             self._drop_libraries()
@@ -186,11 +187,25 @@ class _ServingPlugin:
 
     def pytest_cmdline_parse(self, pluginmanager: Any, args: list[str]) -> None:
         pluginmanager.unregister(self)
+        for plugin in pluginmanager.get_plugins():
+            if isinstance(plugin, ModuleType):
+                _shorten_listing(plugin)
         sys.argv[1:] = args[:] = [*_OPTIONS, *self._wait_for_run()]
         config = pluginmanager.get_plugin("pytestconfig")
         config.invocation_params = type(config.invocation_params)(
             args=args, plugins=None, dir=config.invocation_params.dir
         )
+
+
+def _shorten_listing(plugin: ModuleType) -> None:
+    """Leave what can be neither a hook nor a fixture out of `dir(plugin)`, which each run searches for fixtures."""
+
+    def is_plain(value: object) -> bool:
+        is_bare_function = isinstance(value, FunctionType) and not vars(value)
+        return is_bare_function or isinstance(value, (type, ModuleType, str, dict, type(None)))
+
+    names = [name for name, value in vars(plugin).items() if name.startswith("pytest_") or not is_plain(value)]
+    vars(plugin)["__dir__"] = names.copy
 
 
 def _fork_for_run(request: dict[str, Any]) -> int:
@@ -207,6 +222,13 @@ def _can_fork(project: ProjectFiles) -> bool:
     if len(os.listdir("/proc/self/task")) > 1:  # some libraries, such as OpenBLAS, end theirs before a fork
         os.waitpid(os.fork() or os._exit(0), 0)
     return len(os.listdir("/proc/self/task")) == 1 and not any(map(project.relative, staleness.list_module_files()))
+
+
+def _open_nameless_file() -> int:
+    # conda's Pythons have no `memfd_create`. Left to find a folder, `tempfile` would keep it for every run.
+    descriptor, name = tempfile.mkstemp(dir=os.environ.get("TMPDIR", "/tmp"))
+    os.unlink(name)
+    return descriptor
 
 
 def _list_processes() -> set[str]:

@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import replace
+from functools import cache
 from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,12 +14,15 @@ from proofmend.probe.records import RECORDS, Collected, Leak, RunRequest, Sessio
 from proofmend.probe.unittests.records import SET_UP_LIMITS, UNITTEST_RECORDS, FilesLoaded, NoSuiteRun, SuiteBypassed
 from proofmend.runners.run import TestRun
 
-_ADAPTERS: dict[bytes, TypeAdapter[Any]] = {
-    kind.__name__.encode(): TypeAdapter(kind) for kind in (*RECORDS, *UNITTEST_RECORDS)
-}
+_KINDS = {kind.__name__.encode(): kind for kind in (*RECORDS, *UNITTEST_RECORDS)}
 _GRACE_SECONDS = 5
 _EXIT_SECONDS = 2
 _MOST_BYTES = 512 * 2**20
+
+
+@cache
+def _make_adapter(kind: bytes) -> TypeAdapter[Any]:
+    return TypeAdapter(_KINDS[kind])
 
 
 class ReportReader:
@@ -47,7 +51,7 @@ class ReportReader:
         for line in lines:
             kind, _, body = line.partition(b" ")
             try:
-                record = _ADAPTERS[kind].validate_json(body)
+                record = _make_adapter(kind).validate_json(body)
             except (KeyError, ValidationError):
                 continue  # a test wrote to a descriptor that was not its own
             self._last_record_at = time.monotonic()

@@ -43,6 +43,15 @@ class Channel(Output, Generic[T]):
         """Run `child` in the background. It must call `run_process` with this channel as the `output`."""
         self.task = asyncio.create_task(child)
 
+    async def wait_until_started(self) -> None:
+        """Wait until the child has started, or has failed to."""
+        assert self.task
+        starting = asyncio.create_task(self.started.wait())
+        try:
+            await asyncio.wait((self.task, starting), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            starting.cancel()
+
     async def ask(
         self, request: Mapping[str, object], seconds: float | None = None, log_output: bool = True
     ) -> T | ProcessResult:

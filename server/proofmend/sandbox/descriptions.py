@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -22,7 +23,9 @@ class _Record:
     python: Interpreter
 
 
-_RECORD = TypeAdapter(_Record)
+@cache
+def _make_adapter() -> TypeAdapter[_Record]:
+    return TypeAdapter(_Record)
 
 
 class KnownInterpreter:
@@ -37,7 +40,7 @@ class KnownInterpreter:
 
     def recall(self) -> Interpreter | None:
         with suppress(OSError, ValidationError):
-            record = _RECORD.validate_json(self._file.read_bytes())
+            record = _make_adapter().validate_json(self._file.read_bytes())
             if (record.question, record.state) == (self._question, self._read_state(record.python)[0]):
                 return record.python
         return None
@@ -47,7 +50,7 @@ class KnownInterpreter:
         with suppress(OSError, ValueError):
             state, statuses = self._read_state(python)
             if all(is_settled(status, asked_at_ns) for status in statuses):
-                self._file.write_bytes(_RECORD.dump_json(_Record(self._question, state, python)))
+                self._file.write_bytes(_make_adapter().dump_json(_Record(self._question, state, python)))
 
     def _read_state(self, python: Interpreter) -> tuple[str, list[os.stat_result]]:
         """Return a digest of what the description rests on. An installer always changes the folder that it adds to."""

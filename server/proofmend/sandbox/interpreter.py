@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-_PYTHON_CODE = ("*.py", "*/__init__.py", "*/*/*.py", "*.so")
-_PYTHON_INSTALLS = ("*.dist-info", "pyproject.toml", "python*", "lib*/python3*")
+_PYTHONS_NAMES = re.compile(r"(?s).*\.(py|so|dist-info)|pyproject\.toml|python.*")
+_PYTHONS_PATHS = ("lib*/python3*", "*/__init__.py", "*/*/*.py")
 
 
 @dataclass(frozen=True)
@@ -112,4 +112,7 @@ def find_unshown(programs: Iterable[Path], folders: Iterable[Path]) -> list[Path
 def _holds_python(folder: Path) -> bool:
     if folder.is_file():
         return folder.suffix in (".zip", ".egg", ".whl")
-    return any(any(folder.glob(sign)) for sign in (*_PYTHON_INSTALLS, *_PYTHON_CODE))
+    with suppress(OSError):
+        names = map(os.path.normcase, os.listdir(folder))
+        return any(map(_PYTHONS_NAMES.fullmatch, names)) or any(any(folder.glob(path)) for path in _PYTHONS_PATHS)
+    return False

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import AsyncFileLock
 from pydantic import TypeAdapter, ValidationError
 
 from proofmend.core.cancel import run_in_thread
@@ -62,6 +61,7 @@ class Sandbox:
         self.services = self._policies.services
         """The services that commands can reach beyond their own loopback."""
         self._allowed_variables = allowed_variables(settings, shadow.snapshot.root)
+        self._base_variables = base_environment(backend.image, settings)
         self._redirected: set[Interpreter] = set()
         write_git_settings(self._policies.git_settings, shadow.snapshot.root)
         self.chooses_hash_seed = "PYTHONHASHSEED" not in self.test_variables
@@ -73,7 +73,7 @@ class Sandbox:
     @property
     def test_variables(self) -> dict[str, str]:
         """The user's variables that reach the tests."""
-        variables = base_environment(self.backend.image, self.settings) | self._allowed_variables
+        variables = self._base_variables | self._allowed_variables
         variables.pop(MARK_VARIABLE, None)  # it is our own, and differs with each worker process
         return variables
 
@@ -169,11 +169,13 @@ class Sandbox:
         argv = [*self._launcher(python, launch), f"{PROBE}.warm", "forks" if forks else "fresh", launch.module]
         argv += map(str, (self.shadow.seen_at, self.shadow.home, *scratch))
         variables = await self._variables(python, folder, self._pytest_variables)
-        mounts = _identify_mounts(self.backend, policy) if self.backend.mounts else ()
+        mounts = _identify_mounts(policy) if self.backend.mounts else ()
         return LastingCommand(tuple(argv), policy, variables, (self.backend.name, python, self._probe_version, mounts))
 
-    def start_lasting(self, command: LastingCommand, channel: Channel[Any], watch: Watch) -> None:
+    async def start_lasting(self, command: LastingCommand, channel: Channel[Any], watch: Watch) -> None:
+        """Return once the process exists, so that it gets on even while the event loop is busy."""
         channel.start(self._run(command.argv, command.policy, command.variables, None, watch=watch, output=channel))
+        await channel.wait_until_started()
 
     def _launcher(self, python: Interpreter, launch: Launch) -> list[str]:
         way = "command" if launch.as_command else "module"
@@ -181,7 +183,11 @@ class Sandbox:
 
     def service_lock(self) -> AbstractAsyncContextManager[object]:
         """Return the lock to hold around a run, since two at once would disturb each other in a shared database."""
-        return AsyncFileLock(cache_folder() / "services.lock") if self.services else nullcontext()
+        if not self.services:
+            return nullcontext()
+        from filelock import AsyncFileLock  # it is slow to load
+
+        return AsyncFileLock(cache_folder() / "services.lock")
 
     async def run_check(
         self, command: str | Sequence[str], python: Interpreter, folder: str, seconds: float, needs: Path | None = None
@@ -241,7 +247,7 @@ class Sandbox:
             imports += self._source_folders(folder)
         if python.underlying and is_for_commands:  # a command may name the user's own interpreter by its path
             imports.append(python.site_folders[0])
-        variables = activated({**base_environment(self.backend.image, self.settings), **added}, python, imports)
+        variables = activated({**self._base_variables, **added}, python, imports)
         if self.backend.confines:
             variables["GIT_CONFIG_SYSTEM"] = str(self._policies.git_settings)
         if not python.has_bytecode:
@@ -283,9 +289,8 @@ class Sandbox:
         seconds: float | None = _SET_UP_SECONDS,
         **options: Any,
     ) -> ProcessResult:
-        mounts, image = self.backend.mounts, self.backend.image
-        env = base_environment(image, self.settings) | dict(variables or {}) | {"PWD": str(policy.cwd)}
-        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), "/tmp" if mounts else str(policy.temporary))
+        env = self._base_variables | dict(variables or {}) | {"PWD": str(policy.cwd)}
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), "/tmp" if self.backend.mounts else str(policy.temporary))
         result = await self._launch(argv, replace(policy, variables=env), seconds, self.redact, **options)
         return replace(result, output=await self.sanitize_output(result.output))
 
@@ -308,12 +313,14 @@ def file_time() -> int:
     return time.time_ns() - _CLOCK_SLACK_NS
 
 
-def _identify_mounts(backend: Backend, policy: AccessPolicy) -> tuple[object, ...]:
+def _identify_mounts(policy: AccessPolicy) -> tuple[object, ...]:
     """Return what a sandbox would have mounted, and which sockets it would cover.
 
     A mount goes on showing a file or folder after another has taken its name, and ends if its place is removed.
     """
-    found: list[object] = [sorted(path for path in host_sockets() if not backend.hides(path, policy))]
+    shown, hidden = tuple(map(str, (*policy.readable, *policy.borrowed))), tuple(map(str, (*scratch_folders(), "/run")))
+    sockets = sorted(map(str, host_sockets()))
+    found: list[object] = [path for path in sockets if path.startswith(shown) or not path.startswith(hidden)]
     for path in (policy.shadow, *policy.borrowed, *policy.readable, *policy.writable, *policy.sockets):
         with suppress(OSError):
             found.append((path, (status := path.stat()).st_dev, status.st_ino))

@@ -42,6 +42,9 @@ class WarmProcess:
     """The time that its runs have taken."""
     own_processes: set[psutil.Process] = field(default_factory=set)
 
+    def supervise(self) -> str | None:
+        return self.watch() if self.watch else None
+
     @property
     def is_running(self) -> bool:
         return self.channel.task is not None and not self.channel.task.done()
@@ -88,7 +91,7 @@ class WarmRunner:
         if self.is_safe and not self.process:
             self.process = process = WarmProcess(await self._make_command())
             self._runs, process.channel.is_resting = 0, True
-            self._sandbox.start_lasting(process.command, process.channel, lambda: process.watch and process.watch())
+            await self._sandbox.start_lasting(process.command, process.channel, process.supervise)
 
     async def _make_command(self) -> LastingCommand:
         return await self._sandbox.plan_warm_runner(self.python, self._folder, self._launch, self.exchange, self._forks)

@@ -19,7 +19,8 @@ from proofmend.session_api.client import Capabilities, Client
 
 def load_tasks() -> None:
     """Import what the first request is most likely to need."""
-    import_module("proofmend.tasks.fix")
+    for name in ("fix", "fix_steps", "proposals.lifecycle"):
+        import_module(f"proofmend.tasks.{name}")
 
 
 class _ForwardingClient(Client):

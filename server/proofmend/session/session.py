@@ -21,8 +21,6 @@ from proofmend.session_api.results import (
     TurnStatus,
 )
 from proofmend.tasks import pasted
-from proofmend.tasks.proposals import lifecycle
-from proofmend.tasks.proposals.propose import waiting_proposal
 from proofmend.tasks.turn import Turn
 from proofmend.workspace.draft import Draft
 
@@ -165,6 +163,8 @@ class Session:
         self._conversation.check_is_idle()
 
     def waiting_proposal(self) -> Proposal | None:
+        from proofmend.tasks.proposals.propose import waiting_proposal
+
         return waiting_proposal(self._turn)
 
     def latest_proposal(self) -> Proposal | None:
@@ -175,24 +175,36 @@ class Session:
 
     async def needs_rebase(self, proposal: str) -> bool:
         """Return whether the user has changed files that the proposal's verdict rests on."""
+        from proofmend.tasks.proposals import lifecycle
+
         return await lifecycle.needs_rebase(self._turn, proposal)
 
     async def accept(self, proposal: str, needs_preview: bool = False) -> Resolution:
         """Apply the proposal as it is. If the result is `STALE`, it needs a `Rebase` first."""
+        from proofmend.tasks.proposals import lifecycle
+
         return await lifecycle.accept(self._turn, proposal, needs_preview)
 
     async def conclude_accept(self, proposal: str, result: ApplyResult) -> Resolution:
         """Record what became of the edit of an `accept` that another process did not live to finish."""
+        from proofmend.tasks.proposals import lifecycle
+
         return await lifecycle.conclude_accept(self._turn, proposal, result)
 
     def reject(self, proposal: str | None = None) -> None:
         """Reject the proposal. With no id, that is the waiting one, or else the edits of unfinished work."""
+        from proofmend.tasks.proposals import lifecycle
+
         lifecycle.reject(self._turn, proposal)
 
     def replace(self, proposal: str) -> None:
         """Drop the proposal, if it is still waiting, because the front end can only show a newer one."""
+        from proofmend.tasks.proposals import lifecycle
+
         lifecycle.replace_proposal(self._turn, proposal)
 
     def stop_checking(self) -> None:
         """End the tests or the comparison behind a proposal, before a request that would have to wait for it."""
+        from proofmend.tasks.proposals import lifecycle
+
         lifecycle.stop_checking(self._turn)

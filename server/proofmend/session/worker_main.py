@@ -45,6 +45,7 @@ def _end_after(front_end: int) -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # as in the terminal: most objects are the libraries' own, and never garbage
+    sys.setswitchinterval(0.0002)  # and the loop must not wait 5 ms at a time for the thread that loads an SDK
     threading.Thread(target=_end_after, args=(int(sys.argv[1]),), daemon=True).start()
     asyncio.run(_serve())
     gc.freeze()

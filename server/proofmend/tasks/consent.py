@@ -6,13 +6,12 @@ from typing import TypeVar
 from proofmend.agent.model_client import ModelClient
 from proofmend.agent.permissions import PermissionDecision
 from proofmend.conversation.state import approval_of
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import BlockedError, SetupError
 from proofmend.core.events import Choice, PaidModelChosen
 from proofmend.core.markdown import block
 from proofmend.core.messages import ToolCall
 from proofmend.core.settings import Settings
 from proofmend.core.trust import load_grants, save_grants
-from proofmend.diagnosis.blockers.sandbox_denials import BlockedError
 from proofmend.model.factory import payment_for
 from proofmend.sandbox.sandbox import Sandbox
 from proofmend.tasks.command_explanation import explain_command

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from proofmend.agent.permissions import Permissions, PermissionTarget
 from proofmend.conversation.state import ConversationState
@@ -26,7 +26,6 @@ from proofmend.core.text import format_list
 from proofmend.core.trust import load_grants
 from proofmend.core.usage import Usage
 from proofmend.dependencies.overlays import Overlays
-from proofmend.extensions.plugins import plugin_names
 from proofmend.extensions.prompt_files import PromptLibrary, load_prompt_library
 from proofmend.model.factory import model_name
 from proofmend.probe.records import EVERYTHING, file_of
@@ -39,13 +38,14 @@ from proofmend.sandbox.sandbox import Sandbox
 from proofmend.sandbox.secret_files import find_file_secrets
 from proofmend.session_api.client import Client
 from proofmend.session_api.results import Proposal, TurnStatus
-from proofmend.tools.registry import ALL_NAMES
-from proofmend.verification.verifier import Targets
 from proofmend.workspace.apply import recover
 from proofmend.workspace.draft import Read
 from proofmend.workspace.paths import read_if_there
 from proofmend.workspace.project_watch import watch_project
 from proofmend.workspace.snapshot import Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    from proofmend.verification.verifier import Targets
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Offer:
     """A proposal, with what is needed to test it again and is not shown to front ends."""
 
     proposal: Proposal
-    targets: Targets
+    targets: "Targets"
     input_digests: Mapping[str, str | None]
     """Digests of the files that the verdict rests on most: the draft's, the targets', and what those ran."""
     environment: str = ""
@@ -107,7 +107,7 @@ class Turn:
     def _configure(self, configuration: Configuration) -> None:
         self._configuration = configuration
         self.settings = settings = configuration.settings()
-        names = [*ALL_NAMES, *(plugin_names() if settings.allow or settings.ask or settings.deny else ())]
+        names = _list_tool_names() if settings.allow or settings.ask or settings.deny else []
         self.permissions = Permissions(settings, names, load_grants(self.root).approved)
         self.redact = self.redact.knowing(value for each in settings.mcp_servers.values() for value in each.secrets())
         debug_log.hide_secrets(self.redact)
@@ -279,3 +279,11 @@ class Turn:
         for problem in library.problems:
             self.emit(events.Notice(problem))
         return library
+
+
+def _list_tool_names() -> list[str]:
+    """Return the names that a rule may use. This loads every tool, which most tasks have no other use for."""
+    from proofmend.extensions.plugins import plugin_names
+    from proofmend.tools.registry import ALL_NAMES
+
+    return [*ALL_NAMES, *plugin_names()]

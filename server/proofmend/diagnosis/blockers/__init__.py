@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import BlockedError, SetupError
 from proofmend.core.text import format_list, pluralize
 from proofmend.diagnosis.blockers.environment import EnvironmentDiagnoser
 from proofmend.diagnosis.blockers.hidden_needs import HiddenNeeds
-from proofmend.diagnosis.blockers.sandbox_denials import BlockedError, find_denial, hidden_import, looks_confined
+from proofmend.diagnosis.blockers.sandbox_denials import find_denial, hidden_import, looks_confined
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
 from proofmend.probe.records import HANG, TestResult
 from proofmend.runners.crashes import USAGE_ERROR

@@ -15,10 +15,11 @@ from proofmend.analysis.discovery import locate_test
 from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import assigned_names, lines_of
 from proofmend.core.endpoints import EVERYWHERE
+from proofmend.core.errors import BlockedError
 from proofmend.core.providers import is_ours
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.text import drop_cut_words
-from proofmend.diagnosis.blockers.sandbox_denials import BlockedError, endpoints_in, is_listening
+from proofmend.diagnosis.blockers.sandbox_denials import endpoints_in, is_listening
 from proofmend.diagnosis.evidence import original_sources
 from proofmend.probe.records import TestResult
 from proofmend.runners.environment import TestEnvironment

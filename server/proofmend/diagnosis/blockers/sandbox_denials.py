@@ -10,9 +10,8 @@ from pathlib import Path
 import psutil
 
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.command_lines import join_words
 from proofmend.core.endpoints import EVERYWHERE, Endpoint
-from proofmend.core.errors import SetupError
+from proofmend.core.errors import BlockedError, SetupError
 from proofmend.core.providers import is_ours
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.text import truncate_middle
@@ -40,21 +39,10 @@ _ADDRESSES = (
 )
 _NOT_FOUND = re.compile(r"No such file|NotFound|not permitted|not exist")
 _QUOTED_PATH = re.compile(r"""['"]([^'"\n\0]{1,1000})['"]""")
-_FLAGS = {"allowNetwork": "--allow-network", "allowEnv": "--allow-env", "allowFolders": "--allow-folder"}
 _MOST_TRIED_VARIABLES = 3
 _FIRST_EPHEMERAL_PORT = 32768
 _HIDDEN = "The likely cause is the sandbox, which hides it."
 _NO_NETWORK = "The likely cause is the sandbox, which has no network."
-
-
-class BlockedError(SetupError):
-    """Says that the sandbox is the likely cause of a failure, and that adding `value` to `setting` would allow it."""
-
-    def __init__(self, message: str, setting: str, value: str) -> None:
-        advice = f"To allow it, pass {_FLAGS[setting]} {join_words([value])}, or add it to the {setting} setting."
-        super().__init__("sandbox-blocked", message, advice)
-        self.setting = setting
-        self.value = value
 
 
 async def find_denial(group: FailureGroup, evidence: Evidence, runner: TestRunner) -> SetupError | None:
