@@ -107,3 +107,29 @@ async def test_a_fault_of_its_own_leaves_the_verdict_as_it_was(project, monkeypa
     result = await project.write(FEES).verify(project.patch(DEARER), compare_budget=PLENTY)
     assert result["verdict"] == "verified"
     assert "the comparison failed (ZeroDivisionError: division by zero)" in result["behaviour"]["limits"][-1]
+
+
+async def test_it_ends_long_before_its_budget_when_nothing_new_can_be_tried(project, bubblewrap):
+    project.write("""
+        --- lib.py
+        def is_adult(age):
+            return age > 18
+        --- test_it.py
+        import functools, threading, lib
+
+        def in_a_thread(test):  # where its statements cannot be varied, since only the main thread can be interrupted
+            @functools.wraps(test)
+            def wrapper():
+                (thread := threading.Thread(target=test)).start()
+                thread.join()
+            return wrapper
+
+        @in_a_thread
+        def test_child():
+            assert not lib.is_adult(3)
+
+        def test_adult():
+            assert lib.is_adult(30)
+    """)
+    found = await compare(project, ("lib.py", ">", ">="), seconds=24 * 3600)
+    assert "is_adult(18)" in found.differences[0].call

@@ -156,10 +156,19 @@ class _Search:
     def _visit_until_exhausted(self, tests: Sequence[str]) -> None:
         """Give each test an equal share of the time. What some do not need goes to the others, in further rounds."""
         while tests and Real.clock() < self._deadline:
+            unfinished = []
             for place, test in enumerate(tests):
                 left = self._deadline - Real.clock()
-                self._visit(test, max(left / (len(tests) - place), min(left, _SHORTEST_VISIT)))
-            tests = [test for test in tests if self._visitor.has_more(test)]
+                if self._try_more(test, max(left / (len(tests) - place), min(left, _SHORTEST_VISIT))):
+                    unfinished.append(test)
+            tests = unfinished
+
+    def _try_more(self, test: str, seconds: float) -> bool:
+        """Visit a test, and return whether another visit could try anything new."""
+        started, before = Real.clock(), self._visitor.count_started(test)
+        self._visit(test, seconds)
+        is_stuck = self._visitor.count_started(test) == before and Real.clock() - started < seconds / 2
+        return self._visitor.has_more(test) and not is_stuck
 
     def _visit(self, test: str, seconds: float) -> None:
         if Real.clock() < self._deadline:

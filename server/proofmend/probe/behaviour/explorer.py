@@ -41,6 +41,9 @@ class Explorer:
         """Return whether the test has variations that there was no time for."""
         return any(name == test and not progress.is_finished for (name, _), progress in self._progress.items())
 
+    def count_started(self, test: str) -> int:
+        return sum(progress.position for (name, _), progress in self._progress.items() if name == test)
+
     def search(self, test: str, kind: str, source: SeedSource, deadline: float) -> None:
         """Run each seed as it is, and then vary them until the deadline. A later call goes on from there."""
         progress = self._progress.setdefault((test, kind), Progress())

@@ -60,6 +60,10 @@ class Visitor:
     def has_more(self, test: str) -> bool:
         return bool(self._explorer and self._explorer.has_more(test))
 
+    def count_started(self, test: str) -> int:
+        """Return how many of the test's variations have been started."""
+        return self._explorer.count_started(test) if self._explorer else 0
+
     def trace(self, item: pytest.Item, seconds: float) -> set[int]:
         """Run a test for at most `seconds`, and return the watched lines that it ran."""
         hits = self._observer.watcher.hits = set()
