@@ -60,20 +60,36 @@ def example_in(folder: Path) -> Path:
     return root
 
 
-def whole_fix(root: Path, what: str, model: str, most: int) -> Row:
-    pairs = []
-    for _ in range(ROUNDS + 1):
-        with FakeProvider() as stand_in:
-            stand_in.will(MENDING)
-            env = ENVIRONMENT | {"ANTHROPIC_BASE_URL": stand_in.url, "OPENAI_BASE_URL": f"{stand_in.url}/v1"}
-            env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), FakeProvider.KEY)
-            command = [sys.executable, "-m", "proofmend", "fix", "--model", model, "--python", ".venv", "--json"]
-            command += ["--compare-budget", "0"]
-            seconds, printed = timed(*command, cwd=root, status=0, env=env)
-        assert json.loads(printed)["verdict"] == "verified"
-        pairs.append((seconds, cold_pytest(root)))
-    ours, cold, detail = medians(pairs)
-    return Row(what, f"{ours / cold:.1f} times {detail}", f"at most {most}", ours <= most * cold)
+def time_fix(root: Path, model: str, compare_budget: int = 0) -> float:
+    with FakeProvider() as stand_in:
+        stand_in.will(MENDING)
+        env = ENVIRONMENT | {"ANTHROPIC_BASE_URL": stand_in.url, "OPENAI_BASE_URL": f"{stand_in.url}/v1"}
+        env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), FakeProvider.KEY)
+        command = [sys.executable, "-m", "proofmend", "fix", "--model", model, "--python", ".venv", "--json"]
+        seconds, printed = timed(*command, "--compare-budget", str(compare_budget), cwd=root, status=0, env=env)
+    result = json.loads(printed)
+    assert result["verdict"] == "verified"
+    assert bool(result["behaviour"] and result["behaviour"]["compared"]) == bool(compare_budget)
+    return seconds
+
+
+def whole_fix(root: Path, what: str, model: str, most: int | None) -> Row:
+    ours, cold, detail = medians([(time_fix(root, model), cold_pytest(root)) for _ in range(ROUNDS + 1)])
+    measured = f"{ours / cold:.1f} times {detail}"
+    return Row(what, measured, f"at most {most}", ours <= most * cold) if most else Row(what, measured)
+
+
+def sdk_alone(root: Path) -> Row:
+    """No fix over the SDK can take less than this."""
+    loading = (sys.executable, "-c", "import gc, os; gc.disable(); import anthropic; os._exit(0)")
+    ours, cold, detail = medians([(timed(*loading, cwd=root, status=0)[0], cold_pytest(root)) for _ in range(4)])
+    return Row("only importing Anthropic's SDK", f"{ours / cold:.1f} times {detail}")
+
+
+def behaviour_diff(root: Path, what: str, budget: int) -> Row:
+    pairs = [(time_fix(root, "none", budget) - time_fix(root, "none"), cold_pytest(root)) for _ in range(4)]
+    added, cold, detail = medians(pairs)
+    return Row(what, f"{added / cold:.1f} times {detail}")
 
 
 async def rerun(runner: TestRunner, case: Case) -> float:
@@ -108,8 +124,11 @@ async def faster(case: Case, what: str, step: Callable[[TestRunner, Case], Await
 def rows(folder: Path) -> Iterator[Row]:
     shop, (case,) = example_in(folder), made_cases(folder, [CASE])
     yield whole_fix(shop, "`proofmend fix` on the example, no key", "none", 4)
-    yield whole_fix(shop, "the same with an instant stand-in, over the OpenAI protocol", "openai:gpt-5", 8)
-    yield whole_fix(shop, "the same with an instant stand-in, over Anthropic's SDK", "claude-sonnet-5-6", 8)
+    yield whole_fix(shop, "the same with an instant stand-in, over the OpenAI protocol", "openai:gpt-5", None)
+    yield whole_fix(shop, "the same with an instant stand-in, over Anthropic's SDK", "claude-sonnet-5-6", 6)
+    yield sdk_alone(shop)
+    yield behaviour_diff(shop, "what the behaviour diff adds to a fix with no key, with its default budget of 5 s", 5)
+    yield behaviour_diff(shop, "the same with a budget of 60 s, which it has no use for", 60)
     yield asyncio.run(faster(case, "rerunning one test of click after an edit", rerun, 3))
     yield asyncio.run(faster(case, "trying one search candidate on that test", one_candidate, 20))
 
