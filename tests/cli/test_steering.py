@@ -82,7 +82,7 @@ def test_what_was_half_typed_before_a_question_does_not_answer_it(shop, model):
     model.will(held.blocks, ["Not run."], ["Understood."])
     with Keyboard(shop, "chat", "Go.", "--ask", "run_command", *MODEL) as keys:
         keys.answer("Thinking", "/cost\ry")
-        keys.wait_for("calls")
+        keys.wait_for("No model has been called")
         held.release()
         keys.wait_for("a reason to refuse:")
         keys.answer("afterwards", "\rtoo noisy\r")
