@@ -127,6 +127,22 @@ async def test_a_proposal_is_accepted_after_its_idle_worker_has_ended(editor, pr
     assert editor.messages.count("which is ignored") == 1
 
 
+async def test_a_plain_editor_can_still_accept_after_a_crash_in_a_merge(editor, known_fix, workers, monkeypatch):
+    async def crash(turn, request):
+        workers[-1].crash()
+        await asyncio.Event().wait()
+
+    async with editor.running(previews=False, options=NO_MODEL):
+        editor.open(SHIPPING)
+        await editor.execute("proofmend.fixTest", {"test": FAILING})
+        editor.type(SHIPPING, "from decimal", "# Typed.\nfrom decimal")
+        monkeypatch.setattr(lifecycle, "rebase", crash)
+        assert (await editor.choose("Accept proposal", SHIPPING, 1))["error"]["code"] == "worker-crashed"
+        assert "ended unexpectedly" in editor.messages
+        editor.type(SHIPPING, "# Typed.\n", "")
+        assert (await editor.choose("Accept proposal", SHIPPING, 1))["applied"]
+
+
 async def test_a_worker_stays_while_only_it_has_the_conversation(editor, known_fix, workers, monkeypatch):
     def refuse(*arguments):
         raise OSError(errno.EROFS, "Read-only file system")

@@ -14,8 +14,13 @@ class InProcessWorker:
         self.has_ended = False
 
     async def start(self):
-        self._serving = asyncio.create_task(Service(self._output.feed_data).serve(self._input))
+        self._serving = asyncio.create_task(Service(lambda data: self._output.feed_data(data)).serve(self._input))
         return self._output
+
+    def crash(self):
+        """To the front end, this is as if the process had died."""
+        self._output.feed_eof()
+        self._output = asyncio.StreamReader()
 
     async def stop(self):
         self.write = lambda data: None

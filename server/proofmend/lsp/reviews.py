@@ -211,10 +211,14 @@ class Reviews:
     async def _rebase(self, review: Review) -> Review:
         """Merge the proposal with the user's latest edits, and test it again, if they touch its files."""
         session = review.turn.session
-        while await session.needs_rebase(review.proposal.id):
-            session.stop_checking()
-            merged = await review.turn.run("Testing the merge", Rebase(review.proposal.id))
-            review = Review(review.turn, merged, review.document)
+        try:
+            while await session.needs_rebase(review.proposal.id):
+                session.stop_checking()
+                merged = await review.turn.run("Testing the merge", Rebase(review.proposal.id))
+                review = Review(review.turn, merged, review.document)
+        except WorkerCrashedError:
+            self._keep(review.reset())  # or a plain editor would have no action left to accept it with
+            raise
         return review
 
     async def _accept(self, review: Review, needs_preview: bool = False) -> bool:
