@@ -185,6 +185,27 @@ async def test_what_earlier_tests_left_behind_is_gone(project, bubblewrap):
     assert later.values[0] == first.values[0]
 
 
+async def test_a_large_shadow_is_watched_between_tasks_and_follows_each_draft(project, bubblewrap, monkeypatch):
+    monkeypatch.setattr("proofmend.shadow.shadow._FEWEST_WATCHED_FILES", 0)
+    project.write("--- a/edited\n1\n--- a/damaged\n1\n--- b/deleted\n1\n")
+    draft = Draft({"a/edited": Change(b"1\n", None), "c/added": Change(None, b"3\n")})
+
+    async def list_files(*drafts):
+        async with project.runner() as runner:
+            shadow = runner.environment.shadow
+            for each in drafts:
+                await shadow.set(each)
+        return shadow.path, {name: shadow.read(name) for name in ("a/edited", "a/damaged", "b/deleted", "c/added")}
+
+    top, files = await list_files(draft)
+    assert list(files.values()) == [None, b"1\n", b"1\n", b"3\n"]
+    (top / "a/damaged").write_text("lost")
+    assert list((await list_files(draft, Draft()))[1].values()) == [b"1\n", b"1\n", b"1\n", None]
+    (project.edit("a/edited", "1", "22") / "b/deleted").unlink()
+    assert list((await list_files())[1].values()) == [b"22\n", b"1\n", None, None]
+    assert not (top / "c").exists()
+
+
 @pytest.mark.parametrize("has_bytecode", [True, False])
 async def test_bytecode_that_a_draft_has_written_reaches_no_other_run(project, has_bytecode, bubblewrap):
     site = write(project, "[lib.VALUE, heavy.VALUE]")

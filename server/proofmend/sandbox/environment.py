@@ -17,6 +17,7 @@ _NOT_PASSED = (
     "PYTHONDONTWRITEBYTECODE",  # the shadow has bytecode of its own, and runs take three times as long without
     "PYTHONPYCACHEPREFIX",
     "PYTHONINSPECT",
+    "PYTHONVERBOSE",
     "PYTEST_CURRENT_TEST",
     "VIRTUAL_ENV",
     "FORCE_COLOR",

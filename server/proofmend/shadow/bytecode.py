@@ -24,14 +24,13 @@ class BytecodeGuard:
         with suppress(FileExistsError):
             self._note.touch(exist_ok=False)
 
-    def discard(self, sources: Iterable[str]) -> None:
-        """Remove the distrusted bytecode of the libraries, and of the folders that hold these files."""
+    def discard(self, folders: Iterable[str]) -> None:
+        """Remove the distrusted bytecode of the libraries, and of the modules in these folders."""
         try:
             since = changed_at(self._note.stat())
         except FileNotFoundError:
             return
         top = f"{self._tree}/"
-        folders = {path.rpartition("/")[0] for path in sources if path.endswith(".py")}
         for cache in (str(self._libraries), *(f"{top}{folder}/{BYTECODE}" for folder in folders)):
             if os.access(cache, os.F_OK) and is_folder(os.lstat(cache)):
                 for file in list(_list_changed(cache, since)):

@@ -5,7 +5,7 @@ import secrets
 import stat
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
 
@@ -81,6 +81,12 @@ class Shadow:
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
         self._entries = self._snapshot_entries()
+        self._wanted = dict(self._entries)
+        self._differing: Set[str] = frozenset()
+        """The paths at which `_wanted` may differ from `_entries`."""
+        self._was_plain = False
+        """The last sync was to `_wanted` itself, and not to an earlier commit or another turn's snapshot."""
+        self._source_folders = _list_source_folders(snapshot.tree.files)
 
     async def set(self, draft: Draft, outputs: Mapping[str, Copy] | None = None) -> None:
         """Make the shadow hold the snapshot with this draft applied, and with the `outputs` of a build."""
@@ -276,21 +282,37 @@ class Shadow:
             entries[path] = mount_point if self._mounted else Link(str(root / path))
         return entries
 
-    def _wanted_entries(self) -> dict[str, Entry]:
-        wanted = dict(self._entries)
+    def _list_differences(self) -> dict[str, Entry | None]:
+        """Return the entries that take the place of the snapshot's. None stands for one that is left out."""
+        found: dict[str, Entry | None] = {}
         for path, original in self._originals.items():
             change = self.draft.get(path, Change(original, original))
             if change.new is None:
                 if self._links is None or change.base is not None:
-                    wanted.pop(path, None)
+                    found[path] = None
                 continue
-            wanted[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
-            wanted |= dict.fromkeys(parents(path), Folder())
+            found[path] = Content(change.new, with_execute_bit(self._mode(path), change.executable))
+            found |= dict.fromkeys(parents(path), Folder())
         for path, output in self._outputs.items():
-            wanted |= {path: output, **dict.fromkeys(parents(path), Folder())}
-        for path in self._hidden:
-            wanted.pop(path, None)
-        return wanted if self._links is None else self._as_checked_out(wanted, self._links)
+            found |= {path: output, **dict.fromkeys(parents(path), Folder())}
+        return found | dict.fromkeys(self._hidden)
+
+    def _update_wanted(self) -> tuple[dict[str, Entry], Set[str] | None]:
+        """Return what the shadow is to hold, and the only paths in which that can differ from the last time.
+
+        A large project is synced dozens of times in a turn, so this does not go through all of its entries.
+        """
+        differences = self._list_differences()
+        changed, self._differing = self._differing | differences.keys(), set(differences)
+        for path in changed:
+            if entry := differences.get(path, self._entries.get(path)):
+                self._wanted[path] = entry
+            else:
+                self._wanted.pop(path, None)
+        was_plain, self._was_plain = self._was_plain, self._links is None
+        if self._links is not None:
+            return self._as_checked_out(dict(self._wanted), self._links), None
+        return self._wanted, changed if was_plain else None
 
     def _as_checked_out(self, wanted: dict[str, Entry], links: Mapping[str, str | None]) -> dict[str, Entry]:
         """Return the entries with a commit's links, and without the folders that its draft has emptied."""
@@ -311,18 +333,18 @@ class Shadow:
         return file.mode if file else 0o644
 
     def _sync_files(self) -> None:
-        wanted, watcher = self._wanted_entries(), None if self._has_live_commands else self._watcher
+        (wanted, changed), watcher = self._update_wanted(), None if self._has_live_commands else self._watcher
         is_unchanged = self._is_unchanged or (watcher is not None and watcher.saw_no_writes())
         self._is_unchanged = False
         try:
-            written = self._sync.sync(wanted, self._scratch, is_unchanged)
+            written = self._sync.sync(wanted, self._scratch, is_unchanged, changed if is_unchanged else None)
         except BaseException:
             if watcher:
                 watcher.close()  # what it had seen is not mended, and it would not say so again
             raise
         self._is_unchanged = not self._has_live_commands
         if self.draft != self._synced_draft:
-            self._bytecode_guard.discard(wanted)
+            self._bytecode_guard.discard(self._source_folders | _list_source_folders(self._differing))
             self._synced_draft = self.draft
         if self.draft or self._has_live_commands:
             self._bytecode_guard.distrust()
@@ -364,6 +386,10 @@ class Shadow:
             if self._is_plain(path) and (self.path / path).is_file():
                 (folder := self.home / "images-tmp").mkdir(exist_ok=True)
                 self._redrawn[path] = (self.path / path).replace(folder / str(digest(os.fsencode(path))))
+
+
+def _list_source_folders(paths: Iterable[str]) -> frozenset[str]:
+    return frozenset(path.rpartition("/")[0] for path in paths if path.endswith(".py"))
 
 
 def _fold(path: str) -> str:

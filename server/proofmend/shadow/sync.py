@@ -10,7 +10,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,16 +81,26 @@ class DirectorySync:
     def save(self) -> None:
         self._manifest.write_text(json.dumps(self._written))
 
-    def sync(self, wanted: Mapping[str, Entry], spared: Container[str] = (), is_unchanged: bool = False) -> list[str]:
+    def sync(
+        self,
+        wanted: Mapping[str, Entry],
+        spared: Container[str] = (),
+        is_unchanged: bool = False,
+        changed: Iterable[str] | None = None,
+    ) -> list[str]:
         """Update the folder, and return the paths that had to be written. The `spared` paths are left alone.
 
         `wanted` and `spared` must each hold the folders of their files. `is_unchanged` says that nothing else can
-        have written to the folder since the last call.
+        have written to the folder since the last call. `changed`, if given, holds each path at which `wanted` differs
+        from that call's.
         """
         self._folder.mkdir(parents=True, exist_ok=True)
         written, now = self._written, time.time_ns()
-        to_check = {path for path, entry in wanted.items() if written.get(path, " ")[0] != entry.version}
-        to_check |= written.keys() - wanted.keys()
+        if changed is None:
+            to_check = {path for path, entry in wanted.items() if written.get(path, " ")[0] != entry.version}
+            to_check |= written.keys() - wanted.keys()
+        else:
+            to_check = {p for p in changed if written.get(p, " ")[0] != (wanted[p].version if p in wanted else " ")}
         to_check |= set() if is_unchanged else self._find_touched()
         holders = {path.rpartition("/")[0] for path in to_check}
         to_check |= {parent for folder in holders for parent in parents(f"{folder}/")}
