@@ -1,12 +1,14 @@
 """Typing while a turn runs, on a real terminal."""
 
 import json
+import sys
 import threading
 
 import pytest
 
 from tests.support.fake_provider import Reply, call, edit, propose, run
 from tests.support.long_suite import LongSuite
+from tests.support.processes import running_with
 from tests.support.terminal import Keyboard
 
 RIGHT = edit("shop/shipping.py", "subtotal > FREE_FROM", "subtotal >= FREE_FROM")
@@ -144,3 +146,21 @@ def test_the_up_key_brings_back_the_messages_of_earlier_runs(shop, model):
         keys.wait_for("Three.")
         keys.answer("edit>", "/quit\r")
     assert "What is the fee?" in last_told(model)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a warm runner")
+def test_the_chat_keeps_its_test_processes_between_messages_and_none_after_it(shop, model):
+    testing = [call("run_tests", tests=["tests/test_cart.py"])]
+    model.will(testing, ["First look."], testing, ["Second look."])
+
+    def list_warm_runners():
+        return set(running_with(str(shop.root))) & set(running_with("forks"))
+
+    with Keyboard(shop, "chat", "Look.", "--mode", "ask", *MODEL) as keys:
+        keys.wait_for("First look.")
+        assert (first := list_warm_runners())
+        keys.answer("ask>", "Again.\r")
+        keys.wait_for("Second look.")
+        assert list_warm_runners() >= first
+        keys.answer("ask>", "/quit\r")
+    assert (keys.status, running_with(str(shop.root))) == (0, [])

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from proofmend.agent.permissions import PermissionTarget
 from proofmend.core.arguments import coerce_arguments
@@ -73,11 +74,10 @@ class FunctionTool:
         self.traits = traits
         self._function = function
         self._context = context
-        _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
-        offered = [p for p in parameters if p.name not in omit]
-        fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in offered}
-        self._arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
-        self._schema = schema = self._arguments.model_json_schema()
+        # A closure is new in each turn, and remembering it would keep all of that turn alive.
+        is_lasting = inspect.isfunction(function) and not function.__closure__
+        self._arguments, schema = (_recall_arguments if is_lasting else _describe_arguments)(function, tuple(omit))
+        self._schema = schema
         description = " ".join((function.__doc__ or "").split())
         self.spec = ToolSpec(function.__name__, description, _compact(schema, schema.get("$defs", {})))
 
@@ -96,6 +96,17 @@ class FunctionTool:
             problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             takes = ", ".join(self._arguments.model_fields)
             raise ToolError(f"Wrong arguments ({problems}). {self.spec.name} takes: {takes}.") from None
+
+
+def _describe_arguments(function: ToolFunction, omit: tuple[str, ...]) -> tuple[type[BaseModel], dict[str, Any]]:
+    _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
+    offered = [p for p in parameters if p.name not in omit]
+    fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in offered}
+    model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+    return model, model.model_json_schema()
+
+
+_recall_arguments = cache(_describe_arguments)
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import traceback
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -255,7 +255,8 @@ class Turn:
                 shadow.on_release.push_async_callback(runner.close)
                 yield runner
                 if kept.outlasts_turn:
-                    await runner.hand_on_processes()
+                    with suppress(ProofmendError, OSError):  # the work is done, and this only saves the next turn time
+                        await runner.hand_on_processes()
 
     async def _learn_secrets(self, snapshot: Snapshot) -> None:
         """Have the secrets redacted that are in the project's files, or in the variables that the settings add."""
