@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import os
 import re
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any, Self, TypeVar
@@ -30,6 +31,9 @@ _SHAPES = re.compile(
     # The lines of a key may start with a diff's minus sign, or with a number and its mark.
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----([A-Za-z0-9+/=\s\\]|(?<=\n)-(?!----END)|(?<=\d)[|>])*(-----END [A-Z ]*-----)?"
 )
+_CUT = re.compile(r"(\s\[\.\.\.(?: [\d,]+ (?:characters|bytes) cut \.\.\.)?\]\s?)")
+"""Finds the mark that Proofmend leaves where it has shortened a text."""
+_KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_+-"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ANY_RENDERING = r"(?:[^\x00-\x7f]|\\{1,2}(?:x\w\w|u\w{4})|\?)"
 _FEWEST_INDEXED = 200
@@ -58,6 +62,12 @@ def secrets_among(variables: Mapping[str, str], from_a_secret_file: bool = False
 def _is_distinctive(value: str) -> bool:
     # A short plain word, such as the password `postgres`, would be hidden wherever it is just a word.
     return len(value) >= _SHORTEST and not (value.isalpha() and value.islower() and len(value) < 12)
+
+
+def _find_key_part(word: str) -> str:
+    """Return the word if it may be a part of a key, as a long mix of letters and digits may. Else return nothing."""
+    runs = re.findall(r"[A-Za-z0-9]{12,}", word)
+    return word if any(not (run.isalpha() or run.isdigit()) for run in runs) else ""
 
 
 def _match_in_any_encoding(value: str) -> re.Pattern[str] | None:
@@ -130,7 +140,25 @@ class Redactor:
                 for size in range(len(value), _SHORTEST - 1, -1):
                     text = text.replace(f"{value[:size]}...", f"{HIDDEN}...")
                     text = text.replace(f"...{value[-size:]}", f"...{HIDDEN}")
-        return _SHAPES.sub(HIDDEN, text)
+        text = _SHAPES.sub(HIDDEN, text)
+        return self._hide_beside_cuts(text) if "[..." in text else text
+
+    def _hide_beside_cuts(self, text: str) -> str:
+        """Hide the start of a secret before a cut, and its end after one, since neither is recognised on its own."""
+        pieces = _CUT.split(text)
+        for place in range(1, len(pieces), 2):
+            before, after = pieces[place - 1], pieces[place + 1]
+            start = _find_key_part(before[len(before.rstrip(_KEY_CHARACTERS)) :])
+            end = _find_key_part(after[: len(after) - len(after.lstrip(_KEY_CHARACTERS))])
+            for value in self._values_to_try(before + after):
+                sizes = range(_SHORTEST, len(value))
+                if value[:_SHORTEST] in before:
+                    start = max([start, *filter(before.endswith, (value[:size] for size in sizes))], key=len)
+                if value[-_SHORTEST:] in after:
+                    end = max([end, *filter(after.startswith, (value[-size:] for size in sizes))], key=len)
+            pieces[place - 1] = before.removesuffix(start) + HIDDEN if start else before
+            pieces[place + 1] = HIDDEN + after.removeprefix(end) if end else after
+        return "".join(pieces)
 
     def _values_to_try(self, text: str) -> list[str]:
         """Return the values that may be in the text, the longest first. A folder of keys can hold thousands."""

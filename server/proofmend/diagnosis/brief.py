@@ -46,7 +46,7 @@ def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief
     parts = [_describe_group(group, sources, write_value, each) for group in groups]
     if others := _describe_other_failures(evidence):
         parts.append(f"# Other failures\n{truncate_middle(others, BUDGET // 16)}")
-    if changes := _describe_changes(evidence):
+    if changes := _describe_changes(evidence, redact):
         heading = f"{BriefHeading.CHANGES} changes (often the cause; presume them intended)"
         parts.append(f"{heading}\n{truncate_middle(changes, BUDGET // 6)}")
     if evidence.history:
@@ -120,7 +120,7 @@ def _describe_suspect(suspect: Suspect, rank: int, write_value: ValueWriter) -> 
         yield f"  compare: {contrast.text}" + (f": {format_call(contrast.call, write_value)}" if contrast.call else "")
 
 
-def _describe_changes(evidence: Evidence) -> str:
+def _describe_changes(evidence: Evidence, redact: Redactor) -> str:
     """Return the user's changes as text, Python files first.
 
     A Python file's diff is shown if the file was imported or bears on an error. Other changes are only named.
@@ -133,7 +133,7 @@ def _describe_changes(evidence: Evidence) -> str:
         if change.base is None or change.new is None:
             shown.append(f"{'deleted' if change.new is None else 'new'}: {path}\n")
         elif (path in named or not path.endswith(".py")) and b"\0" not in change.base + change.new:
-            shown.append(truncate_middle(unified_diff(Draft({path: change})), BUDGET // 10))
+            shown.append(truncate_middle(redact(unified_diff(Draft({path: change}))), BUDGET // 10))
         else:
             unshown.append(path)
     if unshown:
