@@ -4,7 +4,7 @@ import pytest
 
 from proofmend.analysis.modules import Modules
 from proofmend.analysis.source import Source
-from proofmend.repair.candidates import apply_edits
+from proofmend.repair.edits import apply_edits
 from proofmend.repair.refactoring.detect import Move, Rename, detect_refactorings
 from proofmend.repair.refactoring.moves import follow_moves
 from proofmend.repair.refactoring.renames import follow_renames

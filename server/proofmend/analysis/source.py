@@ -48,6 +48,11 @@ def header_of(node: ast.stmt | ast.ExceptHandler) -> range:
     return range(lines.start, max(lines_of(body[0]).start, node.lineno + 1)) if body else lines
 
 
+def is_docstring(node: ast.AST) -> bool:
+    """Return whether the node is a docstring, or any other statement that is only a constant."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def assigned_names(statement: ast.stmt) -> list[str]:
     """Return the names that an assignment binds or annotates. Any other statement has none."""
     nodes = ast.walk(statement) if isinstance(statement, ast.Assign | ast.AnnAssign) else ()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proofmend.analysis.source import FunctionNode, Source, header_of, lines_of
+from proofmend.analysis.source import FunctionNode, Source, header_of, is_docstring, lines_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def list_parts(source: Source) -> list[Part]:
     bodies = [((*p.classes, p.node.name), p.node.body) for p in parts if isinstance(p.node, ast.ClassDef)]
     for owner, body in [((), source.tree.body), *bodies]:
         others = (node for node in body if not isinstance(node, FunctionNode | ast.ClassDef | ast.Pass))
-        parts += [Part(source, owner, node) for node in others if not _is_docstring(node)]
+        parts += [Part(source, owner, node) for node in others if not is_docstring(node)]
     return sorted(parts, key=lambda part: part.lines.start)
 
 
@@ -85,22 +85,18 @@ def find_differing(old: Sequence[Part], new: Sequence[Part]) -> tuple[list[Part]
     return [part for part in old if part.shape not in same], [part for part in new if part.shape not in same]
 
 
-def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
 def _walk_code(root: ast.AST) -> Iterator[ast.AST]:
     waiting = [root]
     while waiting:
         yield (node := waiting.pop())
-        waiting += reversed([child for child in ast.iter_child_nodes(node) if not _is_docstring(child)])
+        waiting += reversed([child for child in ast.iter_child_nodes(node) if not is_docstring(child)])
 
 
 def _describe(node: ast.AST) -> tuple[object, ...]:
     """Return what a node holds besides its children, and how many of those it has in each field."""
     described: list[object] = [type(node).__name__]
     for name, value in ast.iter_fields(node):
-        items = [item for item in (value if isinstance(value, list) else [value]) if not _is_docstring(item)]
+        items = [item for item in (value if isinstance(value, list) else [value]) if not is_docstring(item)]
         described.append(name == "kind" or tuple(isinstance(item, ast.AST) or repr(item) for item in items))
     return tuple(described)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
-from proofmend.analysis.source import MODULE, Source, Sources, assigned_names, lines_of
+from proofmend.analysis.source import MODULE, Source, Sources, assigned_names, is_docstring, lines_of
 from proofmend.diagnosis.data_files import (
     DATA_FILE,
     find_matching_line,
@@ -128,9 +128,8 @@ def _is_script_work(source: Source, line: int) -> bool:
     if function := source.function_at(line):
         return line >= function.node.body[0].lineno
     statement = source.statement_at(line)
-    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     is_import = isinstance(statement, ast.Import | ast.ImportFrom)
-    return statement is not None and not (is_docstring or is_import or hasattr(statement, "decorator_list"))
+    return statement is not None and not (is_docstring(statement) or is_import or hasattr(statement, "decorator_list"))
 
 
 def _unit_at(source: Source, line: int) -> tuple[str, range, int]:

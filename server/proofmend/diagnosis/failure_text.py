@@ -39,7 +39,7 @@ def describe_failure(failure: Failure, sources: Sources, write_value: ValueWrite
     write_value = write_value or ValueWriter()
     lines = [] if failure.phase in ("call", "crash") else [f"During {failure.phase}:"]
     lines.append(truncate_middle(f"{failure.kind}: {_without_addresses(failure.message)}".rstrip(": "), 1200))
-    if "..." in failure.message or " chars]" in failure.message:
+    if "..." in failure.message or " chars]" in failure.message:  # how pytest and unittest shorten a value
         lines += [f"  {side}: {value}" for side, value in zip(("left", "right"), failure.compared, strict=False)]
     lines += [f"While handling {cause}" for cause in failure.causes]
     for frame in failure.frames:

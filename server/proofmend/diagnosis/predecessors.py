@@ -65,7 +65,8 @@ async def find_failures_in_other_orders(
         request = with_predecessors(request_for(tests), dict.fromkeys(tests, Predecessors(tuple(order))))
         started = time.monotonic()
         run = await runner.run(Draft(), request, warm=True)
-        search, seconds = _Search(runner, suite, time.monotonic() - started), time.monotonic() - started
+        seconds = time.monotonic() - started
+        search = _Search(runner, suite, seconds)
         for result in [result for result in run.failed if result.id in tests][:1]:
             if narrowed := await search.narrow(result, tuple(order)):
                 whole = tuple(order) if settings.full or seconds < settings.regression_budget else ()

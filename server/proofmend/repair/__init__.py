@@ -1,1 +1,1 @@
-"""Repairs that need no model: common one-line mistakes, half-done renames and moves, and outdated expectations."""
+"""Repairs that need no model: common one-line mistakes, half-done renames, library upgrades, outdated tests."""

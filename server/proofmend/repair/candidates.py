@@ -1,9 +1,9 @@
-"""Lists and ranks the candidate fixes for a group of failures, and tells which of them behave alike."""
+"""Lists and ranks the candidate fixes for a group of failures."""
 
 import ast
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +11,12 @@ from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Source, Sources, lines_of, source_of
 from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import FunctionPatch
+from proofmend.repair.edits import TextEdit, apply_edits
 from proofmend.repair.name_index import NameIndex
+from proofmend.repair.normal_form import to_normal_form
 from proofmend.repair.patterns import mutations_at
 from proofmend.repair.same_branches import count_idle_choices
-from proofmend.repair.site import Mutation, MutationSite, Priority, TextEdit
+from proofmend.repair.site import Mutation, MutationSite, Priority
 from proofmend.workspace.text import split_lines
 
 _MOST_SUSPECTS = 40
@@ -22,8 +24,6 @@ _PRIORS = {Priority.MATCHES_HEAD: 100, Priority.INDICATED: 2, Priority.COMMON: 1
 _WHERE_IT_BROKE = 30
 _LIKELY_SUSPECT = 0.1
 _FAR_LIKELIER = 8
-_OPPOSITES = ((ast.Eq, ast.NotEq), (ast.Is, ast.IsNot), (ast.In, ast.NotIn), (ast.Lt, ast.GtE), (ast.Gt, ast.LtE))
-_NEGATIONS: dict[type, type[ast.cmpop]] = {one: other for pair in _OPPOSITES for one, other in (pair, pair[::-1])}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Candidate:
         if self.mutation.equivalence_key:
             return self.mutation.equivalence_key
         tree = Source(apply_edits(self.site.source.content, self.mutation.edits)).tree
-        return self.file, ast.dump(_Normaliser().visit(tree))
+        return self.file, to_normal_form(tree)
 
     def makes_branches_same(self) -> bool:
         """Return whether the change leaves a choice that decides nothing, where there was a real one."""
@@ -121,13 +121,6 @@ class Candidate:
 
     def __str__(self) -> str:
         return f"{self.mutation.kind} at {self.file}:{self.mutation.node.lineno} (`{'`, `'.join(self.new_lines[:2])}`)"
-
-
-def apply_edits(content: str, edits: Iterable[TextEdit], offset: int = 0) -> str:
-    """Return `content` with the edits made. If it is only a part of the file, `offset` is where that part starts."""
-    for edit in sorted(edits, reverse=True):
-        content = content[: edit.start - offset] + edit.text + content[edit.stop - offset :]
-    return content
 
 
 def candidates_for(group: FailureGroup, sources: Sources, names: NameIndex) -> list[Candidate]:
@@ -182,48 +175,3 @@ def _candidates_at(site: MutationSite) -> Iterator[Candidate]:
             if lost and node.lineno in site.suspect.changed and lost.issuperset(candidate.new_lines):
                 candidate = Candidate(site, replace(mutation, priority=Priority.MATCHES_HEAD))
             yield candidate
-
-
-class _Normaliser(ast.NodeTransformer):
-    """Rewrites two spellings of one thing, such as `i <= n - 1` and `i < n`, to the same tree.
-
-    It changes the tree in place, and assumes that the operands are integers.
-    """
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        inner = node.operand
-        if isinstance(node.op, ast.Not) and isinstance(inner, ast.Compare) and len(inner.ops) == 1:
-            return self.visit_Compare(ast.Compare(inner.left, [_NEGATIONS[type(inner.ops[0])]()], inner.comparators))
-        return self.generic_visit(node)
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        self.generic_visit(node)
-        operator, left, right = node.ops[0], node.left, node.comparators[0]
-        if len(node.ops) > 1 or not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
-            return node
-        if isinstance(operator, ast.Gt | ast.GtE):
-            left, right = right, left
-        (left, below), (right, above) = _without_offset(left), _without_offset(right)
-        slack = above - below + (1 if isinstance(operator, ast.LtE | ast.GtE) else 0)
-        return ast.Compare(left, [ast.Lt()], [ast.BinOp(right, ast.Add(), ast.Constant(slack))])
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Mult) and not isinstance(node.right, ast.Constant):
-            node.left, node.right = sorted((node.left, node.right), key=ast.dump)
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        if ast.unparse(node.func) == "range" and len(node.args) == 2 and ast.unparse(node.args[0]) == "0":
-            del node.args[0]
-        return node
-
-
-def _without_offset(node: ast.expr) -> tuple[ast.expr, int]:
-    match node:
-        case ast.BinOp(left, ast.Add(), ast.Constant(int(offset))):
-            return left, offset
-        case ast.BinOp(left, ast.Sub(), ast.Constant(int(offset))):
-            return left, -offset
-    return node, 0

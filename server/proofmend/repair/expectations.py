@@ -14,9 +14,7 @@ from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.source import Source, lines_of, source_of
 from proofmend.core.secrets import HIDDEN
 from proofmend.probe.records import Failure, TestResult
-from proofmend.repair.candidates import apply_edits
-from proofmend.repair.screening import by_file
-from proofmend.repair.site import TextEdit, span_of
+from proofmend.repair.edits import TextEdit, apply_edits, by_file, span_of
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.draft import Change, Draft

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 from proofmend.core.events import Progress
 from proofmend.probe.records import ForkedRuns
-from proofmend.repair.candidates import Candidate, apply_edits
-from proofmend.repair.site import FileEdit, TextEdit
+from proofmend.repair.candidates import Candidate
+from proofmend.repair.edits import by_file, draft_with
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.shadow.shadow import Shadow
-from proofmend.workspace.draft import Change, Draft
-from proofmend.workspace.text import Text
+from proofmend.workspace.draft import Draft
 
 _FEWEST_PROCESSES = 3
 
@@ -29,22 +28,6 @@ class ScreeningResult:
 def draft_of(candidates: Iterable[Candidate], shadow: Shadow) -> Draft:
     """Return the draft that makes all these candidates' changes to the snapshot."""
     return draft_with(by_file((each.file, edit) for each in candidates for edit in each.mutation.edits), shadow)
-
-
-def by_file(found: Iterable[FileEdit]) -> dict[str, set[TextEdit]]:
-    edits: dict[str, set[TextEdit]] = {}
-    for file, edit in found:
-        edits.setdefault(file, set()).add(edit)
-    return edits
-
-
-def draft_with(edits: dict[str, set[TextEdit]], shadow: Shadow) -> Draft:
-    """Return the draft that makes these edits to the snapshot's files."""
-    changes = {}
-    for file, own in edits.items():
-        text = Text.decode(base := shadow.original(file) or b"", file)
-        changes[file] = Change(base, text.encode(apply_edits(text.content, own), file))
-    return Draft(changes)
 
 
 async def screen_candidates(

@@ -13,9 +13,8 @@ from proofmend.analysis.scopes import name_bound_by
 from proofmend.analysis.source import FunctionNode, Source, lines_of
 from proofmend.diagnosis.suspects import Suspect
 from proofmend.probe.records import Failure
+from proofmend.repair.edits import CodeNode, TextEdit, span_of
 from proofmend.repair.name_index import NameIndex, last_name
-
-CodeNode = ast.expr | ast.stmt | ast.keyword | ast.alias
 
 
 class Priority(IntEnum):
@@ -30,19 +29,6 @@ class Priority(IntEnum):
 
 
 INDICATED, COMMON, RARE = Priority.INDICATED, Priority.COMMON, Priority.RARE
-
-
-@dataclass(frozen=True, order=True)
-class TextEdit:
-    """Replaces the characters of a file from offset `start` up to `stop` with `text`."""
-
-    start: int
-    stop: int
-    text: str
-
-
-FileEdit = tuple[str, TextEdit]
-"""The path of a file, and an edit to it."""
 
 
 @dataclass(frozen=True)
@@ -185,9 +171,3 @@ def names_bound_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield name
         if not isinstance(node, FunctionNode | ast.ClassDef):
             yield from names_bound_in(ast.iter_child_nodes(node))
-
-
-def span_of(source: Source, node: CodeNode) -> tuple[int, int]:
-    """Return the offsets at which the node starts and stops."""
-    last_line = node.end_lineno or node.lineno
-    return source.offset(node.lineno, node.col_offset), source.offset(last_line, node.end_col_offset or 0)

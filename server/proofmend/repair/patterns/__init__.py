@@ -9,8 +9,9 @@ from types import UnionType
 from typing import Any
 
 from proofmend.analysis.source import FunctionNode
+from proofmend.repair.edits import CodeNode
 from proofmend.repair.patterns import boundaries, missing_code, operators, wrong_names
-from proofmend.repair.site import CodeNode, Mutation, MutationSite
+from proofmend.repair.site import Mutation, MutationSite
 
 _PATTERNS: dict[Callable[[MutationSite, Any], Iterator[Mutation]], type | UnionType] = {
     operators.wrong_comparison: ast.Compare,

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from proofmend.repair.edits import CodeNode, TextEdit
 from proofmend.repair.patterns.operators import is_idle
-from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, MutationSite, TextEdit
+from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite
 
 _KIND = "an off-by-one"
 _FURTHEST_INDEX = 9
@@ -67,14 +68,14 @@ def wrong_count(site: MutationSite, node: ast.Constant | ast.UnaryOp) -> Iterato
         needs_brackets = number < 0 and node is getattr(parent, "left", None)
         return site.replace(node, f"({number})" if needs_brackets else str(number))
 
-    is_idle = value == 0 and isinstance(parent, ast.BinOp)  # nobody adds nought
+    is_zero_operand = value == 0 and isinstance(parent, ast.BinOp)  # nobody adds zero on purpose
     for step in (-1, 1):
         if (
             abs(moved := value + step) <= _LARGEST_COUNT
-            and not (is_idle and moved < 0)
+            and not (is_zero_operand and moved < 0)
             and step != _step_across(node, parent)
         ):
-            priority = INDICATED if is_idle else RARE
+            priority = INDICATED if is_zero_operand else RARE
             further = (written(moved + step),)
             yield Mutation(written(moved), priority, _KIND, node, control_mutations=further, weight=_weigh(moved))
     if 0 < abs(value) <= _LARGEST_COUNT and not (value > 0 and isinstance(parent, ast.BinOp)):

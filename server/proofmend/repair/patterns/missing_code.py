@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -10,11 +9,13 @@ from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import can_be_spelt, module_parts
-from proofmend.analysis.source import FunctionNode, Source, lines_of, source_of
+from proofmend.analysis.source import FunctionNode, lines_of, source_of
+from proofmend.repair.edits import TextEdit
+from proofmend.repair.import_edits import Import, add_import
 from proofmend.repair.name_index import last_name
 from proofmend.repair.patterns.operators import is_tested
 from proofmend.repair.patterns.wrong_names import missing_name
-from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, TextEdit, names_bound_in
+from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, names_bound_in
 from proofmend.workspace.text import line_end_at
 
 _RETURN = "a missing `return`"
@@ -24,8 +25,6 @@ _COMMON_MODULES = (
     *("pathlib", "enum", "abc", "contextlib", "copy", "math", "statistics", "textwrap", "string", "io", "typing"),
     *("operator", "heapq", "bisect", "uuid", "urllib.parse", "time"),
 )
-
-Import = ast.Import | ast.ImportFrom
 
 
 def missing_return(site: MutationSite, node: ast.stmt) -> Iterator[Mutation]:
@@ -131,7 +130,7 @@ def missing_import(site: MutationSite, node: ast.Name) -> Iterator[Mutation]:
     if site.failure.kind == "NameError" and node.id == missing_name(site):
         # Whichever comes first and works is the way that this project would write it.
         for statement in dict.fromkeys([*_from_the_project(site, node.id), *_from_the_library(node.id)]):
-            edits = (insertion(site.source, statement),)
+            edits = (add_import(site.source, statement),)
             yield Mutation(edits, INDICATED, "a missing import", node, equivalence_key=node.id)
 
 
@@ -162,41 +161,3 @@ def _from_the_library(name: str) -> Iterator[str]:
     for module in map(importlib.import_module, _COMMON_MODULES):
         if name in getattr(module, "__all__", vars(module)):
             yield f"from {module.__name__} import {name}"
-
-
-def insertion(source: Source, statement: str) -> TextEdit:
-    """Return the edit that adds an import statement.
-
-    It goes among the imports of its kind, in alphabetical order; or else below the docstring, set off by empty lines.
-    """
-    body, end = source.tree.body, line_end_at(source.content, 0)
-    head = list(itertools.takewhile(lambda s: isinstance(s, Import) or _is_docstring(s), body))
-    imports = [s for s in head if isinstance(s, Import)]
-    new = ast.parse(statement).body[0]
-    assert isinstance(new, Import)
-    if not imports:
-        at = source.offset(lines_of(head[-1]).stop if head else lines_of(body[0]).start)
-        gap = end + end if hasattr(body[0], "decorator_list") else end
-        return TextEdit(at, at, f"{end}{statement}{end}" if head else f"{statement}{end}{gap}")
-    section = _order(new)[0]
-    earlier = next((s for s in reversed(imports) if _order(s) <= _order(new)), None)
-    following = next((s for s in imports if _order(s) > _order(new)), None)
-    joins_earlier, joins_following = (s and _order(s)[0] == section for s in (earlier, following))
-    if earlier and (joins_earlier or not joins_following):
-        at = source.offset(lines_of(earlier).stop)
-        return TextEdit(at, at, f"{statement}{end}" if joins_earlier else f"{end}{statement}{end}")
-    assert following
-    at = source.offset(following.lineno)
-    return TextEdit(at, at, f"{statement}{end}" if joins_following else f"{statement}{end}{end}")
-
-
-def _is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-
-
-def _order(statement: Import) -> tuple[int, bool, str]:
-    """Return isort's sort key: the section, then plain imports first, then the name."""
-    is_from = isinstance(statement, ast.ImportFrom)
-    module = (statement.module or "") if isinstance(statement, ast.ImportFrom) else statement.names[0].name
-    is_standard = module.partition(".")[0] in sys.stdlib_module_names and not getattr(statement, "level", 0)
-    return 0 if module == "__future__" else 1 if is_standard else 2, is_from, module.lower()

@@ -4,7 +4,8 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, MutationSite, Priority, TextEdit
+from proofmend.repair.edits import CodeNode, TextEdit
+from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, Priority
 
 _IDENTITY = dict.fromkeys(("is", "is not"), RARE)
 _COMPARISONS: dict[type[ast.cmpop], dict[str, Priority]] = {

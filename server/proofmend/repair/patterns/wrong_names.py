@@ -10,8 +10,9 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from proofmend.analysis.imports import module_parts
+from proofmend.repair.edits import CodeNode, TextEdit
 from proofmend.repair.name_index import last_name
-from proofmend.repair.site import COMMON, INDICATED, RARE, CodeNode, Mutation, MutationSite, TextEdit, names_bound_in
+from proofmend.repair.site import COMMON, INDICATED, RARE, Mutation, MutationSite, names_bound_in
 
 _WRONG = "a wrong name"
 _LEAST_LIKELY = 0.005

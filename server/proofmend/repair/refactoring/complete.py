@@ -14,12 +14,10 @@ from proofmend.core.events import Emit, Step
 from proofmend.core.text import format_list
 from proofmend.diagnosis.evidence import Evidence, original_sources
 from proofmend.probe.records import Failure
-from proofmend.repair.candidates import apply_edits
+from proofmend.repair.edits import FileEdit, TextEdit, apply_edits, by_file, draft_with, have_overlap
 from proofmend.repair.refactoring.detect import Move, Refactoring, Rename, detect_refactorings
 from proofmend.repair.refactoring.moves import follow_moves
 from proofmend.repair.refactoring.renames import edits_at_failure, follow_renames
-from proofmend.repair.screening import by_file, draft_with
-from proofmend.repair.site import FileEdit, TextEdit
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.runner import TestRunner, request_for
 from proofmend.workspace.draft import Change, Draft
@@ -100,8 +98,7 @@ def _edits(changes: Sequence[Refactoring], shown: Iterable[FileEdit], modules: M
     return {
         file: own
         for file, own in by_file([*shown, *moved, *renamed]).items()
-        if all(first.stop <= second.start for first, second in itertools.pairwise(sorted(own)))
-        and not Source(apply_edits(modules.sources(file).content, own)).compile_error()
+        if not have_overlap(own) and not Source(apply_edits(modules.sources(file).content, own)).compile_error()
     }
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from proofmend.analysis.modules import Modules, Parts, imported_from
 from proofmend.analysis.scopes import name_bound_by
 from proofmend.analysis.source import FunctionNode, Source, lines_of
+from proofmend.repair.edits import CodeNode, FileEdit, TextEdit, span_of
 from proofmend.repair.name_index import last_name
 from proofmend.repair.refactoring.detect import Rename
-from proofmend.repair.site import CodeNode, FileEdit, TextEdit, names_bound_in, span_of
+from proofmend.repair.site import names_bound_in
 
 _TAKES_A_DOTTED_NAME = ("patch", "setattr", "delattr", "import_string")
 

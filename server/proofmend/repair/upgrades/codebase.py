@@ -1,7 +1,6 @@
 """The project's Python files as the upgrades so far have left them, and the places in them that an upgrade concerns."""
 
 import ast
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,7 @@ from proofmend.analysis.modules import Modules
 from proofmend.analysis.origins import Origins
 from proofmend.analysis.source import Source, Sources, header_of, lines_of
 from proofmend.probe.records import Failure
-from proofmend.repair.candidates import apply_edits
-from proofmend.repair.site import TextEdit
+from proofmend.repair.edits import TextEdit, apply_edits, by_file, have_overlap
 
 _TESTS_A_VERSION = re.compile(r"(?i)version|hasattr\(|\b_?(is_|has_|have_)?(py|np|numpy|pandas|django|pydantic)_?v?\d")
 _COMPARES_IN_ITS_NAME = re.compile(r"(?i)_(ge|gt|lt|le|under)_?\d")
@@ -62,13 +60,9 @@ class Codebase:
 
     def with_edits(self, places: Iterable[Place]) -> "Codebase":
         """Return the project with these edits. A file is left alone if its edits overlap or would not parse."""
-        edits: dict[str, set[TextEdit]] = {}
-        for place in places:
-            edits.setdefault(place.file, set()).update(place.edits)
         changed = dict(self.changed)
-        for file, own in edits.items():
-            is_apart = all(first.stop <= second.start for first, second in itertools.pairwise(sorted(own)))
-            if own and is_apart and not (new := Source(apply_edits(self.source(file).content, own))).syntax_error:
+        for file, own in by_file((place.file, edit) for place in places for edit in place.edits).items():
+            if not have_overlap(own) and not (new := Source(apply_edits(self.source(file).content, own))).syntax_error:
                 changed[file] = new
         return Codebase(self.modules.files, self._originals, changed)
 

@@ -10,9 +10,8 @@ from functools import cached_property
 from proofmend.analysis.modules import Parts
 from proofmend.analysis.scopes import Scope, name_bound_by
 from proofmend.probe.look_up_names import LibraryName
-from proofmend.repair.patterns.missing_code import insertion
-from proofmend.repair.refactoring.moves import remove_import, split_import
-from proofmend.repair.site import CodeNode, TextEdit, span_of
+from proofmend.repair.edits import CodeNode, TextEdit, span_of
+from proofmend.repair.import_edits import add_import, remove_import, split_import
 from proofmend.repair.upgrades.codebase import Codebase, Place
 
 MayChange = Callable[[str, ast.AST], bool]
@@ -127,7 +126,7 @@ class _FileChange:
         imported = {alias.name for alias in self._scopes.binders(name, node) if isinstance(alias, ast.alias)}
         is_lacking = not origin or (origin == (name,) and len(self._new.module) > 1 and module not in imported)
         is_renamed = any(tuple(each.split("."))[: len(self._old)] == self._old for each in imported)
-        added = [insertion(self._source, f"import {module}")] if is_lacking and not is_renamed else []
+        added = [add_import(self._source, f"import {module}")] if is_lacking and not is_renamed else []
         return [*self._replace(node, ".".join((name, *parts[len(origin) or 1 :]))), *added]
 
     def _is_builtin_at(self, name: str, node: ast.expr) -> bool:

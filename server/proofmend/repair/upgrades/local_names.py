@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from proofmend.analysis.modules import Parts
 from proofmend.analysis.source import Source
+from proofmend.repair.edits import TextEdit, span_of
 from proofmend.repair.name_index import last_name
-from proofmend.repair.site import TextEdit, span_of
 from proofmend.repair.upgrades.codebase import Codebase, Place
 from proofmend.repair.upgrades.imported_names import MayChange
 
