@@ -34,6 +34,17 @@ async def test_tests_that_the_user_has_deselected_give_no_seeds(project, bubblew
     assert (found.compared, found.differences, [gap.code for gap in found.gaps]) == (0, (), [GapCode.NOT_REACHED])
 
 
+async def test_code_that_only_a_child_process_runs_is_not_said_to_be_uncalled(project):
+    project.write(FEES).write("""
+        --- test_fees.py
+        import subprocess, sys
+        def test_in_a_child():
+            subprocess.run([sys.executable, "-c", "import fees; assert fees.fee(10)"], check=True)
+    """)
+    (gap,) = (await compare(project, DEARER)).gaps
+    assert gap.text.startswith("not compared: fee, since no test calls it in the test's own process")
+
+
 async def test_without_a_sandbox_no_call_is_made_that_the_tests_do_not_make(project, tmp_path):
     log = tmp_path / "calls"
     project.write(FEES).edit("fees.py", "    return 0", f"    print(total, file=open({str(log)!r}, 'a'))\n    return 0")

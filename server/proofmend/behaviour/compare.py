@@ -101,7 +101,8 @@ class _Comparer:
         has_seen_all = all(end.has_seen_all_tests for end in ends) and not (request.skip or search.uncollected)
         has_seen_all &= not any(result.is_load_timeout for result in search.failed)
         reached = (point for end in ends for point in end.reached)
-        self.gaps += find_uncompared(self._code, compared, reached, had_time=bool(ends) and has_seen_all)
+        had_time, has_children = bool(ends) and has_seen_all, any(end.has_started_processes for end in ends)
+        self.gaps += find_uncompared(self._code, compared, reached, had_time, has_children)
         self.result = replace(self.result, compared=compared.calls)
         if shown := await self._confirm(compared, new):
             self.result = write_report(self.result, shown, {}, self._code.points)

@@ -10,14 +10,15 @@ from proofmend.core.text import format_list
 from proofmend.workspace.draft import Draft
 
 _PROSE = (".md", ".rst", ".pyi")
-MORE_TIME = "the compareBudget setting gives more"
+MORE_TIME = "raise the compareBudget setting for more time"
 _REASONS = {
     GapCode.NOT_REACHED: "no test was seen to call it",
-    GapCode.OUT_OF_TIME: f"no call of the changed lines was compared in the time that there was ({MORE_TIME})",
+    GapCode.OUT_OF_TIME: f"time ran out first ({MORE_TIME})",
     GapCode.NEW_CODE: "the old code has nothing to compare it with",
     GapCode.UNSTEADY: "the results differ from run to run",
-    GapCode.NOT_COMPARABLE: "the tests' calls could not be made with the same inputs on both sides",
+    GapCode.NOT_COMPARABLE: "the tests' calls could not be made with the same inputs on the old and the new code",
 }
+_ONLY_IN_CHILDREN = "no test calls it in the test's own process, and calls in child processes are not compared"
 
 
 def describe_gap(code: GapCode, names: Iterable[str], reason: str) -> Gap:
@@ -41,9 +42,12 @@ def find_unreadable(change: Draft) -> Iterator[Gap]:
 
 
 def find_uncompared(
-    code: ChangedCode, compared: TrialComparison, reached: Iterable[int], had_time: bool
+    code: ChangedCode, compared: TrialComparison, reached: Iterable[int], had_time: bool, has_children: bool
 ) -> Iterator[Gap]:
-    """Yield a gap for each reason why changed functions had no call compared."""
+    """Yield a gap for each reason why changed functions had no call compared.
+
+    `has_children` says that some test started another process, which may have called them unseen.
+    """
 
     def subjects_of(points: Iterable[int]) -> set[tuple[str, str]]:
         return {
@@ -65,4 +69,5 @@ def find_uncompared(
             why = GapCode.OUT_OF_TIME
         names.setdefault(why, []).append(subject[0] if subject[1] == "<module>" else subject[1])
     for why, some in names.items():
-        yield describe_gap(why, some, _REASONS[why])
+        may_run_unseen = why == GapCode.NOT_REACHED and has_children
+        yield describe_gap(why, some, _ONLY_IN_CHILDREN if may_run_unseen else _REASONS[why])

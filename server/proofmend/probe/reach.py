@@ -28,7 +28,7 @@ _GROUP_SECONDS = 0.1
 _MOST_EVENTS = 50_000
 _EVENTS_PER_SECOND = 100_000
 """The calls and returns that a profile function may follow. So many take a few hundredths of the second."""
-_STARTS_A_PROCESS = re.compile(r"[/\\](subprocess|multiprocessing[/\\](popen_\w+|connection))\.py$")
+STARTS_A_PROCESS = re.compile(r"[/\\](subprocess|multiprocessing[/\\](popen_\w+|connection))\.py$")
 
 
 @dataclass
@@ -150,7 +150,7 @@ class _ReachPlugin:
     def _take_calls(self) -> None:
         calls, children_time = self._recorder.take(), sum(Real.times()[2:4])
         files = {file for file, _ in calls.functions}
-        if self._has_forked or children_time > self._children_time or any(map(_STARTS_A_PROCESS.search, files)):
+        if self._has_forked or children_time > self._children_time or any(map(STARTS_A_PROCESS.search, files)):
             calls.is_whole = False
         self._has_forked, self._children_time = False, children_time
         paths = {file: path for file in files if (path := self._project.relative(file))}

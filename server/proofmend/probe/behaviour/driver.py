@@ -12,6 +12,7 @@ import pytest
 
 from ..forked_runs import skip_failure_reports
 from ..project_files import ProjectFiles
+from ..reach import STARTS_A_PROCESS
 from ..records import RunRequest, TestId, matcher
 from ..system import Real
 from .observer import Observer
@@ -111,7 +112,10 @@ class _Search:
         self._is_first = matcher(self._comparison.first_tests)
 
     def run(self) -> SearchEnded:
+        children_time = sum(Real.times()[2:4])
         reaches, has_seen_all = self._find_reaching()
+        has_children = sum(Real.times()[2:4]) > children_time  # asked now, since the visits make forks of their own
+        has_children |= any(map(STARTS_A_PROCESS.search, self._observer.watcher.files_seen))
         started = Real.clock()
         self._deadline = max(self._deadline, started + _VISITING_SHARE * self._seconds)
         first = choose_varied([reach for reach in reaches if self._is_first(reach.test)], _MOST_FIRST)
@@ -126,7 +130,7 @@ class _Search:
             for test in (*first, *choose_varied(others, _MOST_OWN)):
                 self._visit(test, 0)
         folders = [folder for entry in sys.path if entry and (folder := self._observer.project.relative(entry))]
-        return SearchEnded(sorted(self._reached), has_seen_all, Real.clock() - started, folders)
+        return SearchEnded(sorted(self._reached), has_seen_all, Real.clock() - started, folders, has_children)
 
     def _find_reaching(self) -> tuple[list[Reach], bool]:
         """Run tests until enough of them have reached the change. Also return whether that was all the tests."""

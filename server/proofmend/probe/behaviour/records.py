@@ -172,6 +172,8 @@ class SearchEnded:
     """The time that went on the trials."""
     import_folders: list[str]
     """The project's folders on `sys.path`."""
+    has_started_processes: bool = False
+    """Some test started another process, whose calls were not watched."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ class Watcher:
             for line, point in enumerate(function.points, function.first_line):
                 by_line[line], self._points[offset + line] = (function, on_line), point
 
+    @property
+    def files_seen(self) -> Iterable[str]:
+        """The names of all the files in which a function was called while this watched, libraries' included."""
+        return list(self._by_filename)
+
     def points_of(self, hits: Iterable[int]) -> tuple[int, ...]:
         return tuple(sorted({self._points[hit] for hit in hits if hit in self._points}))
 
