@@ -5,8 +5,10 @@ import re
 import pytest
 
 from proofmend.analysis.source import Source
+from proofmend.core.events import Notice
 from proofmend.diagnosis.brief import BUDGET
 from proofmend.diagnosis.failure_text import describe_failure
+from proofmend.diagnosis.reproduce import reproduce
 from proofmend.probe.records import Failure
 from proofmend.workspace.draft import Change, Draft
 from tests.diagnosis.in_process import brief_of, gather_evidence
@@ -185,3 +187,20 @@ async def test_the_brief_names_the_other_tests_that_fail_now(project):
     """)
     brief = (await project.explain("test_it.py::test_three"))["brief"]
     assert "fail now too, and may share the cause: test_it.py::test_four\n" in brief
+
+
+async def test_a_failure_that_there_is_no_time_to_trace_is_named(project):
+    project.write("""
+        --- test_it.py
+        import time
+        def test_slow():
+            assert time.sleep(0.1)
+        def test_late():
+            assert False
+    """)
+    events = []
+    async with project.runner(regression_budget=0.01) as runner:
+        found = await reproduce(runner, [], events.append)
+    assert sorted(found.evidence.targets) == ["test_it.py::test_late", "test_it.py::test_slow"]
+    (notice,) = (event for event in events if isinstance(event, Notice))
+    assert notice.text.startswith("There was no time to trace test_it.py::test_late, so only the traceback is known.")

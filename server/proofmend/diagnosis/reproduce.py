@@ -29,6 +29,7 @@ _MOST_TRACED = 200
 MOST_REPEATED = 20
 _MOST_DEEP_TRACES = 3
 _FILE_SECONDS = 1
+"""The time for the earlier tests in a named failure's file. If it runs out, the test's failure on its own stands."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ async def reproduce(
     again = [result for result in failed if _can_rerun(result)][:_MOST_TRACED]
     if not named and again:
         emit(Step(f"Tracing {pluralize(len(again), 'failing test')}"))
-        alone = await _trace_alone(runner, [result.id for result in again])
+        alone = await _trace_alone(runner, [result.id for result in again], emit)
     # A test that times out only when it is traced still has its own failure, and its trace so far.
     differing = [r for r in again if (own := alone.results.get(r.id)) and not _fails_alike(r, own)]
     passing = [result.id for result in differing if alone.passed(result.id)]
@@ -102,8 +103,8 @@ async def reproduce(
     evidence = with_orders(evidence, dependent)
     ran = {file for result in failed if result.trace for file in result.trace.lines if file.endswith(".py")}
     if unread := await run_in_thread(lambda: [file for file in sorted(ran) if sources(file).syntax_error]):
-        files = format_list(unread)
-        emit(Notice(f"{files} has syntax that is newer than Proofmend's own Python, so less is known of it."))
+        problem = f"{format_list(unread)} has syntax that is newer than Proofmend's own Python, so less is known of it."
+        emit(Notice(f"{problem} Installing Proofmend with a newer Python would help."))
     return Reproduction(run, evidence, tuple(flaky))
 
 
@@ -160,10 +161,14 @@ def _fails_alike(result: TestResult, traced: TestResult) -> bool:
     )
 
 
-async def _trace_alone(runner: TestRunner, tests: Sequence[str]) -> TestRun:
+async def _trace_alone(runner: TestRunner, tests: Sequence[str], emit: Emit) -> TestRun:
+    """Trace the failed tests without the rest of the suite, and tell the user of any that there was no time for."""
     budget = runner.environment.settings.regression_budget
     request = replace(request_for(tests), trace=tests, essential=list(tests[:1]), budget=budget)
     run = await runner.run(Draft(), request, warm=True)
+    if untraced := [test for test in run.unrun if test in tests]:
+        advice = "For more time, raise --regression-budget (the regressionBudget setting)."
+        emit(Notice(f"There was no time to trace {format_list(untraced)}, so only the traceback is known. {advice}"))
     if runner.is_warm and (passed := [test for test in tests if run.passed(test)]):
         # A surprise must not be the warm runner's doing.
         run.results |= (await runner.run(Draft(), replace(request_for(passed), trace=passed))).results
@@ -186,7 +191,7 @@ async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, 
     if errors and errors[0] and all(errors):
         raise errors[0]
     for error in filter(None, errors):
-        emit(Notice(f"Left out: {error}"))
+        emit(Notice(f"Left out, since no edit can fix it: {error}"))
     groups = (group for group, error in zip(evidence.groups, errors, strict=True) if not error)
     evidence = evidence.with_groups(groups)
     for text in await explain_by_sandbox([group.results[0] for group in evidence.groups], runner.environment):
@@ -228,7 +233,7 @@ async def add_deep_traces(evidence: Evidence, runner: TestRunner, emit: Emit) ->
     groups, sources = list(evidence.groups), original_sources(runner.environment.shadow)
     for index, group in enumerate(groups[:_MOST_DEEP_TRACES]):
         if _can_rerun(group.results[0]):
-            emit(Step("Looking into the suspects"))
+            emit(Step("Tracing the failure in detail"))
             deep_trace = await record_deep_trace(runner, group.results[0])
             first_use = await find_first_use(runner, group.results[0], deep_trace)
             groups[index] = await run_in_thread(rerank, group, deep_trace, evidence, sources, first_use)
