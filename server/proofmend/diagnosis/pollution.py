@@ -46,7 +46,7 @@ async def add_leaked_state(evidence: Evidence, runner: TestRunner, emit: Emit) -
         after = runner.predecessors[group.test]
         if after.is_slow or not 0 < len(after.tests) <= _MOST_POLLUTERS:
             continue
-        emit(Step("Looking for the state that has leaked"))
+        emit(Step("Looking for what the earlier tests leave behind"))
         cures, leaks = await _find_leaks(runner, group, sources)
         traced = await runner.run(Draft(), replace(request_for(after.tests), trace=after.tests), warm=True)
         polluters = [traced.results[test] for test in after.tests if test in traced.results]

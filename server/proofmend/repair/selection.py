@@ -71,14 +71,14 @@ class CandidateSelector:
         if len(rivals := finalists.rivals) > 1 and not self._behaviours.is_on:
             raise AbstainError(describe_tie(rivals[0], rivals[1]))
         if scheduler.has_untried_rival(rivals[0]):
-            raise AbstainError("the search ran out of time before it could rule out other changes")
+            raise AbstainError("a small change passes, but there was no time to check whether a different one does too")
         rivals = [each for each in rivals if each in finalists.sound or await self._does_as_well(each, rivals[0])]
         return await settle_tie(rivals, self._behaviours, ask) if len(rivals) > 1 else Selected(rivals[0])
 
     def _explain_no_fix(self, finalists: _Finalists, total: int, untried: int) -> str:
         title = title_of(self._group.test)
         if finalists.unpinned:
-            return describe_tie(finalists.unpinned[0], "a cruder change")
+            return describe_tie(finalists.unpinned[0], "a plainly wrong change in the same place")
         if self._objections:
             candidate, objection = next(iter(self._objections.items()))
             return f"a fix of {candidate} makes {title} pass, but is not offered, since {objection}"
@@ -123,7 +123,8 @@ class CandidateSelector:
             if (key := await run_in_thread(candidate.equivalence_key)) in seen:
                 continue
             if position >= _MOST_VERIFIED:
-                raise AbstainError(f"{len(level)} changes pass the nearest tests, so the tests do not say enough")
+                advice = "add a test that shows which behaviour is right"
+                raise AbstainError(f"{len(level)} different changes all pass the nearest tests; {advice}")
             if await self._is_like_disabling(candidate):
                 finalists.unpinned.append(candidate)
                 continue

@@ -37,7 +37,7 @@ def describe_tie(first: Candidate, second: Candidate | str, difference: Differen
     if difference:
         before, after = map(_describe_result, (difference.before, difference.after))
         reason += f": {difference.call} {before} with the first, and {after} with the second"
-    return f"{reason}; a test that can would settle it"
+    return f"{reason}; add a test that tells them apart"
 
 
 def behave_alike(behaviour: BehaviourDiff) -> bool:

@@ -71,10 +71,11 @@ class Finder:
         name, folder = self._model or DEFAULT_MODEL, self._root / os.path.expanduser(self._model or "")
         model = str(folder) if self._model and folder.is_dir() else name
         if model != str(folder) and not _HUB_NAME.fullmatch(name):
-            return self._use_words_only(f"{name} is neither a folder nor a hub's OWNER/NAME. Correct embeddingModel.")
+            problem = f"{name} is neither a folder nor a Hugging Face model's OWNER/NAME."
+            return self._use_words_only(f"{problem} Correct the embeddingModel setting.")
         if (loaded := await self._ask_to_load(model, may_download=False)).needs_download:
             size = " (24 MB)" if name == DEFAULT_MODEL else ""
-            notice = f"Downloading {name}{size} from the model hub, once, to search by meaning. No code is sent."
+            notice = f"Downloading {name}{size} from Hugging Face, once, to search by meaning. No code is sent."
             self._emit(Notice(f"{notice} Set embeddingModel to none to go without."))
             self._emit(Step("Downloading the embedding model"))
             loaded = await self._ask_to_load(model, may_download=True)

@@ -28,7 +28,7 @@ async def blocker(group: FailureGroup, evidence: Evidence, runner: TestRunner) -
     error = _load_timeout(group) or hidden_import(group, runner) or await run_in_thread(diagnoser.fault)
     error = error or await find_denial(group, evidence, runner)
     if error and error.code in ("missing-package", "stale-environment", "service-down", "load-timeout"):
-        return SetupError(error.code, error.message, f"{error.next_step} If an edit can mend it, pass --try-anyway.")
+        return SetupError(error.code, error.message, f"{error.next_step} If an edit can fix it, pass --try-anyway.")
     return error
 
 

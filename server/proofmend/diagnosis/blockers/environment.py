@@ -134,7 +134,7 @@ class EnvironmentDiagnoser:
         if any(has_broken_guard(change, module) for change in changes):
             return None
         if module in self._own_modules:
-            # It is mendable if it has been renamed, or is imported by the wrong name from inside its package.
+            # An edit can fix it if it has been renamed, or is imported by the wrong name from inside its package.
             places = [f"{self._member}/src/{module}".removeprefix("./") + tail for tail in (".py", "/__init__.py")]
             is_installable = any(self._shadow.original(place) is not None for place in places)
             return self._not_installed(f"the project's own {module}", None) if is_installable else None

@@ -173,9 +173,10 @@ def _read_only_error(group: FailureGroup, sandbox: Sandbox, text: str) -> SetupE
         return None
     headline = truncate_middle(group.failure.headline, 200)
     message = f"{title_of(group.test)} writes where the sandbox only lets it read ({headline})."
+    advice = "Large folders are read-only there. Have the test write to a temporary folder, or pass --sandbox none."
     if sandbox.backend.image:
-        return SetupError("sandbox-blocked", message, "The image and large folders are read-only: write in /tmp.")
-    return SetupError("sandbox-blocked", message, "Large folders are read-only: empty it, or pass --sandbox none.")
+        advice = "The container's image and large folders are read-only. Have the test write in /tmp."
+    return SetupError("sandbox-blocked", message, advice)
 
 
 def _refusal_error(group: FailureGroup, sandbox: Sandbox, text: str) -> SetupError | None:
@@ -215,7 +216,7 @@ async def _variable_error(group: FailureGroup, runner: TestRunner, text: str, im
             why = "The likely cause is the sandbox, which withholds secrets."
             message = f"{title_of(group.test)} needs the variable {name}. {why}"
             if is_ours(os.environ[name], settings):
-                advice = "The model's own key is never let in: give the tests a placeholder with --env-file."
+                advice = "The model's API key is never let in. Give the tests a dummy value with --env-file."
                 return SetupError("sandbox-blocked", message, advice)
             return BlockedError(message, "allowEnv", name)
     return None

@@ -84,7 +84,7 @@ class Trials:
         The current test may need the current fixtures and data too, so it gets those if it cannot do without.
         """
         if not (checkout := await run_in_thread(self._revisions.read, commit.id, with_untracked)):
-            return Trial(Outcome.NOT_RUN, "its files are not in this clone, or too much of them differs")
+            return Trial(Outcome.NOT_RUN, "its files are not in this clone, or differ too much from the current ones")
         if not with_current_test:
             return await self._try(commit, checkout)
         first = await self._try(commit, checkout.without(lambda path: path == self.test.file))
