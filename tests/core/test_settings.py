@@ -21,7 +21,13 @@ ROWS = {
     name: dict(zip(("option", "default", "untrusted", "meaning"), map(str.strip, cells.split("|")), strict=True))
     for name, cells in re.findall(r"(?m)^\| `(\w+)` \|(.*)\|$", TEXT)
 }
-SAMPLES = {"sandbox": "none", "effort": "max", "allowNetwork": ["localhost:1"], "mcpServers": {"a": {"command": "b"}}}
+SAMPLES = {
+    "testPaths": ["other"],
+    "sandbox": "none",
+    "effort": "max",
+    "allowNetwork": ["localhost:1"],
+    "mcpServers": {"a": {"command": "b"}},
+}
 
 
 def default_of(name):
