@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -84,7 +85,7 @@ def measure_explain(folder: Path, version: str, most: int) -> Row:
     root, python = write_project(folder / "many-calls", CALLS), make_python(folder, version)
     test, pairs = "test_stock.py::test_warehouse", []
     for _ in range(ROUNDS + 1):
-        command = [sys.executable, "-m", "proofmend", "explain", test, "--model", "none", "--python", str(python)]
+        command = [sys.executable, "-m", "proofmend", "explain", test, "--python", str(python)]
         seconds, printed = timed(*command, "--json", cwd=root, status=0)
         assert "count_boxes(weight=29999994) -> 2999999" in json.loads(printed)["brief"]
         pairs.append((seconds, timed(python, "-m", "pytest", test, cwd=root, status=1)[0]))
@@ -99,8 +100,9 @@ def read_busy_seconds() -> float:
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
 
 
-def measure_verdict(folder: Path, tests: int, most: float) -> Row:
-    root, python = write_project(folder / f"many-tests-{tests}", make_suite(tests)), make_python(folder, "3.11")
+def measure_verdicts(root: Path, python: Path, tests: int, most: float) -> Iterator[Row]:
+    """The folder must be new, so that neither side has any bytecode in the first round."""
+    write_project(root, make_suite(tests))
     command = [sys.executable, "-m", "proofmend", "verify", "--patch", "fix.patch", "tests/test_part_0.py::test_99"]
     command += ["--python", str(python), "--full", "--compare-budget", "0", "--json"]
     pairs = []
@@ -113,13 +115,17 @@ def measure_verdict(folder: Path, tests: int, most: float) -> Row:
         pairs.append((between - started, read_busy_seconds() - between))
     ours, cold, detail = medians(pairs)
     what = f"a verdict on {tests:,} tests, in processor time"
-    return Row(what, f"{ours / cold:.2f} times {detail}", f"at most {most}", ours <= most * cold)
+    yield Row(what, f"{ours / cold:.2f} times {detail}", f"at most {most}", ours <= most * cold)
+    ours, cold = pairs[0]
+    detail = f"({ours * 1000:,.0f} ms against {cold * 1000:,.0f})"
+    yield Row("the same the first time, when pytest compiles the tests", f"{ours / cold:.2f} times {detail}")
 
 
 def rows(folder: Path) -> Iterator[Row]:
     yield measure_explain(folder, "3.11", 5)
     yield measure_explain(folder, "3.13", 3)
-    yield measure_verdict(folder, 20_000, 1.3)
+    with tempfile.TemporaryDirectory(dir=folder) as root:
+        yield from measure_verdicts(Path(root), make_python(folder, "3.11"), 20_000, 1.3)
 
 
 if __name__ == "__main__":
