@@ -106,4 +106,5 @@ def test_both_sources_of_events_give_the_same_traces(tmp_path):
         assert trace.pop("steps") == pytest.approx(by_monitoring[name].pop("steps"), abs=30)
     assert by_monitoring == by_settrace
     assert by_monitoring["calls heavy"]["calls"]["trace_both_ways.py"][-1]["name"] == "forgiving"
+    assert by_monitoring["older thread"]["calls"]["trace_both_ways.py"][0]["result"] == "'went on'"
     assert [each["values"] for each in by_monitoring["logpoint heavy"]["answers"]] == [["0"], ["399"]]

@@ -11,6 +11,7 @@ import sys
 import threading
 import unittest
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from probe import tracer
 from probe.event_sources import SETTRACE, choose_source
@@ -104,7 +105,21 @@ def heavy():
     return half(1234)
 
 
-def trace(kind, source, action):
+def pause(reached, go_on):
+    reached.set()
+    go_on.wait()
+    return "went on"
+
+
+def trace_after_an_older_thread(source):
+    """Trace a function whose last line has just been run by a thread from an earlier test."""
+    reached, go_on = threading.Event(), threading.Event()
+    thread = threading.Thread(target=pause, args=[reached, go_on])
+    trace("calls", source, lambda: thread.start() or reached.wait())
+    return trace("calls", source, go_on.set, thread.join, partial(pause, reached, go_on))
+
+
+def trace(kind, source, *actions):
     project, file = ProjectFiles(os.path.dirname(__file__)), os.path.basename(__file__)
     if kind == "logpoint":
         line = half.__code__.co_firstlineno + 1
@@ -113,7 +128,8 @@ def trace(kind, source, action):
         made = tracer.Tracer(project) if kind == "lines" else tracer.CallTracer(project)
     made.source = source
     made.start(file, 10**6 if kind == "neighbour" else math.inf)
-    action()
+    for action in actions:
+        action()
     return made.stop()
 
 
@@ -127,4 +143,6 @@ if __name__ == "__main__":
     ]
     sources = (SETTRACE, choose_source())
     traces = [{f"{kind} {action.__name__}": trace(kind, each, action) for kind, action in cases} for each in sources]
+    for found, each in zip(traces, sources, strict=True):
+        found["older thread"] = trace_after_an_older_thread(each)
     json.dump(traces, sys.stdout, default=vars)

@@ -158,6 +158,11 @@ class MonitoringSource:
         listener = self._listener
         return listener.files.get(code.co_filename) if listener else None
 
+    def _may_be_wanted(self, code: CodeType) -> bool:
+        """Return whether the listener has yet to see this file, of which an older thread may be running a frame."""
+        listener = self._listener
+        return listener is not None and code.co_filename not in listener.files
+
     def _on_start(self, code: CodeType, offset: int) -> object:
         return None if self._enter(code, _getframe(1)) else self._disable
 
@@ -190,7 +195,9 @@ class MonitoringSource:
         return self._pass_line(code, line, _getframe(1))
 
     def _pass_line(self, code: CodeType, line: int, frame: FrameType) -> object:
-        if not (file := self._find_file(code)) or line in file.hot_lines:
+        if not (file := self._find_file(code)):
+            return None if self._may_be_wanted(code) else self._disable
+        if line in file.hot_lines:
             return self._disable
         if (recorder := self._recorders.get(frame, file.record)) and frame.f_trace_lines:
             recorder(frame, "line", None)
@@ -219,7 +226,7 @@ class MonitoringSource:
     def _leave(self, code: CodeType, frame: FrameType, value: object) -> bool:
         """Tell the frame's recorder that it ends or pauses. Return whether that is wanted for other frames too."""
         if not (file := self._find_file(code)):
-            return False
+            return self._may_be_wanted(code)
         if frame in self._recorders:
             if (recorder := self._recorders.pop(frame, None)) is not file.record:
                 self._followed[code] = self._followed.get(code, 1) - 1
