@@ -31,15 +31,17 @@ test-install: .venvs/dev/installed .venvs/newest/installed
 
 # Windows's Python, under Wine. WINDOWS is where the two are kept, in about 1 GB.
 WINDOWS ?= $(CURDIR)/.venvs/windows
+WINDOWS_PYTHON = $(WINDOWS)/wine/drive_c/Python
 WINE = WINEPREFIX="$(WINDOWS)/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml=;winedbg.exe=d" LC_ALL=C.UTF-8 wine
 
 # Under Wine, Python cannot start with a file as its output, so it is given a pipe.
 test-windows: SHELL = bash
 test-windows: .venvs/dev/installed $(WINDOWS)/installed
 	.venvs/dev/bin/uv pip install --quiet --python .venvs/dev --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-		--target "$(WINDOWS)/wine/drive_c/Python/Lib/site-packages" --compile-bytecode --reinstall-package proofmend \
+		--target "$(WINDOWS_PYTHON)/Lib/site-packages" --compile-bytecode --reinstall-package proofmend \
 		. hypothesis pillow pytest-asyncio pytest-lsp pytest-timeout pytest-xdist
-	cp tests/windows/wine/sitecustomize.py "$(WINDOWS)/wine/drive_c/Python/Lib/site-packages"
+	cp "$(WINDOWS_PYTHON)/Lib/site-packages/bin/rg.exe" "$(WINDOWS_PYTHON)/Scripts"
+	cp tests/windows/wine/sitecustomize.py "$(WINDOWS_PYTHON)/Lib/site-packages"
 	set -o pipefail; $(WINE) 'C:\Python\python.exe' -m pytest -v -p no:cacheprovider \
 		$(or $(ARGS),tests/windows/check_windows.py) </dev/null 2>&1 | cat
 
@@ -51,7 +53,7 @@ $(WINDOWS)/installed:
 	rm -rf "$(WINDOWS)/wine" && mkdir -p "$(WINDOWS)"
 	$(WINE) winecfg -v win10
 	x86_64-w64-mingw32-gcc -shared -o "$(WINDOWS)/wine/drive_c/windows/system32/bcryptprimitives.dll" tests/windows/wine/process_prng.c
-	micromamba create -y -q --platform win-64 -p "$(WINDOWS)/wine/drive_c/Python" -c conda-forge python=3.11
+	micromamba create -y -q --platform win-64 -p "$(WINDOWS_PYTHON)" -c conda-forge python=3.11
 	touch $@
 
 # The extension carries the server as a wheel.

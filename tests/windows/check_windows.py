@@ -3,7 +3,6 @@
 import asyncio
 import json
 import secrets
-import signal
 import socket
 import subprocess
 import sys
@@ -86,8 +85,7 @@ async def test_a_chat_turn_runs_commands_in_cmd_and_proposes_what_they_wrote(sho
     ]
     model.will(commands, [edit(*RIGHT), propose()])
     result = await shop.say("Mend it.", allow=["run_command", "run_python"], sandbox="none")
-    assert "error" not in result, result["error"]
-    both, made, failed, code, found, read = model.told()
+    both, made, failed, code, found, read = model.told(1)
     assert both == "店 42\nsecond\nIt exited with status 0."
     assert (made.endswith("It changed: shop/made.txt"), failed) == (True, "It exited with status 3.")
     assert code.startswith('a "b" & %PATH%\n')
@@ -128,13 +126,25 @@ async def test_a_service_that_is_down_is_not_blamed_on_the_code(shop):
         assert (await needing(shop, unused.getsockname()).fix("test_it.py"))["error"]["code"] == "service-down"
 
 
-def test_ctrl_break_ends_the_command_and_its_tests(shop):
-    mark = make_tests_hang(shop)
-    options = {"stdout": subprocess.PIPE, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    with subprocess.Popen(shop.command("fix", "--json"), cwd=shop.root, stdin=subprocess.DEVNULL, **options) as process:
+# Under Wine there is no console to press it in. Like Windows, this raises the signal in a thread of its own.
+WITH_CTRL_C = """
+import os, signal, threading, time
+from proofmend.cli.app import main
+def press():
+    while not os.path.exists("../ctrl-c"):
+        time.sleep(0.5)
+    signal.raise_signal(signal.SIGINT)
+threading.Thread(target=press, daemon=True).start()
+main()
+"""
+
+
+def test_ctrl_c_ends_the_command_and_its_tests(shop):
+    mark, command = make_tests_hang(shop), [sys.executable, "-P", "-c", WITH_CTRL_C, "fix", "--json"]
+    with subprocess.Popen(command, cwd=shop.root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         try:
             wait_until(lambda: running_with(mark), 200)
-            process.send_signal(signal.CTRL_BREAK_EVENT)
+            (shop / "../ctrl-c").touch()
             assert json.loads(process.communicate(timeout=60)[0])["error"]["code"] == "cancelled"
         finally:
             process.kill()

@@ -237,6 +237,8 @@ class Sandbox:
 
     async def sanitize_output(self, output: str) -> str:
         """Hide the secrets in a command's output, and replace the shadow's path with the project's."""
+        if sys.platform == "win32":
+            output = output.replace("\r\n", "\n")
         return await run_in_thread(self.redact, output.replace(str(self.shadow.path), str(self.shadow.snapshot.root)))
 
     async def _variables(
