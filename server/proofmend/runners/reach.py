@@ -18,6 +18,7 @@ from proofmend.workspace.draft import Draft, Read
 
 LONG_SECONDS = 5
 """A suite whose tests take less than this is simply run."""
+_FOR_PEOPLE = (".md", ".rst", ".diff", ".patch", ".log")
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def _may_affect_any_test(path: str) -> bool:
     """Return whether a test can depend on the file without calling a function in it, or importing it."""
     if path.endswith(".py"):
         return path.rpartition("/")[2] == "conftest.py" or (is_test_code(path) and not is_test_file(path))
-    return is_test_code(path) or not path.endswith((".md", ".rst"))
+    return is_test_code(path) or not path.endswith(_FOR_PEOPLE)
 
 
 def _remember(version: _Version, run: TestRun) -> None:

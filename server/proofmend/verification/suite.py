@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from proofmend.analysis.discovery import is_test_file
+from proofmend.core.events import Step
 from proofmend.probe.records import RunRequest, TestId, covers, file_of, matcher
 from proofmend.runners.planning import allow_xdist
 from proofmend.runners.reach import FirstRun
@@ -29,6 +30,8 @@ class Suite:
         """Run as much of the suite as fits the budget. A `first` run counts only where no better one can be made."""
         started = time.monotonic()
         request = self._plan_after(first) if first else self.request
+        if first and (request or first.run.handed_over):
+            self.runner.emit(Step("Running the suite in its own order" if request else "Running the rest in parallel"))
         if request:
             await self._run(draft, allow_xdist(request, self.runner.environment), into)
         elif first:

@@ -230,7 +230,6 @@ class Verifier:
             if on_provisional:
                 await self._report_provisional(seen, nearest, first.run, on_provisional, counts_reach=True)
             on_provisional = None
-            self._emit(Step("Running the other tests"))
         with self._reporting_provisional(seen, nearest, seen.after, on_provisional):
             await suite.run_deciding(seen.draft, seen.after, first)
         return suite, seen
