@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass
+from unittest import mock
 
 import psutil
 import pytest
@@ -25,6 +26,7 @@ from tests.support.processes import running_with
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a warm runner")
 
+DESCRIBE = Sandbox._ask_for_description
 # The test fails on purpose, since a failure's message is how it can speak.
 TELLING = """
     --- lib.py
@@ -84,15 +86,21 @@ async def keeping(monkeypatch):
 
 async def test_a_later_task_starts_and_checks_nothing_again_and_sees_the_edited_project(project, sandbox, monkeypatch):
     write(project, "lib.VALUE")
-    for _ in range(2 if sandbox == "none" else 0):  # these write bytecode among the libraries, which is a change
-        await run_task(project, sandbox=sandbox)
-    first = await run_task(project, sandbox=sandbox)
-    monkeypatch.setattr(selection, "self_check", None)
-    monkeypatch.setattr(Sandbox, "_ask_for_description", None)
-    later = await run_task(project.edit("lib.py", "1", "2"), sandbox=sandbox)
-    assert (first.values, later.values) == ([1, 1, 1], [2, 2, 2])
-    assert later.process is first.process
-    assert later.library_load == first.library_load
+    checks = mock.AsyncMock(wraps=selection.self_check)
+    monkeypatch.setattr(selection, "self_check", checks)
+    earlier = await run_task(project, sandbox=sandbox)
+    # The libraries are this process's own, and new bytecode among them rightly counts as a change.
+    for value in range(2, 8):
+        project.write(f"--- lib.py\nVALUE = {value}\n")
+        with mock.patch.object(Sandbox, "_ask_for_description", autospec=True, side_effect=DESCRIBE) as asking:
+            later = await run_task(project, sandbox=sandbox)
+        assert later.values == [value] * 3
+        if later.process is earlier.process and later.library_load == earlier.library_load and not asking.called:
+            break
+        earlier = later
+    else:
+        pytest.fail("Every task started afresh.")
+    assert checks.call_count == (sandbox != "none")
 
 
 async def test_a_change_to_a_library_or_to_what_it_reads_is_seen(project):
