@@ -214,6 +214,23 @@ async def test_a_large_shadow_is_watched_between_tasks_and_follows_each_draft(pr
     assert not (top / "c").exists()
 
 
+async def test_a_port_that_an_earlier_task_has_used_is_free(project, bubblewrap):
+    project.write("""
+        --- test_it.py
+        import socket
+
+        def test_serves():
+            with socket.socket() as server:
+                server.bind(("127.0.0.1", 8000))
+                server.listen()
+                with socket.create_connection(server.getsockname()):
+                    server.accept()[0].close()  # which holds the port for a minute
+    """)
+    for _ in range(2):
+        async with project.runner() as runner:
+            assert (await runner.run(Draft(), request_for(["test_it.py"]), warm=True)).passed("test_it.py::test_serves")
+
+
 @pytest.mark.parametrize("has_bytecode", [True, False])
 async def test_bytecode_that_a_draft_has_written_reaches_no_other_run(project, has_bytecode, bubblewrap):
     site = write(project, "[lib.VALUE, heavy.VALUE]")

@@ -6,6 +6,7 @@ A file counts as changed by its `ctime`, which no program can set back.
 from __future__ import annotations
 
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,8 @@ from contextlib import suppress
 from .project_files import ProjectFiles, file_of_module
 
 _LOADED_AT_START = ("sitecustomize", "usercustomize")
-_KERNEL_TABLES = ("net/tcp", "net/tcp6", "sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
+_KERNEL_TABLES = {"net/sockstat": rb" tw \d+", **dict.fromkeys(("sysvipc/shm", "sysvipc/sem", "sysvipc/msg"), rb".+")}
+"""Files in /proc, each with a pattern for the part of it that is about this sandbox alone."""
 
 
 class LoadedFiles:
@@ -70,9 +72,9 @@ def list_hiding_names(project: ProjectFiles) -> list[str]:
 def read_kernel_tables() -> list[bytes]:
     """Return what outlasts a test's process in a sandbox of its own: sockets that are closing, and shared memory."""
     tables = []
-    for name in _KERNEL_TABLES if os.getppid() == 1 else ():
+    for name, pattern in _KERNEL_TABLES.items() if os.getppid() == 1 else ():
         with suppress(OSError), open(f"/proc/{name}", "rb") as file:
-            tables.append(file.read())
+            tables += re.findall(pattern, file.read())
     return tables
 
 

@@ -254,7 +254,8 @@ def _run_tests(module: str, wait_for_run: Callable[[], list[str]], forks: bool) 
     importlib.import_module(f"{__package__}.plugin")
     if forks:
         sys.exit(sys.modules["pytest"].main([], plugins=[_ServingPlugin(wait_for_run)]))
-    sys.modules["_pytest.config"].get_plugin_manager()  # only for all that it imports
+    for name in getattr(sys.modules["_pytest.config"], "default_plugins", ()):
+        importlib.import_module(f"_pytest.{name}")
     sys.argv[1:] = [*_OPTIONS, *wait_for_run()]
     runpy.run_module("pytest", run_name="__main__")
 
