@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from contextlib import contextmanager
 from functools import partial
 from unittest import mock
 
@@ -21,11 +22,25 @@ def gather_evidence(project, file="test_it.py", changes=None, site=None):
     """Run the plain test functions in `file`. Imports are looked for in the project, and then in the folder `site`."""
     files, known = ProjectFiles(str(project.root)), set(sys.modules)
     path = [str(folder) for folder in (project.root, site) if folder]
-    with mock.patch.dict(sys.modules), mock.patch.multiple(sys, path=path + sys.path, dont_write_bytecode=True):
+    with _forgetting_modules_in(path), mock.patch.multiple(sys, path=path + sys.path, dont_write_bytecode=True):
         failed = list(_run_tests(project, file, files))
-        imported = [file_of_module(module) for name, module in sys.modules.items() if name not in known]
+        imported = [file_of_module(module) for name, module in sys.modules.copy().items() if name not in known]
     modules = {files.name(each) for each in imported if each}
     return collect_evidence(failed, modules, changes or Draft(), partial(_source, project))
+
+
+@contextmanager
+def _forgetting_modules_in(folders):
+    """Unload only these folders' modules afterwards, since another thread may be in the middle of an import."""
+    known = set(sys.modules)
+    try:
+        yield
+    finally:
+        new = {name: getattr(each, "__dict__", {}) for name, each in sys.modules.copy().items() if name not in known}
+        places = {name: [own.get("__file__") or "", *own.get("__path__", ())] for name, own in new.items()}
+        for name, own in places.items():
+            if any(place.startswith(tuple(folders)) for place in own):
+                del sys.modules[name]
 
 
 def brief_of(project, evidence):
