@@ -1,6 +1,7 @@
 """How the search uses the behaviour diff: to rule out a change that passes, and to settle a tie."""
 
 import re
+from unittest import mock
 
 import pytest
 
@@ -8,7 +9,7 @@ from proofmend.core.behaviour import BehaviourDiff, Difference, DifferenceKind, 
 from proofmend.core.events import Proposed, Step
 from proofmend.repair.side_effects import find_objection
 from proofmend.repair.site import COMMON, INDICATED, RARE
-from proofmend.repair.ties import behave_alike
+from proofmend.repair.ties import AbstainError, behave_alike, settle_tie
 from proofmend.session_api.client import Capabilities
 from proofmend.session_api.requests import Fix
 from tests.behaviour.support import PLENTY
@@ -96,9 +97,14 @@ async def test_the_user_chooses_between_rivals_that_differ(project):
     assert "\nf(" in question.text
 
 
-async def test_the_user_may_choose_neither(project):
-    result = await write(project, *SUM_OR_PRODUCT).fix(compare_budget=PLENTY, user=User("none"))
-    assert (result["diff"], result["reasons"]) == ("", ["you chose none of the 2 changes that pass the tests"])
+async def test_the_user_may_choose_neither():
+    async def choose_the_last(question, choices):
+        return choices[-1]
+
+    rivals = [mock.Mock(new_lines=[line]) for line in ("return a + b", "return a * b")]
+    behaviours = mock.Mock(compare_rivals=mock.AsyncMock(return_value=BehaviourDiff()))
+    with pytest.raises(AbstainError, match=r"^you chose none of the 2 changes that pass the tests$"):
+        await settle_tie(rivals, behaviours, choose_the_last)
 
 
 async def test_with_nobody_to_ask_the_reason_has_the_input_that_tells_them_apart(project):
