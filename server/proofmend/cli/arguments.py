@@ -152,11 +152,14 @@ def _add_set_up_commands(new: _NewCommand) -> None:
     _add_common_options(trust)
     doctor = new("doctor", "doctor:run_doctor", "check the set-up")
     doctor.epilog = "exit status: 0 ready; 2 a problem"
-    doctor.add_argument("--fix", action="store_true", help="mend what is safe to mend, after asking")
+    doctor.add_argument("--fix", action="store_true", help="repair what is safe to repair, after asking")
     doctor.add_argument("--yes", action="store_true", help="with --fix, do not ask")
     doctor.add_argument("--test-model", action="store_true", help="send the model one tiny request, which may cost")
     _add_output_options(doctor.add_argument)
     _add_settings(doctor)
+    completion = new("completion", "shell_completion:run_completion", "print a script for Tab completion in your shell")
+    completion.epilog = 'For example, put this line in ~/.bashrc: eval "$(proofmend completion bash)"'
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"), metavar="SHELL", help="bash, zsh or fish")
 
 
 def _add_server_commands(new: _NewCommand) -> None:
