@@ -9,8 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The demo has an environment without the development tools, as a user would.
 demo: .venvs/demo/installed
-	.venvs/demo/bin/proofmend fix --repo examples/shop --python .venvs/demo --model none --dry-run --quiet
-	.venvs/demo/bin/proofmend verify --repo examples/shop --python .venvs/demo --patch examples/hasty-fix.patch --dry-run --quiet
+	@printf '\n1. A test of examples/shop fails. This is what `proofmend fix` offers:\n'
+	@.venvs/demo/bin/proofmend fix --repo examples/shop --python .venvs/demo --model none --dry-run --quiet
+	@printf '\n2. A hasty fix passes the tests too. This is what `proofmend verify` says of it:\n'
+	@.venvs/demo/bin/proofmend verify --repo examples/shop --python .venvs/demo --patch examples/hasty-fix.patch --dry-run --quiet
 
 test: .venvs/dev/installed
 	.venvs/dev/bin/pytest -n auto --dist worksteal $(ARGS)
@@ -100,9 +102,10 @@ check-workflows: .venvs/actionlint/installed
 	touch $@
 
 .venvs/demo/installed: pyproject.toml
-	$(PYTHON) -m venv .venvs/demo
-	.venvs/demo/bin/pip install --quiet --editable .
-	touch $@
+	@echo "Installing Proofmend in .venvs/demo..."
+	@$(PYTHON) -m venv .venvs/demo
+	@.venvs/demo/bin/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
 
 .venvs/dev/installed: pyproject.toml
 	$(PYTHON) -m venv .venvs/dev

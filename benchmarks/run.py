@@ -1,4 +1,4 @@
-"""Print every table of docs/benchmarks.md, or those named. Nothing else should be running meanwhile."""
+"""Print every table of docs/figures.md, or those named. Nothing else should be running meanwhile."""
 
 import argparse
 from pathlib import Path

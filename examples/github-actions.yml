@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/, and adapt the lines that are marked. docs/ci.md explains it.
+# Copy this to .github/workflows/, and adapt the lines that are marked. docs/guides/ci.md explains it.
 name: Tests
 
 on:

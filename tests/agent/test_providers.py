@@ -188,7 +188,7 @@ async def test_the_tag_that_stored_replies_depend_on_stays_as_released(model, na
 
 
 def test_every_provider_is_in_the_manual_with_its_variables():
-    text = (Path(__file__).parents[2] / "docs/providers.md").read_text("utf-8")
+    text = (Path(__file__).parents[2] / "docs/reference/providers.md").read_text("utf-8")
     rows = dict(re.findall(r"(?m)^\| `(\w+)` \| `[^|]+` \| (.*)", text))
     assert rows.keys() == PROVIDERS.keys()
     for name, provider in PROVIDERS.items():

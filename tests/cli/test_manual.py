@@ -15,7 +15,7 @@ from proofmend.cli.arguments import parse
 from proofmend.core.errors import SetupError
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")} - {*ROOT.glob(".*/*.md")})
+PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("*/README.md")} - {*ROOT.glob(".*/*.md")})
 WORKFLOW = ROOT / "examples/github-actions.yml"
 
 
@@ -74,7 +74,7 @@ def broken_links(page):
 def test_its_command_lines_parse(page):
     calls = [call for script in scripts_in(page) for call in calls_in(script)]
     assert {shlex.join(call): why for call in calls if (why := refusal_of(call))} == {}
-    assert calls or page not in (ROOT / "README.md", ROOT / "docs/commands.md", WORKFLOW)
+    assert calls or page not in (ROOT / "README.md", ROOT / "docs/reference/commands.md", WORKFLOW)
 
 
 def test_every_link_and_anchor_leads_somewhere():

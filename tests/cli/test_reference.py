@@ -1,4 +1,4 @@
-"""docs/commands.md says all that the command line takes and gives, and nothing more."""
+"""docs/reference/commands.md says all that the command line takes and gives, and nothing more."""
 
 import argparse
 import json
@@ -12,8 +12,9 @@ from proofmend.core.verdict import Status, Verdict
 from proofmend.session_api.results import TaskResult
 from tests.support.repository import accept, stand_in_gh, with_own_git_settings
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 TEXT = (DOCS / "commands.md").read_text("utf-8")
+JSON = (DOCS / "json.md").read_text("utf-8")
 TOP = parser()
 COMMANDS = next(action.choices for action in TOP._actions if isinstance(action, argparse._SubParsersAction))
 
@@ -40,9 +41,8 @@ def test_the_commands():
 
 def test_each_commands_options_and_whether_they_take_a_value():
     tasks = code_in(re.search(r"The \*tasks\* are (.*)", TEXT)[1])
-    settings = [
-        flag for row in table("Settings", (DOCS / "settings.md").read_text("utf-8")) for flag in code_in(row[1])
-    ]
+    page = (DOCS / "settings.md").read_text("utf-8")
+    settings = [flag for row in (*table("Settings", page), *table("Advanced", page)) for flag in code_in(row[1])]
     takes_a_value = {
         flag: action.nargs != 0 for c in COMMANDS.values() for action in c._actions for flag in action.option_strings
     }
@@ -85,14 +85,14 @@ def test_the_json_of_every_command_and_of_an_error(project, monkeypatch, tmp_pat
     project.git("remote", "add", "origin", tmp_path / "remote")
     conversation = accept(project.root, {"a.py": (b"2", b"3")})
 
-    documented = {field for row in table("Tasks") for field in code_in(row[0])}
+    documented = {field for row in table("Tasks", JSON) for field in code_in(row[0])}
     of_an_error = {field for field in documented if field.startswith("error.")}
     assert printed("explain") == documented - of_an_error
     plain = {re.sub(r"(?<=suspects)\..*", "", field) for field in documented - of_an_error}
     assert printed("undo --dry-run") == plain
     assert printed("trust --no-such-option") == plain | of_an_error
 
-    rows = {line: fields for lines, fields in table("Other commands") for line in code_in(lines)}
+    rows = {line: fields for lines, fields in table("Other commands", JSON) for line in code_in(lines)}
     cheaply = {"commit": "commit --dry-run", "pr": "pr --dry-run", "doctor": "doctor --python no/python"}
     cheaply["setup"] = "setup ollama:any --keep-model"
     for line in sorted(rows, key=lambda line: "--delete" in line):

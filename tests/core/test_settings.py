@@ -1,4 +1,4 @@
-"""The table in docs/settings.md is what the code does."""
+"""The table in docs/reference/settings.md is what the code does."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from proofmend.core.settings import Settings
 from proofmend.core.trust import set_trust
 from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL
 
-TEXT = (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
+TEXT = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text("utf-8")
 ROWS = {
     name: dict(zip(("option", "default", "untrusted", "meaning"), map(str.strip, cells.split("|")), strict=True))
     for name, cells in re.findall(r"(?m)^\| `(\w+)` \|(.*)\|$", TEXT)

@@ -1,4 +1,4 @@
-/** The server's custom methods, as docs/protocol.md describes them: the generated types, and some built on those. */
+/** The server's custom methods, as docs/dev/protocol.md describes them: the generated types, and some built on those. */
 
 import type { Difference, Event, ReviewParams, Started, Verdict } from "./protocol.generated";
 

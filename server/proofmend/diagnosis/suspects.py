@@ -21,7 +21,7 @@ from proofmend.probe.records import Failure, TestId, TestResult, Trace, TracedCa
 
 _SUSPECTS_WITH_DETAILS = 12
 
-# Each feature's weight, and how it is worded where it is strong. docs/benchmarks.md says how the weights were found.
+# Each feature's weight, and how it is worded where it is strong. benchmarks/README.md says how the weights were found.
 WEIGHTS: dict[Callable[[FailureContext], Scores], tuple[float, str]] = {
     features.ran_a_changed_line: (4, "it ran a line that you have changed"),
     features.is_changed: (6, "you have changed it"),

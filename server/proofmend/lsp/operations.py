@@ -20,7 +20,7 @@ _SEVERITIES = {"cancelled": types.MessageType.Info, "stale": WARNING}
 
 
 class CommandArgument(BaseModel):
-    """The one object that a command takes. `docs/editors.md` says which fields each command reads."""
+    """The one object that a command takes. `docs/reference/language-server.md` says which fields each reads."""
 
     uri: str | None = None
     """A file or folder in the project. Without `test` or `first`, its tests are meant."""

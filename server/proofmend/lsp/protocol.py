@@ -1,6 +1,6 @@
 """The parameters and results of the custom methods, which only our own clients speak.
 
-`docs/protocol.md` is checked against this file and `event_encoding.py`. After a change to either, run
+`docs/dev/protocol.md` is checked against this file and `event_encoding.py`. After a change to either, run
 `vscode-client/generate_protocol.py`.
 """
 
