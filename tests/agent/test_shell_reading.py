@@ -58,6 +58,7 @@ def test_an_allowed_command_cannot_bring_a_second_one(tmp_path, program, command
         "[ -f a ] && echo a\n\nfor n in 1 2; do\n  echo $n\ndone\n",
         "echo <<'E' | echo\nx = `a` + \\\n  $(b)\nE\necho done",
         "echo <<-E\n\tfrom $HOME\n\tE",
+        "echo - <<END\n  print(1)\nEND",
         "echo é 店",
     ],
 )

@@ -67,6 +67,8 @@ def _is_misread(node: "Node", source: bytes) -> bool:
         is_a_word = node.type in ("word", "regex", "extglob_pattern")
         return is_a_word and bool(_SUBSTITUTION.search(plain) or _OPERATOR.search(plain))
     between = b"".join(_own_text(node, source))
+    if node.type == "redirected_statement":  # the grammar loses the dash of `python - <<END`, which hides nothing
+        between = between.removeprefix(b" - ")
     return not _BLANKS.fullmatch(between) or (node.type in _ONE_LINE and b"\n" in between.replace(b"\\\n", b""))
 
 
