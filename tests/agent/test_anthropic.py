@@ -1,14 +1,12 @@
 """What Anthropic's API asks of a request, model by model and host by host."""
 
-import json
-
 import pytest
 
 from proofmend.core.settings import Settings
 from proofmend.model.factory import model_name
 from tests.agent.test_providers import clouds  # noqa: F401
 from tests.support.anthropic_api import STALE_THINKING, cache_marks
-from tests.support.fake_provider import FakeProvider, Refusal, Reply, call, thinking
+from tests.support.fake_provider import Refusal, Reply, call, sign_in_on_disk, thinking
 
 LOOK = call("read_file", path="shop/cart.py")
 
@@ -120,17 +118,8 @@ async def test_workload_identity_turns_the_default_model_on_as_a_key_does(shop, 
 
 
 async def test_a_sign_in_on_disk_is_used_only_once_a_model_is_named(shop, model, monkeypatch, tmp_path):
-    files = {
-        "configs": {"authentication": {"type": "user_oauth"}},
-        "credentials": {"type": "oauth_token", "access_token": FakeProvider.KEY},
-    }
-    (home := tmp_path / "anthropic").mkdir(0o700)
-    for folder, content in files.items():
-        (home / folder).mkdir(0o700)
-        (file := home / folder / "default.json").touch(0o600)
-        file.write_text(json.dumps(content))
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(home))
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(sign_in_on_disk(tmp_path)))
     assert model_name(Settings()) is None
     model.will(["Done."])
     assert (await shop.say("Look.", mode="ask", model="claude-sonnet-5-6"))["summary"] == "Done."

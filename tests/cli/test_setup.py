@@ -10,6 +10,7 @@ import pytest
 
 from proofmend.core import logins, system_keyring
 from proofmend.core.configuration import read_user_settings, user_file
+from proofmend.core.errors import SetupError
 from proofmend.core.folders import state_folder
 from proofmend.core.logins import load_logins, logins_file
 from proofmend.core.providers import PROVIDERS
@@ -22,7 +23,7 @@ from proofmend.model.setup import GUIDES
 from tests.acp.editor import Editor
 from tests.support.cli import run_json
 from tests.support.editor import Panel
-from tests.support.fake_provider import FakeProvider, Refusal, call, run
+from tests.support.fake_provider import FakeProvider, Refusal, call, run, sign_in_on_disk
 from tests.support.terminal import Keyboard
 
 KEY = "Made.up.4.tests.with.no.known.shape"
@@ -87,9 +88,30 @@ def test_a_new_user_is_guided_past_their_mistakes_to_a_working_model(shop, serve
         user.answer("[Y/n]", "\n")
         user.wait_for("small answered a test request")
         user.wait_for("which only you can read")
+        user.wait_for("spends up to $2")
     assert (user.status, read_user_settings().model) == (0, "openai:small")
     assert run_json(shop, "run", "--mode", "ask", "Hello.")["summary"] == "Done."
     assert server.keys == [KEY, KEY]
+
+
+def test_enter_in_place_of_a_key_uses_the_sign_in_on_disk(shop, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(sign_in_on_disk(tmp_path)))
+    with Keyboard(shop, "setup", "anthropic:sonnet") as user:
+        user.answer("(Enter uses `ant auth login`):", "\n")
+        user.answer("[Y/n]", "n\n")  # the request would go to Anthropic itself
+        user.wait_for("The model is now claude-sonnet-5-6")
+    assert (user.status, load_logins()) == (0, {})
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    assert (run_json(shop, "run", "--mode", "ask", "Hello.")["summary"], server.keys) == ("Done.", [KEY])
+
+
+async def test_a_gateway_whose_key_is_gone_is_not_replaced_by_anthropic_itself(monkeypatch):
+    logins.save_login("anthropic", logins.Login(address="http://127.0.0.1:1"))
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key-for-anthropic-itself")
+    async with open_models(Settings()) as models:
+        with pytest.raises(SetupError, match="There is no key"):
+            await models.main.ready()
 
 
 @pytest.mark.parametrize("name", ["anthropic", "responses", "azure:our-deployment", "openrouter", "gemini", "deepseek"])

@@ -224,3 +224,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _chunk(self, data):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+def sign_in_on_disk(tmp_path):
+    """Leave what `ant auth login` does, and return its folder."""
+    files = {
+        "configs": {"authentication": {"type": "user_oauth"}},
+        "credentials": {"type": "oauth_token", "access_token": FakeProvider.KEY},
+    }
+    (home := tmp_path / "anthropic").mkdir(0o700)
+    for folder, content in files.items():
+        (home / folder).mkdir(0o700)
+        (file := home / folder / "default.json").touch(0o600)
+        file.write_text(json.dumps(content))
+    return home

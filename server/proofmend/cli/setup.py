@@ -13,7 +13,6 @@ from proofmend.core.configuration import read_user_settings, user_file
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
 from proofmend.core.pasted_key import LONGEST_PASTE, read_pasted_key
 from proofmend.core.providers import Provider
-from proofmend.core.user_settings import save_user_model
 from proofmend.session import model_setup
 from proofmend.session.model_setup import GUIDES, Access
 
@@ -36,8 +35,10 @@ def run_setup(arguments: Namespace) -> int:
         dialogue.check(access, model)
         store, notes = model_setup.store_access(access, arguments.store)
         if not arguments.keep_model:
-            save_user_model(model)
+            payment = model_setup.store_model(model)
             notes.append(f"The model is now {model}, as set in {user_file()}.")
+            if payment:
+                notes.append(f"{payment} So does the `fix` of `proofmend mcp`, unless it is started with --model none.")
     if arguments.json:
         print_json({"provider": provider.name, "model": model, "store": store, "notes": [*dialogue.notes, *notes]})
     else:

@@ -18,6 +18,8 @@ _ASSIGNMENT = re.compile(
       | (?:\$env:|[{_QUOTES}])?(?P<named>(?:[a-z_\ -]*[_\ -]|api)?(?:key|token)|authorization)[{_QUOTES}]?\s*[=:] )
     (?P<value>.*)"""
 )
+_KEY_NAME = re.compile(r"(?i)key|token|authorization")
+_OTHER_ASSIGNMENT = re.compile(r"(\$env:)?[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\s*=\s*[^=\s]")
 _WRAPPING = re.compile(rf"(?i)^[\s<{_QUOTES}]*(Bearer\s+)?|[\s>;,{_QUOTES}]*(\s#.*)?$")
 _MASK = re.compile(r"\.\.\.|\*\*\*|[\u2026\u2022]")
 _ISSUERS = {"sk-ant-": "anthropic", "sk-proj-": "openai", "sk-or-": "openrouter", "AIza": "gemini"}
@@ -30,14 +32,18 @@ def read_pasted_key(pasted: str, provider: Provider, is_own_address: bool) -> st
     """
     if len(pasted) > LONGEST_PASTE:
         raise _refusal(f"That is over {LONGEST_PASTE:,} characters, so it is not a key.")
-    stripped = (line.strip() for line in _INVISIBLE.sub("", pasted).splitlines())
-    lines = [_split(line) for line in stripped if line and not line.startswith(("#", "```"))]
+    visible = [line.strip() for line in _INVISIBLE.sub("", pasted).splitlines()]
+    lines = [_split(line) for line in visible if line and not line.startswith(("#", "```"))]
     if not lines:
+        if any(visible):  # a terminal gives only the first line of a paste
+            raise _refusal("That has no key in it.")
         return ""
     lines = [line for line in lines if line[0] == provider.key_variables[0]][-1:] or lines
     if len(lines) > 1:
         raise _refusal(f"That has several lines, and none of them sets {provider.key_variables[0]}.")
     variable, value = lines[0]
+    if not _KEY_NAME.search(variable or "key") or _OTHER_ASSIGNMENT.match(value):
+        raise _refusal("That sets a variable that is not for a key.")
     if len(value) > _LONGEST_KEY:
         raise _refusal(f"That is over {_LONGEST_KEY:,} characters, so it is not a key.")
     key = _WRAPPING.sub("", value)

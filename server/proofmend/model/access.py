@@ -42,6 +42,12 @@ class Access:
         return is_same_address(self.provider, self.address, self.provider.default_address)
 
     @property
+    def is_environments_address(self) -> bool:
+        """Whether a library that knows only the environment would use this address."""
+        usual = address_in_environment(self.provider) or self.provider.default_address
+        return is_same_address(self.provider, self.address, usual)
+
+    @property
     def address_source(self) -> str:
         """What a message tells the user to check if the address seems wrong."""
         is_ours = self.login and self.address != address_in_environment(self.provider)

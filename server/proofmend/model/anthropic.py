@@ -56,6 +56,8 @@ def _direct(access: Access, **options: Any) -> SdkClient:
 
     if access.key_source in ("stored", "pasted"):  # otherwise the SDK reads the environment, or finds a sign-in
         options |= {"api_key": access.read_key(), "base_url": access.url()}
+    elif not access.is_environments_address:  # the SDK would send the code to another address than was set up
+        raise access.missing_key("Anthropic's models")
     client = anthropic.AsyncAnthropic(**options)
     if not (client.api_key or client.auth_token or client.credentials):
         raise access.missing_key("Anthropic's models")

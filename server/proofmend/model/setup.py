@@ -12,6 +12,7 @@ from proofmend.core.logins import KeyStore, Login, load_logins, logins_file, sav
 from proofmend.core.providers import PROVIDERS, Provider, account_of
 from proofmend.core.secrets import Redactor
 from proofmend.core.system_keyring import KeyringError
+from proofmend.core.trust import Payment
 from proofmend.core.user_settings import save_user_model
 from proofmend.model.access import (
     Access,
@@ -22,7 +23,7 @@ from proofmend.model.access import (
     is_same_address,
 )
 from proofmend.model.catalog import SHORT_NAMES, ask_for_models, resolve_model
-from proofmend.model.factory import DEFAULT_MODEL, create_model
+from proofmend.model.factory import DEFAULT_MODEL, create_model, payment_for
 from proofmend.model.trial import try_model
 
 
@@ -200,6 +201,12 @@ def store_access(access: Access, store: KeyStore | None) -> tuple[KeyStore | Non
         place = "the system's keyring" if login.store == "keyring" else f"{logins_file()}, which only you can read"
         notes.append(f"The key is in {place}. It is sent only to {login.address}.")
     return login.store, [*notes, *_describe_overrides(access)]
+
+
+def store_model(model: str) -> Payment | None:
+    """Make it the user's model, and return what their requests may now cost."""
+    save_user_model(model)
+    return payment_for(read_user_settings())
 
 
 def _describe_overrides(access: Access) -> list[str]:

@@ -12,6 +12,7 @@ from proofmend.model.setup import (
     read_model,
     remove_access,
     store_access,
+    store_model,
     suggest_address,
     suggest_model,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "read_model",
     "remove_access",
     "store_access",
+    "store_model",
     "suggest_address",
     "suggest_model",
 ]
