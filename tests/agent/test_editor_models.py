@@ -102,6 +102,15 @@ async def test_a_missing_model_is_reported(models, words):
         await ask(Editor(models=models))
 
 
+async def test_the_code_goes_to_no_vendor_by_chance():
+    names = ("router/copilot/small", "copilot/small", "other/small")
+    editor = Editor([], models=[EditorModel(name, name, 64_000, takes_images=False) for name in names])
+    await ask(editor)
+    with pytest.raises(ProofmendError, match="Name vscode:copilot/small or vscode:other/small"):
+        await ask(editor, name="small")
+    assert [each.model for each in editor.requests] == ["copilot/small"]
+
+
 async def look(context, at: int) -> str:
     """Look at something."""
     return f"Seen {at}."

@@ -60,6 +60,8 @@ async def test_a_failing_test_is_fixed_with_no_key(shop):
         assert RIGHT["new_string"] in panel.text("shop/shipping.py")
     assert "edit_file" in [tool.name for tool in panel.requests[0].tools]
     assert [part.call for part in panel.requests[1].messages[3].parts] == ["1"]
+    listed = (await asyncio.to_thread(shop.main, "history")).stdout
+    assert ("VS Code" in listed, "$" in listed) == (True, False)
 
 
 async def stop_a_silent_model(shop):

@@ -120,6 +120,7 @@ export interface ConversationSummary {
   verdict: string | null;
   calls: number;
   estimated_cost: number;
+  editor_calls: number;
 }
 
 export interface DraftFile {

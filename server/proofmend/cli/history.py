@@ -36,9 +36,12 @@ def run_history(arguments: Namespace) -> int:
         screen.line(f"There are no conversations about {root}.")
     for entry in entries:
         state = (f"{entry.state:10} ", _STATE_STYLES.get(entry.state, ""))
-        room = max(20, screen.console.width - 54)
+        room = max(20, screen.console.width - 55)
         title = entry.title if len(entry.title) <= room else f"{entry.title[: room - 3]}..."
-        screen.line((f"{entry.id}  ", "dim"), state, f"{entry.verdict or '':13}${entry.estimated_cost:<6.2f}{title}")
+        cost = f"${entry.estimated_cost:.2f}"
+        if entry.editor_calls:  # they have no price
+            cost = f"{cost}+" if entry.estimated_cost else "VS Code"
+        screen.line((f"{entry.id}  ", "dim"), state, f"{entry.verdict or '':13}{cost:8}{title}")
     return 0
 
 

@@ -72,8 +72,11 @@ def summarize(conversation: Conversation) -> ConversationSummary:
     title = " ".join((state.first or state.opening).title.split())
     time = datetime.fromtimestamp(conversation.log.path.stat().st_mtime).astimezone().isoformat(timespec="seconds")
     verdict = state.last_proposal.verdict.status.value if state.last_proposal else None
-    label, calls, cost = _describe_state(conversation), state.usage.calls, round(state.usage.dollars, 6)
-    return ConversationSummary(conversation.id, time, title[:200], label, verdict, calls, cost)
+    label, usage = _describe_state(conversation), state.usage
+    cost = round(usage.dollars, 6)
+    return ConversationSummary(
+        conversation.id, time, title[:200], label, verdict, usage.calls, cost, usage.editor_calls
+    )
 
 
 def _describe_state(conversation: Conversation) -> str:

@@ -62,7 +62,11 @@ class Relayed:
         if not models:
             advice = "Sign in to GitHub Copilot, or turn on another extension that provides models, and try again."
             raise SetupError("no-editor-models", "VS Code offers no language model that can use tools.", advice)
-        found = [each for each in models if self.name in (each.id, each.id.partition("/")[2])]
+        exact = [each for each in models if each.id == self.name][:1]
+        found = exact or [each for each in models if each.id.partition("/")[2] == self.name]
+        if len(found) > 1:  # the code must not go to a vendor by chance
+            advice = f"Name {' or '.join(f'vscode:{each.id}' for each in found)}."
+            raise SetupError("no-editor-model", f"Several vendors in VS Code have a model {self.name}.", advice)
         if not found:
             advice = f"It has {format_list([f'vscode:{each.id}' for each in models], 5)}."
             raise SetupError("no-editor-model", f"VS Code has no model {self.name}.", advice)

@@ -294,6 +294,8 @@ class ConversationSummary:
     verdict: str | None
     calls: int
     estimated_cost: float
+    editor_calls: int
+    """The calls that went to one of the editor's models, which `estimated_cost` leaves out."""
 
 
 @dataclass(frozen=True)
