@@ -93,6 +93,7 @@ async def test_a_whole_run_is_the_one_that_the_test_explorer_makes(call, project
     result = await project.verify(project.patch(("backend/rates.py", " + 1", "")), compare_budget=0, **settings.chosen)
     assert (result["verdict"], result["tests"]["ran"]) == ("verified", 1)
     assert result["tests"]["fixed"] == ["backend/unit/test_rates.py::Rates::test_rate"]
+    assert ("the tests in backend/live/test_live.py did not run" in str(result["notes"])) == ("pytestArgs" in theirs)
 
 
 async def test_the_selected_items_are_run_and_no_others(call, project):

@@ -139,6 +139,8 @@ def test_a_command_is_taken_as_people_type_it(typed, meant):
         ("python -m", "does not run a Python module or script"),
         ("python a.py && python b.py", "needs a shell"),
         ("pytest -x", "has arguments for pytest"),
+        ("MODE=test pytest", "which pytest would not get"),
+        ("python -W error -m pytest", "which pytest would not get"),
         ("python 'a.py", "no closing quotation"),
         ("cd .. && python a.py", "leaves the project"),
     ],

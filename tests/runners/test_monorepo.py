@@ -4,6 +4,7 @@ import pytest
 
 from proofmend.core.errors import SetupError
 from proofmend.core.settings import Settings
+from proofmend.runners.members import all_members
 
 TARGET = "core/tests/test_core.py::test_double"
 
@@ -71,6 +72,42 @@ def test_the_tests_are_never_started_outside_the_project(folder):
         Settings.parse({"testFolder": folder})
 
 
-async def test_a_folder_for_the_tests_that_is_not_there_is_named(project):
-    result = await project.write("--- test_a.py\ndef test_a():\n    pass\n").explain(test_folder="backend")
-    assert "names backend, which is not a folder" in result["error"]["message"]
+@pytest.mark.parametrize(
+    ("name", "value"), [("testFolder", "backend"), ("testPaths", ["backend"]), ("testCommand", "cd backend && pytest")]
+)
+async def test_a_folder_for_the_tests_that_is_not_there_is_named(project, name, value):
+    project.write("--- test_a.py\ndef test_a():\n    pass\n")
+    result = await project.explain(**Settings.parse({name: value}).chosen)
+    assert f"The {name} setting names backend, which" in result["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "members"),
+    [
+        ({}, [".", "app", "core"]),
+        ({"testFolder": "."}, [".", "app", "core"]),
+        ({"testFolder": "core"}, ["core"]),
+        ({"testCommand": "cd core && uv run pytest"}, ["core"]),
+        ({"testFolder": ".", "testPaths": ["app/tests", "test_root.py"]}, [".", "app"]),
+        ({"testPaths": ["core/checks"]}, ["core"]),
+    ],
+)
+def test_with_no_test_named_only_the_members_in_the_chosen_places_run(project, settings, members):
+    paths = ["app/pyproject.toml", "app/tests/test_a.py", "core/pyproject.toml", "core/test_b.py", "test_root.py"]
+    project.write("".join(f"--- {path}\n" for path in paths))
+    assert all_members(project.root, paths, Settings.parse(settings)) == members
+
+
+@pytest.mark.parametrize(("table", "command"), [("", "cd api/site && pytest"), ("api/", "cd site && pytest")])
+async def test_pytest_starts_in_the_folder_that_its_command_changes_to(project, table, command):
+    project.write(f"""
+        --- api/setup.py
+        --- {table}pyproject.toml
+        [tool.proofmend]
+        testCommand = "{command}"
+        --- api/site/test_where.py
+        import os
+        def test_where():
+            raise OSError("started in " + os.path.basename(os.getcwd()))
+    """)
+    assert "OSError: started in site" in str(await project.explain())

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from proofmend.core.command_lines import join_words, split_words
@@ -71,12 +72,8 @@ class TestCommand:
 
 def parse_command(text: str, folder: str) -> TestCommand | None:
     """Read a command as it is typed in `folder`. Return None for plain `pytest`, or raise `SetupError`."""
-    try:
-        words = split_words(text.strip().removeprefix("$ ").replace(".\\", "./"))
-    except ValueError as error:
-        raise _make_error(text, f"cannot be read ({str(error).lower()})") from None
-    if words[:1] == ["cd"] and words[2:3] == ["&&"]:
-        folder, words = posixpath.normpath(posixpath.join(folder, words[1])), words[3:]
+    moved_to, words = _split_off_cd(text, folder)
+    folder = moved_to or folder
     if folder.startswith(("/", "..")):
         raise _make_error(text, "leaves the project", "Give its folder relative to the project's.")
     if not _SHELL_WORDS.isdisjoint(words):
@@ -87,6 +84,9 @@ def parse_command(text: str, folder: str) -> TestCommand | None:
         variables.append((name, value))
     options, words = _drop_launchers(words)
     if words in (["pytest"], ["-m", "pytest"]):
+        if variables or set(options) - {"-u"}:
+            advice = "Give variables in the envFile setting, and pytest's own -W in pytestArgs."
+            raise _make_error(text, "has variables or Python's options, which pytest would not get", advice)
         return None
     if words[:1] == ["pytest"] or words[:2] == ["-m", "pytest"]:
         raise _make_error(text, "has arguments for pytest", "Give those with --pytest-arg (the pytestArgs setting).")
@@ -95,6 +95,25 @@ def parse_command(text: str, folder: str) -> TestCommand | None:
     if not words or not (len(words) > 1 if words[0] == "-m" else words[0].endswith(".py")):
         raise _make_error(text, "does not run a Python module or script")
     return _without_disturbing_options(TestCommand(tuple(words), folder, tuple(options), tuple(variables)))
+
+
+def find_pytest_folder(text: str, folder: str) -> str | None:
+    """Return where `cd FOLDER && pytest` leads when it is typed in `folder`. Any other command gives None."""
+    with suppress(SetupError):  # that is reported when the command is chosen
+        if parse_command(text, folder) is None:
+            return _split_off_cd(text, folder)[0]
+    return None
+
+
+def _split_off_cd(text: str, folder: str) -> tuple[str | None, list[str]]:
+    """Return the folder that the command begins by changing to, if it does, and the rest of its words."""
+    try:
+        words = split_words(text.strip().removeprefix("$ ").replace(".\\", "./"))
+    except ValueError as error:
+        raise _make_error(text, f"cannot be read ({str(error).lower()})") from None
+    if words[:1] == ["cd"] and words[2:3] == ["&&"]:
+        return posixpath.normpath(posixpath.join(folder, words[1])), words[3:]
+    return None, words
 
 
 def _make_error(text: str, problem: str, advice: str = _EXAMPLES) -> SetupError:

@@ -16,11 +16,11 @@ from proofmend.core.events import Emit, Notice
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
 from proofmend.dependencies.overlays import Overlay, Overlays
-from proofmend.probe.records import covers
+from proofmend.probe.records import covers, matcher
 from proofmend.runners.command_choice import CommandChooser
 from proofmend.runners.commands import TestCommand
 from proofmend.runners.interpreter import check_can_run_tests, find_python
-from proofmend.runners.members import members_of, members_with_tests, working_folder
+from proofmend.runners.members import chosen_folder, members_of, members_with_tests, working_folder
 from proofmend.sandbox.environment import SHELL_STATE
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.sandbox.sandbox import Sandbox
@@ -74,17 +74,29 @@ class TestEnvironment:
         return max(holders, key=len, default=self.members[0])
 
     def working_folder(self, member: str) -> str:
-        """Return where a member's tests are started. The setting holds for the members above and below its folder."""
-        root, chosen = self.shadow.snapshot.root, self.settings_for(member).test_folder
+        """Return where pytest is started for a member."""
+        settings = self.settings_for(member)
+        is_its_own = settings.test_command != self.settings.test_command
+        typed_in = working_folder(self.shadow.snapshot.root, member) if is_its_own else "."
+        return self._folder_for(member, chosen_folder(settings, typed_in))
+
+    def _folder_for(self, member: str, chosen: str | None) -> str:
+        """Return the chosen folder for a member above or below it, and for any other member its usual one."""
+        root = self.shadow.snapshot.root
         if chosen and not (root / chosen).is_dir():
-            message = f"The testFolder setting names {chosen}, which is not a folder of the project."
+            name = "testFolder" if chosen == self.settings_for(member).test_folder else "testCommand"
+            message = f"The {name} setting names {chosen}, which is not a folder of the project."
             raise SetupError("bad-setting", message, "Correct it. In VS Code it can come from python.testing.cwd.")
         return chosen if chosen and (covers(chosen, member) or covers(member, chosen)) else working_folder(root, member)
 
     def default_paths(self, member: str) -> list[str]:
         """Return what pytest collects in a member when no test is named. With none, it goes by its own settings."""
         paths = self.settings_for(member).test_paths
-        return [path for path in paths if covers(member, path) and (self.shadow.path / path).exists()]
+        present = [path for path in paths if (self.shadow.path / path).exists()]
+        if wrong := [path for path in paths if path not in present and not (self.shadow.snapshot.root / path).exists()]:
+            message = f"The testPaths setting names {format_list(wrong)}, which the project does not have."
+            raise SetupError("bad-setting", message, "Give files or folders, from the project's root.")
+        return [path for path in present if covers(member, path)]
 
     async def python(self, member: str | None = None, draft: Draft | None = None) -> Interpreter:
         """Return what `any_python` does, or raise `SetupError` if that cannot run tests."""
@@ -135,7 +147,7 @@ class TestEnvironment:
         shadow, settings = self.shadow, self.settings_for(member)
         inner = [other for other in self.members if other != member and covers(member, other)]
         paths = frozenset(path for path in shadow.snapshot.paths if not any(covers(other, path) for other in inner))
-        folder = self.working_folder(member)
+        folder = self._folder_for(member, settings.test_folder)
         return CommandChooser(member, paths, shadow.original, settings, self.sandbox.test_variables, folder)
 
     async def refresh(self) -> str:
@@ -154,6 +166,18 @@ class TestEnvironment:
             parts += [str(python.executable), python.version, await run_in_thread(_list_packages, python)]
         parts += await run_in_thread(lambda: [sorted(each.packages.items()) for each in self.overlays.needed])
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    async def describe_narrowing(self, named: Sequence[str]) -> list[str]:
+        """Return a note on the test files, other than the `named`, that our settings keep out of a whole run."""
+        outside: list[str] = []
+        for member in self.members:
+            paths, folder = self.default_paths(member), self.working_folder(member)
+            if (paths or not covers(folder, member)) and not await self.command(member):
+                is_run = matcher([*(paths or [folder]), *named])
+                own = (path for path in self.shadow.paths if is_test_file(path) and covers(member, path))
+                outside += [path for path in own if self.member_for(path) == member and not is_run(path)]
+        why = "since they lie outside the testPaths setting or the folder in which pytest is started"
+        return [f"the tests in {format_list(sorted(outside))} did not run, {why}"] if outside else []
 
     async def add_members_for(self, changed: Sequence[str]) -> LeftOut:
         """Add the members whose tests these files may affect. Only of a Python file can the source show that."""

@@ -8,6 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from proofmend.analysis.discovery import TEST_FOLDERS, is_test_file
+from proofmend.core.settings import Settings
+from proofmend.probe.records import matcher
+from proofmend.runners.commands import find_pytest_folder
 from proofmend.shadow.sync import parents
 from proofmend.workspace.paths import read_if_there
 from proofmend.workspace.snapshot import is_environment
@@ -76,11 +79,18 @@ def working_folder(root: Path, member: str) -> str:
     return "/".join(takewhile(lambda name: name not in TEST_FOLDERS, parts)) or "."
 
 
-def all_members(root: Path, paths: Iterable[str]) -> list[str]:
+def chosen_folder(settings: Settings, typed_in: str = ".") -> str | None:
+    """Return the folder in which the settings have pytest started, if they name one."""
+    command, folder = settings.test_command, settings.test_folder
+    return (command and find_pytest_folder(command, folder or typed_in)) or folder
+
+
+def all_members(root: Path, paths: Iterable[str], settings: Settings) -> list[str]:
     """Return the members to run when no test is named. With settings at the root, one run there finds everything."""
     if has_pytest_settings(root):
         return ["."]
-    return members_with_tests(root, paths) or ["."]
+    places = settings.test_paths or [chosen_folder(settings) or "."]
+    return members_with_tests(root, filter(matcher(places), paths)) or members_of(root, places)
 
 
 def members_with_tests(root: Path, paths: Iterable[str]) -> list[str]:

@@ -240,7 +240,7 @@ class Turn:
         if selectors and EVERYTHING not in selectors:
             members = list(dict.fromkeys(member_of(self.root, file) for file in dict.fromkeys(map(file_of, selectors))))
         else:
-            members = await run_in_thread(all_members, self.root, snapshot.paths)
+            members = await run_in_thread(all_members, self.root, snapshot.paths, self.settings)
         async with take_environment(self.root, self.settings) as kept:
             backend = await kept.choose_backend(self.emit)
             if not backend.confines:

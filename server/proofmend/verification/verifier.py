@@ -209,10 +209,11 @@ class Verifier:
         earlier = (test for each in seen.predecessors.values() for test in each.tests or each.files)
         request = await run_in_thread(plan_suite, environment, seen.draft, [*targets, *seen.named, *earlier])
         left_out = await environment.add_members_for(list(seen.draft))
+        notes = (*left_out.notes, *await environment.describe_narrowing(request.essential))
         forecast = await make_forecast(self._runner, seen.draft)
         request = prefer_reaching(request, forecast)
         suite = Suite(self._runner, replace(request, targets=[] if environment.settings.full else targets))
-        seen = replace(seen, members=tuple(environment.members), left_out_files=left_out.files, notes=left_out.notes)
+        seen = replace(seen, members=tuple(environment.members), left_out_files=left_out.files, notes=notes)
         unrelated = frozenset(forecast.unrelated) if forecast else None
         seen = replace(seen, essential_files=tuple(request.essential), unrelated=unrelated)
         is_in_doubt = seen.in_other_orders.failed or not all(each.is_proof for each in seen.flaky_counts.values())
