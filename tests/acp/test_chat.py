@@ -13,7 +13,10 @@ import psutil
 import pytest
 from acp import schema
 
+from proofmend.acp.channel import Channel
 from proofmend.acp.options import read_mcp_servers
+from proofmend.acp.transcript import Transcript
+from proofmend.core import events
 from proofmend.core.markdown import plain_with_code
 from proofmend.core.trust import set_trust
 from proofmend.session_api.chat_commands import ChatCommand
@@ -81,6 +84,8 @@ async def test_a_chat_is_listed_and_loaded_in_a_later_process_with_its_waiting_p
     async with editor.chatting():
         await editor.send("/ask What does add do?", answers=["Yes"])
         assert "/accept or /reject" in await editor.send("/fix test_calc.py", answers=["Decide later"])
+        last = editor.all("tool_call_update")[-1]
+        assert (last.status, last.title[:23]) == ("completed", "Not applied yet: Change")
     assert "a - b" in (project / "calc.py").read_text()
     async with editor.connected():
         listed = (await editor.agent.list_sessions(str(project.root))).sessions
@@ -227,6 +232,7 @@ async def test_a_repository_chooses_no_model_until_it_is_trusted(editor, project
     project.write('--- pyproject.toml\n[tool.proofmend]\nmodel = "ollama:theirs"\n')
     async with editor.chatting():
         assert "run `proofmend trust` in it" in await editor.send("Hello")
+        assert "proofmend trust" not in await editor.send("Hello again")
         set_trust(project.root, True)
         await editor.send("/ask")
         assert editor.all("config_option_update")[0].config_options[1].current_value == "ollama:theirs"
@@ -272,6 +278,23 @@ def test_no_process_is_left(editor, project, ending, tmp_path):
             agent.send_signal(signal.SIGKILL if ending == "it is killed" else signal.SIGTERM)
         assert agent.wait(60) == (-signal.SIGKILL if ending == "it is killed" else 0)
     wait_until(lambda: not any(map(is_alive, started)))
+
+
+async def test_a_question_that_quotes_a_tests_output_stays_text_when_it_is_shown_again(editor):
+    transcript = Transcript(channel := Channel(editor, "chat"))
+    transcript.replay([events.Asked("1", "Let the tests use ![a](b)?", ("Once", "No"))])
+    await channel.flush()
+    assert editor.text() == r"Let the tests use !\[a\](b)?"
+
+
+async def test_an_open_file_that_holds_no_tests_does_not_narrow_a_fix(editor, project):
+    project.write("--- tests/conftest.py\n--- test-plan.md\n")
+    links = [
+        schema.ResourceContentBlock(name=name, uri=(project / name).as_uri())
+        for name in ("tests/conftest.py", "test-plan.md")
+    ]
+    async with editor.chatting():
+        assert "**verified**" in await editor.send("/fix", *links, answers=["Reject"])
 
 
 def test_a_message_that_quotes_a_tests_output_stays_text():

@@ -203,20 +203,22 @@ class Chat:
         self._show_verdict(proposal)
         title = proposals.proposal_title(proposal)
         call = proposals.draft_call(proposal.draft, title, "pending", self.client.files.full_path)
-        is_applied, self.is_offering = False, True
+        outcome, is_done, self.is_offering = "Not applied: ", False, True
         try:
             answer = await self._asking.run(self.client.channel.ask(call, proposals.ANSWERS))
             if answer == proposals.ACCEPT:
                 await self.accept(proposal, proposal.draft)
-                is_applied = True
+                outcome, is_done = "", True
             elif answer == proposals.REJECT:
                 await self.session.reject(proposal.id)
+                outcome = "Rejected: "
                 transcript.tell("The proposal is rejected, and no file was changed.")
             else:
+                outcome, is_done = "Not applied yet: ", True
                 transcript.tell("The proposal is waiting: /accept or /reject answers it, or say what to change.")
         finally:
             self.is_offering = False
-            transcript.finish_call(call.tool_call_id, is_applied)
+            transcript.finish_call(call.tool_call_id, is_done, outcome + title)
 
     def _show_verdict(self, proposal: Proposal) -> None:
         transcript = self.client.transcript

@@ -7,7 +7,7 @@ from acp import schema
 
 from proofmend.acp.channel import Channel
 from proofmend.acp.files import EditorFiles
-from proofmend.acp.transcript import Transcript, text_content
+from proofmend.acp.transcript import Transcript, question_in_markdown, text_content
 from proofmend.core import events
 from proofmend.core.errors import CancelledByUserError
 from proofmend.core.events import Choice
@@ -94,8 +94,7 @@ class EditorClient(Client):
             self.transcript.say_once(question.text)
         else:
             call.title = plain_with_code(truncate_middle(question.text.strip().partition("\n")[0], _LONGEST_TITLE))
-            # A question of one line can quote a test's output. A longer one is Markdown, with the call in a block.
-            call.content = [text_content(question.text if "\n" in question.text else plain_with_code(question.text))]
+            call.content = [text_content(question_in_markdown(question))]
         picked = None
         try:
             picked = await self.channel.ask(call, options)

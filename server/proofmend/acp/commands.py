@@ -1,6 +1,5 @@
 """Carries out what the user sends in a chat: a message, a slash command or a `!command`."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from acp import schema
 
 from proofmend.acp.chat import Chat
 from proofmend.acp.prompts import Prompt
+from proofmend.analysis.discovery import is_test_code, is_test_file
 from proofmend.core.errors import NoProposalError, SetupError
 from proofmend.core.events import Mode
 from proofmend.core.markdown import block, plain, span
@@ -28,7 +28,6 @@ from proofmend.session_api.results import SlashCommand
 
 _MOST_CONVERSATIONS = 30
 _LONGEST_TITLE = 200
-_TEST_PATH = re.compile(r"(?<![a-z])tests?(?![a-z])")
 _HINTS: dict[str, str | None] = {
     **dict.fromkeys(ChatCommand),
     **dict.fromkeys((ChatCommand.ASK, ChatCommand.PLAN, ChatCommand.EDIT, ChatCommand.NEW), "a message"),
@@ -115,8 +114,11 @@ class Commands:
 
     async def _fix(self, given: Prompt) -> None:
         await self._chat.begin_conversation()
-        tests = given.typed.split() or [path for path in given.attached if _TEST_PATH.search(path)]
+        tests = given.typed.split() or filter(self._holds_tests, given.attached)
         await self._chat.perform(requests.Fix(tuple(tests)))
+
+    def _holds_tests(self, path: str) -> bool:
+        return is_test_code(f"{path}/__init__.py") if (self._chat.root / path).is_dir() else is_test_file(path)
 
     async def _show_diff(self, given: Prompt) -> None:
         proposal, draft = await self._chat.session.waiting_proposal(), await self._chat.session.draft_so_far()

@@ -47,6 +47,12 @@ def text_content(markdown: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(content=text_block(markdown))
 
 
+def question_in_markdown(question: events.Asked) -> str:
+    """A question of one line with choices can quote a test's output. Any other is Markdown already."""
+    is_markdown = "\n" in question.text or not question.choices or events.Choice.APPROVE in question.choices
+    return question.text if is_markdown else plain_with_code(question.text)
+
+
 class Transcript:
     """What one chat has shown so far. The protocol can only add to it, and update a tool call."""
 
@@ -62,6 +68,7 @@ class Transcript:
         self._has_text = False
         self._said: set[str] = set()
         """The model's replies in this turn. A result often repeats one."""
+        self._set_up_notices: set[str] = set()
 
     def begin_reply(self) -> None:
         """Note that the user has sent a message, so that what follows needs no break before it."""
@@ -124,7 +131,9 @@ class Transcript:
                 self._progress_shown_at = time.monotonic()
                 title = f"{self._step.title}: {event.done:,} of {event.total:,}"
                 self._channel.send(schema.ToolCallProgress(tool_call_id=self._step.tool_call_id, title=title))
-            case events.Notice():
+            case events.Notice() if event.text not in self._set_up_notices:
+                if event.is_about_set_up:
+                    self._set_up_notices.add(event.text)
                 self.tell(event.text)
             case events.Streamed():
                 self._stream(event)
@@ -165,7 +174,7 @@ class Transcript:
                 case events.MessageDequeued() if event.was_sent:
                     self._show_users(event.text)
                 case events.Asked():
-                    self.say_once(event.text)
+                    self.say_once(question_in_markdown(event))
                 case events.QuestionAnswered() if event.answer or event.words:
                     self._show_users(event.answer or event.words)
                 case events.Replied():

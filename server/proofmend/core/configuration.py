@@ -72,7 +72,8 @@ class Configuration:
         kept = {name: value for name, value in chosen.items() if self._is_safe(name, value, own)}
         if ignored := sorted(map(to_camel, chosen.keys() - kept.keys() - self.overrides.chosen.keys())):
             advice = "If you trust this folder, run `proofmend trust` in it."
-            self.emit(Notice(f"The project's [tool.proofmend] sets {', '.join(ignored)}, which is ignored. {advice}"))
+            text = f"The project's [tool.proofmend] sets {', '.join(ignored)}, which is ignored. {advice}"
+            self.emit(Notice(text, is_about_set_up=True))
         return Settings(**kept)
 
     def _is_safe(self, name: str, value: Any, own: Settings) -> bool:

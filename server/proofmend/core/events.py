@@ -128,6 +128,8 @@ class Notice:
     text: str
     is_progress: bool = False
     """It only tells how the work is going. Such a notice can come twice, and the task's result does not list it."""
+    is_about_set_up: bool = False
+    """It comes in every turn until the user changes their set-up, so a chat need show it only once."""
 
 
 @dataclass(frozen=True)

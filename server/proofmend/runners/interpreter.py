@@ -49,7 +49,8 @@ async def find_python(
             without_pytest.append(python)
     if without_pytest:
         return without_pytest[0]
-    emit(Notice(f"No environment was found for this project, so its tests run in Proofmend's own ({sys.executable})."))
+    text = f"No environment was found for this project, so its tests run in Proofmend's own ({sys.executable})."
+    emit(Notice(text, is_about_set_up=True))
     return await sandbox.describe(Path(sys.executable), folder)
 
 

@@ -88,7 +88,7 @@ async def check_command(
             await collect(Invocation(command=command), skip=list(filter(is_test_file, paths)))
         except NoSuiteError:
             command = command.with_djangos_runner()
-            emit(Notice(f"{command.notes[-1][0].upper()}{command.notes[-1][1:]}."))
+            emit(Notice(f"{command.notes[-1][0].upper()}{command.notes[-1][1:]}.", is_about_set_up=True))
     return Invocation(command=command)
 
 
@@ -107,10 +107,11 @@ async def choose_invocation(
         apart = await collect(Invocation(parts=parts))
         if _is_better(apart, usual):
             chosen, usual = Invocation(parts=parts), apart
-            emit(Notice(f"{format_list(packages)} have tests of the same name, so each package's tests run apart."))
+            text = f"{format_list(packages)} have tests of the same name, so each package's tests run apart."
+            emit(Notice(text, is_about_set_up=True))
     if hiding and usual.failed and _is_better(await collect(as_command := replace(chosen, as_command=True)), usual):
         why = f"{format_list(hiding)} would hide another module"
-        emit(Notice(f"Only `pytest` works here, and not `python -m pytest`: with that, {why}."))
+        emit(Notice(f"Only `pytest` works here, and not `python -m pytest`: with that, {why}.", is_about_set_up=True))
         return as_command
     return chosen
 

@@ -9,10 +9,11 @@ import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from proofmend.core.cancel import is_set_within, run_in_thread, uninterruptible
-from proofmend.core.events import Emit, Event
+from proofmend.core.events import Emit, Event, Notice
 from proofmend.core.settings import Settings
 from proofmend.sandbox.backend import Backend, ProgramBackend
 from proofmend.sandbox.backends.selection import choose_backend
@@ -47,6 +48,7 @@ class KeptEnvironment:
             return self._backend
 
         def note(event: Event) -> None:
+            event = replace(event, is_about_set_up=True) if isinstance(event, Notice) else event
             self._notices.append(event)
             emit(event)
 

@@ -312,7 +312,8 @@ class TestRunner:
             self._has_named_cwd_import = True
             does = "cannot import" if found.otherwise == "nothing" else "imports an installed copy of"
             text = f"The tests run as with `python -m pytest`, since plain `pytest` {does} {found.module}."
-            self._emit(Notice(f'{text} For both to work, add `pythonpath = ["."]` to pytest\'s settings.'))
+            advice = 'For both to work, add `pythonpath = ["."]` to pytest\'s settings.'
+            self._emit(Notice(f"{text} {advice}", is_about_set_up=True))
 
     def _exchange(self, member: str, warm: bool, python: Interpreter) -> tuple[Path, Path]:
         """Return the request and report files. The warm runner outlives its runs, so it never sees a verdict's."""
