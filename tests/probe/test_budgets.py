@@ -60,7 +60,7 @@ async def test_the_time_limit_is_named_when_it_cuts_the_comparison_short(project
 
 @pytest.mark.parametrize(
     ("name", "value", "why"),
-    [("_SLOWEST_TEST", -1, "it takes more than -1 s"), ("failure_place", id, "it did not fail in the same way")],
+    [("SLOWEST_TEST", -1, "it takes more than -1 s"), ("failure_place", id, "it did not fail in the same way")],
 )
 async def test_missing_calls_are_explained(project, monkeypatch, name, value, why):
     monkeypatch.setattr(deep_trace, name, value)

@@ -83,6 +83,32 @@ def test_a_neighbour_is_given_up_in_a_loop_without_calls(trace_test, monkeypatch
     assert trace_test("for _ in range(50_000):\n    pass", most_steps=10_000).limits == ["steps"]
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import sys; sys.settrace(None)",
+        "def deep(): deep()\ntry: deep()\nexcept RecursionError: pass",
+    ],
+)
+def test_a_trace_that_the_test_has_ended_says_so(trace_test, monkeypatch, ending):
+    monkeypatch.setattr(tracer, "_HOT_RUNS", 20_000)
+    assert trace_test(f"{ending}\nweigh(1)").limits == ["replaced"]
+
+
+def test_a_generator_that_was_hot_in_one_test_is_traced_in_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracer, "_HOT_RUNS", 50)
+    monkeypatch.setattr(tracer, "_MOST_HOT_EVENTS", 100)
+    (tmp_path / "lib.py").write_text("def fixture():\n for _ in range(999): pass\n yield\n done = 1\n yield done\n")
+    fixture = runpy.run_path(str(tmp_path / "lib.py"))["fixture"]()
+    made = tracer.Tracer(ProjectFiles(str(tmp_path)))
+    made.source = SETTRACE
+    for _ in range(2):
+        made.start()
+        next(fixture)
+        trace = made.stop()
+    assert (lines_of(trace), trace.is_partial) == ([4, 5], False)
+
+
 async def test_a_heavy_test_is_repeated_only_twice(project):
     project.write("""
         --- test_it.py

@@ -24,11 +24,13 @@ _ENOUGH_TESTS = 8
 _MOST_SIBLINGS = 2
 _LARGEST_SIBLING = 60_000
 """The size in bytes above which collecting a neighbouring file would take longer than the deep trace."""
-_SLOWEST_TEST = 20
+SLOWEST_TEST = 20
 _SLOWDOWN = 20
 _NO_VALUES = "Its calls were not recorded, and it was not compared with passing tests: {}."
 _TRACE_LIMITS: dict[Limit, str] = {
     "time": "The trace stopped at its time limit, so the code that the test ran last is missing from the suspects.",
+    "hot": "The trace stopped in a long loop, so the code that the test ran last is missing from the suspects.",
+    "replaced": "The test ended its own trace, as a debugger or a RecursionError does, so later code is missing.",
     "lines": "The test ran too many lines to trace them all, so lines in or after its longest loops may be missing.",
     "values": "The test made too many calls to record them all, so the calls shown are early ones.",
 }
@@ -47,18 +49,21 @@ class DeepTrace:
 
 
 async def record_deep_trace(runner: TestRunner, result: TestResult) -> DeepTrace | None:
-    """Run a failed test again with its neighbours. If it is too slow, or now fails otherwise, keep its first trace."""
+    """Run a failed test again with its neighbours. If it is too slow, or now fails otherwise, keep its first trace.
+
+    If it has been traced closely already, only its neighbours run.
+    """
     if not result.trace:
         return None
-    if result.seconds > _SLOWEST_TEST:
-        return _without_calls(result.trace, f"it takes more than {_SLOWEST_TEST} s")
+    if result.seconds > SLOWEST_TEST:
+        return _without_calls(result.trace, f"it takes more than {SLOWEST_TEST} s")
     request = request_for(await run_in_thread(_files_near, TestId(result.id).file, runner.environment.shadow))
     request = replace(request, focus_test=result.id, trace=[EVERYTHING], neighbour_steps=_NEIGHBOUR_STEPS)
-    request = replace(request, budget=_SAFETY_SECONDS, essential=[result.id])
+    request = replace(request, budget=_SAFETY_SECONDS, essential=[result.id], skips_focus_test=result.trace.is_close)
     run = await runner.run(
         Draft(), replace(request, timeout=2 * _SAFETY_SECONDS + _SLOWDOWN * result.seconds), warm=True
     )
-    again = run.results.get(result.id)
+    again = result if request.skips_focus_test else run.results.get(result.id)
     if again and _has_hung(again):
         return _without_calls(result.trace, "it ran out of time when it was traced closely")
     if not (again and again.trace) or failure_place(again) != failure_place(result):
@@ -66,7 +71,7 @@ async def record_deep_trace(runner: TestRunner, result: TestResult) -> DeepTrace
     neighbours = [r for r in run.results.values() if r is not again and _is_comparable(r)]
     passing = tuple(r for r in neighbours if r.outcome == "passed" and r.trace)
     failing = tuple(r.id for r in (again, *neighbours) if r.failure)
-    return DeepTrace(again.trace, passing, failing, (*_describe_limits(again.trace), *_describe_unrun(run)))
+    return DeepTrace(again.trace, passing, failing, (*_describe_limits(again.trace), *_describe_unrun(run, result.id)))
 
 
 def _without_calls(trace: Trace, why: str) -> DeepTrace:
@@ -86,10 +91,11 @@ def _describe_limits(trace: Trace) -> list[str]:
     return [_TRACE_LIMITS[limit] for limit in trace.limits if limit in _TRACE_LIMITS]
 
 
-def _describe_unrun(run: TestRun) -> list[str]:
+def _describe_unrun(run: TestRun, focus_test: str) -> list[str]:
     """Say how many of the neighbours were left out, and whether that could be otherwise in another run."""
-    results = [run.results[test] for test in list(run.selected)[1:] if test in run.results]
-    done, wanted = sum(map(_is_comparable, results)), len(run.selected) - 1
+    neighbours = [test for test in run.selected if test != focus_test]
+    results = [run.results[test] for test in neighbours if test in run.results]
+    done, wanted = sum(map(_is_comparable, results)), len(neighbours)
     if done == wanted:
         return []
     is_spent = sum(result.trace.steps for result in results if result.trace) > _NEIGHBOUR_STEPS

@@ -29,15 +29,15 @@ async def investigate(runner: TestRunner, selectors: Sequence[str], emit: Emit) 
 
     This raises `SetupError` if a test does not exist, or if no edit can fix any of the failures.
     """
-    found = await drop_blocked_or_raise(await reproduce(runner, selectors, emit), runner, emit)
+    found = await drop_blocked_or_raise(await reproduce(runner, selectors, emit, is_deep=True), runner, emit)
     return await complete_evidence(found, runner, selectors, emit)
 
 
 async def complete_evidence(
-    found: Reproduction, runner: TestRunner, selectors: Sequence[str], emit: Emit
+    found: Reproduction, runner: TestRunner, selectors: Sequence[str], emit: Emit, only_explains: bool = False
 ) -> Reproduction:
     """Settle which failures are flaky, and look into the rest. Flaky tests get their turn when nothing else fails."""
-    found = await rerun_and_drop_flaky(found, runner, emit)
+    found = await rerun_and_drop_flaky(found, runner, emit, only_explains)
     if not found.evidence.groups:
         found = await _provoke_failures(found, runner, selectors, emit)
     if not found.evidence.groups:

@@ -13,6 +13,7 @@ from proofmend.diagnosis.blockers.environment import django_advice
 from proofmend.diagnosis.deep_trace import record_deep_trace
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources, rerank
 from proofmend.diagnosis.first_use import find_first_use
+from proofmend.diagnosis.heavy_tests import seems_steady, trace_among_others, was_cut_short
 from proofmend.diagnosis.pollution import describe_order
 from proofmend.diagnosis.predecessors import DependentFailure, find_predecessors
 from proofmend.probe.records import EVERYTHING, HANG, RunRequest, TestId, TestResult, covers, file_of, matcher
@@ -70,15 +71,20 @@ async def run_selected(
 
 
 async def reproduce(
-    runner: TestRunner, selectors: Sequence[str], emit: Emit, suite: RunRequest | None = None
+    runner: TestRunner, selectors: Sequence[str], emit: Emit, suite: RunRequest | None = None, is_deep: bool = False
 ) -> Reproduction:
-    """Run the tests, trace those that fail, and collect the evidence. A failure is taken as the suite shows it."""
+    """Run the tests, trace those that fail, and collect the evidence. A failure is taken as the suite shows it.
+
+    `is_deep` says that deep traces will be wanted, so a heavy test gets its own now, in a run that is made anyway.
+    """
     # Tracing slows a run, so a file or a suite first runs without, to find which tests need it.
     named = bool(selectors) and all(TestId(selector).name for selector in selectors)
     await runner.prestart(warm=True)
-    alone = run = await run_selected(runner, selectors, emit, named, suite)
+    first = replace(suite or RunRequest(), stops_when_hot=is_deep and named)
+    alone = run = await run_selected(runner, selectors, emit, named, first)
     emit(FailuresSeen(tuple(replace(result, trace=None) for result in _selected_failures(alone, selectors))))
-    if selectors and EVERYTHING not in selectors and (named or not run.failed):
+    has_run_among_others = first.stops_when_hot and await _complete_heavy_trace(runner, alone)
+    if selectors and EVERYTHING not in selectors and (named or not run.failed) and not has_run_among_others:
         run = await _run_among_others(runner, selectors, alone, emit)
     failed = _selected_failures(run, selectors)
     again = [result for result in failed if _can_rerun(result)][:_MOST_TRACED]
@@ -124,6 +130,25 @@ def _with_trace(result: TestResult, traced: TestResult | None) -> TestResult:
     return replace(result, failure=failure, trace=traced.trace)
 
 
+async def _complete_heavy_trace(runner: TestRunner, alone: TestRun) -> bool:
+    """Give a heavy test that ran on its own a whole trace. Return whether it also fails alike among the others."""
+    if len(alone.selected) != 1 or not (result := alone.results.get(next(iter(alone.selected)))):
+        return False
+    if _can_rerun(result) and (traced := await trace_among_others(runner, result, _plan_own_files([result.id]))):
+        alone.results[result.id] = traced
+        return True
+    if was_cut_short(result) and (_can_rerun(result) or not result.failure):
+        run = await runner.run(Draft(), replace(request_for([result.id]), trace=[result.id]), warm=True)
+        if (again := run.results.get(result.id)) and again.trace and _fails_alike(result, again):
+            alone.results[result.id] = replace(result, trace=again.trace)
+    return False
+
+
+def _plan_own_files(selectors: Sequence[str]) -> RunRequest:
+    request = request_for(map(file_of, selectors))
+    return replace(request, essential=list(selectors), until=list(selectors), budget=_FILE_SECONDS)
+
+
 async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone: TestRun, emit: Emit) -> TestRun:
     """Run the named tests after those that come before them, where the user may have seen them do otherwise.
 
@@ -135,7 +160,7 @@ async def _run_among_others(runner: TestRunner, selectors: Sequence[str], alone:
         first_tests = {test.file: test for test in reversed(alone.collected)}.values()
         if set(first_tests).issuperset(alone.selected):
             return alone
-        request = replace(request_for(map(file_of, selectors)), essential=list(selectors), budget=_FILE_SECONDS)
+        request = _plan_own_files(selectors)
     else:
         emit(Step("Running the tests that come before"))
         request = await run_in_thread(plan_suite, runner.environment, Draft(), selectors)
@@ -199,8 +224,13 @@ async def drop_blocked_or_raise(reproduction: Reproduction, runner: TestRunner, 
     return replace(reproduction, evidence=evidence)
 
 
-async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, emit: Emit) -> Reproduction:
-    """Rerun each group's first test, or a few passing tests if none failed, and leave out those that are flaky."""
+async def rerun_and_drop_flaky(
+    reproduction: Reproduction, runner: TestRunner, emit: Emit, only_explains: bool = False
+) -> Reproduction:
+    """Rerun each group's first test, or a few passing tests if none failed, and leave out those that are flaky.
+
+    `only_explains` says that no verdict rests on this, so a heavy test that seems steady is not repeated.
+    """
     evidence, run = reproduction.evidence, reproduction.run
     tests = [group.test for group in evidence.groups if _can_rerun(group.results[0])][:MOST_REPEATED]
     if not run.failed and len(run.selected) <= MOST_REPEATED:
@@ -209,7 +239,10 @@ async def rerun_and_drop_flaky(reproduction: Reproduction, runner: TestRunner, e
         return reproduction
     emit(Step("Checking for flakiness"))
     code = await run_in_thread(_code_that_ran, reproduction, tests, runner.environment.shadow)
-    outcomes = await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=may_depend_on_hashes(code))
+    hashes, sources = may_depend_on_hashes(code), original_sources(runner.environment.shadow)
+    may_skip = only_explains and not hashes and len(tests) == 1
+    is_steady = may_skip and await run_in_thread(seems_steady, run.results[tests[0]], sources)
+    outcomes = {} if is_steady else await repeat(runner, Draft(), tests, should_pass=not run.failed, hashes=hashes)
     # These have been repeated without the slow tests that they fail after, so passing every time is no surprise.
     apart = {test for test, earlier in runner.predecessors.items() if earlier.is_slow}
     first = {test: [] if test in apart else [run.results[test].outcome] for test in tests}

@@ -129,7 +129,7 @@ class NeighbourBudget:
         self._focus_test = request.focus_test
         self._steps = request.neighbour_steps if request.focus_test else math.inf
         self._used = 0
-        self._call_traces_left = _MOST_CALL_TRACES if request.focus_test else 0
+        self._call_traces_left = _MOST_CALL_TRACES - request.skips_focus_test if request.focus_test else 0
 
     @property
     def is_spent(self) -> bool:

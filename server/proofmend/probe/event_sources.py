@@ -40,6 +40,9 @@ class EventSource(Protocol):
     def give_up(self) -> None:
         """Let the test run on at full speed. `stop` is still to be called."""
 
+    def was_replaced(self) -> bool:
+        """Return whether the listener no longer hears of this thread. Python does that after a `RecursionError`."""
+
     def report_again(self) -> None:
         """Report the lines and the functions that were hot, and are no longer."""
 
@@ -74,6 +77,9 @@ class SettraceSource:
 
     def give_up(self) -> None:
         sys.settrace(None)
+
+    def was_replaced(self) -> bool:
+        return getattr(sys.gettrace(), "__self__", None) is not self._listener
 
     def report_again(self) -> None:
         pass
@@ -147,6 +153,9 @@ class MonitoringSource:
         self._recorders, self._followed, self._recursing = {}, {}, None
 
     give_up = stop
+
+    def was_replaced(self) -> bool:
+        return bool(self._monitoring.get_events(self._tool) != self._global_events)
 
     def report_again(self) -> None:
         self._monitoring.restart_events()

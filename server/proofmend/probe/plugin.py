@@ -91,7 +91,8 @@ class Probe:
         if request.logpoint:
             self._tracer = LogpointTracer(self._project, request.logpoint)
         elif request.trace or request.trace_imports:
-            self._tracer = Tracer(self._project, request.watch, seconds, request.awaited, self._data_files)
+            kind = CallTracer if request.traces_calls else Tracer
+            self._tracer = kind(self._project, request.watch, seconds, request.awaited, self._data_files)
         self._children = Children(request, self._project, seconds) if self._tracer else None
         self._unreached = list(request.awaited)
         self._may_hand_over: records.Handover = ""
@@ -219,6 +220,8 @@ class Probe:
         self._note_reached(trace)
         items: dict[str, pytest.Item] = {self._id(item): item for item in session.items}
         tests = selection.select_tests(list(items), request)
+        if self._tracer:
+            self._tracer.stops_when_hot = request.stops_when_hot and len(tests) == 1
         self._emit(Collected(list(items), tests, self._deselected, trace, self._uncollected))
         if hasattr(session.config, "workerinput") or session.config.pluginmanager.hasplugin("dsession"):
             return None

@@ -27,11 +27,11 @@ Handover = Literal["", "as-asked", "for-time"]
 """Why tests were left for pytest-xdist: the user's options ask for it, or they would not fit the budget."""
 SwitchedOff = Literal["workers", "shuffling", "coverage-threshold", "stop-at-collection-error"]
 """Something that the user's own run has, and that the probe's has not."""
-Limit = Literal["time", "steps", "lines", "values"]
+Limit = Literal["time", "steps", "hot", "replaced", "lines", "values"]
 """What kept a trace from being whole.
 
-At `time` and `steps` it ended early. After `lines` it may lack lines of the functions that ran most, and after
-`values` it lacks later calls and branches.
+At `time`, `steps` and `hot` it ended early, and at `replaced` its trace function was taken away. After `lines` it may
+lack lines of the functions that ran most, and after `values` it lacks later calls and branches.
 """
 LeakKind = Literal["folder", "variable", "file", "global", "fixture", "library"]
 Place = tuple[str, Sequence[int]]
@@ -200,6 +200,10 @@ class RunRequest:
     """If all of these fail, the budget ends soon after."""
     trace: Sequence[str] = field(default_factory=list)
     """The tests whose executed lines are reported."""
+    traces_calls: bool = False
+    """Their calls and arcs are reported too."""
+    stops_when_hot: bool = False
+    """If only one test runs, its trace may end once it is slow and repeats itself. A closer one is to follow."""
     watch: dict[str, list[int]] | None = None
     """Trace only these files."""
     awaited: list[Place] = field(default_factory=list)
@@ -214,6 +218,8 @@ class RunRequest:
     """Report both sides of a failed comparison whole."""
     focus_test: str = ""
     """Run this test first and then those most like it. The first few have their calls and arcs traced too."""
+    skips_focus_test: bool = False
+    """Run only those like it."""
     neighbour_steps: int = 0
     """The work, in the tracer's steps, that the tests after the focus test may do together."""
     logpoint: Logpoint | None = None
@@ -362,6 +368,13 @@ class Trace:
     limits: list[Limit] = field(default_factory=list)
     steps: int = 0
     """For a focus test's neighbour, its work: the project's lines that ran, and the calls of any Python function."""
+    cpu_seconds: float = 0
+    """With `stops_when_hot`, the processor time that the test used while no trace function slowed it."""
+
+    @property
+    def is_close(self) -> bool:
+        """Whether calls and arcs were recorded too."""
+        return bool(self.arcs)
 
     @property
     def is_partial(self) -> bool:

@@ -68,7 +68,8 @@ def select_tests(tests: list[str], request: RunRequest) -> list[str]:
     skipped, is_selected = set(request.skip), matcher(request.select)
     chosen = [test for test in tests if is_selected(test) and test not in skipped]
     if request.focus_test:
-        return _most_similar(request.focus_test, chosen) if request.focus_test in chosen else []
+        similar = _most_similar(request.focus_test, chosen) if request.focus_test in chosen else []
+        return similar[1:] if request.skips_focus_test else similar
     if request.until is not None:
         is_needed = matcher(request.until)
         return chosen[: max((place + 1 for place, test in enumerate(chosen) if is_needed(test)), default=0)]

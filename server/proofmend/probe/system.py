@@ -31,5 +31,6 @@ class Real:
     times = staticmethod(os.times)
     write = staticmethod(os.write)
     clock = staticmethod(time.perf_counter)
+    cpu_clock = staticmethod(time.process_time)
     get_handler = staticmethod(_signal.getsignal)
     set_handler = staticmethod(_signal.signal)

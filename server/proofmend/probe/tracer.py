@@ -6,6 +6,7 @@ import dis
 import inspect
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,6 +34,8 @@ _HOT_RUNS_IN_A_LONG_TRACE = 100
 """The number that applies once `_LONG_TRACE` lines have been recorded."""
 _MOST_HOT_EVENTS = 2_000_000
 """After `sys.settrace` has reported this many hot lines, a frame that comes to one has its lines switched off."""
+_HOT_EVENTS_TO_STOP = 100_000
+"""After this many, a trace that `stops_when_hot` ends."""
 _STEPS_BETWEEN_CHECKS = 5000
 _ENOUGH_SECONDS = 1
 """After this time a test is traced no further, if it has reached all the awaited places."""
@@ -87,6 +90,9 @@ class Tracer:
         self.source: EventSource = self._choose_source()
         self.files: dict[str, TracedFile | None] = {}
         self.counts_all_calls = False
+        self.stops_when_hot = False
+        self._unslowed_since = math.inf
+        """The processor time from which the test has run at about its usual speed."""
         self._project = project
         self._watch = watch
         self._seconds = seconds
@@ -102,6 +108,11 @@ class Tracer:
         self._hot_events = 0
         self._last_passed_over: CodeType | None = None
         """The latest function that was called with all its lines hot. It is likely to be the next, too."""
+        self._ignored: dict[int, object] = {}
+        """By their first lines, the globals of functions whose calls need no recorder.
+
+        That tells them apart without asking a frame for its code, which calls the audit hook and so is slow.
+        """
         self._switched_off: dict[tuple[str, CodeType], set[int]] = {}
         """The functions that have run with their lines switched off, each with all its lines."""
         is_data_wanted = watch is None or not all(path.endswith(".py") for path in watch)
@@ -127,11 +138,14 @@ class Tracer:
         if self._data_files:
             self._data_files.listen()
         Tracer.running, self._started = self, Real.clock()
+        self._unslowed_since = math.inf if self.source is SETTRACE else Real.cpu_clock()
         self.source.start(self)
 
     def _forget_lines(self) -> None:
         for lines in list(self._lines.values()):
             lines.clear()
+        if self._switched_off:
+            self._switch_running_frames_on()
         self._time, self._hot_events, self._switched_off = 0, 0, {}
         self._hot_runs = self._choose_hot_runs()
         self._forget_counts()
@@ -142,14 +156,16 @@ class Tracer:
         return _HOT_RUNS if self._time < _LONG_TRACE else _HOT_RUNS_IN_A_LONG_TRACE
 
     def _forget_counts(self) -> None:
-        self._last_passed_over = None
+        self._last_passed_over, self._ignored = None, {}
         were_hot = [file.forget_counts() for file in list(self.files.values()) if file]
         if any(were_hot):
             self.source.report_again()
 
     def stop(self) -> Trace:
+        if not self._limits.intersection(("time", "steps", "hot")) and self.source.was_replaced():
+            self._limits.add("replaced")
         self.source.stop()
-        Tracer.running = None
+        Tracer.running, self._ignored = None, {}
         ran = {file: lines.copy() for file, lines in self._lines.copy().items() if lines}
         if any(lines.difference(ran.get(path, ())) for (path, _), lines in self._switched_off.copy().items()):
             self._limits.add("lines")
@@ -163,11 +179,14 @@ class Tracer:
             opened_earlier=sorted(reused.keys() - opened.keys()),
             limits=sorted(self._limits),
             steps=int(min(self.steps, self._most_steps)) if self._most_steps < math.inf else 0,
+            cpu_seconds=max(0, Real.cpu_clock() - self._unslowed_since) if self.stops_when_hot else 0,
         )
 
     def _find_reason_to_end(self) -> Limit | None:
         if self.steps > self._most_steps:
             return "steps"
+        if self.stops_when_hot and self._hot_events > _HOT_EVENTS_TO_STOP:
+            return "hot"
         seconds, seen = Real.clock() - self._started, self._lines.copy()
         reached = (any(line in seen.get(file, ()) for line in lines) for file, lines in self._awaited)
         is_enough = seconds > _ENOUGH_SECONDS and bool(self._awaited) and all(reached)
@@ -178,6 +197,7 @@ class Tracer:
         if limit := self._find_reason_to_end():
             self._limits.add(limit)
             self.source.give_up()
+            self._unslowed_since = min(self._unslowed_since, Real.cpu_clock())
             if limit == "steps":
                 ring_now()
         return bool(limit)
@@ -187,6 +207,8 @@ class Tracer:
         self._call_count = count = self._call_count + 1
         if not count % _STEPS_BETWEEN_CHECKS and self._end_if_due():
             return None
+        if self._ignored.get(frame.f_lineno) is frame.f_globals:
+            return None
         if (code := frame.f_code) is self._last_passed_over:
             return None
         try:
@@ -194,6 +216,7 @@ class Tracer:
         except KeyError:
             file = self.files[code.co_filename] = self._make_file(code.co_filename, frame)
         if file is None:
+            self._ignore(frame, code)
             return None
         if not file.hot_functions or code not in file.hot_functions:
             return self._on_recorded_call(frame, code, file)
@@ -202,7 +225,14 @@ class Tracer:
             frame.f_trace = None
         elif recorder is None:
             self._last_passed_over = code
+            self._ignore(frame, code)
         return recorder
+
+    def _ignore(self, frame: FrameType, code: CodeType) -> None:
+        """Let a function's next calls be passed over sooner, if its first line and its module identify it."""
+        is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
+        if is_function and not code.co_flags & _SUSPENDS and dict.get(frame.f_globals, "__file__") == code.co_filename:
+            self._ignored[code.co_firstlineno] = frame.f_globals
 
     def _on_recorded_call(self, frame: FrameType, code: CodeType, file: TracedFile) -> Recorder | None:
         if not file.path:
@@ -215,6 +245,7 @@ class Tracer:
             return self._on_reporting
         if self._switched_off and caller and self._catch_up(caller):
             caller.f_trace_lines = True
+        frame.f_trace_lines = True  # a generator may have been switched off in an earlier test
         file.calls[code] = calls = file.calls.get(code, 0) + 1
         if calls > self._hot_runs:
             self._note_hot_function(file, code)
@@ -230,6 +261,13 @@ class Tracer:
         self._switched_off[file.path, code] = file.find_lines(code)
         if code in file.hot_functions:
             file.hot_functions[code] = None
+
+    def _switch_running_frames_on(self) -> None:
+        """Have the lines of a thread's long loop reported again, since it may serve the next test too."""
+        codes = {code for _, code in self._switched_off.copy()}
+        for innermost in sys._current_frames().values():
+            for frame, _ in walk_stack(innermost):
+                frame.f_trace_lines |= frame.f_code in codes
 
     def _catch_up(self, frame: FrameType) -> bool:
         """Record the line that a frame has come to, if it was switched off. Return whether it was."""
@@ -284,6 +322,8 @@ class Tracer:
                 self._hot_events += 1
                 if self._hot_events > _MOST_HOT_EVENTS:
                     self._switch_off(frame, file)
+                elif self.stops_when_hot and self._hot_events > _HOT_EVENTS_TO_STOP:
+                    self._end_if_due()
                 return None
             elif line:
                 if line not in lines and path == self._test_file:

@@ -23,6 +23,16 @@ _HASH_SEEDS = 6
 _PROCESS_SECONDS = 8
 _USES_HASHES = re.compile(r"\b(frozenset|set|hash)\(|(?:[=(,]|\bin|\breturn) ?\{[^:{}\n]+\}")
 _READS_CLOCK = re.compile(r"\b(now|utcnow|today|localtime|gmtime|localdate|time_ns)\b|\btime\(\)|\btime\.strftime\(")
+_USES_CHANCE = re.compile(
+    r"rand|shuffle|sample|uuid|secrets|fake|hypothesis|thread|concurrent|async|process|socket|http|requests"
+    r"|time|clock|perf_counter|monotonic|sleep|listdir|scandir|iterdir|glob\(|weakref|tracemalloc|recursion|\b(gc|id)[.(]",
+    re.IGNORECASE,
+)
+
+
+def may_depend_on_chance(code: Iterable[str]) -> bool:
+    """Return whether the code names anything that can differ from run to run, or between a traced run and another."""
+    return any(map(_USES_CHANCE.search, code))
 
 
 def may_depend_on_hashes(code: Iterable[str]) -> bool:

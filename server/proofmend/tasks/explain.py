@@ -27,12 +27,16 @@ async def run_tests(turn: Turn, request: RunTests) -> TaskResult:
 async def explain(turn: Turn, request: Explain) -> TaskResult:
     turn.begin("explain", request.tests, bisect=request.bisect)
     async with turn.runner(request.tests) as runner:
-        found = await reproduce(runner, request.tests, turn.emit)
+        found = await reproduce(runner, request.tests, turn.emit, is_deep=True)
         groups = found.evidence.groups
         blocked = await blocker(groups[0], found.evidence, runner) if groups else None
         if blocked and groups[0].failure.kind == USAGE_ERROR:
             raise blocked
-        completed = found if blocked else await complete_evidence(found, runner, request.tests, turn.emit)
+        completed = found
+        if not blocked:
+            completed = await complete_evidence(
+                found, runner, request.tests, turn.emit, only_explains=not request.bisect
+            )
         flaky = f"{format_list(completed.flaky)} sometimes passes and sometimes fails." if completed.flaky else ""
         # A failure that is too rare to see again is still worth showing.
         found = completed if completed.evidence.groups else found
