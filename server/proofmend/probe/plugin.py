@@ -37,7 +37,7 @@ from .timeout import alarm
 from .tracer import CallTracer, Tracer
 
 HookWrapper = Generator[None, Any, None]
-_encode = JSONEncoder(default=vars).encode
+_encode = JSONEncoder(default=vars, check_circular=False).encode
 _OBJECTS_BETWEEN_COLLECTIONS = 2_000_000
 _TRACED_SHARE = 0.25
 """The share of a test's time limit for which it is traced."""
@@ -101,6 +101,8 @@ class Probe:
         self._times_collected: Counter[str] = Counter()
         self._namesakes: dict[pytest.Item | pytest.Collector, TestId] = {}
         """The ids of the tests to which pytest has given an earlier test's id."""
+        self._ids: dict[pytest.Item | pytest.Collector, TestId] = {}
+        """The ids of all the tests, once no plugin can rename them any more."""
         self._deselected: list[str] = []
         self._uncollected: list[str] = []
         self._current = ""
@@ -111,7 +113,7 @@ class Probe:
         self._failure: Failure | None = None
         self._compared: list[object] = []
         self._conditions = ConditionsPlugin(request)
-        self.companions: list[object] = [self._conditions]
+        self.companions: list[object] = [self._conditions] if request.conditions or request.forked_runs else []
         """The further plugins that this request needs."""
         if request.leak_search:
             from .leaks import LeakPlugin  # most runs have no use for it
@@ -125,14 +127,18 @@ class Probe:
     def _emit(self, record: object) -> None:
         if Real.getpid() != self._pid:  # a test's own fork may fall back into pytest
             return
-        imports = [records.CwdImport(*found, self._current) for found in cwd_imports.differences]  # type: ignore[arg-type]
-        cwd_imports.differences.clear()
-        for each in (*imports, record):
-            Real.write(self._report, f"{type(each).__name__} {_encode(each)}\n".encode())
+        while cwd_imports.differences:
+            self._write(records.CwdImport(*cwd_imports.differences.pop(0), self._current))  # type: ignore[arg-type]
+        self._write(record)
         if isinstance(record, TestStarted):
             self._current = record.id
 
+    def _write(self, record: object) -> None:
+        Real.write(self._report, f"{type(record).__name__} {_encode(vars(record))}\n".encode())
+
     def _id(self, node: pytest.Item | pytest.Collector) -> TestId:
+        if known := self._ids.get(node):
+            return known
         own = TestId.of(self._project.as_named(str(node.path)), TestId(node.nodeid).name)
         return self._namesakes.get(node, own)
 
@@ -209,6 +215,12 @@ class Probe:
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected += map(self._id, items)
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Stop pytest from working out a path and a percentage for each test, for output that nobody reads."""
+        if session.config.pluginmanager.hasplugin("terminalreporter"):
+            reporter: Any = session.config.pluginmanager.get_plugin("terminalreporter")
+            reporter.showfspath = reporter._show_progress_info = False
+
     # Running
 
     @pytest.hookimpl(tryfirst=True)
@@ -218,6 +230,7 @@ class Probe:
         if self._tracer:
             threading.settrace(sys.gettrace())
         self._note_reached(trace)
+        self._ids = {item: self._id(item) for item in session.items}
         items: dict[str, pytest.Item] = {self._id(item): item for item in session.items}
         tests = selection.select_tests(list(items), request)
         if self._tracer:
