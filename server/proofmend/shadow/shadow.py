@@ -5,7 +5,7 @@ import secrets
 import stat
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
 
@@ -358,6 +358,12 @@ class Shadow:
             for file in self._bytecode_in([str(path.parent)]) if path.suffix == ".py" else ():
                 if file.name.startswith(f"{path.stem}."):
                     remove(file)
+
+    def count_uncompiled(self, paths: Sequence[str]) -> int:
+        """Return about how many of these modules have no bytecode. It tells them apart only by their names."""
+        modules = list(map(PurePosixPath, paths))
+        compiled = {file.name.partition(".")[0] for file in self._bytecode_in({str(each.parent) for each in modules})}
+        return sum(each.stem not in compiled for each in modules)
 
     def _bytecode_in(self, folders: Iterable[str]) -> list[Path]:
         prefixed = self.bytecode.joinpath(*self.seen_at.parts[1:])

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from proofmend.analysis.discovery import is_test_file
+from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Step
 from proofmend.probe.records import RunRequest, TestId, covers, file_of, matcher
 from proofmend.runners.planning import allow_xdist
@@ -15,6 +16,7 @@ from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
 
 _SHORT_SECONDS = 5
+_FEWEST_TO_COMPILE = 20
 _SLACK = 1.5
 """A run that repeats another may take this many budgets, so that it gets to the same tests."""
 
@@ -28,6 +30,8 @@ class Suite:
 
     async def run_deciding(self, draft: Draft, into: TestRun, first: FirstRun | None = None) -> None:
         """Run as much of the suite as fits the budget. A `first` run counts only where no better one can be made."""
+        if not first:
+            await self._list_first_if_uncompiled()
         started = time.monotonic()
         request = self._plan_after(first) if first else self.request
         if first and (request or first.run.handed_over):
@@ -39,6 +43,23 @@ class Suite:
         if into.handed_over:
             spent = request.spent if request else first.seconds if first else 0
             await self._finish_in_parallel(draft, into, started - spent)
+
+    @property
+    def _listing_key(self) -> Hashable:
+        return "listing", frozenset(self.request.essential)
+
+    async def _list_first_if_uncompiled(self) -> None:
+        """List the snapshot's tests now and not later, if most of them have yet to be compiled.
+
+        Bytecode that is written under a draft is discarded with it, so the other order would compile them twice.
+        """
+        runner, shadow = self.runner, self.runner.environment.shadow
+        if not runner.is_warm or runner.recall_baseline() or runner.recall_baseline(self._listing_key):
+            return
+        files = list(filter(is_test_file, shadow.paths))
+        if await run_in_thread(shadow.count_uncompiled, files) >= max(_FEWEST_TO_COMPILE, len(files) / 2):
+            request = replace(self._repeating(TestRun(), []), budget=self.request.budget, limits_collection=True)
+            runner.remember_baseline(await self._run(Draft(), request, TestRun(), warm=True), self._listing_key)
 
     def _plan_after(self, first: FirstRun) -> RunRequest | None:
         """Return the request for a deciding run that follows a first run, or None if that is the deciding run."""
@@ -80,7 +101,9 @@ class Suite:
         if (whole := runner.recall_baseline()) and self._can_stand_in(whole, after, needed):
             return whole
         if not needed and runner.is_warm:  # no test has to run, and the ids only have to be the same
-            listing = await self.run_again(Draft(), after, [], warm=True)
+            listing = runner.recall_baseline(self._listing_key)
+            if not listing or listing.uncollected or after.uncollected:
+                listing = await self.run_again(Draft(), after, [], warm=True)
             if listing.collected.keys() == after.collected.keys() and not listing.failed:
                 return listing
         if after.seconds > _SHORT_SECONDS and all(after.results[test].outcome == "skipped" for test in needed):
