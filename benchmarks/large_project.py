@@ -37,9 +37,9 @@ from proofmend.tools.symbols import find_references
 from table import Row, print_table
 from tests.support.fake_provider import FakeProvider, edit, propose
 
-MODELS = {"no model": "none", "the stand-in": "claude-sonnet-5-6"}
+MODEL = "claude-sonnet-5-6"
 ROUNDS = 3
-PAUSE = 2.5
+PAUSE = 2
 """The seconds between two tasks, in which the environment gets ready for the next."""
 COLLECTOR = Collector()
 NAMES = {
@@ -69,19 +69,24 @@ def rows(folder: Path) -> Iterator[Row]:
 
 async def overheads(one: Path, ten: Path) -> list[Row]:
     """The tasks run one after another in one process, as an editor's do."""
-    table = []
+
+    async def measure(model: str, *roots: Path) -> list[float]:
+        rounds = []
+        for _ in range(ROUNDS + 1):
+            bare = await asyncio.to_thread(bare_pytest, one)
+            rounds.append([bare, *[await overhead(root, model) for root in roots]])
+        return list(map(statistics.median, zip(*rounds[1:], strict=True)))
+
+    def compare(label: str, bare: float, ours: float) -> Row:
+        measured = f"{ours / bare:.1f} bare pytest runs ({ours:.2f} s, {bare:.2f} s)"
+        return Row(f"Overhead of a second fix in Django, with {label}", measured, "2 runs", ours <= 2 * bare)
+
     async with keep_environments():
-        for label, model in MODELS.items():
-            rounds = [
-                (await asyncio.to_thread(bare_pytest, one), await overhead(one, model)) for _ in range(ROUNDS + 1)
-            ]
-            bare, ours = map(statistics.median, zip(*rounds[1:], strict=True))
-            measured = f"{ours / bare:.1f} bare pytest runs ({ours:.2f} s, {bare:.2f} s)"
-            table.append(Row(f"Overhead of a second fix in Django, with {label}", measured, "2 runs", ours <= 2 * bare))
-        rounds = [(await overhead(one, "none"), await overhead(ten, "none")) for _ in range(ROUNDS + 1)]
-    small, large = map(statistics.median, zip(*rounds[1:], strict=True))
+        bare, small, large = await measure("none", one, ten)
+        with_model = compare("the stand-in", *await measure(MODEL, one))
     measured = f"{large / small:.1f} times ({large:.2f} s, {small:.2f} s)"
-    return [*table, Row("That overhead with 10 times the files", measured, "6 times", large <= 6 * small)]
+    growth = Row("That overhead with 10 times the files", measured, "6 times", large <= 6 * small)
+    return [with_model, compare("no model", bare, small), growth]
 
 
 def bare_pytest(root: Path) -> float:
