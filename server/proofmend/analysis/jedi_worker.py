@@ -40,7 +40,10 @@ class _Inference:
         return next(filter(None, (self._places(use.goto) for use in uses)), [])
 
     def references(self, targets: list[list[Any]], name: str, files: list[str], seconds: float) -> dict[str, Any]:
-        """Check each use of the name in turn, since Jedi's own search silently stops after 30 files."""
+        """Check each use of the name in turn, since Jedi's own search silently stops after 30 files.
+
+        An `import ... as` is followed within its file, but not into files that import that alias.
+        """
         deadline, wanted = time.monotonic() + seconds, {(file, line) for file, line, _ in targets}
         sure: set[Location] = set()
         unsure: set[Location] = set()

@@ -52,6 +52,7 @@ class DataFiles:
     """Records the project's files that are opened for reading, other than modules, and whose code opens them.
 
     It listens to Python's audit events. That slows a process a little and cannot be undone, so it is only for traces.
+    A file that C code opens by itself raises no such event, and is not seen.
     """
 
     def __init__(

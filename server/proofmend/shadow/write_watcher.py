@@ -46,7 +46,10 @@ class WriteWatcher:
             pass
 
     def saw_no_writes(self) -> bool:
-        """Return whether nothing was written, except for bytecode and for pytest's cache at the top."""
+        """Return whether nothing was written, except for bytecode and for pytest's cache at the top.
+
+        Those folders are not watched, so a write through a hard link in one is unseen until the next full scan.
+        """
         return self._descriptor >= 0 and all(
             mask & _IS_FOLDER
             and (name == b"__pycache__" or (watch == self._top_watch and name.startswith(_PYTEST_CACHE)))
