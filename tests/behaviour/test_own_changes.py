@@ -64,6 +64,12 @@ def test_a_change_that_breaks_a_test_fails(project):
     assert "applied" not in done.stdout.lower()
 
 
+def test_a_test_that_is_named_has_to_pass_although_it_failed_before(project):
+    project.write(FEES).edit("test_fees.py", "== 5", "== 7").commit().edit("fees.py", "else 5", "else 6")
+    result = verify(project, "test_small")
+    assert (result["verdict"], result["tests"]["failing"]) == ("failed", ["test_fees.py::test_small"])
+
+
 def test_no_change_or_only_prose_lets_a_hook_go_on(project):
     result = verify(project.write(FEES).commit())
     assert (result["verdict"], result["status"], result["summary"][:30]) == (None, 0, "No file has changed since HEAD")

@@ -155,6 +155,11 @@ async def test_uncommitted_changes_are_found_to_be_the_cause(fees, how):
     assert (found.result, found.last_good.subject, found.runs) == ("uncommitted", "Add news", 3)
 
 
+def test_explain_bisects_from_the_command_line(fees):
+    result = run_json(fees.edit("fees.py", ">= 50", "> 50"), "explain", "--bisect", FREE)
+    assert result["bisect"]["result"] == "uncommitted"
+
+
 @pytest.mark.parametrize("is_committed", [False, True])
 async def test_a_new_test_is_run_with_its_new_fixture_on_the_older_code(project, is_committed):
     broke = break_fee(project.write(CODE).commit())
