@@ -64,10 +64,12 @@ def test_a_change_that_breaks_a_test_fails(project):
     assert "applied" not in done.stdout.lower()
 
 
-def test_a_test_that_is_named_has_to_pass_although_it_failed_before(project):
-    project.write(FEES).edit("test_fees.py", "== 5", "== 7").commit().edit("fees.py", "else 5", "else 6")
+def test_an_old_failure_has_to_be_fixed_unless_other_tests_are_named(project):
+    project.write(FEES).write("--- test_old.py\ndef test_old():\n    assert False\n").commit()
+    project.edit("fees.py", ">= 50", ">= 60")
+    assert verify(project)["tests"]["failing"] == ["test_old.py::test_old"]
     result = verify(project, "test_small")
-    assert (result["verdict"], result["tests"]["failing"]) == ("failed", ["test_fees.py::test_small"])
+    assert (result["verdict"], result["tests"]["failed_before"]) == ("verified", ["test_old.py::test_old"])
 
 
 def test_no_change_or_only_prose_lets_a_hook_go_on(project):
