@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import psutil
@@ -133,6 +133,15 @@ async def test_an_environment_that_has_taken_the_old_ones_place_is_used(project,
     (project / ".venv").rename(tmp_path / "old")
     (write(project, "heavy.DATA") / "heavy/data/text").write_text("new")
     assert (await run_task(project)).values == ["new"] * 3
+
+
+async def test_no_process_is_left_after_the_interpreter_has_changed_within_a_task(project):
+    async with keep_environments(), project.write("--- test_it.py\n").runner() as runner:
+        python = await runner.environment.python()
+        for each in (replace(python, executable=python.executable.with_name("python3")), python):
+            await runner._prestart(True, ".", each)
+        assert len(started := [each.process for each in runner._prestarted.values()]) == 2
+    assert not any(process.is_running for process in started)
 
 
 async def test_a_new_file_that_hides_a_loaded_module_is_imported(project):

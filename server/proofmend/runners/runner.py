@@ -110,9 +110,11 @@ class TestRunner:
             python = await self.environment.own_python(member)
             if executable == python.executable:
                 await self._prestart(False, member, python)
-        for key in [key for key, each in self._prestarted.items() if not each.python.underlying]:
-            if process := (started := self._prestarted.pop(key)).process:
-                self._kept[started.exchange[0]] = process
+        # After a change of interpreter, two share a request file. The earlier one is left to `close`.
+        latest = {each.exchange[0]: key for key, each in self._prestarted.items() if not each.python.underlying}
+        for request_file, key in latest.items():
+            if process := self._prestarted.pop(key).process:
+                self._kept[request_file] = process
 
     def recall_baseline(self, part: Hashable = None) -> TestRun | None:
         """Return an earlier run of the whole suite on the snapshot, or of the `part` that it was remembered as."""
