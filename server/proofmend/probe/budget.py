@@ -74,6 +74,10 @@ class TimeBudget:
         others = len(self._request.nearest) + _NEAREST
         return others + 1 if test in self._unrelated else self._ranks.get(file_of(test), others)
 
+    def may_hand_over(self, test: str) -> bool:
+        """Return whether a test can be left to pytest-xdist. An essential test may need the others in its file."""
+        return self.rank(test) != _ESSENTIAL and file_of(test) not in self._essential_files
+
     def may_collect(self, file: str) -> bool:
         """Return whether to load a file. Collection may take half of the time that this process began with."""
         if not self._request.limits_collection:

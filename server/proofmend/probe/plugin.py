@@ -288,7 +288,7 @@ class Probe:
                 return
             if self._may_hand_over and index and file_of(tests[index - 1]) != file_of(test) != file_of(tests[-1]):
                 self._consider_handing_over(len(tests) - index, start_up)
-            if (self._handed_over and budget.rank(test)) or not budget.may_run(test):
+            if (self._handed_over and budget.may_hand_over(test)) or not budget.may_run(test):
                 continue
             yield index
             if test == request.focus_test:

@@ -156,6 +156,7 @@ class Suite:
             return replace(self.request, skip=skip, spent=spent, limits_collection=False, reaching=reaching)
 
         run.selected |= run.collected
+        failed_in_order = {test: result for test, result in run.results.items() if result.outcome == "failed"}
         begun = {test.file for test in run.unrun}  # these run from their start, since a test may need an earlier one
         await self._add_parallel_run(draft, rest(test for test in run.results if file_of(test) not in begun), run)
         failed = {test.file for test in run.in_parallel if run.results[test].failure}
@@ -166,6 +167,9 @@ class Suite:
             del run.results[test]
         if run.finished < len(run.selected):
             await self.runner.run(draft, replace(rest(run.results), essential=to_repeat), run)
+        # These may have failed for what an earlier file left behind, which no later process has had.
+        run.results |= failed_in_order
+        run.in_parallel.difference_update(failed_in_order)
 
     async def _add_parallel_run(self, draft: Draft, request: RunRequest, run: TestRun) -> None:
         parallel = await self.runner.run(draft, replace(request, parallel=True))
