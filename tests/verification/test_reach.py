@@ -13,7 +13,7 @@ from proofmend.core.events import Notice, Step
 from proofmend.core.reach import ReachCounts
 from proofmend.core.verdict import Status, TestCounts, Verdict
 from proofmend.probe.budget import TimeBudget
-from proofmend.probe.records import Collected, Failure, Reach, RunRequest, TestId, TestResult
+from proofmend.probe.records import Collected, Failure, Reach, RunRequest, Skip, TestId, TestResult
 from proofmend.probe.system import Real
 from proofmend.runners import reach
 from proofmend.runners.planning import plan_suite, prefer_reaching
@@ -59,6 +59,8 @@ SHOP = """
     def test_idle(): pass
     --- rates.csv
     1
+    --- mails/receipt.md
+    Thanks
     --- README.md
     Shop
 """
@@ -118,10 +120,42 @@ async def test_only_a_change_inside_functions_leaves_other_tests_unrelated(proje
         (("shop.py", "return 1", "return 2"), set(), set()),
         (("shop.py", "def price(n):", "def price(n)"), {PRICE, STOCK}, set()),
         (("rates.csv", "1", "2"), set(), set()),
+        (("mails/receipt.md", "Thanks", "Thank you"), set(), set()),
     ]:
         forecast = await forecast_reach(remembered, make_draft(project, edit))
         assert (set(forecast.reaching), set(forecast.unrelated)) == (reaching, unrelated), edit
         assert CHILD in forecast.unknown
+
+
+@pytest.mark.parametrize(
+    ("user", "called", "is_lasting"),
+    [
+        ("TABLE = [stock(1)]", ["<module>"], True),
+        ("class Shelf:\n    def __init__(self): self.n = stock(1)\nTOP = Shelf()", ["<module>", "__init__"], True),
+        ("@functools.lru_cache\ndef load(): return count()\ndef count(): return stock(1)", ["load", "count"], True),
+        ("def view(): return stock(1)\nURLS = [str(view)]", ["<module>", "view"], False),
+        ("@functools.cache\ndef load(): return 1\ndef view(): return stock(1)", ["load", "view"], False),
+    ],
+)
+async def test_a_function_that_one_test_calls_for_all_leaves_none_unrelated(project, user, called, is_lasting):
+    project.write(SHOP).write(f"--- late.py\nimport functools\nfrom shop import stock\n{user}\n")
+    run = make_run(TESTS)
+    run.reaches += [Reach([], {}, True), Reach([STOCK], {"late.py": called, "shop.py": ["stock"]}, True)]
+    run.reaches.append(Reach([IDLE], {}, True))
+    async with project.runner() as runner:
+        await remember_reach(runner.environment, Draft(), run)
+        forecast = await forecast_reach(runner.environment, make_draft(project, ("shop.py", "floor(n)", "n")))
+    assert list(forecast.unrelated) == ([] if is_lasting else [IDLE])
+
+
+async def test_a_test_that_was_skipped_may_reach_anything(project):
+    project.write(SHOP)
+    run = make_run(TESTS)
+    run.add(TestResult(TestId(CHILD), "skipped", skip=Skip("There is no database.", "test_other.py", 1)))
+    run.reaches += [Reach([], {}, True), Reach([CHILD, IDLE], {}, True)]
+    async with project.runner() as runner:
+        await remember_reach(runner.environment, Draft(), run)
+        assert list((await forecast_reach(runner.environment, make_draft(project, NEW_PRICE))).unrelated) == [IDLE]
 
 
 async def test_what_the_user_has_changed_since_makes_records_stale(project, remembered):
@@ -202,6 +236,23 @@ def test_a_first_run_decides_only_if_it_passed_and_the_suite_would_not_run_in_or
         FirstRun(forecast, make_run(TESTS, [PRICE], **first), 10)
     )
     assert (request and request.spent) == spent
+
+
+@pytest.mark.parametrize("fails_in_parallel", [(), [STOCK]])
+async def test_a_later_process_does_not_overrule_a_failure_in_the_suites_own_order(fails_in_parallel):
+    async def run_later(draft, request, into=None):
+        later = make_run(TESTS, [t for t in TESTS if t not in request.skip], fails_in_parallel if not into else ())
+        (into or later).results |= later.results
+        return later
+
+    run = make_run(TESTS, [PRICE], failed=[PRICE], handed_over="for-time")
+    await Suite(SimpleNamespace(run=run_later), RunRequest())._finish_in_parallel(Draft(), run, 0)
+    assert (run.is_complete, [result.id for result in run.failed], PRICE in run.in_parallel) == (True, [PRICE], False)
+
+
+def test_the_whole_file_of_an_essential_test_stays_out_of_the_hand_over():
+    budget = TimeBudget(RunRequest(essential=[STOCK]))
+    assert [test for test in TESTS if not budget.may_hand_over(test)] == [PRICE, STOCK]
 
 
 # `test_after` calls nothing of the project's, but it fails if an earlier test has left something in `STATE`.

@@ -11,7 +11,7 @@ from proofmend.analysis.source import FunctionNode, Source, header_of, lines_of,
 
 WHOLE_FILE = ""
 """In a test file, this name stands for every function."""
-_CACHING_WORDS = ("cache", "memo")
+CACHING_WORDS = ("cache", "memo")
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ def list_functions_run(data: bytes | None, lines: Set[int]) -> list[str]:
     ]
 
 
+def is_cached(function: FunctionNode) -> bool:
+    return any(word in ast.unparse(each).lower() for each in function.decorator_list for word in CACHING_WORDS)
+
+
 def _walk_functions(source: Source) -> Iterator[tuple[str, FunctionNode | ast.Lambda]]:
     for node in ast.walk(source.tree):
         if isinstance(node, FunctionNode | ast.Lambda):
@@ -102,11 +106,9 @@ def _is_plain_function(statement: ast.stmt) -> bool:
 def _describe(statement: ast.stmt, source: Source) -> Iterator[str]:
     """Yield what a statement does at import, without the bodies of its functions and without docstrings."""
     if isinstance(statement, FunctionNode):
-        decorators = " ".join(map(ast.unparse, statement.decorator_list))
         # Tests get a cached result without calling the function, and a decorator may read the signature.
-        is_cached = any(word in decorators.lower() for word in _CACHING_WORDS)
-        lines = lines_of(statement) if is_cached else header_of(statement)
-        yield source.text(lines).strip() if decorators else statement.name
+        lines = lines_of(statement) if is_cached(statement) else header_of(statement)
+        yield source.text(lines).strip() if statement.decorator_list else statement.name
     elif isinstance(statement, ast.ClassDef):
         yield source.text(header_of(statement)).strip()
         for inner in statement.body:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from proofmend.core.cancel import run_in_thread
 from proofmend.core.log import digest
 from proofmend.probe.records import Reach
 from proofmend.runners.environment import TestEnvironment
+from proofmend.runners.lasting_results import find_lasting_calls
 from proofmend.runners.outlines import list_functions_run, make_outline
 from proofmend.runners.run import TestRun
 from proofmend.runners.suite_history import SuiteHistory, history_path, load_history, save_history, short_mark_path
@@ -18,7 +20,8 @@ from proofmend.workspace.draft import Draft, Read
 
 LONG_SECONDS = 5
 """A suite whose tests take less than this is simply run."""
-_FOR_PEOPLE = (".md", ".rst", ".diff", ".patch", ".log")
+_FOR_PEOPLE = re.compile(r"(^[^/]*|(^|/)(docs?/.*|\.github/.*|README[^/]*|CHANGE[^/]*))\.(md|rst)$|\.(diff|patch|log)$")
+"""The files that no test is expected to read. A document among the code may well be a template."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ class _Version:
         self.root = environment.shadow.snapshot.root
         self.has_edited_tests = False
         """A test file differs from the version that the history had when it was loaded."""
+        self.read = environment.shadow.read
         self._shadow = environment.shadow
         self._draft = draft
         self._pythons = pythons
@@ -157,7 +161,7 @@ def _may_affect_any_test(path: str) -> bool:
     """Return whether a test can depend on the file without calling a function in it, or importing it."""
     if path.endswith(".py"):
         return path.rpartition("/")[2] == "conftest.py" or (is_test_code(path) and not is_test_file(path))
-    return is_test_code(path) or not path.endswith(_FOR_PEOPLE)
+    return is_test_code(path) or not _FOR_PEOPLE.search(path)
 
 
 def _remember(version: _Version, run: TestRun) -> None:
@@ -183,6 +187,7 @@ def _forecast(version: _Version, draft: Draft) -> Forecast | None:
             changed.update(function for function in history.functions if function[0] == path)
     bits = history.find_bits(changed)
     is_wide = is_wide or history.is_shared(bits)
+    is_wide = is_wide or not changed.isdisjoint(find_lasting_calls(history.list_called_with(bits), version.read))
     reaching, unknown, unlikely, unrelated = (dict[str, float]() for _ in range(4))
     for group in history.groups:
         if bits & int(group.called, 16):

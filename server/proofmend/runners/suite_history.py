@@ -9,6 +9,8 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -61,6 +63,11 @@ class SuiteHistory:
         wanted = set(functions)
         return sum(1 << place for place, function in enumerate(self.functions) if function in wanted)
 
+    def list_called_with(self, bits: int) -> set[Function]:
+        """Return all the functions of the groups that have called one of these."""
+        called = reduce(or_, (each for group in self.groups if (each := int(group.called, 16)) & bits), 0)
+        return {function for place, function in enumerate(self.functions) if called >> place & 1}
+
     def advance(self, changed: Mapping[str, Outline], surroundings: str) -> None:
         """Move on to another version of the project, and mark the groups that may no longer hold there."""
         old = self.outlines
@@ -91,11 +98,13 @@ class SuiteHistory:
         if starts := [reach.is_whole for reach in run.reaches if not reach.tests]:
             self.start = "whole" if all(starts) and not run.uncollected else "partial"
         new: list[TestGroup] = []
+        # A skipped test has not shown what it calls, and whatever it lacked may be there the next time.
+        ran = {test: round(result.seconds, 4) for test, result in run.results.items() if not result.is_skipped}
         for reach in run.reaches:
             if not reach.tests:  # a test file's own code counts for its tests
                 outside = {file: names for file, names in reach.functions.items() if not is_test_file(file)}
                 self.shared = f"{int(self.shared, 16) | encode(outside):x}"
-            elif seconds := {test: round(run.results[test].seconds, 4) for test in reach.tests if test in run.results}:
+            elif seconds := {test: ran[test] for test in reach.tests if test in ran}:
                 called = encode({file_of(reach.tests[0]): [WHOLE_FILE], **reach.functions})
                 new.append(TestGroup(seconds, f"{called:x}", "current" if reach.is_whole else "partial"))
         self.functions = list(places)
