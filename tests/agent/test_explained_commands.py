@@ -3,7 +3,7 @@
 import pytest
 
 from proofmend.core.events import Notice, UsageRecorded
-from proofmend.model.factory import CHEAP_MODEL
+from proofmend.core.model_names import CHEAP_MODEL
 from proofmend.tasks import command_explanation
 from tests.support.fake_provider import Refusal, Reply, call, run
 from tests.support.project import User

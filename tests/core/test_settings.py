@@ -12,9 +12,9 @@ from proofmend.cli.arguments import parser
 from proofmend.cli.inputs import settings_of
 from proofmend.core.configuration import Configuration, user_file
 from proofmend.core.errors import SetupError
+from proofmend.core.model_names import CHEAP_MODEL, DEFAULT_MODEL
 from proofmend.core.settings import Settings
 from proofmend.core.trust import set_trust
-from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL
 
 TEXT = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text("utf-8")
 ROWS = {
@@ -94,3 +94,21 @@ def test_the_users_own_file_is_not_passed_over_when_it_cannot_be_read(tmp_path):
     user_file().write_text('deny = ["run_command"]\n', "utf-16")  # as Windows PowerShell's `>` writes it
     with pytest.raises(SetupError, match=r"config\.toml cannot be read: it is not UTF-8"):
         Configuration(tmp_path, Settings(), print).settings()
+
+
+@pytest.mark.parametrize("name", ["model", "fallbackModel", "summaryModel"])
+def test_a_short_name_stands_for_a_model_unless_a_provider_is_named(name):
+    def read(value):
+        return getattr(Settings.parse({name: value}), to_snake(name))
+
+    assert (read("sonnet"), read("Haiku")) == (DEFAULT_MODEL, CHEAP_MODEL)
+    assert (read("anthropic:sonnet"), read("none")) == ("anthropic:sonnet", "none")
+
+
+def test_the_defaults_that_help_names_are_the_real_ones(capsys):
+    with pytest.raises(SystemExit):
+        parser().parse_args(["fix", "--help"])
+    options = re.split(r"\n  --", capsys.readouterr().out)[1:]
+    named = {text.split()[0]: found[1] for text in options if (found := re.search(r"\(default:\s+(\d+)\)", text))}
+    assert "max-cost" in named
+    assert all(float(value) == default_of(option.replace("-", "_")) for option, value in named.items())

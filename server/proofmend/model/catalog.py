@@ -1,4 +1,4 @@
-"""Lists the models that the user can choose from, and knows the short names of Anthropic's."""
+"""Lists the models that the user can choose from, and checks a name that they type."""
 
 import os
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from difflib import get_close_matches
 
 from proofmend.core.errors import SetupError
 from proofmend.core.logins import readable_logins
+from proofmend.core.model_names import SHORT_NAMES, expand_short_name
 from proofmend.core.providers import PROVIDERS, ModelChoice
 from proofmend.core.settings import Settings
 from proofmend.model.access import Access, find_access
-from proofmend.model.factory import CHEAP_MODEL, DEFAULT_MODEL, check_model, model_name
+from proofmend.model.factory import check_model, model_name
 from proofmend.session_api.relay import EditorModel
 
-SHORT_NAMES = {"sonnet": DEFAULT_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2", "haiku": CHEAP_MODEL}
 _SECONDS_TO_LIST = 3
 _MOST_OF_A_PROVIDER = 100
 
@@ -21,7 +21,7 @@ _MOST_OF_A_PROVIDER = 100
 def resolve_model(name: str) -> str:
     """Return the full name of the model that the user means. Raise `SetupError` if it cannot be a model's."""
     name = name.strip().strip("\"'`")
-    full = SHORT_NAMES.get(name.lower(), name)
+    full = expand_short_name(name)
     if near := get_close_matches(full.lower(), SHORT_NAMES, n=1, cutoff=0.75):
         raise SetupError("bad-arguments", f"There is no model {name}.", f"Did you mean {near[0]}?")
     check_model(Settings(model=full))

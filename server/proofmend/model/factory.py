@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 
 from proofmend.core.errors import SetupError
 from proofmend.core.logins import readable_logins
+from proofmend.core.model_names import CHEAP_MODEL, DEFAULT_MODEL
 from proofmend.core.providers import PROVIDERS, Api, Provider
 from proofmend.core.settings import Settings
 from proofmend.core.trust import Payment
@@ -16,10 +17,6 @@ from proofmend.model.access import ANTHROPIC_SIGN_INS, Access, find_access, host
 from proofmend.model.protocol import Model
 from proofmend.model.relayed import Relayed
 from proofmend.session_api.relay import ModelRelay
-
-DEFAULT_MODEL = "claude-sonnet-5-6"
-"""The user waits for a fix and the tests catch a wrong one, so the quick current model beats the largest."""
-CHEAP_MODEL = "claude-haiku-5-5"
 
 HOW_TO_CONFIGURE = "To have a model look at it, run `proofmend setup` in a terminal, or set ANTHROPIC_API_KEY."
 

@@ -9,6 +9,7 @@ from proofmend.core import system_keyring
 from proofmend.core.configuration import read_user_settings, user_file
 from proofmend.core.errors import SetupError
 from proofmend.core.logins import KeyStore, Login, load_logins, logins_file, save_login
+from proofmend.core.model_names import DEFAULT_MODEL, SHORT_NAMES
 from proofmend.core.providers import PROVIDERS, Provider, account_of
 from proofmend.core.secrets import Redactor
 from proofmend.core.system_keyring import KeyringError
@@ -22,8 +23,8 @@ from proofmend.model.access import (
     is_key_in_environment,
     is_same_address,
 )
-from proofmend.model.catalog import SHORT_NAMES, ask_for_models, resolve_model
-from proofmend.model.factory import DEFAULT_MODEL, create_model, payment_for
+from proofmend.model.catalog import ask_for_models, resolve_model
+from proofmend.model.factory import create_model, payment_for
 from proofmend.model.trial import try_model
 
 
