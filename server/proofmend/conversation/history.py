@@ -16,22 +16,28 @@ from proofmend.session_api.results import ConversationSummary
 
 def conversations_in(root: Path) -> Iterator[Conversation]:
     """Yield the project's conversations, the latest first. Those that failed before any work are left out."""
-    for log in all_logs():
+    for log in _logs_in(root):
         with suppress(SetupError, OSError):
-            if (first := _read_first_request(log)) and first.root == str(root):
-                state = (conversation := Conversation(log)).state
-                has_content = state.transcript or state.requests or state.last_proposal or state.queued
-                if has_content or not isinstance(state.end_event, Stopped):
-                    yield conversation
+            state = (conversation := Conversation(log)).state
+            has_content = state.transcript or state.requests or state.last_proposal or state.queued
+            if has_content or not isinstance(state.end_event, Stopped):
+                yield conversation
 
 
 def messages_in(root: Path) -> Iterator[str]:
     """Yield the messages that began a turn in the project's conversations, the latest first."""
+    for log in _logs_in(root):
+        with suppress(SetupError, OSError):
+            messages = [event.as_typed for event in log.unread() if isinstance(event, Started)]
+            yield from filter(None, reversed(messages))
+
+
+def _logs_in(root: Path) -> Iterator[Log]:
+    """Yield the logs of the project's conversations, the latest first. One that cannot be read is left out."""
     for log in all_logs():
         with suppress(SetupError, OSError):
             if (first := _read_first_request(log)) and first.root == str(root):
-                messages = [event.as_typed for event in log.unread() if isinstance(event, Started)]
-                yield from filter(None, reversed(messages))
+                yield log
 
 
 def damaged_logs() -> Iterator[Path]:

@@ -5,7 +5,6 @@ import itertools
 import os
 import signal
 import sys
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from pydantic import ValidationError
 
 from proofmend.core import events
 from proofmend.core.arguments import coerce_arguments
+from proofmend.core.cancel import is_set_within
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
 from proofmend.core.storage import as_storage_error
@@ -60,9 +60,7 @@ class _ProgressReporter:
     async def keep_reporting(self) -> None:
         """Send progress until cancelled. The number must rise with every report, and a call has no total."""
         for number in itertools.count(1):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    await self._has_changed.wait()
+            await is_set_within(_HEARTBEAT_SECONDS, self._has_changed)
             self._has_changed.clear()
             await self._context.session.report_progress(number, message=escape_controls(self._message))
             await asyncio.sleep(_PROGRESS_SECONDS)
@@ -112,7 +110,7 @@ class McpFrontend:
         )
 
     async def _wait_for(self, call: ToolInvocation, task: asyncio.Task[None], progress: _ProgressReporter) -> None:
-        """Wait for the task. It is shielded, since the SDK's cancels would cut short the end of its processes."""
+        """Wait for the task. It is shielded, since a cancel from the SDK would interrupt its clean-up."""
         self._running[task], reporting = call, asyncio.create_task(progress.keep_reporting())
         try:
             await asyncio.shield(task)
@@ -121,7 +119,8 @@ class McpFrontend:
         except Exception as error:  # the comparison with earlier files is made outside the session
             if no_storage := as_storage_error(error):
                 raise no_storage from None
-            raise ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).") from error
+            message = f"Proofmend itself failed ({type(error).__name__}: {error})."
+            raise ProofmendError("internal", message, "Please report it.") from error
         finally:
             reporting.cancel()
             call.session.cancel()
@@ -156,7 +155,7 @@ async def _listen(frontend: McpFrontend) -> None:
     endings = []
 
     def terminate(number: int) -> None:
-        """End the tests, as without a sandbox nothing else would. An ordinary exit would wait for stdin's thread."""
+        """Stop the tests, which could outlive us, and exit. An ordinary exit would wait for stdin's thread."""
         endings.append(ending := asyncio.ensure_future(frontend.cancel_all()))
         ending.add_done_callback(lambda _: os._exit(128 + number))
 

@@ -140,7 +140,7 @@ class Tools:
             call.result = replace(result, advice=_NO_FIX_ADVICE)
 
     async def _run_and_remember_start(self, call: ToolInvocation, request: Request[TaskResult]) -> None:
-        """Run the request, and remember the files at the first sight of a failure. A later sight would hide edits."""
+        """Run the request, and remember the files as they were when a failure was first seen, for `verify`."""
         root, start = call.root, self._starts.get(call.root)
         baseline = await run_in_thread(WorkingTreeBaseline.now, root)
         call.result = await call.session.run(request)
