@@ -22,7 +22,7 @@ const NOT_CONVERSATIONS = ["test", "explain"];
 const KEEPS_THE_PROPOSAL = /^\/(clear|context|cost|diff|help|model|new|quit|resume|unqueue)(\s|$)/;
 const MENU_TITLES: Record<string, string> = {
   "/rewind": "Go back to before which message? Your files stay as they are.",
-  "/resume": "Take up a conversation",
+  "/resume": "Continue a conversation",
   "/model": "Choose the model",
 };
 /** The panel gets these when it is ready. All else comes again with the conversation. */
@@ -98,7 +98,7 @@ export class Chat implements vscode.WebviewViewProvider {
       description: [state, verdict].filter(Boolean).join(", "),
       detail: new Date(time).toLocaleString(),
     }));
-    const placeHolder = items.length ? "Take up a conversation" : "There are no conversations about this project yet";
+    const placeHolder = items.length ? "Continue a conversation" : "There are no conversations about this project yet";
     const chosen = await vscode.window.showQuickPick(items, { placeHolder, matchOnDescription: true });
     if (chosen) {
       await Promise.all([this.load(chosen.id), this.compose()]);

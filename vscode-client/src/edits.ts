@@ -59,7 +59,7 @@ export class Edits {
     }
     if (files.size) {
       const names = [...files.keys()].join(", ");
-      const message = `The proposal that you edited waits no longer, so your edits of ${names} were not applied. Each file's text is in an untitled editor.`;
+      const message = `The proposal that you edited is no longer open, so your edits of ${names} were not applied. Each file's text is in an untitled editor.`;
       notify({ code: "edits-left", message });
     }
   }

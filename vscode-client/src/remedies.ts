@@ -22,7 +22,7 @@ const INTERPRETER = setting("Choose the interpreter", "python");
 const MODEL = setting("Choose the model", "model");
 
 const REMEDIES: Record<string, Remedy[]> = {
-  "no-server": [INSTALL, setting("Say where it is", "serverPath")],
+  "no-server": [INSTALL, setting("Set its path", "serverPath")],
   "bad-server-path": [setting("Open the setting", "serverPath")],
   "bad-handshake": [INSTALL],
   "server-down": [{ label: "Restart it", command: "proofmend.ui.restart" }],

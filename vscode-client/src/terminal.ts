@@ -16,7 +16,7 @@ export function offerToRun(offered: EventOf<"UpdateCommandOffered">): void {
 export async function runInTerminal({ command, folder }: EventOf<"UpdateCommandOffered">): Promise<void> {
   // No shell reads the words, but VS Code would fill in a `${variable}`, and some of those run commands.
   if (!vscode.workspace.isTrusted || [...command, folder].some((word) => word.includes("${"))) {
-    const why = vscode.workspace.isTrusted ? "VS Code would change its words" : "the workspace is not trusted";
+    const why = vscode.workspace.isTrusted ? "VS Code would expand it" : "the workspace is not trusted";
     throw new Error(`The command was not run, because ${why}. Run it yourself in ${folder}: ${commandLine(command)}`);
   }
   const [program = "", ...words] = command;

@@ -29,7 +29,7 @@ function M.answer(root, proposal, answer, differences)
 
   if #differences > 1 then
     vim.ui.select(differences, {
-      prompt = answer == "addAsTest" and "Add which as a test?" or "Keep the old behaviour of which?",
+      prompt = answer == "addAsTest" and "Add a test for which call?" or "Keep the old behaviour of which call?",
       format_item = function(difference)
         return text.one_line(difference.call .. " " .. difference.change, 100)
       end,
@@ -37,7 +37,7 @@ function M.answer(root, proposal, answer, differences)
   elseif differences[1] then
     send(differences[1])
   else
-    message.info("There is no unexpected difference here.")
+    message.info("There is no unexpected change in behaviour here.")
   end
 end
 

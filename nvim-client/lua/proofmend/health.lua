@@ -19,7 +19,7 @@ local function check_options()
     health.warn("This Neovim has no Markdown parser, so replies are shown as plain text.")
   end
   if vim.lsp.config.proofmend then
-    health.warn("`vim.lsp.config` has a proofmend too.", "Remove it: this plugin starts the server itself.")
+    health.warn("`vim.lsp.config` also sets up proofmend.", "Remove it: this plugin starts the server itself.")
   end
 end
 
@@ -42,7 +42,7 @@ local function check_project(root)
   end
   health.ok(("Server %s answers for %s."):format(server.running[root].version, root))
   if found.model then
-    health.ok(("The model is %s, with up to $%g a turn."):format(found.model, found.max_cost))
+    health.ok(("The model is %s, with up to $%g a request."):format(found.model, found.max_cost))
   else
     health.warn(
       "There is no model, so `fix` tries only common small mistakes, and chat is off.",

@@ -76,7 +76,7 @@ end
 local function on_lines(name)
   return function(call)
     if not call.here then
-      return message.warn("This needs lines in a file of the project.")
+      return message.warn("Select lines in a file of the project first.")
     end
     M.execute(call.root, name, vim.tbl_extend("force", call.here, { text = call.words }))
   end
@@ -168,7 +168,7 @@ local function fix_diagnostic(call)
 
   if #found > 1 then
     vim.ui.select(found, {
-      prompt = "Fix which?",
+      prompt = "Fix which diagnostic?",
       format_item = function(diagnostic)
         return text.one_line(describe(diagnostic), 100)
       end,

@@ -31,7 +31,7 @@ function M.list(call)
     end, vim.diagnostic.get()))
   end
   if not items[1] then
-    return message.info("No suspects are known. `:Proofmend explain` finds them.")
+    return message.info("The likely causes are not known yet. `:Proofmend explain` finds them.")
   end
   vim.fn.setqflist({}, " ", { title = "Proofmend: suspects", items = items })
   vim.cmd(("botright copen %d"):format(math.min(#items + 1, 10)))

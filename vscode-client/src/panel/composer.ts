@@ -9,7 +9,7 @@ const HINTS: Record<Mode, string> = {
   plan: "Describe a change, to get a plan first.",
   ask: "Ask about the project. Nothing is changed.",
 };
-const WHILE_BUSY = { working: "Type to steer. Escape stops.", asking: "Answer the question." };
+const WHILE_BUSY = { working: "Type to guide the model. Escape stops it.", asking: "Answer the question." };
 const COMPLETABLE = /(?:^|\s)(@\S*)$|^(\/[\w-]*)$/;
 
 export type Activity = "idle" | "working" | "asking";

@@ -31,7 +31,7 @@ let step = "Working"; // a replay has no steps
 const noModel = element(
   "p",
   { class: "without-model" },
-  "Everyday slips are fixed without a model. For anything else, ",
+  "Common small mistakes are fixed without a model. For anything else, ",
   button("use a VS Code model", () => post({ kind: "action", name: "useEditorModel" }), "link"),
   ", such as Copilot's, or ",
   button("set an API key", () => post({ kind: "action", name: "setKey" }), "link"),

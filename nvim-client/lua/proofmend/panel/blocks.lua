@@ -221,7 +221,7 @@ local function welcome(project)
   page:text("Ask about the project, or say what to change. Your files change only when you accept.")
   page:line()
   if project and project.model then
-    page:text(("It uses %s, and spends up to $%g a turn."):format(project.model, project.max_cost), "ProofmendMuted")
+    page:text(("It uses %s, and spends up to $%g a request."):format(project.model, project.max_cost), "ProofmendMuted")
     page:line()
   elseif project then
     local advice = "Chat needs a model: see :help proofmend-model. :Proofmend fix works without one."
@@ -231,7 +231,7 @@ local function welcome(project)
   for _, hint in ipairs({
     { "@", "mention a file or symbol" },
     { "/", "commands" },
-    { "!", "run a command on the draft" },
+    { "!", "run a sandboxed command" },
     { scratch.key("paste_image"), "paste an image" },
     { scratch.key("send"), "send" },
     { scratch.key("mode"), "edit, ask or plan" },
