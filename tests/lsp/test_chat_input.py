@@ -66,7 +66,7 @@ async def test_text_answers_the_open_question_or_is_queued_for_the_next_step(sho
         conversation = (await panel.request("send", text="Fix it.")).conversation
         await panel.next("Asked")
         assert (await say(panel, "/diff", conversation)).action == "draft"
-        with pytest.raises(JsonRpcException, match="middle of a turn"):
+        with pytest.raises(JsonRpcException, match="still working on a request"):
             await say(panel, "/rewind 1", conversation)
         assert (await say(panel, "y", conversation)).action == "none"
         assert (await panel.next("QuestionAnswered")).answer == "Once"

@@ -27,7 +27,7 @@ async def test_a_turn_with_a_selection_an_approval_and_a_proposal(shop, model):
             ("Hm.", True),
             ("Let me see.", False),
         ]
-        with pytest.raises(JsonRpcException, match="middle of a turn"):
+        with pytest.raises(JsonRpcException, match="still working on a request"):
             await panel.request("send", conversation=sent.conversation, text="/continue")
         await panel.request("answer", id=question.id, answer="Once")
         proposal = await panel.next("Proposed")

@@ -74,7 +74,7 @@ async def test_a_cancelled_call_has_stopped_when_it_raises_and_nothing_overtakes
 @pytest.mark.parametrize(
     ("answer", "kind", "words"),
     [
-        (BusyError("one"), BusyError, "The conversation one is in the middle of a turn. Wait"),
+        (BusyError("one"), BusyError, "The conversation one is still working on a request. Wait"),
         (NoSuiteError("make", ProcessResult(0, "")), SetupError, "make ran no unittest suite"),
         (OSError(errno.ENOSPC, "No space"), NoStorageError, "No space"),
         (KeyError("oops"), ProofmendError, "Proofmend itself failed (KeyError: 'oops')"),

@@ -85,6 +85,10 @@ def run_undo(arguments: Namespace) -> int:
         print_json({**record, "id": undone.proposal.partition(".")[0], "diff": unified_diff(draft)})
     else:
         show_diff(terminal.screen, unified_diff(draft))
-        ending = ("Not undone.", "dim") if arguments.dry_run else (f"Undone in {format_list(draft)}.", "green")
+        ending = (
+            ("This is a dry run, so nothing was undone.", "dim")
+            if arguments.dry_run
+            else (f"Undone in {format_list(draft)}.", "green")
+        )
         terminal.screen.line("\n", ending)
     return 0

@@ -97,7 +97,7 @@ class ChatLoop:
                 if line.strip():
                     self._run_and_show_errors(partial(self._dispatch, line.strip()))
         if self._session.conversation.request:
-            self._screen.hint(f"`proofmend resume {self._session.conversation.id}` takes this up again.")
+            self._screen.hint(f"`proofmend resume {self._session.conversation.id}` continues this conversation.")
         return CancelledByUserError.exit_status if terminal.is_told_to_end else 0
 
     def _read_line(self) -> str | None:
@@ -110,7 +110,7 @@ class ChatLoop:
         try:
             entered = input_line.read(f"{self._mode}> ")
         except KeyboardInterrupt:
-            self._screen.hint("Up brings back a cleared line, and Ctrl-D leaves.")
+            self._screen.hint("The Up key brings back a cleared line, and Ctrl-D leaves.")
             return ""
         if entered and entered.was_begun_earlier and self._just_proposed and entered.text.strip().lower() in YES + NO:
             self._screen.hint(BEGUN_EARLIER)
@@ -258,7 +258,7 @@ class ChatLoop:
         names, wants_to_pick = _PICK_OPTION.subn("", words)
         part = choose_files(proposal.draft, names.strip()) if names.strip() else proposal.draft
         if wants_to_pick and not self._terminal.has_user:
-            raise SetupError("bad-arguments", "Picking hunks needs a terminal.", "Name the files to apply.")
+            raise SetupError("bad-arguments", "Picking parts needs a terminal.", "Name the files to apply.")
         if wants_to_pick and not (part := pick_changes(self._terminal, part)):
             self._screen.hint("Nothing was applied.")
             self._offer_answers(is_new=True)

@@ -15,8 +15,8 @@ from proofmend.session_api.results import ConversationStatus
 
 _MOST_CONVERSATIONS = 15
 _KEYS = (
-    f"{HELP_REMARK} /accept -p goes through the files and hunks. "
-    "What you enter during a turn is queued for the model's next step. "
+    f"{HELP_REMARK} /accept -p lets you pick parts of a proposal. "
+    "What you enter while the model works reaches it at its next step. "
     "Alt-Enter begins a new line, Ctrl-V pastes an image, Ctrl-C stops the work, and Ctrl-D leaves."
 )
 

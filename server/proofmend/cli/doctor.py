@@ -21,7 +21,7 @@ _MARGIN = 22
 
 def run_doctor(arguments: Namespace) -> int:
     if arguments.yes and not arguments.fix:
-        raise SetupError("bad-arguments", "--yes is for --fix.", "Add that.")
+        raise SetupError("bad-arguments", "--yes works only with --fix.", "Add --fix, or leave out --yes.")
     root, screen = root_of(arguments.repo), Screen(sys.stdout)
     can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not arguments.json
     report, fixed = _run_checks(root, arguments), []
@@ -41,10 +41,10 @@ def run_doctor(arguments: Namespace) -> int:
     if fixed:
         screen.line("\nAnd now:")
         _show(screen, [check for check in report.checks if check not in earlier.checks])
-    problems = f"{pluralize(report.problems, 'problem')} to mend."
+    problems = f"{pluralize(report.problems, 'problem')} to fix."
     screen.line("\n", (problems, "bold red") if report.problems else ("Ready.", "bold green"))
     if any(check.fix for check in report.checks) and not (arguments.fix and (can_ask or arguments.yes)):
-        screen.hint(f"`proofmend doctor --fix{'' if can_ask else ' --yes'}` does what is marked with fix.")
+        screen.hint(f"`proofmend doctor --fix{'' if can_ask else ' --yes'}` makes the repairs marked 'fix:'.")
     return status
 
 

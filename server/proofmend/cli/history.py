@@ -26,7 +26,7 @@ def run_history(arguments: Namespace) -> int:
     if arguments.id:
         return _show_or_delete(screen, arguments)
     if arguments.delete:
-        raise SetupError("bad-arguments", "--delete needs a conversation's id.")
+        raise SetupError("bad-arguments", "--delete needs a conversation's id.", "`proofmend history` lists them.")
     root = root_of(arguments.repo)
     entries = queries.list_conversations(root, arguments.limit)
     if arguments.json:

@@ -20,7 +20,7 @@ def run_mcp(arguments: Namespace) -> int:
 
     root, overrides = root_of(arguments.repo), settings_of(arguments)
     if not find_spec("mcp"):
-        raise SetupError("missing-extra", "The MCP server needs the extra mcp.", how_to_install("mcp"))
+        raise SetupError("missing-extra", "The MCP server needs the optional extra `mcp`.", how_to_install("mcp"))
     from proofmend.mcp.server import serve
 
     return serve(root, overrides)

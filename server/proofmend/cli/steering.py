@@ -51,7 +51,7 @@ class Steering:
         One that comes with its own `offer` is not the session's, and does not hold up the turn.
         """
         async with self._one_question:
-            self._activity = "A question waits for you to pause"
+            self._activity = "A question will appear when you stop typing"
             try:
                 await self._line.wait_for_pause()
             finally:

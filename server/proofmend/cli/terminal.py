@@ -62,7 +62,7 @@ class Terminal(Client):
         self.asks_provisional = self.has_user and sys.platform != "win32"  # there the loop cannot watch keys
         self.is_chat = False
         self.confirms_all = False
-        # A pipe is given only the last word.
+        # A pipe is given only the final verdict.
         self.capabilities = Capabilities(shows_provisional=sys.stdout.isatty() and not (as_json or quiet))
         self.input_line: InputLine | None = None
         self.handle_command: CommandHandler = lambda text: None
@@ -229,7 +229,7 @@ class Terminal(Client):
         """Print a diff that fits on the screen. A pager that opened unasked would take the user's next keys."""
         if self.is_too_long(show):
             length = pluralize(render(self.screen, show).count("\n"), "line")
-            self.screen.hint(f"The diff has {length}. {'/diff' if self.is_chat else 'The answer d'} pages through it.")
+            self.screen.hint(f"The diff has {length}. {'/diff' if self.is_chat else 'The answer d'} shows it.")
         else:
             show()
 

@@ -14,7 +14,7 @@ def run_trust(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"trusted": trusted})
     elif trusted:
-        Screen(sys.stdout).line(f"{root} is trusted: all of its [tool.proofmend] applies, now and after any pull.")
+        Screen(sys.stdout).line(f"{root} is trusted: all its [tool.proofmend] settings apply, also after a pull.")
     else:
         Screen(sys.stdout).line(f"{root} is not trusted, and nothing is allowed in it beyond your own settings.")
     return 0

@@ -33,6 +33,7 @@ _PARTLY_TAKEN = "The user may have taken only some of your proposal, and the res
 
 
 def approval_of(call: str) -> str:
+    """Return the `about` key of the question that asks the user to approve this tool call."""
     return f"approval {call}"
 
 

@@ -135,7 +135,7 @@ class Conversation:
     def load_draft(self, draft: Mapping[str, StoredChange]) -> Draft:
         def data(name: str | None) -> bytes | None:
             if name is not None and (found := self.get_blob(name)) is None:
-                message = f"The draft of this conversation is missing from {self.log.folder}."
+                message = f"This conversation's changes are missing from {self.log.folder}."
                 raise SetupError("bad-state", message, "Restore that folder, or begin a new conversation.")
             return None if name is None else found
 
@@ -143,7 +143,7 @@ class Conversation:
 
 
 class UnloggedConversation(Conversation):
-    """A stand-in for work that is no conversation, such as an undo. It takes no lock, and logs only errors."""
+    """The store for work that is no conversation, such as an undo. It takes no lock, and logs only errors."""
 
     def record(self, event: Event) -> None:
         if isinstance(event, Stopped):  # a fault of our own, whose report names the log

@@ -55,6 +55,7 @@ async def run_in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwa
 
 
 async def is_set_within(seconds: float | None, event: asyncio.Event) -> bool:
+    """Wait for the event for at most this long, and return whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -47,7 +47,7 @@ def read_user_settings() -> Settings:
 
 @dataclass(frozen=True)
 class Configuration:
-    """Reads the settings from all their sources, for the project or for one of its members."""
+    """Reads the settings from all their sources, for the project or for one package of a monorepo (a member)."""
 
     root: Path
     overrides: Settings
@@ -90,7 +90,7 @@ def _read(file: Path, keys: tuple[str, ...]) -> Settings:
             return Settings()
         # To go on without the user's own file would drop their deny rules and limits.
         message = f"{file} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}."
-        raise SetupError("bad-setting", message, "Mend it, or move it away.") from None
+        raise SetupError("bad-setting", message, "Correct that, or move the file away.") from None
     if keys and keys[-1] not in text:
         return Settings()  # a pyproject.toml that is broken elsewhere is pytest's to report
     try:
@@ -101,4 +101,4 @@ def _read(file: Path, keys: tuple[str, ...]) -> Settings:
     except SetupError as error:
         raise SetupError(error.code, f"In {file}: {error.message}", error.next_step) from None
     except (TypeError, ValueError) as error:
-        raise SetupError("bad-setting", f"{file} cannot be read as settings: {error}.") from None
+        raise SetupError("bad-setting", f"{file} cannot be read as settings: {error}.", "Correct it.") from None

@@ -18,7 +18,7 @@ class ProofmendError(Exception):
 
 
 class SetupError(ProofmendError):
-    """The call or the machine's set-up is wrong, and the user can mend it."""
+    """The call or the machine's set-up is wrong, and the user can correct it."""
 
     exit_status = 2
 
@@ -92,8 +92,8 @@ class BusyError(SetupError):
     """The conversation is locked by a running turn, in this process or another."""
 
     def __init__(self, conversation: str) -> None:
-        message = f"The conversation {conversation} is in the middle of a turn."
-        super().__init__("busy", message, "Wait for that to end, or cancel it.")
+        message = f"The conversation {conversation} is still working on a request."
+        super().__init__("busy", message, "Wait for it to end, or cancel it.")
 
 
 class UnknownConversationError(SetupError):

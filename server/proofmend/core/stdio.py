@@ -1,4 +1,4 @@
-"""Reads and writes the standard streams over which an editor talks to the server, and that to its worker."""
+"""Reads and writes the standard streams between an editor and the server, and the server and its worker."""
 
 import asyncio
 import os

@@ -42,7 +42,7 @@ def delete_key(account: str) -> None:
 def _ask(action: Literal["read", "write", "delete"], account: str, key: str = "") -> str | None:
     """Have the child do it, and return the key that the keyring then holds."""
     if not find_spec("keyring"):
-        raise KeyringError("the extra keyring is not installed", how_to_install("keyring"))
+        raise KeyringError("the optional extra `keyring` is not installed", how_to_install("keyring"))
     request = json.dumps({"action": action, "account": account, "key": key, "seconds": SECONDS_TO_ANSWER})
     argv = [sys.executable, "-P", str(_CHILD)]
     try:

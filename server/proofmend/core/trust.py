@@ -87,7 +87,8 @@ def load_grants(root: Path) -> ProjectGrants:
     except FileNotFoundError:
         return ProjectGrants()
     except (OSError, ValidationError):
-        raise SetupError("bad-state", f"{_file(root)} cannot be read.", "Delete it, and decide afresh.") from None
+        advice = "Delete it. That forgets what you have trusted and allowed in this project."
+        raise SetupError("bad-state", f"{_file(root)} cannot be read.", advice) from None
 
 
 def save_grants(root: Path, grants: ProjectGrants) -> None:

@@ -134,7 +134,7 @@ class ReportModel:
                 section.evidence = event.text
                 self._note_images(event.images)
             case events.ModelInputAdded():
-                self._add("told", event.text)
+                self._add("to model", event.text)
                 self._note_images(event.images)
             case events.UsageRecorded():
                 self.calls.append(ModelCall(event.usage, self._step_count + 1))
@@ -239,7 +239,7 @@ class ReportModel:
             return
         section.evidence = section.evidence or ending.brief
         if ending.halted:
-            self._add("halted", ending.halted, tone="failure", problem=f"Left unfinished: {ending.halted}")
+            self._add("unfinished", ending.halted, tone="failure", problem=f"Left unfinished: {ending.halted}")
         elif ending.verdict and ending.verdict.status == Status.FAILED:
             failing = pluralize(len(ending.verdict.tests.failing), "test")
             why = "; ".join(ending.verdict.reason_texts) or f"{failing} still failing"

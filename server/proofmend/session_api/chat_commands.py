@@ -62,14 +62,14 @@ _DESCRIPTIONS = {
     ChatCommand.PLAN: "make a plan for you to approve, and then carry it out",
     ChatCommand.EDIT: "make changes, and propose them",
     ChatCommand.FIX: "fix the failing tests, or those named, in a new conversation",
-    ChatCommand.DIFF: "show the proposal, or the draft so far",
+    ChatCommand.DIFF: "show the proposal, or the model's changes so far",
     ChatCommand.ACCEPT: "apply the proposal, or only the files named",
     ChatCommand.REJECT: "drop the proposal, or the edits of unfinished work",
     ChatCommand.UNDO: "take back the last proposal that was applied",
     ChatCommand.COMMIT: "commit the last proposal that was applied, and none of your other changes",
     ChatCommand.CONTINUE: "go on with work that was cut off",
     ChatCommand.UNQUEUE: "take back the messages that wait for the model's next step",
-    ChatCommand.REWIND: "take the conversation and its draft back to an earlier message",
+    ChatCommand.REWIND: "go back to an earlier message; your files stay as they are",
     ChatCommand.MODEL: "list the models, or switch to the one named",
     ChatCommand.COST: "show what this conversation has cost",
     ChatCommand.CONTEXT: "show how full the model's context is",
@@ -79,7 +79,7 @@ _DESCRIPTIONS = {
     ChatCommand.CLEAR: "the same as /new",
     ChatCommand.HELP: "list these commands",
     ChatCommand.QUIT: "leave the chat",
-    ChatCommand.SHELL: "run a command on a sandboxed copy with the draft; the model sees its output",
+    ChatCommand.SHELL: "run a command on a sandboxed copy with the model's changes; the model sees its output",
 }
 _DURING_A_TURN = (ChatCommand.DIFF, ChatCommand.UNQUEUE, ChatCommand.COST, ChatCommand.CONTEXT, ChatCommand.HELP)
 _WORD_AND_REST = re.compile(r"(/\w+)(?:\s+(.*))?", re.DOTALL)
