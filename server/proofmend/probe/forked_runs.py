@@ -100,8 +100,9 @@ class _Fork:
     """A fork that gets ready, and runs the tests once it is released. It writes one mark for each to a pipe."""
 
     def __init__(self, prepare: Callable[[], bool], count: int, run_test: RunTest, stop_at_failure: bool) -> None:
-        assert sys.platform != "win32"
         (self.marks, writing), (self._gate, self._opener) = os.pipe(), os.pipe()
+        if sys.platform == "win32":
+            raise NotImplementedError("Windows cannot fork.")
         self.pid = os.fork()
         if not self.pid:
             self._run(writing, prepare, count, run_test, stop_at_failure)
@@ -111,7 +112,8 @@ class _Fork:
         os.write(self._opener, _DONE)
 
     def kill(self) -> None:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError("Windows cannot fork.")
         for kill in (os.kill, os.killpg):
             with suppress(OSError):
                 kill(self.pid, signal.SIGKILL)
@@ -121,7 +123,8 @@ class _Fork:
     def _run(
         self, pipe: int, prepare: Callable[[], bool], count: int, run_test: RunTest, stop_at_failure: bool
     ) -> NoReturn:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError("Windows cannot fork.")
         write, leave = os.write, os._exit
         try:
             os.setpgid(0, 0)
