@@ -1,5 +1,6 @@
 """Suites that do not fit the time budget."""
 
+import asyncio
 import os
 from unittest import mock
 
@@ -8,7 +9,7 @@ import pytest
 from proofmend.probe.records import Failure, TestId, TestResult
 from proofmend.runners.run import TestRun
 from proofmend.verification import verifier
-from proofmend.verification.provisional import decide_provisionally
+from proofmend.verification.provisional import decide_provisionally, wait_for_results
 from proofmend.workspace.draft import Change, Draft
 
 
@@ -99,3 +100,12 @@ async def test_the_budget_bounds_collection_and_is_spent_on_the_nearest_files(pr
     result = await project.verify(project.patch(("lib.py", "1", "2")), "test_target.py", regression_budget=2)
     assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_z_near.py::test_near"])
     assert 57 <= result["tests"]["uncollected_files"] < 60
+
+
+async def test_a_provisional_verdict_without_the_nearest_run_waits_for_the_targets():
+    run = TestRun()
+    waiting = asyncio.create_task(wait_for_results(run, ["test_b.py::test"]))
+    run.add(TestResult(TestId("test_a.py::test"), "passed"))
+    assert not (await asyncio.wait([waiting], timeout=0.15))[0]
+    run.add(TestResult(TestId("test_b.py::test"), "passed"))
+    await waiting

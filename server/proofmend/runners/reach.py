@@ -67,8 +67,8 @@ async def forecast_reach(environment: TestEnvironment, draft: Draft) -> Forecast
     return await run_in_thread(_forecast, version, draft)
 
 
-def is_worth_recording(environment: TestEnvironment) -> bool:
-    return not short_mark_path(environment.shadow.snapshot.root).exists()
+def is_known_to_be_short(environment: TestEnvironment) -> bool:
+    return short_mark_path(environment.shadow.snapshot.root).exists()
 
 
 async def remember_reach(environment: TestEnvironment, draft: Draft, run: TestRun) -> None:

@@ -31,7 +31,7 @@ from proofmend.runners.crashes import (
 )
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.invocation import Invocation, check_command, choose_invocation
-from proofmend.runners.reach import FirstRun, is_worth_recording, remember_reach
+from proofmend.runners.reach import FirstRun, is_known_to_be_short, remember_reach
 from proofmend.runners.report import ReportReader
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.interpreter import Interpreter
@@ -172,7 +172,7 @@ class TestRunner:
             await environment.refresh()
         request = self._as_it_fails(request)
         is_suite = request.records_reach and not request.collect
-        request = replace(request, records_reach=is_suite and is_worth_recording(environment))
+        request = replace(request, records_reach=is_suite and not is_known_to_be_short(environment))
         if request.conditions and request.conditions.hash_seed is not None:
             env = {"PYTHONHASHSEED": str(request.conditions.hash_seed), **(env or {})}
         selected = [*filter(None, (self._part_for(member, request) for member in environment.members))]

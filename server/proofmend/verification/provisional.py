@@ -38,6 +38,12 @@ async def wait_until_suite_is_long(run: TestRun) -> None:
     await asyncio.sleep(_SHORT_SECONDS)
 
 
+async def wait_for_results(run: TestRun, tests: Sequence[str]) -> None:
+    """Wait for `run`, which is being added to, to have a result for each of these tests."""
+    while not all(map(run.under, tests)):  # noqa: ASYNC110 (results are read from a file, at intervals too)
+        await asyncio.sleep(_TICK)
+
+
 def decide_provisionally(run: TestRun, draft: Draft, fixed: Sequence[str], failed_before: Set[str]) -> Verdict | None:
     """Return the verdict so far, or None if the draft may have made a test fail."""
     unknown = [result for result in run.failed if result.id not in failed_before]

@@ -22,6 +22,7 @@ from proofmend.probe.records import EVERYTHING, Failure, Place, RunRequest, Test
 from proofmend.runners.changes import line_hunks
 from proofmend.runners.flakiness import may_depend_on_hashes, repeat
 from proofmend.runners.planning import plan_suite, prefer_reaching, without_essentials
+from proofmend.runners.reach import is_known_to_be_short
 from proofmend.runners.run import TestRun, is_flaky
 from proofmend.runners.runner import TestRunner, request_for, with_predecessors
 from proofmend.verification.added_packages import describe_added_packages
@@ -42,7 +43,12 @@ from proofmend.verification.first_run import make_forecast, run_first
 from proofmend.verification.flaky_runs import count_runs
 from proofmend.verification.library_imports import confirm_broken_names
 from proofmend.verification.observations import ChangedFiles, FailedCheck, Observations
-from proofmend.verification.provisional import decide_provisionally, plan_nearest, wait_until_suite_is_long
+from proofmend.verification.provisional import (
+    decide_provisionally,
+    plan_nearest,
+    wait_for_results,
+    wait_until_suite_is_long,
+)
 from proofmend.verification.rechecks import Rechecks
 from proofmend.verification.suite import Suite
 from proofmend.workspace.draft import Draft
@@ -221,7 +227,8 @@ class Verifier:
             await suite.run_deciding(seen.draft, into=seen.after)
             return suite, seen
         nearest, first = TestRun(), None
-        if on_provisional and (plan := plan_nearest(request, [*seen.repeats, *seen.flaky_counts])).collect:
+        plan = plan_nearest(request, [*seen.repeats, *seen.flaky_counts])
+        if on_provisional and plan.collect and not is_known_to_be_short(environment):
             await self._runner.run(seen.draft, plan, nearest, warm=self._runner.is_warm)
         if forecast:
             early = TestRun()
@@ -243,6 +250,8 @@ class Verifier:
 
         async def report_when_long(report: OnProvisional) -> None:
             await wait_until_suite_is_long(run)
+            if not nearest.results:
+                await wait_for_results(run, seen.targets)
             await self._report_provisional(seen, nearest, run, report)
 
         reporting = asyncio.create_task(report_when_long(report)) if report else None
