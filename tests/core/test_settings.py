@@ -97,12 +97,8 @@ def test_the_users_own_file_is_not_passed_over_when_it_cannot_be_read(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model", "fallbackModel", "summaryModel"])
-def test_a_short_name_stands_for_a_model_unless_a_provider_is_named(name):
-    def read(value):
-        return getattr(Settings.parse({name: value}), to_snake(name))
-
-    assert (read("sonnet"), read("Haiku")) == (DEFAULT_MODEL, CHEAP_MODEL)
-    assert (read("anthropic:sonnet"), read("none")) == ("anthropic:sonnet", "none")
+def test_a_short_name_is_kept_since_a_gateway_may_have_a_model_of_that_name(name):
+    assert getattr(Settings.parse({name: "sonnet"}), to_snake(name)) == "sonnet"
 
 
 def test_the_defaults_that_help_names_are_the_real_ones(capsys):

@@ -113,4 +113,4 @@ class WorkerCrashedError(ProofmendError):
 
 
 def how_to_install(extra: str) -> str:
-    return f"Install Proofmend with it: `pip install '.[{extra}]'` in its clone."
+    return f"In Proofmend's clone, run `uv tool install '.[{extra}]'` or `pip install '.[{extra}]'`, as you first did."

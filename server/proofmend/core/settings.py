@@ -20,7 +20,6 @@ from pydantic.alias_generators import to_camel
 from proofmend.core.endpoints import validate_service
 from proofmend.core.errors import SetupError
 from proofmend.core.mcp_servers import SETTINGS_CONFIG, McpServer, ServerName
-from proofmend.core.model_names import expand_short_name
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 """How much a model thinks before it answers. Each client sends the nearest level that its model has."""
@@ -34,7 +33,6 @@ def _validate_project_path(path: str) -> str:
 
 
 ProjectPath = Annotated[str, AfterValidator(_validate_project_path)]
-ModelName = Annotated[str, AfterValidator(expand_short_name)]
 
 
 class Settings(BaseModel):
@@ -42,9 +40,9 @@ class Settings(BaseModel):
 
     model_config = SETTINGS_CONFIG
 
-    model: ModelName | None = None
-    fallback_model: ModelName | None = None
-    summary_model: ModelName | None = None
+    model: str | None = None
+    fallback_model: str | None = None
+    summary_model: str | None = None
     effort: Effort | None = None
     embedding_model: str | None = None
     review: bool = False
