@@ -25,6 +25,8 @@ PROJECT = """
         assert lib.price() and sys.gettrace() is None
     --- test_b_fixture.py
     def test_it(database): pass
+    --- test_b_on_demand.py
+    def test_it(request): request.getfixturevalue("database")
     --- test_c_again.py
     import lib, time
     def test_slow():
@@ -60,6 +62,7 @@ async def test_the_functions_that_tests_call_are_reported(project, python):
     assert found == {
         "test_a_first.py::test_it": (["connect", "price"], True),
         "test_b_fixture.py::test_it": (["connect"], True),
+        "test_b_on_demand.py::test_it": (["connect"], True),
         "test_c_again.py::test_slow": ([], True),
         "test_c_again.py::test_price": (["price"], True),
         "test_d_child.py::test_it": ([], False),

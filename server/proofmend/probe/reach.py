@@ -183,6 +183,12 @@ class _ReachPlugin:
         yield
 
     @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> HookWrapper:
+        # Only the request knows of those that were asked for by `getfixturevalue`, as pytest-django's database is.
+        self._used_fixtures.update(getattr(getattr(item, "_request", None), "fixturenames", ()))
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> HookWrapper:
         if fixturedef.scope == "function":
             yield
