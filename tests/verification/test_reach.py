@@ -191,7 +191,14 @@ def test_the_headline_says_all_only_if_every_file_was_loaded():
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"text", gzip.compress(b"{}")[:-3], gzip.compress(b'{"shared": "x"}'), gzip.compress(b"[1]")]
+    "data",
+    [
+        b"",
+        b"text",
+        gzip.compress(b"{}", mtime=0)[:-3],
+        gzip.compress(b'{"shared": "x"}', mtime=0),
+        gzip.compress(b"[1]", mtime=0),
+    ],
 )
 def test_a_damaged_history_counts_as_none(tmp_path, data):
     history_path(tmp_path).write_bytes(data)

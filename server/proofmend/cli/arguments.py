@@ -11,7 +11,7 @@ from proofmend.core.errors import SetupError
 _REPO = "the project's folder (default: the one that you are in)"
 _TESTS = "a test's name, pytest node id or path (default: all the tests that fail)"
 _MENTIONS = "@file and @symbol show code to the model"
-_MODEL = "such as sonnet or ollama:qwen3:8b; 'none', the default without a key, tries common small fixes with no model"
+_MODEL = "such as claude-sonnet-5-6 or ollama:qwen3:8b; none, the default without a key, only tries small fixes"
 _MODE = "ask only answers; plan has you approve a plan first; edit (the default) proposes changes"
 _LATEST = "the conversation's id, from `proofmend history` (default: the latest)"
 _STRICT = "give needs-review if a changed line or a test did not run, or if other behaviour changed"
