@@ -81,6 +81,26 @@ async def test_a_wrong_key_is_named_and_not_quoted(model, monkeypatch, name):
     assert (await outcome_of(name)).endswith(f"Check {'ANTHROPIC' if name == CLAUDE else 'OPENAI'}_API_KEY.")
 
 
+async def test_a_wrong_key_is_named_by_the_variable_that_holds_it(model, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "another")
+    assert (await outcome_of(CLAUDE)).endswith("Check ANTHROPIC_AUTH_TOKEN.")
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"), [(CLAUDE, "ANTHROPIC_API_KEY"), (CLAUDE, "ANTHROPIC_AUTH_TOKEN"), (CHAT, "OPENAI_API_KEY")]
+)
+async def test_a_badly_copied_key_is_trimmed_or_else_named_and_not_quoted(model, monkeypatch, name, variable):
+    model.will(READY)
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv(variable, f"{FakeProvider.KEY} \r")
+    assert "answered a test request" in await outcome_of(name)
+    for key in (f"{FakeProvider.KEY}\nmore", f"\u201c{FakeProvider.KEY}\u201d"):
+        monkeypatch.setenv(variable, key)
+        expected = f"The key has a line break or another character that no key has. Check {variable}."
+        assert await outcome_of(name) == expected
+
+
 @pytest.mark.parametrize(
     ("name", "reply", "words"),
     [

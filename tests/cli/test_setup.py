@@ -194,6 +194,15 @@ def test_the_environments_key_does_not_go_to_a_stored_address(shop, server, monk
     assert (run_json(shop, "run", "--mode", "ask", "Hello.")["summary"], server.keys) == ("Done.", [""])
 
 
+def test_the_environments_headers_go_only_to_the_environments_address(shop, server, monkeypatch):
+    set_up(shop, server)
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Api-Key: the-key-of-a-gateway")
+    run_json(shop, "run", "--mode", "ask", "Hello.")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    run_json(shop, "run", "--mode", "ask", "Hello.")
+    assert server.keys == [KEY, "the-key-of-a-gateway"]
+
+
 def test_a_new_key_is_not_stored_for_an_address_that_a_variable_names(shop, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     result = run_json(shop, "setup", "openai", "--store", "file", given=KEY)

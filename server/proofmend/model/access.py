@@ -56,10 +56,13 @@ class Access:
     @property
     def key_advice(self) -> str:
         """What the user can do if the key is missing or rejected."""
-        variable, set_up = self.provider.key_variables[0], f"`proofmend setup {self.provider.name}` in a terminal"
+        variable = find_key_variable(self.provider) or self.provider.key_variables[0]
+        set_up = f"`proofmend setup {self.provider.name}` in a terminal"
         match self.key_source:
+            case "environment" if self._has_stored_key:
+                return f"Check {variable}. It is used in place of the stored key."
             case "environment":
-                return f"Check {variable}." + " It is used in place of the stored key." * self._has_stored_key
+                return f"Check {variable}."
             case "stored":
                 return f"Run {set_up}, to replace the stored key."
             case "pasted":
@@ -72,6 +75,13 @@ class Access:
     @property
     def _has_stored_key(self) -> bool:
         return bool(self.login and self.login.store)
+
+    def check_key(self, key: str) -> str:
+        """Return the key without the space around it, if it can be sent. The HTTP client's error would quote it."""
+        if not ((key := key.strip()).isascii() and key.isprintable()):
+            message = "The key has a line break or another character that no key has."
+            raise SetupError("rejected-key", message, self.key_advice)
+        return key
 
     def missing_key(self, model: str) -> SetupError:
         return SetupError("no-key", f"There is no key for {model}.", self.key_advice)
@@ -90,12 +100,16 @@ def address_in_environment(provider: Provider) -> str:
     return os.environ.get(provider.address_variable, "").strip()
 
 
+def find_key_variable(provider: Provider) -> str | None:
+    """Return the first variable that is set, of those that sign the user in to the provider."""
+    variables = ANTHROPIC_SIGN_INS if provider.name == "anthropic" else provider.key_variables[:1]
+    return next((name for name in variables if os.environ.get(name, "").strip()), None)
+
+
 def is_key_in_environment(provider: Provider, address: str) -> bool:
     """Return whether the environment has a key for that address. Azure's has no address of its own, so any will do."""
-    variables = ANTHROPIC_SIGN_INS if provider.name == "anthropic" else provider.key_variables[:1]
     its_address = address_in_environment(provider) or provider.default_address or address
-    is_set = any(os.environ.get(name, "").strip() for name in variables)
-    return is_set and is_same_address(provider, its_address, address)
+    return bool(find_key_variable(provider)) and is_same_address(provider, its_address, address)
 
 
 def is_same_address(provider: Provider, first: str, second: str) -> bool:

@@ -18,13 +18,12 @@ from typing import TYPE_CHECKING, Any
 from proofmend.core.arguments import read_argument_object
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError, how_to_install
 from proofmend.core.messages import Part, TextPart, Thinking, ToolCall, ToolResult
-from proofmend.core.text import truncate_middle
 from proofmend.core.usage import Usage
 from proofmend.model import protocol
 from proofmend.model.access import Access
 from proofmend.model.anthropic_request import build_request
 from proofmend.model.connection_errors import SECONDS_TO_CONNECT, explain_client_error, explain_connection_error
-from proofmend.model.http_errors import ErrorClassifier, wrong_address
+from proofmend.model.http_errors import ErrorClassifier, excerpt_of, wrong_address
 from proofmend.model.prices import listed_window, priced
 from proofmend.model.protocol import MalformedError, ModelRequest, RefusalError, Reply, RetryableError, StreamCallback
 
@@ -59,6 +58,11 @@ def _direct(access: Access, **options: Any) -> SdkClient:
     elif not access.is_environments_address:  # the SDK would send the code to another address than was set up
         raise access.missing_key("Anthropic's models")
     client = anthropic.AsyncAnthropic(**options)
+    if not access.is_environments_address:
+        # The SDK has added ANTHROPIC_CUSTOM_HEADERS, which can hold another address's key. No option prevents that.
+        client._custom_headers = options["default_headers"]
+    client.api_key = access.check_key(client.api_key or "") or None
+    client.auth_token = access.check_key(client.auth_token or "") or None
     if not (client.api_key or client.auth_token or client.credentials):
         raise access.missing_key("Anthropic's models")
     if client.base_url.scheme not in ("http", "https"):
@@ -275,7 +279,7 @@ def _describe_refusal(message: anthropic.types.Message) -> str:
     if not (details := message.stop_details):
         return ""
     category = f"category {details.category}" if details.category else ""
-    explanation = truncate_middle(" ".join((details.explanation or "").split()), 300).rstrip(".")
+    explanation = excerpt_of(details.explanation or "")
     return ": ".join(filter(None, (category, explanation)))
 
 

@@ -55,7 +55,7 @@ class ErrorClassifier:
         said = "" if _WEB_PAGE.match(str(body)) else _message(body)
         for secret in filter(None, self.secrets):
             said = said.replace(secret, "[the key]")
-        said = truncate_middle(" ".join(said.split()), 300).rstrip(".") or f"status {status}"
+        said = excerpt_of(said) or f"status {status}"
         if error := self._set_up_error(status, said, body):
             return error
         if _STALE_THINKING.search(said):
@@ -95,13 +95,19 @@ class ErrorClassifier:
         if status == 401 or _BAD_KEY.search(said):
             return SetupError("rejected-key", f"The provider rejected the key ({said}).", self.key_advice)
         if status == 407:
-            return SetupError("bad-provider", "The proxy wants a name and a password.", "Put them in its variable.")
+            advice = "Put them in HTTPS_PROXY or HTTP_PROXY, as in http://NAME:PASSWORD@HOST:PORT."
+            return SetupError("bad-provider", "The proxy wants a name and a password.", advice)
         if status == 405 or 300 <= status < 400:
             return wrong_address(self.host, said, self.address_source)
         if _NO_TOOLS.search(said):
             message = f"{self.model} cannot call tools there, and Proofmend needs them ({said})."
             return ProviderError("provider-error", message, "Choose another model, or have the server allow tools.")
         return None
+
+
+def excerpt_of(said: str) -> str:
+    """Return a provider's words as one short line, to be quoted inside a sentence."""
+    return truncate_middle(" ".join(said.split()), 300).rstrip(".")
 
 
 def wrong_address(host: str, sign: str, address_source: str) -> SetupError:

@@ -133,11 +133,9 @@ class OpenAIClient(ABC):
             variables = f"{provider.address_variable} and {provider.key_variables[0]}"
             advice = f"Run `proofmend setup {provider.name}` in a terminal, or set {variables}."
             raise SetupError("bad-provider", f"There is no address for {self.name}.", advice)
-        self._key = access.read_key()
+        self._key = access.check_key(access.read_key())
         if not self._key and access.is_own_address and not provider.is_local:
             raise access.missing_key(self.name)
-        if not self._key.isprintable():  # httpx2's own error would quote it
-            raise SetupError("rejected-key", "The key has a line break in it.", access.key_advice)
         if not provider.is_local:
             self._vendor = vendor_at(self._url)
             self.window = listed_window(self.name, self._vendor) or listed_window(self.name, None) or self.window

@@ -56,7 +56,7 @@ class ChatCompletions(OpenAIClient):
         body: dict[str, Any] = {"model": self.name, "stream": True, "stream_options": {"include_usage": True}}
         if request.tools:  # any other request is made once, so it needs no cache, and has no limit to think past
             functions = [
-                {"name": tool.name, "description": tool.description, "parameters": self._suit(tool.schema)}
+                {"name": tool.name, "description": tool.description, "parameters": self._adapt_schema(tool.schema)}
                 for tool in request.tools
             ]
             body["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -68,7 +68,7 @@ class ChatCompletions(OpenAIClient):
                 body["cache_control"] = {"type": "ephemeral"}
         return body | {"messages": messages}
 
-    def _suit(self, schema: Mapping[str, object]) -> object:
+    def _adapt_schema(self, schema: Mapping[str, object]) -> object:
         return _without_exclusive_bounds(schema) if "gemini" in self.name else schema
 
     def _stand_in_for_reasoning(self, message: dict[str, Any]) -> None:
@@ -166,7 +166,7 @@ class StreamAccumulator:
         """OpenRouter's `reasoning_details`, which hold the signatures."""
         self._calls: list[_PartialToolCall] = []
         self._by_index: dict[int | None, _PartialToolCall] = {}
-        self.finish_reason: str | None = None
+        self._finish_reason: str | None = None
 
     @property
     def characters(self) -> int:
@@ -194,7 +194,7 @@ class StreamAccumulator:
         self._usage = dict(event.get("usage") or self._usage)
         self._served = event.get("model") or self._served
         for choice in (event.get("choices") or [])[:1]:
-            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            self._finish_reason = choice.get("finish_reason") or self._finish_reason
             delta = choice.get("delta") or {}
             if name := next((name for name in _THINKING_FIELDS if delta.get(name)), None):
                 self._thinking[name] = self._thinking.get(name, "") + delta[name]
@@ -237,12 +237,12 @@ class StreamAccumulator:
 
     def reply(self, usage: Usage) -> Reply:
         # Gemini adds a cause, as in "content_filter: RECITATION".
-        reason, _, cause = (self.finish_reason or "").partition(": ")
+        reason, _, cause = (self._finish_reason or "").partition(": ")
         if reason == "content_filter":
             raise RefusalError(self._model, cause)
         if reason == _BAD_CALL:
             raise MalformedError
-        if self.finish_reason in _FAILURES:
+        if self._finish_reason in _FAILURES:
             raise RetryableError("The model's reply broke off.")
         parts: list[Part] = [Thinking(text, {name: text}) for name, text in self._thinking.items()]
         if self._details:
@@ -250,7 +250,7 @@ class StreamAccumulator:
         if extras := {call.id: extra for call in self._calls if (extra := self._extras_of(call))}:
             parts.append(Thinking("", {CALL_EXTRAS: extras}))
         parts += [TextPart(self._text)] if self._text.strip() else []
-        if self.finish_reason in _LIMITS:
+        if self._finish_reason in _LIMITS:
             return Reply((*parts, *(ToolCall(call.id, call.name, {}) for call in self._calls)), usage, "too-long")
         return Reply((*parts, *(call.whole() for call in self._calls)), usage)
 

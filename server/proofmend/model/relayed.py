@@ -6,8 +6,9 @@ from itertools import groupby
 
 from proofmend.core.errors import ProofmendError, ProviderError, SetupError
 from proofmend.core.messages import ImagePart, Message, Part, TextPart, ToolCall, ToolResult
-from proofmend.core.text import format_list, truncate_middle
+from proofmend.core.text import format_list
 from proofmend.core.usage import Usage
+from proofmend.model.http_errors import excerpt_of
 from proofmend.model.protocol import (
     FIRST_MAX_TOKENS,
     ContextOverflowError,
@@ -29,7 +30,7 @@ _CUT_SHORT = "Response too long"
 _EMPTY = "Response contained no choices"
 _MALFORMED = "Invalid JSON for tool call"
 _FILTERED = re.compile(r"(?i)\bfiltered\b")
-_PASSING = re.compile(r"(?i)server error|network|firewall|overloaded|timed? ?out|try again")
+_TEMPORARY = re.compile(r"(?i)server error|network|firewall|overloaded|timed? ?out|try again")
 
 
 class Relayed:
@@ -100,7 +101,7 @@ class Relayed:
         return Reply(tuple(_join_texts(parts)), usage, "too-long" if said.startswith(_CUT_SHORT) else "whole")
 
     def _explain(self, failure: relay.RelayFailure, has_images: bool) -> ProofmendError:
-        said = truncate_middle(" ".join(failure.message.split()), 300).rstrip(".") or failure.code
+        said = excerpt_of(failure.message) or failure.code
         match failure.code:
             case "NoPermissions":
                 advice = "Try again, and choose Allow when VS Code asks."
@@ -119,7 +120,7 @@ class Relayed:
             return MalformedError()
         if _FILTERED.search(said):
             return RefusalError(self.name, said)
-        if _PASSING.search(said):
+        if _TEMPORARY.search(said):
             return RetryableError(f"The provider failed: {said}.")
         if has_images:
             return ImagesRefusedError(self.name, said)

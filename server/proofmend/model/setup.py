@@ -241,5 +241,6 @@ def _delete_from_keyring(account: str) -> list[str]:
     try:
         system_keyring.delete_key(account)
     except KeyringError as error:
-        return [f"{error.message} The earlier key is no longer used, but is still in it: delete its entry, proofmend."]
+        advice = "The earlier key is no longer used, but is still in the keyring. Delete it there, under proofmend."
+        return [f"{error.message} {advice}"]
     return []
