@@ -36,6 +36,10 @@ def test_values_read_as_they_would_be_written(value, shown):
     assert show(value) == shown
 
 
+def test_a_flag_with_no_name_is_shown_by_its_value():
+    assert show(enum.Flag("Mode", "READ WRITE")(0)) == "Mode(0)"
+
+
 def test_a_cycle_ends():
     loop = []
     loop.append(loop)

@@ -48,3 +48,13 @@ async def test_an_editable_install(project, sandbox, style, monkeypatch):
     assert {
         path: file for path, file in project.contents().items() if ".venv" not in path.parts
     }.items() <= before.items()
+
+
+async def test_a_pth_file_that_names_no_folders_is_passed_over(project):
+    project.write("--- core.py\nX = 1\n--- test_a.py\nimport core\ndef test_a():\n    assert core.X == 2\n")
+    site = project.make_venv()
+    (site / "editable.pth").write_text(f"{project / ''}\n")
+    (site / "folder.pth").mkdir()
+    (project / "model.pth").write_bytes(b"PK\x03\x04\x00\x00 the weights that PyTorch has saved")
+    result = await project.verify(project.patch(("core.py", "1", "2")))
+    assert result["verdict"] == "verified"

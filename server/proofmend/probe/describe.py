@@ -9,6 +9,7 @@ import json
 import os
 import site
 import sys
+from contextlib import suppress
 from importlib.util import cache_from_source, find_spec
 from urllib.parse import unquote, urlparse
 
@@ -20,19 +21,27 @@ def installed(pattern: str) -> "list[str]":
 def editable_sources() -> "list[str]":
     sources = []
     for path in installed("*.dist-info/direct_url.json"):
-        with open(path, encoding="utf-8") as file:
+        with suppress(OSError, ValueError), open(path, encoding="utf-8") as file:
             origin = json.load(file)
-        if origin.get("dir_info", {}).get("editable"):
-            sources.append(unquote(urlparse(origin["url"]).path))
+            if origin.get("dir_info", {}).get("editable"):
+                sources.append(unquote(urlparse(origin["url"]).path))
     return sources
+
+
+def read_lines(path: str) -> "list[str]":
+    """Return a text file's lines, or none if it is unreadable or binary. PyTorch's saved models end in `.pth` too."""
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+        start = file.read(4096)
+        if "\0" not in start:
+            return (start + file.read()).splitlines()
+    return []
 
 
 def path_entries() -> "list[str]":
     """Read the path entries from the `.pth` files, since `site` drops those that the sandbox does not show yet."""
     entries = []
     for path in installed("*.pth") + installed("*.egg-link"):
-        with open(path, encoding="utf-8", errors="replace") as file:
-            lines = [line.strip() for line in file if not line.startswith(("#", "import ", "import\t"))]
+        lines = [line.strip() for line in read_lines(path) if not line.startswith(("#", "import ", "import\t"))]
         entries += [os.path.normpath(os.path.join(os.path.dirname(path), line)) for line in lines if line]
     return entries
 

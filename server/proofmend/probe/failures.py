@@ -15,8 +15,7 @@ from .attributes import attribute_names
 from .children.launches import describe_command
 from .project_files import ProjectFiles
 from .records import FailedChild, Failure, Frame, Phase
-from .safe_repr import SECRET_NAME as SECRET_NAME
-from .safe_repr import is_definition, is_plain, name_of, show
+from .safe_repr import SECRET_NAME, is_definition, is_plain, name_of, show
 
 T = TypeVar("T")
 

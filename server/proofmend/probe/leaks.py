@@ -25,10 +25,10 @@ from typing import Any, Callable
 import pytest
 
 from .attributes import class_attribute
-from .failures import SECRET_NAME, shorten
+from .failures import shorten
 from .project_files import ProjectFiles, file_of_module
 from .records import Leak, LeakKind, LeakSearch
-from .safe_repr import show
+from .safe_repr import SECRET_NAME, show
 
 _PROJECT_DEPTH, _LIBRARY_DEPTH = 5, 2
 _MOST_OBJECTS = 300_000

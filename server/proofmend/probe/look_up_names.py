@@ -97,7 +97,8 @@ def _get_part(owner: Any, name: str) -> Any:
 def _find_homes(owner: Any, name: str) -> list[str]:
     """Return the submodules that have a class of this name. A function of one name often does another job there."""
     members = vars(owner).items() if isinstance(owner, ModuleType) else ()
-    inner = [(key, each) for key, each in members if sys.modules.get(f"{owner.__name__}.{key}", key) is each]
+    modules = [(key, each) for key, each in members if isinstance(each, ModuleType)]
+    inner = [(key, each) for key, each in modules if sys.modules.get(f"{owner.__name__}.{key}") is each]
     return [key for key, each in inner if not key.startswith("_") and isinstance(vars(each).get(name), type)]
 
 

@@ -101,7 +101,8 @@ class Writer:
             return repr(value)
         # In a child process, `enum` here would not be the child's own copy of that module.
         if any(base.__name__ == "Enum" and base.__module__ == "enum" for base in kind.__mro__):
-            return f"{kind.__name__}.{value._name_}"
+            name = value._name_  # a flag may have none, as when no bit is set
+            return f"{kind.__name__}({self(value._value_)})" if name is None else f"{kind.__name__}.{name}"
         for text in (str, bytes, bytearray):
             if issubclass(kind, text):
                 return repr(text.__getitem__(value, slice(self.limit)))

@@ -19,6 +19,8 @@ class Real:
 
     access = staticmethod(os.access)
     close = staticmethod(os.close)
+    dup = staticmethod(os.dup)
+    dup2 = staticmethod(os.dup2)
     getcwd = staticmethod(os.getcwd)
     getpid = staticmethod(os.getpid)
     getppid = staticmethod(os.getppid)
@@ -29,6 +31,7 @@ class Real:
     seek = staticmethod(os.lseek)
     readlink = staticmethod(os.readlink)
     times = staticmethod(os.times)
+    truncate = staticmethod(os.ftruncate)
     write = staticmethod(os.write)
     clock = staticmethod(time.perf_counter)
     cpu_clock = staticmethod(time.process_time)

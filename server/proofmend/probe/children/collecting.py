@@ -72,11 +72,11 @@ class Children:
     def _find_place(self, pid: int) -> tuple[int, int]:
         """Return when the test started this process or one above it, and how many it had started by then."""
         places = {launch.pid: (time, number) for number, (launch, time) in enumerate(self._launches) if launch.pid}
-        line = [pid]
-        while line[-1] in self._logs and (parent := self._logs[line[-1]].parent) not in line:
-            line.append(parent)
+        ancestry = [pid]
+        while ancestry[-1] in self._logs and (parent := self._logs[ancestry[-1]].parent) not in ancestry:
+            ancestry.append(parent)
         last = self._launches[-1][1] if self._launches else sys.maxsize
-        return next((places[each] for each in line if each in places), (last, len(places)))
+        return next((places[each] for each in ancestry if each in places), (last, len(places)))
 
     def _has_untraced(self) -> bool:
         """Return whether a program was started that did not log. A shell counts, since it may start any others."""

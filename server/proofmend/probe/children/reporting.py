@@ -92,7 +92,7 @@ class Reporter:
     def end(self) -> None:
         """Stop tracing before Python takes its modules apart."""
         if getattr(sys.gettrace(), "__self__", None) is not Tracer.running:  # a debugger, or coverage.py
-            self.folder.log("launched", 0)
+            self.folder.log("launched", 0)  # what has run since it took over counts as a program that was not traced
         else:
             sys.settrace(None)
 
@@ -129,7 +129,7 @@ class ChildTracer(Tracer):
         return SETTRACE
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Recorder | None:
-        if self._state[0] != self._test_number:
+        if self._state[0] != self._test_number:  # `_notice_next_test`, without the cost of a call
             self._forget()
         return super().on_call(frame, event, argument)
 

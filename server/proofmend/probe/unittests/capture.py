@@ -9,17 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..system import Real
+
 _MOST_BYTES = 2**16
-
-
-class _Real:
-    """The functions as they were before a test could patch them."""
-
-    dup = staticmethod(os.dup)
-    dup2 = staticmethod(os.dup2)
-    read = staticmethod(os.read)
-    seek = staticmethod(os.lseek)
-    truncate = staticmethod(os.ftruncate)
 
 
 class OutputCapture:
@@ -27,34 +19,34 @@ class OutputCapture:
 
     def __init__(self) -> None:
         with tempfile.TemporaryFile() as file:
-            self._file = _Real.dup(file.fileno())
+            self._file = Real.dup(file.fileno())
         tempfile.tempdir = None  # it is remembered at first use, and the command may still set TMPDIR
-        self._originals = {descriptor: _Real.dup(descriptor) for descriptor in (1, 2)}
+        self._originals = {descriptor: Real.dup(descriptor) for descriptor in (1, 2)}
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
         _flush()
         faulthandler.enable(self._originals[2])  # what a crash prints must outlive the process
         for descriptor in self._originals:
-            _Real.dup2(self._file, descriptor)
+            Real.dup2(self._file, descriptor)
         try:
             yield
         finally:
             _flush()
             for descriptor, original in self._originals.items():
-                _Real.dup2(original, descriptor)
+                Real.dup2(original, descriptor)
 
     def take(self) -> str:
         """Return what has been printed since the last call. Of a long output it returns the two ends."""
         _flush()
         with suppress(OSError):
-            if size := _Real.seek(self._file, 0, os.SEEK_END):
-                _Real.seek(self._file, 0, os.SEEK_SET)
-                data = _Real.read(self._file, _MOST_BYTES)
-                _Real.seek(self._file, max(len(data), size - _MOST_BYTES), os.SEEK_SET)
-                data += _Real.read(self._file, _MOST_BYTES)
-                _Real.seek(self._file, 0, os.SEEK_SET)
-                _Real.truncate(self._file, 0)
+            if size := Real.seek(self._file, 0, os.SEEK_END):
+                Real.seek(self._file, 0, os.SEEK_SET)
+                data = Real.read(self._file, _MOST_BYTES)
+                Real.seek(self._file, max(len(data), size - _MOST_BYTES), os.SEEK_SET)
+                data += Real.read(self._file, _MOST_BYTES)
+                Real.seek(self._file, 0, os.SEEK_SET)
+                Real.truncate(self._file, 0)
                 return data.decode(errors="replace")
         return ""
 
