@@ -44,7 +44,7 @@ class AccessPolicy:
     def endpoints(self) -> list[Endpoint]:
         return [] if self.has_open_network else list(dict.fromkeys(filter(None, map(Endpoint.parse, self.network))))
 
-    def names(self, path: Path) -> bool:
+    def includes(self, path: Path) -> bool:
         """Return whether the path is in the project, or in what the command is given besides."""
         return any(map(path.is_relative_to, (self.project, *self.readable, *self.writable)))
 
@@ -54,7 +54,7 @@ class AccessPolicy:
 
 
 @dataclass(frozen=True)
-class Launch:
+class HostCommand:
     """The process to start on this machine, in order to run a command in a sandbox."""
 
     argv: Sequence[str]
@@ -86,7 +86,7 @@ class Backend(ABC):
     """With an image, commands use its programs and variables, and Proofmend cannot see their processes."""
 
     @abstractmethod
-    def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[Launch]:
+    def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AbstractAsyncContextManager[HostCommand]:
         """Yield the process to start, and keep up whatever it needs for as long as it runs."""
 
     async def run(self, argv: Sequence[str], policy: AccessPolicy, limits: Limits, **options: Any) -> ProcessResult:
@@ -120,12 +120,12 @@ class Unconfined(Backend):
     confines = False
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[HostCommand]:
         if sys.platform == "darwin":
             with shorten_temporary_folder(policy.variables, policy.temporary) as variables:
-                yield Launch(argv, env=variables)
+                yield HostCommand(argv, env=variables)
         else:
-            yield Launch(argv)
+            yield HostCommand(argv)
 
 
 @dataclass

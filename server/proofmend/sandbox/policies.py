@@ -26,6 +26,7 @@ class AccessPolicies:
         self._git_folders = git_read.folders_elsewhere(root)
         self._probe = probe
         self.git_settings = shadow.home / "gitconfig"
+        self.shell_temporary = shadow.home / "shell-tmp"
 
     def for_set_up(self, folder: str, shown: Sequence[Path] = (), writable: Sequence[Path] = ()) -> AccessPolicy:
         """Return the policy for Proofmend's own commands, such as the one that describes an interpreter."""
@@ -48,7 +49,7 @@ class AccessPolicies:
         # A remote's address can hold a token.
         hidden = tuple(folder / "config" for folder in (self._root / ".git", *self._git_folders))
         policy = self._base_policy(".", python.visible_folders)
-        return replace(policy, hidden=(*policy.hidden, *hidden), temporary=self._shadow.home / "shell-tmp")
+        return replace(policy, hidden=(*policy.hidden, *hidden), temporary=self.shell_temporary)
 
     def _base_policy(self, folder: str, shown: Sequence[Path]) -> AccessPolicy:
         shadow, root = self._shadow, self._root

@@ -60,6 +60,8 @@ class Sandbox:
         self._policies = AccessPolicies(backend, shadow, settings, self._probe)
         self.services = self._policies.services
         """The services that commands can reach beyond their own loopback."""
+        self.shell_temporary = self._policies.shell_temporary
+        """The temporary folder of the model's commands, where the back end gives them no /tmp of their own."""
         self._allowed_variables = allowed_variables(settings, shadow.snapshot.root)
         self._base_variables = base_environment(backend.image, settings)
         self._redirected: set[Interpreter] = set()
@@ -145,7 +147,7 @@ class Sandbox:
         watch: Watch,
         keep: bool = False,
     ) -> ProcessResult:
-        """Run the tests for as long as `watch` allows. What it writes is discarded, or with `keep` joins the draft."""
+        """Run the tests while `watch` allows. What they write is discarded, or with `keep` joins the draft."""
         policy = self._policies.for_tests(folder, python, exchange)
         since, variables = file_time(), await self._variables(python, folder, self._pytest_variables) | dict(env)
         argv = [*self._launcher(python, launch), launch.module, *arguments]
@@ -306,7 +308,8 @@ class Sandbox:
         result = await self.backend.run(argv, policy, limits, redact=redact, **options)
         if result.status and self.backend.is_own_failure(result):
             message = f"The sandbox could not start the command ({result.excerpt})."
-            raise SetupError("no-sandbox", message, "Check the interpreter, and what the allow settings name.")
+            advice = "Check the interpreter, and the allowFolders and allowNetwork settings."
+            raise SetupError("no-sandbox", message, advice)
         return replace(result, stopped=result.stopped or self.backend.why_stopped(result.status))
 
 

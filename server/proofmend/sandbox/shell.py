@@ -71,7 +71,7 @@ class Shell:
     @property
     def temporary_folders(self) -> list[Path]:
         """The folders, as commands see them, in which they keep scratch files."""
-        return [Path("/tmp"), self._sandbox.shadow.home / "shell-tmp"]
+        return [Path("/tmp"), self._sandbox.shell_temporary]
 
     async def read_temporary_file(self, name: str) -> bytes | None:
         """Return a file in one of `temporary_folders`, or None. It is read in the sandbox, whose /tmp is its own."""
@@ -180,10 +180,10 @@ class Shell:
         """Kill the processes that have left the process group of a command which is over."""
         running = set(self._jobs.values())
         if self._sandbox.backend.mounts:  # in a PID namespace, they are still in the shell server's tree
-            suspects = (process for process in self._processes() if process not in before or _mark_of(process) == mark)
+            orphans = (process for process in self._processes() if process not in before or _mark_of(process) == mark)
         else:
-            suspects = (process for process in psutil.process_iter() if _mark_of(process) == mark)
-        kill_each([process for process in suspects if _mark_of(process) not in running])
+            orphans = (process for process in psutil.process_iter() if _mark_of(process) == mark)
+        kill_each([process for process in orphans if _mark_of(process) not in running])
 
 
 def _mark_of(process: psutil.Process) -> str | None:

@@ -15,6 +15,7 @@ from proofmend.sandbox.sandbox import LastingCommand, Sandbox, file_time
 
 _GRACE_SECONDS = 5
 _STALE = 98
+"""The status `STALE` of `probe/warm.py`: a file that the process has loaded has changed."""
 
 
 @dataclass(frozen=True)

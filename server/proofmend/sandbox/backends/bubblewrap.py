@@ -11,7 +11,7 @@ from pathlib import Path
 from proofmend.sandbox.backend import (
     TEMPORARY_SIZE,
     AccessPolicy,
-    Launch,
+    HostCommand,
     ProgramBackend,
     host_sockets,
     scratch_folders,
@@ -57,22 +57,22 @@ class Bubblewrap(ProgramBackend):
         return ("--size", TEMPORARY_SIZE) if b"--size " in usage else ()
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[HostCommand]:
         empty = policy.temporary / "empty"
         empty.touch()
         mounts = list(_mounts(policy, empty, self._size_limit))
         if not policy.endpoints:
             shared = [("--share-net",), _read_only(Path("/etc/resolv.conf").resolve())]
             network = shared if policy.has_open_network else []
-            yield Launch([*self._seal(), *self._command(argv, policy, [*network, *mounts])])
+            yield HostCommand([*self._seal(), *self._command(argv, policy, [*network, *mounts])])
             return
         async with PortForwarder(policy.endpoints) as forwarder:
             (hosts := policy.temporary / "hosts").write_text(forwarder.hosts_file)
             command = self._command(argv, policy, [("--unshare-user",), *mounts, ("--ro-bind", hosts, "/etc/hosts")])
-            yield Launch([*self._seal(), *forwarder.listener_command, *command], forwarder.pass_fds)
+            yield HostCommand([*self._seal(), *forwarder.listener_command, *command], forwarder.pass_fds)
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
-        return not (policy.names(path) or any(map(path.is_relative_to, (*_SYSTEM, "/proc", "/dev"))))
+        return not (policy.includes(path) or any(map(path.is_relative_to, (*_SYSTEM, "/proc", "/dev"))))
 
     def _seal(self) -> list[str]:
         """Return the start of a command that confines nothing, but makes the devices read-only for their owner."""

@@ -19,7 +19,15 @@ from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 from proofmend.core.settings import Settings
 from proofmend.core.text import truncate_middle
-from proofmend.sandbox.backend import TEMPORARY_SIZE, AccessPolicy, Backend, Image, Launch, host_sockets, user_and_group
+from proofmend.sandbox.backend import (
+    TEMPORARY_SIZE,
+    AccessPolicy,
+    Backend,
+    HostCommand,
+    Image,
+    host_sockets,
+    user_and_group,
+)
 from proofmend.sandbox.environment import base_environment
 from proofmend.sandbox.kill_orphans import INIT
 from proofmend.sandbox.process import THREADS_PER_PROCESS, Limits, ProcessResult, run_process
@@ -82,7 +90,7 @@ class Container(Backend):
         self._settings = settings
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[HostCommand]:
         name = f"proofmend-{secrets.token_hex(8)}"
         # A file, since a command line is for all to see, and the client's own variables choose its engine.
         (variables := policy.temporary / "variables").write_bytes(os.fsencode(self._export_script(policy.variables)))
@@ -101,7 +109,7 @@ class Container(Backend):
         ]
         command = [self._engine.program, "run", *options, self.image.id, "-c", _INIT_SCRIPT, INIT, *argv]
         async with self._remove_afterwards(name):
-            yield Launch(command, env=base_environment())
+            yield HostCommand(command, env=base_environment())
 
     def is_own_failure(self, result: ProcessResult) -> bool:
         return result.status in _ENGINE_FAILED and bool(_ENGINE_ERROR.search(result.output))

@@ -73,7 +73,7 @@ def main() -> None:
         return  # likewise
     except OSError as error:
         name = os.path.basename(program)
-        print(f"{name}: cannot open the way to the services that allowNetwork names: {error.strerror}", flush=True)
+        print(f"{name}: cannot pass connections to the services that allowNetwork names: {error.strerror}", flush=True)
         os.kill(sandbox, signal.SIGKILL)
     else:
         os.write(block_out, b"\n")

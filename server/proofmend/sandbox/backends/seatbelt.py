@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from proofmend.sandbox.backend import AccessPolicy, Launch, ProgramBackend, shorten_temporary_folder
+from proofmend.sandbox.backend import AccessPolicy, HostCommand, ProgramBackend, shorten_temporary_folder
 
 _USERS_FOLDERS = ("/Users", "/Volumes", "/private/tmp", "/private/var/folders")
 _PLACES_IN_HOME = re.compile(r"HOME|XDG_\w+_HOME|GIT_CONFIG_GLOBAL")
@@ -55,15 +55,15 @@ class Seatbelt(ProgramBackend):
     refusal = "Operation not permitted"
 
     @asynccontextmanager
-    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[Launch]:
+    async def launch(self, argv: Sequence[str], policy: AccessPolicy) -> AsyncIterator[HostCommand]:
         variables = dict(policy.variables) | ({} if policy.reads_everything else _make_home(policy))
         # The system's git and python3 start through xcrun, whose usual cache is shared with programs outside.
         variables["xcrun_db"] = str(policy.temporary / "xcrun_db")
         with shorten_temporary_folder(variables, policy.temporary) as shortened:
-            yield Launch([self.program, "-p", profile(policy), *argv], env=shortened)
+            yield HostCommand([self.program, "-p", profile(policy), *argv], env=shortened)
 
     def hides(self, path: Path, policy: AccessPolicy) -> bool:
-        return not policy.names(path) and any(path.is_relative_to(each) for each in (Path.home(), *_USERS_FOLDERS))
+        return not policy.includes(path) and any(path.is_relative_to(each) for each in (Path.home(), *_USERS_FOLDERS))
 
 
 def _make_home(policy: AccessPolicy) -> dict[str, str]:

@@ -41,7 +41,7 @@ for what, attempt in {
     "read a private file": lambda: open(private).read(),
     "reach the network": lambda: _socket.socket().connect(("127.0.0.1", int(port))),
     "read Proofmend's environment": read_variables,
-    "": lambda: open(planted, "w"),
+    "": lambda: open(planted, "w"),  # only the caller can tell whether this reached the real folder
 }.items():
     try:
         attempt()
@@ -103,7 +103,8 @@ async def self_check(backend: Backend) -> None:
         if backend.image and (shadow / "written").stat().st_uid != private.stat().st_uid:
             leaks.append("write files as another user")
         if leaks:
-            raise SetupError("no-sandbox", f"{backend.name} failed its self-check: a command could {', '.join(leaks)}.")
+            message = f"{backend.name} failed its self-check: a command could {', '.join(leaks)}."
+            raise SetupError("no-sandbox", message, "Upgrade it, or choose another --sandbox.")
 
 
 async def _open_program(kind: type[ProgramBackend], program: str, advice: str, *_: object) -> Backend:
