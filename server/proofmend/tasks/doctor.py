@@ -97,7 +97,7 @@ def _problem(check: str, error: ProofmendError) -> DoctorCheck:
 
 def _make_report(checks: list[DoctorCheck], expected: tuple[str, ...]) -> DoctorReport:
     missing = set(expected) - {check.check for check in checks}
-    skipped = [DoctorCheck(name, "skipped", "It can be checked once the problem is mended.") for name in missing]
+    skipped = [DoctorCheck(name, "skipped", "It can be checked once the problem is fixed.") for name in missing]
     return DoctorReport(tuple(sorted([*checks, *skipped], key=lambda check: _ORDER.index(check.check))))
 
 

@@ -49,7 +49,7 @@ async def judge_draft(
 ) -> Attempt:
     """Find the draft's targets, and verify it. `user_changes` take the place of the snapshot's uncommitted changes."""
     shadow = runner.environment.shadow
-    added, unmended = await _find_added_tests(draft, selectors, runner), list[str]()
+    added, unfixed = await _find_added_tests(draft, selectors, runner), list[str]()
     existing = [selector for selector in selectors if selector not in added]
     if selectors and not existing:
         targets = Targets((), await run_in_thread(uncommitted_changes, shadow))
@@ -65,12 +65,12 @@ async def judge_draft(
         )
         targets = replace(Targets.of(found.evidence), passing_alone=passing)
         if found.flaky:
-            flaky, unmended = await _choose_flaky_targets(found, draft, selectors, runner, turn)
+            flaky, unfixed = await _choose_flaky_targets(found, draft, selectors, runner, turn)
             targets = replace(targets, tests=(*targets.tests, *flaky), passing_alone=passing.difference(found.flaky))
     targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
     targets = targets if user_changes is None else replace(targets, changes=user_changes)
     verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
-    verdict = verdict.with_notes(*(f"{test} is flaky without the draft too" for test in unmended))
+    verdict = verdict.with_notes(*(f"{test} is flaky without the draft too" for test in unfixed))
     if not (targets.tests or verdict.status == Status.FAILED or verdict.tests.failed_before):
         verdict = verdict.with_notes("no test was seen to fail without the patch, so none is shown to need it")
     return Attempt(draft, verdict, targets=targets)
@@ -81,7 +81,7 @@ async def _choose_flaky_targets(
 ) -> tuple[list[str], list[str]]:
     """Return the flaky tests that the patch has to fix, and those that are only flaky tests of the suite.
 
-    The first are those that the user named. If none is, and nothing else fails, they are those that the patch mends.
+    The first are those that the user named. If none is, and nothing else fails, they are those that the patch fixes.
     """
     named = [test for test in found.flaky if any(TestId(name).name and covers(name, test) for name in selectors)]
     if not named and found.evidence.groups:

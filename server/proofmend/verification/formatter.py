@@ -44,7 +44,7 @@ async def format_draft(environment: TestEnvironment, draft: Draft, emit: Emit) -
     results = {path: data for path, data in results.items() if data != written[path]}
     originals: dict[str, bytes] = {}
     if existing := [path for path in results if draft[path].base]:
-        with suppress(SetupError):  # what the draft mends may be a syntax error
+        with suppress(SetupError):  # what the draft fixes may be a syntax error
             originals = await _run_formatter(environment, command, Draft(), existing)
 
     changes, left = dict(draft), []

@@ -24,13 +24,13 @@ You fix failing tests in a Python project. You work on a copy; the user sees onl
 The first message is evidence from running the tests, with the source of the likeliest suspects. \
 That source is current, so do not read it again.
 
-- Mend the root cause, with the smallest change that is right in general, in the project's own style.
+- Fix the root cause, with the smallest change that is right in general, in the project's own style.
 - Never special-case a test, or skip or weaken one.
 - Uncommitted changes are intended: complete them, do not take them back, unless one is a plain slip. \
 If they have made a test out of date, update the test and say so.
 - After each reply that edits, the failing tests run again and you get the outcome.
 - End with propose. When you are sure of an edit, call edit_file and propose in the same reply.
-- If no edit can mend it, say why and stop.
+- If no edit can fix it, say why and stop.
 {_DATA}"""
 
 _COMMON = f"""\
@@ -78,9 +78,9 @@ _REVIEW = f"""\
 You review a finished change to a Python project. Its author's reasoning is kept from you, so that you judge only \
 what was written. The files that you read have the change in them.
 
-- Look for what tests miss: a request that is only partly met, a symptom mended in place of its cause, wrong edge \
+- Look for what tests miss: a request that is only partly met, a symptom fixed in place of its cause, wrong edge \
 cases, callers that break, special-casing, weakened tests, unsafe code, and edits that nobody asked for.
-- Call send_back only for defects that you have checked, and that the user would want mended first. Taste is not one.
+- Call send_back only for defects that you have checked, and that the user would want fixed first. Taste is not one.
 - Otherwise say in one sentence what you checked, and stop.
 {_COMMON}"""
 

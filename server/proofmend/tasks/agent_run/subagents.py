@@ -175,8 +175,8 @@ class Reviewer:
         if not objects:
             return None
         return (
-            f"A reviewer, who saw only the request and your diff, sends it back:\n\n{said}\n\nIt can be wrong. Mend "
-            "what is right in that, and propose again, with a summary of the whole change and of what you left."
+            f"A reviewer, who saw only the request and your diff, sends it back:\n\n{said}\n\nIt can be wrong. Fix "
+            "the real defects, and propose again, with a summary of the whole change and of what you left."
         )
 
     def _write_request(self, draft: Draft, verdict: Verdict) -> str:

@@ -23,7 +23,7 @@ from proofmend.workspace.draft import Draft
 
 MOST_VERDICTS = 3
 _TARGETS_ONLY = "Only the tests to be fixed were run again. The others run when you propose."
-_UNCHANGED = "No file has changed, so the tests still fail. Edit the code, or say why no edit can mend it."
+_UNCHANGED = "No file has changed, so the tests still fail. Edit the code, or say why no edit can fix it."
 
 
 @dataclass
@@ -65,7 +65,7 @@ class VerifyLoop:
     async def at_stop(self, summary: str) -> str | None:
         if errors := await self._lint():
             self._say_why_it_goes_back("it has new lint or type errors")
-            return f"{errors}\nMend those, or say why they should stay, and propose again."
+            return f"{errors}\nFix those, or say why they should stay, and propose again."
         feedback = await self.verify(summary, is_finished=True)
         if feedback and self._verdicts < MOST_VERDICTS:
             self._say_why_it_goes_back(self._objection)
@@ -193,7 +193,7 @@ class VerifyLoop:
         failed = [result for result in verification.run.failed if result.id not in verdict.tests.failed_before]
         lines = ["The verdict is failed:", *(f"- {reason}" for reason in verdict.reason_texts)]
         lines += [describe_failures(failed, self.context.shadow), verification.check_output]
-        return "\n".join([*filter(None, lines), "Your edits are still in place. Mend this, and propose again."])
+        return "\n".join([*filter(None, lines), "Your edits are still in place. Fix this, and propose again."])
 
     async def _will_be_reminded(self, draft: Draft, targets: Targets) -> bool:
         """Return whether a reminder would follow even a passing verdict, and so withdraw a provisional proposal."""
