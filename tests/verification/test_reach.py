@@ -21,7 +21,7 @@ from proofmend.runners.reach import FirstRun, Forecast, forecast_reach, remember
 from proofmend.runners.run import TestRun
 from proofmend.runners.suite_history import SuiteHistory, history_path, load_history, save_history
 from proofmend.verification import suite
-from proofmend.verification.first_run import make_forecast, run_first
+from proofmend.verification.first_run import make_forecast, plan_deciding_run, run_first
 from proofmend.verification.suite import Suite
 from proofmend.verification.verifier import Targets, Verifier
 from proofmend.workspace.draft import Change, Draft
@@ -239,9 +239,7 @@ def test_the_budget_keeps_the_remembered_time_for_a_reaching_test_at_the_end_of_
 )
 def test_a_first_run_decides_only_if_it_passed_and_the_suite_would_not_run_in_order(budget, first, spent):
     forecast = Forecast({PRICE: 10}, unrelated=dict.fromkeys([STOCK, CHILD, IDLE], 10))
-    request = Suite(SimpleNamespace(), RunRequest(budget=budget))._plan_after(
-        FirstRun(forecast, make_run(TESTS, [PRICE], **first), 10)
-    )
+    request = plan_deciding_run(RunRequest(budget=budget), FirstRun(forecast, make_run(TESTS, [PRICE], **first), 10))
     assert (request and request.spent) == spent
 
 

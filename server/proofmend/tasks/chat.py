@@ -13,9 +13,8 @@ from proofmend.core.events import Choice, Notice, Started, Step
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
-from proofmend.core.verdict import ReasonCode, Verdict
+from proofmend.core.verdict import ReasonCode
 from proofmend.model.factory import model_name, open_models
-from proofmend.runners.runner import TestRunner
 from proofmend.session_api.chat_commands import SLASH_COMMAND
 from proofmend.session_api.requests import Chat
 from proofmend.session_api.results import TaskResult
@@ -27,7 +26,7 @@ from proofmend.tasks.consent import agree_to_no_sandbox
 from proofmend.tasks.mentions import UserMessage, resolve_mentions
 from proofmend.tasks.pasted_failures import PastedFailures, look_into_pasted_log
 from proofmend.tasks.proposals.lifecycle import replace_proposal
-from proofmend.tasks.proposals.propose import Attempt, ProposalPublisher, waiting_offer
+from proofmend.tasks.proposals.propose import ProposalPublisher, waiting_offer
 from proofmend.tasks.request_checks import check_has_model, check_length
 from proofmend.tasks.results import emit_finished
 from proofmend.tasks.slash_commands import expand_slash_command
@@ -122,18 +121,15 @@ async def _work_on_request(turn: Turn, model: ModelClient, request: Started) -> 
                 loop.skip_verdict_on(carried, waiting.environment)
         halt = await run.run(loop, rebase_note)
         if loop.best.verdict:
-            proposal = await publisher.finalize(replace(loop.best, halt=halt), _note_earlier_failures)
+            old_failures = loop.best.verdict.tests.failed_before
+            remarks = (f"still failing, as before: {format_list(old_failures)}",) if old_failures else ()
+            proposal = await publisher.finalize(replace(loop.best, halt=halt, remarks=remarks))
             return TaskResult(proposal.verdict, proposal, halt=halt)
         if waiting and run.tools.working_copy.draft:  # the model has left the proposal as it was
             return TaskResult(waiting.proposal.verdict, waiting.proposal, summary=run.last_words, halt=halt)
         if waiting:
             replace_proposal(turn, waiting.proposal.id)
         return TaskResult(summary=run.last_words, halt=halt)
-
-
-async def _note_earlier_failures(runner: TestRunner, attempt: Attempt, verdict: Verdict) -> Verdict:
-    tests = verdict.tests.failed_before
-    return verdict.with_notes(f"still failing, as before: {format_list(tests)}") if tests else verdict
 
 
 async def _send_request(turn: Turn, run: AgentRun, request: Started, rebase_note: str, pasted: PastedFailures) -> None:

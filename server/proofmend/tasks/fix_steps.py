@@ -14,9 +14,7 @@ from proofmend.diagnosis.blockers import explain_by_sandbox, find_hidden_needs
 from proofmend.diagnosis.brief import Brief, write_brief
 from proofmend.diagnosis.evidence import Evidence, original_sources
 from proofmend.diagnosis.investigation import investigate
-from proofmend.diagnosis.reproduce import (
-    Reproduction,
-)
+from proofmend.diagnosis.reproduce import Reproduction
 from proofmend.model.factory import HOW_TO_CONFIGURE
 from proofmend.repair.expectations import updated_expectations
 from proofmend.repair.refactoring.complete import complete_refactoring

@@ -1,9 +1,10 @@
 """Runs the tests that may reach a draft ahead of a long suite, so that their results come early.
 
 This first run leaves tests out, so a test in it can fail for the lack of an earlier one, or pass for it. It therefore
-decides nothing where the whole suite fits the budget. `Suite.run_deciding` says when it can.
+decides nothing where the whole suite fits the budget. `plan_deciding_run` says when it can.
 """
 
+import math
 import time
 from collections.abc import Hashable
 from dataclasses import replace
@@ -20,6 +21,8 @@ from proofmend.workspace.draft import Draft
 
 _LARGEST_SHARE = 0.5
 """Tests that take more than this share of the suite's time are not worth running twice."""
+_LEAST_TIME_LEFT = 1.5
+"""A further run repeats the first, so it gains little unless the budget has this many times as long left for it."""
 
 
 async def make_forecast(runner: TestRunner, draft: Draft) -> Forecast | None:
@@ -66,6 +69,39 @@ async def run_first(
         news += f" It is not yet known whether the change is why these failed: {format_list(failed)}."
     runner.emit(Notice(news, is_progress=True))
     return FirstRun(forecast, into, time.monotonic() - started)
+
+
+def plan_deciding_run(suite: RunRequest, first: FirstRun) -> RunRequest | None:
+    """Return the request for the deciding run, or None if the first run is as good as any that the budget allows."""
+    run, budget = first.run, suite.budget or math.inf
+    seconds = {test: result.seconds for test, result in run.results.items()}
+    request = replace(suite, reaching={**suite.reaching, **seconds})
+    has_run_essentials = run.files.issuperset(suite.essential) and not any(map(matcher(suite.essential), run.unrun))
+    if run.is_complete and has_run_essentials:
+        return None
+    if run.failed or run.gave_up or not has_run_essentials:
+        return _plan_rerun_of_failures(request, run)
+
+    # From here on, no test in the first run has failed.
+    if run.handed_over == "as-asked":  # the user runs the tests in parallel, so they have no order to keep
+        return None
+    if first.seconds + first.forecast.seconds_of(run.unrun) <= budget:  # the whole suite fits
+        return request
+    if run.handed_over:  # the rest can run in parallel, which gets further than to start again
+        return None
+    if not run.results.keys() >= run.selected.keys():  # the first run has used the budget up
+        return None
+    if not run.count_reach(first.forecast.unrelated).is_all:  # tests that may reach the draft have yet to run
+        return request
+    has_time_left = budget - first.seconds > _LEAST_TIME_LEFT * first.seconds
+    return replace(request, spent=first.seconds) if has_time_left else None
+
+
+def _plan_rerun_of_failures(request: RunRequest, run: TestRun) -> RunRequest:
+    """A test may have failed for the lack of an earlier one, so it runs again, with its file if there is time."""
+    failed = [result.id for result in run.failed if not result.id.is_path]
+    nearest = [group for group in (sorted({test.file for test in failed}), *request.nearest) if group]
+    return replace(request, essential=[*request.essential, *failed], nearest=nearest)
 
 
 async def run_first_before_baseline(runner: TestRunner, draft: Draft) -> None:

@@ -1,6 +1,5 @@
 """Runs the project's suite as the user would: in its own order, with its own arguments, and untraced."""
 
-import math
 import time
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +7,12 @@ from dataclasses import dataclass, replace
 from proofmend.analysis.discovery import is_test_file
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Step
-from proofmend.probe.records import RunRequest, TestId, covers, file_of, matcher
+from proofmend.probe.records import RunRequest, TestId, covers, file_of
 from proofmend.runners.planning import allow_xdist
 from proofmend.runners.reach import FirstRun
 from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
+from proofmend.verification.first_run import plan_deciding_run
 from proofmend.workspace.draft import Draft
 
 _SHORT_SECONDS = 5
@@ -32,17 +32,21 @@ class Suite:
         """Run as much of the suite as fits the budget. A `first` run counts only where no better one can be made."""
         if not first:
             await self._list_first_if_uncompiled()
-        started = time.monotonic()
-        request = self._plan_after(first) if first else self.request
-        if first and (request or first.run.handed_over):
-            self.runner.emit(Step("Running the suite in its own order" if request else "Running the rest in parallel"))
-        if request:
-            await self._run(draft, allow_xdist(request, self.runner.environment), into)
-        elif first:
+            await self._run_in_own_order(draft, self.request, into)
+        elif request := plan_deciding_run(self.request, first):
+            self.runner.emit(Step("Running the suite in its own order"))
+            await self._run_in_own_order(draft, request, into)
+        else:
             into.take(first.run)
+            if into.handed_over:
+                self.runner.emit(Step("Running the rest in parallel"))
+                await self._finish_in_parallel(draft, into, time.monotonic() - first.seconds)
+
+    async def _run_in_own_order(self, draft: Draft, request: RunRequest, into: TestRun) -> None:
+        started = time.monotonic() - request.spent
+        await self._run(draft, allow_xdist(request, self.runner.environment), into)
         if into.handed_over:
-            spent = request.spent if request else first.seconds if first else 0
-            await self._finish_in_parallel(draft, into, started - spent)
+            await self._finish_in_parallel(draft, into, started)
 
     @property
     def _listing_key(self) -> Hashable:
@@ -60,30 +64,6 @@ class Suite:
         if await run_in_thread(shadow.count_uncompiled, files) >= max(_FEWEST_TO_COMPILE, len(files) / 2):
             request = replace(self._repeating(TestRun(), []), budget=self.request.budget, limits_collection=True)
             runner.remember_baseline(await self._run(Draft(), request, TestRun(), warm=True), self._listing_key)
-
-    def _plan_after(self, first: FirstRun) -> RunRequest | None:
-        """Return the request for a deciding run that follows a first run, or None if that is the deciding run."""
-        run, request, budget = first.run, self.request, self.request.budget or math.inf
-        request = replace(request, reaching={**request.reaching, **{t: r.seconds for t, r in run.results.items()}})
-        is_essential = matcher(request.essential)
-        has_essentials = run.files.issuperset(request.essential) and not any(map(is_essential, run.unrun))
-        if run.is_complete and has_essentials:
-            return None
-        if run.failed or run.gave_up or not has_essentials:
-            # A test may have failed for the lack of an earlier one, so it runs again, with its file if there is time.
-            failed = [result.id for result in run.failed if not result.id.is_path]
-            nearest = [group for group in (sorted({test.file for test in failed}), *request.nearest) if group]
-            return replace(request, essential=[*request.essential, *failed], nearest=nearest)
-        fits = first.seconds + first.forecast.seconds_of(run.unrun) <= budget
-        if run.handed_over == "as-asked" or (run.handed_over and not fits):
-            return None
-        if fits:
-            return request
-        if not run.results.keys() >= run.selected.keys():  # it has used the budget up
-            return None
-        if not run.count_reach(first.forecast.unrelated).is_all:
-            return request
-        return replace(request, spent=first.seconds) if budget - first.seconds > _SLACK * first.seconds else None
 
     async def run_again(self, draft: Draft, like: TestRun, until: Sequence[TestId], warm: bool = False) -> TestRun:
         """Run the tests that the run `like` got to, in the same order, as far as the last of `until`."""

@@ -1,7 +1,7 @@
 """Turning a tested draft into a proposal: provisionally while a long suite runs on, and finally after the verdict."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -40,10 +40,6 @@ class Attempt:
     """The draft is the user's own changes, which are in their files already."""
     edited: tuple[str, ...] = ()
     """The files that the user has edited in the last proposal, if that is where the draft comes from."""
-
-
-Stage = Callable[[TestRunner, Attempt, Verdict], Awaitable[Verdict]]
-"""A task's own step after the verdict. It may run more code, and returns the verdict with what it found added."""
 
 
 class ProposalPublisher:
@@ -119,12 +115,10 @@ class ProposalPublisher:
             self._turn.resolve(shown.id, ProposalStatus.WITHDRAWN, reason or format_list(verdict.reason_texts, 1))
             self._shown = None
 
-    async def finalize(self, attempt: Attempt, *stages: Stage) -> Proposal:
+    async def finalize(self, attempt: Attempt) -> Proposal:
         """Add all that follows the tests to the verdict, and publish the result. Every final proposal is made here."""
         verdict, settings = attempt.verdict, self._runner.environment.settings
         assert verdict
-        for stage in stages:
-            verdict = await stage(self._runner, attempt, verdict)
         verdict = verdict.with_notes(*attempt.remarks, *([attempt.halt.text] if attempt.halt else []))
         return self._publish_or_update(attempt, judge_findings(await self._compare(attempt, verdict), settings))
 
