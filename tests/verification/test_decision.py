@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from proofmend.core.failure_conditions import Predecessors
 from proofmend.core.verdict import ReasonCode
 from proofmend.probe.records import HANG, Failure, TestId, TestResult, Trace
 from proofmend.runners.run import TestRun
@@ -185,6 +187,11 @@ def test_a_note_says_whether_a_new_test_needs_the_change(alone, note):
     assert verdict.tests.fail_without == ((NEW,) if alone == "failed" else ())
 
 
+def test_a_new_test_that_there_was_no_time_to_try_without_the_change_is_not_said_to_pass_there():
+    verdict = decide(observed({}, {NEW: "passed"}, WITH_A_TEST, new_tests_alone=run({NEW: None})))
+    assert verdict.notes == (f"written for this proposal, and not tried without the change: {NEW}",)
+
+
 def test_a_new_test_that_is_skipped_is_not_said_to_have_run():
     verdict = decide(observed({}, {NEW: "skipped"}, WITH_A_TEST, new_tests_alone=run({NEW: "skipped"})))
     assert verdict.notes == (f"written for this proposal, and skipped: {NEW}",)
@@ -207,3 +214,66 @@ def test_a_check_command_can_lower_the_verdict(command, failure, status, ending)
     verdict = decide(observed(checks={command: failure}))
     assert verdict.status == status
     assert verdict.reason_texts[0].endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("order", "parallel", "repeats", "is_slow", "status"),
+    [
+        ((OTHER, TARGET), (), [], True, "verified"),
+        ((TARGET, OTHER), (), ["passed", "passed"], False, "verified"),
+        ((TARGET, OTHER), (), ["failed", "failed"], False, "inconclusive"),
+        ((TARGET, OTHER), (), ["passed", "passed"], True, "inconclusive"),
+        ((OTHER, TARGET), (TARGET,), ["failed", "failed"], False, "inconclusive"),
+    ],
+    ids=["same order", "moved and fixed", "only moved", "moved and repeated alone", "in another worker"],
+)
+def test_an_order_dependent_target_has_to_pass_in_the_order_that_failed(order, parallel, repeats, is_slow, status):
+    predecessors = {TARGET: Predecessors((OTHER,), is_slow=is_slow)}
+    seen = observed({OTHER: "passed"}, predecessors=predecessors, repeats={TARGET: repeats})
+    after = replace(run(dict.fromkeys(order, "passed")), in_parallel=set(parallel))
+    verdict = decide(replace(seen, after=after))
+    assert verdict.status == status
+    assert (f"{TARGET} ran after {OTHER}, the order in which it failed" in verdict.notes) == (status == "verified")
+
+
+def only_imported(old, new, **more):
+    """Return the observations of a change to `lib.py`, of which a passing test runs only what runs at import."""
+    draft = Draft({"lib.py": Change(old.encode(), new.encode())}).with_change("test_new.py", WITH_A_TEST["test_new.py"])
+    seen = observed({TARGET: "passed"}, {NEW: "passed"}, draft, targets=(), **more)
+    lines = [(number, 1) for number, line in enumerate(new.splitlines(), 1) if not line.startswith(" " * 8)]
+    return replace(seen, traces=[(NEW, Trace({"lib.py": lines, "test_new.py": [(1, 1)]}))])
+
+
+@pytest.mark.parametrize("name", ["refund", "total", "sub", "price"])
+def test_to_define_a_new_function_is_not_to_run_it_whatever_its_name(name):
+    old = "class A:\n    def price(self):\n        return subtotal\nclass B:\n    size = 1\n"
+    verdict = decide(only_imported(old, f"{old}    def {name}(self):\n        return self.size\n"))
+    assert (verdict.status, verdict.reason_texts) == (
+        "inconclusive",
+        ["no passing test ran the changed code in lib.py"],
+    )
+
+
+def test_to_define_a_function_that_the_module_needs_at_import_is_a_change_that_ran():
+    old = "HANDLERS = [refund]\n"
+    assert decide(only_imported(old, f"def refund(order):\n        return order\n{old}")).status == "verified"
+
+
+def test_a_change_is_not_said_to_be_unrun_if_tracing_was_cut_short():
+    code = "def f(x):\n        return {}\n"
+    (reason,) = decide(only_imported(code.format("x"), code.format("-x"), is_tracing_complete=False)).reason_texts
+    assert reason == "no passing test was seen to run the changed code in lib.py, in the time that there was to look"
+
+
+def test_a_syntax_error_is_not_blamed_on_the_version_of_python():
+    (reason,) = decide(observed(draft=FIX.with_change("tool.py", Change(b"x = 1\n", b"x = = 1\n")))).reason_texts
+    assert reason == "tool.py:1: the change was not read, since Proofmend's own Python cannot parse it (invalid syntax)"
+
+
+@pytest.mark.parametrize("before", ["failed", "skipped"])
+def test_only_a_file_that_failed_to_load_before_is_said_to_have(before):
+    seen = observed()
+    seen.after.switched_off.add("stop-at-collection-error")
+    seen.before.results |= run({"test_c.py": before}).results
+    seen.after.results |= run({"test_c.py": "failed"}).results
+    assert any("without the draft either" in note for note in decide(seen).notes) == (before == "failed")

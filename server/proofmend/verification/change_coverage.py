@@ -1,11 +1,12 @@
 """Works out whether the tests really ran the draft, and not the original or nothing at all."""
 
+import ast
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import other_copy
-from proofmend.analysis.source import source_of
+from proofmend.analysis.source import Source, source_of
 from proofmend.core.coverage import ChangeCoverage, UnrunLines
 from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.probe.records import Place, TestId, Trace
@@ -26,21 +27,28 @@ def lines_to_watch(draft: Draft) -> dict[str, list[int]]:
 
 def _watched(change: Change) -> list[int]:
     """A change in a function counts when the function is called, and any other when the module is imported."""
-    source = source_of(change.new)
-    if source.syntax_error or source_of(change.base).compile_error():
+    base, source = source_of(change.base), source_of(change.new)
+    if source.syntax_error or base.compile_error():
         return list(range(1, len(source.lines) + 1))  # that it can be imported at all is the change
     functions = [range(d.node.body[0].lineno, d.lines.stop) for d in source.definitions if d.is_function]
     bodies = {line: body for body in functions for line in body}
-    old_text = (change.base or b"").decode("latin-1")
     watched: set[int] = set()
     for line in changed_lines(change):
         if line in bodies:
             watched.update(bodies[line])
-        elif (function := source.function_at(line)) and function.node.name not in old_text:
+        elif (function := source.function_at(line)) and not _is_known_at_import(function.name, base):
             watched.update(bodies[function.lines[-1]])  # defining a new function is not running it
         elif source.statement_at(line):  # not a comment, or the gap around a new function
             watched.update(set(range(1, len(source.lines) + 1)) - bodies.keys())
     return sorted(watched)
+
+
+def _is_known_at_import(name: str, source: Source) -> bool:
+    """Return whether the module defines this name, or uses it outside its functions."""
+    if any(found.name == name for found in source.definitions):
+        return True
+    nodes = ast.walk(source.tree) if name in source.content else ()
+    return any(isinstance(n, ast.Name) and n.id == name and not source.function_at(n.lineno) for n in nodes)
 
 
 def _passing_traces(seen: Observations) -> list[Trace]:
@@ -155,11 +163,21 @@ def describe_unreached(seen: Observations, coverage: ChangeCoverage) -> list[str
     whole = find_unreached(seen)
     if not (places := ", ".join([*whole, *(str(each) for each in coverage.unrun_code if each.file not in whole)])):
         return []
+    return [_say_not_run(seen, f"the changes in {places}")]
+
+
+def describe_change_not_run(seen: Observations) -> str:
+    """Return the reason for a draft of which `changed_code_ran` is false. The draft's own tests may have run."""
+    reached = find_reached(seen)
+    return _say_not_run(seen, f"the changed code in {', '.join(path for path in seen.draft if path not in reached)}")
+
+
+def _say_not_run(seen: Observations, what: str) -> str:
     if starts_untraced_processes(seen):
-        return [f"no passing test was seen to run the changes in {places}, though a child process may have"]
-    if not _has_traced_everything(seen):
-        return [f"no passing test was seen to run the changes in {places}, in the time that there was to look"]
-    return [f"no passing test ran the changes in {places}"]
+        return f"no passing test was seen to run {what}, though a child process may have"
+    if seen.after.passing and not _has_traced_everything(seen):
+        return f"no passing test was seen to run {what}, in the time that there was to look"
+    return f"no passing test ran {what}"
 
 
 def imported_elsewhere(draft: Draft, modules: set[str]) -> list[Reason]:

@@ -12,6 +12,7 @@ from proofmend.probe.records import EVERYTHING, TestId
 from proofmend.runners.run import is_flaky
 from proofmend.verification.change_coverage import (
     changed_code_ran,
+    describe_change_not_run,
     describe_unreached,
     find_reached,
     imported_elsewhere,
@@ -24,6 +25,7 @@ from proofmend.verification.comparison import RunComparison, compare_runs, passe
 from proofmend.verification.flaky_targets import describe_proofs, find_fixed_seeds, find_unproven
 from proofmend.verification.incomplete_fixes import find_incomplete_fixes
 from proofmend.verification.observations import FailedCheck, Observations
+from proofmend.verification.order_dependent_targets import describe_orders, find_untried_orders
 from proofmend.verification.other_runs import describe_other_runs, find_broken_launch, find_doubts_about_other_runs
 from proofmend.verification.wording import list_troubles
 from proofmend.workspace.draft import Draft
@@ -46,7 +48,7 @@ def decide(seen: Observations) -> Verdict:
     failures += make_reasons(ReasonCode.BROKEN_NAME, cap_list(list(map(str, seen.broken_names)), _MOST_BROKEN_NAMES))
     doubts, notes = _find_doubts(seen, found), list(_make_notes(seen, found))
     if not failures and not doubts and not changed_code_ran(seen, found.fixed):
-        doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, f"no passing test ran the changed code in {', '.join(seen.draft)}")]
+        doubts = [Reason(ReasonCode.CHANGE_NOT_RUN, describe_change_not_run(seen))]
     elif not failures:
         notes += describe_unreached(seen, coverage)
     suspicious = make_reasons(
@@ -87,6 +89,7 @@ def _find_doubts(seen: Observations, found: RunComparison) -> list[Reason]:
         )
         doubts.append(Reason(ReasonCode.NOTHING_FIXED, text))
     doubts += find_unproven(seen.flaky_counts)
+    doubts += find_untried_orders(seen, found.fixed)
     doubts += make_reasons(ReasonCode.DIFFERS_FROM_TESTED, seen.packages.doubts)
     doubts += list_troubles(ReasonCode.NO_BASELINE, found.undecided)
     return [*doubts, *find_doubts_about_other_runs(seen), *imported_elsewhere(seen.draft, after.modules)]
@@ -144,7 +147,9 @@ def _apply_new_tests(verdict: Verdict, seen: Observations) -> Verdict:
     if not (alone := seen.new_tests_alone):
         return verdict.with_notes(f"{written}: {format_list(added)}") if added else verdict
     failing = tuple(test for test in added if any(result.failure for result in alone.under(test)))
-    for how, tests in (("fails", failing), ("does not fail", [test for test in added if test not in failing])):
+    untried = [test for test in added if not alone.under(test)]
+    others = [test for test in added if test not in failing and test not in untried]
+    for how, tests in (("fails", failing), ("does not fail", others), ("not tried", untried)):
         if tests:
             verdict = verdict.with_notes(f"{written}, and {how} without the change: {format_list(tests)}")
     return replace(verdict, tests=replace(verdict.tests, fail_without=failing))
@@ -179,22 +184,11 @@ def _count_reach(seen: Observations, found: RunComparison) -> ReachCounts | None
     return replace(counts, has_unloaded_files=True) if seen.left_out_files else counts
 
 
-def _describe_orders(seen: Observations, found: RunComparison) -> Iterator[str]:
-    followers: dict[tuple[str, ...], list[str]] = {}
-    for test in found.fixed:
-        earlier = seen.predecessors.get(test)
-        if earlier and earlier.tests and all(map(seen.after.results.get, earlier.tests)):
-            followers.setdefault(earlier.tests, []).append(test)
-    for polluters, tests in followers.items():
-        who = "it" if len(tests) == 1 else "they"
-        yield f"{format_list(tests, 2)} ran after {format_list(polluters[::-1])}, the order in which {who} failed"
-
-
 def _make_notes(seen: Observations, found: RunComparison) -> Iterator[str]:
     after = seen.after
     yield from seen.packages.notes
     yield from describe_proofs(seen.flaky_counts)
-    yield from _describe_orders(seen, found)
+    yield from describe_orders(seen, found.fixed)
     yield from (f"{test} is flaky without the draft too" for test in found.flaky_before)
     if dependent := [test for test in passes_only_in_suite(seen) if found.fixed or test not in found.unproven]:
         yield f"passing in the suite, but not when run alone: {format_list(dependent)}"

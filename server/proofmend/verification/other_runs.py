@@ -70,5 +70,6 @@ def describe_other_runs(seen: Observations) -> Iterator[str]:
     if "coverage-threshold" in after.switched_off:
         yield "coverage was not measured, so its threshold was not checked; --check (the checks setting) can run that"
     unloaded = [result.id for result in after.failed if result.id.is_path and result.id.endswith(".py")]
-    if "stop-at-collection-error" in after.switched_off and (old := [t for t in unloaded if t in seen.before.results]):
+    failed_before = {result.id for result in seen.before.failed}
+    if "stop-at-collection-error" in after.switched_off and (old := [t for t in unloaded if t in failed_before]):
         yield f"pytest will stop at {format_list(old)}, which could not be loaded without the draft either"

@@ -39,7 +39,8 @@ _BROAD = ("", "Exception", "BaseException", "AssertionError")
 def find_suspicious_code(inputs: CheatCheckInput) -> Iterator[str]:
     for file in inputs.code:
         if error := file.new.syntax_error:
-            yield f"{file.path}:{error.lineno}: this is newer than Proofmend's own Python, so the change was not read"
+            why = f"Proofmend's own Python cannot parse it ({error.msg})"
+            yield f"{file.path}:{error.lineno}: the change was not read, since {why}"
         for find in (_test_awareness, _empty_comparisons, _placeholders, _constant_conditions, _swallowed_errors):
             for line, what in sorted(find(file))[:1]:
                 yield f"{file.path}:{line}: new code {what}"
