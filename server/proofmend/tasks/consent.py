@@ -40,13 +40,12 @@ async def retry_if_user_allows(turn: Turn, work: Callable[[], Awaitable[T]]) -> 
 
 async def agree_to_no_sandbox(turn: Turn, sandbox: Sandbox) -> None:
     """Ask, once for a project, before any of a model's drafts runs without a sandbox."""
-    grants = load_grants(turn.root)
-    if sandbox.backend.confines or turn.settings.sandbox == "none" or grants.unconfined:
+    if sandbox.backend.confines or turn.settings.sandbox == "none" or load_grants(turn.root).unconfined:
         return
     risk = "There is no sandbox, so code that the model writes would run with your access to files and the network."
     if (await turn.ask(f"{risk} Allow that?", (Choice.ALWAYS, Choice.NO))).answer != Choice.ALWAYS:
         raise SetupError("needs-consent", risk, "To agree to that, pass --sandbox none (set sandbox to none).")
-    save_grants(turn.root, grants.model_copy(update={"unconfined": True}))
+    save_grants(turn.root, load_grants(turn.root).model_copy(update={"unconfined": True}))
 
 
 async def agree_to_pay(turn: Turn) -> None:

@@ -70,8 +70,10 @@ async def judge_draft(
     targets = replace(targets, tests=(*targets.tests, *added), named=tuple(selectors))
     targets = targets if user_changes is None else replace(targets, changes=user_changes)
     verdict = (await Verifier(runner, targets, turn.emit).verify(draft)).verdict
-    verdict = verdict.with_notes(*(f"{test} is flaky without the draft too" for test in unfixed))
-    if not (targets.tests or verdict.status == Status.FAILED or verdict.tests.failed_before):
+    notes = (f"{test} is flaky without the draft too" for test in unfixed)
+    verdict = verdict.with_notes(*(note for note in notes if note not in verdict.notes))
+    has_failed_without = targets.tests or unfixed or verdict.tests.failed_before or verdict.tests.fail_without
+    if not has_failed_without and verdict.status != Status.FAILED:
         verdict = verdict.with_notes("no test was seen to fail without the patch, so none is shown to need it")
     return Attempt(draft, verdict, targets=targets)
 

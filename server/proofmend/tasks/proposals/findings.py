@@ -62,7 +62,8 @@ def _judge_behaviour(verdict: Verdict, behaviour: BehaviourDiff, must_be_same: b
 
 def _list_strict_objections(verdict: Verdict) -> Iterator[str]:
     if verdict.coverage and (unrun := verdict.coverage.unrun_code):
-        yield f"a strict check wants every changed line to run, but no test ran {format_list(map(str, unrun))}"
+        ran = "ran" if verdict.coverage.is_exact else "was seen to run"
+        yield f"a strict check wants every changed line to run, but no test {ran} {format_list(map(str, unrun))}"
     if verdict.behaviour and (differences := verdict.behaviour.without_private().unexpected):
         yield f"a strict check wants a test for every difference, but {_name_first(differences)}"
     if verdict.behaviour and not verdict.behaviour.compared and any(g.code in _UNDONE for g in verdict.behaviour.gaps):

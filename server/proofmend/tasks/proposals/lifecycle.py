@@ -107,7 +107,7 @@ async def accept_part(turn: Turn, request: AcceptPart) -> Resolution:
             why = f"it is applied, but was not tested: {str(error) or 'the run was stopped'}"
             untested = Verdict(Status.INCONCLUSIVE, (Reason(ReasonCode.TESTS_NOT_RUN, why),))
             result = VerificationResult(untested, TestRun())
-    verdict = keep_review_flags(result.verdict, offer)
+    verdict = judge_findings(keep_review_flags(result.verdict, offer), runner.environment.settings)
     if applied != tested:
         changed = Reason(ReasonCode.DIFFERS_FROM_TESTED, "the files changed while it was being applied")
         verdict = verdict.downgrade(Status.INCONCLUSIVE, [changed])
@@ -260,11 +260,10 @@ def keep_review_flags(verdict: Verdict, offer: Offer) -> Verdict:
     earlier = offer.proposal.verdict
     if offer.targets.failures or not offer.proposal.targets:
         return verdict
-    if earlier.status == Status.NEEDS_REVIEW:
-        return verdict.downgrade(Status.NEEDS_REVIEW, (r for r in earlier.reasons if r.code != ReasonCode.STRICT))
-    if ReasonCode.CUT_SHORT in earlier.reason_codes:
-        return verdict.downgrade(Status.NEEDS_REVIEW, (r for r in earlier.reasons if r.code != ReasonCode.CUT_SHORT))
-    return verdict
+    kept = {ReasonCode.SUSPICIOUS_EDIT, ReasonCode.INCOMPLETE_FIX}
+    if earlier.status == Status.NEEDS_REVIEW or ReasonCode.CUT_SHORT in earlier.reason_codes:
+        kept.add(ReasonCode.UNKNOWN)  # an old log has no codes, but in such a verdict its reasons are of these kinds
+    return verdict.downgrade(Status.NEEDS_REVIEW, (reason for reason in earlier.reasons if reason.code in kept))
 
 
 def _is_worse(new: Verdict, old: Verdict) -> bool:
