@@ -20,7 +20,7 @@ from proofmend.runners.planning import plan_suite, prefer_reaching
 from proofmend.runners.reach import FirstRun, Forecast, forecast_reach, remember_reach
 from proofmend.runners.run import TestRun
 from proofmend.runners.suite_history import SuiteHistory, history_path, load_history, save_history
-from proofmend.verification import suite
+from proofmend.verification import first_run
 from proofmend.verification.first_run import make_forecast, plan_deciding_run, run_first
 from proofmend.verification.suite import Suite
 from proofmend.verification.verifier import Targets, Verifier
@@ -317,7 +317,7 @@ async def test_the_reaching_tests_run_first_and_the_suites_own_order_still_decid
 async def test_verify_starts_with_the_reaching_tests_and_says_that_all_of_them_ran(project, make_long, settings):
     await make_long(**settings)
     patch = project.patch(("lib.py", "n * 2", "2 * n"))
-    with mock.patch.object(suite, "_SLACK", 1000):  # there is no time for a wider run
+    with mock.patch.object(first_run, "_LEAST_TIME_LEFT", 1000):  # there is no time for a wider run
         result = await project.verify(patch, compare_budget=0, regression_budget=50, **settings)
     news = Notice("So far, the 1 test that may reach this change ran; 2 others have not.", is_progress=True)
     assert project.events.index(news) < project.events.index(Step("Running the tests"))
