@@ -1,9 +1,11 @@
+import errno
 import os
 
 import pytest
 
 from proofmend.core.errors import SetupError
-from proofmend.workspace.apply import apply_draft
+from proofmend.workspace import journal
+from proofmend.workspace.apply import apply_draft, recover
 from proofmend.workspace.draft import Change, Draft, StaleError
 
 BASE = b"1\n2\n3\n4\n"
@@ -54,3 +56,30 @@ def test_if_one_file_cannot_be_written_none_is(project):
         apply_draft(project.root, draft)
     assert project.contents() == before
     assert not (project / "m").exists()
+
+
+def test_a_file_is_not_written_where_a_folder_is_and_the_error_names_it(project):
+    before = project.write("--- a\nold\n--- m/inner\n").contents()
+    draft = Draft({"a": Change(b"old\n", b"new\n"), "m": Change(None, b"a file"), "z": Change(None, b"")})
+    with pytest.raises(SetupError, match=r"Could not write m: .* No file was changed"):
+        apply_draft(project.root, draft)
+    assert project.contents() == before
+
+
+def test_a_write_that_cannot_be_taken_back_is_not_said_to_have_changed_nothing(project, monkeypatch):
+    before = project.write("--- a\nold\n--- b\nold\n").contents()
+    real_put = journal.put
+
+    def put_with_a_failing_disk(staged, target):
+        if (project / "a").read_bytes() == b"new\n":
+            raise OSError(errno.EIO, "Input/output error", target)
+        real_put(staged, target)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(journal, "put", put_with_a_failing_disk)
+        patched.setattr(journal, "__file__", os.devnull)  # so that the guard process fails too
+        with pytest.raises(SetupError, match="Some files may have been changed"):
+            apply_draft(project.root, Draft(dict.fromkeys("ab", Change(b"old\n", b"new\n"))))
+    assert (project / "a").read_bytes() == b"new\n"
+    assert recover(project.root)
+    assert project.contents() == before

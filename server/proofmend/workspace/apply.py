@@ -37,7 +37,8 @@ def recover(root: Path) -> bool:
                 message = f"A proposal may be half applied, and its journal {record.path} cannot be read."
                 raise DamagedStateError(message)
             record.set_aside()
-        return any([record.settle() for record in _journals(root)])  # noqa: C419
+        were_unfinished = [record.settle() for record in _journals(root)]
+        return any(were_unfinished)
 
 
 def half_applied(root: Path) -> list[str]:
@@ -97,11 +98,19 @@ def apply_draft(root: Path, draft: Draft) -> None:
                 record.carry_out(steps)
         except OSError as error:
             check_project_exists(root)
-            if not path or Path(error.filename or root).parent == record.path.parent:
-                message = f"Could not write to {record.path.parent}: {error.strerror}."
-                raise SetupError("no-storage", message, "No file was changed. Make room there.") from None
-            message = f"Could not write {path}: {error.strerror}."
-            raise SetupError("cannot-write", message, "No file was changed.") from None
+            failed = (name for name, target in targets.items() if str(target) in (error.filename, error.filename2))
+            raise _explain_failure(error, next(failed, path), record) from None
+
+
+def _explain_failure(error: OSError, path: str, record: Journal) -> SetupError:
+    """Return the error for the user. `path` is the file that was being written, or empty before the first."""
+    outcome = "No file was changed."
+    if record.is_unfinished:
+        outcome = "Some files may have been changed. The next task takes that back, once they can be written."
+    if not path or (error.filename and Path(error.filename).parent == record.path.parent):
+        message = f"Could not write to {record.path.parent}: {error.strerror}."
+        return SetupError("no-storage", message, f"{outcome} Make room there.")
+    return SetupError("cannot-write", f"Could not write {path}: {error.strerror}.", outcome)
 
 
 @contextmanager

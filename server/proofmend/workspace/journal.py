@@ -42,14 +42,14 @@ def put(staged: str | None, target: str) -> None:
     """Replace `target` with a staged file, or delete it if there is none."""
     if staged is None:
         os.unlink(target)
-    elif _has_other_names(target):
-        shutil.copy(staged, target)  # a rename would part the file from them
+    elif _has_hard_links(target):
+        shutil.copy(staged, target)  # a rename would leave the other links with the old content
     else:
         os.replace(staged, target)
 
 
-def _has_other_names(path: str) -> bool:
-    return os.path.exists(path) and os.stat(path).st_nlink > 1
+def _has_hard_links(path: str) -> bool:
+    return os.path.isfile(path) and os.stat(path).st_nlink > 1  # a folder always has several
 
 
 class Journal:
@@ -125,7 +125,7 @@ class Journal:
 def _was_made(step: JournalStep) -> bool:
     """Return whether the step was made and the file not edited since, for a journal may be settled days later."""
     current = Path(step.target).read_bytes() if os.path.isfile(step.target) else None
-    if step.new and current is not None and _has_other_names(step.target):
+    if step.new and current is not None and _has_hard_links(step.target):
         return Path(step.new).read_bytes().startswith(current)  # it is written in place, perhaps in part
     return digest(current) == step.new_digest
 
