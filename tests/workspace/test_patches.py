@@ -42,6 +42,34 @@ def test_a_new_file_as_diff_writes_it():
     assert patched(b"--- old/f\t1970-01-01\n+++ new/f\t2026-01-01\n@@ -0,0 +1 @@\n+a\n", None) == b"a\n"
 
 
+@pytest.mark.parametrize(
+    ("date", "left"),
+    [
+        (b"1970-01-01 00:00:00.000000000 +0000", None),
+        (b"1969-12-31 16:00:00.000000000 -0800", None),
+        (b"2026-01-02 09:00:00.000000000 +0000", b""),
+    ],
+)
+def test_diff_tells_a_deleted_file_from_an_emptied_one_by_its_date(date, left):
+    assert patched(b"--- old/f\t2026-01-01\n+++ new/f\t%s\n@@ -1 +0,0 @@\n-a\n" % date, b"a\n") == left
+
+
+def test_a_file_that_merely_dates_from_1970_is_not_deleted():
+    assert patched(PATCH.replace(b"b/f", b"b/f\t1970-01-01 00:00:01")) == b"a\n\nc\n"
+
+
+@pytest.mark.parametrize(
+    ("hunk", "content", "result"),
+    [
+        (b"@@ -2,0 +3 @@\n+c\n", b"a\nb", b"a\nb\nc\n"),
+        (b"@@ -1 +1 @@\n-a\n+c\n\\ No newline at end of file\n", b"a\nb\n", b"c\nb\n"),
+        (b"@@ -1 +1 @@\n-a\n+c\n\\ No newline at end of file\n", b"a\r\nb\r\n", b"c\r\nb\r\n"),
+    ],
+)
+def test_a_missing_newline_never_joins_two_lines(hunk, content, result):
+    assert patched(b"--- a/f\n+++ b/f\n" + hunk, content) == result
+
+
 def test_an_lf_patch_leaves_a_crlf_file_as_crlf():
     assert patched(PATCH, b"a\r\n\r\nb\r\n") == b"a\r\n\r\nc\r\n"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from proofmend.core.text import format_list, pluralize
 from proofmend.workspace.draft import Change, Draft, Read
 from proofmend.workspace.listing import Listing
-from proofmend.workspace.patch_hunks import apply_hunks
+from proofmend.workspace.patch_hunks import apply_file_patch
 from proofmend.workspace.patch_paths import (
     Origin,
     find_origin_of_new_files,
@@ -90,7 +90,9 @@ class _Patcher:
             raise _MissingFileError(source or "")
         if target and target != source and current(target) is not None:
             raise AlreadyAppliedError(f"The patch creates {target}, which exists already.")
-        new = apply_hunks(source or target or "", old, file)
+        new = apply_file_patch(source or target or "", old, file)
+        if file.is_dated_as_missing and source == target and not new:
+            target = None
         if source and source != target and not file.copies:
             if target is None and new:
                 raise PatchError(f"The patch deletes {source}, but that file holds other lines too.")

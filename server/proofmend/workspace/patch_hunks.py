@@ -9,7 +9,7 @@ from proofmend.workspace.diff import diff_lines
 from proofmend.workspace.patch_syntax import AlreadyAppliedError, FilePatch, PatchError, PatchHunk
 
 
-def apply_hunks(path: str, data: bytes, file: FilePatch) -> bytes:
+def apply_file_patch(path: str, data: bytes, file: FilePatch) -> bytes:
     """Return `data` with the file's hunks applied, or raise `PatchError`."""
     # A byte order mark is invisible, so a patch that was typed or copied does not have it.
     shows_mark = any(line.startswith(codecs.BOM_UTF8) for hunk in file.hunks for _, line in hunk.lines)
@@ -17,7 +17,7 @@ def apply_hunks(path: str, data: bytes, file: FilePatch) -> bytes:
     old = diff_lines(data.removeprefix(mark))
     bare = [_bare(line) for line in old]
     _check_prose(path, bare, file.prose_after)
-    new, position = [mark], 0
+    new, position = list[bytes](), 0
     for at, hunk in sorted(_place_hunks(path, bare, file.hunks), key=lambda placed: placed[0]):
         if at < position:
             raise PatchError(f"Two hunks of the patch overlap at line {at + 1} of {path}.")
@@ -26,7 +26,15 @@ def apply_hunks(path: str, data: bytes, file: FilePatch) -> bytes:
         if hunk.may_be_cut_off and (hunk.lines[-1][0] == b"-" or position < len(old)):
             message = f"The patch seems to be cut off: the last lines for {path} do not match its counts."
             raise PatchError(message, "Give the whole patch, or correct its last `@@` line.")
-    return b"".join(new + old[position:])
+    new += old[position:]
+    # Only the file's last line may lack a line end, or two lines would become one.
+    ended = [line if line.endswith(b"\n") else line + _line_end_near(old, len(old)) for line in new[:-1]]
+    return mark + b"".join(ended + new[-1:])
+
+
+def _line_end_near(lines: list[bytes], at: int) -> bytes:
+    """Return the line end that is used at this line. The last line is passed over, since it may have none."""
+    return b"\r\n" if lines and lines[max(0, min(at, len(lines) - 2))].endswith(b"\r\n") else b"\n"
 
 
 def _bare(line: bytes) -> bytes:
@@ -95,7 +103,7 @@ def _find_lines(bare: list[bytes], wanted: list[bytes], earliest: int) -> list[i
 
 def _explain_mismatch(path: str, bare: list[bytes], hunk: PatchHunk) -> PatchError:
     first = os.fsdecode(_bare(next(iter(hunk.side(b"-")), b""))).strip()
-    place = "" if hunk.start is None else f" at {hunk.start + 1}"
+    place = "" if hunk.start is None else f" at line {hunk.start + 1}"
     message = f"The patch does not apply: {path} does not have the lines expected{place} ({first})."
     if _find_lines(bare, hunk.side(b"+"), 0):
         return AlreadyAppliedError(message)
@@ -107,7 +115,7 @@ def _make_new_lines(old: list[bytes], at: int, hunk: PatchHunk, has_own_line_end
     expected = hunk.side(b"-")
     if old[at : at + len(expected)] == expected and (expected or has_own_line_ends):
         return hunk.side(b"+")
-    end = b"\r\n" if old and old[max(0, min(at, len(old) - 2))].endswith(b"\r\n") else b"\n"
+    end = _line_end_near(old, at)
     lines = []
     for mark, line in hunk.lines:
         if mark == b"+":
@@ -116,4 +124,4 @@ def _make_new_lines(old: list[bytes], at: int, hunk: PatchHunk, has_own_line_end
         if mark == b" ":
             lines.append(old[at])
         at += 1
-    return [line if line.endswith(b"\n") else line + end for line in lines[:-1]] + lines[-1:]
+    return lines

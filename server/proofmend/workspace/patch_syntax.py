@@ -26,6 +26,7 @@ _OTHER_CHANGE = re.compile(
     rb"|<{7} |(?:new file|deleted file|new) mode \d+$|rename (?:from|to) \S+$"
 )
 _COMMIT_START = re.compile(rb"From [0-9a-f]{40}|commit [0-9a-f]{7,}(?: \(.*\))?$|Subject: |# HG changeset patch")
+_EPOCH = re.compile(rb"\s(?:1970-01-01|1969-12-31)(?:\s|$)")
 _FENCE = re.compile(rb"(?:```+|~~~+) *(\w*)")
 _DASH_IN_PROSE = re.compile(rb"- \S|-+ *$|--[a-z]|-> ")
 """The start of a list item, a rule, an option or an arrow."""
@@ -77,6 +78,8 @@ class FilePatch:
     moved_to: str | None = None
     copies: bool = False
     executable: bool | None = None
+    is_dated_as_missing: bool = False
+    """The new file is dated at the start of 1970, which is how `diff -N` writes a file that is gone."""
     has_own_line_ends: bool = True
     """It is False if even the headers end in CRLF, since every line end was then changed on the way."""
     prose_after: list[bytes] = field(default_factory=list, compare=False)
@@ -157,6 +160,7 @@ class _Parser:
             if not (self._in_git_header and _base_name(new or old) == _base_name(self._files[-1].name)):
                 self._files.append(FilePatch(None, None))
             self._files[-1].old, self._files[-1].new = old, new
+            self._files[-1].is_dated_as_missing = bool(_EPOCH.search(self._peek(self._at)))
             self._at += 1
             self._in_git_header = False
         elif self._in_git_header and (found := _GIT_FIELD.match(text)):
@@ -180,9 +184,8 @@ class _Parser:
         elif not self._in_diff_fence and (_DASH_IN_PROSE.match(text) or (not self._files and text[:2] == b"+ ")):
             if self._files:
                 self._files[-1].prose_after.append(text)
-        elif self._in_diff_fence or not (
-            self._fence_language and margin.indent
-        ):  # a line of code can begin with a sign
+        # In a block of other code, an indented line can begin with a sign.
+        elif self._in_diff_fence or not (self._fence_language and margin.indent):
             advice = "Each hunk needs an `@@` line, and each of its lines must begin with a space, `-` or `+`."
             raise PatchError(f"{self._describe_line(text)} looks like a change, but is in no hunk.", advice)
 
