@@ -65,6 +65,13 @@ async def test_an_edit_keeps_the_encoding_and_the_line_ends(use):
     assert use.shadow.read("old.py") == b"# coding: latin-1\r\nname = 'th\xe9'\r\nmore = 2\r\n\x0cother = 1\n"
 
 
+async def test_a_file_is_encoded_as_its_new_coding_comment_says(use):
+    assert await use.edit("old.py", "# coding: latin-1\n", "") == "Edited old.py."
+    assert use.shadow.read("old.py") == "name = 'café'\r\n\x0cother = 1\n".encode()
+    await use("write_file", path="new.py", content="# coding: latin-1\nname = 'thé'\n")
+    assert use.shadow.read("new.py") == b"# coding: latin-1\nname = 'th\xe9'\n"
+
+
 async def test_a_syntax_error_comes_back_with_the_edit_that_made_it(use):
     said = await use.edit("shop/shipping.py", "FREE_FROM:", "FREE_FROM")
     assert "syntax error at line 9: expected ':'" in said

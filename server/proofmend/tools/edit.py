@@ -78,7 +78,7 @@ async def _store(context: ToolContext, path: str, text: Text, content: str, verb
     """Write the new content to the draft, and return what the model is told, with any syntax error."""
     if content.count(HIDDEN) > text.content.count(HIDDEN):
         raise ToolError(_HIDDEN_ERROR)
-    await context.write(path, data := text.encode(content, path))
+    await context.write(path, data := text.encode_as_declared(content, path))
     if path.endswith((".py", ".pyi")):
         source = await run_in_thread(source_of, data)
         if error := await run_in_thread(source.compile_error):

@@ -55,7 +55,8 @@ class Text:
             text = cls(data[len(bom) :].decode(encoding), encoding, bom)
         except (UnicodeError, LookupError):
             text = None
-        if "\0" in text.content if text else b"\0" in data:
+        is_binary = b"\0" in data if text is None else "\0" in text.content
+        if is_binary:
             raise NotTextError(f"{path} is a binary file.")
         if text is None or bom + text.content.encode(encoding) != data:
             raise NotTextError(f"{path} is not valid {encoding} text.", "Declare its encoding in a coding comment.")
@@ -68,6 +69,11 @@ class Text:
         except UnicodeEncodeError as error:
             message = f"{path} is encoded as {self.encoding}, which cannot hold {content[error.start]!r}."
             raise NotTextError(message, "Write that character as an escape.") from None
+
+    def encode_as_declared(self, content: str, path: str) -> bytes:
+        """Do as `encode` does, but follow the coding comment of `content`, which an edit may have changed."""
+        encoding = self.encoding if self.bom else _declared_encoding(content.encode("ascii", "replace"))
+        return Text(content, encoding, self.bom).encode(content, path)
 
 
 def _declared_encoding(data: bytes) -> str:
