@@ -4,9 +4,11 @@ import shutil
 import pytest
 
 from proofmend.core.errors import SetupError
+from proofmend.git.commit import make_commit, plan_commit
 from proofmend.git.remote import Route
 from proofmend.git.repository import Repository
 from proofmend.workspace import git_read
+from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.snapshot import take_snapshot
 from tests.support.project import Project
 from tests.support.repository import program, stand_in_gh, with_own_git_settings
@@ -33,6 +35,38 @@ def test_a_revision_is_never_taken_for_an_option(project):
 def test_without_git_an_ignore_file_may_start_with_a_bom(project):
     project.write("--- .gitignore\n\ufeffmade.py\n--- made.py\n")
     assert take_snapshot(project.root).paths == [".gitignore"]
+
+
+def test_a_file_in_a_submodule_follows_its_rules_and_does_not_disturb_the_others(project):
+    Project(project / "lib").write("--- .gitignore\n*.tmp\n").commit()
+    project.write("--- .gitignore\n*.log\n").commit()
+    paths = ["lib/core.py", "lib/run.log", "lib/run.tmp", "run.log", "run.tmp"]
+    assert git_read.would_ignore(project.root, paths) == {"lib/run.tmp", "run.log"}
+
+
+def test_a_name_that_git_could_take_for_a_pattern_is_a_name(project):
+    project.write("--- .gitignore\n*.log\n").commit()
+    assert git_read.would_ignore(project.root, [":!odd.log", ":memory:", "run.log"]) == {":!odd.log", "run.log"}
+
+
+@pytest.mark.parametrize("branch", ["main", "other"])
+async def test_nothing_is_committed_after_a_switch_to_or_from_the_branch(project, tmp_path, monkeypatch, branch):
+    with_own_git_settings(monkeypatch, tmp_path)
+    project.write("--- lib.py\nX = 1\n").commit().edit("lib.py", "1", "2").git("branch", "other")
+    draft = Draft({"lib.py": Change(b"X = 1\n", b"X = 2\n")})
+    plan = await plan_commit(await Repository.holding(project.root), draft, branch)
+    project.git("switch", "-q", "other")
+    with pytest.raises(SetupError, match="switched branches"):
+        await make_commit(plan, "Raise X")
+    assert (project.git("status", "--short"), project.git("rev-list", "--all", "--count")) == (b" M lib.py\n", b"1\n")
+
+
+async def test_no_part_of_a_remotes_password_is_shown(project, tmp_path, monkeypatch):
+    with_own_git_settings(monkeypatch, tmp_path)
+    stand_in_gh(monkeypatch, tmp_path)
+    project.write("--- lib.py\n").commit().git("remote", "add", "origin", "https://ada:p@ss@example.invalid/a/b.git")
+    route = await Route.find(await Repository.holding(project.root), None, None)
+    assert str(route.push_to) == "origin (https://example.invalid/a/b.git)"
 
 
 async def test_a_default_branch_that_the_clone_has_not_noted_is_still_not_pushed_into(project, tmp_path, monkeypatch):

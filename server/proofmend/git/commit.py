@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import SetupError
+from proofmend.git.history import FILE, PROGRAM
 from proofmend.git.repository import Repository
 from proofmend.workspace.draft import Change, Draft, StaleError
 
 _UNDER_WAY = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _HAS_HOOK_RUN = (2, 36)
 _NOT_COMMITTED = "Nothing was committed."
-_PLAIN, _EXECUTABLE = "100644", "100755"
 
 
 class TreeEntry(NamedTuple):
@@ -81,8 +81,18 @@ async def plan_commit(repository: Repository, draft: Draft, branch: str | None) 
             staged_before[file.path] = before = await file.in_index()
             merged, _ = await file.merge_into(before, "that you have staged in another form")
             staged[file.path] = await file.store(merged, before)
-    where = repository, branch, is_current, tip is None, parent
-    return Plan(*where, Draft(committed), entries, staged, staged_before, tuple(sorted(left_out)))
+    return Plan(
+        repository,
+        branch,
+        is_current,
+        is_new_branch=tip is None,
+        parent=parent,
+        draft=Draft(committed),
+        entries=entries,
+        staged=staged,
+        staged_before=staged_before,
+        left_out=tuple(sorted(left_out)),
+    )
 
 
 async def make_commit(plan: Plan, message: str, with_hooks: bool = True) -> str:
@@ -150,8 +160,10 @@ async def _stage(repository: Repository, entries: Entries, env: Mapping[str, str
 
 
 async def _move_branch(plan: Plan, commit: str, subject: str) -> None:
-    """Move the branch to the commit. This fails if it has moved since the plan, or one of the files was staged anew."""
+    """Move the branch to the commit. This fails if the branch, HEAD or the files' staging changed since the plan."""
     repository = plan.repository
+    if (await repository.current_branch() == plan.branch) != plan.is_current:
+        raise SetupError("stale", "You have switched branches meanwhile.", f"{_NOT_COMMITTED} Try again.")
     for name, change in plan.draft.items() if plan.is_current else ():
         file = _GitFile(repository, name, change)
         if await file.in_index() != plan.staged_before[file.path]:
@@ -169,7 +181,7 @@ async def _run_commit_hooks(repository: Repository, message: Path, env: Mapping[
     hooks = {"pre-commit": [], "prepare-commit-msg": [str(message), "message"], "commit-msg": [str(message)]}
     for name, arguments in hooks.items():
         if (objection := await _run_hook(repository, name, arguments, env)) is not None:
-            advice = f"{_NOT_COMMITTED} Mend that, or commit without hooks (--no-verify)."
+            advice = f"{_NOT_COMMITTED} Fix that, or commit without hooks (--no-verify)."
             raise SetupError("hook-failed", f"The {name} hook refused the commit:\n{objection}".strip(), advice)
 
 
@@ -212,7 +224,7 @@ class _GitFile:
 
     async def merge_into(self, entry: TreeEntry | None, which_lines: str) -> tuple[Change, bool]:
         """Return the change to that version of the file, and whether the result is the same as the user's file."""
-        if entry and entry.mode not in (_PLAIN, _EXECUTABLE):
+        if entry and entry.mode not in (FILE, PROGRAM):
             raise SetupError("not-committable", f"To git, {self._name} is not a plain file.", "Commit it by hand.")
         theirs = await self._read_blob(entry.blob) if entry else None
         base, new = [await self._apply_filters(data, theirs) for data in (self._change.base, self._change.new)]
@@ -227,8 +239,8 @@ class _GitFile:
     async def store(self, change: Change, earlier: TreeEntry | None) -> TreeEntry | None:
         if change.new is None:
             return None
-        kept = earlier.mode if earlier else _PLAIN
-        mode = kept if change.executable is None else _EXECUTABLE if change.executable else _PLAIN
+        kept = earlier.mode if earlier else FILE
+        mode = kept if change.executable is None else PROGRAM if change.executable else FILE
         return TreeEntry(mode, await self._write_blob(change.new, "--no-filters"))
 
     async def _apply_filters(self, data: bytes | None, kept: bytes | None) -> bytes | None:

@@ -41,8 +41,9 @@ def diff_files(root: Path, changes: Sequence[FileChange], is_secret: Callable[[s
 
 def _diff_file(change: FileChange, blobs: dict[str, bytes]) -> FileDiff:
     path, old, new = change.path, change.old, change.new
-    modes, verb = {version.mode for version in change.versions}, "differs" if old and new else "is new"
-    verb, notes = verb if new else "is deleted", ""
+    modes = {version.mode for version in change.versions}
+    verb = "differs" if old and new else "is new" if new else "is deleted"
+    notes = ""
     if old and new:
         notes += f"{old.path} is renamed to {path}.\n" if old.path != path else ""
         if old.mode != new.mode and PROGRAM in modes:

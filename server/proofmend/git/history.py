@@ -14,6 +14,7 @@ from proofmend.workspace.git_read import commit_named, run_git
 from proofmend.workspace.snapshot import MAX_COPIED_FILE
 
 FILE, PROGRAM, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+"""The modes that git stores. `PROGRAM` is a file that can be executed."""
 _LONGEST_SUBJECT = 100
 _LOG = ("--literal-pathspecs", "log", "--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-patch")
 _FORMAT = ("--no-color", "--encoding=UTF-8", "--date=short", "--format=%H%x00%P%x00%ad%x00%an%x00%s%x00%b%x00")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from proofmend.core.errors import SetupError
 from proofmend.core.text import format_list
-from proofmend.git.repository import Repository
+from proofmend.git.repository import Repository, hide_logins
 
 OWN_BRANCHES = "proofmend/"
 """The names of the branches that Proofmend makes begin with this."""
@@ -87,7 +87,7 @@ class Route:
             return (noted.removeprefix(prefix),)
         result = await self.repository.run("git", "ls-remote", "--symref", "--", self.merge_in.name, "HEAD")
         if result.status:
-            message = f"The default branch of {self.merge_in} cannot be learnt:\n{result.message}"
+            message = f"git cannot find out the default branch of {self.merge_in}:\n{result.message}"
             raise SetupError("no-remote", message, "Name the branch to merge into with --base.")
         return tuple(re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", result.text)) or ("main", "master")
 
@@ -104,7 +104,7 @@ class Route:
         refspec = f"{commit}:refs/heads/{branch}"
         result = await self.repository.run("git", "push", *options, "--", self.push_to.name, refspec)
         if result.status:
-            advice = f"The commit is on your branch {branch}. Mend that, and ask again."
+            advice = f"The commit is on your branch {branch}. Fix that, and ask again."
             raise SetupError("push-failed", f"The push to {self.push_to} failed:\n{result.message}", advice)
 
     async def open_pull_request(self, branch: str, title: str, body: str, is_draft: bool) -> str:
@@ -120,7 +120,7 @@ class Route:
         output = result.message.partition("already exists")[2] if result.status else result.text
         if addresses := _ADDRESS.findall(output):
             return str(addresses[-1])
-        advice = "Run `gh auth login`" if result.status == _NOT_LOGGED_IN else "Mend that"
+        advice = "Run `gh auth login`" if result.status == _NOT_LOGGED_IN else "Fix that"
         message = f"{branch} was pushed, but gh opened no pull request:\n{result.message}"
         advice += ", and ask again."
         if fork and home and fork[1:] != home[1:]:  # gh cannot name a fork that has the same owner as its parent
@@ -146,4 +146,4 @@ async def _default_of_gh(repository: Repository, names: list[str]) -> str | None
 
 async def _read_remote(repository: Repository, name: str, *options: str) -> Remote:
     url = (await repository.git("remote", "get-url", *options, "--", name)).text
-    return Remote(name, re.sub(r"://[^/@]+@", "://", url))
+    return Remote(name, hide_logins(url))

@@ -19,14 +19,22 @@ import psutil
 
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import SetupError
+from proofmend.core.providers import PROVIDERS
 from proofmend.core.text import truncate_middle
 
+# Only the first variable of each provider is taken, since a push may need AWS's general credentials.
+_KEYS = "|".join(name for provider in PROVIDERS.values() for name in provider.key_variables[:1])
 # A provider's key is not for hooks. And inside a hook, git's own variables would point us at another repository.
 _WITHHELD = re.compile(
-    r"(ANTHROPIC|OPENAI|OLLAMA|LLAMA)_|(AZURE_OPENAI|OPENROUTER|GEMINI|DEEPSEEK)_API_KEY$|AWS_BEARER_TOKEN_BEDROCK$"
+    rf"(ANTHROPIC|OPENAI|OLLAMA|LLAMA)_|({_KEYS})$"
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|\w+_PATHSPECS)$"
 )
 _SECONDS_TO_END = 3
+
+
+def hide_logins(text: str) -> str:
+    """Return the text without the user names and passwords in its URLs."""
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class GitResult:
     def message(self) -> str:
         """All the output, shortened for the user and without the password that a remote's address can hold."""
         text = (self.output + self.errors).decode(errors="replace").strip()
-        return truncate_middle(re.sub(r"://[^\s/@]+@", "://", text), 4000)
+        return truncate_middle(hide_logins(text), 4000)
 
 
 @dataclass(frozen=True)

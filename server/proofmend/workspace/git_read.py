@@ -18,8 +18,21 @@ def ignored_now(root: Path) -> frozenset[str] | None:
 
 def would_ignore(root: Path, paths: Iterable[str]) -> set[str]:
     """Return those of the paths that git would ignore, whether or not they exist."""
-    names = b"\0".join(map(os.fsencode, paths))
-    return set(_paths(run_git(root, "check-ignore", "-z", "--stdin", given=names)) or ())
+    own, ignored = set(paths), set[str]()
+    # Git refuses the whole list if one path is in a submodule, so each submodule is asked about its own.
+    for submodule in _list_submodules(root):
+        if inner := {path for path in own if path.startswith(f"{submodule}/")}:
+            own -= inner
+            found = would_ignore(root / submodule, (path.removeprefix(f"{submodule}/") for path in inner))
+            ignored |= {f"{submodule}/{path}" for path in found}
+    names = b"".join(os.fsencode(f"./{path}\0") for path in own)  # to git, a leading colon begins a pattern
+    listed = _paths(run_git(root, "check-ignore", "-z", "--stdin", given=names)) or ()
+    return ignored | {path.removeprefix("./") for path in listed}
+
+
+def _list_submodules(root: Path) -> list[str]:
+    entries = b"\0" + (run_git(root, "ls-files", "-z", "--stage") or b"")
+    return list(map(os.fsdecode, re.findall(rb"\x00160000 \w+ \d\t([^\x00]+)", entries)))
 
 
 def maybe_changed(root: Path, commit: str = "HEAD") -> list[str] | None:
