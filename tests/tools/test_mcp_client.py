@@ -85,7 +85,7 @@ async def test_on_stdio_calls_are_asked_about_results_are_data_and_our_key_stays
     assert about_servers(result) == [
         LEFT_OUT,
         "The deny rule mcp__desk__shew names no tool of your MCP servers. Did you mean mcp__desk__show?",
-        "The MCP server desk has gone away. Its last words were: Out of tickets.",
+        "The MCP server desk has gone away. Its last line of error output was: Out of tickets.",
     ]
 
 
@@ -125,7 +125,7 @@ async def test_a_server_that_cannot_be_used_gives_a_notice_and_the_task_goes_on(
     assert (result["summary"], (tmp_path / "ran").exists(), running_with(str(tmp_path))) == ("Done.", False, [])
     endings = {
         "absent": "no-such-program: No such file or directory.",
-        "dies": "Its last words were: No licence.",
+        "dies": "Its last line of error output was: No licence.",
         "down": "its url cannot be reached (All connection attempts failed).",
         "greedy": "would give it the model's key, which goes only to the provider.",
         "mute": "did not answer within 0.2 s (its startTimeout).",

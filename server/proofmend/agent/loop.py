@@ -32,7 +32,9 @@ from proofmend.model.protocol import (
 )
 
 _NOTHING = TextPart("(nothing)")
+"""This stands in for an empty reply, since providers refuse a message that has no text or call."""
 _FEW_STEPS = 3
+"""The model is warned when this many steps are left, unless its limit was low from the start."""
 
 
 class Hooks(Protocol):
@@ -85,7 +87,7 @@ class Agent:
                 return None
             self._add_user_text(notes)
             for left in range(self.settings.max_steps, 0, -1):
-                if left == _FEW_STEPS < self.settings.max_steps // 2:
+                if left == _FEW_STEPS and self.settings.max_steps // 2 > _FEW_STEPS:
                     self._add_user_text(f"Only {left} steps are left. Finish with what you have.")
                 await hooks.deliver_messages()
                 if await self._handle_reply(await self._query_model(hooks), hooks):

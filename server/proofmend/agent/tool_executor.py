@@ -59,7 +59,7 @@ class ToolExecutor:
 
     def start_early(self, call: ToolCall) -> None:
         """Start a call while the reply is streaming, unless it or an earlier call has effects or needs approval."""
-        self._may_start_early &= self._traits(call).only_reads and not self._obstacles(call)
+        self._may_start_early &= self._traits(call).only_reads and not self._find_obstacles(call)
         if self._may_start_early and not self._traits(call).is_costly:
             self._start(call)
 
@@ -76,7 +76,7 @@ class ToolExecutor:
         # Every question comes before any effect, so that the user decides on the reply as a whole.
         cleared = {call.id: await self._authorize(call) for call in waiting}
         for index, call in enumerate(waiting):
-            for other in waiting[index:]:
+            for other in waiting[index:]:  # the calls up to the next one that has effects run side by side
                 if not self._traits(other).only_reads:
                     break
                 if other.id not in self._started and not isinstance(cleared[other.id], str):
@@ -105,13 +105,13 @@ class ToolExecutor:
 
     async def _authorize(self, call: ToolCall, granted: _Decisions = ()) -> str | _Decisions:
         """Return why the call is refused, or else the decisions that the user has approved for it."""
-        decisions = self._obstacles(call)
+        decisions = self._find_obstacles(call)
         if denial := next((decision for decision in decisions if decision.effect == "deny"), None):
             return f"Denied ({denial.target.text or call.name}): {denial.why}. Do not try to get around that."
         asks = [decision for decision in decisions if decision not in granted]
         return (await self._policy.approve(call, asks) if asks else None) or decisions
 
-    def _obstacles(self, call: ToolCall) -> list[PermissionDecision]:
+    def _find_obstacles(self, call: ToolCall) -> list[PermissionDecision]:
         """Return the decisions that deny the call or need the user's approval."""
         try:
             tool = self._tool(call.name)

@@ -10,15 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.log import digest
 from proofmend.core.providers import is_ours
 from proofmend.core.text import truncate_middle
 from proofmend.dependencies.installers.base import Workbench
 from proofmend.dependencies.installers.poetry import NO_BUILDS
-from proofmend.dependencies.manifests import Declaration, DependencyError, read_declarations
+from proofmend.dependencies.manifests import ASK_THE_USER, Declaration, DependencyError, read_declarations
 from proofmend.dependencies.overlay_files import link_to, remove_placeholders, write_placeholders
 from proofmend.dependencies.overlays import (
     ENVIRONMENT,
@@ -38,7 +36,7 @@ from proofmend.sandbox.sandbox import Sandbox
 from proofmend.shadow.sync import remove
 from proofmend.workspace.rewrites import keep_untouched_bytes
 
-SECONDS = 900
+_LONGEST_STEP_SECONDS = 900
 _LONGEST_OUTPUT = 3000
 _INDEX_VARIABLE = re.compile(r"(UV|PIP|POETRY)_.*|NETRC")
 _MAY_NEED_A_BUILD = re.compile(rf"(?i)no-build|usable wheels|{NO_BUILDS}|only.binary|No matching|candidates")
@@ -129,7 +127,7 @@ class _Install:
             network=("*",) if is_online else (),
             variables={**allowed, **given, **temporary, "PATH": os.pathsep.join(search), "NO_COLOR": "1", **variables},
         )
-        result = await sandbox.run_installer(list(map(str, argv)), policy, SECONDS, self._redact)
+        result = await sandbox.run_installer(list(map(str, argv)), policy, _LONGEST_STEP_SECONDS, self._redact)
         if result.status or result.stopped:
             output = truncate_middle(hide_logins(result.output).replace(str(self._copy), str(root)), _LONGEST_OUTPUT)
             advice = "Nothing has changed. Correct the request, or go on without the package."
@@ -143,13 +141,13 @@ class _Install:
             secrets = (value.encode(errors="replace") for value in self._redact.values)
             if any(secret + b"@" in data and secret not in before for secret in secrets):
                 message = f"{self._installer.name} has written an index's credentials into {path}, so it is not used."
-                raise DependencyError(message, "Ask the user to add and install the package.")
+                raise DependencyError(message, ASK_THE_USER)
 
     def _describe(self, files: Mapping[str, bytes], packages: dict[str, str], replaced: dict[str, str]) -> Overlay:
+        """Return the overlay's record: how the manifests' entries have changed, in this install and earlier ones."""
         installer, shadow, earlier = self._installer, self._shadow, self._plan.earlier
-        asked = {canonicalize_name(requirement.name) for requirement in installer.request.requirements}
         additions = {(each.manifest, each.name): each for each in (earlier.additions if earlier else ())}
-        changed = [*((installer.manifest, name) for name in sorted(asked)), *additions]
+        changed = [*((installer.manifest, name) for name in sorted(installer.request.names)), *additions]
         changed += [(path, entry.name) for path, entry in installer.list_hand_edits()]
         wanted: list[Declaration] = []
         for path, name in dict.fromkeys(changed):

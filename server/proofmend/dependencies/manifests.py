@@ -15,6 +15,7 @@ from proofmend.core.text import truncate_middle
 from proofmend.workspace.text import Text
 
 PYPROJECT = "pyproject.toml"
+ASK_THE_USER = "Ask the user to add and install the package, or go on without it."
 _LONGEST_REQUIREMENT = 200
 # Installers read more than the standard does: a file's name, an option after a space, a variable.
 _PLAIN = re.compile(r"""(?:[\w.,;<>=!~*+\[\]()'"-]| (?!-))+""", re.ASCII)

@@ -12,7 +12,7 @@ from proofmend.dependencies.installers.base import Installer, PackageRequest
 from proofmend.dependencies.installers.pip import MAIN_FILES, Pip, UvPip
 from proofmend.dependencies.installers.poetry import Poetry
 from proofmend.dependencies.installers.uv import Uv
-from proofmend.dependencies.manifests import PYPROJECT, DependencyError, parse_toml, table_at
+from proofmend.dependencies.manifests import ASK_THE_USER, PYPROJECT, DependencyError, parse_toml, table_at
 from proofmend.dependencies.overlays import Overlay
 from proofmend.dependencies.user_config import UserConfig
 from proofmend.sandbox.interpreter import Interpreter
@@ -20,7 +20,6 @@ from proofmend.shadow.shadow import Shadow
 from proofmend.shadow.sync import parents
 
 _OTHER_TOOLS = {"pdm.lock": "PDM", "Pipfile": "Pipenv", "pixi.lock": "pixi", "pixi.toml": "pixi"}
-_ASK_THE_USER = "Ask the user to add and install the package, or go on without it."
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,10 @@ def plan_install(
     """Plan to add packages to the project that holds `path`. The shadow must hold the model's draft."""
     if python.image:
         raise DependencyError(
-            f"The tests run in the image {python.image}, which only its build can change.", _ASK_THE_USER
+            f"The tests run in the image {python.image}, which only its build can change.", ASK_THE_USER
         )
     installer = _choose_installer(shadow, python, path, request)
-    installer.check_hand_edits()
+    installer.check_manifests()
     known = {(each.name, text) for each in earlier.additions for text in each.after} if earlier else set()
     by_hand = [entry for _, entry in installer.list_hand_edits() if (entry.name, entry.text) not in known]
     packages = {entry.name: entry.text for entry in by_hand}
@@ -77,7 +76,7 @@ def _choose_installer(shadow: Shadow, python: Interpreter, path: str, request: P
 
     def find_program(name: str) -> Path:
         if not (found := shutil.which(name) or shutil.which(name, path=python.executable.parent)):
-            raise DependencyError(f"This project's packages need {name}, which is not on the PATH.", _ASK_THE_USER)
+            raise DependencyError(f"This project's packages need {name}, which is not on the PATH.", ASK_THE_USER)
         return Path(os.path.abspath(found))
 
     lists = (PYPROJECT, *MAIN_FILES, "setup.py", *_OTHER_TOOLS)
@@ -90,7 +89,7 @@ def _choose_installer(shadow: Shadow, python: Interpreter, path: str, request: P
     if pyproject and (find(folder, "poetry.lock") or table_at(document, "tool", "poetry")):
         return Poetry(shadow, folder, python, request, find_program("poetry"), find(folder, "poetry.lock"))
     if tool := next((tool for name, tool in _OTHER_TOOLS.items() if find(folder, name)), None):
-        raise DependencyError(f"This project uses {tool}, and I can only run uv, Poetry and pip.", _ASK_THE_USER)
+        raise DependencyError(f"This project uses {tool}, and only uv, Poetry and pip are supported.", ASK_THE_USER)
     if any((site / "pip").is_dir() for site in python.site_folders) or not shutil.which("uv"):
         return Pip(shadow, folder, python, request, None)
     return UvPip(shadow, folder, python, request, find_program("uv"))

@@ -169,7 +169,7 @@ class McpConnection:
             return f" (status {self._status}). Check its {to_check}" if self._status >= 300 else ""
         self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 4000))
         last = self._errors.read().strip().rpartition("\n")[2]
-        return f". Its last words were: {last}" if last else ""
+        return f". Its last line of error output was: {last}" if last else ""
 
 
 def _cause(error: BaseException) -> str:

@@ -19,14 +19,14 @@ from proofmend.core.text import escape_controls, format_list
 from proofmend.session_api.chat_commands import COMMAND_NAME
 
 SKILL_FILE = "SKILL.md"
-LARGEST = 100_000
-MOST = 500
+_LARGEST_FILE = 100_000
+_MOST_PROMPT_FILES = 500
 _LONGEST_DESCRIPTION = 1024
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"(?m)^([\w-]+):(.*(?:\n(?:[ \t].*|$))*)")
 _TRUE = re.compile(r"""(?i)["']?(true|yes|on)\b""")  # a comment may follow
-_CATALOGUE = 16_000
-_MOST_FILES = 200
+_LONGEST_CATALOGUE = 16_000
+_MOST_FILES_IN_A_SKILL = 200
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ def load_prompt_library(root: Path, may_read: Callable[[str], bool] = lambda pat
         for name, file in _files_in(folder):
             if name in library.by_name or not (folder in users or _is_readable(root, file, may_read, ".md")):
                 continue
-            if len(library.by_name) + len(library.problems) >= MOST:
-                return PromptLibrary(library.by_name, [f"Only the first {MOST} commands and skills are read."])
+            if len(library.by_name) + len(library.problems) >= _MOST_PROMPT_FILES:
+                notice = f"Only the first {_MOST_PROMPT_FILES} commands and skills are read."
+                return PromptLibrary(library.by_name, [notice])
             try:
                 library.by_name[name] = _read(name, file, is_users=folder in users)
             except (OSError, ValueError) as error:
@@ -73,8 +74,8 @@ def load_prompt_library(root: Path, may_read: Callable[[str], bool] = lambda pat
 
 def _read_text(file: Path) -> str:
     """Return a file's text. Raise `OSError`, or `ValueError` with the reason why it cannot be used."""
-    if file.stat().st_size > LARGEST:
-        raise ValueError(f"it is over {LARGEST:,} bytes")
+    if file.stat().st_size > _LARGEST_FILE:
+        raise ValueError(f"it is over {_LARGEST_FILE:,} bytes")
     try:
         return file.read_text("utf-8-sig")
     except UnicodeError:
@@ -141,7 +142,7 @@ async def use_skill(skills: Skills, name: str, file: str | None = None) -> str:
         offered = [each.name for each in skills.by_name.values() if each.is_for_model]
         raise ToolError(f"There is no skill {name}. The skills are: {format_list(offered, 50) or 'none'}.")
     folder = skill.file.resolve().parent
-    files = await run_in_thread(lambda: list(islice(_files_of(skill, folder, skills), _MOST_FILES)))
+    files = await run_in_thread(lambda: list(islice(_files_of(skill, folder, skills), _MOST_FILES_IN_A_SKILL)))
     if file is None:
         if not skill.is_for_model:
             raise ToolError(f"Only the user can begin {name}, with /{name}.")
@@ -159,10 +160,12 @@ def skill_tools(library: PromptLibrary, root: Path, may_read: Callable[[str], bo
     """Return the `use_skill` tool, if there are skills. Its description lists them, so no summary can lose the list."""
     if not (by_name := {name: prompt_file for name, prompt_file in library.by_name.items() if prompt_file.is_skill}):
         return []
-    traits = ToolTraits(lambda _, given: [PermissionTarget(given["name"])], only_reads=True, longest_result=LARGEST)
+    traits = ToolTraits(
+        lambda _, given: [PermissionTarget(given["name"])], only_reads=True, longest_result=_LARGEST_FILE
+    )
     tool = FunctionTool(use_skill, Skills(by_name, root, may_read), traits)
     offered = [skill for skill in by_name.values() if skill.is_for_model]
-    catalogue = (f"- {skill.name}: {skill.description[: _CATALOGUE // len(offered)]}" for skill in offered)
+    catalogue = (f"- {skill.name}: {skill.description[: _LONGEST_CATALOGUE // len(offered)]}" for skill in offered)
     tool.spec = replace(tool.spec, description="\n".join([tool.spec.description, *catalogue]))
     return [tool]
 

@@ -40,7 +40,7 @@ async def remember(context: ToolContext, fact: str) -> str:
     if f"- {fact}" in text.content.splitlines():
         return f"{path} has that already."
     if len(text.content) + len(fact) > LONGEST_MEMORY:
-        raise ToolError(f"{path} holds {LONGEST_MEMORY:,} characters at most. Take out what is stale first.")
+        raise ToolError(f"{path} holds {LONGEST_MEMORY:,} characters at most. Remove outdated lines first.")
     end = "\r\n" if "\r\n" in text.content else "\n"
     gap = "" if text.content.endswith("\n") else end
     await context.write(path, text.encode(f"{text.content}{gap}- {fact}{end}", path))
@@ -67,7 +67,7 @@ async def read_output(context: ToolContext, name: str, start: PositiveInt = 1, c
             if (room := room - len(piece) - 8) < 0:
                 return "\n".join([*shown, f"(it goes on at line {number} of {len(pieces)})"])
             shown.append(f"{number}|{piece}")
-    return "\n".join(shown) or f"None of its {pluralize(len(pieces), 'line')} is among those."
+    return "\n".join(shown) or f"No line from {start} on matches. The output has {pluralize(len(pieces), 'line')}."
 
 
 async def propose(context: ToolContext, summary: str) -> str:

@@ -19,7 +19,7 @@ from proofmend.runners.changes import line_hunks, map_lines
 from proofmend.shadow.shadow import Shadow
 from proofmend.tools.context import ToolContext
 from proofmend.tools.locations import check_is_no_glob
-from proofmend.workspace import git_read as repository
+from proofmend.workspace import git_read
 from proofmend.workspace.diff import unified_diff
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.text import Text
@@ -65,7 +65,7 @@ async def git(
         diff = await run_in_thread(unified_diff, Draft({name: c for name, c in changes.items() if name not in binary}))
         return (diff + "".join(f"{name} is binary, and differs.\n" for name in binary) or "No differences.") + ending
     lines = (f"{_letter(c)} {name}" + (" (your edit)" if name in draft else "") for name, c in changes.items())
-    return "\n".join([f"On {await run_in_thread(repository.branch, shadow.snapshot.root)}.", *lines]) + ending
+    return "\n".join([f"On {await run_in_thread(git_read.branch, shadow.snapshot.root)}.", *lines]) + ending
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _resolve_revision(shadow: Shadow, revision: str) -> _Span:
     root = shadow.snapshot.root
     if ".." in revision and (ends := history.resolve_range(root, revision)):
         return _Span(ends[1], ends[0])
-    if commit := repository.commit_named(root, revision or "HEAD"):
+    if commit := git_read.commit_named(root, revision or "HEAD"):
         return _Span(commit, is_current=not revision)
     if ":" in revision:
         raise ToolError("To read a file at a revision, use show with the revision, the path and start=1.")
@@ -121,7 +121,7 @@ def _describe_lines(shadow: Shadow, command: _Command, span: _Span, path: str, s
     root = shadow.snapshot.root
     if shadow.was_secret(path):
         raise ToolError(f"{path} may hold secrets, so it is kept from you.")
-    if (committed := repository.committed(root, [path], span.commit).get(path)) is None:
+    if (committed := git_read.committed(root, [path], span.commit).get(path)) is None:
         raise ToolError(f"Commit {span.commit[:8]} has no file {path}. Name a file that it has as path.")
     current = shadow.read(path) if span.is_current and command != "show" else None
     source = Source(Text.decode(committed if current is None else current, path).content)
@@ -153,10 +153,10 @@ def _describe_lines(shadow: Shadow, command: _Command, span: _Span, path: str, s
 def _changes(shadow: Shadow, draft: Draft, commit: str, below: str) -> tuple[Draft, int]:
     """Return how the files below a path differ from the commit, and how many more files were not compared."""
     snapshot = shadow.snapshot
-    candidates = {*(repository.maybe_changed(snapshot.root, commit) or ()), *snapshot.buffers, *draft}
+    candidates = {*(git_read.maybe_changed(snapshot.root, commit) or ()), *snapshot.buffers, *draft}
     inside = [p for p in sorted(candidates - snapshot.tree.links.keys()) if PurePosixPath(p).is_relative_to(below)]
     paths = [path for path in inside if not (snapshot.is_uncopied(path) or shadow.was_secret(path))]
-    bases = repository.committed(snapshot.root, paths[:_MOST_FILES], commit)
+    bases = git_read.committed(snapshot.root, paths[:_MOST_FILES], commit)
     changes = {path: Change(bases.get(path), shadow.read(path)) for path in paths[:_MOST_FILES]}
     real = {path: change for path, change in changes.items() if None in (change.base, change.new) or line_hunks(change)}
     return Draft(real), max(0, len(paths) - _MOST_FILES)

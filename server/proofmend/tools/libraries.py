@@ -12,6 +12,11 @@ from proofmend.shadow.shadow import Shadow
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
+def check_is_not_in_image(python: Interpreter) -> None:
+    if python.image:
+        raise ToolError(f"The libraries are inside the image {python.image}, where only a command can read them.")
+
+
 def library_folders(python: Interpreter, shadow: Shadow) -> list[Path]:
     """Return the folders on the import path that the sandbox shows, and that are not the project's own code."""
     # An environment can come with the repository, and name any folder.
@@ -30,8 +35,7 @@ class Libraries:
     @classmethod
     async def of(cls, environment: TestEnvironment) -> "Libraries":
         pythons = [await environment.any_python(member) for member in environment.members]
-        if image := pythons[0].image:
-            raise ToolError(f"The libraries are inside the image {image}, where only a command can read them.")
+        check_is_not_in_image(pythons[0])
         found = (folder.resolve() for python in pythons for folder in library_folders(python, environment.shadow))
         return cls(tuple(dict.fromkeys(folder for folder in found if folder.is_dir())), environment.shadow)
 

@@ -18,7 +18,7 @@ _LARGEST_LIBRARY_FILE = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Listing:
+class FilesBelow:
     """The files at or below a path. Those of the project have relative paths, and those of a library absolute ones."""
 
     path: str
@@ -26,13 +26,13 @@ class Listing:
     is_library: bool = False
 
 
-async def list_below(context: ToolContext, name: str) -> Listing:
+async def list_below(context: ToolContext, name: str) -> FilesBelow:
     try:
         folder = resolve_folder(context, name)
     except PathError as error:
         libraries, top = await _find_in_libraries(context, name, error)
-        return Listing(top.as_posix(), await run_in_thread(libraries.list_files, top), is_library=True)
-    return Listing(folder, [file for file in context.shadow.paths if PurePosixPath(file).is_relative_to(folder)])
+        return FilesBelow(top.as_posix(), await run_in_thread(libraries.list_files, top), is_library=True)
+    return FilesBelow(folder, [file for file in context.shadow.paths if PurePosixPath(file).is_relative_to(folder)])
 
 
 def resolve_folder(context: ToolContext, name: str) -> str:

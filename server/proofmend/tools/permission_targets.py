@@ -132,16 +132,16 @@ def _harm_of(part: CommandPart, folder: str, root: str) -> str | None:
     program, *words = part.plain or ("",)
     options = [word for word in words if word.startswith("-")]
     letters = "".join(option for option in options if not option.startswith("--"))
-    sweeps = any(_is_vital(_place_of(word, folder), root) for word in words if word and word not in options)
+    names_vital_place = any(_is_vital(_place_of(word, folder), root) for word in words if word and word not in options)
     if _MACHINE.fullmatch(program) or (program in ("dd", ">", "shred") and any(map(_DISK.match, words))):
         return "it acts on the machine itself"
     is_recursive = "R" in letters or "--recursive" in options or (program == "rm" and "r" in letters)
-    if program in ("rm", "chmod", "chown") and is_recursive and sweeps:
-        return "it would take a whole project, home folder or system with it"
+    if program in ("rm", "chmod", "chown") and is_recursive and names_vital_place:
+        return "it would delete or change a whole project, home folder or system"
     deletes_all = program == "find" and "-delete" in options and set(options) <= _NOT_A_FILTER
     if deletes_all and _is_vital(_place_of("." if words[0] in options else words[0], folder), root):
         return "it would delete every file"
-    if program == "git" and words and _discards(words[0], letters, options, words[1:], sweeps):
+    if program == "git" and words and _discards(words[0], letters, options, words[1:], names_vital_place):
         return "it would discard the user's work"
     return None
 
@@ -157,7 +157,7 @@ def _is_vital(place: str, root: str) -> bool:
     return bool(_VITAL.fullmatch(place)) or f"{root}/.git/".startswith(f"{place}/")
 
 
-def _discards(subcommand: str, letters: str, options: list[str], words: list[str], sweeps: bool) -> bool:
+def _discards(subcommand: str, letters: str, options: list[str], words: list[str], names_vital_place: bool) -> bool:
     is_forced = "f" in letters or any(option.startswith("--force") for option in options)
     match subcommand:
         case "push":
@@ -167,5 +167,5 @@ def _discards(subcommand: str, letters: str, options: list[str], words: list[str
         case "clean":
             return is_forced and "n" not in letters
         case "checkout" | "restore":
-            return is_forced or sweeps
+            return is_forced or names_vital_place
     return False

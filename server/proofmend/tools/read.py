@@ -14,7 +14,7 @@ from proofmend.core.images import is_image_name
 from proofmend.core.text import pluralize, truncate_middle
 from proofmend.diagnosis.excerpts import numbered
 from proofmend.tools.context import ToolContext
-from proofmend.tools.locations import Listing, list_below, open_image, open_text, resolve_folder
+from proofmend.tools.locations import FilesBelow, list_below, open_image, open_text, resolve_folder
 from proofmend.workspace.globs import Glob
 
 _MOST_LINES = 400
@@ -104,7 +104,7 @@ async def _search_library(top: Path, files: list[str], pattern: str) -> list[rip
     return [replace(match, path=prefix + match.path) for match in matches]
 
 
-def _filter(listing: Listing, glob: str | None) -> list[str]:
+def _filter(listing: FilesBelow, glob: str | None) -> list[str]:
     if not glob:
         return listing.files
     matcher, prefix = Glob(glob), f"{listing.path}/"

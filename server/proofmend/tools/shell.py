@@ -49,11 +49,12 @@ async def check_job(context: ToolContext, job: int, wait: _Wait = 0, stop: bool 
     if job not in context.working_copy.shell.jobs:
         raise ToolError(f"No job {job} is running. Jobs end with the turn, and when the draft is judged.")
     said = await _collect(context, await context.working_copy.shell.check(job, wait, stop))
-    return f"{said}\nThe time is {time.strftime('%H:%M:%S')}."  # so that waiting is not taken for going in circles
+    # The time makes each result differ, so that a model that waits is not stopped for repeating itself.
+    return f"{said}\nThe time is {time.strftime('%H:%M:%S')}."
 
 
 def _has_installed(result: CommandResult) -> bool:
-    """The output counts too, since a pipe to `tail` hides the status."""
+    """Return whether an install succeeded. The output counts too, since a pipe to `tail` hides the status."""
     finished = result.finished
     return not (finished.status or finished.stopped or _INSTALL_FAILED.search(finished.output))
 
@@ -75,7 +76,7 @@ async def _collect(context: ToolContext, result: CommandResult) -> str:
     lists = {
         "It changed": [path for path in result.changes.kept if path not in barred],
         "A permission rule keeps commands from changing these, so that was undone": barred,
-        "Its changes were undone (binary, secret, too large or too many) in": result.changes.dropped,
+        "Its changes to these were undone, as they are binary, secret, too large or too many": result.changes.dropped,
     }
     job = f", as job {result.job}" if result.job else ""
     context.show_user(f"{result.finished.ending}{job}", result.finished.output)

@@ -15,7 +15,7 @@ from proofmend.analysis.source import Definition, Source
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.text import truncate_middle
 from proofmend.tools.context import ToolContext
-from proofmend.tools.libraries import library_folders
+from proofmend.tools.libraries import check_is_not_in_image, library_folders
 from proofmend.tools.locations import open_text
 from proofmend.tools.read import show_matches
 
@@ -60,7 +60,7 @@ async def find_references(context: ToolContext, path: str, line: PositiveInt, na
     if found.unsure:
         parts.append(f"May be the same name:\n{_uses(found.unsure)}")
     if found.unchecked:
-        parts.append(f"(partial: there was no time to check {found.unchecked:,} of those that may be)")
+        parts.append(f"(partial: there was no time to check {found.unchecked:,} of these possible uses)")
     return "\n".join(filter(None, parts)) or f"{name} is not used in the project."
 
 
@@ -73,8 +73,7 @@ async def library_docs(context: ToolContext, name: str, path: str = ".") -> str:
         raise ToolError("Give a dotted name that starts with the library's module, such as json.dumps.")
     shadow, environment = context.shadow, context.environment
     python = await environment.any_python(environment.member_for(shadow.resolve(path)))
-    if python.image:
-        raise ToolError(f"The libraries are inside the image {python.image}, where only a command can read them.")
+    check_is_not_in_image(python)
     is_found, text = await context.navigator.manual(library_folders(python, shadow), python.version, name)
     if not is_found:
         raise ToolError(text)

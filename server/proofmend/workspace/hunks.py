@@ -74,6 +74,6 @@ def merge(base: bytes, ours: bytes, theirs: bytes, drop_conflicts: bool = False)
 
 def _collide(a: Hunk[bytes], b: Hunk[bytes]) -> bool:
     if a.start == a.stop or b.start == b.stop:
-        # Next to another change, the order of an insertion is anyone's guess.
+        # An insertion that touches another change could belong before it or after it.
         return a.start <= b.stop and b.start <= a.stop
     return a.start < b.stop and b.start < a.stop

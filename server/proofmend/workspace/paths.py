@@ -46,7 +46,7 @@ def inside(folder: Path, name: str) -> str:
     except ValueError:
         raise PathError(f"{name!r} is not a valid path.") from None
     if any(len(os.fsencode(part)) > _LONGEST_NAME for part in target.parts):
-        raise PathError(f"{name[:60]}... is too long for a file's name.", "")
+        raise PathError(f"{name[:60]}... is too long for a file's name.", "Use a shorter one.")
     if not target.is_relative_to(folder):
         raise PathError(f"{name} is outside the project.")
     path = target.relative_to(folder)
@@ -84,7 +84,7 @@ def read_if_there(path: Path) -> bytes | None:
 
 
 def read_plain_file(path: Path, most: int) -> bytes | None:
-    """Return a file's bytes, but only one more than `most`. It is None for a pipe or device, which could block."""
+    """Return a file's bytes, up to `most` + 1 of them. Return None for a pipe or device, which could block."""
     if not os.path.isfile(path):
         return None
     with path.open("rb") as file:

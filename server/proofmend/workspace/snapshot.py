@@ -21,6 +21,8 @@ MAX_COPIED = 2 * 2**30
 MAX_COPIED_FILE = 16 * 2**20
 MAX_COPIED_DATA_FOLDER = 64 * 2**20
 MAX_COPIED_IGNORED_FILES = 5000
+_MOST_UNCOPIED_ENTRIES = 16
+"""A folder of data with more entries than this that are too large to copy is left uncopied as a whole."""
 _NEVER_COPIED = frozenset({".git", ".hg", ".jj", ".tox", ".nox", ".pixi", "node_modules"})
 _CLOCK_GRAIN_NS = 2 * 10**9
 
@@ -162,7 +164,7 @@ class _Scanner:
             if in_ignored:
                 raise
             return Tree(uncopied={path})
-        if (tree.size > MAX_COPIED_DATA_FOLDER or len(tree.uncopied) > 16) and _is_data(tree):
+        if (tree.size > MAX_COPIED_DATA_FOLDER or len(tree.uncopied) > _MOST_UNCOPIED_ENTRIES) and _is_data(tree):
             return Tree(uncopied={path})
         tree.folders.add(path)
         return tree

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from proofmend.dependencies.manifests import (
+    ASK_THE_USER,
     PYPROJECT,
     Declaration,
     DependencyError,
@@ -36,6 +38,11 @@ class PackageRequest:
     group: str = ""
     may_build: bool = False
     """Packages that have no wheel may be built, which runs their code."""
+
+    @property
+    def names(self) -> set[str]:
+        """The packages' names, in their canonical form."""
+        return {canonicalize_name(requirement.name) for requirement in self.requirements}
 
 
 class Run(Protocol):
@@ -66,7 +73,7 @@ class Workbench:
     def read(self, path: str) -> str:
         file = self.folder / path
         if file.resolve() != file or not file.is_file():
-            raise DependencyError(f"The installer has left no {path}.")
+            raise DependencyError(f"The installer did not write {path}.", ASK_THE_USER)
         return with_line_ends(decode(file.read_bytes(), path))
 
 
@@ -121,7 +128,7 @@ class Installer(ABC):
     def read_text(self, path: str, as_drafted: bool = False) -> str:
         """Return a file's text, with plain line ends. By default it is the user's own version."""
         if self.shadow.is_secret(path):
-            raise DependencyError(f"{path} is kept from you, so packages cannot be added.")
+            raise DependencyError(f"{path} is kept from you, so packages cannot be added.", ASK_THE_USER)
         return with_line_ends(decode(self.shadow.read(path) if as_drafted else self.shadow.original(path), path))
 
     def read_toml(self, path: str, as_drafted: bool = False) -> dict[str, Any]:
@@ -135,12 +142,13 @@ class Installer(ABC):
             found += [(path, each) for each in read_declarations(self.shadow.read(path), path) if each not in known]
         return found
 
-    def check_hand_edits(self) -> None:
-        """Refuse a draft in which the model has chosen where packages come from."""
+    def check_manifests(self) -> None:
+        """Refuse manifests that cannot be used, such as one in which the model has chosen where packages come from."""
         advice = "Packages come only from the indexes that the user has chosen. Take that edit back, and ask again."
         for path, entry in self.list_hand_edits():
             if not entry.is_plain:
-                raise DependencyError(f"You have put {entry.text!r} in {path}, which is more than a name.", advice)
+                message = f"You have put {entry.text!r} in {path}, which says more than a name and versions."
+                raise DependencyError(message, advice)
         for path in (path for path in self.manifests if path.endswith(".toml")):
             if find_tool_settings(self.read_toml(path)) != find_tool_settings(self.read_toml(path, as_drafted=True)):
                 raise DependencyError(f"You have changed the installer's own settings in {path}.", advice)
@@ -150,6 +158,12 @@ class Installer(ABC):
         document = self.read_toml(self.path_of(PYPROJECT), as_drafted=True)
         groups = (*table_at(document, "dependency-groups"), *table_at(document, "tool", "poetry", "group"))
         return group in table_at(document, "project", "optional-dependencies") and group not in groups
+
+    def make_add_options(self) -> list[str]:
+        """Return the option that has `uv add` or `poetry add` put the entries in the requested group."""
+        if not (group := self.request.group):
+            return []
+        return [f"--optional={group}" if self.is_extra(group) else f"--group={group}"]
 
     def make_group_options(self, wanted: Sequence[Declaration], for_group: str, for_extra: str) -> list[str]:
         """Return the options that have these packages installed, where they are not the project's own dependencies."""

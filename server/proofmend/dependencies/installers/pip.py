@@ -17,6 +17,7 @@ from proofmend.dependencies.installers.base import Installer, Workbench, find_ur
 from proofmend.dependencies.installers.uv import make_uv_variables
 from proofmend.dependencies.manifest_edits import add_to_pyproject, add_to_requirements
 from proofmend.dependencies.manifests import (
+    ASK_THE_USER,
     PYPROJECT,
     Declaration,
     DependencyError,
@@ -64,8 +65,8 @@ class Pip(Installer):
     def _check_has_no_other_list(self) -> None:
         for path in map(self.path_of, ("setup.py", "setup.cfg", PYPROJECT)):
             if re.search(r"install_requires|\[project\]", self.read_text(path)):
-                message = f"The project's dependencies are in {path}, or come from its build, where I cannot add one."
-                raise DependencyError(message, "Ask the user to add and install it, or go on without it.")
+                message = f"The project's dependencies are in {path}, or come from its build, so none can be added."
+                raise DependencyError(message, ASK_THE_USER)
 
     @cached_property
     def manifests(self) -> list[str]:
@@ -100,11 +101,11 @@ class Pip(Installer):
     def list_project_sources(self) -> list[str]:
         return [url for place in self._places for url in find_urls(place) or [place]]
 
-    def check_hand_edits(self) -> None:
+    def check_manifests(self) -> None:
         if not self.manifest.endswith(".toml") and _COMPILED.search(self.read_text(self.manifest, as_drafted=True)):
-            message = f"{self.manifest} is written by a tool such as pip-compile, which I cannot run."
-            raise DependencyError(message, "Ask the user to add and install the package, or go on without it.")
-        super().check_hand_edits()
+            message = f"{self.manifest} is written by a tool such as pip-compile, which is not supported."
+            raise DependencyError(message, ASK_THE_USER)
+        super().check_manifests()
 
     async def install(self, bench: Workbench) -> dict[str, str]:
         asked: dict[str, Requirement] = {
@@ -183,7 +184,7 @@ class Pip(Installer):
                 files += ["-r", os.path.relpath(path, self.folder)]
                 listed |= names
         if not self.manifest.endswith(".toml"):
-            listed |= {canonicalize_name(requirement.name) for requirement in self.request.requirements}
+            listed |= self.request.names
         return [*files, *dict.fromkeys(each.text for each in wanted if each.name not in listed)]
 
 

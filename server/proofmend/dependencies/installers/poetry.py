@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from proofmend.dependencies.installers.base import Installer, Workbench, find_manifest_urls, find_urls
 from proofmend.dependencies.manifests import (
     PYPROJECT,
@@ -70,15 +68,14 @@ class Poetry(Installer):
         if not self.request.may_build:
             variables |= {"POETRY_INSTALLER_ONLY_BINARY": ":all:", "VIRTUALENV_CREATOR": NO_BUILDS}
         poetry = [os.fspath(self.program), "--no-plugins", "--no-interaction", "--no-ansi"]
-        group = self.request.group
-        where = [f"--optional={group}" if self.is_extra(group) else f"--group={group}"] if group else []
+        where = self.make_add_options()
         requirements = list(map(str, self.request.requirements))
         await bench.run([*poetry, "add", "--lock", *where, "--", *requirements], variables, is_online=True)
         if self.list_hand_edits():  # `add` does nothing at all about a package that is listed already
             await bench.run([*poetry, "lock"], variables, is_online=True)
 
         written = {path: bench.read(path) for path in (self.manifest, lock)}
-        names = {canonicalize_name(requirement.name) for requirement in self.request.requirements} | self.earlier
+        names = self.request.names | self.earlier
         entries = read_declarations(written[self.manifest].encode(), self.manifest)
         await bench.list_as_installed(read_locked_versions(written[lock].encode()))
         groups = self._make_group_options([entry for entry in entries if entry.name in names])

@@ -85,11 +85,9 @@ class Uv(Installer):
 
     def list_locked_builds(self) -> list[str]:
         """With `--no-build` alone, uv would refuse the whole project for one of these, even if it is installed."""
-        asked = {canonicalize_name(requirement.name) for requirement in self.request.requirements}
         from_source = (each for each in self._locked if "sdist" in each or "git" in table_at(each, "source"))
-        return sorted(
-            {canonicalize_name(str(each.get("name"))) for each in from_source if not each.get("wheels")} - asked
-        )
+        names = {canonicalize_name(str(each.get("name"))) for each in from_source if not each.get("wheels")}
+        return sorted(names - self.request.names)
 
     async def install(self, bench: Workbench) -> dict[str, str]:
         assert self.program
@@ -100,7 +98,7 @@ class Uv(Installer):
         await bench.run(self._make_add_command(requirements, "--no-sync", *builds), variables, is_online=True)
 
         lock, entries = bench.read(self._lock), read_declarations(bench.read(self.manifest).encode(), self.manifest)
-        names = {canonicalize_name(requirement.name) for requirement in self.request.requirements}
+        names = self.request.names
         await bench.list_as_installed(read_locked_versions(lock.encode()))
         groups = self._make_group_options([each for each in entries if each.name in names | self.earlier])
         sync = ["sync", "--frozen", "--inexact", "--no-install-project", "--no-install-workspace", *groups, *builds]
@@ -117,9 +115,7 @@ class Uv(Installer):
 
     def _make_add_command(self, requirements: Sequence[str], *options: str) -> list[str | Path]:
         assert self.program
-        group = self.request.group
-        where = [f"--optional={group}" if self.is_extra(group) else f"--group={group}"] if group else []
-        return [self.program, "add", *where, *options, "--", *requirements]
+        return [self.program, "add", *self.make_add_options(), *options, "--", *requirements]
 
     def _make_group_options(self, wanted: Sequence[Declaration]) -> list[str]:
         return self.make_group_options(wanted, "--group", "--extra")
