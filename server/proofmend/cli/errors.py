@@ -6,22 +6,17 @@ from contextlib import suppress
 
 from proofmend.cli.screen import Screen, print_json
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
-from proofmend.core.storage import as_storage_error
+from proofmend.session.errors import as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
 
 def to_proofmend_error(error: BaseException) -> ProofmendError:
     """Convert an error from outside a turn, where nothing is logged and it is not known whether files have changed."""
-    if isinstance(error, ProofmendError):
-        return error
     if isinstance(error, KeyboardInterrupt):
         return CancelledByUserError("")
-    if no_storage := as_storage_error(error):
-        return no_storage
-    message = f"Proofmend itself failed ({type(error).__name__}: {error})."
     trace = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    return ProofmendError("internal", message, f"Please report it, with this:\n{trace}")
+    return as_proofmend_error(error, f"Please report it, with this:\n{trace}")
 
 
 def report_error(error: ProofmendError, as_json: bool = False) -> int:

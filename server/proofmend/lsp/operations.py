@@ -8,11 +8,11 @@ from lsprotocol import types
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from proofmend.core.errors import BusyError, CancelledByUserError, ProofmendError
-from proofmend.core.storage import as_storage_error
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import TurnEnded
 from proofmend.lsp.wording import reword_answer
+from proofmend.session.errors import INTERNAL, as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import Proposal, TaskResult
 
@@ -114,10 +114,8 @@ class Operations:
             await handle(operation)
             error = None
         except Exception as caught:
-            error = caught if isinstance(caught, ProofmendError) else as_storage_error(caught)
-            if error is None:
-                error = ProofmendError("internal", f"Proofmend itself failed ({type(caught).__name__}: {caught}).")
-                raise
+            if (error := as_proofmend_error(caught)) is not caught and error.code == INTERNAL:
+                raise  # so that its traceback is logged
             # Our own clients show it from the event, with a button for the next step.
             if not (self._editor.has_panel and operation.turn):
                 self._show_error(error)

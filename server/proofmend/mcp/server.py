@@ -21,10 +21,10 @@ from proofmend.core.arguments import coerce_arguments
 from proofmend.core.cancel import is_set_within
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.settings import Settings
-from proofmend.core.storage import as_storage_error
 from proofmend.core.text import encodable, escape_controls
 from proofmend.mcp.tools import CommonArgs, ServerTool, ToolInvocation, Tools
 from proofmend.session.environments import keep_environments
+from proofmend.session.errors import as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 
@@ -117,10 +117,7 @@ class McpFrontend:
         except ProofmendError:
             raise
         except Exception as error:  # the comparison with earlier files is made outside the session
-            if no_storage := as_storage_error(error):
-                raise no_storage from None
-            message = f"Proofmend itself failed ({type(error).__name__}: {error})."
-            raise ProofmendError("internal", message, "Please report it.") from error
+            raise as_proofmend_error(error) from error
         finally:
             reporting.cancel()
             call.session.cancel()

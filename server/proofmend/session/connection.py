@@ -17,12 +17,11 @@ from functools import partial
 from typing import Any
 
 from proofmend.core.errors import ProofmendError
-from proofmend.core.storage import as_storage_error
+from proofmend.session.errors import INTERNAL, as_proofmend_error
 
 SHARED_PACKAGES = ("session", "session_api", "git", "workspace", "core", "probe")
-"""The packages whose types can be sent. Any other type would make the front end import the work."""
+"""The packages whose types can be sent. Any other type would make the front end import the tasks."""
 _LENGTH = struct.Struct("!Q")
-_TURNS_FOR_A_CALLER = 4
 _logger = logging.getLogger(__name__)
 
 Write = Callable[[bytes], None]
@@ -57,7 +56,9 @@ class _Cancel:
 
 
 @dataclass(frozen=True)
-class _CallBack:
+class _CallbackCall:
+    """A call of the function that a `Callback` stands for."""
+
     number: int
     args: tuple[Any, ...]
 
@@ -65,7 +66,9 @@ class _CallBack:
 class Connection:
     """One end of a connection. It calls the other end's methods, and lets that call those of `service`.
 
-    Calls begin in the order in which they were sent. A cancelled call ends only when the other end has stopped it.
+    No message overtakes an earlier one. Before the next is handled, a call has begun; and a caller that has got its
+    reply has run on to its next `await`, or else has ended and had its task's callbacks run. A cancelled call ends
+    only when the other end has stopped it.
     """
 
     def __init__(self, write: Write, service: object) -> None:
@@ -75,6 +78,8 @@ class Connection:
         self._replies: dict[int, asyncio.Future[_Reply]] = {}
         self._callbacks: dict[int, Callable[..., object]] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
+        self._untaken: dict[int, asyncio.Event] = {}
+        """The replies that have come for callers that have not woken yet. Each event is set when its caller has."""
         self._ended_by: BaseException | None = None
 
     @property
@@ -102,6 +107,8 @@ class Connection:
             raise
         finally:
             self._replies.pop(number, None)
+            if taken := self._untaken.pop(number, None):
+                taken.set()
             for callback in callbacks.values():
                 del self._callbacks[callback.number]
         if reply.error:
@@ -118,9 +125,9 @@ class Connection:
             while True:
                 (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
                 self._handle(message := pickle.loads(await reader.readexactly(length)))
-                # A call begins, and a caller passes its result on, before a later message can overtake either.
-                for _ in range(_TURNS_FOR_A_CALLER if isinstance(message, _Reply) else 1):
-                    await asyncio.sleep(0)
+                if isinstance(message, _Reply) and (taken := self._untaken.get(message.number)):
+                    await taken.wait()
+                await asyncio.sleep(0)  # the loop keeps its order, so whatever has just been scheduled runs first
 
     async def end(self, error: BaseException) -> None:
         """Stop the other end's calls and wait for them. Our own calls raise `error`, from now on."""
@@ -131,17 +138,18 @@ class Connection:
             self._handle(_Reply(number, error=error))
         await asyncio.gather(*serving, return_exceptions=True)
 
-    def _handle(self, message: _Call | _Reply | _Cancel | _CallBack) -> None:
+    def _handle(self, message: _Call | _Reply | _Cancel | _CallbackCall) -> None:
         match message:
             case _Call(number=int(number)):
                 self._serving[number] = asyncio.create_task(self._serve(number, message))
             case _Call():
                 _call_and_log(getattr(self._service, message.method), message.args)
             case _Reply() if (reply := self._replies.pop(message.number, None)) and not reply.done():
+                self._untaken[message.number] = asyncio.Event()
                 reply.set_result(message)
             case _Cancel() if task := self._serving.get(message.number):
                 task.cancel()
-            case _CallBack() if function := self._callbacks.get(message.number):
+            case _CallbackCall() if function := self._callbacks.get(message.number):
                 _call_and_log(function, message.args)
 
     async def _serve(self, number: int, call: _Call) -> None:
@@ -150,13 +158,15 @@ class Connection:
             self._send(_Reply(number, await result_of(getattr(self._service, call.method), *args)))
         except asyncio.CancelledError:
             self._send(_Reply(number, error=asyncio.CancelledError()))
-        except Exception as error:
-            self._send(_Reply(number, error=_as_proofmend_error(error)))
+        except Exception as caught:
+            if (error := as_proofmend_error(caught)) is not caught and error.code == INTERNAL:
+                _logger.exception("A call from Proofmend's other process failed.")
+            self._send(_Reply(number, error=error))
         finally:
             del self._serving[number]
 
     def _call_back(self, number: int, *args: object) -> None:
-        self._send(_CallBack(number, args))
+        self._send(_CallbackCall(number, args))
 
     def _send(self, message: object) -> None:
         if not self._ended_by:
@@ -174,13 +184,6 @@ def _call_and_log(function: Callable[..., object], args: tuple[Any, ...]) -> Non
         function(*args)
     except Exception:  # nobody waits for it, and the connection must go on
         _logger.exception("A message from Proofmend's other process could not be handled.")
-
-
-def _as_proofmend_error(error: Exception) -> ProofmendError:
-    if known := error if isinstance(error, ProofmendError) else as_storage_error(error):
-        return known
-    _logger.error("A call from Proofmend's other process failed.", exc_info=error)
-    return ProofmendError("internal", f"Proofmend itself failed ({type(error).__name__}: {error}).")
 
 
 class _Pickler(pickle.Pickler):
