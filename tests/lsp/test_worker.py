@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from proofmend.core.errors import WorkerCrashedError
+from proofmend.core.folders import state_folder
 from proofmend.core.log import Log
 from proofmend.core.process_marks import MARK_VARIABLE, new_mark
 from proofmend.lsp.protocol import VERSION
@@ -88,8 +89,8 @@ async def test_a_conversation_goes_on_after_a_crash_in_a_reply_at_a_question_and
         answer = await panel.execute("proofmend.acceptProposal", {"id": proposal.id})
         assert (answer["applied"], "error" in answer, answer["usage"]["calls"]) == (True, False, 1)
         assert (await panel.next("ProposalResolved")).status == "accepted"
-        panel.on_edit = panel.apply
         assert (await panel.execute("proofmend.undo", {}))["applied"]
+        assert (await panel.next("ProposalResolved")).status == "undone"
         assert "subtotal > FREE_FROM" in panel.text(SHIPPING)
     assert (len(model.requests), workers_of()) == (3, [])
 
@@ -212,6 +213,14 @@ async def test_a_worker_ignores_the_projects_modules_and_stray_prints_and_ends_w
     assert started
     await eventually(lambda: have_ended(started))
     await worker.close()
+
+
+async def test_the_debug_log_holds_the_servers_warnings_as_well_as_the_workers_steps(editor):
+    async with editor.running(options={**NO_MODEL, "debug": True}, in_process=False):
+        await editor.execute("proofmend.undo", {})
+        editor.client.protocol.notify("no/suchMethod", {})
+    text = (state_folder() / "debug.log").read_text()
+    assert [words for words in ("The debug log is", "unknown method 'no/suchMethod'") if words not in text] == []
 
 
 async def test_a_worker_that_cannot_start_is_reported(project, tmp_path, monkeypatch):

@@ -71,6 +71,21 @@ async def test_a_cancelled_call_has_stopped_when_it_raises_and_nothing_overtakes
     assert service.done == ["began", "next", "stopped"]
 
 
+async def test_a_caller_passes_its_result_on_before_a_later_message_is_handled():
+    """pygls answers the editor from a callback of the handler's task, and no later event may come before that."""
+    there, back, ours, theirs = asyncio.StreamReader(), asyncio.StreamReader(), Service(), Service()
+    near, far = Connection(there.feed_data, ours), Connection(back.feed_data, theirs)
+    calling = asyncio.create_task(near.call("note", "asked"))
+    calling.add_done_callback(lambda _: ours.note("passed on"))
+    await asyncio.sleep(0)
+    there.feed_eof()
+    await far.listen(there)
+    far.notify("note", "later")
+    back.feed_eof()
+    await near.listen(back)
+    assert (theirs.done, ours.done) == (["asked"], ["passed on", "later"])
+
+
 @pytest.mark.parametrize(
     ("answer", "kind", "words"),
     [
@@ -92,7 +107,7 @@ async def test_an_error_arrives_as_a_type_that_needs_no_import_of_the_work(ends,
 
 def test_a_remote_session_takes_the_same_calls_as_a_session():
     for name, method in inspect.getmembers(Session, inspect.isfunction):
-        if not name.startswith("_") and name not in ("begin_turn", "conclude_accept"):
+        if not name.startswith("_") and name not in ("begin_turn", "conclude_edit"):
             assert inspect.signature(getattr(RemoteSession, name)).parameters.keys() == (
                 inspect.signature(method).parameters.keys()
             )

@@ -2,18 +2,18 @@
 
 import asyncio
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from proofmend.core.errors import WorkerCrashedError
+from proofmend.core.errors import ProofmendError, WorkerCrashedError
 from proofmend.core.events import Event, ProposalVerdictUpdated, QuestionAnswered, Stopped
 from proofmend.core.log import digest
 from proofmend.core.settings import Settings
 from proofmend.session.worker import Worker
 from proofmend.session_api.client import Capabilities, Client, Edit
-from proofmend.session_api.requests import Request
+from proofmend.session_api.requests import Accept, AcceptPart, Request, Undo
 from proofmend.session_api.results import (
     ApplyResult,
     ConversationStatus,
@@ -64,6 +64,7 @@ class RemoteSession:
 
     conversation: ConversationStatus
     turn: TurnStatus
+    keeps_debug_log: bool
 
     def __init__(self, worker: Worker, client: Client, is_logged: bool = True) -> None:
         self.is_saved = True
@@ -75,7 +76,8 @@ class RemoteSession:
         self._is_logged = is_logged
         self._key = next(_keys)
         self._overrides: Settings | None = None
-        self._applying: asyncio.Task[ApplyResult] | None = None
+        self._applying: tuple[Edit, asyncio.Task[ApplyResult]] | None = None
+        """The edit that the latest accept or undo has sent, and the task that makes it."""
         worker.sessions[self._key] = self
 
     @classmethod
@@ -93,23 +95,20 @@ class RemoteSession:
     async def begin_turn(self, overrides: Settings) -> None:
         await self._call("begin_turn", overrides)
         self._overrides = overrides
+        if self.keeps_debug_log:  # the front end logs there too, as do the libraries of its protocol
+            from proofmend.core import debug_log
+
+            debug_log.enable()
 
     async def run(self, request: Request[R]) -> R:
         try:
-            return cast(R, await self._call("run", request))
+            return cast(R, await self._run(request))
         except WorkerCrashedError as error:
             self._show_crash(error)
             raise
 
     async def accept(self, proposal: str, needs_preview: bool = False) -> Resolution:
-        """Apply the proposal. If the worker dies while the front end makes the edit, the next one records it."""
-        self._applying = None
-        try:
-            return cast(Resolution, await self._call("accept", proposal, needs_preview))
-        except WorkerCrashedError:
-            if not self._applying:
-                raise
-            return cast(Resolution, await self._call("conclude_accept", proposal, await self._applying))
+        return cast(Resolution, await self._outlast_crash(proposal, self._call("accept", proposal, needs_preview)))
 
     def cancel(self) -> None:
         self._worker.notify("tell_session", self._handle(), "cancel")
@@ -156,6 +155,35 @@ class RemoteSession:
     async def replace(self, proposal: str) -> None:
         await self._call("replace", proposal)
 
+    async def _run(self, request: Request[R]) -> object:
+        if isinstance(request, Accept | AcceptPart):
+            return await self._outlast_crash(request.proposal, self._call("run", request))
+        if isinstance(request, Undo):
+            # After a crash, it may be too late to find out which proposal was the latest.
+            applied = await self._worker.query(queries.find_applied, self.conversation.root, request.proposal)
+            if applied:
+                return await self._outlast_crash(applied.id, self._call("run", replace(request, proposal=applied.id)))
+        return await self._call("run", request)
+
+    async def _outlast_crash(self, proposal: str, call: Awaitable[object]) -> object:
+        """Await an accept or an undo. If the worker crashes after it has sent the edit, the next one finishes it."""
+        self._applying = None
+        try:
+            return await call
+        except WorkerCrashedError:
+            if self._applying and (outcome := await self._conclude_edit(proposal, *self._applying)):
+                return outcome
+            raise
+
+    async def _conclude_edit(self, proposal: str, edit: Edit, applying: Awaitable[ApplyResult]) -> object:
+        proposal = edit.proposal.id if edit.proposal else proposal  # a merge has made a new one
+        try:
+            result = await applying
+        except ProofmendError:
+            await self._call("conclude_edit", proposal, edit, ApplyResult.STALE)  # the editor has applied nothing
+            raise
+        return await self._call("conclude_edit", proposal, edit, result)
+
     async def _call(self, method: str, *args: object) -> object:
         return await self._worker.call("call_session", self._handle(), method, *args)
 
@@ -184,8 +212,10 @@ class RemoteSession:
         if method != Client.apply.__name__:
             return await getattr(self._client, method)(*args)
         # An edit that has been sent cannot be called back, so it is seen through whatever becomes of the worker.
-        self._applying = asyncio.create_task(self._apply_if_unchanged(*args))
-        return await asyncio.shield(self._applying)
+        (edit,) = args
+        applying = asyncio.create_task(self._apply_if_unchanged(edit))
+        self._applying = edit, applying
+        return await asyncio.shield(applying)
 
     async def _apply_if_unchanged(self, edit: Edit) -> ApplyResult:
         """Check the files once more, since the user may have typed while the edit was on its way from the worker."""

@@ -50,6 +50,7 @@ class _ForwardingClient(Client):
         status: dict[str, object] = {"conversation": session.conversation, "is_saved": session.is_saved}
         if session.has_turn:
             status |= {"turn": session.turn, "offered": session.latest_proposal()}
+            status["keeps_debug_log"] = session.keeps_debug_log
         changes = {name: value for name, value in status.items() if name not in self._sent or self._sent[name] != value}
         self._sent = status
         if changes or event:

@@ -11,7 +11,7 @@ from proofmend.core.events import QuestionAnswered
 from proofmend.core.log import Log
 from proofmend.core.settings import Settings
 from proofmend.session_api import requests
-from proofmend.session_api.client import Client
+from proofmend.session_api.client import Client, Edit
 from proofmend.session_api.results import (
     ApplyResult,
     ConversationStatus,
@@ -19,6 +19,7 @@ from proofmend.session_api.results import (
     Proposal,
     Resolution,
     TurnStatus,
+    Undone,
 )
 from proofmend.tasks import pasted
 from proofmend.tasks.turn import Turn
@@ -96,6 +97,10 @@ class Session:
     def is_saved(self) -> bool:
         """Whether the log holds all of the conversation."""
         return self._conversation.write_error is None
+
+    @property
+    def keeps_debug_log(self) -> bool:
+        return self._turn.settings.debug
 
     @property
     def conversation(self) -> ConversationStatus:
@@ -185,11 +190,11 @@ class Session:
 
         return await lifecycle.accept(self._turn, proposal, needs_preview)
 
-    async def conclude_accept(self, proposal: str, result: ApplyResult) -> Resolution:
-        """Record what became of the edit of an `accept` that another process did not live to finish."""
-        from proofmend.tasks.proposals import lifecycle
+    async def conclude_edit(self, proposal: str, edit: Edit, result: ApplyResult) -> Resolution | Undone | None:
+        """Finish an accept or an undo whose process crashed after it had sent the edit. None means that it failed."""
+        from proofmend.session import recovery
 
-        return await lifecycle.conclude_accept(self._turn, proposal, result)
+        return await recovery.conclude_edit(self._turn, proposal, edit, result)
 
     def reject(self, proposal: str | None = None) -> None:
         """Reject the proposal. With no id, that is the waiting one, or else the edits of unfinished work."""
