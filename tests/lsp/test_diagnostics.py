@@ -191,3 +191,10 @@ def test_the_last_run_is_found_wherever_pytest_keeps_its_cache(project, monkeypa
     pytest_in_a_terminal(project.write(f"--- test_a.py\ndef test_a(): assert 0\n{settings}\n"))
     (results := KnownResults()).read_caches([project.root])
     assert [failing.name for failing in results.failing] == ["test_a"]
+
+
+async def test_the_user_is_told_if_the_marks_can_no_longer_be_kept_current(editor, monkeypatch):
+    monkeypatch.setattr(KnownResults, "read_caches", lambda self, folders: 1 / 0)
+    async with editor.running():
+        assert "until you restart its server" in await eventually(lambda: editor.messages)
+    assert editor.messages.startswith("Proofmend itself failed (ZeroDivisionError")

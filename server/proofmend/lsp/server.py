@@ -5,10 +5,11 @@ been answered. The tasks are never imported here: they run in the worker.
 """
 
 import asyncio
+import logging
 import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,6 +31,7 @@ from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
 from proofmend.lsp.framing import FrameDecoder, Message
 from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
+from proofmend.session.errors import as_proofmend_error
 from proofmend.session.gc_tuning import collect_between_tasks, tune_interpreter
 from proofmend.session.worker import Worker
 
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES_AT_ONCE = 2**24
 _DOCUMENT_NOTIFICATION = re.compile(rb"textDocument\\?/did(Open|Change|Close)|contentChanges")
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Server(LanguageServer):
         self.diagnostics = DiagnosticsPublisher(self.editor)
         self.commands: Commands | None = None
         self.activity = asyncio.Event()
-        self.background: list[asyncio.Future[Any]] = []
+        self._background: list[asyncio.Task[None]] = []
         self._reading: asyncio.Task[None] | None = None
         self._status = 0
         self.feature(types.INITIALIZE)(lambda params: self.editor.initialize(params))
@@ -131,13 +134,25 @@ class Server(LanguageServer):
 
         return asyncio.create_task(load())
 
+    def start_in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run this until the server ends. Nobody waits for it, so its failure would otherwise go unnoticed."""
+
+        def report_failure(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                _logger.error("The server's work in the background has failed.", exc_info=error)
+                advice = "Its marks in your files may be out of date until you restart its server. Please report it."
+                self.editor.show_message(str(as_proofmend_error(error, advice)), types.MessageType.Error)
+
+        self._background.append(task := asyncio.create_task(work))
+        task.add_done_callback(report_failure)
+
     async def listen(self, reader: asyncio.StreamReader, writer: Writer) -> int:
         """Serve until the editor goes or `end` is called, and return the exit status."""
         self.protocol.set_writer(writer)
         self._reading = asyncio.create_task(self._read_messages(reader))
         with suppress(asyncio.CancelledError):
             await self._reading
-        for task in self.background:
+        for task in self._background:
             task.cancel()
         if self.commands:
             await self.commands.operations.cancel_all()
@@ -175,12 +190,13 @@ def _converter() -> Converter:
 
 def _initialized(ls: Server, params: types.InitializedParams) -> None:
     collecting = collect_between_tasks(lambda: bool(ls.commands and any(ls.commands.operations)), ls.activity)
-    ls.background += map(asyncio.ensure_future, (ls.diagnostics.keep_current(), collecting, _load_and_watch(ls)))
+    for work in (ls.diagnostics.keep_current(), collecting, _load_and_watch(ls)):
+        ls.start_in_background(work)
 
 
 async def _load_and_watch(ls: Server) -> None:
     commands = await ls.load_commands()
-    ls.background.append(asyncio.create_task(commands.applied.keep_current()))
+    ls.start_in_background(commands.applied.keep_current())
     # The input need not end with the editor, since another process can hold that open.
     if await wait_for_editor_exit(ls.process_id):
         ls.end(1)
