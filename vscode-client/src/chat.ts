@@ -36,6 +36,8 @@ export class Chat implements vscode.WebviewViewProvider {
   private isOpening = false;
   private unsent: ToPanel[] = [];
   private root?: string;
+  private loads = 0;
+  /** The number of the latest load while that is under way, or else 0. An earlier one's answer is dropped. */
   private loading = 0;
   /** The message that has been sent but not yet taken up, which an error gives back. */
   private sent?: { text: string };
@@ -127,7 +129,7 @@ export class Chat implements vscode.WebviewViewProvider {
 
   /** Show this conversation in the panel. With no id, the panel is made ready for a new one. */
   async load(id: string | undefined): Promise<void> {
-    const attempt = ++this.loading;
+    const attempt = (this.loading = ++this.loads);
     this.shown = id;
     let replay = { events: [] as Event[], state: "finished" };
     try {
