@@ -249,7 +249,7 @@ def test_the_editors_mcp_servers_become_settings():
     )
     assert settings.mcp_servers["My_tickets_work"].env == {"TOKEN": "secret"}
     assert settings.mcp_servers["docs"].url == "http://127.0.0.1:1/mcp"
-    assert notices == ["The editor's MCP server old is not used. Only servers on stdio or streamable HTTP can be."]
+    assert notices == ["The editor's MCP server old is not used. Proofmend supports only stdio and streamable HTTP."]
 
 
 def is_alive(process):

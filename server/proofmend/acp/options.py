@@ -69,4 +69,4 @@ def _to_setting(server: McpServer) -> dict[str, object]:
         return {"command": server.command, "args": server.args, "env": {each.name: each.value for each in server.env}}
     if isinstance(server, schema.HttpMcpServer):
         return {"url": server.url, "headers": {each.name: each.value for each in server.headers}}
-    raise SetupError("bad-setting", "Only servers on stdio or streamable HTTP can be.")
+    raise SetupError("bad-setting", "Proofmend supports only stdio and streamable HTTP.")

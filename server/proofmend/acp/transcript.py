@@ -138,7 +138,7 @@ class Transcript:
             case events.Streamed():
                 self._stream(event)
             case events.Retrying():
-                self.tell(f"{event.reason}{' The reply above is void.' if self._is_streaming else ''}")
+                self.tell(f"{event.reason}{' Ignore the unfinished reply above.' if self._is_streaming else ''}")
                 self._is_streaming = False
             case events.UsageRecorded():
                 self.usage += event.usage

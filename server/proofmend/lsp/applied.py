@@ -33,7 +33,7 @@ class _FollowedFile:
     after: str
     holds: bool
     version: object = None
-    """The document, or the time and size of the file, that was looked at last."""
+    """The file's version when it was looked at last."""
 
 
 @dataclass
@@ -134,7 +134,7 @@ class AppliedProposals:
 
     def _look_at(self, path: Path, file: _FollowedFile) -> None:
         documents = self._editor.documents
-        if (version := documents.get(path) or _stamp_of(path)) != file.version:
+        if (version := documents.version_of(path)) != file.version:
             file.version = version
             if same_text(documents.text(path), file.before if file.holds else file.after):
                 file.holds = not file.holds
@@ -150,11 +150,3 @@ class AppliedProposals:
         if self._editor.has_panel and (encoded := encode_event(event, Usage())):
             params = {"conversation": proposal.partition(".")[0], "event": encoded.model_dump(exclude_unset=True)}
             self._editor.server.protocol.notify(EVENT, params)
-
-
-def _stamp_of(path: Path) -> tuple[int, int]:
-    try:
-        found = path.stat()
-    except OSError:
-        return 0, 0
-    return found.st_mtime_ns, found.st_size

@@ -34,7 +34,8 @@ async def apply_edit(editor: Editor, edit: Edit) -> ApplyResult:
     except JsonRpcException as error:
         if not (is_claimed := await _wait_for_text(editor, root, draft)):  # an answer of null is an error too
             message = f"The editor could not apply the edit ({error.message})."
-            raise SetupError("not-applied", message, "`proofmend resume` or `undo` can, in a terminal.") from None
+            advice = "Run `proofmend resume` in a terminal to accept a proposal, or `proofmend undo` to take one back."
+            raise SetupError("not-applied", message, advice) from None
     if not (is_claimed and await _wait_for_text(editor, root, draft)):
         return _why_not_applied(editor, edit, is_claimed)
     if editor.has_panel and edit.should_save:

@@ -274,7 +274,7 @@ class ChatInput:
 
 def _check_has_begun(given: _Input) -> None:
     if not given.conversation:
-        raise SetupError("bad-arguments", "A new conversation needs text.", "Send a message first.")
+        raise SetupError("bad-arguments", "This conversation has not begun.", "Send a message first.")
 
 
 def _make_choice(label: str, detail: str, text: str) -> MenuChoice:

@@ -94,6 +94,16 @@ class Documents:
         except (NotTextError, OSError):
             return ""
 
+    def version_of(self, path: Path) -> object:
+        """Return a value that changes with a file's text, and is cheap to get."""
+        if document := self._open.get(path):
+            return document
+        try:
+            status = path.stat()
+        except OSError:
+            return ()
+        return status.st_mtime_ns, status.st_size
+
     def positions(self, path: Path) -> Positions:
         return Positions(self.text(path), self.encoding)
 

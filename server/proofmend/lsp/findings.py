@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +71,7 @@ class KnownFindings:
         """Forget the files whose text is no longer what was checked. Return whether there were any."""
         count = len(self._files)
         for path, file in list(self._files.items()):
-            if (version := self._version_of(path)) != file.version:
+            if (version := self._documents.version_of(path)) != file.version:
                 file.version = version
                 if not same_text(self._documents.text(path), file.text):
                     del self._files[path]
@@ -92,16 +91,6 @@ class KnownFindings:
             if not difference.expected and span.start.line < line <= span.end.line + 1
             for action in actions_on_difference(file.proposal, number, difference)
         ]
-
-    def _version_of(self, path: Path) -> object:
-        """Return a value that changes with the file's text, and is cheap to get."""
-        if document := self._documents.get(path):
-            return document
-        try:
-            status = os.stat(path)
-        except OSError:
-            return ()
-        return status.st_mtime_ns, status.st_size
 
 
 def _make_diagnostics(file: _CheckedFile, positions: Positions) -> Iterator[types.Diagnostic]:
