@@ -2,7 +2,6 @@
 
 import gzip
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
@@ -205,15 +204,42 @@ def test_a_damaged_history_counts_as_none(tmp_path, data):
     assert load_history(tmp_path) is None
 
 
-def test_a_history_of_20_000_tests_is_small_and_whole_after_two_writers(tmp_path):
+def test_a_history_of_20_000_tests_is_small_and_is_read_back_whole(tmp_path):
     tests = [f"tests/test_{n // 100}.py::test_case_{n}" for n in range(20_000)]
     run, history = make_run(tests), SuiteHistory()
     run.reaches += [Reach(tests[n : n + 20], {f"m{n % 300}.py": ["f", f"g{n}"]}, True) for n in range(0, 20_000, 20)]
     history.add(run)
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(save_history, [tmp_path] * 2, [history] * 2))
+    save_history(tmp_path, history)
     assert load_history(tmp_path) == history
     assert history_path(tmp_path).stat().st_size < 200_000
+
+
+def test_a_reader_keeps_the_whole_old_history_while_another_is_saved(tmp_path):
+    save_history(tmp_path, SuiteHistory("old"))
+    with gzip.open(history_path(tmp_path)) as reading:
+        save_history(tmp_path, SuiteHistory("new"))
+        assert b'"old"' in reading.read()
+    assert load_history(tmp_path) == SuiteHistory("new")
+
+
+async def test_a_short_member_of_a_monorepo_leaves_the_history_of_a_long_one(project):
+    project.write("""
+        --- long/pytest.ini
+        --- long/test_long.py
+        def test_long(): pass
+        --- short/pytest.ini
+        --- short/test_short.py
+        def test_short(): pass
+    """)
+    for member, seconds in (("long", 60), ("short", 0.1)):
+        run = make_run([test := f"{member}/test_{member}.py::test_{member}"])
+        run.results[test] = replace(run.results[test], seconds=seconds)
+        run.reaches.append(Reach([test], {}, True))
+        async with project.turn().runner([test]) as runner:
+            await remember_reach(runner.environment, Draft(), run)
+    async with project.turn().runner(["long/test_long.py"]) as runner:
+        assert not reach.is_known_to_be_short(runner.environment)
+        assert (await forecast_reach(runner.environment, Draft())).seconds == 60
 
 
 def test_the_budget_keeps_the_remembered_time_for_a_reaching_test_at_the_end_of_a_file():

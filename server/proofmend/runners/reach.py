@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from proofmend.analysis.discovery import is_test_code, is_test_file
 from proofmend.core.cancel import run_in_thread
@@ -60,7 +61,7 @@ class FirstRun:
 
 async def forecast_reach(environment: TestEnvironment, draft: Draft) -> Forecast | None:
     """Return which tests are expected to reach the draft, or None if the suite is short or has not been seen."""
-    if not history_path(environment.shadow.snapshot.root).exists():
+    if not history_path(_find_suite_folder(environment)).exists():
         return None
     await environment.shadow.set(draft)
     version = _Version(environment, draft, await _describe_pythons(environment))
@@ -68,19 +69,24 @@ async def forecast_reach(environment: TestEnvironment, draft: Draft) -> Forecast
 
 
 def is_known_to_be_short(environment: TestEnvironment) -> bool:
-    return short_mark_path(environment.shadow.snapshot.root).exists()
+    return short_mark_path(_find_suite_folder(environment)).exists()
+
+
+def _find_suite_folder(environment: TestEnvironment) -> Path:
+    """Return the folder that the history is kept for. One member's suite may be long, and another's short."""
+    return environment.shadow.snapshot.root / environment.members[0]
 
 
 async def remember_reach(environment: TestEnvironment, draft: Draft, run: TestRun) -> None:
     """Add a run of the suite to the project's history, if the suite is long. The shadow must still hold the draft."""
-    root, is_long = environment.shadow.snapshot.root, run.seconds >= LONG_SECONDS
+    folder, is_long = _find_suite_folder(environment), run.seconds >= LONG_SECONDS
     with suppress(OSError):  # a verdict does not depend on any of this
         if is_long:
-            short_mark_path(root).unlink(missing_ok=True)
+            short_mark_path(folder).unlink(missing_ok=True)
         elif run.is_complete and len(run.passing) > len(run.failed):
-            short_mark_path(root).touch()
-            history_path(root).unlink(missing_ok=True)
-        if run.reaches and (is_long or history_path(root).exists()):
+            short_mark_path(folder).touch()
+            history_path(folder).unlink(missing_ok=True)
+        if run.reaches and (is_long or history_path(folder).exists()):
             await run_in_thread(_remember, _Version(environment, draft, await _describe_pythons(environment)), run)
 
 
@@ -109,7 +115,7 @@ class _Version:
     """The project's files with a draft applied."""
 
     def __init__(self, environment: TestEnvironment, draft: Draft, pythons: str) -> None:
-        self.root = environment.shadow.snapshot.root
+        self.folder = _find_suite_folder(environment)
         self.has_edited_tests = False
         """A test file differs from the version that the history had when it was loaded."""
         self.read = environment.shadow.read
@@ -119,7 +125,7 @@ class _Version:
 
     def load(self) -> SuiteHistory | None:
         """Return the project's history, moved on to this version."""
-        if history := load_history(self.root):
+        if history := load_history(self.folder):
             now = {path: self._sign(path) for path in history.signatures}
             changed = [path for path in now if now[path] != history.signatures[path]]
             outlines = {path: make_outline(path, self._shadow.read(path)) for path in changed}
@@ -170,7 +176,7 @@ def _remember(version: _Version, run: TestRun) -> None:
         history.start = "unseen"  # such a file may call other functions while it is loaded
     history.add(run)
     version.outline(history, [*run.modules, *run.files, *(file for file, _ in history.functions)])
-    save_history(version.root, history)
+    save_history(version.folder, history)
 
 
 def _forecast(version: _Version, draft: Draft) -> Forecast | None:

@@ -340,7 +340,7 @@ class Shadow:
             written = self._sync.sync(wanted, self._scratch, is_unchanged, changed if is_unchanged else None)
         except BaseException:
             if watcher:
-                watcher.close()  # what it had seen is not mended, and it would not say so again
+                watcher.close()  # the writes that it saw are not undone, and it would not report them again
             raise
         self._is_unchanged = not self._has_live_commands
         if self.draft != self._synced_draft:
