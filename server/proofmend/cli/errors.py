@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from proofmend.cli.screen import Screen, print_json
 from proofmend.core.errors import CancelledByUserError, ProofmendError, SetupError
-from proofmend.session.errors import as_proofmend_error
+from proofmend.core.internal_errors import as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 

@@ -37,8 +37,14 @@ _KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}_+-"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ANY_RENDERING = r"(?:[^\x00-\x7f]|\\{1,2}(?:x\w\w|u\w{4})|\?)"
 _FEWEST_INDEXED = 200
+URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,200}:([^\s/@]{1,500})@")
 _URL_TOKEN = re.compile(r"https?://([^\s:/@]{8,500}):?@")
+
+
+def hide_logins(text: str) -> str:
+    """Return the text without the user names and passwords in its URLs."""
+    return URL_LOGIN.sub("", text)
 
 
 def is_secret_file(path: str) -> bool:

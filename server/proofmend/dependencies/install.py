@@ -13,6 +13,7 @@ from pathlib import Path
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.log import digest
 from proofmend.core.providers import is_ours
+from proofmend.core.secrets import hide_logins
 from proofmend.core.text import truncate_middle
 from proofmend.dependencies.installers.base import Workbench
 from proofmend.dependencies.installers.poetry import NO_BUILDS
@@ -29,7 +30,6 @@ from proofmend.dependencies.overlays import (
     site_folder,
 )
 from proofmend.dependencies.plan import InstallPlan
-from proofmend.dependencies.user_config import hide_logins
 from proofmend.sandbox.backend import AccessPolicy
 from proofmend.sandbox.interpreter import find_unshown, installation, showable
 from proofmend.sandbox.sandbox import Sandbox

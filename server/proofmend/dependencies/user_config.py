@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
-from proofmend.core.secrets import secrets_among
+from proofmend.core.secrets import URL_LOGIN, hide_logins, secrets_among
 from proofmend.dependencies.manifests import list_at, table_at
 
 PYPI = "PyPI"
@@ -28,7 +28,6 @@ _NOT_PASSED = re.compile(
     r"UV_(PUBLISH_\w+|PROJECT|WORKING_DIR|FROZEN|LOCKED|NO_SYNC|SYSTEM_PYTHON|(NO_)?MANAGED_PYTHON|COMPILE_BYTECODE)"
     r"|PIP_(TARGET|PREFIX|ROOT|USER|PYTHON|LOG|REQUIREMENT)|POETRY_PYPI_TOKEN_\w+"
 )
-_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 _YES = ("1", "true", "yes", "on")
 _PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "cert", "client-cert", "constraint")
 
@@ -42,11 +41,6 @@ class UserConfig:
     variables: Mapping[str, str]
     readable: tuple[Path, ...]
     secrets: tuple[str, ...]
-
-
-def hide_logins(text: str) -> str:
-    """Return the text without the user names and passwords in its URLs."""
-    return _LOGIN.sub("", text)
 
 
 def read_pip_config() -> UserConfig:
@@ -150,7 +144,7 @@ def _collect(
     logins_file = Path(variables.get("NETRC") or Path.home() / ".netrc")
     named = [value for name, value in variables.items() if re.search("CERT|BUNDLE|CONSTRAINT|OVERRIDE", name)]
     values = [*values, *named]
-    logins = [login.rstrip("@") for value in values for login in _LOGIN.findall(value)]
+    logins = [login.rstrip("@") for value in values for login in URL_LOGIN.findall(value)]
     secrets = [*passwords, *secrets_among(variables), *(login.partition(":")[2] or login for login in logins)]
     with suppress(OSError, ValueError, netrc.NetrcParseError):
         secrets += [password for _, _, password in netrc.netrc(logins_file).hosts.values()]

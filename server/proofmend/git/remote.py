@@ -7,8 +7,9 @@ from typing import Self
 from urllib.parse import quote
 
 from proofmend.core.errors import SetupError
+from proofmend.core.secrets import hide_logins
 from proofmend.core.text import format_list
-from proofmend.git.repository import Repository, hide_logins
+from proofmend.git.repository import Repository
 
 OWN_BRANCHES = "proofmend/"
 """The names of the branches that Proofmend makes begin with this."""

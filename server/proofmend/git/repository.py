@@ -20,6 +20,7 @@ import psutil
 from proofmend.core.cancel import uninterruptible
 from proofmend.core.errors import SetupError
 from proofmend.core.providers import PROVIDERS
+from proofmend.core.secrets import hide_logins
 from proofmend.core.text import truncate_middle
 
 # Only the first variable of each provider is taken, since a push may need AWS's general credentials.
@@ -30,11 +31,6 @@ _WITHHELD = re.compile(
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|OBJECT_DIRECTORY|\w+_PATHSPECS)$"
 )
 _SECONDS_TO_END = 3
-
-
-def hide_logins(text: str) -> str:
-    """Return the text without the user names and passwords in its URLs."""
-    return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 
 @dataclass(frozen=True)

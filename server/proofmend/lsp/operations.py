@@ -8,11 +8,11 @@ from lsprotocol import types
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from proofmend.core.errors import BusyError, CancelledByUserError, ProofmendError
+from proofmend.core.internal_errors import INTERNAL, as_proofmend_error
 from proofmend.lsp.editor import WARNING, Editor
 from proofmend.lsp.editor_turn import EditorTurn
 from proofmend.lsp.protocol import TurnEnded
 from proofmend.lsp.wording import reword_answer
-from proofmend.session.errors import INTERNAL, as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import Proposal, TaskResult
 

@@ -24,6 +24,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import JsonRPCRequestMessage, JsonRPCResponseMessage, default_converter, lsp_method
 
 from proofmend.analysis.discovery import is_test_code
+from proofmend.core.internal_errors import as_proofmend_error
 from proofmend.core.stdio import Writer, take_stdio
 from proofmend.lsp.code_actions import actions_on_code, actions_on_diagnostics
 from proofmend.lsp.command_names import CommandName
@@ -31,7 +32,6 @@ from proofmend.lsp.diagnostics import DiagnosticsPublisher
 from proofmend.lsp.editor import SECTION, Editor
 from proofmend.lsp.framing import FrameDecoder, Message
 from proofmend.lsp.lifecycle import AnsweringProtocol, wait_for_editor_exit
-from proofmend.session.errors import as_proofmend_error
 from proofmend.session.gc_tuning import collect_between_tasks, tune_interpreter
 from proofmend.session.worker import Worker
 

@@ -20,11 +20,11 @@ from proofmend.core import events
 from proofmend.core.arguments import coerce_arguments
 from proofmend.core.cancel import is_set_within
 from proofmend.core.errors import ProofmendError, SetupError
+from proofmend.core.internal_errors import as_proofmend_error
 from proofmend.core.settings import Settings
 from proofmend.core.text import encodable, escape_controls
 from proofmend.mcp.tools import CommonArgs, ServerTool, ToolInvocation, Tools
 from proofmend.session.environments import keep_environments
-from proofmend.session.errors import as_proofmend_error
 from proofmend.session_api.json_output import to_json
 from proofmend.session_api.results import TaskResult
 

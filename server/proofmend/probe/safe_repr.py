@@ -10,8 +10,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from .attributes import all_fields_of, class_attribute
-from .attributes import fields_of as fields_of
+from .attributes import all_fields_of, class_attribute, fields_of
 from .library_values import is_numpy_number, show_library_value
 
 SECRET_NAME = re.compile(r"(?i)passw|secret|(api|access|auth|private)_?(key|token)")

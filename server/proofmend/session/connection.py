@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from proofmend.core.errors import ProofmendError
-from proofmend.session.errors import INTERNAL, as_proofmend_error
+from proofmend.core.internal_errors import INTERNAL, as_proofmend_error
 
 SHARED_PACKAGES = ("session", "session_api", "git", "workspace", "core", "probe")
 """The packages whose types can be sent. Any other type would make the front end import the tasks."""

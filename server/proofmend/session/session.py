@@ -192,9 +192,9 @@ class Session:
 
     async def conclude_edit(self, proposal: str, edit: Edit, result: ApplyResult) -> Resolution | Undone | None:
         """Finish an accept or an undo whose process crashed after it had sent the edit. None means that it failed."""
-        from proofmend.session import recovery
+        from proofmend.tasks.proposals.crash_recovery import conclude_edit
 
-        return await recovery.conclude_edit(self._turn, proposal, edit, result)
+        return await conclude_edit(self._turn, proposal, edit, result)
 
     def reject(self, proposal: str | None = None) -> None:
         """Reject the proposal. With no id, that is the waiting one, or else the edits of unfinished work."""

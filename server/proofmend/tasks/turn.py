@@ -16,6 +16,7 @@ from proofmend.core import debug_log, events
 from proofmend.core.cancel import CancelScope, run_in_thread, uninterruptible
 from proofmend.core.configuration import Configuration
 from proofmend.core.errors import ProofmendError
+from proofmend.core.internal_errors import INTERNAL, as_proofmend_error
 from proofmend.core.log import digest
 from proofmend.core.logins import make_redactor
 from proofmend.core.proposal_status import ProposalStatus
@@ -198,10 +199,9 @@ class Turn:
                     self.emit(events.Stopped(error.code, str(error)))
                 raise
             except Exception as error:
-                self.emit(events.Stopped("internal", "".join(traceback.format_exception(error))))
-                message = f"Proofmend itself failed ({type(error).__name__}: {error})."
+                self.emit(events.Stopped(INTERNAL, "".join(traceback.format_exception(error))))
                 next_step = f"Please report it, with the end of {self.conversation.log.path}."
-                raise ProofmendError("internal", message, next_step) from error
+                raise as_proofmend_error(error, next_step) from error
             finally:
                 self.is_running = False
                 self._scope = CancelScope()  # a proposal from before a cancel can still be merged and tested

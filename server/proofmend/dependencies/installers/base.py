@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from proofmend.core.secrets import hide_logins
 from proofmend.dependencies.manifests import (
     ASK_THE_USER,
     PYPROJECT,
@@ -22,7 +23,7 @@ from proofmend.dependencies.manifests import (
     read_declarations,
     table_at,
 )
-from proofmend.dependencies.user_config import UserConfig, hide_logins, list_strings
+from proofmend.dependencies.user_config import UserConfig, list_strings
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.shadow.shadow import Shadow
 from proofmend.workspace.text import with_line_ends

@@ -14,7 +14,7 @@ import types
 from functools import lru_cache
 from typing import Any
 
-from ..safe_repr import fields_of
+from ..attributes import fields_of
 
 Imports = dict[str, str]
 """The statement that defines each name that some source needs."""

@@ -19,8 +19,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from ..attributes import fields_of
 from ..project_files import ProjectFiles, file_of_module
-from ..safe_repr import fields_of, show
+from ..safe_repr import show
 from .records import View
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})

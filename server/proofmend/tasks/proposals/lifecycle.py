@@ -6,6 +6,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from proofmend.conversation.history import find_conversation
 from proofmend.core.cancel import run_in_thread, uninterruptible
@@ -167,12 +168,16 @@ async def undo(turn: Turn, request: Undo) -> Undone:
     if not request.dry_run:
         if await turn.client.apply(Edit(turn.root, draft, "undo", turn.settings.save_on_accept)) != ApplyResult.APPLIED:
             raise SetupError("not-applied", "The editor did not take the edit, so nothing was undone.")
-        file.unlink()
-        # The proposal is usually another conversation's, which may have been deleted.
-        turn.emit(undone := ProposalResolved(record.proposal, ProposalStatus.UNDONE))
-        with suppress(SetupError):
-            find_conversation(record.proposal).record(undone)
+        conclude_undo(turn, record.proposal, file)
     return Undone(record.proposal, draft)
+
+
+def conclude_undo(turn: Turn, proposal_id: str, undo_record: Path) -> None:
+    """Record that the files no longer hold the proposal."""
+    undo_record.unlink()
+    turn.emit(undone := ProposalResolved(proposal_id, ProposalStatus.UNDONE))
+    with suppress(SetupError):  # the proposal is usually another conversation's, which may have been deleted
+        find_conversation(proposal_id).record(undone)
 
 
 async def needs_rebase(turn: Turn, proposal_id: str) -> bool:

@@ -3,11 +3,8 @@
 That worker may have recorded any part of it already, so each step here is left out if it has been taken.
 """
 
-from contextlib import suppress
 
-from proofmend.conversation.history import find_conversation
-from proofmend.core.errors import SetupError
-from proofmend.core.events import PartialAcceptVerified, ProposalResolved
+from proofmend.core.events import PartialAcceptVerified
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
 from proofmend.session_api.client import Edit
@@ -50,8 +47,5 @@ def _report_part_as_untested(turn: Turn, proposal_id: str, edit: Edit) -> Resolu
 
 def _conclude_undo(turn: Turn, proposal_id: str, edit: Edit) -> Undone:
     if found := latest_applied(turn.root, proposal_id):
-        found[1].unlink()
-        turn.emit(undone := ProposalResolved(proposal_id, ProposalStatus.UNDONE))
-        with suppress(SetupError):  # its conversation may have been deleted
-            find_conversation(proposal_id).record(undone)
+        lifecycle.conclude_undo(turn, proposal_id, found[1])
     return Undone(proposal_id, edit.draft)

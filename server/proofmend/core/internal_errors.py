@@ -1,4 +1,4 @@
-"""Turns whatever error has reached a front end into one that its user can be shown."""
+"""Turns any error into one that the user can be shown."""
 
 from proofmend.core.errors import ProofmendError
 from proofmend.core.storage import as_storage_error
