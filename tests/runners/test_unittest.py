@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from proofmend.probe.records import RunRequest
+from proofmend.probe.records import ForkedRuns, RunRequest
 from proofmend.runners.bare_functions import to_test_case
 from proofmend.runners.runner import request_for
 from proofmend.session_api.requests import Doctor
@@ -14,7 +14,7 @@ from proofmend.workspace.draft import Draft
 from tests.support.editor import Editor
 from tests.support.fake_provider import call, edit, propose
 from tests.support.own_runner import read_own_results, results_of
-from tests.support.programs import needs
+from tests.support.programs import linux_only, needs
 from tests.support.project import changed_lines
 
 FEES = """
@@ -206,6 +206,25 @@ async def test_a_pasted_failure_is_fixed_and_the_change_is_compared(fees, sandbo
     assert (result["verdict"], result["tests"]["ran"]) == ("verified", 2)
     assert changed_lines(result["diff"])[1] == "+    if total >= 50:"
     assert result["behaviour"]["compared"] > 0
+
+
+@linux_only
+@pytest.mark.parametrize("named", [[FREE], [FREE, "tests/test_more.py::MoreTest::test_free"]], ids=["one", "both"])
+async def test_each_fork_has_one_result_where_the_command_runs_two_suites(fees, named):
+    fees.write("""
+        --- runtests.py
+        import unittest
+        for name in ("tests.test_fees", "tests.test_more"):
+            unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromName(name))
+        --- tests/test_more.py
+        import unittest, fees
+        class MoreTest(unittest.TestCase):
+            def test_free(self): self.assertEqual(fees.fee(50), 0)
+    """)
+    forks = ForkedRuns([None] * 3, 30, 60)
+    async with fees.runner(test_command="python runtests.py") as runner:
+        run = await runner.run(Draft(), RunRequest(select=named, forked_runs=forks))
+    assert [(fork.index, fork.failed) for fork in run.tried] == [(index, named) for index in range(3)]
 
 
 async def test_a_model_runs_and_inspects_a_test_by_its_label(fees, model):

@@ -55,7 +55,7 @@ def run_in_forks(
     request: ForkedRuns, tests: Sequence[str], run_test: RunTest, project: ProjectFiles, conditions: ConditionsPlugin
 ) -> Iterator[ForkResult]:
     """Run the tests once for each of the request's patches. It yields nothing where it cannot fork."""
-    if sys.platform == "win32" or not _may_fork(request):
+    if sys.platform == "win32" or not (tests and _may_fork(request)):
         return
     patcher = FunctionPatcher(project) if any(request.swaps) else None
     gc.freeze()  # or each fork's collector would touch, and so copy, every page

@@ -106,7 +106,7 @@ class TestRun:
             case records.Reach():
                 self.reaches.append(record)
             case ForkResult():
-                self.tried.append(record)
+                self._add_fork(record)
             case Leak():
                 self.leaks.append(record)
             case records.SessionEnded():
@@ -115,6 +115,15 @@ class TestRun:
                 self.handed_over = self.handed_over or record.handed_over
             case _:
                 self.comparison.append(record)
+
+    def _add_fork(self, fork: ForkResult) -> None:
+        """Join the results for one patch, since each process and each of a command's suites has forks of its own."""
+        if fork.index >= len(self.tried):
+            self.tried.append(fork)
+            return
+        earlier = self.tried[fork.index]
+        passed, failed = earlier.passed + fork.passed, earlier.failed + fork.failed
+        self.tried[fork.index] = ForkResult(fork.index, passed, failed, earlier.swapped and fork.swapped)
 
     def take(self, other: "TestRun") -> None:
         """Become a copy of another run. Whoever is watching this one then sees that one's results."""
