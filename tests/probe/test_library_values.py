@@ -1,4 +1,4 @@
-"""Values of NumPy, pandas and Django read well, and showing them changes nothing."""
+"""Values of NumPy, pandas, Django and SQLAlchemy read well, and showing them changes nothing."""
 
 import functools
 import mmap
@@ -7,7 +7,11 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
+from sqlalchemy import create_engine, orm
 
+from proofmend.probe.behaviour.literals import to_source
+from proofmend.probe.behaviour.values import Describer
+from proofmend.probe.project_files import ProjectFiles
 from proofmend.probe.records import EVERYTHING, RunRequest
 from proofmend.probe.safe_repr import show
 from proofmend.workspace.draft import Draft
@@ -149,3 +153,42 @@ async def test_django_values_are_shown_without_a_query(project):
         "<SimpleLazyObject, not evaluated>",
     ]
     assert calls[0].arguments["key"] == "<function arrange>"
+
+
+def test_a_row_of_sqlalchemy_shows_its_columns_and_loads_none():
+    class Base(orm.DeclarativeBase):
+        pass
+
+    class User(Base):
+        __tablename__ = "user"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+        password: orm.Mapped[str]
+
+    Base.metadata.create_all(engine := create_engine("sqlite://"))
+    with orm.Session(engine) as session:
+        session.add(user := User(password="hunter2", id=1))
+        assert show([user, session]) == "[User(id=1, password=[redacted]), <Session>]"
+        session.commit()
+        assert show(user) == show(user) == "User(id=<expired>, password=<expired>)"
+    engine.dispose()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        SALES[["units", "price"]],
+        SALES.units[1:3],
+        pd.Series({"a": "x", "b": "y"}, name="length").rename_axis("name"),
+    ],
+    ids=range(3),
+)
+def test_the_behaviour_diff_writes_a_table_as_source_that_gives_it_back(table):
+    source, names = to_source(table, imports := {}, guesses=True), {}
+    exec("\n".join(imports.values()), names)
+    assert_equal = pd.testing.assert_series_equal if table.ndim == 1 else pd.testing.assert_frame_equal
+    assert_equal(eval(source, names), table)
+    assert Describer(ProjectFiles("."), (), may_run_code=True).views(table)[0].text == source
+
+
+def test_a_table_that_lists_would_not_give_back_is_not_written():
+    assert to_source(SALES, guesses=True) is None

@@ -1,4 +1,4 @@
-"""Shows the values of NumPy, pandas and Django by what they hold, in place of their private fields.
+"""Shows the values of NumPy, pandas, Django and SQLAlchemy by what they hold, in place of their private fields.
 
 No library is imported: a value is known by the names of its classes. Its data is read past any subclass and any cache,
 so none of the project's code runs, nothing is loaded from a database, and the value stays as it was.
@@ -28,7 +28,7 @@ def show_library_value(value: object, write: Writer) -> str | None:
     for base in type(value).__mro__:
         if view := _VIEWS.get((_package_of(base), base.__name__)):
             return view(value, base, write)
-    return None
+    return _show_mapped_row(value, write) if _is_mapped_row(value) else None
 
 
 def is_numpy_number(value: object) -> bool:
@@ -233,6 +233,28 @@ def _show_lazy_object(value: Any, base: Any, write: Writer) -> str:
     return f"<{type(value).__name__}, not evaluated>" if type(wrapped) is object else write(wrapped)
 
 
+# SQLAlchemy
+
+
+def _is_mapped_row(value: object) -> bool:
+    """A mapped class need not inherit from any of SQLAlchemy's."""
+    return class_attribute(type(value), "_sa_class_manager") is not None
+
+
+def _show_mapped_row(value: object, write: Writer) -> str:
+    """Show the attributes that are loaded, in the class's order. After a commit, none is."""
+    own = fields_of(value)
+    expired = fields_of(own["_sa_instance_state"]).get("expired_attributes", ())
+    mapped = [name for name in dict.keys(class_attribute(type(value), "_sa_class_manager")) if name in {*own, *expired}]
+    names = [*mapped, *(name for name in own if name not in mapped and not name.startswith("_"))]
+    shown = (f"{name}={write.field(name, own[name]) if name in own else '<expired>'}" for name in names)
+    return f"{type(value).__name__}({write.join(shown, len(names))})"
+
+
+def _show_only_type(value: Any, base: Any, write: Writer) -> str:
+    return f"<{type(value).__name__}>"
+
+
 _VIEWS: dict[tuple[str, str], _View] = {
     ("numpy", "ndarray"): _show_array,
     ("numpy", "generic"): _show_scalar,
@@ -248,4 +270,5 @@ _VIEWS: dict[tuple[str, str], _View] = {
     ("django", "BaseManager"): _show_manager,
     ("django", "FieldFile"): _show_file_field,
     ("django", "LazyObject"): _show_lazy_object,
+    **{("sqlalchemy", name): _show_only_type for name in ("Session", "AsyncSession", "Engine", "Connection")},
 }

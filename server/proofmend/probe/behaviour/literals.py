@@ -27,6 +27,7 @@ _NAMESPACE = {kind.__name__: kind for kind in _CLASSES}
 _MODULES = {kind.__name__: kind.__module__ for kind in _CLASSES}
 _DEPTH = 6
 _LONGEST = 4000
+_PLAIN_COLUMNS = frozenset({"bool", "int64", "float64", "object", "str"})
 
 
 class UnwritableError(Exception):
@@ -48,6 +49,12 @@ def to_source(value: object, imports: Imports | None = None, guesses: bool = Fal
     if imports is not None:
         imports.update(needed)
     return source
+
+
+def is_table(value: object) -> bool:
+    """Return whether this is a `DataFrame` or a `Series` of pandas itself, and not of a subclass."""
+    kind = type(value)
+    return kind.__name__ in ("DataFrame", "Series") and str(kind.__module__).partition(".")[0] == "pandas"
 
 
 @lru_cache(maxsize=4096)
@@ -89,6 +96,8 @@ class _Writer:
             return f"{self._write_definition(kind)}.{value._name_}"
         if depth and kind in (list, tuple, set, frozenset, dict, slice):
             return self._write_container(value, depth - 1)
+        if depth and self._guesses and is_table(value):
+            return self._write_table(value, depth - 1)
         if depth and self._guesses:
             is_definition = issubclass(kind, (type, types.FunctionType, types.BuiltinFunctionType))
             return self._write_definition(value) if is_definition else self._guess_constructor(value, depth - 1)
@@ -110,6 +119,24 @@ class _Writer:
             return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
         braced = "{" + ", ".join(sorted(items)) + "}" if items else ""
         return braced if kind is set and items else f"{kind.__name__}({braced})"
+
+    def _write_table(self, table: Any, depth: int) -> str:
+        """Write a data frame or a series whose columns have the types that pandas would give them from lists."""
+        is_series = table.ndim == 1
+        kinds = [table.dtype] if is_series else table.dtypes
+        is_plain = _PLAIN_COLUMNS.issuperset(map(str, kinds)) and (is_series or table.columns.is_unique)
+        if not is_plain or table.size > _LONGEST // 3:
+            raise UnwritableError
+        arguments = [self.write(table.tolist() if is_series else table.to_dict("list"), depth)]
+        labels, name = table.index.tolist(), table.index.name
+        if name is not None:
+            index = self._write_definition(sys.modules["pandas"].Index)
+            arguments.append(f"index={index}({self.write(labels, depth)}, name={self.write(name, depth)})")
+        elif labels != list(range(len(table))):
+            arguments.append(f"index={self.write(labels, depth)}")
+        if is_series and table.name is not None:
+            arguments.append(f"name={self.write(table.name, depth)}")
+        return f"{self._write_definition(type(table))}({', '.join(arguments)})"
 
     def _write_definition(self, definition: Any) -> str:
         name, module = str(definition.__qualname__), str(definition.__module__)

@@ -22,6 +22,7 @@ from typing import Any
 from ..attributes import fields_of
 from ..project_files import ProjectFiles, file_of_module
 from ..safe_repr import show
+from .literals import is_table, to_source
 from .records import View
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -131,6 +132,8 @@ class Describer:
             text = ": ".join(filter(None, (type_name(value), self._message(value))))
         elif type_name(value) in ("iterator", "function"):
             text, has_repr = "an iterator" if type_name(value) == "iterator" else "a function", False
+        elif is_table(value) and (source := to_source(value, guesses=True)):  # its `repr` takes several lines
+            text = source
         elif type(value) not in SCALARS:
             has_repr = False
             with suppress(Exception):
