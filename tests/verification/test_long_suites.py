@@ -6,9 +6,10 @@ from unittest import mock
 
 import pytest
 
-from proofmend.probe.records import Failure, TestId, TestResult
+from proofmend.probe.records import Collected, Failure, TestId, TestResult
 from proofmend.runners.run import TestRun
 from proofmend.verification import verifier
+from proofmend.verification.observations import Observations
 from proofmend.verification.provisional import decide_provisionally, wait_for_results
 from proofmend.workspace.draft import Change, Draft
 
@@ -63,6 +64,19 @@ def test_an_import_that_fails_away_from_the_draft_does_not_hold_up_a_provisional
     run.add(TestResult(TestId("test_a.py::test"), "passed"))
     verdict = decide_provisionally(run, Draft({"shop/cart.py": Change(base, b"#")}), ["test_a.py::test"], ())
     assert bool(verdict) == is_shown
+
+
+async def test_a_provisional_verdict_does_not_take_the_nearest_tests_for_the_whole_suite(project):
+    project.write("--- test_a.py\ndef test(): pass\n--- test_far.py\ndef test(): pass\n")
+    nearest, reported = TestRun(), []
+    nearest.add(Collected(["test_a.py::test", "test_a.py::test_other"], ["test_a.py::test"], []))
+    nearest.add(TestResult(TestId("test_a.py::test"), "passed"))
+    async with project.runner() as runner:
+        seen = Observations(Draft(), (TestId("test_a.py::test"),), {}, Draft())
+        checker = verifier.Verifier(runner, verifier.Targets((), Draft()), runner.emit)
+        await checker._report_provisional(seen, nearest, TestRun(), reported.append)
+    assert "only 1 of 2+ tests ran" in str(reported[0].tests)
+    assert reported[0].reasons[0].text == "the nearest tests pass, with at least 1 test still to run"
 
 
 async def test_a_suite_that_could_not_be_loaded_is_not_repeated_whole(project):

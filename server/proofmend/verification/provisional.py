@@ -49,8 +49,8 @@ def decide_provisionally(run: TestRun, draft: Draft, fixed: Sequence[str], faile
     unknown = [result for result in run.failed if result.id not in failed_before]
     if not run.passing or not all(_is_unloadable_anyway(result, draft) for result in unknown):
         return None
-    left = len(run.unrun)
-    rest = f"with {pluralize(left, 'test')} still to run" if left else "but the run that decides has not ended"
+    left = f"{'at least ' if run.uncollected else ''}{pluralize(len(run.unrun), 'test')}"
+    rest = f"with {left} still to run" if run.unrun else "but the run that decides has not ended"
     reasons = [Reason(ReasonCode.STILL_RUNNING, f"the nearest tests pass, {rest}")]
     if unknown:
         text = f"{format_list(result.id for result in unknown)} cannot be loaded, it seems for another reason"

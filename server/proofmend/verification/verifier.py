@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Self
 
-from proofmend.analysis.discovery import is_test_code
+from proofmend.analysis.discovery import is_test_code, is_test_file
 from proofmend.core.cancel import run_in_thread
 from proofmend.core.events import Emit, Step, VerdictReached
 from proofmend.core.failure_conditions import FailureConditions, Predecessors
@@ -267,6 +267,8 @@ class Verifier:
         """Report a provisional verdict from these two runs, if there is one."""
         draft = seen.draft
         so_far = TestRun(nearest.results | after.results, nearest.collected | after.collected, modules=nearest.modules)
+        unloaded = after.uncollected if after.collected else filter(is_test_file, self._shadow.paths)
+        so_far.uncollected = set(unloaded) - so_far.files
         found = sort_targets(seen.targets, so_far)
         originals = await asyncio.to_thread(self._read_originals, draft, found.fixed)
         seen = replace(seen, before=so_far, after=so_far, originals=originals)
