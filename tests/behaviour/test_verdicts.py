@@ -151,6 +151,22 @@ async def test_a_change_to_nearly_every_text_is_unexpected_and_an_unknown_key_is
     assert [each["likewise"] != "" for each in found if each["expected"]] == [True, False]
 
 
+async def test_a_further_example_is_not_the_first_one_again(project, bubblewrap):
+    project.write("""
+        --- ages.py
+        def is_adult(age):
+            return age > 18
+        --- test_ages.py
+        from ages import is_adult
+        def test_of_age():
+            assert is_adult(18)
+        def test_too_young():
+            assert not is_adult(17)
+    """)
+    result = await project.verify(project.patch(("ages.py", "> 18", ">= 18")), compare_budget=PLENTY)
+    assert [(each["call"], each["likewise"]) for each in result["behaviour"]["differences"]] == [("is_adult(18)", "")]
+
+
 async def test_a_refactoring_may_change_a_private_helper(project, bubblewrap):
     patch = project.write(ROLES).patch(("roles.py", 'text.split("x")', 'tuple(text.split("x"))'))
     result = await project.verify(patch, "test_roles.py::test_size", compare_budget=PLENTY, same_behaviour=True)

@@ -22,6 +22,7 @@ _shtab_proofmend; printf '%s\\n' "${COMPREPLY[@]}"
         ("fix test_", ["test_a.py"]),
         ("verify --patch ch", ["change.diff"]),
         ("chat --mode p", ["plan"]),
+        ("fix --sandbox bu", ["bubblewrap"]),
     ],
 )
 def test_bash_completes_commands_options_paths_and_choices(project, tmp_path, typed, offered):

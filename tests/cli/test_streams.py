@@ -15,7 +15,7 @@ from proofmend.cli import app
 from proofmend.cli.live import LiveView
 from proofmend.cli.screen import Screen
 from proofmend.cli.terminal import Terminal
-from proofmend.core.events import Step
+from proofmend.core.events import Notice, Step
 from proofmend.core.settings import Settings
 from tests.support.repository import accept
 
@@ -80,6 +80,13 @@ def test_progress_is_legible_on_a_plain_console(monkeypatch, encoding, term):
     with (view := LiveView(Screen(console := Console(encoding)), quiet=False)):
         view.show(Step("Copying"))
     assert (b"Copying" in console.buffer.getvalue(), b"\\u" in console.buffer.getvalue()) == (True, False)
+
+
+def test_a_quiet_run_shows_notes_but_no_progress():
+    with (view := LiveView(Screen(console := Console("utf-8")), quiet=True)):
+        view.show(Notice("So far, 3 tests ran.", is_progress=True))
+        view.show(Notice("Left out, as flaky."))
+    assert (b"So far" in console.buffer.getvalue(), b"Left out" in console.buffer.getvalue()) == (False, True)
 
 
 def test_under_nohup_a_hangup_cancels_nothing(project):

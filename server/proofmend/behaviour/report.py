@@ -43,8 +43,9 @@ def write_report(
             )
         # What a private function does matters through its callers. It is shown only if they show nothing.
         elif new.is_public or (group.file, group.function) not in public:
+            difference = _make_difference(group, group.kind, way, script, points)
             likewise = further.get((group.file, group.function, group.kind), "") if group.is_expected else ""
-            differences.append(replace(_make_difference(group, group.kind, way, script, points), likewise=likewise))
+            differences.append(replace(difference, likewise="" if likewise.endswith(str(difference)) else likewise))
     differences.sort(key=lambda difference: (difference.expected, difference.kind.rank))
     return replace(so_far, differences=tuple(differences), remaining_failures=tuple(remaining))
 

@@ -60,7 +60,8 @@ def _run_checks(root: Path, arguments: Namespace) -> DoctorReport:
 def _show(screen: Screen, checks: Iterable[DoctorCheck]) -> None:
     for check in checks:
         fix = f"fix: {check.fix}." if check.fix else ""
-        head = [(f"{check.status:9}", _STYLES[check.status]), (f"{check.check:13}", "bold")]
+        label = "tests" if check.check == "pytest" else check.check  # that check covers the other runners too
+        head = [(f"{check.status:9}", _STYLES[check.status]), (f"{label:13}", "bold")]
         for text, style in ((check.message, ""), (check.next_step, "cyan"), (fix, "cyan")):
             for line in screen.wrapped(text, _MARGIN):
                 screen.line(*head, (line, style))

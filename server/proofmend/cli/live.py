@@ -73,7 +73,7 @@ class LiveView:
             and not event.verdict.is_provisional
         ):
             self._stop_listening()
-        elif isinstance(event, events.Notice):
+        elif isinstance(event, events.Notice) and not (event.is_progress and self._quiet):
             self._finish_reply()
             if self._is_listening:
                 line()

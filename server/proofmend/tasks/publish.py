@@ -41,7 +41,8 @@ async def commit(turn: Turn, options: Commit) -> Published:
     planned = await _plan_commit(turn, await Repository.holding(turn.root), options)
     if not planned.plan.draft:
         branch = "HEAD" if planned.plan.is_new_branch else planned.plan.branch
-        raise SetupError("nothing-to-commit", f"{branch} already has what proposal {planned.accepted.id} changed.")
+        message = f"There is nothing to commit: {branch} already has the files as the accepted proposal left them."
+        raise SetupError("nothing-to-commit", message)
     return planned.result(None if options.dry_run else await _make_commit(turn, planned, options))
 
 

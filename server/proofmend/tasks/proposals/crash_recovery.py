@@ -3,7 +3,6 @@
 That worker may have recorded any part of it already, so each step here is left out if it has been taken.
 """
 
-
 from proofmend.core.events import PartialAcceptVerified
 from proofmend.core.proposal_status import ProposalStatus
 from proofmend.core.verdict import Reason, ReasonCode, Status, Verdict
