@@ -44,7 +44,7 @@ def test_accept_with_a_name_applies_only_that_file(project, model, waiting):
 
 def test_a_chat_lists_the_files_pages_the_diff_and_applies_the_chosen_hunks(project, model, waiting, paged):
     with Keyboard(project, "resume", *MODEL) as keys:
-        for text in ("/diff pages through it", "+2 -2", "+100, new"):
+        for text in ("/diff shows it", "+2 -2", "+100, new"):
             keys.wait_for(text)
         assert not paged.exists()
         keys.answer("edit>", "d\r")
