@@ -64,6 +64,7 @@ def test_a_subscription_is_enough(tmp_path):
         code.look("models-proposal")
         code.button("Accept").click()
         until(lambda: ">= FREE_FROM" in (shop / "shop/shipping.py").read_text())
+        code.wait_for_cursor_in("shipping.py")  # taking the focus, it would close the next menu
 
         code.command("Proofmend: Set API Key")
         code.choose("Azure OpenAI")
