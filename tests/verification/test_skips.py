@@ -44,6 +44,24 @@ async def test_a_skip_for_a_hidden_program_is_counted_apart_and_the_offered_sett
     assert (result["tests"]["ran"], result["tests"]["skipped"], result["notes"]) == (2, 1, [])
 
 
+async def test_of_two_modules_with_one_name_only_the_nearest_is_followed(calc, home):
+    calc.write("""
+        --- tests/test_print.py
+        from marks import needs_it
+        @needs_it
+        def test_print(): pass
+        --- tests/marks.py
+        import pytest
+        needs_it = pytest.mark.skip(reason="some day")
+        --- other/marks.py
+        import shutil, pytest
+        needs_it = pytest.mark.skipif(not shutil.which("typeset-it"), reason="cannot print here")
+    """)
+    assert (await calc.verify(calc.patch(FIX), TARGET))["notes"] == []
+    (calc / "tests/marks.py").write_text((calc / "other/marks.py").read_text())
+    assert "hides the program" in (await calc.verify(calc.patch(FIX), TARGET))["notes"][0]
+
+
 async def test_a_target_that_only_the_sandbox_skips_ends_with_the_setting(calc, home):
     error = (await calc.write(NEEDS_A_PROGRAM).fix("tests/test_print.py::test_print"))["error"]
     assert f"--allow-folder {home / '.local/bin'}" in error["next_step"]

@@ -134,15 +134,19 @@ class HiddenNeeds:
         wanted = {str(PurePosixPath(up, "conftest.py")): fixtures for up in (*parents(file), ".")}
         for statement in self._sources(file).tree.body if names else ():
             if isinstance(statement, ast.ImportFrom) and (taken := names & {alias.name for alias in statement.names}):
-                parts = tuple((statement.module or "").split("."))
-                ends = (f"{parts[-1]}.py", f"{parts[-1]}/__init__.py")
-                modules = (p for p in self._paths if p.endswith(ends) and module_parts(p)[-len(parts) :] == parts)
-                wanted |= dict.fromkeys(modules, taken)
+                wanted |= dict.fromkeys(self._find_module(statement.module or "", file), taken)
         for path, used in (wanted | {file: names | fixtures}).items():
             body = self._sources(path).tree.body if used else []
             if defining := [node for node in body if not used.isdisjoint(_defined_names(node))]:
                 found += self._follow(path, defining, depth - 1)
         return found
+
+    def _find_module(self, name: str, importer: str) -> list[str]:
+        """Return the file that an import means, if any. Of several with that name, it is the nearest one."""
+        parts, folders = tuple(name.split(".")), set(parents(importer))
+        ends = (f"{parts[-1]}.py", f"{parts[-1]}/__init__.py")
+        named = (path for path in self._paths if path.endswith(ends) and module_parts(path)[-len(parts) :] == parts)
+        return sorted(named, key=lambda path: (-len(folders.intersection(parents(path))), path.count("/")))[:1]
 
 
 def _defined_names(statement: ast.stmt) -> list[str]:
