@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -103,6 +104,7 @@ def read_busy_seconds() -> float:
 def measure_verdicts(root: Path, python: Path, tests: int, most: float) -> Iterator[Row]:
     """The folder must be new, so that neither side has any bytecode in the first round."""
     write_project(root, make_suite(tests))
+    time.sleep(3)  # files that were written a moment ago would be copied, and so compiled, in the second round too
     command = [sys.executable, "-m", "proofmend", "verify", "--patch", "fix.patch", "tests/test_part_0.py::test_99"]
     command += ["--python", str(python), "--full", "--compare-budget", "0", "--json"]
     pairs = []

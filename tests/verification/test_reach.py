@@ -339,6 +339,14 @@ async def test_the_reaching_tests_run_first_and_the_suites_own_order_still_decid
     assert (verdict.status, verdict.tests.broken, verdict.reach) == ("failed", ("test_b.py::Test::test_after",), None)
 
 
+@pytest.mark.parametrize(("seconds", "budget", "is_made"), [(29, 120, False), (30, 120, True), (10, 20, True)])
+async def test_nothing_runs_ahead_of_a_suite_that_will_soon_be_over(project, seconds, budget, is_made):
+    forecast = Forecast(unrelated={PRICE: seconds})
+    async with project.runner(regression_budget=budget) as runner:
+        with mock.patch.object(first_run, "forecast_reach", return_value=forecast):
+            assert await make_forecast(runner, Draft()) == (forecast if is_made else None)
+
+
 @pytest.mark.parametrize("settings", [{}, {"test_command": "python -m unittest"}], ids=["pytest", "unittest"])
 async def test_verify_starts_with_the_reaching_tests_and_says_that_all_of_them_ran(project, make_long, settings):
     await make_long(**settings)

@@ -19,6 +19,7 @@ from proofmend.runners.run import TestRun
 from proofmend.runners.runner import TestRunner
 from proofmend.workspace.draft import Draft
 
+_SOON_SECONDS = 30
 _LARGEST_SHARE = 0.5
 """Tests that take more than this share of the suite's time are not worth running twice."""
 _LEAST_TIME_LEFT = 1.5
@@ -26,11 +27,19 @@ _LEAST_TIME_LEFT = 1.5
 
 
 async def make_forecast(runner: TestRunner, draft: Draft) -> Forecast | None:
-    """Return what the suite's history says of a draft. If that lacks what runs at import, trace a collection first."""
-    environment = runner.environment
-    if not (forecast := await forecast_reach(environment, draft)) or not forecast.needs_start:
+    """Return what the suite's history says of a draft. If that lacks what runs at import, trace a collection first.
+
+    There is none for a suite that will soon be over anyway, since each run ahead of it has to collect the tests again.
+    """
+    environment, settings = runner.environment, runner.environment.settings
+    if not (forecast := await forecast_reach(environment, draft)):
+        return None
+    is_soon_over = forecast.seconds < min(_SOON_SECONDS, settings.regression_budget / 2)
+    if is_soon_over and _describe_inputs(runner, draft) not in runner.early_runs:
+        return None
+    if not forecast.needs_start:
         return forecast
-    listing = RunRequest(select=[], trace_imports=True, budget=environment.settings.regression_budget)
+    listing = RunRequest(select=[], trace_imports=True, budget=settings.regression_budget)
     run = await runner.run(draft, replace(listing, limits_collection=True), warm=runner.is_warm)
     run.reaches.append(await run_in_thread(describe_start, run, environment.shadow.read))
     await remember_reach(environment, draft, run)
