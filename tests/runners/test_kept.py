@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from unittest import mock
 
@@ -264,7 +265,8 @@ async def test_processes_that_have_died_are_replaced(project):
     write(project, "lib.VALUE")
     await run_task(project)
     for process in list_processes():
-        process.kill()
+        with suppress(psutil.NoSuchProcess):  # it has ended with its parent
+            process.kill()
     later = await run_task(project)
     assert later.values == [1, 1, 1]
     assert later.process.is_running
