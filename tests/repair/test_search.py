@@ -4,8 +4,11 @@ Most cases run in memory. Those that depend on what the probe reports, on patchi
 verifier run as a whole fix, with pytest in the sandbox.
 """
 
+from unittest import mock
+
 import pytest
 
+from proofmend.repair import scheduler
 from proofmend.workspace.diff import unified_diff
 from tests.repair.in_memory import InMemoryRunner, files_with
 from tests.support.project import changed_lines
@@ -259,3 +262,20 @@ async def test_a_mistake_that_makes_a_loop_endless(project):
     code = "def count(n):\n    i = 0\n    while i < n:\n        i -= 1\n    return i\n"
     result = await write(project, code, "count(3) == 3").fix(test_timeout=1)
     assert changed_lines(result["diff"])[1] == "+        i += 1"
+
+
+async def test_the_right_change_is_offered_though_it_failed_once_by_chance():
+    screen, unlucky = scheduler.screen_candidates, []
+
+    async def fail_it_once(*arguments, **options):
+        result = await screen(*arguments, **options)
+        right = [each for each in result.passed if "loans < copies" in "".join(each.new_lines)]
+        if right and not unlucky:
+            unlucky.extend(right)
+            result.passed = [each for each in result.passed if each not in right]
+        return result
+
+    code = "def is_available(loans, copies):\n    return loans <= copies\n"
+    with mock.patch.object(scheduler, "screen_candidates", fail_it_once):
+        lines = await fixed_lines(code, "not is_available(1, 1)", "is_available(0, 1)")
+    assert (lines, len(unlucky)) == (["    return loans < copies"], 1)

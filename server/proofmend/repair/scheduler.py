@@ -31,6 +31,7 @@ class CandidateScheduler:
         self.untried = list(candidates)
         seconds_each = 0.25 + 5 * group.results[0].seconds if group.failure.kind != HANG else 1
         self._screen = partial(screen_candidates, runner, tests=[group.test], each=seconds_each)
+        self._failed_once: list[Candidate] = []
         self._seconds_left: float = SEARCH_SECONDS
         self._size = len(candidates)
         self._likeliest = set(candidates[:_FEWEST_TRIED])
@@ -47,7 +48,8 @@ class CandidateScheduler:
             rivals = [each for each in self.untried if any(_is_rival(each, found) for found in passed)]
             rivals.sort(key=lambda rival: not any(map(rival.shares_line_with, passed)))  # these must not stay untried
             passed += await self._try(rivals, self._seconds_left)
-            passed.sort(key=lambda candidate: (candidate.priority, -candidate.score))
+            passed += await self._retry_likelier(passed)
+            passed.sort(key=_rank)
             rare = sorted([*rare, *(each for each in passed if each.priority == RARE)], key=lambda each: -each.score)
             commoner = [each for each in (*passed, *self.untried) if each.priority < RARE]
             if rare and all(map(rare[0].is_far_likelier_than, commoner)) and not self.has_untried_rival(rare[0]):
@@ -72,10 +74,27 @@ class CandidateScheduler:
         self._seconds_left -= time.monotonic() - started
         tried = set(batch).difference(screened.untried)
         self.untried = [candidate for candidate in self.untried if candidate not in tried]
+        self._failed_once += [each for each in batch if each in tried and each not in screened.passed]
         return screened.passed
+
+    async def _retry_likelier(self, passed: list[Candidate]) -> list[Candidate]:
+        """Give the candidates a second try that would win over the best on its line. Return those that now pass.
+
+        A busy machine or a database that is still in use can fail the right one, and a worse would then be offered.
+        """
+        if not passed:
+            return []
+        best = min(passed, key=_rank)
+        likelier = [each for each in self._failed_once if each.shares_line_with(best) and _rank(each) < _rank(best)]
+        self._failed_once = [each for each in self._failed_once if each not in likelier]
+        return (await self._screen(sorted(likelier, key=_rank), total=_LEAST_SECONDS)).passed
 
     def _emit_progress(self, tried: int) -> None:
         self._emit(Progress(self._size - len(self.untried) + tried, self._size))
+
+
+def _rank(candidate: Candidate) -> tuple[Priority, float]:
+    return candidate.priority, -candidate.score
 
 
 def _is_rival(other: Candidate, found: Candidate) -> bool:
