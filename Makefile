@@ -67,8 +67,9 @@ vsix: vscode-client/node_modules/.package-lock.json .venvs/demo/installed
 vscode-client/node_modules/.package-lock.json: vscode-client/package-lock.json
 	npm --prefix vscode-client ci --silent --no-audit --no-fund
 
+# The lock lacks the optional binaries for other platforms, for which `npm ci` may refuse it.
 $(ACPX): tests/editors/acpx/package-lock.json
-	npm --prefix tests/editors/acpx ci --silent --no-audit --no-fund --ignore-scripts
+	npm --prefix tests/editors/acpx install --no-save --silent --no-audit --no-fund --ignore-scripts
 
 .venvs/editors/installed:
 	micromamba create -y -q -p "$(CURDIR)/.venvs/editors" -c conda-forge code-server=4.114 nvim
