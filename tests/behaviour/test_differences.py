@@ -322,6 +322,37 @@ async def test_an_array_is_shown_without_its_line_breaks(project):
     assert "was array([[1, 2], [3, 4]]), now array([[1, 2], [0, 4]])" in str(found.differences[0])
 
 
+async def test_cells_that_a_tables_repr_leaves_out_are_compared_and_shown(project):
+    project.write("""
+        --- sales.py
+        import numpy as np
+        import pandas as pd
+        def wide():
+            return pd.DataFrame({f"month_{n}": [n + (n == 15)] for n in range(30)}).astype("int32")
+        def long():
+            return pd.Series([row == 20 for row in range(300)], dtype="int8")
+        def precise():
+            return pd.DataFrame({"rate": [0.123456781]}, dtype="Float64")
+        def large():
+            return np.arange(2000) == 30
+        def same():
+            return pd.DataFrame({"day": pd.date_range("2020-01-01", periods=3), "who": [object()] * 3})
+        --- test_sales.py
+        import sales
+        def test_none_is_empty():
+            assert len(sales.wide()) and len(sales.long()) and len(sales.precise())
+            assert len(sales.large()) and len(sales.same())
+    """)
+    edits = ("n == 15", "n == 16"), ("row == 20", "row == 21"), ("81]", "82]"), ("== 30", "== 31")
+    found = await compare(project, *(("sales.py", *edit) for edit in (*edits, ("[object()] * 3", "3 * [object()]"))))
+    assert {name: str(difference) for name, difference in by_function(found).items()} == {
+        "wide": "wide()['month_15'].tolist() was [16], now [15]",
+        "long": "long().head(200).tolist()[20] was 1, now 0",
+        "precise": "precise()['rate'].tolist() was [0.123456781], now [0.123456782]",
+        "large": "large().flat[:200].tolist()[30] was True, now False",
+    }
+
+
 def test_a_modules_list_of_exports_is_nothing_to_compare():
     change = Draft({"shop.py": Change(b"__all__ = ['a']\nRATE = 1\n", b"__all__ = ['a', 'b']\nRATE = 2\n")})
     assert list(ChangedCode(change, [], lambda path: None).subjects) == [("shop.py", "RATE")]

@@ -24,6 +24,7 @@ from ..project_files import ProjectFiles, file_of_module
 from ..safe_repr import show
 from .literals import is_table, to_source
 from .records import View
+from .tables import list_cells
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _WIDTH = 40
@@ -116,12 +117,13 @@ class Describer:
     def views(self, value: object, path: str = "") -> list[View]:
         """Return the value as text, and then its parts, the outer ones first."""
         found: list[View] = []
-        waiting, seen = collections.deque([(path, value, 0)]), set()
+        waiting = collections.deque([(path, value, 0)])
+        seen: dict[int, object] = {}  # a part that was made for this is kept, so that its id is not used again
         while waiting and len(found) < _MOST_VIEWS:
             path, part, depth = waiting.popleft()
             found.append(View(path, self.digest(part), *self._text(part, _LONGEST_TEXT)))
             if depth < _DEPTH and id(part) not in seen and can_change(part) and not isinstance(part, BaseException):
-                seen.add(id(part))
+                seen[id(part)] = part
                 waiting += [(path + step, inner, depth + 1) for step, inner in islice(self._parts(part), _WIDTH)]
         return found
 
@@ -153,6 +155,7 @@ class Describer:
             yield from ((f"[{key!r}]", item) for key, item in dict.items(value) if type(key) in SCALARS)
         elif type(value) in _SEQUENCES or issubclass(type(value), tuple):
             yield from ((f"[{place}]", item) for place, item in enumerate(_items(value)))
+        yield from list_cells(value, _MOST_ITEMS)
         yield from ((f".{name}", item) for name, item in self._attributes(value).items())
 
     def _attributes(self, value: object) -> dict[str, object]:
@@ -180,7 +183,8 @@ class Describer:
             return scrub(repr(value))
         name = type_name(value)
         if (simple := self._simple_form(value)) is not None:
-            return f"{name}:{simple}"
+            columns = list_cells(value, _MOST_ITEMS) if len(above) < _DEPTH and id(value) not in above else ()
+            return f"{name}:{simple}" + "".join(self._form(cells, width, (*above, id(value))) for _, cells in columns)
         if width < 1 or len(above) >= _DEPTH or id(value) in above:
             return name
         attributes, items = self._attributes(value), _items(value)
