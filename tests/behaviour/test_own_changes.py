@@ -6,7 +6,7 @@ import pytest
 
 from proofmend.session_api.requests import VerifyChanges
 from tests.behaviour.support import PLENTY
-from tests.support.project import RecordingClient
+from tests.support.project import Project, RecordingClient
 
 FEES = """
     --- fees.py
@@ -62,6 +62,20 @@ def test_a_change_that_breaks_a_test_fails(project):
     done = project.write(FEES).commit().edit("fees.py", "else 5", "else 6").main("verify")
     assert (done.returncode, "test_small now fails" in done.stdout) == (1, True)
     assert "applied" not in done.stdout.lower()
+
+
+def test_a_change_inside_a_submodule_is_judged_whether_or_not_it_is_committed_there(project):
+    library = Project(project / "vendor").write("--- rates.py\nSMALL = 5\n--- unchanged.py\nONE = 1\n").commit()
+    project.write(FEES).edit("fees.py", "else 5", "else __import__('vendor.rates').rates.SMALL").commit()
+    assert verify(project)["verdict"] is None
+
+    for change in (lambda: library.edit("rates.py", "5", "6"), library.commit):
+        change()
+        result = verify(project)
+        assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_fees.py::test_small"])
+        assert (
+            result["diff"].endswith("b/vendor/rates.py\n@@ -1,1 +1,1 @@\n-SMALL = 5\n+SMALL = 6\n")
+        )
 
 
 def test_an_old_failure_has_to_be_fixed_unless_other_tests_are_named(project):

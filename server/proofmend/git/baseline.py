@@ -1,7 +1,7 @@
 """Remembers an earlier state of the project, to find the edits that have since been made on disk."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +33,7 @@ class WorkingTreeBaseline:
         """Record the project as it is now. Return None if too much of it is in no commit."""
         snapshot = take_snapshot(root)
         commit = git_read.commit_named(root, "HEAD") if snapshot.ignores.uses_git else None
-        paths = _maybe_changed(snapshot, commit)
+        paths = _maybe_changed(snapshot, git_read.list_checkouts(root, commit) if commit else {})
         if sum(snapshot.tree.files[path].size for path in paths if path in snapshot.tree.files) > MAX_KEPT:
             return None
         return cls(root, commit, {path: read_if_there(root / path) for path in paths})
@@ -48,11 +48,10 @@ class WorkingTreeBaseline:
     def edits(self, unsaved: Mapping[str, bytes | None]) -> tuple[Draft, list[str]]:
         """Return the changes since the baseline, and the changed files that no diff can hold."""
         snapshot = take_snapshot(self.root)
-        paths = _maybe_changed(
-            snapshot, self.commit, {*self.files, *unsaved.keys() - snapshot.ignores.among(list(unsaved))}
-        )
-        not_kept = [path for path in paths if path not in self.files]
-        committed = git_read.committed(self.root, not_kept, self.commit) if self.commit else {}
+        checkouts = git_read.list_checkouts(self.root, self.commit) if self.commit else {}
+        also = {*self.files, *unsaved.keys() - snapshot.ignores.among(list(unsaved))}
+        paths = _maybe_changed(snapshot, checkouts, also)
+        committed = _read_committed(self.root, checkouts, [path for path in paths if path not in self.files])
         changes, left_out = {}, []
         for path in paths:
             new = unsaved[path] if path in unsaved else read_if_there(self.root / path)
@@ -65,13 +64,25 @@ class WorkingTreeBaseline:
         return Draft(changes), left_out
 
 
-def _maybe_changed(snapshot: Snapshot, commit: str | None, also: Iterable[str] = ()) -> list[str]:
-    """Return the user's own files that may differ from the commit."""
-    changed = git_read.maybe_changed(snapshot.root, commit) if commit else None
-    tree = snapshot.tree
-    paths = {*(snapshot.paths if changed is None else changed), *also} - tree.links.keys() - tree.folders
+def _maybe_changed(snapshot: Snapshot, checkouts: Mapping[str, str], also: Iterable[str] = ()) -> list[str]:
+    """Return the user's own files that may differ from the commits. With no commit, that is all of them."""
+    paths = {*also, *(() if checkouts else snapshot.paths)}
+    for prefix, commit in checkouts.items():
+        if (changed := git_read.maybe_changed(snapshot.root / prefix, commit)) is None:
+            paths.update(path for path in snapshot.paths if path.startswith(prefix))
+        else:
+            paths.update(prefix + path for path in changed)
+    paths -= snapshot.tree.links.keys() | snapshot.tree.folders
     own = (path for path in paths if CACHES.isdisjoint(path.split("/")))
     return sorted(path for path in own if not (snapshot.is_uncopied(path) or is_secret_file(path)))
+
+
+def _read_committed(root: Path, checkouts: Mapping[str, str], paths: Sequence[str]) -> dict[str, bytes]:
+    found: dict[str, bytes] = {}
+    for prefix, commit in checkouts.items():
+        inner = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+        found |= {prefix + path: data for path, data in git_read.committed(root / prefix, inner, commit).items()}
+    return found
 
 
 def _with_line_ends_of(working: bytes | None, committed: bytes | None) -> bytes | None:

@@ -35,6 +35,19 @@ def _list_submodules(root: Path) -> list[str]:
     return list(map(os.fsdecode, re.findall(rb"\x00160000 \w+ \d\t([^\x00]+)", entries)))
 
 
+def list_checkouts(root: Path, commit: str) -> dict[str, str]:
+    """Return the commit of the project and of each submodule that is checked out, by the prefix of its files' paths.
+
+    A submodule's commit is the one that `commit` records for it.
+    """
+    found = {"": commit}
+    for path in _list_submodules(root):
+        recorded = _text(run_git(root, "rev-parse", "--verify", "--quiet", f"{commit}:./{path}"))
+        if recorded and (root / path / ".git").exists() and commit_named(root / path, recorded):
+            found |= {f"{path}/{prefix}": inner for prefix, inner in list_checkouts(root / path, recorded).items()}
+    return found
+
+
 def maybe_changed(root: Path, commit: str = "HEAD") -> list[str] | None:
     """Return the files that may differ from a commit, new ones too, or None where git cannot safely say."""
     # To settle a doubtful timestamp git reads the file, through any filter that is configured.
