@@ -9,6 +9,9 @@ from unittest import mock
 import pytest
 
 from proofmend.repair import scheduler
+from proofmend.repair.nearby_tests import NearbyTests
+from proofmend.repair.verdicts import VerdictCache
+from proofmend.runners.run import TestRun
 from proofmend.workspace.diff import unified_diff
 from tests.repair.in_memory import InMemoryRunner, files_with
 from tests.support.project import changed_lines
@@ -279,3 +282,13 @@ async def test_the_right_change_is_offered_though_it_failed_once_by_chance():
     with mock.patch.object(scheduler, "screen_candidates", fail_it_once):
         lines = await fixed_lines(code, "not is_available(1, 1)", "is_available(0, 1)")
     assert (lines, len(unlucky)) == (["    return loans < copies"], 1)
+
+
+async def test_a_test_that_one_change_breaks_rules_out_the_next_without_a_run_of_the_suite():
+    runner = InMemoryRunner("def fee(total):\n    return 5 if total > 50 else 0", "fee(60) == 0", "fee(60.0) == 5")
+    no_time_for_nearby_tests = mock.patch.object(NearbyTests, "_run_near", return_value=TestRun())
+    verify = mock.patch.object(VerdictCache, "verify_draft", autospec=True, side_effect=VerdictCache.verify_draft)
+    with no_time_for_nearby_tests, verify as verified:
+        repair = await runner.search()
+    assert (repair.verdict, verified.call_count) == (None, 1)
+    assert repair.why_not[0].endswith("any that makes test_lib.py::test_0 pass fails another test")

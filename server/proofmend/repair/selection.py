@@ -61,6 +61,7 @@ class CandidateSelector:
         self._behaviours = behaviours
         self._nearby = NearbyTests(runner, group, targets)
         self._objections: dict[Candidate, str] = {}
+        self._passing_count = 0
 
     async def select(self, candidates: Sequence[Candidate], emit: Emit, ask: AskUser) -> Selected:
         """Return the best candidate, or raise `AbstainError` if none passes or none can be singled out."""
@@ -85,11 +86,15 @@ class CandidateSelector:
         if not total:
             return f"no fix was found: no common one-line mistake would explain the failure of {title}"
         rest = f" (there was no time for {untried:,} more)" if untried else ""
-        return f"no fix was found: none of {pluralize(total - untried, 'small change')} fixes {title}{rest}"
+        tried = pluralize(total - untried, "small change")
+        if self._passing_count:
+            return f"no fix was found: of {tried}, any that makes {title} pass fails another test{rest}"
+        return f"no fix was found: none of {tried} fixes {title}{rest}"
 
     async def _find_finalists(self, scheduler: CandidateScheduler) -> _Finalists:
         nearby, finalists = self._nearby, _Finalists()
         async for level in scheduler.levels():
+            self._passing_count += len(level)
             level = await run_in_thread(self._drop_idle_choices, level)
             level = await nearby.keep_fixing_most(await nearby.keep_breaking_none(level))
             earlier = finalists.sound or finalists.unpinned

@@ -6,9 +6,10 @@ from dataclasses import replace
 from proofmend.core.events import Emit
 from proofmend.core.verdict import Status, Verdict
 from proofmend.diagnosis.evidence import Evidence, FailureGroup
+from proofmend.probe.records import TestId
 from proofmend.repair.candidates import Candidate
 from proofmend.repair.screening import draft_of, screen_candidates
-from proofmend.runners.runner import TestRunner
+from proofmend.runners.runner import TestRunner, request_for
 from proofmend.verification.verifier import Targets, VerificationResult, Verifier
 from proofmend.workspace.draft import Draft
 
@@ -29,6 +30,8 @@ class VerdictCache:
         self._emit = emit
         self._show = show
         self._known: dict[tuple[tuple[Candidate, ...], frozenset[str]], Verdict] = {}
+        self._broken_by_others: list[str] = []
+        """Tests that earlier candidates broke. The next is often alike, so these are run before its suite is."""
 
     def targets_of(self, candidate: Candidate) -> list[str]:
         """Return the failing tests that ran the candidate's code, or that failed in it."""
@@ -44,12 +47,21 @@ class VerdictCache:
     async def verify_if_sound(self, candidate: Candidate, group: FailureGroup, is_last: bool = False) -> Verdict | None:
         """Return the candidate's verdict if it fixes the targets that ran its code and breaks nothing, or else None."""
         targets = list(dict.fromkeys([*group.tests, *self.targets_of(candidate)]))
-        if len(targets) > 1 and (candidate,) not in (verified for verified, _ in self._known):
+        if (candidate,) not in (verified for verified, _ in self._known):
             timeout = self._runner.environment.settings.test_timeout
-            if not (await screen_candidates(self._runner, [candidate], targets, each=timeout, total=0)).passed:
-                return None
+            for tests in filter(None, (targets if len(targets) > 1 else [], self._broken_by_others)):
+                if not (await screen_candidates(self._runner, [candidate], tests, each=timeout, total=0)).passed:
+                    return None
         verdict = await self.verify([candidate], targets, is_last)
+        await self._note_broken(verdict.tests.broken)
         return verdict if verdict.status in (Status.VERIFIED, Status.NEEDS_REVIEW) else None
+
+    async def _note_broken(self, broken: Sequence[str]) -> None:
+        """Keep the first of these tests, if it passes with the others outside its suite, as screening would run it."""
+        if new := [test for test in broken if TestId(test).name and test not in self._broken_by_others]:
+            tests = [*self._broken_by_others, new[0]]
+            run = await self._runner.run(Draft(), request_for(tests), warm=True)
+            self._broken_by_others = tests if all(map(run.passed, tests)) else self._broken_by_others
 
     async def verify(self, candidates: list[Candidate], targets: list[str], is_last: bool) -> Verdict:
         """Return the verdict on these candidates together."""
