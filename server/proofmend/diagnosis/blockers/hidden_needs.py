@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from proofmend.analysis.discovery import locate_test
-from proofmend.analysis.imports import module_parts
+from proofmend.analysis.modules import Modules, imported_from
 from proofmend.analysis.source import assigned_names, lines_of
 from proofmend.core.endpoints import EVERYWHERE
 from proofmend.core.errors import BlockedError
@@ -43,7 +43,7 @@ class HiddenNeeds:
         self._sandbox = environment.sandbox
         self._python = python
         self._sources = original_sources(environment.shadow)
-        self._paths = environment.shadow.paths
+        self._modules = Modules([path for path in environment.shadow.paths if path.endswith(".py")], self._sources)
         self._withheld = set(secret_variables(environment.settings)) - self._sandbox.test_variables.keys()
 
     def find(self, result: TestResult) -> BlockedError | None:
@@ -134,18 +134,17 @@ class HiddenNeeds:
         wanted = {str(PurePosixPath(up, "conftest.py")): fixtures for up in (*parents(file), ".")}
         for statement in self._sources(file).tree.body if names else ():
             if isinstance(statement, ast.ImportFrom) and (taken := names & {alias.name for alias in statement.names}):
-                wanted |= dict.fromkeys(self._find_module(statement.module or "", file), taken)
+                wanted |= dict.fromkeys(self._find_module(statement, file), taken)
         for path, used in (wanted | {file: names | fixtures}).items():
             body = self._sources(path).tree.body if used else []
             if defining := [node for node in body if not used.isdisjoint(_defined_names(node))]:
                 found += self._follow(path, defining, depth - 1)
         return found
 
-    def _find_module(self, name: str, importer: str) -> list[str]:
+    def _find_module(self, statement: ast.ImportFrom, importer: str) -> list[str]:
         """Return the file that an import means, if any. Of several with that name, it is the nearest one."""
-        parts, folders = tuple(name.split(".")), set(parents(importer))
-        ends = (f"{parts[-1]}.py", f"{parts[-1]}/__init__.py")
-        named = (path for path in self._paths if path.endswith(ends) and module_parts(path)[-len(parts) :] == parts)
+        folders = set(parents(importer))
+        named = self._modules.find_files(imported_from(statement, importer), is_path=statement.level > 0)
         return sorted(named, key=lambda path: (-len(folders.intersection(parents(path))), path.count("/")))[:1]
 
 
