@@ -47,7 +47,7 @@ def write_brief(evidence: Evidence, sources: Sources, redact: Redactor) -> Brief
     if others := _describe_other_failures(evidence):
         parts.append(f"# Other failures\n{truncate_middle(others, BUDGET // 16)}")
     if changes := _describe_changes(evidence, redact):
-        heading = f"{BriefHeading.CHANGES} changes (often the cause; presume them intended)"
+        heading = f"{BriefHeading.CHANGES} changes (often the cause, though probably made on purpose)"
         parts.append(f"{heading}\n{truncate_middle(changes, BUDGET // 6)}")
     if evidence.history:
         parts.append(truncate_middle(evidence.history, BUDGET // 5))
