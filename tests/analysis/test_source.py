@@ -1,5 +1,9 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 from proofmend.analysis.imports import imported_words
-from proofmend.analysis.source import Source
+from proofmend.analysis.source import Source, parse_module
 
 NEWER = """\
 lazy from shop import cart
@@ -20,3 +24,15 @@ def test_a_file_for_a_newer_python_than_ours_is_read_with_everything_in_its_plac
         NEWER[source.offset(5, caught.col_offset) : source.offset(5, caught.end_col_offset)] == "KeyError, cart.Empty"
     )
     assert b"cart" in imported_words(NEWER.encode())
+
+
+def test_threads_can_parse_at_once_though_a_collection_lets_another_run_in_the_middle():
+    def count_statements(depth):
+        return count_statements(depth - 1) if depth else len(parse_module("x = [f(1)]\n" * 500).body)
+
+    gc.callbacks.append(lambda phase, details: time.sleep(0.0001))
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            assert set(pool.map(count_statements, range(8))) == {500}
+    finally:
+        gc.callbacks.pop()

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from proofmend.workspace.text import NotTextError, Text, split_lines
 
 MODULE = "<module>"
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+_COMPILING = threading.RLock()
+"""The filter of warnings is shared by all threads, and so is the parser's count of its depth before Python 3.11.5."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,18 @@ def assigned_names(statement: ast.stmt) -> list[str]:
     return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
 
 
+def parse_module(text: str) -> ast.Module:
+    """Parse code as `ast.parse` does, but safely beside other threads, and with no warnings."""
+    with _COMPILING, warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+def parse_expression(text: str) -> ast.expr:
+    """Do the same as `parse_module`, for one expression."""
+    with _COMPILING, warnings.catch_warnings(action="ignore"):
+        return ast.parse(text, mode="eval").body
+
+
 class Source:
     """The text of one Python file. Its lines, tree and definitions are worked out when they are first needed."""
 
@@ -72,11 +87,10 @@ class Source:
     @cached_property
     def _parsed(self) -> ast.Module | SyntaxError:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                try:
-                    return ast.parse(self.content)
-                except SyntaxError:
-                    return ast.parse(_in_older_syntax(self.content))
+            try:
+                return parse_module(self.content)
+            except SyntaxError:
+                return parse_module(_in_older_syntax(self.content))
         except SyntaxError as error:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
@@ -93,9 +107,10 @@ class Source:
 
     def compile_error(self) -> SyntaxError | None:
         """Return the syntax error, or one that only the compiler sees, such as `await` outside an async function."""
+        tree = self.tree  # this takes a lock of its own, which must not be waited for under the other
         try:
-            with warnings.catch_warnings(action="ignore"):
-                compile(self.tree, "<source>", "exec", dont_inherit=True)
+            with _COMPILING, warnings.catch_warnings(action="ignore"):
+                compile(tree, "<source>", "exec", dont_inherit=True)
         except SyntaxError as error:
             return error
         return self.syntax_error

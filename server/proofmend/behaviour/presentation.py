@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from proofmend.analysis.source import parse_expression
 from proofmend.behaviour.confirmation import Confirmed
 from proofmend.behaviour.trials import Finding
 from proofmend.core.behaviour import HANGS, LEAVES, RAISES, DifferenceKind
@@ -112,7 +113,7 @@ def _cut(text: str, limit: int = _SHORT_VALUE + _CONTEXT) -> str:
 def _follow(expression: str, path: str) -> str:
     """Return the expression for a part of another's value."""
     with suppress(SyntaxError):
-        node = ast.parse(expression, mode="eval").body
+        node = parse_expression(expression)
         if not path or isinstance(node, ast.Call | ast.Name | ast.Attribute | ast.Subscript):
             return expression + path
     return f"({expression}){path}" if path else expression

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations, islice
 
+from proofmend.analysis.source import parse_expression
 from proofmend.probe.behaviour.records import Edit, Variation
 from proofmend.workspace.hunks import common_ends
 
@@ -25,7 +26,7 @@ def _shorten(edit: Edit) -> Iterator[Edit]:
     """Yield the edit with less and less cut away from around the part of the string that it changed."""
     if edit.pick is not None or len(edit.value) <= _SHORT_ENOUGH or not {edit.value[0], edit.was[:1]} <= {"'", '"'}:
         return
-    text, was = str(ast.literal_eval(edit.value)), str(ast.literal_eval(edit.was))
+    text, was = (str(ast.literal_eval(parse_expression(source))) for source in (edit.value, edit.was))
     start, same_at_end = common_ends(text, was)
     stop = len(text) - same_at_end
     starts = [word.start() for word in re.finditer(r"\S+", text) if word.start() <= start][::-1]

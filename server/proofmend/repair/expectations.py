@@ -11,7 +11,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from proofmend.analysis.discovery import is_test_code
-from proofmend.analysis.source import Source, lines_of, source_of
+from proofmend.analysis.source import Source, lines_of, parse_expression, source_of
 from proofmend.core.secrets import HIDDEN
 from proofmend.probe.records import Failure, TestResult
 from proofmend.repair.edits import TextEdit, apply_edits, by_file, span_of
@@ -79,14 +79,14 @@ def _literal_edits(failure: Failure, shadow: Shadow) -> tuple[str, int, list[Tex
         if compared := _compared_at(source, frame.line):
             for expected, actual in zip(reversed(compared), failure.sides, strict=True):
                 if _is_written_out(expected):
-                    edits = _differences(source, expected, ast.parse(actual, mode="eval").body)
+                    edits = _differences(source, expected, parse_expression(actual))
                     return frame.file, compared[0].lineno, list(edits)
     return "", 0, []
 
 
 def _updated_golden_file(failure: Failure, shadow: Shadow) -> dict[str, bytes]:
     """Return the new content of the one data file whose text is a side of the comparison, if there is one."""
-    left, right = map(ast.literal_eval, failure.sides)
+    left, right = (ast.literal_eval(parse_expression(side)) for side in failure.sides)
     if not (isinstance(left, str) and isinstance(right, str)):
         return {}
     most_bytes = 4 * len(left + right) + 99

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from proofmend.analysis.source import Source, is_docstring, lines_of
+from proofmend.analysis.source import Source, is_docstring, lines_of, parse_module
 from proofmend.repair.edits import CodeNode, TextEdit, span_of
 from proofmend.workspace.text import line_end_at
 
@@ -22,7 +22,7 @@ def add_import(source: Source, statement: str) -> TextEdit:
     body, end = source.tree.body, line_end_at(source.content, 0)
     head = list(itertools.takewhile(lambda s: isinstance(s, Import) or is_docstring(s), body))
     imports = [s for s in head if isinstance(s, Import)]
-    new = ast.parse(statement).body[0]
+    new = parse_module(statement).body[0]
     assert isinstance(new, Import)
     if not imports:
         at = source.offset(lines_of(head[-1]).stop if head else lines_of(body[0]).start)

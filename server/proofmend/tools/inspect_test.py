@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from proofmend.agent.tool import ToolError
-from proofmend.analysis.source import Source
+from proofmend.analysis.source import Source, parse_expression
 from proofmend.core.text import pluralize
 from proofmend.probe.records import EVERYTHING, Logpoint, TestId, Trace
 from proofmend.runners.run import TestRun
@@ -60,7 +60,7 @@ def _check(expressions: list[str], condition: str, hits: list[int]) -> None:
         raise ToolError(f"Give 1 to {_MOST_EXPRESSIONS} expressions, and up to {_MOST_HITS} hits, counted from 1.")
     for expression in (*expressions, condition) if condition else expressions:
         try:
-            ast.parse(expression.strip(), mode="eval")
+            parse_expression(expression.strip())
         except (SyntaxError, ValueError):
             raise ToolError(f"`{expression}` is not a Python expression.") from None
 

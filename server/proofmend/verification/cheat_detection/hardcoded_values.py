@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import locate_test
-from proofmend.analysis.source import source_of
+from proofmend.analysis.source import parse_expression, source_of
 from proofmend.probe.records import Failure, TestId
 from proofmend.verification.cheat_detection.inputs import CheatCheckInput, EditedFile, Finding
 
@@ -91,7 +91,7 @@ def _literals_in_text(text: str) -> set[Literal]:
     found: set[Literal] = set()
     for token in _SHOWN_VALUE.findall(text):
         with suppress(SyntaxError, ValueError):
-            found.update(_literals(ast.parse(token, mode="eval")))
+            found.update(_literals(parse_expression(token)))
     return found
 
 
