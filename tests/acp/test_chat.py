@@ -300,3 +300,10 @@ async def test_an_open_file_that_holds_no_tests_does_not_narrow_a_fix(editor, pr
 def test_a_message_that_quotes_a_tests_output_stays_text():
     assert plain_with_code("``![a](b)` _c_ <img> test_total") == r"\`\`!\[a\](b)\` \_c\_ \<img\> test_total"
     assert plain_with_code("Run `proofmend trust` *now*.") == r"Run `proofmend trust` \*now\*."
+
+
+async def test_advice_names_a_setting_or_a_terminal_and_no_bare_option(editor, project):
+    project.edit("calc.py", "a - b", "None")
+    async with editor.chatting():
+        assert "`proofmend fix --update-test` in a terminal changes that instead" in await editor.send("/fix")
+        assert "name one with the model setting" in await editor.send("Go.")

@@ -73,9 +73,7 @@ def test_a_change_inside_a_submodule_is_judged_whether_or_not_it_is_committed_th
         change()
         result = verify(project)
         assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_fees.py::test_small"])
-        assert (
-            result["diff"].endswith("b/vendor/rates.py\n@@ -1,1 +1,1 @@\n-SMALL = 5\n+SMALL = 6\n")
-        )
+        assert result["diff"].endswith("b/vendor/rates.py\n@@ -1,1 +1,1 @@\n-SMALL = 5\n+SMALL = 6\n")
 
 
 def test_an_old_failure_has_to_be_fixed_unless_other_tests_are_named(project):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import proofmend
+from proofmend.acp import wording as acp_wording
 from proofmend.cli.arguments import parser
 from proofmend.core import events
 from proofmend.core.errors import BlockedError
@@ -20,7 +21,7 @@ from proofmend.lsp.wording import reword, reword_answer
 from tests.support.editor import Panel
 
 SOURCE = Path(proofmend.__file__).parent
-NEVER_IN_AN_EDITOR = ("cli", "mcp", "acp", "lsp/wording.py")
+NEVER_IN_AN_EDITOR = ("cli", "mcp", "acp", "lsp/wording.py", "session_api/editor_wording.py")
 
 
 def options_and_commands():
@@ -41,7 +42,8 @@ def messages_in(file):
             yield node.value
 
 
-def test_every_message_in_the_source_is_in_an_editors_words_once_it_is_reworded():
+@pytest.mark.parametrize("reword", [reword, acp_wording.reword], ids=["lsp", "acp"])
+def test_every_message_in_the_source_is_in_an_editors_words_once_it_is_reworded(reword):
     options, commands = options_and_commands()
     left = []
     for file in sorted(SOURCE.rglob("*.py")):
@@ -58,7 +60,7 @@ def test_every_message_in_the_source_is_in_an_editors_words_once_it_is_reworded(
                 for each in re.findall(r"the (\w+) setting\)", message)
                 if each not in Settings.names()
             ]
-    assert left == [], "Write it as `--max-cost (the maxCost setting)`, or add a rule to lsp/wording.py."
+    assert left == [], "Write it as `--max-cost (the maxCost setting)`, or add a rule to editor_wording.py."
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from acp import schema
 
 from proofmend.acp import chat_history, options, proposals
 from proofmend.acp.client import EditorClient
+from proofmend.acp.wording import reword_summary
 from proofmend.core import events
 from proofmend.core.cancel import CancelScope
 from proofmend.core.errors import CancelledByUserError, SetupError, UnknownConversationError
@@ -222,7 +223,7 @@ class Chat:
 
     def _show_verdict(self, proposal: Proposal) -> None:
         transcript = self.client.transcript
-        transcript.say_once(proposal.summary)
+        transcript.say_once(reword_summary(proposal.summary))
         if proposal.has_nothing_to_judge:
             transcript.tell(proposals.describe_verdict(proposal))
         else:

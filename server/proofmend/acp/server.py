@@ -19,6 +19,7 @@ from proofmend.acp.client import EditorClient
 from proofmend.acp.files import EditorFiles
 from proofmend.acp.prompts import Block
 from proofmend.acp.turns import Turns
+from proofmend.acp.wording import reword
 from proofmend.core.errors import ProofmendError, SetupError, UnknownConversationError
 from proofmend.core.settings import Settings
 from proofmend.core.stdio import Writer, take_stdio
@@ -39,7 +40,7 @@ def _as_request_errors() -> Iterator[None]:
     except ProofmendError as error:
         code = _INVALID_PARAMS if isinstance(error, SetupError) else _INTERNAL_ERROR
         code = _NOT_FOUND if isinstance(error, UnknownConversationError) else code
-        raise acp.RequestError(code, escape_controls(str(error))) from None
+        raise acp.RequestError(code, escape_controls(reword(str(error)))) from None
 
 
 class AcpAgent:

@@ -8,6 +8,7 @@ from typing import Literal
 from acp import schema
 
 from proofmend.acp.channel import Channel
+from proofmend.acp.wording import reword, reword_summary, reword_verdict
 from proofmend.core import events
 from proofmend.core.command_lines import join_words
 from proofmend.core.markdown import block, plain, plain_with_code, span
@@ -82,6 +83,7 @@ class Transcript:
 
     def tell(self, text: str) -> None:
         """Add a paragraph of one of our own messages, which can quote files and tests."""
+        text = reword(text)
         self.say(block(text) if "\n" in text.strip() else plain_with_code(text))
 
     def say_once(self, markdown: str) -> None:
@@ -91,7 +93,7 @@ class Transcript:
             self.say(markdown)
 
     def show_verdict(self, verdict: Verdict) -> None:
-        self.say(verdict_in_markdown(verdict))
+        self.say(verdict_in_markdown(reword_verdict(verdict)))
 
     def show_ending(self, ending: events.Finished) -> None:
         self.say_once(ending.summary)
@@ -182,7 +184,7 @@ class Transcript:
                         self._stream(events.Streamed(event.thinking, is_thinking=True))
                     self._end_reply(event)
                 case events.Proposed():
-                    self.say_once(event.summary)
+                    self.say_once(reword_summary(event.summary))
                     self.say(block(truncate_middle(event.diff, _LONGEST_EVIDENCE), "diff"))
                     self.show_verdict(event.verdict)
                 case events.ProposalVerdictUpdated() | events.PartialAcceptVerified():
