@@ -36,6 +36,13 @@ def test_the_basics_work_from_a_pipe(small, model):
     assert ("ONE = 1" in json.dumps(model.requests[0]), "First?" in json.dumps(model.requests[-1])) == (True, False)
 
 
+def test_a_note_on_the_set_up_comes_once_in_a_chat(small, model):
+    model.will(["One."], ["Two."])
+    small.write("--- pyproject.toml\n[tool.proofmend]\nsandbox = 'none'\n")
+    done = small.main("chat", *MODEL, given="First?\nSecond?\n")
+    assert ("Two." in done.stdout, done.stderr.count("sets sandbox")) == (True, 1)
+
+
 def test_a_slip_in_a_command_or_a_models_name_gets_what_was_meant(small, model):
     done = small.main("chat", *MODEL, given="/exit\n/model sonet\n")
     assert re.findall(r"Did you mean (\S+)\?", done.stderr) == ["/quit", "sonnet"]

@@ -124,7 +124,8 @@ async def test_a_proposal_is_accepted_after_its_idle_worker_has_ended(editor, pr
         accepted = await editor.choose("Accept proposal", SHIPPING, 1)
         assert (accepted["applied"], len(workers) > before) == (True, True)
         assert "subtotal >= FREE_FROM" in editor.text(SHIPPING)
-    assert accepted["notices"] == fixed["notices"]
+        again = await editor.execute("proofmend.fixTest", {"test": FAILING})
+    assert accepted["notices"] == again["notices"] == fixed["notices"]
     assert editor.messages.count("which is ignored") == 1
 
 

@@ -69,6 +69,7 @@ class Terminal(Client):
         """This is offered each line that is entered during a turn."""
         self._quiet = quiet
         self._shows_remarks = shows_remarks
+        self._set_up_notices: set[events.Notice] = set()
         self._steering: Steering | None = None
         self._side_tasks: list[asyncio.Task[None]] = []
         self._early_question: asyncio.Task[None] | None = None
@@ -172,6 +173,10 @@ class Terminal(Client):
             self._steering = None
 
     def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.is_about_set_up:
+            if event in self._set_up_notices:
+                return
+            self._set_up_notices.add(event)
         if self._shows_remarks or not isinstance(event, events.Notice | events.PytestStarted):
             self._view.show(event)
         if isinstance(event, events.UpdateCommandOffered):

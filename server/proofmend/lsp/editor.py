@@ -50,6 +50,8 @@ class Editor:
         """Where the parts of each reply go that one of those models is making, by the id of its call."""
         self.cost_notices: set[str] = set()
         """The notices of a model's cost that the user has been shown."""
+        self.set_up_notices: set[tuple[Path, str]] = set()
+        """The notices of a project's set-up that the user has been shown, each with the project's root."""
         self.questions: dict[str, asyncio.Future[QuestionAnswered]] = {}
         """The questions that a turn is waiting on, by id. The panel's `proofmend/answer` completes them."""
         self._awaited_settings: set[asyncio.Future[Any]] = set()

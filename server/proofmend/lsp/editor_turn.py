@@ -156,7 +156,11 @@ class EditorTurn(Client):
                 editor.log(event.title)
             case events.Notice() if event.is_progress or not self.shows_notices:
                 editor.log(event.text)
+            case events.Notice() if (self.root, event.text) in editor.set_up_notices:
+                editor.log(event.text)
             case events.Notice() if not (editor.has_panel and self.session.conversation.is_resumable):
+                if event.is_about_set_up:
+                    editor.set_up_notices.add((self.root, event.text))
                 editor.show_message(event.text, WARNING)
             case events.PaidModelChosen() if not editor.has_panel and event.text not in editor.cost_notices:
                 editor.cost_notices.add(event.text)
