@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from proofmend.analysis.worker import NoAnswerError, Worker
+from proofmend.analysis.worker import AnalysisWorker, NoAnswerError
 from proofmend.core.folders import state_folder
 from tests.support.fake_provider import call
 
@@ -29,7 +29,7 @@ def test_it_holds_the_steps_but_no_secret_request_or_source(project, model):
 
 async def test_it_holds_what_a_worker_prints_before_it_dies(tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "proofmend")
-    worker = Worker("no_such_module", tmp_path)
+    worker = AnalysisWorker("no_such_module", tmp_path)
     with pytest.raises(NoAnswerError):
         await worker.ask("anything", within=60)
     assert "No module named no_such_module" in caplog.text

@@ -16,6 +16,7 @@ from proofmend.core.text import escape_controls, format_list, truncate_middle
 from proofmend.session.remote import RemoteSession, queries
 from proofmend.session_api import requests
 from proofmend.session_api.chat_commands import (
+    MOST_CONVERSATIONS,
     ChatCommand,
     check_can_rewind,
     choose_files,
@@ -26,7 +27,6 @@ from proofmend.session_api.chat_commands import (
 )
 from proofmend.session_api.results import SlashCommand
 
-_MOST_CONVERSATIONS = 30
 _LONGEST_TITLE = 200
 _HINTS: dict[str, str | None] = {
     **dict.fromkeys(ChatCommand),
@@ -196,7 +196,7 @@ class Commands:
             chat.set_mode(request.mode if (request := chat.session.conversation.request) else chat.mode)
             chat.say_what_is_left()
             return
-        latest = await self._query(queries.list_conversations, chat.root, _MOST_CONVERSATIONS)
+        latest = await self._query(queries.list_conversations, chat.root, MOST_CONVERSATIONS)
         if not (others := [each for each in latest if each.id != chat.session.conversation.id]):
             raise SetupError("unknown-conversation", "There is no other conversation about this project.")
         self._list((f"/resume {each.id}", f"{each.title} ({each.state})") for each in others)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from proofmend.analysis.ripgrep import Match
-from proofmend.analysis.worker import NoAnswerError, Worker
+from proofmend.analysis.worker import AnalysisWorker, NoAnswerError
 from proofmend.core.errors import SetupError
 from proofmend.core.folders import cache_folder
 
@@ -30,7 +30,7 @@ class Navigator:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._worker = Worker("proofmend.analysis.jedi_worker", cache_folder("jedi"))
+        self._worker = AnalysisWorker("proofmend.analysis.jedi_worker", cache_folder("jedi"))
 
     async def definitions(self, sys_path: Sequence[Path], path: str, line: int, name: str) -> list[Match]:
         """Return where the `name` on this line is defined."""

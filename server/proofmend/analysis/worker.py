@@ -20,7 +20,7 @@ class NoAnswerError(Exception):
     """The worker's process has died, or was ended for taking too long."""
 
 
-class Worker:
+class AnalysisWorker:
     """A process that runs a module which calls `worker_main.serve`. It starts on first use, and must be closed."""
 
     def __init__(self, module: str, cwd: Path) -> None:

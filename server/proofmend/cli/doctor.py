@@ -28,7 +28,7 @@ def run_doctor(arguments: Namespace) -> int:
     if not arguments.json:
         _show(screen, report.checks)
     for check in report.checks if arguments.fix else ():
-        question = f"\n{check.check}: {check.fix}? [y/N]"
+        question = f"\n{check.label}: {check.fix}? [y/N]"
         if check.fix and (arguments.yes or (can_ask and (screen.ask(question) or "").lower() in YES)):
             queries.apply_remedy(root, check)
             fixed.append(check.check)
@@ -60,8 +60,7 @@ def _run_checks(root: Path, arguments: Namespace) -> DoctorReport:
 def _show(screen: Screen, checks: Iterable[DoctorCheck]) -> None:
     for check in checks:
         fix = f"fix: {check.fix}." if check.fix else ""
-        label = "tests" if check.check == "pytest" else check.check  # that check covers the other runners too
-        head = [(f"{check.status:9}", _STYLES[check.status]), (f"{label:13}", "bold")]
+        head = [(f"{check.status:9}", _STYLES[check.status]), (f"{check.label:13}", "bold")]
         for text, style in ((check.message, ""), (check.next_step, "cyan"), (fix, "cyan")):
             for line in screen.wrapped(text, _MARGIN):
                 screen.line(*head, (line, style))

@@ -21,6 +21,7 @@ from proofmend.lsp.protocol import MenuChoice, SendParams, SendResult
 from proofmend.session.remote import queries
 from proofmend.session_api import requests
 from proofmend.session_api.chat_commands import (
+    MOST_CONVERSATIONS,
     SLASH_COMMAND,
     ChatCommand,
     check_can_rewind,
@@ -32,7 +33,6 @@ from proofmend.session_api.chat_commands import (
 )
 from proofmend.session_api.results import TaskResult
 
-_MOST_CONVERSATIONS = 30
 _LEAVE_THE_TURN_ALONE = (ChatCommand.NEW, ChatCommand.CLEAR, ChatCommand.RESUME, ChatCommand.MODEL, ChatCommand.QUIT)
 """An editor can do these during a turn as well, since the turn goes on out of sight."""
 
@@ -244,7 +244,7 @@ class ChatInput:
         if given.words:
             found = await self._editor.worker.query(queries.summarize_conversation, given.words)
             return given.result(conversation=found.id, action="redraw")
-        latest = await self._editor.worker.query(queries.list_conversations, given.turn.root, _MOST_CONVERSATIONS)
+        latest = await self._editor.worker.query(queries.list_conversations, given.turn.root, MOST_CONVERSATIONS)
         choices = [
             _make_choice(each.title, f"{each.time[:16].replace('T', ' ')}, {each.state}", f"/resume {each.id}")
             for each in latest

@@ -351,5 +351,5 @@ def _format_doctor_report(report: DoctorReport) -> str:
     rows = [f"{pluralize(problems, 'problem')} to fix.\n" if (problems := report.problems) else "Ready.\n"]
     for check in report.checks:
         text = "\n".join(filter(None, (check.message, check.next_step, f"fix: {check.fix}." if check.fix else "")))
-        rows += [f"{check.check}: {check.status}", textwrap.indent(wrapped(reword(text), _DOCTOR_WIDTH), "  ")]
+        rows += [f"{check.label}: {check.status}", textwrap.indent(wrapped(reword(text), _DOCTOR_WIDTH), "  ")]
     return "\n".join(rows) + "\n"

@@ -9,22 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from proofmend.workspace.paths import read_if_there
-
-_SECTIONS = {
-    "pytest.toml": ["pytest"],
-    ".pytest.toml": ["pytest"],
-    "pytest.ini": ["pytest"],
-    ".pytest.ini": ["pytest"],
-    "pyproject.toml": ["tool", "pytest"],
-    "tox.ini": ["pytest"],
-    "setup.cfg": ["tool:pytest"],
-}
-"""Where each file holds pytest's settings, in the order in which pytest looks."""
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 
 def find_pytest_cache(folder: Path) -> Path:
     """Return the cache of the runs that have this folder as their root. It is asked for often, so it is cheap."""
-    for name in _SECTIONS:
+    for name in PYTEST_SECTIONS:
         with suppress(OSError, ValueError, configparser.Error):
             setting = _read_cache_dir(folder / name, (folder / name).stat().st_mtime_ns)
             if setting is not None:
@@ -42,10 +32,10 @@ def _read_cache_dir(file: Path, written_at: int) -> str | None:
     else:
         (parser := configparser.ConfigParser(interpolation=None, strict=False)).read_string(text)
         section = {name: dict(values) for name, values in parser.items()}
-    for key in _SECTIONS[file.name]:
+    for key in (PYTEST_SECTIONS[file.name].strip("[]") or "pytest").split("."):
         section = section.get(key) if isinstance(section, dict) else None
     if not isinstance(section, dict):
-        return "" if "pytest" in file.name else None
+        return None if PYTEST_SECTIONS[file.name] else ""
     options = section.get("ini_options", section)
     setting = options.get("cache_dir") if isinstance(options, dict) else None
     return setting if isinstance(setting, str) and "\0" not in setting else ""

@@ -15,10 +15,10 @@ from proofmend.core.settings import Settings
 from proofmend.core.text import format_list
 from proofmend.probe.records import covers
 from proofmend.runners.commands import TestCommand, parse_command
-from proofmend.runners.members import PYTEST_SECTIONS
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.shadow.sync import parents
 from proofmend.workspace.draft import Read
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 _SETTINGS_VARIABLE = "DJANGO_SETTINGS_MODULE"
 _TASK_FILE = re.compile(

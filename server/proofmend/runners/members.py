@@ -13,18 +13,9 @@ from proofmend.probe.records import matcher
 from proofmend.runners.commands import find_pytest_folder
 from proofmend.shadow.sync import parents
 from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 from proofmend.workspace.snapshot import is_environment
 
-PYTEST_SECTIONS = {
-    "pytest.toml": "",
-    ".pytest.toml": "",
-    "pytest.ini": "",
-    ".pytest.ini": "",
-    "pyproject.toml": "[tool.pytest",
-    "tox.ini": "[pytest]",
-    "setup.cfg": "[tool:pytest]",
-}
-"""The files that can hold pytest's settings, and what shows that they do."""
 _MARKS = (*PYTEST_SECTIONS, "setup.py", "manage.py")
 _Kind = Literal["root", "package"] | None
 

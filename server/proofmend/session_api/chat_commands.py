@@ -16,6 +16,8 @@ from proofmend.workspace.draft import Draft
 from proofmend.workspace.globs import Glob
 
 SHELL_MARK = "!"
+MOST_CONVERSATIONS = 30
+"""The number that /resume lists in an editor."""
 HELP_REMARK = "A mode, /reject or /commit can be followed by a message."
 COMMAND_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 SLASH_COMMAND = re.compile(rf"(/{COMMAND_NAME})(?:\s+(.*))?", re.DOTALL)

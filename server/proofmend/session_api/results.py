@@ -267,6 +267,11 @@ class DoctorCheck:
     fix: str | None = None
     """What `apply_remedy` would do about it. That loses no work, loosens nothing, and leaves the project alone."""
 
+    @property
+    def label(self) -> str:
+        """The name that people are shown. The check that programs know as `pytest` covers the other runners too."""
+        return "tests" if self.check == "pytest" else self.check
+
 
 @dataclass(frozen=True)
 class DoctorReport:

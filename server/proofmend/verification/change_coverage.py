@@ -11,11 +11,11 @@ from proofmend.core.coverage import ChangeCoverage, UnrunLines
 from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.probe.records import Place, TestId, Trace
 from proofmend.runners.changes import changed_lines
-from proofmend.runners.members import PYTEST_SECTIONS
 from proofmend.verification.changed_files import find_build_inputs
 from proofmend.verification.changed_statements import ChangedStatement, find_changed_statements
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 _Statements = dict[str, list[ChangedStatement]]
 

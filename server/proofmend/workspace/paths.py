@@ -8,10 +8,10 @@ from pathlib import Path
 
 from proofmend.core.errors import ProjectGoneError, SetupError
 from proofmend.probe.records import TestId
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 _LONGEST_NAME = 255
-_PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", *_PYTEST_FILES, "tox.ini", ".git")
+_PROJECT_MARKS = (*PYTEST_SECTIONS, "setup.py", ".git")
 
 
 class PathError(SetupError):

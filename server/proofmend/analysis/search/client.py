@@ -9,7 +9,7 @@ from pathlib import Path
 
 from proofmend.analysis.search.index import Hit
 from proofmend.analysis.search.ranking import LoadResult, SearchResult
-from proofmend.analysis.worker import NoAnswerError, Worker
+from proofmend.analysis.worker import AnalysisWorker, NoAnswerError
 from proofmend.core.errors import SetupError, how_to_install
 from proofmend.core.events import Emit, Notice, Step
 from proofmend.core.text import encodable, truncate_middle
@@ -35,7 +35,7 @@ class Finder:
         self._model = model
         self._root = root
         self._emit = emit
-        self._worker = Worker("proofmend.analysis.search.ranking", home)
+        self._worker = AnalysisWorker("proofmend.analysis.search.ranking", home)
         self._searching = asyncio.Lock()
         self.has_embeddings: bool | None = None
         """Whether the worker has an embedding model. It is None until loading one has been tried."""

@@ -14,10 +14,10 @@ from proofmend.analysis.imports import module_parts
 from proofmend.analysis.source import Source, source_of
 from proofmend.probe.records import TEMPLATE_ENGINE
 from proofmend.runners.changes import changed_lines
-from proofmend.runners.members import PYTEST_SECTIONS
 from proofmend.verification.cheat_detection.edited_tests import first_change_to_tests
 from proofmend.verification.cheat_detection.inputs import CheatCheckInput, Finding
 from proofmend.workspace.draft import Change, Draft
+from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 _EXPECTED = re.compile(
     r"(?i)(^|[/_.-])(expected|golden|snap(shot)?s?|ambr|approved|fixtures?|test_?data|baselines?)($|[/_.-])"
