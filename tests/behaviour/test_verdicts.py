@@ -198,3 +198,17 @@ async def test_a_helper_that_checks_a_varied_expectation_shows_no_incomplete_fix
         "verified",
         {True},
     )
+
+
+async def test_a_crash_that_is_left_only_for_a_negative_number_does_not_make_a_fix_incomplete(project, bubblewrap):
+    project.write("""
+        --- marks.py
+        def last_mark(length):
+            return list(range(length - 1))[-1]
+        --- test_marks.py
+        from marks import last_mark
+        def test_one():
+            assert last_mark(1) == 1
+    """)
+    result = await project.verify(project.patch(("marks.py", "length - 1", "length + 1")), compare_budget=PLENTY)
+    assert (result["verdict"], result["behaviour"]["compared"] > 3) == ("verified", True), result["reasons"]

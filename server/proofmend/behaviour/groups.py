@@ -102,7 +102,9 @@ def group_remaining_failures(findings: Sequence[Finding], new: Trials, failures:
         if finding.kind or crash in wanted or crash != _crash_of(finding.old) or finding.new.type in _REFUSALS:
             continue
         is_unknown_key = finding.new.type == "KeyError" and any(edit.is_text for edit in finding.trial.edits)
-        if is_unknown_key or _is_failed_check(finding.new) or any(edit.is_large for edit in finding.trial.edits):
+        # A size or a count is seldom meant to be negative or huge, and the code may well crash on one that is.
+        is_out_of_range = any(edit.is_large or edit.is_made_negative for edit in finding.trial.edits)
+        if is_unknown_key or is_out_of_range or _is_failed_check(finding.new):
             continue
         for target, failure in failures.items():
             places = {f"{frame.file}:{frame.function}:{frame.line}" for frame in failure.frames}

@@ -34,6 +34,10 @@ class Edit(NamedTuple):
     def is_text(self) -> bool:
         return self.pick is None and self.value.endswith(("'", '"'))
 
+    @property
+    def is_made_negative(self) -> bool:
+        return self.value.startswith("-") and not self.was.startswith("-")
+
 
 Variation = tuple[Edit, ...]
 
