@@ -31,7 +31,8 @@ test-install: .venvs/dev/installed .venvs/newest/installed
 	micromamba create -y -q -p "$(CURDIR)/.venvs/newest" -c conda-forge python=3.15
 	touch $@
 
-# Windows's Python, under Wine. WINDOWS is where the two are kept, in about 1 GB.
+# Windows's Python, under Wine. WINDOWS is where the two are kept, in about 1 GB. ARGS=@tests/portable.txt runs more tests.
+# Needs micromamba, and Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32.
 WINDOWS ?= $(CURDIR)/.venvs/windows
 WINDOWS_PYTHON = $(WINDOWS)/wine/drive_c/Python
 WINE = WINEPREFIX="$(WINDOWS)/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml=;winedbg.exe=d" LC_ALL=C.UTF-8 wine

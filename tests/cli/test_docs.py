@@ -9,7 +9,6 @@ import pytest
 import proofmend
 from proofmend.lsp import protocol
 from proofmend.lsp.command_names import CommandName
-from proofmend.lsp.event_encoding import SHOWN
 from proofmend.session_api.chat_commands import ChatCommand
 from proofmend.tools.registry import ALL_NAMES
 
@@ -27,18 +26,9 @@ def test_every_tool_and_chat_command_is_listed(page, names):
     assert {name for name in names if f"`{name}" not in text} == set()
 
 
-def test_the_custom_methods_and_their_events_are_listed_with_their_fields():
-    def names(model):
-        return ", ".join(f"`{name}{'' if field.is_required() else '?'}`" for name, field in model.model_fields.items())
-
-    text = (DOCS / "dev/protocol.md").read_text()
-    methods = re.findall(r"(?m)^\| `(proofmend/\w+)` \| (.*?) \| (.*?) \|", text)
-    requests = protocol.REQUESTS | protocol.MODEL_REQUESTS
-    assert methods == [(method, names(given), names(result)) for method, (given, result) in requests.items()]
-    events = re.findall(r"(?m)^\| `([A-Z]\w+)` \| ?([^|]*?) ?\|", text)
-    assert events == [(kind.__name__, ", ".join(f"`{f}`" for f in shown)) for kind, shown in SHOWN.items()]
-    assert all(f"`{method}`" in text for method in (protocol.EVENT, protocol.SAVE))
-    assert f"This is protocol {protocol.VERSION}." in text
+def test_the_custom_methods_are_listed():
+    methods = set(re.findall(r"`(proofmend/\w+)`", (DOCS / "dev/protocol.md").read_text()))
+    assert methods == {*protocol.REQUESTS, *protocol.MODEL_REQUESTS, protocol.EVENT, protocol.SAVE}
 
 
 def error_codes_in(file):

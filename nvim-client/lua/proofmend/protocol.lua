@@ -1,4 +1,4 @@
----What the server sends and takes. `docs/dev/protocol.md` says what it means.
+---What the server sends and takes. `server/proofmend/lsp/protocol.py` says what it means.
 local M = { VERSION = 4 }
 
 ---@alias proofmend.Mode "ask"|"plan"|"edit"

@@ -28,3 +28,4 @@ _TRANSITIONS = {
     ProposalStatus.ACCEPTED: {ProposalStatus.UNDONE},
     ProposalStatus.PARTLY_ACCEPTED: {ProposalStatus.UNDONE},
 }
+"""The changes that Proofmend makes. An editor's own undo and redo also go freely between undone and accepted."""

@@ -50,7 +50,12 @@ SHOWN: dict[type, dict[str, Any]] = {
     events.Stopped: {"code": str, "message": str},
     TurnEnded: {"outcome": WireOutcome},
 }
-"""The name and type of each field that is sent of an event. An event that is not listed is not sent."""
+"""The name and type of each field that is sent of an event. An event that is not listed is not sent.
+
+`core/events.py` says what they mean. `Started.number` is what /rewind takes, or 0 if there is no way back to it, and a
+`task` of `test` or `explain` is no conversation. `ToolCalled` can come before its `Replied`, and `ToolReturned` also
+comes for calls that were not announced. The user's own changes are `Proposed` but never `Offered`.
+"""
 _OWN_MESSAGES: dict[type, tuple[str, ...]] = {
     events.Notice: ("text",),
     events.Retrying: ("reason",),

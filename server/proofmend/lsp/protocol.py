@@ -1,7 +1,7 @@
 """The parameters and results of the custom methods, which only our own clients speak.
 
-`docs/dev/protocol.md` is checked against this file and `event_encoding.py`. After a change to either, run
-`vscode-client/generate_protocol.py`.
+`docs/dev/protocol.md` says how they fit together. Lines count from 1. After a change to this file or to
+`event_encoding.py`, run `vscode-client/generate_protocol.py`.
 """
 
 from dataclasses import dataclass
@@ -20,11 +20,14 @@ from proofmend.session_api.results import ConversationSummary
 VERSION = 4
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
+"""The server's request that the client save the files in `uris`, after an accepted edit."""
 LIST_MODELS = "proofmend/listModels"
 CALL_MODEL = "proofmend/callModel"
 
 FileChange = Literal["modified", "added", "deleted", "moved"]
 SendAction = Literal["started", "none", "redraw", "review", "draft", "pick", "commit", "close"]
+"""What the client does next. In this order: it shows that a turn runs, does nothing, replays the conversation, opens
+the waiting proposal, shows the draft, offers `choices`, lets the user edit a commit's message, or closes its panel."""
 
 
 class WireDifference(BaseModel):
@@ -124,7 +127,7 @@ class WireEvent(BaseModel):
 
 
 class Handshake(BaseModel):
-    """The version of this protocol that the client speaks, and whether it answers `MODEL_REQUESTS`."""
+    """The client's version of this protocol, which must be the server's, and whether it answers `MODEL_REQUESTS`."""
 
     protocol: int
     has_models: bool = False
@@ -138,7 +141,11 @@ class HandshakeResult(BaseModel):
 
 
 class SendParams(BaseModel):
-    """Whatever the user has typed, with the open file and its selected lines. Without `text`, the turn resumes."""
+    """Whatever the user has typed, with the open file and its selected lines. Without `text`, the turn resumes.
+
+    During a turn, text that is no command answers the open question, or else is queued for the model's next step. If it
+    is still queued when the turn ends well, another turn begins by itself.
+    """
 
     conversation: str | None = None
     text: str | None = None
@@ -216,7 +223,9 @@ class Replay(BaseModel):
     """The logged events from which a client draws a conversation again, and how that conversation stands."""
 
     events: list[SerializeAsAny[WireEvent]]
+    """They replace any that came before. Each reply comes before its calls, and what was rewound is gone."""
     state: str
+    """This is as in the history, or `elsewhere` while another process runs the conversation."""
 
 
 class CompletionParams(BaseModel):
@@ -312,7 +321,10 @@ class DraftSoFar(BaseModel):
 
 
 class ReviseParams(BaseModel):
-    """A proposal, and the text that the user has made of the `new` side of some of its files."""
+    """A proposal, and the text that the user has made of the `new` side of some of its files.
+
+    The result is tested without the rejected hunks, and is offered as a new proposal whatever its verdict.
+    """
 
     id: str
     files: dict[str, str]
@@ -354,7 +366,10 @@ class ModelList(BaseModel):
 
 
 class ModelCall(BaseModel):
-    """A request for one of the editor's models, and the id under which the parts of its reply are sent."""
+    """A request for one of the editor's models, and the id under which the parts of its reply are sent.
+
+    The client sends them one at a time: text in pieces, and each tool call whole. `$/cancelRequest` stops the call.
+    """
 
     id: str
     request: RelayedRequest

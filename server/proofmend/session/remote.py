@@ -1,4 +1,9 @@
-"""Stands in for a `Session` and for the queries, in a front end that has them run by a `Worker`."""
+"""Stands in for a `Session` and for the queries, in a front end that has them run by a `Worker`.
+
+Each call says which conversation and settings it is for, so a new worker can take it up. Only types of `session_api`
+and the packages below it cross, and an error of another class arrives as its base class. A session's status comes with
+each event, so its properties are current without a call.
+"""
 
 import asyncio
 import itertools
