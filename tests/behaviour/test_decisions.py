@@ -3,6 +3,9 @@
 import datetime
 import decimal
 import textwrap
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
 
 import pytest
 
@@ -135,3 +138,10 @@ def test_values_look_alike_unless_a_caller_could_tell_them_apart(tmp_path):
     ]
     unlike = [(Account(1, "x"), Account(2, "x")), (1, 1.0), ([1], (1,)), ([[1], [2]], [[1], [3]])]
     assert [digest(one) == digest(other) for one, other in alike + unlike] == [True] * 5 + [False] * 4
+
+
+@pytest.mark.parametrize("kind", [int, float, Decimal, Fraction, timedelta])
+def test_any_kind_of_number_is_known_to_have_been_made_negative(kind):
+    plus, minus, lower = (to_source(kind(number)) for number in (5, -5, -6))
+    pairs = (plus, minus), (minus, plus), (minus, lower)
+    assert [Edit("slot", (), was, value).is_made_negative for was, value in pairs] == [True, False, False]

@@ -335,16 +335,20 @@ async def test_cells_that_a_tables_repr_leaves_out_are_compared_and_shown(projec
             return pd.DataFrame({"rate": [0.123456781]}, dtype="Float64")
         def large():
             return np.arange(2000) == 30
+        def wider():
+            return pd.DataFrame({n: [n == 145] for n in range(200)}).astype("int8")
         def same():
             return pd.DataFrame({"day": pd.date_range("2020-01-01", periods=3), "who": [object()] * 3})
         --- test_sales.py
         import sales
         def test_none_is_empty():
             assert len(sales.wide()) and len(sales.long()) and len(sales.precise())
-            assert len(sales.large()) and len(sales.same())
+            assert len(sales.large()) and len(sales.wider()) and len(sales.same())
     """)
     edits = ("n == 15", "n == 16"), ("row == 20", "row == 21"), ("81]", "82]"), ("== 30", "== 31")
-    found = await compare(project, *(("sales.py", *edit) for edit in (*edits, ("[object()] * 3", "3 * [object()]"))))
+    edits += ("== 145", "== 146"), ("[object()] * 3", "3 * [object()]")
+    found = await compare(project, *(("sales.py", *edit) for edit in edits))
+    assert found.limits == ["some results of wider differ, but too far inside a large value to be shown"]
     assert {name: str(difference) for name, difference in by_function(found).items()} == {
         "wide": "wide()['month_15'].tolist() was [16], now [15]",
         "long": "long().head(200).tolist()[20] was 1, now 0",

@@ -14,7 +14,7 @@ from types import MappingProxyType
 from proofmend.behaviour.changed_code import ChangedCode
 from proofmend.behaviour.collection import plan_collection
 from proofmend.behaviour.confirmation import confirm, plan_confirmation, plan_replays, was_repeated_enough
-from proofmend.behaviour.gaps import MORE_TIME, describe_gap, describe_unconfirmed, find_uncompared, find_unreadable
+from proofmend.behaviour.gaps import MORE_TIME, describe_gap, describe_unshown, find_uncompared, find_unreadable
 from proofmend.behaviour.groups import Expectations, Group, group_differences, group_remaining_failures
 from proofmend.behaviour.hints import find_hints, weigh_words
 from proofmend.behaviour.presentation import Presentation, present
@@ -185,10 +185,10 @@ class _Comparer:
             confirmed = confirm(group, old, new, self._code.changed_points, expectations)
             if ways := choose_presentations([present(each) for each in confirmed]):
                 shown.append((group, ways))
-            elif group.kind and not (confirmed or group.is_further):
+            elif group.kind and not group.is_further:
                 why = GapCode.UNSTEADY if was_repeated_enough(group, old, new) else GapCode.OUT_OF_TIME
-                lost.setdefault(why, []).append(group.function)
-        self.gaps += (describe_unconfirmed(why, functions) for why, functions in lost.items())
+                lost.setdefault(GapCode.NOT_COMPARABLE if confirmed else why, []).append(group.function)
+        self.gaps += (describe_unshown(why, functions) for why, functions in lost.items())
         return shown
 
     async def _check_scripts(

@@ -25,8 +25,11 @@ def describe_gap(code: GapCode, names: Iterable[str], reason: str) -> Gap:
     return Gap(code, f"not compared: {format_list(names)}, since {reason}")
 
 
-def describe_unconfirmed(code: GapCode, functions: Iterable[str]) -> Gap:
-    """Return the gap for differences that were seen once: they did not repeat, or there was no time to try."""
+def describe_unshown(code: GapCode, functions: Iterable[str]) -> Gap:
+    """Return the gap for differences that did not repeat, that there was no time to repeat, or that read alike."""
+    if code == GapCode.NOT_COMPARABLE:
+        names = format_list(dict.fromkeys(functions))
+        return Gap(code, f"some results of {names} differ, but too far inside a large value to be shown")
     late = f"there was no time to confirm what looked like a difference ({MORE_TIME})"
     calls = (f"some calls of {function}" for function in dict.fromkeys(functions))
     return describe_gap(code, calls, late if code == GapCode.OUT_OF_TIME else _REASONS[code])

@@ -6,6 +6,7 @@ is one of its inputs. A *trial* is one run of a seed. A *point* is Proofmend's n
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Union
 
@@ -14,6 +15,10 @@ BODY, CALL, OWN = "body", "call", "own"
 
 Ending = Literal["returned", "rejected", "crashed", "hung", "unknown"]
 """`rejected` is an exception that was raised on purpose, and `crashed` is any other."""
+
+
+_NEGATIVE = re.compile(r"(\w+\((\w+=)?'?)?-")
+"""Matches the source of a negative number, also as in `Decimal('-5')` and `timedelta(days=-1)`."""
 
 
 class Edit(NamedTuple):
@@ -36,7 +41,7 @@ class Edit(NamedTuple):
 
     @property
     def is_made_negative(self) -> bool:
-        return self.value.startswith("-") and not self.was.startswith("-")
+        return bool(_NEGATIVE.match(self.value) and not _NEGATIVE.match(self.was))
 
 
 Variation = tuple[Edit, ...]
