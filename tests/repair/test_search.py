@@ -291,4 +291,10 @@ async def test_a_test_that_one_change_breaks_rules_out_the_next_without_a_run_of
     with no_time_for_nearby_tests, verify as verified:
         repair = await runner.search()
     assert (repair.verdict, verified.call_count) == (None, 1)
-    assert repair.why_not[0].endswith("any that makes test_lib.py::test_0 pass fails another test")
+    assert repair.why_not[0].endswith("none that makes test_lib.py::test_0 pass can be verified")
+
+
+async def test_a_right_change_that_a_failing_check_holds_back_is_not_said_to_fail_a_test(project):
+    write(project, "def adult(age):\n    return age > 18", "adult(18)", "not adult(17)", "adult(19)")
+    result = await project.fix(checks=["false"])
+    assert "can be verified; with one, the check `false`" in result["reasons"][0]

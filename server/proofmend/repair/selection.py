@@ -88,7 +88,8 @@ class CandidateSelector:
         rest = f" (there was no time for {untried:,} more)" if untried else ""
         tried = pluralize(total - untried, "small change")
         if self._passing_count:
-            return f"no fix was found: of {tried}, any that makes {title} pass fails another test{rest}"
+            example = f"; with one, {reason}" if (reason := self._verdicts.first_objection) else ""
+            return f"no fix was found: of {tried}{rest}, none that makes {title} pass can be verified{example}"
         return f"no fix was found: none of {tried} fixes {title}{rest}"
 
     async def _find_finalists(self, scheduler: CandidateScheduler) -> _Finalists:

@@ -47,17 +47,31 @@ class VerdictCache:
     async def verify_if_sound(self, candidate: Candidate, group: FailureGroup, is_last: bool = False) -> Verdict | None:
         """Return the candidate's verdict if it fixes the targets that ran its code and breaks nothing, or else None."""
         targets = list(dict.fromkeys([*group.tests, *self.targets_of(candidate)]))
-        if (candidate,) not in (verified for verified, _ in self._known):
+        is_new = (candidate,) not in (verified for verified, _ in self._known)
+        if is_new and len(targets) > 1:
             timeout = self._runner.environment.settings.test_timeout
-            for tests in filter(None, (targets if len(targets) > 1 else [], self._broken_by_others)):
-                if not (await screen_candidates(self._runner, [candidate], tests, each=timeout, total=0)).passed:
-                    return None
+            if not (await screen_candidates(self._runner, [candidate], targets, each=timeout, total=0)).passed:
+                return None
+        if is_new and await self._breaks_what_others_broke(candidate):
+            return None
         verdict = await self.verify([candidate], targets, is_last)
         await self._note_broken(verdict.tests.broken)
         return verdict if verdict.status in (Status.VERIFIED, Status.NEEDS_REVIEW) else None
 
+    @property
+    def first_objection(self) -> str:
+        """The first reason that any verdict has given, or nothing."""
+        return next((text for verdict in self._known.values() for text in verdict.reason_texts), "")
+
+    async def _breaks_what_others_broke(self, candidate: Candidate) -> bool:
+        """Run those tests on the draft itself, since a patched fork would miss what the change does on import."""
+        if not self._broken_by_others:
+            return False
+        draft = draft_of([candidate], self._runner.environment.shadow)
+        return bool((await self._runner.run(draft, request_for(self._broken_by_others), warm=True)).failed)
+
     async def _note_broken(self, broken: Sequence[str]) -> None:
-        """Keep the first of these tests, if it passes with the others outside its suite, as screening would run it."""
+        """Keep the first of these tests, if it passes on the snapshot without the rest of its suite."""
         if new := [test for test in broken if TestId(test).name and test not in self._broken_by_others]:
             tests = [*self._broken_by_others, new[0]]
             run = await self._runner.run(Draft(), request_for(tests), warm=True)
