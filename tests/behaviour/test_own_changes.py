@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.session_api.requests import VerifyChanges
+from proofmend.workspace.draft import Change
 from tests.behaviour.support import PLENTY
 from tests.support.project import Project, RecordingClient
 
@@ -74,6 +76,15 @@ def test_a_change_inside_a_submodule_is_judged_whether_or_not_it_is_committed_th
         result = verify(project)
         assert (result["verdict"], result["tests"]["broken"]) == ("failed", ["test_fees.py::test_small"])
         assert result["diff"].endswith("b/vendor/rates.py\n@@ -1,1 +1,1 @@\n-SMALL = 5\n+SMALL = 6\n")
+
+
+def test_a_submodule_that_the_last_commit_lacks_is_compared_with_its_own(project):
+    project.write(FEES).commit()
+    library = Project(project / "vendor").write("--- rates.py\nSMALL = 5\n").commit()
+    project.git("add", "vendor")
+    library.edit("rates.py", "5", "6")
+    edits, _ = WorkingTreeBaseline.at(project.root, "HEAD").edits({})
+    assert dict(edits) == {"vendor/rates.py": Change(b"SMALL = 5\n", b"SMALL = 6\n")}
 
 
 def test_an_old_failure_has_to_be_fixed_unless_other_tests_are_named(project):

@@ -38,13 +38,15 @@ def _list_submodules(root: Path) -> list[str]:
 def list_checkouts(root: Path, commit: str) -> dict[str, str]:
     """Return the commit of the project and of each submodule that is checked out, by the prefix of its files' paths.
 
-    A submodule's commit is the one that `commit` records for it.
+    A submodule's commit is the one that `commit` records for it. If it is newer or lacks that, it is its own latest.
     """
     found = {"": commit}
     for path in _list_submodules(root):
+        if not (root / path / ".git").exists():
+            continue
         recorded = _text(run_git(root, "rev-parse", "--verify", "--quiet", f"{commit}:./{path}"))
-        if recorded and (root / path / ".git").exists() and commit_named(root / path, recorded):
-            found |= {f"{path}/{prefix}": inner for prefix, inner in list_checkouts(root / path, recorded).items()}
+        if base := commit_named(root / path, recorded or "HEAD") or commit_named(root / path, "HEAD"):
+            found |= {f"{path}/{prefix}": inner for prefix, inner in list_checkouts(root / path, base).items()}
     return found
 
 
