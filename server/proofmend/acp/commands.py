@@ -154,7 +154,7 @@ class Commands:
         self._transcript.tell(f"Undone in {format_list((await self._chat.run_aside(requests.Undo())).draft)}.")
 
     async def _commit(self, given: Prompt) -> None:
-        self._transcript.tell(str(await self._chat.run_aside(requests.Commit(message=given.typed))))
+        self._transcript.tell_as_written(str(await self._chat.run_aside(requests.Commit(message=given.typed))))
 
     async def _unqueue(self, given: Prompt) -> None:
         text = await self._chat.session.unqueue()

@@ -83,7 +83,10 @@ class Transcript:
 
     def tell(self, text: str) -> None:
         """Add a paragraph of one of our own messages, which can quote files and tests."""
-        text = reword(text)
+        self.tell_as_written(reword(text))
+
+    def tell_as_written(self, text: str) -> None:
+        """Add a paragraph of plain text that holds the user's own words, such as a commit's subject."""
         self.say(block(text) if "\n" in text.strip() else plain_with_code(text))
 
     def say_once(self, markdown: str) -> None:
@@ -154,7 +157,7 @@ class Transcript:
                 self._channel.send(schema.AgentPlanUpdate(entries=list(map(_to_plan_entry, event.todos))))
             case events.CommandRan():
                 self.say(block(event.output) if event.output else "")
-                self.tell(event.headline)
+                self.tell_as_written(event.headline)
             case events.ProposalResolved(status=ProposalStatus.WITHDRAWN):
                 self.tell(f"The proposal is withdrawn: {event.reason}.")
             case events.UpdateCommandOffered():
@@ -192,7 +195,7 @@ class Transcript:
                 case events.ProposalResolved():
                     self.tell(f"The proposal was {event.status}.")
                 case events.Committed():
-                    self.tell(event.text)
+                    self.tell_as_written(event.text)
                 case events.Finished():
                     self.show_ending(event)
                 case events.Stopped():
