@@ -68,6 +68,7 @@ jobs:
           git config user.name Proofmend
           git config user.email proofmend@example.invalid
           proofmend commit --branch proofmend-fix --no-verify --json > /dev/null
+          # For a pull request, the patch is against its merge with the base branch.
           git format-patch -1 --stdout proofmend-fix > "$RUNNER_TEMP/proofmend/fix.patch"
           printf '\n%s\n' "To apply it: \`gh run download $GITHUB_RUN_ID --name proofmend && git am --keep-cr fix.patch\`" >> "$GITHUB_STEP_SUMMARY"
 

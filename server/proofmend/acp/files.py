@@ -1,6 +1,7 @@
 """Reads unsaved text from the editor, and applies edits without losing any of it.
 
 The protocol has no list of the open files, so the editor is asked about those that the conversation has touched.
+Text cannot be seen in an editor that lets no agent read files, nor a key that is pressed in the instant of a write.
 """
 
 import asyncio

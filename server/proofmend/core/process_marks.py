@@ -1,4 +1,7 @@
-"""Marks commands through their environment, so that what they start is found even after it has left their tree."""
+"""Marks commands through their environment, so that what they start is found even after it has left their tree.
+
+It takes one of Proofmend's processes to look. If all are killed at once, a command with no sandbox can run on.
+"""
 
 import os
 import secrets

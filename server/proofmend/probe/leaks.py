@@ -2,6 +2,7 @@
 
 State is the working folder, the environment, new files, and whatever can be reached from modules and shared fixtures.
 Looking at it runs none of the project's code.
+It does not see state in C code, context variables or a database, changed or deleted files, or a module's first import.
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 The project's own code is only read, since to import a script could run it. A finding fails the draft, so whatever may
 be meant is left alone: guarded code, modules that make their names as they run, and faults that the project has today.
+The attributes of objects are not checked.
 """
 
 import ast

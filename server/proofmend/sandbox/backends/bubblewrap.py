@@ -30,6 +30,7 @@ A read-only mount prevents that, and the devices still work. Bubblewrap keeps su
 """
 _APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_PROFILE = "/etc/apparmor.d/bwrap"
+"""AppArmor's own, stricter `bwrap-userns-restrict` will do in its place, except for root."""
 
 Mount = tuple[str | int | Path, ...]
 
