@@ -71,11 +71,11 @@ class VerdictCache:
         return bool((await self._runner.run(draft, request_for(self._broken_by_others), warm=True)).failed)
 
     async def _note_broken(self, broken: Sequence[str]) -> None:
-        """Keep the first of these tests, if it passes on the snapshot without the rest of its suite."""
+        """Keep the first of these tests, unless it fails on the snapshot too when the rest of its suite is left out."""
         if new := [test for test in broken if TestId(test).name and test not in self._broken_by_others]:
             tests = [*self._broken_by_others, new[0]]
             run = await self._runner.run(Draft(), request_for(tests), warm=True)
-            self._broken_by_others = tests if all(map(run.passed, tests)) else self._broken_by_others
+            self._broken_by_others = self._broken_by_others if run.failed else tests
 
     async def verify(self, candidates: list[Candidate], targets: list[str], is_last: bool) -> Verdict:
         """Return the verdict on these candidates together."""
