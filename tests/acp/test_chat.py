@@ -231,7 +231,7 @@ async def test_every_command_is_announced_and_answered_with_no_model_set_up(edit
 async def test_a_repository_chooses_no_model_until_it_is_trusted(editor, project):
     project.write('--- pyproject.toml\n[tool.proofmend]\nmodel = "ollama:theirs"\n')
     async with editor.chatting():
-        assert "run `proofmend trust` in it" in await editor.send("Hello")
+        assert "run `proofmend trust` in a terminal there" in await editor.send("Hello")
         assert "proofmend trust" not in await editor.send("Hello again")
         set_trust(project.root, True)
         await editor.send("/ask")
