@@ -15,15 +15,15 @@ from proofmend.core.images import is_image_name
 from proofmend.core.log import digest
 from proofmend.core.secrets import is_secret_file
 from proofmend.core.storage import as_storage_error
-from proofmend.shadow.bytecode import BytecodeGuard
+from proofmend.shadow.bytecode import BytecodeCache
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
-from proofmend.shadow.sync import BYTECODE, Content, Copy, DirectorySync, Entry, Folder, Link, parents, remove
+from proofmend.shadow.sync import Content, Copy, DirectorySync, Entry, Folder, Link, parents
 from proofmend.shadow.write_watcher import WriteWatcher
 from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.ignores import CACHES
 from proofmend.workspace.paths import PathError, inside, read_if_there, read_plain_file
-from proofmend.workspace.snapshot import Snapshot, changed_at
+from proofmend.workspace.snapshot import Snapshot
 
 _FEWEST_WATCHED_FILES = 1000
 
@@ -76,7 +76,7 @@ class Shadow:
             self._watcher, earlier._watcher = earlier._watcher, None
         elif earlier:
             earlier.stop_watching()
-        self._bytecode_guard = BytecodeGuard(home / "distrusted-since", self.path, self.bytecode)
+        self._bytecode_cache = BytecodeCache(home / "distrusted-since", self.path, self.bytecode, self.seen_at)
         self._synced_draft: Draft | None = None
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
@@ -132,7 +132,7 @@ class Shadow:
     async def hide_secrets(self) -> None:
         """Take the secret files out, until the next `capture_changes` or `restore`."""
         self._has_live_commands, self._is_unchanged = True, False
-        self._bytecode_guard.distrust()
+        self._bytecode_cache.distrust()
         self._hidden = {path for path in (*self._entries, *self._originals) if self.is_secret(path)}
         self._hidden -= self.snapshot.tree.folders | self.snapshot.tree.uncopied | self.draft.keys()
         if self._hidden:
@@ -344,38 +344,25 @@ class Shadow:
             raise
         self._is_unchanged = not self._has_live_commands
         if self.draft != self._synced_draft:
-            self._bytecode_guard.discard(self._source_folders | _list_source_folders(self._differing))
+            self._bytecode_cache.discard(self._source_folders | _list_source_folders(self._differing))
             self._synced_draft = self.draft
         if self.draft or self._has_live_commands:
-            self._bytecode_guard.distrust()
+            self._bytecode_cache.distrust()
         if watcher:
             watcher.reset(path for path in written if isinstance(wanted[path], Folder))
         # Without the mount, a file could be written to unseen, through a hard link to it from elsewhere.
         elif self._mounted and not self._watcher and len(wanted) >= _FEWEST_WATCHED_FILES:
             self._watcher = WriteWatcher(self.path, (path for path in wanted if isinstance(wanted[path], Folder)))
-        # Python trusts bytecode whose source has the same size and second, as quick edits often do.
-        for path in map(PurePosixPath, written):
-            for file in self._bytecode_in([str(path.parent)]) if path.suffix == ".py" else ():
-                if file.name.startswith(f"{path.stem}."):
-                    remove(file)
+        self._bytecode_cache.discard_for(written)
 
     def count_uncompiled(self, paths: Sequence[str]) -> int:
-        """Return about how many of these modules have no bytecode. It tells them apart only by their names."""
-        modules = list(map(PurePosixPath, paths))
-        compiled = {file.name.partition(".")[0] for file in self._bytecode_in({str(each.parent) for each in modules})}
-        return sum(each.stem not in compiled for each in modules)
-
-    def _bytecode_in(self, folders: Iterable[str]) -> list[Path]:
-        prefixed = self.bytecode.joinpath(*self.seen_at.parts[1:])
-        caches = [cache for folder in folders for cache in (self.path / folder / BYTECODE, prefixed / folder)]
-        real = [cache for cache in caches if cache.is_dir() and cache.resolve() == cache]
-        return [file for cache in real for file in cache.iterdir() if file.suffix == ".pyc"]
+        """Return about how many of these modules have no bytecode."""
+        return self._bytecode_cache.count_uncompiled(paths)
 
     def _collect_changes(self, since_ns: int, keep_scratch: bool) -> tuple[Draft, CapturedChanges]:
         collector = ChangeCollector(self.path, self._sync, self.snapshot, self.draft, self._originals, self.is_secret)
-        for file in self._bytecode_in([".", *collector.folders]):
-            if changed_at(file.lstat()) >= since_ns:
-                remove(file)  # it would outlive the command, and need not match its source
+        # The command's bytecode would outlive it, and need not match its source.
+        self._bytecode_cache.discard_since(since_ns, [".", *collector.folders])
         draft, changes, left = collector.collect(self.paths)
         if not keep_scratch:
             return draft, changes
