@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from proofmend.behaviour.changed_code import ChangedCode
+from proofmend.behaviour.gaps import describe_unshown
 from proofmend.core.behaviour import DifferenceKind, GapCode
 from proofmend.workspace.draft import Change, Draft
 from tests.behaviour.support import by_function, compare, draft_of
@@ -348,7 +349,7 @@ async def test_cells_that_a_tables_repr_leaves_out_are_compared_and_shown(projec
     edits = ("n == 15", "n == 16"), ("row == 20", "row == 21"), ("81]", "82]"), ("== 30", "== 31")
     edits += ("== 145", "== 146"), ("[object()] * 3", "3 * [object()]")
     found = await compare(project, *(("sales.py", *edit) for edit in edits))
-    assert found.limits == ["some results of wider differ, but too far inside a large value to be shown"]
+    assert found.limits == ["some results that involve wider differ, but too far inside a large value to be shown"]
     assert {name: str(difference) for name, difference in by_function(found).items()} == {
         "wide": "wide()['month_15'].tolist() was [16], now [15]",
         "long": "long().head(200).tolist()[20] was 1, now 0",
@@ -360,3 +361,8 @@ async def test_cells_that_a_tables_repr_leaves_out_are_compared_and_shown(projec
 def test_a_modules_list_of_exports_is_nothing_to_compare():
     change = Draft({"shop.py": Change(b"__all__ = ['a']\nRATE = 1\n", b"__all__ = ['a', 'b']\nRATE = 2\n")})
     assert list(ChangedCode(change, [], lambda path: None).subjects) == [("shop.py", "RATE")]
+
+
+def test_a_gap_reads_right_for_what_is_no_function():
+    gap = describe_unshown(GapCode.UNSTEADY, [("shop.py", "sys"), ("cart.py", "sys"), ("shop.py", "<module>")])
+    assert gap.text.startswith("not compared: some calls that involve sys, shop.py, since the results differ")

@@ -180,15 +180,15 @@ class _Comparer:
         replays, seconds = plan_confirmation(groups), _CONFIRMING_SHARE * self._seconds
         old = await self._replay(replays, seconds, is_new_side=False, is_confirming=True)
         new = await self._replay(replays, seconds, is_new_side=True, is_confirming=True)
-        shown, lost = [], dict[GapCode, list[str]]()
+        shown, lost = [], dict[GapCode, list[tuple[str, str]]]()
         for group in groups:
             confirmed = confirm(group, old, new, self._code.changed_points, expectations)
             if ways := choose_presentations([present(each) for each in confirmed]):
                 shown.append((group, ways))
             elif group.kind and not group.is_further:
                 why = GapCode.UNSTEADY if was_repeated_enough(group, old, new) else GapCode.OUT_OF_TIME
-                lost.setdefault(GapCode.NOT_COMPARABLE if confirmed else why, []).append(group.function)
-        self.gaps += (describe_unshown(why, functions) for why, functions in lost.items())
+                lost.setdefault(GapCode.NOT_COMPARABLE if confirmed else why, []).append((group.file, group.function))
+        self.gaps += (describe_unshown(why, subjects) for why, subjects in lost.items())
         return shown
 
     async def _check_scripts(

@@ -25,14 +25,21 @@ def describe_gap(code: GapCode, names: Iterable[str], reason: str) -> Gap:
     return Gap(code, f"not compared: {format_list(names)}, since {reason}")
 
 
-def describe_unshown(code: GapCode, functions: Iterable[str]) -> Gap:
-    """Return the gap for differences that did not repeat, that there was no time to repeat, or that read alike."""
+def describe_unshown(code: GapCode, subjects: Iterable[tuple[str, str]]) -> Gap:
+    """Return the gap for differences that did not repeat, that there was no time to repeat, or that read alike.
+
+    Each subject is a file and a changed name in it, which may be a constant's or an import's as well as a function's.
+    """
+    names = format_list(dict.fromkeys(_name_subject(*subject) for subject in subjects))
     if code == GapCode.NOT_COMPARABLE:
-        names = format_list(dict.fromkeys(functions))
-        return Gap(code, f"some results of {names} differ, but too far inside a large value to be shown")
+        return Gap(code, f"some results that involve {names} differ, but too far inside a large value to be shown")
     late = f"there was no time to confirm what looked like a difference ({MORE_TIME})"
-    calls = (f"some calls of {function}" for function in dict.fromkeys(functions))
-    return describe_gap(code, calls, late if code == GapCode.OUT_OF_TIME else _REASONS[code])
+    reason = late if code == GapCode.OUT_OF_TIME else _REASONS[code]
+    return describe_gap(code, [f"some calls that involve {names}"], reason)
+
+
+def _name_subject(file: str, name: str) -> str:
+    return file if name == "<module>" else name
 
 
 def find_unreadable(change: Draft) -> Iterator[Gap]:
@@ -70,7 +77,7 @@ def find_uncompared(
             why = GapCode.NOT_COMPARABLE if subject in ran else GapCode.NOT_REACHED
         else:
             why = GapCode.OUT_OF_TIME
-        names.setdefault(why, []).append(subject[0] if subject[1] == "<module>" else subject[1])
+        names.setdefault(why, []).append(_name_subject(*subject))
     for why, some in names.items():
         may_run_unseen = why == GapCode.NOT_REACHED and has_children
         yield describe_gap(why, some, _ONLY_IN_CHILDREN if may_run_unseen else _REASONS[why])
