@@ -78,6 +78,26 @@ async def test_a_fix_goes_on_as_a_conversation_that_can_be_cancelled(shop, model
     assert (outcome.summary, outcome.verdict) == ("It is inclusive.", "verified")
 
 
+async def test_a_note_on_the_set_up_comes_once_in_each_conversation(project, model):
+    model.will(["One."], ["Two."], ["Three."])
+    project.write("--- pyproject.toml\n[tool.proofmend]\nsandbox = 'none'\n")
+
+    def count_notes(events):
+        return sum(event.type == "Notice" and "sets sandbox" in event.text for event in events)
+
+    async def send(**params):
+        sent = await panel.request("send", text="Well?", **params)
+        await panel.next("TurnEnded")
+        return sent.conversation, count_notes(panel.before)
+
+    async with Panel(project.root).running(options=OPTIONS) as panel:
+        await panel.request("handshake", protocol=VERSION)
+        conversation, in_first = await send()
+        (_, in_second), (_, in_another) = await send(conversation=conversation), await send()
+        replay = await panel.request("replay", conversation=conversation)
+    assert (in_first, in_second, in_another, count_notes(replay.events)) == (1, 0, 1, 1)
+
+
 async def test_a_fix_that_is_continued_after_its_set_up_is_corrected_marks_what_fails(project):
     project.write("--- pytest.ini\n[pytest]\naddopts = --no-such-option\n--- test_a.py\ndef test_a():\n    assert 0\n")
     async with Panel(project.root).running(options={"model": "none"}) as panel:

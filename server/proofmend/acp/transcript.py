@@ -20,6 +20,7 @@ from proofmend.session_api.chat_commands import SHELL_MARK
 from proofmend.session_api.event_order import put_replies_first
 from proofmend.session_api.markdown_output import verdict_in_markdown
 from proofmend.session_api.results import BriefHeading
+from proofmend.session_api.set_up_notices import SetUpNotices
 
 _PROGRESS_SECONDS = 0.5
 _LONGEST_RESULT = 4000
@@ -69,7 +70,7 @@ class Transcript:
         self._has_text = False
         self._said: set[str] = set()
         """The model's replies in this turn. A result often repeats one."""
-        self._set_up_notices: set[str] = set()
+        self._set_up_notices = SetUpNotices()
 
     def begin_reply(self) -> None:
         """Note that the user has sent a message, so that what follows needs no break before it."""
@@ -136,9 +137,7 @@ class Transcript:
                 self._progress_shown_at = time.monotonic()
                 title = f"{self._step.title}: {event.done:,} of {event.total:,}"
                 self._channel.send(schema.ToolCallProgress(tool_call_id=self._step.tool_call_id, title=title))
-            case events.Notice() if event.text not in self._set_up_notices:
-                if event.is_about_set_up:
-                    self._set_up_notices.add(event.text)
+            case events.Notice() if self._set_up_notices.admit(event):
                 self.tell(event.text)
             case events.Streamed():
                 self._stream(event)

@@ -29,6 +29,7 @@ from proofmend.session_api.chat_commands import ChatCommand
 from proofmend.session_api.client import Capabilities, Client
 from proofmend.session_api.requests import Accept, AcceptPart, Request
 from proofmend.session_api.results import ApplyResult, Proposal, TaskResult
+from proofmend.session_api.set_up_notices import SetUpNotices
 from proofmend.workspace.draft import Draft
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Terminal(Client):
         """This is offered each line that is entered during a turn."""
         self._quiet = quiet
         self._shows_remarks = shows_remarks
-        self._set_up_notices: set[events.Notice] = set()
+        self._set_up_notices = SetUpNotices()
         self._steering: Steering | None = None
         self._side_tasks: list[asyncio.Task[None]] = []
         self._early_question: asyncio.Task[None] | None = None
@@ -173,10 +174,8 @@ class Terminal(Client):
             self._steering = None
 
     def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Notice) and event.is_about_set_up:
-            if event in self._set_up_notices:
-                return
-            self._set_up_notices.add(event)
+        if not self._set_up_notices.admit(event):
+            return
         if self._shows_remarks or not isinstance(event, events.Notice | events.PytestStarted):
             self._view.show(event)
         if isinstance(event, events.UpdateCommandOffered):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from proofmend.core.text import escape_controls
 from proofmend.lsp.documents import Documents, path_of
 from proofmend.lsp.wording import reword
 from proofmend.session.worker import Worker
+from proofmend.session_api.set_up_notices import SetUpNotices
 from proofmend.workspace.paths import find_root
 
 if TYPE_CHECKING:  # only tasks need these, and `initialize` is answered before tasks are loaded
@@ -50,8 +52,10 @@ class Editor:
         """Where the parts of each reply go that one of those models is making, by the id of its call."""
         self.cost_notices: set[str] = set()
         """The notices of a model's cost that the user has been shown."""
-        self.set_up_notices: set[tuple[Path, str]] = set()
-        """The notices of a project's set-up that the user has been shown, each with the project's root."""
+        self.notices_in_messages = defaultdict[Path, SetUpNotices](SetUpNotices)
+        """What the editor's own messages have said of each project's set-up, by its root."""
+        self.notices_in_panel = defaultdict[str, SetUpNotices](SetUpNotices)
+        """What the panel has said of the set-up in each conversation, by its id."""
         self.questions: dict[str, asyncio.Future[QuestionAnswered]] = {}
         """The questions that a turn is waiting on, by id. The panel's `proofmend/answer` completes them."""
         self._awaited_settings: set[asyncio.Future[Any]] = set()

@@ -144,7 +144,8 @@ class EditorTurn(Client):
 
     def on_event(self, event: events.Event) -> None:
         editor = self._editor
-        self.send_event(event)
+        if editor.has_panel and editor.notices_in_panel[self.conversation].admit(event):
+            self.send_event(event)
         match event:
             case events.Step():
                 self._step = event.text
@@ -156,12 +157,11 @@ class EditorTurn(Client):
                 editor.log(event.title)
             case events.Notice() if event.is_progress or not self.shows_notices:
                 editor.log(event.text)
-            case events.Notice() if (self.root, event.text) in editor.set_up_notices:
-                editor.log(event.text)
             case events.Notice() if not (editor.has_panel and self.session.conversation.is_resumable):
-                if event.is_about_set_up:
-                    editor.set_up_notices.add((self.root, event.text))
-                editor.show_message(event.text, WARNING)
+                if editor.notices_in_messages[self.root].admit(event):
+                    editor.show_message(event.text, WARNING)
+                else:
+                    editor.log(event.text)
             case events.PaidModelChosen() if not editor.has_panel and event.text not in editor.cost_notices:
                 editor.cost_notices.add(event.text)
                 editor.show_message(event.text)

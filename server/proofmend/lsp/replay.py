@@ -10,6 +10,7 @@ from proofmend.lsp.protocol import WireEvent
 from proofmend.session.remote import queries
 from proofmend.session.worker import Worker
 from proofmend.session_api.event_order import put_replies_first
+from proofmend.session_api.set_up_notices import SetUpNotices
 
 
 async def replay(worker: Worker, conversation: str) -> list[WireEvent]:
@@ -36,9 +37,11 @@ class _Encoder:
         """Each event as it is sent, by its `id()`."""
         self._total = Usage()
         self._messages = 0
+        self._set_up_notices = SetUpNotices()
 
     def add(self, logged: Iterable[events.Event]) -> None:
         for event in logged:
             self._total += event.usage if isinstance(event, events.UsageRecorded) else Usage()
             self._messages += isinstance(event, events.Started)
-            self.encoded[id(event)] = encode_event(event, self._total, self._messages)
+            is_shown = self._set_up_notices.admit(event)
+            self.encoded[id(event)] = encode_event(event, self._total, self._messages) if is_shown else None
