@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from proofmend.analysis.source import source_of
+from proofmend.analysis.source import MODULE, source_of
 from proofmend.behaviour.changed_code import ChangedCode
 from proofmend.behaviour.trials import TrialComparison
 from proofmend.core.behaviour import Gap, GapCode
@@ -39,7 +39,7 @@ def describe_unshown(code: GapCode, subjects: Iterable[tuple[str, str]]) -> Gap:
 
 
 def _name_subject(file: str, name: str) -> str:
-    return file if name == "<module>" else name
+    return file if name == MODULE else name
 
 
 def find_unreadable(change: Draft) -> Iterator[Gap]:

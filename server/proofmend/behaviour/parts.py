@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proofmend.analysis.source import FunctionNode, Source, header_of, is_docstring, lines_of
+from proofmend.analysis.source import MODULE, FunctionNode, Source, header_of, is_docstring, lines_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Part:
     @property
     def name(self) -> str:
         own = [self.node.name] if isinstance(self.node, FunctionNode | ast.ClassDef) else self.bound_names[:1]
-        return ".".join((*self.classes, *own)) or "<module>"
+        return ".".join((*self.classes, *own)) or MODULE
 
     @cached_property
     def lines(self) -> range:
