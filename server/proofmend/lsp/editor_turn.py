@@ -131,8 +131,8 @@ class EditorTurn(Client):
         return await apply_edit(self._editor, edit)
 
     def send_event(self, event: AnyEvent) -> None:
-        """Send an event to the editor, if that is one of our own clients."""
-        if not self._editor.has_panel:
+        """Send an event to the editor, if that is one of our own clients. A set-up notice is sent only once."""
+        if not self._editor.has_panel or not self._editor.notices_in_panel[self.conversation].admit(event):
             return
         conversation = self.session.conversation
         number = len(conversation.rewind_points) if conversation.is_resumable else 0
@@ -144,8 +144,7 @@ class EditorTurn(Client):
 
     def on_event(self, event: events.Event) -> None:
         editor = self._editor
-        if editor.has_panel and editor.notices_in_panel[self.conversation].admit(event):
-            self.send_event(event)
+        self.send_event(event)
         match event:
             case events.Step():
                 self._step = event.text

@@ -9,8 +9,8 @@ class SetUpNotices:
     def __init__(self) -> None:
         self._shown: set[str] = set()
 
-    def admit(self, event: events.Event) -> bool:
-        """Return whether to show the event. Such a notice is admitted once, and any other event always."""
+    def admit(self, event: object) -> bool:
+        """Return whether to show the event. A set-up notice is shown the first time, and any other event always."""
         if not (isinstance(event, events.Notice) and event.is_about_set_up):
             return True
         is_new = event.text not in self._shown
