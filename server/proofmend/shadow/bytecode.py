@@ -23,13 +23,14 @@ class BytecodeCache:
         """`seen_at` is the path at which commands find the `tree`."""
         self._note, self._tree, self._libraries = note, tree, libraries
         self._prefixed_tree = libraries.joinpath(*seen_at.parts[1:])
+        """Where Python puts the tree's bytecode when `libraries` is its PYTHONPYCACHEPREFIX."""
 
     def distrust(self) -> None:
-        """Have the next `discard` remove all the bytecode that is written from now on."""
+        """Have the next `discard_distrusted` remove all the bytecode that is written from now on."""
         with suppress(FileExistsError):
             self._note.touch(exist_ok=False)
 
-    def discard(self, folders: Iterable[str]) -> None:
+    def discard_distrusted(self, folders: Iterable[str]) -> None:
         """Remove the distrusted bytecode of the libraries, and of the modules in these folders."""
         try:
             since = changed_at(self._note.stat())

@@ -344,7 +344,7 @@ class Shadow:
             raise
         self._is_unchanged = not self._has_live_commands
         if self.draft != self._synced_draft:
-            self._bytecode_cache.discard(self._source_folders | _list_source_folders(self._differing))
+            self._bytecode_cache.discard_distrusted(self._source_folders | _list_source_folders(self._differing))
             self._synced_draft = self.draft
         if self.draft or self._has_live_commands:
             self._bytecode_cache.distrust()
