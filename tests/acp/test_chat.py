@@ -6,7 +6,6 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import acp
 import psutil
@@ -23,7 +22,7 @@ from proofmend.session_api.chat_commands import ChatCommand
 from tests.acp.editor import Editor
 from tests.support.fake_provider import Reply, call, edit, propose, run, thinking
 from tests.support.images import picture
-from tests.support.processes import running_with, wait_until
+from tests.support.processes import have_ended, running_with, wait_until
 
 MEND = edit("calc.py", "a - b", "a + b")
 
@@ -252,11 +251,6 @@ def test_the_editors_mcp_servers_become_settings():
     assert notices == ["The editor's MCP server old is not used. Proofmend supports only stdio and streamable HTTP."]
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-
-
 @pytest.mark.parametrize("ending", ["the editor goes", "it is terminated", "it is killed"])
 def test_no_process_is_left(editor, project, ending, tmp_path):
     def request(method, **params):
@@ -277,7 +271,7 @@ def test_no_process_is_left(editor, project, ending, tmp_path):
         else:
             agent.send_signal(signal.SIGKILL if ending == "it is killed" else signal.SIGTERM)
         assert agent.wait(60) == (-signal.SIGKILL if ending == "it is killed" else 0)
-    wait_until(lambda: not any(map(is_alive, started)))
+    wait_until(lambda: have_ended(started))
 
 
 async def test_a_question_that_quotes_a_tests_output_stays_text_when_it_is_shown_again(editor):

@@ -27,33 +27,24 @@ from tests.lsp.test_specification import framed
 from tests.support.editor import Panel, eventually
 from tests.support.fake_provider import Reply, propose, run
 from tests.support.long_suite import LongSuite
-from tests.support.processes import running_with, wait_until
+from tests.support.processes import children_with, have_ended, running_with, wait_until
 from tests.support.worker import InProcessWorker
 
 SHIPPING, TESTS = "shop/shipping.py", "tests/test_cart.py"
 NO_MODEL = {"model": "none"}
 
 
-def workers_of(process=None):
+def list_workers():
     """On Windows each is two processes, since a virtual environment's python.exe only starts the real one."""
-    below = (process or psutil.Process()).children(recursive=True)
-    return [each for each in running_with("proofmend.session.worker_main") if each in below]
+    return children_with("proofmend.session.worker_main")
 
 
 def kill_worker():
-    found = workers_of()
+    found = list_workers()
     assert found
     for process in reversed(found):
         with suppress(psutil.NoSuchProcess):
             process.kill()
-
-
-def have_ended(processes):
-    def is_alive(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    return not any(map(is_alive, processes))
 
 
 @pytest.fixture
@@ -92,7 +83,7 @@ async def test_a_conversation_goes_on_after_a_crash_in_a_reply_at_a_question_and
         assert (await panel.execute("proofmend.undo", {}))["applied"]
         assert (await panel.next("ProposalResolved")).status == "undone"
         assert "subtotal > FREE_FROM" in panel.text(SHIPPING)
-    assert (len(model.requests), workers_of()) == (3, [])
+    assert (len(model.requests), list_workers()) == (3, [])
 
 
 async def test_a_provisional_proposal_can_be_accepted_after_a_crash_which_ends_its_unconfined_tests(shop, model):
@@ -102,7 +93,7 @@ async def test_a_provisional_proposal_can_be_accepted_after_a_crash_which_ends_i
         await panel.request("handshake", protocol=VERSION)
         await panel.request("send", text="Mend test_free_shipping_starts_at_fifty.")
         proposal = await panel.next("Proposed")
-        tests = workers_of()[-1].children(recursive=True)
+        tests = list_workers()[-1].children(recursive=True)
         assert (proposal.verdict.is_provisional, bool(tests)) == (True, True)
         kill_worker()
         assert not (await panel.next("ProposalVerdictUpdated")).verdict.is_provisional
@@ -210,7 +201,7 @@ async def test_a_worker_ignores_the_projects_modules_and_stray_prints_and_ends_w
     monkeypatch.setattr(worker_module, "IDLE_SECONDS", 0.5)
     worker = Worker()
     assert await worker.query(queries.list_conversations, project.root, 1) == []
-    started = workers_of()
+    started = list_workers()
     assert started
     await eventually(lambda: have_ended(started))
     await worker.close()
@@ -239,7 +230,7 @@ async def test_a_worker_that_cannot_start_is_reported(project, tmp_path, monkeyp
 async def test_a_worker_that_is_stuck_is_ended_by_force(project, monkeypatch):
     monkeypatch.setattr(worker_module, "GRACE_SECONDS", 0.1)
     (worker := Worker()).start_ahead()
-    for process in (stuck := await eventually(workers_of)):
+    for process in (stuck := await eventually(list_workers)):
         process.suspend()
     await worker.close()
     await eventually(lambda: have_ended(stuck))

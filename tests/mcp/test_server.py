@@ -3,9 +3,7 @@
 import asyncio
 import os
 import sys
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from proofmend.cli.arguments import parser
@@ -16,6 +14,7 @@ from proofmend.core.settings import Settings
 from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.workspace.snapshot import take_snapshot
 from tests.support.editor import eventually
+from tests.support.processes import children_with, have_ended
 from tests.support.project import changed_lines
 
 FILES = """
@@ -132,22 +131,16 @@ async def test_on_stdio_a_call_shows_progress_and_can_be_cancelled_and_fix_spend
     async def note(progress, total, message):
         steps.append((progress, message))
 
-    def sleeper():
-        with suppress(psutil.Error):
-            return next(
-                (p for p in psutil.Process().children(recursive=True) if p.cmdline() == ["sleep", "98.76"]), None
-            )
-
     async with Client(server, mode="legacy") as client:
         tools = (await client.list_tools()).tools
         assert {tool.name: tool.annotations.read_only_hint for tool in tools} == dict.fromkeys(
             ("explain", "verify", "fix"), True
         )
         call = asyncio.create_task(client.call_tool("explain", {"tests": ["slow.py"]}, progress_callback=note))
-        process = await eventually(lambda: steps and sleeper())
+        sleepers = await eventually(lambda: steps and children_with("sleep 98.76"))
         call.cancel()
         async with asyncio.timeout(30):  # well before the test's own time is up
-            await eventually(lambda: not process.is_running())
+            await eventually(lambda: have_ended(sleepers))
         result = await called(client, "fix")
     assert [number for number, _ in steps] == list(range(1, len(steps) + 1))
     assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    if total >= 50:")

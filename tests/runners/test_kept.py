@@ -23,7 +23,7 @@ from proofmend.session.environments import keep_environments
 from proofmend.session_api.requests import RunTests
 from proofmend.workspace import snapshot
 from proofmend.workspace.draft import Change, Draft
-from tests.support.processes import running_with
+from tests.support.processes import children_with, running_with
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a warm runner")
 
@@ -73,7 +73,7 @@ def write(project, expression):
 
 
 def list_processes():
-    return [each for each in psutil.Process().children(recursive=True) if "proofmend_probe" in str(each.cmdline())]
+    return children_with("proofmend_probe")
 
 
 @pytest.fixture(autouse=True)
@@ -305,10 +305,19 @@ async def test_a_cancel_leaves_no_process_and_the_next_task_works(project):
 
 
 async def test_an_idle_environment_ends_and_leaves_its_shadow_to_others(project, monkeypatch):
-    monkeypatch.setattr(kept, "IDLE_SECONDS", 0.01)
+    is_time_up = asyncio.Event()
+
+    async def wait_until_time_is_up(seconds, is_wanted):
+        await is_time_up.wait()
+        return is_wanted.is_set()
+
+    monkeypatch.setattr(kept, "is_set_within", wait_until_time_is_up)
     write(project, "lib.VALUE")
-    await run_task(project)
-    assert list_processes()
+    try:
+        await run_task(project)
+        assert list_processes()
+    finally:
+        is_time_up.set()
     await asyncio.gather(*kept._keeper._waiting)
     assert not list_processes()
     await run_task(project)

@@ -21,6 +21,7 @@ from proofmend.tasks.proposals.accepted import AcceptedProposal, accepted_propos
 from proofmend.tasks.publish import _write_subject
 from proofmend.workspace.draft import Change, Draft
 from tests.support.editor import eventually
+from tests.support.processes import have_ended
 from tests.support.programs import needs
 from tests.support.project import Project, changed_lines
 from tests.support.repository import VERIFIED, accept, program, run_unlogged, with_own_git_settings
@@ -286,7 +287,7 @@ async def test_a_cancel_ends_a_slow_hook_and_commits_nothing(fees, tmp_path):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert state(fees) == before
-    assert not hook.is_running() or hook.status() == psutil.STATUS_ZOMBIE
+    await eventually(lambda: have_ended([hook]))
 
 
 async def test_the_commit_is_signed_if_the_users_are(fees, tmp_path):

@@ -117,7 +117,7 @@ class _Keeper:
             await kept.close()
 
     async def _close_when_idle(self, kept: KeptEnvironment, is_wanted: asyncio.Event) -> None:
-        if await is_set_within(min(_SAVE_AFTER_SECONDS, IDLE_SECONDS), is_wanted):
+        if await is_set_within(_SAVE_AFTER_SECONDS, is_wanted):
             return
         await run_in_thread(kept.home.save)
         if not await is_set_within(IDLE_SECONDS, is_wanted):
