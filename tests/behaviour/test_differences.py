@@ -1,6 +1,5 @@
 """Patches that pass the tests, and change something else."""
 
-import os
 import subprocess
 import sys
 
@@ -11,6 +10,7 @@ from proofmend.behaviour.gaps import describe_unshown
 from proofmend.core.behaviour import DifferenceKind, GapCode
 from proofmend.workspace.draft import Change, Draft
 from tests.behaviour.support import by_function, compare, draft_of
+from tests.support.programs import needs_python
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -106,15 +106,9 @@ HASTY = (
 )
 
 
-def interpreter(name):
-    if name and not os.environ.get(name):
-        pytest.skip(f"{name} is not set")
-    return {"python": os.environ[name]} if name else {}
-
-
-@pytest.mark.parametrize("python", ["", "PROOFMEND_OLDEST_PYTHON", "PROOFMEND_NEWEST_PYTHON"])
+@pytest.mark.parametrize("python", ["OURS", "OLDEST", "NEWEST"])
 async def test_a_patch_to_a_method_a_closure_a_default_and_async_code_shows_each_difference(project, python):
-    found = await compare(project.write(SHOP), *HASTY, settings=interpreter(python))
+    found = await compare(project.write(SHOP), *HASTY, settings={"python": needs_python(python)})
     shown = by_function(found)
 
     assert (found.gaps, found.is_varied, found.expected) == ((), True, [])

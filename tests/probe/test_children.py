@@ -1,13 +1,12 @@
 """What a test's child processes run joins its trace, and changes nothing for them."""
 
-import os
 import sys
 
 import pytest
 
 from proofmend.probe.records import EVERYTHING, Logpoint, LogpointHit, RunRequest
 from proofmend.workspace.draft import Draft
-from tests.support.programs import needs
+from tests.support.programs import needs_python
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the samples fork, and use a POSIX shell")
 
@@ -31,8 +30,7 @@ HEAD = """
 
 @pytest.fixture(params=["OLDEST", "NEWEST"])
 def python(request):
-    name = f"PROOFMEND_{request.param}_PYTHON"
-    return needs(os.environ.get(name, name))
+    return needs_python(request.param)
 
 
 async def results_of(project, tests, request=None, **settings):

@@ -1,7 +1,6 @@
 """A test that repeats itself is traced cheaply, and in the same way on every Python."""
 
 import json
-import os
 import runpy
 import subprocess
 import textwrap
@@ -15,7 +14,7 @@ from proofmend.probe.event_sources import SETTRACE
 from proofmend.probe.project_files import ProjectFiles
 from proofmend.runners import flakiness
 from proofmend.workspace.draft import Draft
-from tests.support.programs import needs
+from tests.support.programs import needs_python
 
 LIB = """\
 def weigh(number):
@@ -123,7 +122,7 @@ async def test_a_heavy_test_is_repeated_only_twice(project):
 
 
 def test_both_sources_of_events_give_the_same_traces(tmp_path):
-    python = needs(os.environ.get("PROOFMEND_NEWEST_PYTHON", "PROOFMEND_NEWEST_PYTHON"))
+    python = needs_python("NEWEST")
     (tmp_path / "probe").symlink_to(Path(probe.__file__).parent)
     command = [python, "-B", Path(__file__).with_name("trace_both_ways.py")]
     by_settrace, by_monitoring = json.loads(subprocess.check_output(command, env={"PYTHONPATH": str(tmp_path)}))

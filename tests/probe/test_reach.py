@@ -1,13 +1,12 @@
 """A run of the suite tells which functions its tests call, and admits when there may be more."""
 
-import os
 import sys
 
 import pytest
 
 from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
-from tests.support.programs import needs
+from tests.support.programs import needs_python
 
 PROJECT = """
     --- lib.py
@@ -51,14 +50,13 @@ PROJECT = """
 """
 
 
-@pytest.mark.parametrize("python", ["", "PROOFMEND_NEWEST_PYTHON"])
+@pytest.mark.parametrize("python", ["OURS", "NEWEST"])
 async def test_the_functions_that_tests_call_are_reported(project, python):
-    settings = {"python": needs(os.environ.get(python, python))} if python else {}
-    async with project.write(PROJECT).runner(**settings) as runner:
+    async with project.write(PROJECT).runner(python=needs_python(python)) as runner:
         run = await runner.run(Draft(), RunRequest(records_reach=True))
     assert not run.failed
     found = {test: (each.functions.get("lib.py", []), each.is_whole) for each in run.reaches for test in each.tests}
-    sees_everything = bool(python) or sys.version_info >= (3, 12)
+    sees_everything = python == "NEWEST" or sys.version_info >= (3, 12)
     assert found == {
         "test_a_first.py::test_it": (["connect", "price"], True),
         "test_b_fixture.py::test_it": (["connect"], True),

@@ -1,19 +1,18 @@
 """The probe on the oldest and the newest Python and pytest that it claims. `.ci/run` installs them."""
 
-import os
 import sys
 
 import pytest
 
 from proofmend.probe.records import RunRequest
 from proofmend.workspace.draft import Draft
-from tests.support.programs import needs
+from tests.support.programs import needs_python
 from tests.support.project import changed_lines
 
 
 @pytest.fixture(params=["OLDEST", "NEWEST"])
 def python(request):
-    return needs(os.environ.get(f"PROOFMEND_{request.param}_PYTHON", f"PROOFMEND_{request.param}_PYTHON"))
+    return needs_python(request.param)
 
 
 async def test_the_example_is_fixed(project, python, sandbox):
@@ -66,7 +65,7 @@ async def test_every_kind_of_failure_is_reported(project, python):
 
 
 async def test_syntax_that_may_be_newer_than_ours(project):
-    python = needs(os.environ.get("PROOFMEND_NEWEST_PYTHON", "PROOFMEND_NEWEST_PYTHON"))
+    python = needs_python("NEWEST")
     project.write("""
         --- lib.py
         type Items[T] = list[T]

@@ -1,6 +1,5 @@
 """Projects whose tests are run by `python -m unittest`, in an environment that has no pytest."""
 
-import os
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ from proofmend.workspace.draft import Draft
 from tests.support.editor import Editor
 from tests.support.fake_provider import call, edit, propose
 from tests.support.own_runner import read_own_results, results_of
-from tests.support.programs import linux_only, needs
+from tests.support.programs import linux_only, needs_python
 from tests.support.project import changed_lines
 
 FEES = """
@@ -121,9 +120,7 @@ def fees(project):
 @pytest.fixture(params=["OURS", "OLDEST", "NEWEST"])
 def python(request, project):
     """An environment with nothing installed, on each Python that the probe claims."""
-    name = f"PROOFMEND_{request.param}_PYTHON"
-    base = sys.executable if request.param == "OURS" else needs(os.environ.get(name, name))
-    subprocess.run([base, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    subprocess.run([needs_python(request.param), "-m", "venv", "--without-pip", project / ".venv"], check=True)
     return project / ".venv/bin/python"
 
 

@@ -17,6 +17,12 @@ def needs(program, path=None):
     return shutil.which(program, path=path) or _go_without(f"{program} is not installed")
 
 
+def needs_python(age):
+    """Return the interpreter that is "OURS", or the "OLDEST" or the "NEWEST" that the probe claims."""
+    name = f"PROOFMEND_{age}_PYTHON"
+    return sys.executable if age == "OURS" else needs(os.environ.get(name, name))
+
+
 @functools.cache
 def has_bubblewrap():
     command = [shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
