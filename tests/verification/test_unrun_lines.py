@@ -8,6 +8,7 @@ from proofmend.verification.broken_names import find_broken_names
 from proofmend.verification.changed_statements import find_changed_statements
 from proofmend.workspace.diff import classify_lines, unified_diff
 from proofmend.workspace.draft import Change, Draft
+from tests.support.programs import needs_python
 from tests.support.project import parse_files
 
 FEES = """
@@ -61,6 +62,45 @@ async def test_lines_that_a_child_process_may_run_make_the_count_a_lower_bound(p
     project.write(FEES).edit("test_more.py", "    assert", "    __import__('subprocess').run(['true'])\n    assert")
     result = await project.verify(project.patch(FIX))
     assert result["changed_lines"] == {"total": 7, "ran": 4, "exact": False}
+
+
+INLINE = """\
+import functools
+RATES = {
+    "called": lambda total: total * 2,
+    "never called": lambda total: [each for each in total],
+    "called in a child": lambda total: total * 4,
+}
+EDITED = [1, lambda: "as it was"]
+@functools.lru_cache()
+def double(total): return total * 2
+def triple(total): return total * 3
+def stub(): ...
+"""
+
+
+@pytest.mark.parametrize("python", ["OURS", "OLDEST", "NEWEST"])
+async def test_a_changed_lambda_or_one_line_function_has_not_run_until_it_is_called(project, python):
+    project.write("""
+        --- rates.py
+        EDITED = [0, lambda: "as it was"]
+        --- test_rates.py
+        import subprocess, sys, rates
+
+        def test_rates():
+            assert rates.RATES["called"](1) == rates.double(1)
+            subprocess.run([sys.executable, "-c", "import rates; rates.RATES['called in a child'](1)"], check=True)
+    """)
+    patch = project.patch(("rates.py", 'EDITED = [0, lambda: "as it was"]\n', INLINE))
+    result = await project.verify(patch, python=needs_python(python))
+    assert (result["verdict"], result["unrun"]) == ("verified", [{"file": "rates.py", "lines": [4, 10]}])
+    assert result["changed_lines"] == {"total": 11, "ran": 9, "exact": True}
+
+
+@pytest.mark.parametrize("code", ["f = lambda: missing", "def f(): return missing"])
+def test_defining_a_function_clears_none_of_its_names(code):
+    found = broken_names("src/shop/cart.py", code, have_run=True)
+    assert found == ["cart.py:1 uses missing, which is not defined there"]
 
 
 async def test_a_failed_draft_has_the_count_too(project):

@@ -348,7 +348,10 @@ class Trace:
     """What the project's code did during one test, or during start-up and collection."""
 
     lines: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    """By file: each line that ran, with its place in time when it last did. Django and Jinja templates count too."""
+    """By file: each line that ran, with its place in time when it last did. Django and Jinja templates count too.
+
+    If the request has `watch`, -N is there too once a function or lambda that starts on line N has been called.
+    """
     opened: dict[str, list[str]] = field(default_factory=dict)
     """By data file: the project's files whose code read it. An empty name stands for a plugin or a library."""
     spawned: bool = False

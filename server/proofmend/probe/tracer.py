@@ -230,7 +230,7 @@ class Tracer:
 
     def _ignore(self, frame: FrameType, code: CodeType) -> None:
         """Let a function's next calls be passed over sooner, if its first line and its module identify it."""
-        is_function = code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<")
+        is_function = _is_function_or_lambda(code) and code.co_name != "<lambda>"
         if is_function and not code.co_flags & _SUSPENDS and dict.get(frame.f_globals, "__file__") == code.co_filename:
             self._ignored[code.co_firstlineno] = frame.f_globals
 
@@ -247,10 +247,16 @@ class Tracer:
             caller.f_trace_lines = True
         frame.f_trace_lines = True  # a generator may have been switched off in an earlier test
         file.calls[code] = calls = file.calls.get(code, 0) + 1
+        if calls == 1 and self._watch is not None and _is_function_or_lambda(code):
+            self._record_first_call(file.path, -code.co_firstlineno)
         if calls > self._hot_runs:
             self._note_hot_function(file, code)
             return file.record
         return self._follow(frame, file.path, file.record)
+
+    def _record_first_call(self, path: str, negated_line: int) -> None:
+        """Record a call among the lines. A lambda's own line proves nothing, since it runs when that is defined."""
+        self._lines[path][negated_line] = self._time
 
     def _note_hot_function(self, file: TracedFile, code: CodeType) -> None:
         file.add_hot_function(code)
@@ -339,6 +345,11 @@ class Tracer:
         file = TracedFile(on_line, path)
         hot_lines, line_runs = file.hot_lines, file.line_runs
         return file
+
+
+def _is_function_or_lambda(code: CodeType) -> bool:
+    """Return whether this is not the code of a module, a class or a comprehension."""
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and (code.co_name == "<lambda>" or code.co_name[:1] != "<")
 
 
 def _is_for_a_report(frame: FrameType) -> bool:

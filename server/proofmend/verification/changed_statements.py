@@ -1,10 +1,11 @@
 """Finds the statements that a change adds or edits, and the lines whose running would show that each of them ran."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-from proofmend.analysis.source import FunctionNode, header_of, lines_of, source_of
+from proofmend.analysis.source import FunctionNode, Source, header_of, lines_of, source_of
 from proofmend.runners.changes import line_hunks
 from proofmend.workspace.draft import Change
 
@@ -17,20 +18,50 @@ class ChangedStatement:
 
     lines: tuple[int, ...]
     """Its changed lines, without those that are blank or hold only a comment."""
-    evidence: range
-    """It ran if any of these lines did. Python reports a long statement by whichever of its lines have code."""
+    evidence: Sequence[int]
+    """It ran if any of these are in `Trace.lines`. Python reports a long statement by those of its lines with code."""
 
 
 def find_changed_statements(change: Change) -> list[ChangedStatement]:
-    source, found = source_of(change.new), []
-    left = {line for hunk in line_hunks(change) for line in range(hunk.new_start + 1, hunk.new_stop + 1)}
+    source, hunks, found = source_of(change.new), line_hunks(change), list[ChangedStatement]()
+    left = {line for hunk in hunks for line in range(hunk.new_start + 1, hunk.new_stop + 1)}
     left = {line for line in left if source.line(line).strip()[:1] not in ("", "#")}
-    for node in _walk_runnable(source.tree) if left else ():
+    if not left:
+        return []
+    removed = {line for hunk in hunks for line in range(hunk.start + 1, hunk.stop + 1)}
+    starts = _find_inline_functions(source, _list_lambdas(source_of(change.base), removed))
+    for node in _walk_runnable(source.tree):
         own, evidence = _find_lines(node)
-        if lines := left.intersection(own):
-            left -= lines
-            found.append(ChangedStatement(tuple(sorted(lines)), evidence))
+        lines = sorted(left.intersection(own))
+        left.difference_update(lines)
+        for start, part in groupby(lines, starts.get):
+            found.append(ChangedStatement(tuple(part), (-start,) if start else evidence))
     return found
+
+
+def _list_lambdas(source: Source, lines: set[int]) -> set[str]:
+    """Return the lambdas on these lines, in a form that does not depend on their layout."""
+    nodes = ast.walk(source.tree) if lines and "lambda" in source.content else ()
+    return {ast.dump(node) for node in nodes if isinstance(node, ast.Lambda) and not lines.isdisjoint(lines_of(node))}
+
+
+def _find_inline_functions(source: Source, old_lambdas: set[str]) -> dict[int, int]:
+    """Return the lines of the new lambdas and the one-line functions, each with the line where its function starts.
+
+    Such a line runs when the function is defined, so only a call of the function shows that its body ran.
+    """
+    starts: dict[int, int] = {}
+    for node in ast.walk(source.tree):
+        if (isinstance(node, ast.Lambda) and ast.dump(node) not in old_lambdas) or (
+            isinstance(node, FunctionNode) and _has_code_after_colon(node, source)
+        ):
+            starts |= dict.fromkeys(lines_of(node), lines_of(node).start)
+    return starts
+
+
+def _has_code_after_colon(node: FunctionNode, source: Source) -> bool:
+    before_body = source.line(node.body[0].lineno)[: node.body[0].col_offset]
+    return bool(before_body.strip()) and not all(map(_has_no_code, node.body))
 
 
 def _walk_runnable(node: ast.AST) -> Iterator[_Runnable]:

@@ -186,6 +186,11 @@ class ChildTracer(Tracer):
         file.record = on_line
         return file
 
+    def _record_first_call(self, path: str, negated_line: int) -> None:
+        if negated_line not in self._lines[path]:
+            self._log("line", path, negated_line, self._time)
+        super()._record_first_call(path, negated_line)
+
     def _record_template_line(self, path: str, line: int) -> None:
         self._notice_next_test()
         if line not in self._lines.get(path, ()) and (self._watch is None or path in self._watch):
