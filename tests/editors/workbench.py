@@ -15,6 +15,7 @@ import psutil
 from playwright.sync_api import TimeoutError as BrowserTimeoutError
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.processes import running_with
 from tests.support.programs import needs
 
 VSIX = Path(__file__).parents[2] / "dist/proofmend.vsix"
@@ -209,9 +210,8 @@ class Workbench:
         until(lambda: self.page.evaluate(_IS_STORED, text))
 
     def language_server(self):
-        (found,) = [
-            p for p in self._server.children(recursive=True) if p.status() != "zombie" and p.cmdline()[-1:] == ["serve"]
-        ]
+        below = self._server.children(recursive=True)
+        (found,) = [each for each in running_with("serve") if each in below]
         return found
 
     def look(self, name):
