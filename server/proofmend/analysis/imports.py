@@ -35,13 +35,14 @@ def imported_words(source: bytes) -> set[bytes]:
     return set(re.findall(rb"\w+", b" ".join(statements)))
 
 
-def importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:
-    """Return those of `files` that import a changed module, and then those that import its package."""
+def group_importers(changed: Iterable[str], files: Iterable[str], read: Read) -> tuple[list[str], list[str]]:
+    """Return those of `files` that import a changed module itself, and those that only import its package."""
     modules = [path for path in changed if path.endswith(".py")]
     names = _module_names(modules)
     packages = {part.encode(errors="replace") for path in modules for part in module_parts(path)}
     imported = {file: imported_words(read(file) or b"") for file in files}
-    return sorted((file for file in imported if imported[file] & packages), key=lambda f: not imported[f] & names)
+    near = [file for file in imported if imported[file] & packages]
+    return [file for file in near if imported[file] & names], [file for file in near if not imported[file] & names]
 
 
 def direct_importers(changed: Iterable[str], files: Iterable[str], read: Read) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from proofmend.analysis.discovery import is_test_file
-from proofmend.analysis.imports import importers
+from proofmend.analysis.imports import group_importers
 from proofmend.core.cancel import run_in_thread
 from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import TestId
@@ -72,8 +72,8 @@ class NearbyTests:
 
     async def _run_near(self, changed: set[str]) -> TestRun:
         shadow = self._runner.environment.shadow
-        near = await run_in_thread(importers, changed, filter(is_test_file, shadow.paths), shadow.read)
-        files = list(dict.fromkeys([TestId(self._group.test).file, *near[:_MOST_FILES]]))
+        direct, others = await run_in_thread(group_importers, changed, filter(is_test_file, shadow.paths), shadow.read)
+        files = list(dict.fromkeys([TestId(self._group.test).file, *[*direct, *others][:_MOST_FILES]]))
         request = replace(request_for(files), budget=_RUNNING_SECONDS)
         return await self._runner.run(Draft(), request, warm=True)
 

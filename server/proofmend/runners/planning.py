@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from proofmend.analysis.discovery import is_test_file
-from proofmend.analysis.imports import direct_importers, importers
+from proofmend.analysis.imports import group_importers
 from proofmend.probe.records import RunRequest, covers, file_of
 from proofmend.runners.environment import TestEnvironment
 from proofmend.runners.reach import Forecast
@@ -18,8 +18,8 @@ def plan_suite(environment: TestEnvironment, draft: Draft, tests: Iterable[str] 
     named = list(dict.fromkeys(map(file_of, tests)))
     folders = [path for path in named if (shadow.path / path).is_dir()]
     changed = [path for path, change in draft.items() if is_test_file(path) and change.new is not None]
-    near = importers(draft, files, shadow.read)
-    nearest = [*direct_importers(draft, near, shadow.read), *_within(folders, files)]
+    direct, near = group_importers(draft, files, shadow.read)
+    nearest = [*direct, *_within(folders, files)]
     groups = (list(dict.fromkeys(nearest)), sorted(set(near).difference(nearest)))
     return RunRequest(
         essential=list(dict.fromkeys([*(path for path in named if path not in folders), *changed])),
