@@ -3,8 +3,6 @@
 import os
 import secrets
 import stat
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AsyncExitStack
 from pathlib import Path, PurePosixPath
@@ -17,7 +15,8 @@ from proofmend.core.secrets import is_secret_file
 from proofmend.core.storage import as_storage_error
 from proofmend.shadow.bytecode import BytecodeCache
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
-from proofmend.shadow.sync import Content, Copy, DirectorySync, Entry, Folder, Link, parents
+from proofmend.shadow.entries import check_out_entries, list_entries
+from proofmend.shadow.sync import Content, Copy, DirectorySync, Entry, Folder, parents
 from proofmend.shadow.write_watcher import WriteWatcher
 from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.draft import Change, Draft
@@ -80,7 +79,7 @@ class Shadow:
         self._synced_draft: Draft | None = None
         self._originals: dict[str, bytes | None] = dict(snapshot.buffers)
         """The first content of each file that a draft has touched, so that saving in an editor cannot change it."""
-        self._entries = self._snapshot_entries()
+        self._entries = list_entries(snapshot, mounted)
         self._wanted = dict(self._entries)
         self._differing: Set[str] = frozenset()
         """The paths at which `_wanted` may differ from `_entries`."""
@@ -269,19 +268,6 @@ class Shadow:
         kept = [path for path in self._own_paths if path not in draft]
         return sorted(kept + [path for path in draft if draft[path].new is not None and not self.is_secret(path)])
 
-    def _snapshot_entries(self) -> dict[str, Entry]:
-        root, tree = self.snapshot.root, self.snapshot.tree
-        entries: dict[str, Entry] = dict.fromkeys(tree.folders, Folder())
-        once = secrets.token_hex(4)
-        for path, file in tree.files.items():
-            entries[path] = Copy(f"{root}/{path}", file.signature if file.settled else once)
-        for path, target in tree.links.items():
-            entries[path] = Link(_relocate_link(root, path, target))
-        for path in tree.uncopied:
-            mount_point = Folder() if (root / path).is_dir() else Content(b"", 0o644)
-            entries[path] = mount_point if self._mounted else Link(str(root / path))
-        return entries
-
     def _list_differences(self) -> dict[str, Entry | None]:
         """Return the entries that take the place of the snapshot's. None stands for one that is left out."""
         found: dict[str, Entry | None] = {}
@@ -311,22 +297,8 @@ class Shadow:
                 self._wanted.pop(path, None)
         was_plain, self._was_plain = self._was_plain, self._links is None
         if self._links is not None:
-            return self._as_checked_out(dict(self._wanted), self._links), None
+            return check_out_entries(self._wanted, self.snapshot.root, self.draft, self._links), None
         return self._wanted, changed if was_plain else None
-
-    def _as_checked_out(self, wanted: dict[str, Entry], links: Mapping[str, str | None]) -> dict[str, Entry]:
-        """Return the entries with a commit's links, and without the folders that its draft has emptied."""
-        for path, target in links.items():
-            if target is not None:
-                wanted[path] = Link(_relocate_link(self.snapshot.root, path, target))
-            elif isinstance(wanted.get(path), Link):
-                del wanted[path]
-        emptied = {folder for path in (*self.draft, *links) for folder in parents(path)}
-        kept = {path: entry for path, entry in wanted.items() if not (path in emptied and isinstance(entry, Folder))}
-        # Nothing may be written through a link, even where the file system takes two spellings for one name.
-        names = Counter(_fold(path) for path in {*kept, *(folder for path in kept for folder in parents(path))})
-        kept = {path: entry for path, entry in kept.items() if not (links.get(path) and names[_fold(path)] > 1)}
-        return kept | dict.fromkeys((folder for path in kept for folder in parents(path)), Folder())
 
     def _mode(self, path: str) -> int:
         file = self.snapshot.tree.files.get(path)
@@ -383,14 +355,3 @@ class Shadow:
 
 def _list_source_folders(paths: Iterable[str]) -> frozenset[str]:
     return frozenset(path.rpartition("/")[0] for path in paths if path.endswith(".py"))
-
-
-def _fold(path: str) -> str:
-    return unicodedata.normalize("NFD", path).casefold()
-
-
-def _relocate_link(root: Path, path: str, target: str) -> str:
-    """Return the target for a link's copy: in the shadow if it was in the project, and otherwise the same place."""
-    folder = (root / path).parent
-    absolute = Path(os.path.normpath(folder / target))
-    return os.path.relpath(absolute, folder) if absolute.is_relative_to(root) else str(absolute)

@@ -61,12 +61,13 @@ def _as_spelt_on_disk(folder: Path, path: Path) -> Path:
     place = folder
     for part in path.parts:
         names = os.listdir(place) if os.path.lexists(place / part) else []
-        alike = (name for name in names if _folded(name) == _folded(part))
+        alike = (name for name in names if fold_name(name) == fold_name(part))
         place /= part if part in names else next(alike, part)
     return place.relative_to(folder)
 
 
-def _folded(name: str) -> str:
+def fold_name(name: str) -> str:
+    """Return the form that all the spellings share which macOS takes for one name."""
     return unicodedata.normalize("NFD", name).casefold()
 
 
