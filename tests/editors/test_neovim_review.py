@@ -21,6 +21,7 @@ def test_differences_join_the_review_and_are_answered_and_the_users_changes_are_
         nvim.command("Proofmend fix")
         nvim.sees("review", "all 2 tests ran, 1 of 1 changed line ran")
         window = nvim.eval("win_getid()")
+        assert nvim.eval("bufname()") == "Proofmend (proposed fees.py)"
         nvim.until(lambda: "as the tests ask: fee(50) was 5, now 0" in nvim.marks("proposed"))
         assert (nvim.eval("win_getid()"), "Comparing" in nvim.window("review")) == (window, False)
         nvim.keys("\\y")

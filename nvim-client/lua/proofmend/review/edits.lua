@@ -70,9 +70,8 @@ end
 ---@param hooks { write: fun(), change: fun() }
 ---@return proofmend.ProposedSide
 local function create(conversation, file, hooks)
-  local buf = scratch.buffer("proposed", { buftype = "acwrite", bufhidden = "hide" })
+  local buf = scratch.buffer("proposed", { buftype = "acwrite", bufhidden = "hide" }, file.path)
   local side = { buf = buf, conversation = conversation, file = file }
-  pcall(api.nvim_buf_set_name, buf, ("proofmend://%s/%s"):format(conversation.id, file.path)) -- as in `scratch`
   vim.b[buf].proofmend_root = conversation.root
   local filetype = vim.filetype.match({ filename = file.path })
   for _, option in ipairs(filetype and TYPING_OPTIONS or {}) do

@@ -6,15 +6,19 @@ local M = {}
 
 ---@param name string its filetype is `proofmend-NAME`
 ---@param options? table<string, any>
+---@param path? string the file that it shows
 ---@return integer buf
-function M.buffer(name, options)
+function M.buffer(name, options, path)
   local buf = api.nvim_create_buf(false, true)
   local defaults = { modeline = false, modifiable = false, bufhidden = "wipe", undolevels = -1 }
   for option, value in pairs(vim.tbl_extend("force", defaults, options or {})) do
     vim.bo[buf][option] = value
   end
   vim.bo[buf].formatlistpat = [[^\s*\(\d\+[.)]\?\|[-*>!?$✓✗▸▾○●⋯]\)\s\+]] -- what a wrapped line hangs from
-  pcall(api.nvim_buf_set_name, buf, ("Proofmend (%s)"):format(name)) -- `:mksession` may have taken it
+  local title = path and name .. " " .. vim.fs.basename(path) or name -- the tab line would garble a whole path
+  if not pcall(api.nvim_buf_set_name, buf, ("Proofmend (%s)"):format(title)) then -- another buffer has that name
+    pcall(api.nvim_buf_set_name, buf, ("Proofmend (%s, %d)"):format(title, buf))
+  end
   vim.bo[buf].filetype = "proofmend-" .. name
   return buf
 end
