@@ -24,6 +24,7 @@ from proofmend.tasks.proposals import lifecycle
 from tests.lsp.known_fix import FAILING
 from tests.lsp.test_panel import OPTIONS, RIGHT
 from tests.lsp.test_specification import framed
+from tests.lsp.test_staying_true import propose_untested
 from tests.support.editor import Panel, eventually
 from tests.support.fake_provider import Reply, propose, run
 from tests.support.long_suite import LongSuite
@@ -118,6 +119,22 @@ async def test_a_proposal_is_accepted_after_its_idle_worker_has_ended(editor, pr
         again = await editor.execute("proofmend.fixTest", {"test": FAILING})
     assert accepted["notices"] == again["notices"] == fixed["notices"]
     assert editor.messages.count("which is ignored") == 1
+
+
+async def test_asking_what_waits_starts_a_worker_only_if_a_conversation_has_changed(shop, workers):
+    async def list_waiting():
+        await eventually(lambda: all(worker.has_ended for worker in workers))
+        before = len(workers)
+        return [each.id for each in (await panel.request("waiting")).waiting], len(workers) > before
+
+    async with Panel(shop.root).running(options=NO_MODEL) as panel:
+        await panel.request("handshake", protocol=VERSION)
+        assert await list_waiting() == ([], False)
+        proposal = propose_untested(shop)
+        assert await list_waiting() == ([proposal], True)
+        assert await list_waiting() == ([proposal], False)
+        assert (await asyncio.to_thread(shop.main, "history", proposal, "--delete")).returncode == 0
+        assert await list_waiting() == ([], True)
 
 
 async def test_a_plain_editor_can_still_accept_after_a_crash_in_a_merge(editor, known_fix, workers, monkeypatch):

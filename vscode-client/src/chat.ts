@@ -315,7 +315,7 @@ export class Chat implements vscode.WebviewViewProvider {
       const chosen = await vscode.window.showQuickPick(items, { title: MENU_TITLES[typed], matchOnDescription: true });
       await (chosen && this.send({ text: chosen.text }));
     } else if (action === "review") {
-      const { waiting } = await this.server.request("project", this.project());
+      const { waiting } = await this.server.request("waiting", this.project());
       const proposal = waiting.find((each) => each.conversation === conversation);
       await (proposal && this.review.open(proposal.id));
     } else if (action === "draft") {

@@ -1,12 +1,13 @@
 // Generated from server/proofmend/lsp/protocol.py and event_encoding.py. Do not edit it.
 // To make it again, run: .venvs/dev/bin/python vscode-client/generate_protocol.py
 
-export const PROTOCOL = 4;
+export const PROTOCOL = 5;
 
 /** The parameters and the result of each request. */
 export interface Requests {
   handshake: [Handshake, HandshakeResult];
   project: [ProjectParams, ProjectInfo];
+  waiting: [ProjectParams, WaitingProposals];
   send: [SendParams, SendResult];
   answer: [AnswerParams, ConversationRef];
   replay: [ConversationRef, Replay];
@@ -485,6 +486,10 @@ export interface UpdateCommandOffered {
 export interface UsageRecorded {
   type: "UsageRecorded";
   total: string;
+}
+
+export interface WaitingProposals {
+  waiting: WaitingProposal[];
 }
 
 export interface Behaviour {

@@ -62,8 +62,8 @@ export class Waiting {
     const found = new Map<string, WaitingProposal>();
     for (const root of this.isReady ? new Set([...this.roots, ...folders]) : []) {
       const uri = vscode.Uri.file(root).toString();
-      const project = await this.server.request("project", { uri }).catch(() => undefined); // it may be gone
-      project?.waiting.forEach((proposal) => found.set(proposal.id, proposal));
+      const listed = await this.server.request("waiting", { uri }).catch(() => undefined); // the project may be gone
+      listed?.waiting.forEach((proposal) => found.set(proposal.id, proposal));
     }
     if (attempt === this.asked) {
       this.proposals = [...found.values()];

@@ -1,5 +1,5 @@
 ---What the server sends and takes. `server/proofmend/lsp/protocol.py` says what it means.
-local M = { VERSION = 4 }
+local M = { VERSION = 5 }
 
 ---@alias proofmend.Mode "ask"|"plan"|"edit"
 

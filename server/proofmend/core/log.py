@@ -31,12 +31,18 @@ def digest(data: bytes | None) -> str | None:
     return None if data is None else hashlib.sha256(data).hexdigest()[:20]
 
 
-def all_logs() -> list["Log"]:
-    """Return the logs of all projects, the most recently written first."""
+def stat_logs() -> dict[str, tuple[int, int]]:
+    """Return, by the id of each log, when it was last written and its size."""
     written = {}
     for file in state_folder("conversations").glob("*.jsonl"):
         with suppress(OSError):
-            written[file.stem] = file.stat().st_mtime_ns
+            written[file.stem] = (status := file.stat()).st_mtime_ns, status.st_size
+    return written
+
+
+def all_logs() -> list["Log"]:
+    """Return the logs of all projects, the most recently written first."""
+    written = stat_logs()
     return [Log(name) for name in sorted(written, key=written.__getitem__, reverse=True)]
 
 

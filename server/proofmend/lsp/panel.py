@@ -16,6 +16,7 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcMeth
 from proofmend.analysis.mention_completion import Mentionable
 from proofmend.core.errors import ProofmendError, SetupError
 from proofmend.core.events import ProposalVerdictUpdated, Proposed, QuestionAnswered
+from proofmend.core.log import stat_logs
 from proofmend.core.storage import as_storage_error
 from proofmend.core.text import escape_controls
 from proofmend.lsp import model_relay, protocol
@@ -49,9 +50,12 @@ class Panel:
         self._mentions: dict[Path, asyncio.Task[Mentionable]] = {}
         """What can be mentioned in the project that was asked about last."""
         self._mentions_read_at = 0.0
+        self._waiting: dict[Path, tuple[object, list[WaitingProposal]]] = {}
+        """By project, how the logs stood when its waiting proposals were last listed, and that list."""
         self._handlers: dict[str, Callable[[Any], Awaitable[BaseModel]]] = {
             "proofmend/handshake": self._shake_hands,
             "proofmend/project": self._describe_project,
+            "proofmend/waiting": self._list_waiting,
             "proofmend/send": ChatInput(editor, commands).send,
             "proofmend/answer": self._answer,
             "proofmend/replay": self._replay,
@@ -105,6 +109,15 @@ class Panel:
             conversations=latest,
             waiting=list(map(self._describe_waiting, waiting)),
         )
+
+    async def _list_waiting(self, params: protocol.ProjectParams) -> protocol.WaitingProposals:
+        """An editor asks whenever its window gets the focus, so an idle worker is only started if a log has changed."""
+        root, logs = self._editor.root_near(params.uri), await asyncio.to_thread(stat_logs)
+        listed_for, waiting = self._waiting.get(root, ({}, []))
+        if logs != listed_for:
+            _, waiting = await self._editor.worker.query(queries.list_conversations_and_proposals, root, _MOST_LISTED)
+            self._waiting[root] = logs, waiting
+        return protocol.WaitingProposals(waiting=list(map(self._describe_waiting, waiting)))
 
     def _describe_waiting(self, proposal: WaitingProposal) -> protocol.WireWaitingProposal:
         conversation = proposal.id.partition(".")[0]

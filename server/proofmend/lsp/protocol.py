@@ -17,7 +17,7 @@ from proofmend.lsp.wording import reword
 from proofmend.session_api.relay import EditorModel, RelayedCall, RelayedOutcome, RelayedRequest, RelayedText
 from proofmend.session_api.results import ConversationSummary
 
-VERSION = 4
+VERSION = 5
 EVENT = "proofmend/event"
 SAVE = "proofmend/save"
 """The server's request that the client save the files in `uris`, after an accepted edit."""
@@ -208,6 +208,12 @@ class WireWaitingProposal(BaseModel):
     files: list[str]
 
 
+class WaitingProposals(BaseModel):
+    """The proposals that wait in a project's latest conversations. It is cheap to ask again if nothing has changed."""
+
+    waiting: list[WireWaitingProposal]
+
+
 class ProjectInfo(BaseModel):
     """A project's model, its limits, its latest conversations, and the proposals that wait in those."""
 
@@ -391,6 +397,7 @@ class ModelPart(BaseModel):
 REQUESTS: dict[str, tuple[type[BaseModel], type[BaseModel]]] = {
     "proofmend/handshake": (Handshake, HandshakeResult),
     "proofmend/project": (ProjectParams, ProjectInfo),
+    "proofmend/waiting": (ProjectParams, WaitingProposals),
     "proofmend/send": (SendParams, SendResult),
     "proofmend/answer": (AnswerParams, ConversationRef),
     "proofmend/replay": (ConversationRef, Replay),
