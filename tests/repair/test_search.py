@@ -8,6 +8,7 @@ from unittest import mock
 
 import pytest
 
+from proofmend.core.events import Step
 from proofmend.repair import scheduler
 from proofmend.repair.nearby_tests import NearbyTests
 from proofmend.repair.verdicts import VerdictCache
@@ -292,6 +293,15 @@ async def test_a_test_that_one_change_breaks_rules_out_the_next_without_a_run_of
         repair = await runner.search()
     assert (repair.verdict, verified.call_count) == (None, 1)
     assert repair.why_not[0].endswith("none that makes test_lib.py::test_0 pass can be verified")
+
+
+async def test_a_search_that_goes_on_after_a_verdict_names_its_step_again(project):
+    write(project, "def adult(age):\n    return age > 18", "adult(18)", "not adult(17)")
+    project.write("--- test_other.py\nimport lib\ndef test_other():\n    assert lib.adult(5) == 7\n")
+    await project.fix("test_lib.py")
+    steps = [event.text for event in project.events if isinstance(event, Step)]
+    trying = "Trying 5 small changes"
+    assert steps[steps.index(trying) :] == [trying, "Testing the draft", "Running the other tests", trying]
 
 
 async def test_a_right_change_that_a_failing_check_holds_back_is_not_said_to_fail_a_test(project):

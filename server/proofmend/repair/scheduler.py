@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
-from proofmend.core.events import Emit, Progress
+from proofmend.core.events import Emit, Progress, Step
+from proofmend.core.text import pluralize
 from proofmend.diagnosis.evidence import FailureGroup
 from proofmend.probe.records import HANG
 from proofmend.repair.candidates import Candidate
@@ -36,6 +37,8 @@ class CandidateScheduler:
         self._size = len(candidates)
         self._likeliest = set(candidates[:_FEWEST_TRIED])
         self._emit = emit
+        self._is_current_step = False
+        """False at first and after each level, since the caller verifies that in steps of its own."""
 
     async def levels(self) -> AsyncIterator[list[Candidate]]:
         """Yield batches of candidates that pass the test and have the same priority.
@@ -54,9 +57,10 @@ class CandidateScheduler:
             commoner = [each for each in (*passed, *self.untried) if each.priority < RARE]
             if rare and all(map(rare[0].is_far_likelier_than, commoner)) and not self.has_untried_rival(rare[0]):
                 yield rare
-                rare = []
+                rare, self._is_current_step = [], False
             for _, level in itertools.groupby((each for each in passed if each.priority < RARE), key=_priority):
                 yield list(level)
+                self._is_current_step = False
         yield rare
 
     def has_untried_rival(self, best: Candidate) -> bool:
@@ -69,6 +73,9 @@ class CandidateScheduler:
         yield [candidate for candidate in self.untried if candidate in self._likeliest], _OVERTIME_SECONDS
 
     async def _try(self, batch: list[Candidate], seconds: float) -> list[Candidate]:
+        if batch and not self._is_current_step:
+            self._emit(Step(f"Trying {pluralize(self._size, 'small change')}"))
+            self._is_current_step = True
         started, seconds = time.monotonic(), max(seconds, _LEAST_SECONDS)
         screened = await self._screen(batch, total=seconds, on_progress=self._emit_progress)
         self._seconds_left -= time.monotonic() - started

@@ -7,8 +7,8 @@ group of failures, it looks for the one most likely small change that passes the
 from dataclasses import dataclass, field, replace
 
 from proofmend.core.cancel import run_in_thread
-from proofmend.core.events import Emit, Step
-from proofmend.core.text import format_list, pluralize
+from proofmend.core.events import Emit
+from proofmend.core.text import format_list
 from proofmend.core.verdict import ReasonCode, Status, Verdict, make_reasons
 from proofmend.diagnosis.evidence import Evidence, collect_evidence, original_sources
 from proofmend.diagnosis.reproduce import Reproduction, drop_blocked_or_raise
@@ -146,7 +146,6 @@ async def _select_for_each_group(
         candidates = await run_in_thread(candidates_for, group, sources, names)
         if why_not:
             candidates = [candidate for candidate in candidates if candidate.priority <= Priority.INDICATED]
-        emit(Step(f"Trying {pluralize(len(candidates), 'small change')}"))
         selector = CandidateSelector(runner, group, evidence.targets, verdicts, behaviours)
         try:
             found.append(await selector.select(candidates, emit, ask))
