@@ -95,6 +95,16 @@ async def test_a_missing_plugin(project, model):
     assert (error["code"], "pytest-mock" in error["next_step"]) == ("missing-package", True)
 
 
+@pytest.mark.parametrize(
+    ("options", "plugin"),
+    [("--no-cov", "pytest-cov"), ("--other --cov=lib", "pytest-cov"), ("--dist=load", "pytest-xdist")],
+)
+async def test_an_option_of_a_missing_plugin(project, options, plugin):
+    project.write("--- test_it.py\ndef test_it(): pass\n").make_venv()
+    error = (await project.fix(pytest_args=options.split()))["error"]
+    assert (error["code"], f"{plugin} is not installed" in error["next_step"]) == ("pytest-usage", True)
+
+
 async def test_a_package_that_is_older_than_the_lock_file_says(project):
     needing(project, "os\nfrom gadget import new", '--- uv.lock\nname = "gadget"\nversion = "2.0"\n')
     project.write(f"--- {SITE}/gadget.py\n--- {SITE}/gadget-1.0.dist-info/RECORD\ngadget.py,,\n")

@@ -40,9 +40,11 @@ _PLUGIN_SIGNS = {
     "pytest-benchmark": "fixture 'benchmark'",
     "syrupy": "fixture 'snapshot'",
     "pytest-asyncio": "async def functions",
-    "pytest-xdist": "arguments: -n",
-    "pytest-cov": "arguments: --cov",
+    "pytest-xdist": r"arguments:.* (-n|--numprocesses|--dist\b)",
+    "pytest-cov": r"arguments:.* --(no-)?cov\b",
+    "pytest-timeout": r"arguments:.* --timeout\b",
 }
+"""For each plugin, a pattern for what pytest says without it."""
 PACKAGE_NAMES = {
     "yaml": "PyYAML",
     "PIL": "pillow",
@@ -87,7 +89,7 @@ class EnvironmentDiagnoser:
     def _absent_plugins(self) -> list[str]:
         declared = [u.name for u in self._unmet if not u.installed and u.name.startswith("pytest-")]
         text = f"{self._failure.message} {self._failure.output.rpartition('error:')[2]}"
-        known = [name for name, sign in _PLUGIN_SIGNS.items() if sign in text]
+        known = [name for name, sign in _PLUGIN_SIGNS.items() if re.search(sign, text)]
         return [name for name in declared if name.removeprefix("pytest-")[:5] in text] + known
 
     def _usage_error(self) -> SetupError | None:
