@@ -305,9 +305,10 @@ async def test_a_cancel_leaves_no_process_and_the_next_task_works(project):
 
 
 async def test_an_idle_environment_ends_and_leaves_its_shadow_to_others(project, monkeypatch):
-    is_time_up = asyncio.Event()
+    is_time_up, waits = asyncio.Event(), []
 
     async def wait_until_time_is_up(seconds, is_wanted):
+        waits.append(seconds)
         await is_time_up.wait()
         return is_wanted.is_set()
 
@@ -319,6 +320,6 @@ async def test_an_idle_environment_ends_and_leaves_its_shadow_to_others(project,
     finally:
         is_time_up.set()
     await asyncio.gather(*kept._keeper._waiting)
-    assert not list_processes()
+    assert (list_processes(), waits[-1]) == ([], kept.IDLE_SECONDS)
     await run_task(project)
     assert len([name for name in os.listdir(cache_folder("shadows")) if not name.endswith(".lock")]) == 1

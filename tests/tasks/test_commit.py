@@ -287,7 +287,7 @@ async def test_a_cancel_ends_a_slow_hook_and_commits_nothing(fees, tmp_path):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert state(fees) == before
-    await eventually(lambda: have_ended([hook]))
+    assert have_ended([hook])
 
 
 async def test_the_commit_is_signed_if_the_users_are(fees, tmp_path):

@@ -111,7 +111,10 @@ class Panel:
         )
 
     async def _list_waiting(self, params: protocol.ProjectParams) -> protocol.WaitingProposals:
-        """An editor asks whenever its window gets the focus, so an idle worker is only started if a log has changed."""
+        """List the waiting proposals.
+
+        An editor asks whenever its window gets the focus, so an idle worker is only started if a log has changed.
+        """
         root, logs = self._editor.root_near(params.uri), await asyncio.to_thread(stat_logs)
         listed_for, waiting = self._waiting.get(root, ({}, []))
         if logs != listed_for:

@@ -38,7 +38,7 @@ class CandidateScheduler:
         self._likeliest = set(candidates[:_FEWEST_TRIED])
         self._emit = emit
         self._is_current_step = False
-        """False at first and after each level, since the caller verifies that in steps of its own."""
+        """Whether the latest `Step` is ours. The caller emits other steps when it verifies a level."""
 
     async def levels(self) -> AsyncIterator[list[Candidate]]:
         """Yield batches of candidates that pass the test and have the same priority.

@@ -67,7 +67,7 @@ def _as_spelt_on_disk(folder: Path, path: Path) -> Path:
 
 
 def fold_name(name: str) -> str:
-    """Return the form that all the spellings share which macOS takes for one name."""
+    """Return the name without the differences that macOS ignores: case, and how accents are encoded."""
     return unicodedata.normalize("NFD", name).casefold()
 
 
