@@ -74,7 +74,7 @@ RATES = {
 EDITED = [1, lambda: "as it was"]
 @functools.lru_cache()
 def double(total): return total * 2
-def triple(total): return total * 3
+def triple(total: int): return total * 3
 def stub(): ...
 """
 
@@ -85,9 +85,10 @@ async def test_a_changed_lambda_or_one_line_function_has_not_run_until_it_is_cal
         --- rates.py
         EDITED = [0, lambda: "as it was"]
         --- test_rates.py
-        import subprocess, sys, rates
+        import inspect, subprocess, sys, rates
 
         def test_rates():
+            inspect.signature(rates.triple)
             assert rates.RATES["called"](1) == rates.double(1)
             subprocess.run([sys.executable, "-c", "import rates; rates.RATES['called in a child'](1)"], check=True)
     """)
@@ -95,6 +96,47 @@ async def test_a_changed_lambda_or_one_line_function_has_not_run_until_it_is_cal
     result = await project.verify(patch, python=needs_python(python))
     assert (result["verdict"], result["unrun"]) == ("verified", [{"file": "rates.py", "lines": [4, 10]}])
     assert result["changed_lines"] == {"total": 11, "ran": 9, "exact": True}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("return total", "return total / 0", "inconclusive"),
+        ("def unused", "def new(): return 1\ndef unused", "inconclusive"),
+        ("return 1", "return 2 - 1", "verified"),
+        ("total: int", "total: float", "verified"),  # as on two lines, a header runs at import
+    ],
+)
+async def test_a_change_in_a_one_line_function_proves_nothing_unless_it_is_called(project, old, new, verdict):
+    project.write("""
+        --- lib.py
+        def used(): return 1
+        def unused(total: int): return total
+        --- test_lib.py
+        import lib
+
+        def test_used():
+            assert lib.used() == 1
+    """)
+    assert (await project.verify(project.patch(("lib.py", old, new))))["verdict"] == verdict
+
+
+async def test_a_lambda_in_an_annotation_that_is_kept_as_text_counts_with_its_line(project):
+    project.write("""
+        --- lib.py
+        from __future__ import annotations
+        from typing import Annotated
+
+        class Order:
+            count: Annotated[int, lambda n: n * 2] = 0
+        --- test_lib.py
+        import lib, typing
+
+        def test_it():
+            assert typing.get_type_hints(lib.Order, include_extras=True)["count"].__metadata__[0](2) == 4
+    """)
+    result = await project.verify(project.patch(("lib.py", "n * 2", "n + n")))
+    assert (result["verdict"], result["unrun"]) == ("verified", [])
 
 
 @pytest.mark.parametrize("code", ["f = lambda: missing", "def f(): return missing"])

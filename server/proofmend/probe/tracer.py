@@ -348,8 +348,9 @@ class Tracer:
 
 
 def _is_function_or_lambda(code: CodeType) -> bool:
-    """Return whether this is not the code of a module, a class or a comprehension."""
-    return bool(code.co_flags & inspect.CO_OPTIMIZED) and (code.co_name == "<lambda>" or code.co_name[:1] != "<")
+    """Return whether this is not the code of a module, a class, a comprehension or annotations."""
+    is_made_by_python = code.co_name == "__annotate__" or (code.co_name.startswith("<") and code.co_name != "<lambda>")
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not is_made_by_python
 
 
 def _is_for_a_report(frame: FrameType) -> bool:

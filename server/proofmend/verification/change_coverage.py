@@ -1,18 +1,18 @@
 """Works out whether the tests really ran the draft, and not the original or nothing at all."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from proofmend.analysis.discovery import is_test_code
 from proofmend.analysis.imports import other_copy
-from proofmend.analysis.source import Source, source_of
+from proofmend.analysis.source import Definition, Source, source_of
 from proofmend.core.coverage import ChangeCoverage, UnrunLines
 from proofmend.core.verdict import Reason, ReasonCode
 from proofmend.probe.records import Place, TestId, Trace
 from proofmend.runners.changes import changed_lines
 from proofmend.verification.changed_files import find_build_inputs
-from proofmend.verification.changed_statements import ChangedStatement, find_changed_statements
+from proofmend.verification.changed_statements import ChangedStatement, find_changed_statements, find_one_line_header
 from proofmend.verification.observations import Observations
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.pytest_files import PYTEST_SECTIONS
@@ -30,8 +30,10 @@ def _watched(change: Change) -> list[int]:
     base, source = source_of(change.base), source_of(change.new)
     if source.syntax_error or base.compile_error():
         return list(range(1, len(source.lines) + 1))  # that it can be imported at all is the change
-    functions = [range(d.node.body[0].lineno, d.lines.stop) for d in source.definitions if d.is_function]
-    bodies = {line: body for body in functions for line in body}
+    bodies: dict[int, Sequence[int]] = {}
+    for definition in (each for each in source.definitions if each.is_function):
+        body = range(definition.node.body[0].lineno, definition.lines.stop)
+        bodies |= dict.fromkeys(body, [-definition.lines.start] if _needs_call(definition, source, base) else body)
     watched: set[int] = set()
     for line in changed_lines(change):
         if line in bodies:
@@ -41,6 +43,12 @@ def _watched(change: Change) -> list[int]:
         elif source.statement_at(line):  # not a comment, or the gap around a new function
             watched.update(set(range(1, len(source.lines) + 1)) - bodies.keys())
     return sorted(watched)
+
+
+def _needs_call(function: Definition, source: Source, base: Source) -> bool:
+    """Return whether this is a one-line function, and running its `def` cannot show what has changed on that line."""
+    header = find_one_line_header(function.node, source)
+    return bool(header) and (header in base.content or not _is_known_at_import(function.name, base))
 
 
 def _is_known_at_import(name: str, source: Source) -> bool:

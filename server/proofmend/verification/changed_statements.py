@@ -51,17 +51,28 @@ def _find_inline_functions(source: Source, old_lambdas: set[str]) -> dict[int, i
     Such a line runs when the function is defined, so only a call of the function shows that its body ran.
     """
     starts: dict[int, int] = {}
+    untraceable = _find_postponed_annotations(source)
     for node in ast.walk(source.tree):
-        if (isinstance(node, ast.Lambda) and ast.dump(node) not in old_lambdas) or (
-            isinstance(node, FunctionNode) and _has_code_after_colon(node, source)
+        if (isinstance(node, ast.Lambda) and node not in untraceable and ast.dump(node) not in old_lambdas) or (
+            isinstance(node, FunctionNode) and find_one_line_header(node, source)
         ):
             starts |= dict.fromkeys(lines_of(node), lines_of(node).start)
     return starts
 
 
-def _has_code_after_colon(node: FunctionNode, source: Source) -> bool:
-    before_body = source.line(node.body[0].lineno)[: node.body[0].col_offset]
-    return bool(before_body.strip()) and not all(map(_has_no_code, node.body))
+def _find_postponed_annotations(source: Source) -> set[ast.AST]:
+    """Return the nodes in annotations that Python keeps as text. A library that runs them does so outside the file."""
+    futures = (node for node in source.tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__")
+    if not any(alias.name == "annotations" for node in futures for alias in node.names):
+        return set()
+    annotations = (getattr(node, name, None) for node in ast.walk(source.tree) for name in ("annotation", "returns"))
+    return {node for annotation in annotations if annotation for node in ast.walk(annotation)}
+
+
+def find_one_line_header(node: FunctionNode | ast.ClassDef, source: Source) -> str:
+    """Return what stands before a body that has code and is on its header's line. Otherwise return nothing."""
+    before_body = source.line(node.body[0].lineno).encode()[: node.body[0].col_offset].decode(errors="ignore")
+    return "" if all(map(_has_no_code, node.body)) else before_body.strip()
 
 
 def _walk_runnable(node: ast.AST) -> Iterator[_Runnable]:
