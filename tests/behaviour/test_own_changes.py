@@ -29,6 +29,13 @@ def verify(project, *options):
     return {**json.loads(done.stdout), "status": done.returncode}
 
 
+def test_a_file_that_has_replaced_a_folder_is_named_and_the_rest_is_judged(project):
+    project.write(FEES).write("--- notes/old\n1\n--- todo\n2\n").commit().git("rm", "-r", "notes", "todo")
+    result = verify(project.edit("fees.py", "else 5", "else 2 + 3").write("--- notes\n1\n--- todo/new\n2\n"))
+    assert (result["verdict"], result["changed_lines"]["ran"]) == ("verified", 1)
+    assert any(text.endswith("as they are now on both sides: notes, notes/old.") for text in result["notices"])
+
+
 def test_the_working_tree_is_judged_against_the_last_commit_and_is_left_as_it_is(project, bubblewrap, tmp_path):
     project.write(FEES).commit().edit("fees.py", ">= 50", "> 50").write("--- extra.py\ndef unused():\n    return 1\n")
     before, summary = project.contents(), tmp_path / "summary.md"

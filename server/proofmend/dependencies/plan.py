@@ -17,7 +17,7 @@ from proofmend.dependencies.overlays import Overlay
 from proofmend.dependencies.user_config import UserConfig
 from proofmend.sandbox.interpreter import Interpreter
 from proofmend.shadow.shadow import Shadow
-from proofmend.shadow.sync import parents
+from proofmend.workspace.paths import parents
 
 _OTHER_TOOLS = {"pdm.lock": "PDM", "Pipfile": "Pipenv", "pixi.lock": "pixi", "pixi.toml": "pixi"}
 

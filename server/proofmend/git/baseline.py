@@ -12,7 +12,7 @@ from proofmend.core.secrets import is_secret_file
 from proofmend.workspace import git_read
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.ignores import CACHES
-from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.paths import parents, read_if_there
 from proofmend.workspace.snapshot import Snapshot, take_snapshot
 from proofmend.workspace.text import NotTextError, Text
 
@@ -61,7 +61,9 @@ class WorkingTreeBaseline:
                 changes[path] = Change(base, new, is_program or None)
             elif base != new:
                 left_out.append(path)
-        return Draft(changes), left_out
+        # A draft cannot put a file where a folder was.
+        swapped = {each for path in changes for folder in parents(path) if folder in changes for each in (path, folder)}
+        return Draft({path: changes[path] for path in changes if path not in swapped}), sorted({*left_out, *swapped})
 
 
 def _maybe_changed(snapshot: Snapshot, checkouts: Mapping[str, str], also: Iterable[str] = ()) -> list[str]:

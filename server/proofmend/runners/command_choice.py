@@ -16,8 +16,8 @@ from proofmend.core.text import format_list
 from proofmend.probe.records import covers
 from proofmend.runners.commands import TestCommand, parse_command
 from proofmend.sandbox.interpreter import Interpreter
-from proofmend.shadow.sync import parents
 from proofmend.workspace.draft import Read
+from proofmend.workspace.paths import parents
 from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 
 _SETTINGS_VARIABLE = "DJANGO_SETTINGS_MODULE"

@@ -24,8 +24,8 @@ from proofmend.runners.crashes import NoSuiteError
 from proofmend.runners.run import TestRun
 from proofmend.sandbox.interpreter import Interpreter, Launch
 from proofmend.sandbox.probe_install import PROBE
-from proofmend.shadow.sync import parents
 from proofmend.workspace.draft import Read
+from proofmend.workspace.paths import parents
 
 
 @dataclass(frozen=True)

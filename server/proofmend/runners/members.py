@@ -11,8 +11,7 @@ from proofmend.analysis.discovery import TEST_FOLDERS, is_test_file
 from proofmend.core.settings import Settings
 from proofmend.probe.records import matcher
 from proofmend.runners.commands import find_pytest_folder
-from proofmend.shadow.sync import parents
-from proofmend.workspace.paths import read_if_there
+from proofmend.workspace.paths import parents, read_if_there
 from proofmend.workspace.pytest_files import PYTEST_SECTIONS
 from proofmend.workspace.snapshot import is_environment
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from proofmend.shadow.sync import Content, Copy, Entry, Folder, Link, parents
+from proofmend.shadow.sync import Content, Copy, Entry, Folder, Link
 from proofmend.workspace.draft import Draft
-from proofmend.workspace.paths import fold_name
+from proofmend.workspace.paths import fold_name, parents
 from proofmend.workspace.snapshot import Snapshot
 
 

@@ -16,12 +16,12 @@ from proofmend.core.storage import as_storage_error
 from proofmend.shadow.bytecode import BytecodeCache
 from proofmend.shadow.capture import CapturedChanges, ChangeCollector
 from proofmend.shadow.entries import check_out_entries, list_entries
-from proofmend.shadow.sync import Content, Copy, DirectorySync, Entry, Folder, parents
+from proofmend.shadow.sync import Content, Copy, DirectorySync, Entry, Folder
 from proofmend.shadow.write_watcher import WriteWatcher
 from proofmend.workspace.apply import with_execute_bit
 from proofmend.workspace.draft import Change, Draft
 from proofmend.workspace.ignores import CACHES
-from proofmend.workspace.paths import PathError, inside, read_if_there, read_plain_file
+from proofmend.workspace.paths import PathError, inside, parents, read_if_there, read_plain_file
 from proofmend.workspace.snapshot import Snapshot
 
 _FEWEST_WATCHED_FILES = 1000
@@ -213,10 +213,11 @@ class Shadow:
     def file_at(self, name: str) -> str:
         """Resolve `name`, and raise `PathError` unless a file is or could be there."""
         path = self.resolve(name)
+        advice = "Use another path. One change cannot turn a folder into a file, or a file into a folder."
         if (self.path / path).is_dir():
-            raise PathError(f"{path} is a folder.", "")
+            raise PathError(f"{path} is a folder.", advice)
         if blocking := next((parent for parent in parents(path) if (self.path / parent).is_file()), None):
-            raise PathError(f"{blocking} is a file, not a folder.", "")
+            raise PathError(f"{blocking} is a file, not a folder.", advice)
         return path
 
     def is_executable(self, path: str) -> bool:

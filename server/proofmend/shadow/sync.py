@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from proofmend.workspace.paths import parents
 from proofmend.workspace.snapshot import is_settled, signature
 
 BYTECODE = "__pycache__"
@@ -184,14 +185,6 @@ class DirectorySync:
                 # Build tools compare times, so those are kept; but caches such as Jedi's miss a time that goes back.
                 (shutil.copy2 if is_first else shutil.copy)(entry.source, target)
         self._written[path] = (entry.version, signature(target.lstat()))
-
-
-def parents(path: str) -> list[str]:
-    """Return the folders above a relative path, the nearest first."""
-    found = []
-    while path := path.rpartition("/")[0]:
-        found.append(path)
-    return found
 
 
 def is_folder(status: os.stat_result) -> bool:

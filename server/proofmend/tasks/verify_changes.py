@@ -30,9 +30,8 @@ async def verify_changes(turn: Turn, request: VerifyChanges) -> TaskResult:
     baseline = request.since or await _find_baseline(turn, revision)
     edits, left_out = await run_in_thread(baseline.edits, await turn.client.unsaved_files())
     if left_out:
-        turn.emit(
-            Notice(f"Only text is compared, so these stay as they are now on both sides: {format_list(left_out)}.")
-        )
+        text = "Binary files are not compared, nor is a file that has replaced a folder."
+        turn.emit(Notice(f"{text} These stay as they are now on both sides: {format_list(left_out)}."))
     if not edits:
         advice = "For changes that are committed, name the commit before them as the base."
         return TaskResult(summary=f"No file has changed since {revision}, so there is nothing to judge.", advice=advice)

@@ -36,6 +36,14 @@ def check_project_exists(root: Path) -> None:
         raise ProjectGoneError(root)
 
 
+def parents(path: str) -> list[str]:
+    """Return the folders above a relative path, the nearest first."""
+    found = []
+    while path := path.rpartition("/")[0]:
+        found.append(path)
+    return found
+
+
 def inside(folder: Path, name: str) -> str:
     """Return the path of `name` relative to `folder`, following links.
 

@@ -25,7 +25,7 @@ from proofmend.probe.records import TestResult
 from proofmend.runners.environment import TestEnvironment
 from proofmend.sandbox.environment import secret_variables
 from proofmend.sandbox.interpreter import Interpreter
-from proofmend.shadow.sync import parents
+from proofmend.workspace.paths import parents
 
 _DEPTH = 3
 """How far names are followed from the test: to a mark, to its condition, and to a constant in that."""
