@@ -254,7 +254,7 @@ def test_work_is_stopped_and_the_conversation_survives_a_crash_and_a_reload(code
     expect(code.panel.locator(".reply").last).to_contain_text("Once more")
     code.language_server().kill()
     expect(code.panel.locator(".transcript")).to_contain_text("This work was cut off.")
-    code.page.reload()
+    code.reload_and_open_chat()
     code.button("Continue").click()
     expect(code.panel.locator(".reply").last).to_contain_text("It is a shop.")
     code.command("Proofmend: Past Conversations")

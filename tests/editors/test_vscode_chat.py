@@ -70,7 +70,7 @@ def test_a_turn_is_steered_watched_stopped_reloaded_and_rewound(prices):
     expect(queued).to_contain_text("And the prices.")
     code.message.press("Escape")
     expect(code.button("Continue")).to_be_visible()
-    code.page.reload()
+    code.reload_and_open_chat()
     expect(queued).to_contain_text("And the prices.")
     expect(transcript).to_contain_text(re.compile(r"I begin with the label.*edit file", re.DOTALL))
     code.button("View draft").click()

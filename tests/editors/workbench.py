@@ -209,6 +209,14 @@ class Workbench:
         """An extension's state reaches the browser's database a moment after it is set."""
         until(lambda: self.page.evaluate(_IS_STORED, text))
 
+    def reload_and_open_chat(self):
+        """VS Code stores its layout only every few seconds, so the panel may come back closed."""
+        logs = Path(self._server.environ()["XDG_STATE_HOME"]).glob("proofmend/conversations/*.jsonl")
+        self.wait_until_stored(max(logs, key=lambda log: log.stat().st_mtime_ns).stem)
+        self.page.reload()
+        expect(self.status).to_be_visible()
+        self.command("Proofmend: Open Chat")
+
     def language_server(self):
         below = self._server.children(recursive=True)
         (found,) = [each for each in running_with("serve") if each in below]
