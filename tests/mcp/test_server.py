@@ -14,7 +14,7 @@ from proofmend.core.settings import Settings
 from proofmend.git.baseline import WorkingTreeBaseline
 from proofmend.workspace.snapshot import take_snapshot
 from tests.support.editor import eventually
-from tests.support.processes import children_with, have_ended
+from tests.support.processes import children_with
 from tests.support.project import changed_lines
 
 FILES = """
@@ -140,7 +140,7 @@ async def test_on_stdio_a_call_shows_progress_and_can_be_cancelled_and_fix_spend
         sleepers = await eventually(lambda: steps and children_with("sleep 98.76"))
         call.cancel()
         async with asyncio.timeout(30):  # well before the test's own time is up
-            await eventually(lambda: have_ended(sleepers))
+            await eventually(lambda: not any(each.is_running() for each in sleepers))
         result = await called(client, "fix")
     assert [number for number, _ in steps] == list(range(1, len(steps) + 1))
     assert (result["verdict"], changed_lines(result["diff"])[1]) == ("verified", "+    if total >= 50:")
